@@ -1,0 +1,180 @@
+//! `wordpiece encode`
+
+use clap::Args;
+
+use super::display::{Table, count, print_json, report, share, size, warn};
+use super::flags::{InputFlags, RowFlags, TokenizerFlags, given};
+use super::watch::watched;
+use crate::error::{ErrorKind, Result};
+use crate::runner::settings::parse_size;
+use crate::runner::{EncodeJob, OnNull, Summary};
+use crate::shards::{Compression, Totals};
+use crate::{EncodeOptions, Extra, Padding, Side, Tokenizer};
+
+/// Turn files of text into training shards; the same command resumes a job that was cut short
+#[derive(Args, Debug)]
+pub struct Encode {
+    /// Parquet, JSON Lines, CSV, TSV or text files; folders, globs, and s3://, gs://, az:// or https:// URLs
+    #[arg(required = true, value_name = "INPUT")]
+    inputs: Vec<String>,
+    /// The folder of the shards, local or on a store
+    #[arg(long, short, value_name = "DIR_OR_URL")]
+    output: String,
+    /// Replace another job's shards, or this job's finished ones
+    #[arg(long)]
+    overwrite: bool,
+    /// A shard ends at about this much input text, or this many output tokens
+    #[arg(long, default_value = "256MB", value_name = "SIZE", value_parser = parse_size)]
+    shard_size: u64,
+    /// The codec of the shards: snappy, zstd or none
+    #[arg(long, default_value_t, value_name = "CODEC")]
+    compression: Compression,
+    /// The threads to compute on [default: one a core]
+    #[arg(long, value_name = "N")]
+    pub threads: Option<usize>,
+    /// Print the summary as JSON, on stdout
+    #[arg(long)]
+    json: bool,
+    /// Show no progress and no summary
+    #[arg(long, short)]
+    pub quiet: bool,
+
+    #[command(flatten)]
+    tokenizer: TokenizerFlags,
+
+    #[command(flatten)]
+    input: InputFlags,
+    /// The column of each row's second text
+    #[arg(long, value_name = "NAME")]
+    pair_column: Option<String>,
+    /// A column of word labels, to align with the tokens as `labels`
+    #[arg(long, value_name = "NAME")]
+    label_column: Option<String>,
+    /// Columns, or Hive partition keys, to copy into the shards
+    #[arg(long, value_delimiter = ',', value_name = "COL,COL")]
+    keep: Vec<String>,
+    /// What a null text becomes: empty, skip or fail
+    #[arg(long, default_value = "empty", value_name = "ACTION")]
+    on_null: OnNull,
+
+    #[command(flatten)]
+    rows: RowFlags,
+    /// max-length or none
+    #[arg(long, default_value = "max-length", value_name = "HOW")]
+    padding: Padding,
+    /// Round each row's length up to a multiple of N
+    #[arg(long, value_name = "N")]
+    pad_to_multiple_of: Option<usize>,
+    /// Where padding goes: right or left
+    #[arg(long, default_value = "right", value_name = "SIDE")]
+    padding_side: Side,
+    /// Fill rows of exactly the context size from consecutive documents
+    #[arg(long)]
+    pack: bool,
+    /// More columns: offset_mapping, word_ids, sequence_ids, special_tokens_mask, position_ids, length, source_file, source_row
+    #[arg(long, value_delimiter = ',', value_name = "COL,COL")]
+    with: Vec<Extra>,
+}
+
+impl Encode {
+    /// Loads the tokenizer, and turns the flags into a job.
+    pub fn job(&self) -> Result<(EncodeJob, Tokenizer)> {
+        let tokenizer = self.tokenizer.load()?;
+        let options = self.rows.options().padding(self.padding).padding_side(self.padding_side);
+        let options = self
+            .with
+            .iter()
+            .copied()
+            .fold(given(options, self.pad_to_multiple_of, EncodeOptions::pad_to_multiple_of), EncodeOptions::with);
+        let mut job = EncodeJob::new(&self.inputs, &self.output)
+            .tokenizer(tokenizer.clone())
+            .options(options)
+            .input_options(self.input.options())
+            .keep(&self.keep)
+            .on_null(self.on_null)
+            .pack(self.pack)
+            .shard_size(self.shard_size)
+            .compression(self.compression)
+            .overwrite(self.overwrite);
+        job = given(job, self.pair_column.as_ref(), EncodeJob::pair_column);
+        job = given(job, self.label_column.as_ref(), EncodeJob::label_column);
+        Ok((given(job, self.threads, EncodeJob::threads), tokenizer))
+    }
+
+    pub(super) fn run(&self) -> Result<()> {
+        let (job, tokenizer) = self.job()?;
+        let summary =
+            watched(self.quiet, |progress| job.progress(progress).run()).map_err(|error| match error.kind() {
+                ErrorKind::Interrupted | ErrorKind::Io => {
+                    error.advising("finished shards are kept, and the same command goes on from them")
+                }
+                _ => error,
+            })?;
+        self.report(&summary, &tokenizer)
+    }
+
+    /// Prints the summary as the flags ask.
+    pub fn report(&self, summary: &Summary, tokenizer: &Tokenizer) -> Result<()> {
+        // The tokenizer's own were shown when it was loaded.
+        warn(&summary.warnings[tokenizer.warnings().len()..]);
+        let context_origin =
+            if self.rows.context_size.is_some() { "from --context-size" } else { tokenizer.context_size_origin() };
+        let tokenizer_origin = if self.tokenizer.tokenizer.is_some() {
+            "from --tokenizer"
+        } else {
+            "the default; --tokenizer sets your model's"
+        };
+        if self.json {
+            return print_json(summary);
+        }
+        if self.quiet {
+            warn(&Vec::from_iter(
+                (summary.totals.bad_rows > 0)
+                    .then(|| format!("{} bad rows were skipped", count(summary.totals.bad_rows))),
+            ));
+            return Ok(());
+        }
+        let mut table = Table::default();
+        table.row(["tokenizer", &format!("{}, {tokenizer_origin}", summary.tokenizer)]);
+        table.row(["context size", &format!("{}, {context_origin}", summary.context_size)]);
+        describe_totals(&summary.totals, &mut table);
+        let reused = if summary.reused_shards > 0 {
+            format!(" ({} were there already)", summary.reused_shards)
+        } else {
+            String::new()
+        };
+        table.row([
+            "shards",
+            &format!("{}{reused}, {}, in {}", summary.shards, size(summary.shard_bytes), summary.output),
+        ]);
+        let seconds = summary.elapsed.as_secs_f64();
+        let rate = summary.new_text_bytes as f64 / 1e6 / seconds;
+        table.row(["speed", &format!("{rate:.1} MB/s, {} of text in {seconds:.2} s", size(summary.new_text_bytes))]);
+        report(&table.render());
+        Ok(())
+    }
+}
+
+pub(super) fn describe_totals(totals: &Totals, table: &mut Table) {
+    let bad = if totals.bad_rows > 0 {
+        format!(", {} bad and skipped (wordpiece inspect lists them)", count(totals.bad_rows))
+    } else {
+        String::new()
+    };
+    table.row(["input rows", &format!("{}, {} null{bad}", count(totals.input_rows), count(totals.null_rows))]);
+    table.row([
+        "rows",
+        &format!(
+            "{}, {} truncated ({})",
+            count(totals.rows),
+            count(totals.truncated_rows),
+            share(totals.truncated_rows, totals.rows)
+        ),
+    ]);
+    table
+        .row(["tokens", &format!("{}, {} unknown", count(totals.tokens), share(totals.unknown_tokens, totals.tokens))]);
+    table.row([
+        "padding",
+        &format!("{} of all positions", share(totals.padding_tokens, totals.tokens + totals.padding_tokens)),
+    ]);
+}

@@ -1,0 +1,143 @@
+//! Flags that several commands share, and the settings that they become.
+
+use clap::Args;
+
+use super::display::warn;
+use crate::error::Result;
+use crate::runner::input::options::parse_delimiter;
+use crate::runner::{InputFormat, InputOptions, OnBadRow};
+use crate::{EncodeOptions, Side, Tokenizer, TokenizerBuilder, Truncation};
+
+/// Applies a builder's method if the flag was given.
+pub(super) fn given<B, T>(builder: B, flag: Option<T>, set: impl FnOnce(B, T) -> B) -> B {
+    match flag {
+        Some(value) => set(builder, value),
+        None => builder,
+    }
+}
+
+#[derive(Args, Debug)]
+#[command(next_help_heading = "Tokenizer")]
+pub(super) struct TokenizerFlags {
+    /// A hub id, a model folder, a tokenizer.json, a vocab.txt or a URL [default: bert-base-uncased, embedded]
+    #[arg(long, short = 't', value_name = "ID_OR_PATH")]
+    pub tokenizer: Option<String>,
+    /// Lower-case the text [default: as the tokenizer says]
+    #[arg(long, value_name = "BOOL")]
+    ignore_case: Option<bool>,
+    /// Reduce accented letters to their base [default: as the tokenizer says, else as --ignore-case]
+    #[arg(long, value_name = "BOOL")]
+    strip_accents: Option<bool>,
+    /// The token that pads rows
+    #[arg(long, value_name = "TOKEN")]
+    pad_token: Option<String>,
+    /// The token that opens a row
+    #[arg(long, value_name = "TOKEN")]
+    start_token: Option<String>,
+    /// The token of a word that the vocabulary cannot spell
+    #[arg(long, value_name = "TOKEN")]
+    unknown_token: Option<String>,
+    /// The token that closes each text
+    #[arg(long, value_name = "TOKEN")]
+    separator_token: Option<String>,
+    /// The token that the data loader masks with
+    #[arg(long, value_name = "TOKEN")]
+    mask_token: Option<String>,
+}
+
+impl TokenizerFlags {
+    pub fn load(&self) -> Result<Tokenizer> {
+        let mut builder = given(Tokenizer::builder(), self.ignore_case, TokenizerBuilder::ignore_case);
+        builder = given(builder, self.strip_accents, TokenizerBuilder::strip_accents);
+        builder = given(builder, self.pad_token.as_ref(), TokenizerBuilder::pad_token);
+        builder = given(builder, self.start_token.as_ref(), TokenizerBuilder::start_token);
+        builder = given(builder, self.unknown_token.as_ref(), TokenizerBuilder::unknown_token);
+        builder = given(builder, self.separator_token.as_ref(), TokenizerBuilder::separator_token);
+        builder = given(builder, self.mask_token.as_ref(), TokenizerBuilder::mask_token);
+        let tokenizer =
+            self.tokenizer.as_ref().map_or_else(|| builder.build_default(), |source| builder.load(source))?;
+        warn(tokenizer.warnings());
+        Ok(tokenizer)
+    }
+}
+
+#[derive(Args, Debug)]
+#[command(next_help_heading = "Rows")]
+pub(super) struct RowFlags {
+    /// The longest row, special tokens included [default: the model's, else 512]
+    #[arg(long, visible_alias = "max-length", value_name = "N")]
+    pub context_size: Option<usize>,
+    /// Which text to shorten: longest-first, only-first, only-second or none
+    #[arg(long, default_value = "longest-first", value_name = "HOW")]
+    truncation: Truncation,
+    /// Which end of a long text is cut off: right or left
+    #[arg(long, default_value = "right", value_name = "SIDE")]
+    truncation_side: Side,
+    /// Make a long text several windows that share N tokens (Hugging Face's stride)
+    #[arg(long, value_name = "N")]
+    pub overlap: Option<usize>,
+    /// Cut only between words
+    #[arg(long)]
+    whole_words: bool,
+    /// Leave out the template's tokens, such as [CLS] and [SEP]
+    #[arg(long)]
+    no_special_tokens: bool,
+    /// Treat a special token written in the text as plain text
+    #[arg(long)]
+    split_special_tokens: bool,
+}
+
+impl RowFlags {
+    pub fn options(&self) -> EncodeOptions {
+        let options = EncodeOptions::new()
+            .truncation(self.truncation)
+            .truncation_side(self.truncation_side)
+            .whole_words(self.whole_words)
+            .add_special_tokens(!self.no_special_tokens)
+            .split_special_tokens(self.split_special_tokens);
+        given(given(options, self.context_size, EncodeOptions::context_size), self.overlap, EncodeOptions::overlap)
+    }
+}
+
+#[derive(Args, Debug)]
+#[command(next_help_heading = "Input")]
+pub(super) struct InputFlags {
+    /// The column of the text; a list of strings means words that are already split
+    #[arg(long, default_value = "text", value_name = "NAME")]
+    column: String,
+    /// parquet, jsonl, csv, tsv or text [default: by each file's name and first bytes]
+    #[arg(long, value_name = "FORMAT")]
+    input_format: Option<InputFormat>,
+    /// The encoding of text files, such as windows-1252 [default: by the byte-order mark, else UTF-8]
+    #[arg(long)]
+    encoding: Option<String>,
+    /// The character between fields [default: detected]
+    #[arg(long, value_name = "C", value_parser = parse_delimiter)]
+    delimiter: Option<char>,
+    /// Whether a field that opens with a quote is quoted [default: true in CSV, detected in TSV]
+    #[arg(long, value_name = "BOOL")]
+    quoting: Option<bool>,
+    /// The files have no header; their columns are column0, column1 and so on
+    #[arg(long)]
+    no_header: bool,
+    /// Keep the columns of text files as text, without inferring their types
+    #[arg(long)]
+    all_varchar: bool,
+    /// What a row that cannot be read or encoded does: fail or skip
+    #[arg(long, default_value = "fail", value_name = "ACTION")]
+    on_bad_row: OnBadRow,
+}
+
+impl InputFlags {
+    pub fn options(&self) -> InputOptions {
+        let mut options = InputOptions::new()
+            .column(&self.column)
+            .header(!self.no_header)
+            .all_varchar(self.all_varchar)
+            .on_bad_row(self.on_bad_row);
+        options = given(options, self.input_format, InputOptions::input_format);
+        options = given(options, self.encoding.as_ref(), InputOptions::encoding);
+        options = given(options, self.delimiter, InputOptions::delimiter);
+        given(options, self.quoting, InputOptions::quoting)
+    }
+}

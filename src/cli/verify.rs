@@ -1,0 +1,51 @@
+//! `wordpiece verify`
+
+use clap::Args;
+use serde_json::json;
+
+use super::display::{Table, count, print, print_json};
+use crate::error::{Error, Result};
+use crate::shards::Run;
+
+/// Check a run's shards against its manifest: names, checksums and counts
+#[derive(Args, Debug)]
+pub(super) struct Verify {
+    /// The output folder of `wordpiece encode`
+    #[arg(value_name = "DIR_OR_URL")]
+    folder: String,
+    /// Print JSON
+    #[arg(long)]
+    json: bool,
+}
+
+impl Verify {
+    pub fn run(&self) -> Result<()> {
+        let checked = Run::open(&self.folder).and_then(|run| Ok((run.verify()?, run)));
+        if let Some(error) = checked.as_ref().err().filter(|_| self.json) {
+            print_json(&json!({"ok": false, "problems": [{"file": error.file(), "cause": error.cause()}]}))?;
+        }
+        let (problems, run) = checked?;
+        let (shards, totals) = (run.manifest.shards.len(), run.totals());
+        if self.json {
+            print_json(
+                &json!({"ok": problems.is_empty(), "shards": shards, "rows": totals.rows, "tokens": totals.tokens, "problems": problems}),
+            )?;
+        } else if problems.is_empty() {
+            print(&format!(
+                "ok: {} shard(s), {} rows, {} tokens\n",
+                count(shards as u64),
+                count(totals.rows),
+                count(totals.tokens)
+            ))?;
+        } else {
+            let mut table = Table::default();
+            problems.iter().for_each(|problem| table.row([&problem.file, &problem.cause]));
+            print(&table.render())?;
+        }
+        if problems.is_empty() {
+            Ok(())
+        } else {
+            Err(Error::data(format!("{} problem(s) found", problems.len())).in_file(&run.folder))
+        }
+    }
+}

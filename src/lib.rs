@@ -1,0 +1,48 @@
+//! A fast BERT WordPiece tokenizer, native to Apache Arrow, whose ids equal Hugging Face's.
+//!
+//! | To | Use | Cargo feature |
+//! |---|---|---|
+//! | Encode one text | [`Tokenizer`], [`EncodeOptions`] | none |
+//! | Encode Arrow arrays | [`kernels`] | none |
+//! | Load a tokenizer by hub id, or from a store | [`Tokenizer::load`] | `hub`, `storage` |
+//! | Run BPE, Unigram and other `tokenizer.json` files | [`Tokenizer::load`] | `other-families` |
+//! | Turn files into training shards | `runner` | `runner` |
+//! | Check shards, and read them as batches | `shards`, `loader` | `shards` |
+//! | Train or compare vocabularies | `train`, `compare` | `runner` |
+//!
+//! All features are on by default.
+
+// The layers share helpers that a build without the upper layers does not call.
+#![cfg_attr(not(feature = "cli"), allow(dead_code))]
+
+#[cfg(feature = "cli")]
+mod cli;
+mod error;
+pub mod kernels;
+mod load;
+#[cfg(feature = "runner")]
+pub mod runner;
+#[cfg(feature = "shards")]
+pub mod shards;
+#[cfg(feature = "storage")]
+mod storage;
+mod terminal;
+mod tokenizer;
+
+pub use self::error::{Error, ErrorKind, Result};
+pub use self::tokenizer::{
+    EncodeOptions, Encoding, Extra, OffsetUnit, Padding, Side, TextInput, TokenKind, Tokenizer, TokenizerBuilder,
+    Truncation,
+};
+
+/// For this project's own binaries and benchmarks. It is no part of the public API, and may change.
+#[doc(hidden)]
+pub mod internal {
+    #[cfg(feature = "cli")]
+    pub mod cli {
+        pub use crate::cli::{Encode, main, progress_bar, report_failure};
+    }
+    #[cfg(feature = "storage")]
+    pub use crate::storage::stores::{object_store, redact};
+    pub use crate::terminal::printable;
+}

@@ -1,0 +1,228 @@
+//! Runs one unit of a plan: finds the shards that are done, and writes the rest.
+
+use std::collections::VecDeque;
+use std::sync::mpsc::{Receiver, sync_channel};
+use std::thread::{Scope, ScopedJoinHandle};
+
+use super::gather::{Cut, Gatherer, ShardInput};
+use super::plan::Plan;
+use super::pump::Pump;
+use super::workers::{Progress, Workers};
+use crate::error::{Error, ErrorKind, InFile, Result, contain_panic};
+use crate::shards::Totals;
+use crate::shards::folder::{STAGING, measure_shard, put, receipt_name, shard_name};
+use crate::shards::manifest::{Cursor, FORMAT_VERSION, Histogram, Shard, ShardNote, seal, unseal};
+use crate::shards::writer::{EncodedRowGroup, ShardWriter};
+use crate::storage::threads::joined;
+use crate::storage::{Commit, Stat, Upload};
+
+impl Plan {
+    /// Writes the shards of one unit that are not there yet, and gives the unit's totals.
+    ///
+    /// Any process may run any unit, at any time and as often as it likes: the bytes are the same.
+    pub fn run_unit(&self, unit: usize, workers: &Workers, progress: &Progress) -> Result<Totals> {
+        let planned = self
+            .units
+            .get(unit)
+            .ok_or_else(|| Error::usage(format!("there is no unit {unit} in a plan of {}", self.units.len())))?;
+        progress.check()?;
+        let parts: Vec<_> = self.sources.parts(planned.input, planned.part).take(planned.parts).collect();
+        let (mut shards, next) = self.stored_shards(unit, &|name| self.stat(name))?;
+        let reused = shards.len();
+        let first_part = next.map_or(parts.len(), |cursor| cursor.part.min(parts.len()));
+        progress.advance(parts[..first_part].iter().map(|part| part.bytes).sum());
+
+        if let Some(start) = next {
+            let pack = self.settings.pack.then_some(self.shape.layout.context_size);
+            let mut gatherer = Gatherer::new(self.shape.pad, self.settings.shard_size, pack);
+            let process = |at: usize, batch| {
+                self.tokenize(first_part + at, parts[first_part + at].input, batch, if at == 0 { start.row } else { 0 })
+            };
+            std::thread::scope(|threads| {
+                workers.pool.in_place_scope(|pool| {
+                    let mut output = Output {
+                        plan: self,
+                        unit,
+                        threads,
+                        queue: VecDeque::new(),
+                        open: None,
+                        committing: None,
+                        next_piece: reused,
+                        shards: &mut shards,
+                    };
+                    let mut emit = |cut| {
+                        output.queue.push_back(match cut {
+                            Cut::Shard(input) => Queued::End(input),
+                            Cut::RowGroup(group) => {
+                                let (sender, receiver) = sync_channel(1);
+                                pool.spawn(move |_| {
+                                    drop(sender.send(contain_panic(ErrorKind::Data, || self.encode_row_group(&group))))
+                                });
+                                Queued::RowGroup(receiver)
+                            }
+                        });
+                        progress.check()?;
+                        output.drain(workers.width())
+                    };
+                    let pump = Pump { sources: &self.sources, workers, progress };
+                    pump.run(&parts[first_part..], process, |tokenized| gatherer.push(tokenized, &mut emit))?;
+                    gatherer.end_shard(None, &mut emit)?;
+                    output.drain(0)?;
+                    output.await_commit()
+                })
+            })?;
+        }
+        let totals = sum(&shards);
+        self.record(unit, shards);
+        Ok(totals)
+    }
+
+    /// The unit's first shards, as far as they exist, and where the next must start if one is missing.
+    pub(super) fn stored_shards(
+        &self,
+        unit: usize,
+        stat: &dyn Fn(&str) -> Result<Option<Stat>>,
+    ) -> Result<(Vec<Shard>, Option<Cursor>)> {
+        let (mut shards, mut next) = (Vec::new(), Some(Cursor::default()));
+        while next.is_some() {
+            let name = shard_name(unit, shards.len());
+            let Some(stat) = stat(&name)? else { break };
+            let shard = self.stored_shard(&name, &stat)?;
+            next = shard.note.next;
+            shards.push(shard);
+        }
+        Ok((shards, next))
+    }
+
+    /// Trusts a shard's receipt. One without, whose run died just after the commit, is read again.
+    fn stored_shard(&self, name: &str, stat: &Stat) -> Result<Shard> {
+        let file = self.folder.join(name);
+        let receipt =
+            self.folder.join(&receipt_name(name)).read_if_present(None)?.and_then(|bytes| unseal::<Shard>(&bytes).ok());
+        let (shard, has_receipt) = match receipt.filter(|shard| shard.note.plan_id == self.id && shard.name == name) {
+            Some(shard) => (shard, true),
+            None => (measure_shard(&file, stat)?, false),
+        };
+        if shard.bytes != stat.size || shard.note.plan_id != self.id {
+            return Err(Error::new(
+                ErrorKind::Conflict,
+                "this is not the shard that the job wrote; delete it and run the job again",
+            )
+            .in_file(file));
+        }
+        if !has_receipt {
+            self.write_receipt(&shard)?;
+        }
+        Ok(shard)
+    }
+
+    fn write_receipt(&self, shard: &Shard) -> Result<()> {
+        put(&self.folder, &receipt_name(&shard.name), &seal(shard)?, Commit::Disposable).map(drop)
+    }
+
+    fn commit(&self, shard: Shard, upload: Option<Box<dyn Upload>>) -> Result<Shard> {
+        let file = self.folder.join(&shard.name);
+        self.check_still_ours()?;
+        if upload.map_or(Ok(false), |upload| upload.commit()).in_file(&file)? {
+            return self.write_receipt(&shard).map(|()| shard);
+        }
+        let stat = file.stat()?.ok_or_else(|| {
+            Error::new(ErrorKind::Io, "another run is writing this shard; run the job again").in_file(&file)
+        })?;
+        self.stored_shard(&shard.name, &stat)
+    }
+}
+
+pub(super) fn sum(shards: &[Shard]) -> Totals {
+    let mut totals = Totals::default();
+    shards.iter().for_each(|shard| totals += shard.note.totals);
+    totals
+}
+
+enum Queued {
+    RowGroup(Receiver<Result<(EncodedRowGroup, Totals, Histogram)>>),
+    End(ShardInput),
+}
+
+struct OpenShard {
+    name: String,
+    writer: ShardWriter,
+    totals: Totals,
+    histogram: Histogram,
+}
+
+/// Writes row groups in order as workers finish them. A shard is committed while the next is written.
+struct Output<'scope, 'a> {
+    plan: &'a Plan,
+    unit: usize,
+    threads: &'scope Scope<'scope, 'a>,
+    queue: VecDeque<Queued>,
+    open: Option<OpenShard>,
+    committing: Option<ScopedJoinHandle<'scope, Result<Shard>>>,
+    next_piece: usize,
+    shards: &'scope mut Vec<Shard>,
+}
+
+impl Output<'_, '_> {
+    /// Writes what is ready, and waits until no more than `at_most` entries are left.
+    fn drain(&mut self, at_most: usize) -> Result<()> {
+        while let Some(queued) = self.queue.pop_front() {
+            match queued {
+                Queued::End(input) => self.end_shard(input)?,
+                Queued::RowGroup(receiver) => {
+                    let Some(encoded) =
+                        (if self.queue.len() < at_most { receiver.try_recv().ok() } else { receiver.recv().ok() })
+                    else {
+                        self.queue.push_front(Queued::RowGroup(receiver));
+                        break;
+                    };
+                    let (group, totals, histogram) = encoded?;
+                    let mut shard = self.take_open()?;
+                    shard.writer.append(group).in_file(self.plan.folder.join(&shard.name))?;
+                    shard.totals += totals;
+                    shard.histogram.merge(&histogram);
+                    self.open = Some(shard);
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn take_open(&mut self) -> Result<OpenShard> {
+        if let Some(open) = self.open.take() {
+            return Ok(open);
+        }
+        let (plan, name) = (self.plan, shard_name(self.unit, self.next_piece));
+        self.next_piece += 1;
+        // A shard that survives beyond a missing one is left as it is.
+        let upload = plan
+            .stat(&name)?
+            .is_none()
+            .then(|| plan.folder.join(&name).upload(&plan.folder.join(STAGING), Commit::IfAbsent));
+        let writer = ShardWriter::new(&plan.format, upload.transpose()?)?;
+        Ok(OpenShard { name, writer, totals: Totals::default(), histogram: Histogram::default() })
+    }
+
+    fn end_shard(&mut self, ShardInput { totals: input_totals, skipped_rows, next }: ShardInput) -> Result<()> {
+        let (plan, OpenShard { name, writer, mut totals, histogram }) = (self.plan, self.take_open()?);
+        totals += input_totals;
+        let note = ShardNote {
+            format_version: FORMAT_VERSION,
+            plan_id: plan.id.clone(),
+            totals,
+            length_histogram: histogram,
+            skipped_rows,
+            next,
+        };
+        let file = plan.folder.join(&name);
+        let (shard, upload) = writer.finish(name, note).in_file(file)?;
+        self.await_commit()?;
+        self.committing = Some(self.threads.spawn(move || plan.commit(shard, upload)));
+        Ok(())
+    }
+
+    fn await_commit(&mut self) -> Result<()> {
+        self.shards.extend(self.committing.take().map(|commit| joined(commit.join())).transpose()?);
+        Ok(())
+    }
+}

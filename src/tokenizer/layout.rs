@@ -1,0 +1,159 @@
+//! Options checked against a tokenizer, and the arithmetic of truncation and windows.
+
+use std::ops::Range;
+
+use super::Tokenizer;
+use super::options::{EncodeOptions, Extra, Padding, Side, Truncation};
+use super::rows::{Pad, TokenRows};
+use super::template::Slot;
+use super::tokens::CONTINUES_WORD;
+use crate::error::{Error, Result};
+
+pub(crate) const MAX_CONTEXT_SIZE: usize = 1 << 24;
+
+/// Everything about the shape of rows that is known before any text is seen.
+#[derive(Clone, Debug)]
+pub(crate) struct Layout {
+    pub options: EncodeOptions,
+    pub context_size: usize,
+    pub slots: Vec<Slot>,
+    /// The tokens left for text, or `None` without truncation.
+    pub budget: Option<usize>,
+    /// Whether offsets and words are tracked.
+    pub spans: bool,
+    pad: Pad,
+}
+
+impl Layout {
+    pub fn new(tokenizer: &Tokenizer, options: &EncodeOptions, pairs: bool) -> Result<Self> {
+        let refuse = |cause: String| Err(Error::usage(cause));
+        let template = &tokenizer.0.template;
+        let mut slots = if pairs { template.pair.clone() } else { template.single.clone() };
+        if slots.is_empty() {
+            return refuse("this tokenizer has no template for pairs of texts".into());
+        }
+        slots.retain(|slot| options.add_special_tokens || matches!(slot, Slot::Text { .. }));
+        let specials = slots.len() - 1 - usize::from(pairs);
+        let context_size = options.context_size.unwrap_or(tokenizer.context_size());
+        if !(specials.max(1)..=MAX_CONTEXT_SIZE).contains(&context_size) {
+            let least = specials.max(1);
+            return refuse(format!(
+                "the context size must be from {least} to {MAX_CONTEXT_SIZE}, special tokens included, not {context_size}"
+            ));
+        }
+        let budget = (options.truncation != Truncation::None).then_some(context_size - specials);
+        if options.truncation == Truncation::OnlySecond && !pairs {
+            return refuse(
+                "truncation only_second needs a second text; give a pair or choose another truncation".into(),
+            );
+        }
+        match (options.overlap, budget) {
+            (Some(_), None) => return refuse("an overlap needs truncation, which is what cuts the windows".into()),
+            (Some(overlap), Some(budget)) if overlap >= budget => {
+                return refuse(format!(
+                    "an overlap of {overlap} never advances: a context size of {context_size} leaves {budget} tokens \
+                     for text; lower the overlap or raise the context size"
+                ));
+            }
+            _ => {}
+        }
+        if options.whole_words && options.truncation_side == Side::Left {
+            return refuse("whole_words works with truncation_side right alone".into());
+        }
+        let spans = options.whole_words || options.wants(Extra::OffsetMapping) || options.wants(Extra::WordIds);
+        let pad = Self::check_padding(tokenizer, options, context_size)?;
+        Ok(Self { options: options.clone(), context_size, slots, budget, spans, pad })
+    }
+
+    fn check_padding(tokenizer: &Tokenizer, options: &EncodeOptions, context_size: usize) -> Result<Pad> {
+        let multiple = options.pad_to_multiple_of.unwrap_or(1);
+        if options.padding == Padding::None && multiple == 1 {
+            return Ok(Pad::NONE);
+        }
+        let bounded = options.truncation != Truncation::None || options.padding == Padding::MaxLength;
+        if !(1..=MAX_CONTEXT_SIZE).contains(&multiple) || (bounded && !context_size.is_multiple_of(multiple)) {
+            return Err(Error::usage(format!(
+                "pad_to_multiple_of must divide the context size of {context_size}; {multiple} does not"
+            )));
+        }
+        let id = tokenizer.pad_id().ok_or_else(|| {
+            Error::usage("this tokenizer has no padding token; name one with --pad-token (the option pad_token), or turn padding off")
+        })?;
+        let at_least = if options.padding == Padding::MaxLength { context_size } else { 0 };
+        Ok(Pad { id, side: options.padding_side, at_least, multiple })
+    }
+
+    /// The padding of these rows.
+    pub fn pad(&self, rows: &TokenRows) -> Pad {
+        match self.options.padding {
+            Padding::Longest => Pad { at_least: rows.longest(), ..self.pad },
+            _ => self.pad,
+        }
+    }
+
+    /// How many tokens of each text fit. A text that is absent has length 0.
+    pub fn share(&self, lengths: [usize; 2], pair: bool) -> Result<[usize; 2]> {
+        let Some(budget) = self.budget.filter(|&budget| lengths[0] + lengths[1] > budget) else { return Ok(lengths) };
+        if !pair || budget == 0 {
+            return Ok([budget, 0]);
+        }
+        let cut = match self.options.truncation {
+            Truncation::OnlyFirst => 0,
+            Truncation::OnlySecond => 1,
+            // The longer text gets the odd token, and the second does in a tie.
+            _ => usize::from(lengths[0] <= lengths[1]),
+        };
+        let whole = lengths[1 - cut];
+        let kept = if self.options.truncation == Truncation::LongestFirst { whole.min(budget / 2) } else { whole };
+        if kept >= budget {
+            return Err(self.no_room(1 - cut));
+        }
+        let mut shares = [kept; 2];
+        shares[cut] = budget - kept;
+        Ok(shares)
+    }
+
+    fn no_room(&self, crowding: usize) -> Error {
+        let [crowding, crowded] = if crowding == 0 { ["first", "second"] } else { ["second", "first"] };
+        let overlap = self.options.overlap.map_or(String::new(), |overlap| format!(" with an overlap of {overlap}"));
+        Error::data(format!(
+            "the {crowding} text leaves no room for the {crowded} in a context size of {}{overlap}; \
+             raise the context size, or shorten the {crowding} text",
+            self.context_size
+        ))
+    }
+
+    /// Fills `windows` with the stretches of one text's `length` tokens that rows will hold.
+    pub fn windows(
+        &self,
+        sequence: usize,
+        length: usize,
+        share: usize,
+        words: &[u32],
+        windows: &mut Vec<Range<usize>>,
+    ) -> Result<()> {
+        windows.clear();
+        let overlap = self.options.overlap;
+        if share < length && overlap.is_some_and(|overlap| overlap >= share) {
+            return Err(self.no_room(1 - sequence));
+        }
+        let starts_word =
+            |at: &usize| !self.options.whole_words || words.get(*at).is_none_or(|word| word & CONTINUES_WORD == 0);
+        let mut start = 0;
+        loop {
+            let full = length.min(start + share);
+            // Each window must get past the one before it, even if that splits a word.
+            let reached = windows.last().map_or(0, |last| last.end);
+            let end = (reached + 1..=full).rev().find(starts_word).unwrap_or(full);
+            windows.push(start..end);
+            let Some(overlap) = overlap.filter(|_| end < length) else { break };
+            let next_word_end = (end + 1..=length.min(end + share)).find(starts_word).unwrap_or(end + 1);
+            let earliest = end.saturating_sub(overlap).max(start + 1).max(next_word_end.saturating_sub(share));
+            start = (earliest..end).find(starts_word).unwrap_or(end);
+        }
+        if self.options.truncation_side == Side::Left {
+            windows.iter_mut().for_each(|window| *window = length - window.end..length - window.start);
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,308 @@
+//! Text to ids. Nothing here knows of Arrow, threads or files.
+
+mod added;
+mod builder;
+pub(crate) mod choice;
+pub(crate) mod config;
+mod decode;
+pub(crate) mod encoder;
+mod encoding;
+mod fingerprint;
+#[cfg(feature = "other-families")]
+mod general;
+mod json;
+pub(crate) mod layout;
+pub(crate) mod normalizer;
+mod options;
+pub(crate) mod rows;
+mod template;
+pub(crate) mod tokens;
+pub(crate) mod vocabulary;
+mod wordpiece;
+
+use std::fmt;
+use std::sync::{Arc, OnceLock};
+
+use self::added::AddedToken;
+pub use self::builder::TokenizerBuilder;
+use self::choice::choice;
+use self::encoder::{Encoder, Text};
+pub use self::encoding::{Encoding, TextInput};
+use self::layout::Layout;
+pub use self::options::{EncodeOptions, Extra, OffsetUnit, Padding, Side, Truncation};
+use self::rows::TokenRows;
+use self::template::Template;
+use self::vocabulary::Vocabulary;
+use crate::error::{Error, Result};
+
+/// An immutable tokenizer. Clones are cheap, and any number of threads may share one.
+///
+/// The default is `bert-base-uncased`, whose vocabulary is embedded.
+///
+/// ```
+/// use wordpiece_arrow::{EncodeOptions, Tokenizer};
+///
+/// let tokenizer = Tokenizer::default();
+/// let encoding = tokenizer.encode("Sunflowers bloom.", &EncodeOptions::new())?;
+/// assert_eq!(encoding.input_ids(), [101, 3103, 14156, 2015, 13426, 1012, 102]);
+/// assert_eq!(tokenizer.decode(encoding.input_ids(), true)?, "sunflowers bloom.");
+/// # Ok::<(), wordpiece_arrow::Error>(())
+/// ```
+#[derive(Clone)]
+pub struct Tokenizer(Arc<Parts>);
+
+struct Parts {
+    vocabulary: Vocabulary,
+    /// In order of id.
+    added: Vec<AddedToken>,
+    template: Template,
+    engine: Engine,
+    pad: Option<u32>,
+    mask: Option<u32>,
+    unknown: Option<u32>,
+    context_size: usize,
+    context_size_origin: &'static str,
+    name: String,
+    warnings: Vec<String>,
+    fingerprint: OnceLock<String>,
+}
+
+enum Engine {
+    WordPiece(Box<wordpiece::WordPiece>),
+    #[cfg(feature = "other-families")]
+    General(Box<general::General>),
+}
+
+choice! {
+    /// The part that an entry plays in its vocabulary.
+    pub enum TokenKind for "a token kind" {
+        /// A special token, such as `[CLS]`.
+        Special = "special",
+        /// An added token that is not special.
+        Added = "added",
+        /// A slot kept free, such as `[unused5]`.
+        Reserved = "reserved",
+        /// One character that can start a word.
+        Character = "character",
+        /// Several characters that can start a word, or be one.
+        Word = "word",
+        /// A WordPiece entry that continues a word, such as `##ing`.
+        Continuation = "continuation",
+    }
+}
+
+impl Default for Tokenizer {
+    fn default() -> Self {
+        Self::builder().build_default().expect("the embedded vocabulary has BERT's special tokens")
+    }
+}
+
+impl fmt::Debug for Tokenizer {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Tokenizer")
+            .field("name", &self.name())
+            .field("vocab_size", &self.vocab_size())
+            .finish_non_exhaustive()
+    }
+}
+
+/// Tokenizers are equal when they give the same rows: their fingerprints, context sizes and padding agree.
+impl PartialEq for Tokenizer {
+    fn eq(&self, other: &Self) -> bool {
+        self.identity() == other.identity()
+    }
+}
+
+impl Eq for Tokenizer {}
+
+impl std::hash::Hash for Tokenizer {
+    fn hash<H: std::hash::Hasher>(&self, state: &mut H) {
+        self.identity().hash(state);
+    }
+}
+
+impl Tokenizer {
+    /// Starts a tokenizer with settings of your own.
+    pub fn builder() -> TokenizerBuilder {
+        TokenizerBuilder::default()
+    }
+
+    /// Encodes a text, a list of words, or a pair. Options with an overlap need [`windows`](Self::windows).
+    pub fn encode<'a>(&self, input: impl Into<TextInput<'a>>, options: &EncodeOptions) -> Result<Encoding> {
+        if options.overlap.is_some() {
+            return Err(overlap_needs_windows());
+        }
+        Ok(self.encode_rows(input.into(), options)?.swap_remove(0))
+    }
+
+    /// Encodes a long input as windows of the context size, which share the overlap: 0 unless set.
+    pub fn windows<'a>(&self, input: impl Into<TextInput<'a>>, options: &EncodeOptions) -> Result<Vec<Encoding>> {
+        self.encode_rows(input.into(), &options.clone().overlap(options.overlap.unwrap_or(0)))
+    }
+
+    fn encode_rows(&self, input: TextInput, options: &EncodeOptions) -> Result<Vec<Encoding>> {
+        let mut layout = Layout::new(self, options, input.second.is_some())?;
+        layout.spans |= matches!(input.first, Text::Words(_));
+        let mut rows = TokenRows::default();
+        Encoder::new(self, &layout)?.push(input.first, input.second, 0, &mut rows)?;
+        let pad = layout.pad(&rows);
+        Ok((0..rows.len()).map(|row| Encoding::of_row(&rows, row, pad, layout.spans)).collect())
+    }
+
+    /// The subwords of a text. With [`EncodeOptions::text_only`] they are the text's own, all of them.
+    pub fn tokenize<'a>(&self, input: impl Into<TextInput<'a>>, options: &EncodeOptions) -> Result<Vec<&str>> {
+        self.encode(input, options)?.input_ids().iter().map(|&id| self.token_of(id.into())).collect()
+    }
+
+    /// The words and punctuation marks of a text, with their case and accents, before they become subwords.
+    /// Of the options, `add_special_tokens` and `split_special_tokens` apply.
+    pub fn words(&self, text: &str, options: &EncodeOptions) -> Result<Vec<String>> {
+        let mut words = Vec::new();
+        self.for_each_word(text, options, |word| words.push(word.to_owned()))?;
+        Ok(words)
+    }
+
+    pub(crate) fn for_each_word(&self, text: &str, options: &EncodeOptions, mut emit: impl FnMut(&str)) -> Result<()> {
+        if text.len() > encoder::MAX_ROW_BYTES {
+            return Err(encoder::row_too_long());
+        }
+        for slot in &self.0.template.single {
+            match (slot, &self.0.engine) {
+                (&template::Slot::Special { id, .. }, _) if options.add_special_tokens => {
+                    emit(self.token_of(id.into())?)
+                }
+                (template::Slot::Special { .. }, _) => {}
+                (_, Engine::WordPiece(engine)) => engine.for_each_word(text, options.split_special_tokens, &mut emit),
+                #[cfg(feature = "other-families")]
+                (_, Engine::General(engine)) => engine.for_each_word(text, options.split_special_tokens, &mut emit)?,
+            }
+        }
+        Ok(())
+    }
+
+    /// The id of a token, spelled as in the vocabulary.
+    pub fn token_to_id(&self, token: &str) -> Option<u32> {
+        self.0.vocabulary.id(token)
+    }
+
+    /// The token that has an id.
+    pub fn id_to_token(&self, id: u32) -> Option<&str> {
+        self.0.vocabulary.token(id)
+    }
+
+    /// One more than the highest id, added tokens included: the rows that an embedding table needs.
+    pub fn vocab_size(&self) -> usize {
+        self.0.vocabulary.len()
+    }
+
+    /// Each id and its token, in order of id.
+    pub fn vocab(&self) -> impl Iterator<Item = (u32, &str)> {
+        self.0.vocabulary.entries()
+    }
+
+    /// The part that an id plays.
+    pub fn token_kind(&self, id: u32) -> Option<TokenKind> {
+        let token = self.id_to_token(id)?;
+        let is_slot = |number: &str| number.bytes().all(|byte| byte.is_ascii_digit());
+        Some(match self.added_token(id) {
+            Some(added) if added.special => TokenKind::Special,
+            Some(_) => TokenKind::Added,
+            None if token.strip_prefix("[unused").and_then(|rest| rest.strip_suffix(']')).is_some_and(is_slot) => {
+                TokenKind::Reserved
+            }
+            None if self
+                .continuation_prefix()
+                .is_some_and(|prefix| token.len() > prefix.len() && token.starts_with(prefix)) =>
+            {
+                TokenKind::Continuation
+            }
+            None if token.chars().nth(1).is_none() => TokenKind::Character,
+            None => TokenKind::Word,
+        })
+    }
+
+    /// The id that pads rows. Some models, such as GPT-2, have none.
+    pub fn pad_id(&self) -> Option<u32> {
+        self.0.pad
+    }
+
+    /// The id that opens a row.
+    pub fn start_id(&self) -> Option<u32> {
+        self.0.template.start()
+    }
+
+    /// The id of a word that the vocabulary cannot spell.
+    pub fn unknown_id(&self) -> Option<u32> {
+        self.0.unknown
+    }
+
+    /// The id that closes each text.
+    pub fn separator_id(&self) -> Option<u32> {
+        self.0.template.separator()
+    }
+
+    /// The id that hides a token in masked language modelling.
+    pub fn mask_id(&self) -> Option<u32> {
+        self.0.mask
+    }
+
+    /// Whether text is lower-cased. `None` for a tokenizer that is not BERT's.
+    pub fn ignore_case(&self) -> Option<bool> {
+        self.wordpiece().map(|settings| settings.normalizer.lowercase)
+    }
+
+    /// Whether accents are stripped. `None` for a tokenizer that is not BERT's.
+    pub fn strip_accents(&self) -> Option<bool> {
+        self.wordpiece().map(|settings| settings.normalizer.strip_accents)
+    }
+
+    /// What marks a piece that continues a word, such as `##`. `None` for a tokenizer that is not BERT's.
+    pub fn continuation_prefix(&self) -> Option<&str> {
+        self.wordpiece().map(|settings| settings.prefix.as_str()).filter(|prefix| !prefix.is_empty())
+    }
+
+    /// The longest row, special tokens included, of calls that name no context size.
+    pub fn context_size(&self) -> usize {
+        self.0.context_size
+    }
+
+    /// Where the tokenizer came from, for people to read.
+    pub fn name(&self) -> &str {
+        &self.0.name
+    }
+
+    /// What loading had to assume, and the user should hear of.
+    pub fn warnings(&self) -> &[String] {
+        &self.0.warnings
+    }
+
+    /// A digest of all that decides the ids of a text. It is the same in every release, and does
+    /// not depend on the name, the context size or the choice of padding token.
+    pub fn fingerprint(&self) -> &str {
+        self.0.fingerprint.get_or_init(|| fingerprint::of(&self.0))
+    }
+
+    pub(crate) fn context_size_origin(&self) -> &'static str {
+        self.0.context_size_origin
+    }
+
+    fn identity(&self) -> (&str, usize, Option<u32>) {
+        (self.fingerprint(), self.context_size(), self.pad_id())
+    }
+
+    fn added_token(&self, id: u32) -> Option<&AddedToken> {
+        self.0.added.binary_search_by_key(&id, |token| token.id).ok().map(|at| &self.0.added[at])
+    }
+
+    pub(crate) fn wordpiece(&self) -> Option<&wordpiece::Settings> {
+        match &self.0.engine {
+            Engine::WordPiece(engine) => Some(&engine.settings),
+            #[cfg(feature = "other-families")]
+            Engine::General(_) => None,
+        }
+    }
+}
+
+pub(crate) fn overlap_needs_windows() -> Error {
+    Error::usage("an overlap makes several rows of one text; use the windows function for that")
+}

@@ -1,0 +1,69 @@
+//! The tokens of a text, before truncation and special tokens.
+
+use super::normalizer::Source;
+
+/// In `Tokens::words`: the token is not the first piece of its word.
+pub(crate) const CONTINUES_WORD: u32 = 1 << 31;
+/// In `Tokens::words`: the token belongs to the template.
+pub(crate) const NO_WORD: u32 = u32::MAX;
+
+/// Parallel columns. `offsets` and `words` stay empty unless spans were asked for.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Tokens {
+    pub ids: Vec<u32>,
+    pub offsets: Vec<Source>,
+    pub words: Vec<u32>,
+    pub next_word: u32,
+}
+
+impl Tokens {
+    pub fn len(&self) -> usize {
+        self.ids.len()
+    }
+
+    pub fn truncate(&mut self, length: usize) {
+        self.ids.truncate(length);
+        self.offsets.truncate(length);
+        self.words.truncate(length);
+    }
+
+    /// Appends a token that is a whole word.
+    #[inline(always)]
+    pub fn push_word<const SPANS: bool>(&mut self, id: u32, source: Source) {
+        self.ids.push(id);
+        if SPANS {
+            self.offsets.push(source);
+            self.words.push(self.next_word);
+            self.next_word += 1;
+        }
+    }
+
+    pub fn extend_from(&mut self, other: &Self, range: std::ops::Range<usize>) {
+        self.ids.extend_from_slice(&other.ids[range.clone()]);
+        if !other.offsets.is_empty() {
+            self.offsets.extend_from_slice(&other.offsets[range.clone()]);
+            self.words.extend_from_slice(&other.words[range]);
+        }
+    }
+}
+
+/// Turns byte offsets into code point offsets. It is quick when they mostly ascend, as tokens' do.
+pub(crate) fn bytes_to_code_points(text: &str, offsets: &mut [Source]) {
+    let bytes = text.as_bytes();
+    let trailing_bytes = |bytes: &[u8]| bytes.iter().filter(|&&byte| byte & 0xC0 == 0x80).count();
+    // `trailing` counts the bytes before `at` that start no character; `at..ascii_end` has none.
+    let (mut at, mut ascii_end, mut trailing) = (0, 0, 0);
+    for offset in offsets.as_flattened_mut() {
+        let target = *offset as usize;
+        if !(at..=ascii_end).contains(&target) {
+            if target < at {
+                trailing -= trailing_bytes(&bytes[target..at]);
+            } else {
+                trailing += trailing_bytes(&bytes[ascii_end..target]);
+            }
+            at = target;
+            ascii_end = at + 16 * bytes[at..].chunks_exact(16).take(64).take_while(|chunk| chunk.is_ascii()).count();
+        }
+        *offset = (target - trailing) as u32;
+    }
+}

@@ -1,0 +1,220 @@
+//! The hot loop: scan a window, hash and prefetch its spans, then copy their ids out of the cache.
+
+use super::Model;
+use super::cache::{Cache, Ids, LONG_BYTES, LongEntry, SHORT_BYTES, ShortKey, ShortSet, line_of, long_key, short_key};
+use super::scan::{Cpu, Spans, WINDOW, Window, is_boundary};
+use super::words::WordSplitter;
+use crate::error::Result;
+use crate::tokenizer::tokens::Tokens;
+
+/// A generous guess, which sizes the last window of a text that will be truncated.
+const BYTES_PER_TOKEN: usize = 5;
+/// A span yields at most eight ids from the cache.
+const STAGE: usize = 8 * WINDOW;
+
+/// One thread's caches and buffers.
+pub(crate) struct Scratch {
+    cache: Cache,
+    pub(super) splitter: WordSplitter,
+    batch: Box<Batch>,
+    /// Holds the end of a text, where loads would run past it.
+    tail: Box<Window>,
+    pieces: Tokens,
+}
+
+/// The working arrays of one window.
+struct Batch {
+    spans: Spans,
+    keys: [ShortKey; WINDOW],
+    lines: [u32; WINDOW],
+    /// Ids on their way out. Whole entries are stored here, and only the real ids are kept.
+    stage: [u32; STAGE + 8],
+}
+
+impl Scratch {
+    pub(super) fn new(cache_lines: usize) -> Result<Self> {
+        Ok(Self {
+            cache: Cache::new(cache_lines)?,
+            splitter: WordSplitter::new(),
+            batch: Box::new(Batch { spans: Spans::new(), keys: [[0; 2]; _], lines: [0; _], stage: [0; _] }),
+            tail: Box::new([0; _]),
+            pieces: Tokens::default(),
+        })
+    }
+
+    /// Appends the tokens of `text`, which holds no added token, until `out` has at least `stop`.
+    #[inline(always)]
+    pub(super) fn encode<const SPANS: bool>(
+        &mut self,
+        cpu: impl Cpu,
+        model: &Model,
+        text: &str,
+        base: usize,
+        stop: usize,
+        out: &mut Tokens,
+    ) {
+        let Self { cache, splitter, batch, tail, pieces } = self;
+        let mut probe = Probe { model, short: cache.short.get(), long: cache.long.get(), splitter, pieces };
+        let mut at = 0;
+        while at < text.len() && out.len() < stop {
+            let rest = &text[at..];
+            let length = rest.len().min((stop - out.len()).min(WINDOW) * BYTES_PER_TOKEN + 32).min(WINDOW);
+            let window: &Window = match rest.as_bytes().first_chunk() {
+                Some(window) => window,
+                None => {
+                    tail[..length].copy_from_slice(&rest.as_bytes()[..length]);
+                    tail
+                }
+            };
+            let (mut count, mut consumed) = (batch.spans.find(cpu, window, length), length);
+            if length < rest.len() && count > 0 && usize::from(batch.spans.ends[count - 1]) == length {
+                // The last span may go on, so the next window starts with it.
+                count -= 1;
+                consumed = usize::from(batch.spans.starts[count]);
+            }
+            if consumed == 0 {
+                consumed = rest.bytes().position(is_boundary).unwrap_or(rest.len());
+                probe.encode_long::<SPANS>(&rest[..consumed], base + at, stop, out);
+            } else {
+                batch.hash(cpu, window, count, probe.short);
+                if SPANS {
+                    probe.tokens_with_spans(batch, count, rest, base + at, out);
+                } else {
+                    probe.ids(batch, count, window, rest, &mut out.ids);
+                }
+            }
+            at += consumed;
+        }
+    }
+}
+
+impl Batch {
+    #[inline(always)]
+    fn range(&self, span: usize) -> std::ops::Range<usize> {
+        usize::from(self.spans.starts[span])..usize::from(self.spans.ends[span])
+    }
+
+    /// By the time a span is probed, its cache line has arrived.
+    #[inline(always)]
+    fn hash(&mut self, cpu: impl Cpu, window: &Window, count: usize, short: &[ShortSet]) {
+        for span in 0..count.min(WINDOW) {
+            let range = self.range(span);
+            let key = short_key(window, range.start, range.end.wrapping_sub(range.start));
+            let line = line_of(key, short.len());
+            cpu.prefetch(&short[line]);
+            (self.keys[span], self.lines[span]) = (key, line as u32);
+        }
+    }
+}
+
+struct Probe<'a> {
+    model: &'a Model,
+    short: &'a mut [ShortSet],
+    long: &'a mut [LongEntry],
+    splitter: &'a mut WordSplitter,
+    pieces: &'a mut Tokens,
+}
+
+impl Probe<'_> {
+    #[inline(always)]
+    fn ids(&mut self, batch: &mut Batch, count: usize, window: &Window, text: &str, out: &mut Vec<u32>) {
+        let (count, mut span, mut staged) = (count.min(WINDOW), 0, 0);
+        loop {
+            let short = &*self.short;
+            while span < count {
+                let (entry, key) = (&short[batch.lines[span] as usize].0[0], batch.keys[span]);
+                if (entry.key[0] ^ key[0]) | (entry.key[1] ^ key[1]) != 0 {
+                    break;
+                }
+                staged = stage(&mut batch.stage, staged, entry.ids);
+                span += 1;
+            }
+            if span >= count {
+                break;
+            }
+            staged = self.miss(batch, span, staged, window, text, out);
+            span += 1;
+        }
+        out.extend_from_slice(&batch.stage[..staged]);
+    }
+
+    /// Handles a span that is not first in its line, and returns the new number of staged ids.
+    #[inline(never)]
+    fn miss(
+        &mut self,
+        batch: &mut Batch,
+        span: usize,
+        staged: usize,
+        window: &Window,
+        text: &str,
+        out: &mut Vec<u32>,
+    ) -> usize {
+        let (range, key, line) = (batch.range(span), batch.keys[span], batch.lines[span] as usize);
+        if let Some(ids) = self.short[line].find(key) {
+            return stage(&mut batch.stage, staged, ids);
+        }
+        // An ASCII word nearly always fits a short entry, so the long table is not worth a memory access.
+        let is_ascii = range.len() <= SHORT_BYTES && is_printable_ascii(key);
+        let long_key = long_key(window, range.start, range.len());
+        let long_line = (range.len() <= LONG_BYTES && !is_ascii).then(|| line_of(long_key, self.long.len()));
+        if let Some(entry) = long_line.map(|line| &self.long[line]).filter(|entry| entry.key == long_key) {
+            return stage(&mut batch.stage, staged, entry.ids);
+        }
+        self.pieces.ids.clear();
+        self.splitter.encode::<false>(self.model, &text[range.clone()], 0, usize::MAX, self.pieces);
+        if let Some(ids) = Ids::new(&self.pieces.ids).filter(|_| range.len() <= SHORT_BYTES) {
+            self.short[line].insert(key, ids);
+            return stage(&mut batch.stage, staged, ids);
+        }
+        if let Some(ids) = Ids::new(&self.pieces.ids) {
+            if let Some(line) = long_line {
+                self.long[line] = LongEntry { key: long_key, ids };
+            }
+            return stage(&mut batch.stage, staged, ids);
+        }
+        out.extend_from_slice(&batch.stage[..staged]);
+        out.extend_from_slice(&self.pieces.ids);
+        0
+    }
+
+    /// The cache holds no offsets, but a plain word of one token needs none: it is its span.
+    #[inline(always)]
+    fn tokens_with_spans(&mut self, batch: &Batch, count: usize, text: &str, base: usize, out: &mut Tokens) {
+        for span in 0..count.min(WINDOW) {
+            let (range, key, line) = (batch.range(span), batch.keys[span], batch.lines[span] as usize);
+            let cached = self.short[line].find(key);
+            if let Some(ids) = cached.filter(|ids| ids.count() == 1 && is_printable_ascii(key)) {
+                out.push_word::<true>(ids.lanes()[0], [(base + range.start) as u32, (base + range.end) as u32]);
+                continue;
+            }
+            let before = out.len();
+            self.encode_long::<true>(&text[range.clone()], base + range.start, usize::MAX, out);
+            if let Some(ids) = Ids::new(&out.ids[before..]).filter(|_| cached.is_none() && range.len() <= SHORT_BYTES) {
+                self.short[line].insert(key, ids);
+            }
+        }
+    }
+
+    #[inline(never)]
+    fn encode_long<const SPANS: bool>(&mut self, span: &str, base: usize, stop: usize, out: &mut Tokens) {
+        self.splitter.encode::<SPANS>(self.model, span, base, stop, out);
+    }
+}
+
+#[inline(always)]
+fn stage<const N: usize>(stage: &mut [u32; STAGE + 8], staged: usize, ids: Ids<N>) -> usize {
+    stage[staged % STAGE..][..N].copy_from_slice(&ids.lanes());
+    staged + ids.count()
+}
+
+/// Whether each byte of a key's span is from 0x20 to 0x7E: inverted, from 0x81 to 0xDF.
+#[inline(always)]
+fn is_printable_ascii(key: ShortKey) -> bool {
+    const HIGH: u64 = 0x8080_8080_8080_8080;
+    let stray = |word: u64| {
+        let low_bits_set = (word & !HIGH) + !HIGH;
+        (word ^ low_bits_set) | (word & word << 1 & word << 2)
+    };
+    // 0x7F inverted is 0x80, so a set top bit must come with low bits, and low bits with a top bit.
+    (stray(key[0]) | stray(key[1])) & HIGH == 0
+}
