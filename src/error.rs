@@ -118,10 +118,11 @@ impl std::error::Error for Error {}
 
 impl From<std::io::Error> for Error {
     fn from(error: std::io::Error) -> Self {
+        use std::io::ErrorKind::{NotADirectory, NotFound};
         // Readers and writers carry our own errors through `std::io`.
         match error.downcast::<Self>() {
             Ok(ours) => ours,
-            Err(error) if error.kind() == std::io::ErrorKind::NotFound => Self::new(ErrorKind::NotFound, error),
+            Err(error) if matches!(error.kind(), NotFound | NotADirectory) => Self::new(ErrorKind::NotFound, error),
             Err(error) => Self::new(ErrorKind::Io, error),
         }
     }

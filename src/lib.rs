@@ -20,6 +20,8 @@ mod cli;
 mod error;
 pub mod kernels;
 mod load;
+#[cfg(feature = "shards")]
+pub mod loader;
 #[cfg(feature = "runner")]
 pub mod runner;
 #[cfg(feature = "shards")]

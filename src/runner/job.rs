@@ -4,7 +4,6 @@ use std::fmt;
 use std::time::Instant;
 
 use super::claim::claim;
-use super::input::discover::discover;
 use super::input::options::InputOptions;
 use super::input::sources::Sources;
 use super::plan::{Plan, Summary};
@@ -15,6 +14,7 @@ use crate::error::{Error, ErrorKind, Result};
 use crate::shards::Compression;
 use crate::shards::folder::is_litter;
 use crate::storage::Locator;
+use crate::storage::discover::discover;
 use crate::storage::threads::{both, try_map};
 use crate::tokenizer::choice::{parse_bool, parse_count, unknown_option};
 use crate::{EncodeOptions, Tokenizer};

@@ -1,4 +1,6 @@
-//! Parquet's hybrid of run-length encoding and bit packing, written from runs and slices.
+//! Parquet's hybrid of run-length encoding and bit packing, written from and read as runs and slices.
+
+use crate::error::{Error, Result};
 
 /// A shorter repeat between packed values is cheaper to pack with them.
 const SHORTEST_RUN: usize = 24;
@@ -98,7 +100,7 @@ macro_rules! for_width {
         }
     };
 }
-pub(crate) use for_width;
+use for_width;
 
 fn pack<const WIDTH: usize>(groups: &[[u32; 8]], out: &mut Vec<u8>) {
     let start = out.len();
@@ -113,5 +115,90 @@ fn pack<const WIDTH: usize>(groups: &[[u32; 8]], out: &mut Vec<u8>) {
             }
         }
         place.copy_from_slice(&words.map(u64::to_le_bytes).as_flattened()[..WIDTH]);
+    }
+}
+
+pub(crate) enum Stretch<'a> {
+    Repeat(u32, usize),
+    Values(&'a [u32]),
+}
+
+/// Decodes the first `count` values of `bytes`, which are `width` bits wide.
+pub(crate) fn read(
+    mut bytes: &[u8],
+    width: usize,
+    mut count: usize,
+    mut emit: impl FnMut(Stretch) -> Result<()>,
+) -> Result<()> {
+    let damaged = || Error::data("a page's runs are damaged");
+    let mut unpacked = Vec::new();
+    while count > 0 {
+        let header_bytes = bytes.iter().take(5).position(|byte| byte & 0x80 == 0).filter(|_| (1..=24).contains(&width));
+        let header = bytes.split_off(..header_bytes.ok_or_else(damaged)? + 1).ok_or_else(damaged)?;
+        let header = header.iter().rev().fold(0u64, |header, byte| header << 7 | u64::from(byte & 0x7F));
+        let length = usize::try_from(header >> 1).map_err(|_| damaged())?;
+        if header & 1 == 0 {
+            let value = bytes.split_off(..width.div_ceil(8)).ok_or_else(damaged)?;
+            emit(Stretch::Repeat(
+                value.iter().rev().fold(0, |value, &byte| value << 8 | u32::from(byte)),
+                length.min(count),
+            ))?;
+            count -= length.min(count);
+        } else {
+            let packed = bytes.split_off(..length.saturating_mul(width)).ok_or_else(damaged)?;
+            for_width!(width, unpack(packed, &mut unpacked));
+            let values = &unpacked.as_flattened()[..count.min(8 * length)];
+            emit(Stretch::Values(values))?;
+            count -= values.len();
+        }
+    }
+    Ok(())
+}
+
+fn unpack<const WIDTH: usize>(packed: &[u8], out: &mut Vec<[u32; 8]>) {
+    out.clear();
+    out.extend(packed.as_chunks::<WIDTH>().0.iter().map(|group| {
+        let mut bytes = [[0; 8]; 4];
+        bytes.as_flattened_mut()[..WIDTH].copy_from_slice(group);
+        let words = bytes.map(u64::from_le_bytes);
+        std::array::from_fn(|index| {
+            let (word, shift) = (index * WIDTH / 64, index * WIDTH % 64);
+            let high = if shift + WIDTH > 64 { words[word + 1] << (64 - shift) } else { 0 };
+            (words[word] >> shift | high) as u32 & ((1 << WIDTH) - 1)
+        })
+    }));
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn any_mix_of_runs_and_values_reads_back_at_every_width() {
+        let mut random = fastrand::Rng::with_seed(1);
+        for width in (1..=24).cycle().take(240) {
+            let (mut writer, mut expected, mut found) = (HybridWriter::new(width, Vec::new()), Vec::new(), Vec::new());
+            for _ in 0..random.usize(..20) {
+                let longest = if random.u8(..8) == 0 { 6000 } else { 40 };
+                let (start, count) = (expected.len(), random.usize(..longest));
+                if random.bool() {
+                    let value = random.u32(..1 << width);
+                    expected.resize(start + count, value);
+                    writer.repeat(value, count);
+                } else {
+                    expected.extend((0..count).map(|_| random.u32(..1 << width)));
+                    writer.extend(expected[start..].iter().copied());
+                }
+            }
+            let collect = |stretch: Stretch| {
+                match stretch {
+                    Stretch::Repeat(value, count) => found.resize(found.len() + count, value),
+                    Stretch::Values(values) => found.extend(values),
+                }
+                Ok(())
+            };
+            read(&writer.finish(), width, expected.len(), collect).unwrap();
+            assert_eq!(found, expected, "width {width}");
+        }
     }
 }

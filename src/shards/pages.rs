@@ -21,7 +21,7 @@ const PAGE_VALUES: usize = 1 << 19;
 /// With this many tokens for each entry, the whole vocabulary is a small enough dictionary.
 const TOKENS_PER_ENTRY: usize = 48;
 /// The definition level of a value that is present, in a list that cannot be null.
-const PRESENT: u32 = 2;
+pub(crate) const PRESENT: u32 = 2;
 
 pub(crate) type Slice<'a> = (&'a TokenRows, Range<usize>);
 

@@ -1,5 +1,7 @@
 //! Files on local disk and on object stores, behind one blocking interface.
 
+#[cfg(feature = "shards")]
+pub(crate) mod discover;
 pub(crate) mod local;
 mod locator;
 #[cfg(feature = "shards")]

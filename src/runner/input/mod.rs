@@ -6,7 +6,6 @@
 mod cells;
 pub(crate) mod columns;
 mod delimited;
-pub(crate) mod discover;
 mod header;
 mod lines;
 pub(crate) mod options;

@@ -1,1 +1,58 @@
-//! x
+//! BERT WordPiece tokenization as SQL functions for Apache DataFusion.
+//!
+//! ```
+//! # #[tokio::main] async fn main() -> datafusion::error::Result<()> {
+//! use datafusion::prelude::{SessionConfig, SessionContext};
+//!
+//! let context = SessionContext::new_with_config(datafusion_wordpiece::configure(SessionConfig::new()));
+//! datafusion_wordpiece::register_all(&context);
+//! context.sql("SELECT wordpiece_encode('A red fox', {context_size: 128})").await?.show().await
+//! # }
+//! ```
+
+mod catalog;
+mod function;
+mod options;
+#[cfg(feature = "cli")]
+#[doc(hidden)]
+pub mod shell;
+mod tokenizers;
+mod vocab;
+
+use std::sync::Arc;
+
+use datafusion::logical_expr::ScalarUDF;
+use datafusion::prelude::{SessionConfig, SessionContext};
+pub use wordpiece_arrow;
+
+pub use self::tokenizers::Tokenizers;
+
+/// Registers every function, with `bert-base-uncased` as the one tokenizer. It changes no setting.
+pub fn register_all(context: &SessionContext) {
+    register_with(context, &Tokenizers::new());
+}
+
+/// Registers every function, with the tokenizers that SQL may use.
+pub fn register_with(context: &SessionContext, tokenizers: &Tokenizers) {
+    scalar_functions(tokenizers).into_iter().for_each(|function| context.register_udf(function));
+    let vocab = Arc::new(vocab::Vocab(tokenizers.clone()));
+    ["wordpiece_vocab", "tokenizer_vocab"]
+        .into_iter()
+        .for_each(|name| context.register_udtf(name, Arc::clone(&vocab) as _));
+}
+
+/// The scalar functions, for a host that keeps a registry of its own.
+pub fn scalar_functions(tokenizers: &Tokenizers) -> Vec<ScalarUDF> {
+    catalog::FUNCTIONS.iter().map(|spec| function::Function::new(spec, tokenizers.clone()).into()).collect()
+}
+
+/// Turns `datafusion.optimizer.enable_leaf_expression_pushdown` off. With it on, selecting three
+/// fields of `wordpiece_encode(text)` tokenizes the text three times, even through a subquery.
+pub fn configure(mut config: SessionConfig) -> SessionConfig {
+    config.options_mut().optimizer.enable_leaf_expression_pushdown = false;
+    config
+}
+
+fn external(error: wordpiece_arrow::Error) -> datafusion::error::DataFusionError {
+    datafusion::error::DataFusionError::External(Box::new(error))
+}

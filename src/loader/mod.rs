@@ -1,0 +1,157 @@
+//! Shards to training batches. `docs/loader.md` explains the order, the memory and resuming.
+//!
+//! ```no_run
+//! use wordpiece_arrow::loader::{Loader, LoaderOptions};
+//!
+//! let loader = Loader::open("shards", LoaderOptions::new(32).seed(1).rank(0, 2))?;
+//! for batch in loader.epoch(0)? {
+//!     let batch = batch?;
+//!     assert_eq!(batch.input_ids().len(), batch.rows() * batch.length());
+//! }
+//! # Ok::<(), wordpiece_arrow::Error>(())
+//! ```
+
+mod batch;
+mod block;
+mod dataset;
+mod epoch;
+mod masking;
+mod options;
+mod random;
+mod schedule;
+mod state;
+mod values;
+
+use std::fmt;
+use std::sync::Arc;
+
+pub use self::batch::Batch;
+use self::dataset::Dataset;
+pub use self::epoch::{BatchStream, Batches};
+use self::masking::Masking;
+use self::options::Order;
+pub use self::options::{LoaderOptions, Remainder};
+pub use self::state::LoaderState;
+use crate::error::{Error, Result};
+use crate::kernels::columns::LABELS;
+use crate::{Extra, Padding, Side, Tokenizer};
+
+/// Reads a data set as batches, one epoch at a time. Clones are cheap.
+#[derive(Clone)]
+pub struct Loader {
+    shared: Arc<Shared>,
+    order: Order,
+}
+
+struct Shared {
+    dataset: Dataset,
+    options: LoaderOptions,
+    pad_id: Option<u32>,
+    padding_side: Side,
+    least_length: usize,
+    masking: Option<Masking>,
+}
+
+impl fmt::Debug for Loader {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Loader").field("rows", &self.rows()).field("order", &self.order).finish_non_exhaustive()
+    }
+}
+
+fn masking(dataset: &Dataset, options: &LoaderOptions, probability: f64) -> Result<Masking> {
+    let has = |name: &str| {
+        dataset.token_columns.iter().any(|column| column.name == name)
+            || dataset.other_columns.iter().any(|other| other == name)
+    };
+    if has(LABELS) {
+        return Err(Error::usage(
+            "masking makes labels, and the data has a column of that name; leave it out of the columns to load",
+        ));
+    }
+    let tokenizer = match (&options.tokenizer, &dataset.run) {
+        (Some(tokenizer), _) => tokenizer.clone(),
+        (None, Some(run)) => run.tokenizer()?,
+        (None, None) => return Err(Error::usage("masking files without a manifest needs their tokenizer")),
+    };
+    Masking::new(&tokenizer, probability, options.whole_word_mask, has(Extra::WordIds.name()))
+}
+
+impl Loader {
+    /// Opens the output folder of a finished job, on disk or on a store. Any other file, folder or
+    /// glob is read as Parquet with a column `input_ids`.
+    pub fn open(source: &str, options: LoaderOptions) -> Result<Self> {
+        options.check()?;
+        let dataset = Dataset::open(source, options.columns.as_deref())?;
+        dataset
+            .run
+            .as_ref()
+            .zip(options.tokenizer.as_ref())
+            .map_or(Ok(()), |(run, tokenizer)| run.check_tokenizer(tokenizer))?;
+        let stored_pad = dataset.run.as_ref().and_then(|run| run.manifest.tokenizer.pad_id);
+        let pad_id = options.pad_id.or(stored_pad).or(options.tokenizer.as_ref().and_then(Tokenizer::pad_id));
+        let context_size = dataset.context_size().or(options.tokenizer.as_ref().map(Tokenizer::context_size));
+        let least_length = match options.padding {
+            Padding::MaxLength => context_size
+                .ok_or_else(|| Error::usage("padding files without a manifest to max_length needs their tokenizer"))?,
+            _ => 0,
+        };
+        let masking =
+            options.mlm_probability.map(|probability| masking(&dataset, &options, probability)).transpose()?;
+        Ok(Self {
+            order: options.order,
+            shared: Arc::new(Shared {
+                padding_side: dataset.padding_side(),
+                dataset,
+                options,
+                pad_id,
+                least_length,
+                masking,
+            }),
+        })
+    }
+
+    /// The loader of one of this rank's `num_workers` workers.
+    pub fn worker(&self, worker: usize, num_workers: usize) -> Result<Self> {
+        let order = Order { worker, num_workers, ..self.order };
+        order.check().map(|()| Self { shared: Arc::clone(&self.shared), order })
+    }
+
+    /// The rows of the whole data set.
+    pub fn rows(&self) -> u64 {
+        self.shared.dataset.rows()
+    }
+
+    /// The batches of an epoch, which is the same number on every rank and worker.
+    pub fn batches_per_epoch(&self) -> u64 {
+        schedule::rows_per_worker(self.rows(), &self.order).div_ceil(self.order.batch_size as u64)
+    }
+
+    /// The place at which an epoch starts.
+    pub fn start_of(&self, epoch: u64) -> LoaderState {
+        LoaderState::new(&self.shared.dataset.fingerprint, self.order, epoch)
+    }
+
+    /// Starts an epoch.
+    pub fn epoch(&self, epoch: u64) -> Result<Batches> {
+        self.resume(&self.start_of(epoch))
+    }
+
+    /// Fails unless `state` was saved on this data, by a loader that orders rows as this one does.
+    pub fn check_state(&self, state: &LoaderState) -> Result<()> {
+        state.check_against(&self.start_of(state.epoch))?;
+        if state.batches > self.batches_per_epoch() {
+            return Err(Error::data(format!(
+                "the state is at batch {}, and an epoch has {}",
+                state.batches,
+                self.batches_per_epoch()
+            )));
+        }
+        Ok(())
+    }
+
+    /// Goes on with the rest of an epoch, without reading what came before.
+    pub fn resume(&self, state: &LoaderState) -> Result<Batches> {
+        self.check_state(state)?;
+        Batches::start(Arc::clone(&self.shared), self.order, state.clone())
+    }
+}

@@ -1,0 +1,246 @@
+//! What a loader is asked to do.
+
+use serde::{Deserialize, Serialize};
+
+use crate::error::{Error, Result};
+use crate::tokenizer::choice::{choice, parse_bool, parse_count, unknown_option};
+use crate::tokenizer::layout::MAX_CONTEXT_SIZE;
+use crate::{Padding, Tokenizer};
+
+choice! {
+    /// What happens when the rows do not divide evenly among all ranks' workers. Fewer rows than
+    /// there are workers are affected, and every worker gets the same number.
+    #[derive(Default)]
+    pub enum Remainder for "remainder" {
+        /// The epoch's first rows come again.
+        #[default]
+        Repeat = "repeat",
+        /// The epoch's last rows are left out.
+        Drop = "drop",
+    }
+}
+
+/// The options that decide which rows each batch holds. A saved state records them.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(super) struct Order {
+    pub batch_size: usize,
+    pub seed: Option<u64>,
+    pub rank: usize,
+    pub world_size: usize,
+    pub worker: usize,
+    pub num_workers: usize,
+    pub remainder: Remainder,
+    pub drop_last: bool,
+    pub shuffle_row_groups: usize,
+    pub group_by_length: bool,
+}
+
+impl Order {
+    pub fn check(&self) -> Result<()> {
+        const MOST: usize = 1 << 24;
+        let counts = [
+            ("batch_size", self.batch_size),
+            ("world_size", self.world_size),
+            ("num_workers", self.num_workers),
+            ("shuffle_row_groups", self.shuffle_row_groups),
+        ];
+        if let Some((name, count)) = counts.into_iter().find(|(_, count)| !(1..=MOST).contains(count)) {
+            return Err(Error::usage(format!("{name} must be from 1 to {MOST}, not {count}")));
+        }
+        match [("rank", self.rank, self.world_size), ("worker", self.worker, self.num_workers)]
+            .into_iter()
+            .find(|(_, index, count)| index >= count)
+        {
+            Some((name, index, count)) => {
+                Err(Error::usage(format!("{name} must be from 0 to {}, not {index}", count - 1)))
+            }
+            None => Ok(()),
+        }
+    }
+
+    /// This worker's place among those of all ranks, and their number.
+    pub fn stream(&self) -> (u64, u64) {
+        (
+            self.rank as u64 * self.num_workers as u64 + self.worker as u64,
+            self.world_size as u64 * self.num_workers as u64,
+        )
+    }
+}
+
+/// The options of a [`Loader`](super::Loader). By default it gives every row once, in order, as long as it is stored.
+#[derive(Clone, Debug)]
+pub struct LoaderOptions {
+    pub(super) order: Order,
+    pub(super) padding: Padding,
+    pub(super) pad_to_multiple_of: usize,
+    pub(super) pad_id: Option<u32>,
+    pub(super) mlm_probability: Option<f64>,
+    pub(super) whole_word_mask: bool,
+    pub(super) columns: Option<Vec<String>>,
+    pub(super) tokenizer: Option<Tokenizer>,
+}
+
+impl LoaderOptions {
+    /// The names that [`set`](Self::set) takes.
+    pub const NAMES: &[&str] = &[
+        "seed",
+        "rank",
+        "world_size",
+        "remainder",
+        "drop_last",
+        "shuffle_row_groups",
+        "group_by_length",
+        "padding",
+        "pad_to_multiple_of",
+        "pad_id",
+        "mlm",
+        "mlm_probability",
+        "whole_word_mask",
+    ];
+
+    /// Batches of `batch_size` rows.
+    pub fn new(batch_size: usize) -> Self {
+        let order = Order {
+            batch_size,
+            seed: None,
+            rank: 0,
+            world_size: 1,
+            worker: 0,
+            num_workers: 1,
+            remainder: Remainder::default(),
+            drop_last: false,
+            shuffle_row_groups: 8,
+            group_by_length: false,
+        };
+        Self {
+            order,
+            padding: Padding::None,
+            pad_to_multiple_of: 1,
+            pad_id: None,
+            mlm_probability: None,
+            whole_word_mask: false,
+            columns: None,
+            tokenizer: None,
+        }
+    }
+
+    /// Shuffles, as a function of this seed and the epoch. All ranks must use the same seed.
+    pub fn seed(mut self, seed: u64) -> Self {
+        self.order.seed = Some(seed);
+        self
+    }
+
+    /// Gives the share of process `rank` of `world_size`.
+    pub fn rank(mut self, rank: usize, world_size: usize) -> Self {
+        (self.order.rank, self.order.world_size) = (rank, world_size);
+        self
+    }
+
+    /// The rule for rows that do not divide evenly among ranks and workers.
+    pub fn remainder(mut self, remainder: Remainder) -> Self {
+        self.order.remainder = remainder;
+        self
+    }
+
+    /// Leaves out a last batch that is not full.
+    pub fn drop_last(mut self, yes: bool) -> Self {
+        self.order.drop_last = yes;
+        self
+    }
+
+    /// How many row groups, of about 2 million tokens each, are mixed at a time. The default is 8.
+    pub fn shuffle_row_groups(mut self, count: usize) -> Self {
+        self.order.shuffle_row_groups = count;
+        self
+    }
+
+    /// Puts rows of like length in one batch, which saves padding under [`Padding::Longest`].
+    pub fn group_by_length(mut self, yes: bool) -> Self {
+        self.order.group_by_length = yes;
+        self
+    }
+
+    /// [`Padding::Longest`] drops stored padding and pads to the batch's longest row.
+    /// [`Padding::MaxLength`] pads to the run's context size. [`Padding::None`] adds only what a batch of uneven rows needs.
+    pub fn padding(mut self, padding: Padding) -> Self {
+        self.padding = padding;
+        self
+    }
+
+    /// Rounds each batch's length up.
+    pub fn pad_to_multiple_of(mut self, tokens: usize) -> Self {
+        self.pad_to_multiple_of = tokens;
+        self
+    }
+
+    /// The id to pad with, for files that have no manifest to say it.
+    pub fn pad_id(mut self, id: u32) -> Self {
+        self.pad_id = Some(id);
+        self
+    }
+
+    /// Masks 15% of the tokens for masked language modelling, and gives `labels`.
+    pub fn mlm(mut self, yes: bool) -> Self {
+        self.mlm_probability = yes.then(|| self.mlm_probability.unwrap_or(0.15));
+        self
+    }
+
+    /// Masks this share of the tokens. Of those chosen, 80% become the mask token, 10% a random token, and 10% stay.
+    pub fn mlm_probability(mut self, probability: f64) -> Self {
+        self.mlm_probability = Some(probability);
+        self
+    }
+
+    /// Makes masking choose all the pieces of a word, or none.
+    pub fn whole_word_mask(mut self, yes: bool) -> Self {
+        self.whole_word_mask = yes;
+        self
+    }
+
+    /// Reads only these columns besides the three model inputs. The default is all.
+    pub fn columns(mut self, names: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        self.columns = Some(names.into_iter().map(Into::into).collect());
+        self
+    }
+
+    /// The model's tokenizer. A run that another tokenizer wrote is refused. For files without a
+    /// manifest it supplies the padding and mask tokens.
+    pub fn tokenizer(mut self, tokenizer: Tokenizer) -> Self {
+        self.tokenizer = Some(tokenizer);
+        self
+    }
+
+    /// Sets an option by name, from its text.
+    pub fn set(self, name: &str, value: &str) -> Result<Self> {
+        let (order, not_a_number) = (self.order, || Error::usage(format!("{name} cannot be {value:?}")));
+        Ok(match name {
+            "seed" => self.seed(value.parse().map_err(|_| not_a_number())?),
+            "rank" => self.rank(parse_count(name, value)?, order.world_size),
+            "world_size" => self.rank(order.rank, parse_count(name, value)?),
+            "remainder" => self.remainder(value.parse()?),
+            "drop_last" => self.drop_last(parse_bool(name, value)?),
+            "shuffle_row_groups" => self.shuffle_row_groups(parse_count(name, value)?),
+            "group_by_length" => self.group_by_length(parse_bool(name, value)?),
+            "padding" => self.padding(value.parse()?),
+            "pad_to_multiple_of" => self.pad_to_multiple_of(parse_count(name, value)?),
+            "pad_id" => self.pad_id(value.parse().map_err(|_| not_a_number())?),
+            "mlm" => self.mlm(parse_bool(name, value)?),
+            "mlm_probability" => self.mlm_probability(value.parse().map_err(|_| not_a_number())?),
+            "whole_word_mask" => self.whole_word_mask(parse_bool(name, value)?),
+            _ => return Err(unknown_option(name, Self::NAMES)),
+        })
+    }
+
+    pub(super) fn check(&self) -> Result<()> {
+        match self.mlm_probability {
+            Some(probability) if !(0.0..=1.0).contains(&probability) => {
+                Err(Error::usage(format!("mlm_probability must be from 0 to 1, not {probability}")))
+            }
+            None if self.whole_word_mask => Err(Error::usage("whole_word_mask needs mlm")),
+            _ if !(1..=MAX_CONTEXT_SIZE).contains(&self.pad_to_multiple_of) => {
+                Err(Error::usage(format!("pad_to_multiple_of must be from 1 to {MAX_CONTEXT_SIZE}")))
+            }
+            _ => self.order.check(),
+        }
+    }
+}

@@ -1,0 +1,37 @@
+//! The loader's randomness. A saved state relies on it, so it is ours: a library may change its streams.
+
+/// SplitMix64 (Steele, Lea and Flood, 2014).
+pub(super) struct Random(u64);
+
+/// Keeps apart the streams that one seed feeds.
+#[derive(Clone, Copy)]
+pub(super) enum Purpose {
+    Blocks = 1,
+    Rows = 2,
+    Masking = 3,
+}
+
+impl Random {
+    pub fn new(purpose: Purpose, keys: &[u64]) -> Self {
+        keys.iter().fold(Self(purpose as u64), |mut random, key| Self(random.next() ^ key))
+    }
+
+    fn next(&mut self) -> u64 {
+        self.0 = self.0.wrapping_add(0x9E37_79B9_7F4A_7C15);
+        let mixed = (self.0 ^ self.0 >> 30).wrapping_mul(0xBF58_476D_1CE4_E5B9);
+        let mixed = (mixed ^ mixed >> 27).wrapping_mul(0x94D0_49BB_1331_11EB);
+        mixed ^ mixed >> 31
+    }
+
+    pub fn below(&mut self, bound: usize) -> usize {
+        ((u128::from(self.next()) * bound as u128) >> 64) as usize
+    }
+
+    pub fn chance(&mut self, probability: f64) -> bool {
+        ((self.next() >> 11) as f64) < probability * (1u64 << 53) as f64
+    }
+
+    pub fn shuffle<T>(&mut self, items: &mut [T]) {
+        (1..items.len()).rev().for_each(|last| items.swap(last, self.below(last + 1)));
+    }
+}

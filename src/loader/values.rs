@@ -1,0 +1,144 @@
+//! A token column in memory. Repeats stay repeats, so padding and masks take no room and no time.
+
+use std::ops::Range;
+
+use parquet::basic::Encoding;
+use parquet::column::page::{Page, PageReader};
+
+use crate::error::{Error, Result};
+use crate::shards::hybrid::{self, Stretch};
+use crate::shards::pages::PRESENT;
+
+#[derive(Clone, Copy)]
+enum Source {
+    Repeat(i32),
+    /// The index in `literals` at which the segment ends.
+    Literals(usize),
+}
+
+#[derive(Default)]
+pub(super) struct Values {
+    /// Where each segment ends among all values.
+    ends: Vec<usize>,
+    sources: Vec<Source>,
+    literals: Vec<i32>,
+}
+
+impl Values {
+    pub fn len(&self) -> usize {
+        self.ends.last().copied().unwrap_or(0)
+    }
+
+    pub fn repeat(&mut self, value: i32, count: usize) {
+        self.ends.push(self.len() + count);
+        self.sources.push(Source::Repeat(value));
+    }
+
+    pub fn extend(&mut self, values: impl Iterator<Item = i32>) {
+        let before = self.literals.len();
+        self.literals.extend(values);
+        self.ends.push(self.len() + self.literals.len() - before);
+        self.sources.push(Source::Literals(self.literals.len()));
+    }
+
+    pub fn append_to(&self, mut range: Range<usize>, out: &mut Vec<i32>) {
+        let mut segment = self.ends.partition_point(|&end| end <= range.start);
+        while !range.is_empty() {
+            let left = self.ends[segment] - range.start;
+            let count = left.min(range.len());
+            match self.sources[segment] {
+                Source::Repeat(value) => out.resize(out.len() + count, value),
+                Source::Literals(end) => out.extend_from_slice(&self.literals[end - left..][..count]),
+            }
+            (range.start, segment) = (range.start + count, segment + 1);
+        }
+    }
+
+    /// Reads a column chunk as our own page writer lays it out. Each row's start goes to `row_starts`.
+    pub fn from_pages(mut pages: Box<dyn PageReader>, mut row_starts: Option<&mut Vec<usize>>) -> Result<Self> {
+        let (mut values, mut dictionary) = (Self::default(), Vec::new());
+        while let Some(page) = pages.get_next_page()? {
+            match page {
+                Page::DictionaryPage { buf, .. } => {
+                    dictionary = buf.as_chunks().0.iter().map(|bytes| i32::from_le_bytes(*bytes)).collect()
+                }
+                Page::DataPage { buf, num_values, encoding: Encoding::RLE_DICTIONARY, .. } => {
+                    values.read_page(&buf, num_values as usize, &dictionary, row_starts.as_deref_mut())?;
+                }
+                _ => return Err(damaged()),
+            }
+        }
+        Ok(values)
+    }
+
+    fn read_page(
+        &mut self,
+        mut page: &[u8],
+        levels: usize,
+        dictionary: &[i32],
+        row_starts: Option<&mut Vec<usize>>,
+    ) -> Result<()> {
+        let mut section = || {
+            let (length, rest) = page.split_first_chunk()?;
+            page = rest;
+            page.split_off(..u32::from_le_bytes(*length) as usize)
+        };
+        let (repetition, definition) = section().zip(section()).ok_or_else(damaged)?;
+        let empty_lists = levels_below(definition, 2, levels, PRESENT)?;
+        if let Some(row_starts) = row_starts {
+            let starts = levels_below(repetition, 1, levels, 1)?;
+            row_starts.extend(
+                starts
+                    .into_iter()
+                    .map(|level| self.len() + level - empty_lists.partition_point(|&empty| empty < level)),
+            );
+        }
+        let (&width, indexes) = page.split_first().ok_or_else(damaged)?;
+        self.literals.reserve(8 * indexes.len() / usize::from(width.max(1)));
+        hybrid::read(indexes, width.into(), levels - empty_lists.len(), |stretch| {
+            match stretch {
+                Stretch::Repeat(index, count) => {
+                    self.repeat(*dictionary.get(index as usize).ok_or_else(damaged)?, count)
+                }
+                Stretch::Values(indexes) => {
+                    let mut is_sound = true;
+                    self.extend(indexes.iter().map(|&index| {
+                        dictionary.get(index as usize).copied().unwrap_or_else(|| {
+                            is_sound = false;
+                            0
+                        })
+                    }));
+                    return if is_sound { Ok(()) } else { Err(damaged()) };
+                }
+            }
+            Ok(())
+        })
+    }
+}
+
+fn damaged() -> Error {
+    Error::data("a page is not as the shard format lays it out")
+}
+
+/// The positions of the levels that are below `bound`. Each marks a row, of which a page has few.
+fn levels_below(bytes: &[u8], width: usize, count: usize, bound: u32) -> Result<Vec<usize>> {
+    const MOST_ROWS: usize = 1 << 24;
+    let (mut positions, mut at) = (Vec::new(), 0);
+    hybrid::read(bytes, width, count, |stretch| {
+        match stretch {
+            Stretch::Repeat(level, count) if level < bound && positions.len() + count > MOST_ROWS => {
+                return Err(damaged());
+            }
+            Stretch::Repeat(level, count) => {
+                positions.extend(if level < bound { at..at + count } else { 0..0 });
+                at += count;
+            }
+            Stretch::Values(levels) => {
+                positions.extend((at..).zip(levels).filter(|(_, level)| **level < bound).map(|(position, _)| position));
+                at += levels.len();
+            }
+        }
+        Ok(())
+    })?;
+    Ok(positions)
+}

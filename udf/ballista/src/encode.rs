@@ -1,0 +1,76 @@
+//! `wordpiece-cluster encode`: plans here, has Ballista run each unit as a query, and finishes here.
+
+use std::time::Duration;
+
+use datafusion::arrow::array::AsArray;
+use datafusion::logical_expr::{ScalarUDF, lit};
+use datafusion::prelude::SessionContext;
+use futures::{StreamExt, TryStreamExt, stream};
+use wordpiece_arrow::internal::cli;
+
+use crate::Result;
+use crate::session::SchedulerAddress;
+use crate::unit::{Reply, Request, RunUnit, VERSION};
+
+const ATTEMPTS: u32 = 5;
+
+/// Turn files of text into training shards on the cluster; the input and output must be on shared storage
+#[derive(Debug, clap::Args)]
+#[group(id = "cluster")]
+pub struct Encode {
+    #[command(flatten)]
+    scheduler: SchedulerAddress,
+    /// How many units are with the scheduler at once; keep it above the cluster's threads
+    #[arg(long, default_value_t = 256, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
+    queued_units: u32,
+    #[command(flatten)]
+    job: cli::Encode,
+}
+
+async fn ask(context: &SessionContext, request: &Request) -> Result<Reply> {
+    let call = ScalarUDF::from(RunUnit::planner()).call(vec![lit(serde_json::to_string(request)?)]);
+    let batches = context.read_empty()?.select([call.alias("reply")])?.collect().await?;
+    let reply = batches.iter().find_map(|batch| batch.column(0).as_string_opt::<i32>()?.iter().next()?);
+    Ok(serde_json::from_str(reply.ok_or("the cluster gave no reply")?)?)
+}
+
+impl Encode {
+    pub async fn run(self) -> Result<()> {
+        if self.job.threads.is_some() && !self.job.quiet {
+            eprintln!("warning: --threads has no effect here; each executor has its own");
+        }
+        let (job, tokenizer) = self.job.job()?;
+        let context = self.scheduler.connect().await?;
+        let plan = job.plan()?;
+        let bar = cli::progress_bar(self.job.quiet, "{pos} of {len} units");
+        bar.set_length(plan.units() as u64);
+        let requests = (0..plan.units()).map(|unit| Request {
+            version: VERSION.into(),
+            output: plan.output(),
+            plan_id: plan.id().into(),
+            unit,
+        });
+        let units = stream::iter(requests)
+            .map(|request| self.run_unit(&context, request))
+            .buffer_unordered(self.queued_units as usize);
+        let outcome = units.inspect_ok(|()| bar.inc(1)).try_collect::<()>().await;
+        bar.finish_and_clear();
+        outcome?;
+        Ok(self.job.report(&plan.finish()?, &tokenizer)?)
+    }
+
+    /// Trying again is always safe, since a unit skips the shards that it has written.
+    async fn run_unit(&self, context: &SessionContext, request: Request) -> Result<()> {
+        let mut cause = String::new();
+        for attempt in 0..ATTEMPTS {
+            tokio::time::sleep(Duration::from_millis(250) * ((1 << attempt) - 1)).await;
+            cause = match ask(context, &request).await {
+                Ok(Reply::Done(_)) => return Ok(()),
+                Ok(Reply::Failed(cause)) => return Err(cause.into()),
+                Ok(Reply::Faltered(cause)) => cause,
+                Err(error) => self.scheduler.check().await.err().unwrap_or(error).to_string(),
+            };
+        }
+        Err(format!("{cause} (finished shards are kept, and the same command goes on from them)").into())
+    }
+}

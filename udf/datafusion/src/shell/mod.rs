@@ -1,0 +1,105 @@
+//! The `wordpiece-sql` command, which `wordpiece-cluster sql` shares. It is no part of the public API.
+
+mod output;
+mod stores;
+
+use std::io::IsTerminal;
+use std::path::PathBuf;
+
+use datafusion::common::{DataFusionError, Result};
+use datafusion::prelude::{SessionConfig, SessionContext};
+use datafusion::sql::parser::DFParser;
+use rustyline::error::ReadlineError;
+use wordpiece_arrow::internal::{printable, redact};
+
+use self::output::Format;
+pub use self::stores::runtime;
+use crate::Tokenizers;
+
+/// What to run, and how to print it.
+#[derive(Debug, clap::Args)]
+pub struct Shell {
+    /// Run these statements and exit
+    #[arg(short, long, value_name = "SQL", conflicts_with = "file")]
+    command: Option<String>,
+    /// Run the statements of this file and exit
+    #[arg(short, long)]
+    file: Option<PathBuf>,
+    /// How to print results
+    #[arg(long, value_enum, default_value = "table")]
+    format: Format,
+}
+
+/// The settings of our own binaries.
+pub fn config(config: SessionConfig) -> SessionConfig {
+    crate::configure(config).with_information_schema(true)
+}
+
+fn report(error: &DataFusionError) {
+    let lines: Vec<String> = redact(&error.strip_backtrace())
+        .lines()
+        .map(|line| printable(&line.replace('\t', "  ")).into_owned())
+        .collect();
+    eprintln!("error: {}", lines.join("\n"));
+}
+
+impl Shell {
+    /// Adds our functions to a session, runs the statements, and gives the exit code.
+    pub async fn run(&self, context: SessionContext) -> u8 {
+        let context = context.enable_url_table();
+        crate::register_with(&context, &Tokenizers::new().allow_paths(true).allow_downloads(true));
+        let read = |path: &PathBuf| {
+            std::fs::read_to_string(path).map_err(|error| std::io::Error::other(format!("{}: {error}", path.display())))
+        };
+        let script = match (&self.command, &self.file) {
+            (Some(sql), _) => Ok(sql.clone()),
+            (_, Some(path)) => read(path),
+            _ if std::io::stdin().is_terminal() => {
+                return self.prompt(&context).await.inspect_err(report).map_or(1, |()| 0);
+            }
+            _ => std::io::read_to_string(std::io::stdin()),
+        };
+        match async { self.execute(&context, script?.trim_start_matches('\u{feff}')).await }.await {
+            // A reader that has gone, such as `head`, is no failure.
+            Err(DataFusionError::IoError(error)) if error.kind() == std::io::ErrorKind::BrokenPipe => 0,
+            outcome => outcome.inspect_err(report).map_or(1, |()| 0),
+        }
+    }
+
+    async fn execute(&self, context: &SessionContext, sql: &str) -> Result<()> {
+        for statement in DFParser::parse_sql(sql)? {
+            let plan = context.state().statement_to_plan(statement).await?;
+            let results = context.execute_logical_plan(plan).await?.execute_stream().await?;
+            self.format.print(results).await?;
+        }
+        Ok(())
+    }
+
+    async fn prompt(&self, context: &SessionContext) -> Result<()> {
+        let mut editor = rustyline::DefaultEditor::new().map_err(std::io::Error::other)?;
+        eprintln!(
+            "End a statement with a semicolon, and leave with Ctrl-D. Try: SELECT wordpiece_tokenize('Sunflowers');"
+        );
+        let mut sql = String::new();
+        loop {
+            match editor.readline(if sql.is_empty() { "sql> " } else { "  -> " }) {
+                Ok(line) if sql.is_empty() && ["exit", "quit", "\\q"].contains(&line.trim().trim_end_matches(';')) => {
+                    return Ok(());
+                }
+                Ok(line) if sql.is_empty() && line.trim().is_empty() => {}
+                Ok(line) => sql.extend([&line, "\n"]),
+                Err(ReadlineError::Interrupted) => sql.clear(),
+                Err(ReadlineError::Eof) => return Ok(()),
+                Err(error) => return Err(std::io::Error::other(error).into()),
+            }
+            if sql.trim_end().ends_with(';') {
+                editor.add_history_entry(sql.trim_end()).map_err(std::io::Error::other)?;
+                tokio::select! {
+                    outcome = self.execute(context, &sql) => outcome.unwrap_or_else(|error| report(&error)),
+                    _ = tokio::signal::ctrl_c() => eprintln!("interrupted"),
+                }
+                sql.clear();
+            }
+        }
+    }
+}
