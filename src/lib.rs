@@ -17,6 +17,8 @@
 
 #[cfg(feature = "cli")]
 mod cli;
+#[cfg(feature = "runner")]
+pub mod compare;
 mod error;
 pub mod kernels;
 mod load;
@@ -30,6 +32,8 @@ pub mod shards;
 mod storage;
 mod terminal;
 mod tokenizer;
+#[cfg(feature = "runner")]
+pub mod train;
 
 pub use self::error::{Error, ErrorKind, Result};
 pub use self::tokenizer::{

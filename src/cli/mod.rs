@@ -1,11 +1,13 @@
 //! The `wordpiece` command: one file a subcommand.
 
+mod compare;
 mod decode;
 mod display;
 mod encode;
 mod flags;
 mod inspect;
 mod tokenize;
+mod train;
 mod verify;
 mod vocab;
 mod watch;
@@ -29,6 +31,8 @@ enum Command {
     Vocab(vocab::Vocab),
     Verify(verify::Verify),
     Inspect(inspect::Inspect),
+    Train(train::Train),
+    Compare(compare::Compare),
 }
 
 /// Runs the command line, whose first word is the program's name, and gives the exit code.
@@ -41,6 +45,8 @@ pub fn main(arguments: impl IntoIterator<Item = impl Into<OsString> + Clone>) ->
         Ok(Command::Vocab(command)) => command.run(),
         Ok(Command::Verify(command)) => command.run(),
         Ok(Command::Inspect(command)) => command.run(),
+        Ok(Command::Train(command)) => command.run(),
+        Ok(Command::Compare(command)) => command.run(),
     };
     outcome.map_or_else(|error| report_failure(&error), |()| 0)
 }

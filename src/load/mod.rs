@@ -154,19 +154,22 @@ impl Tokenizer {
     pub fn save(&self, folder: impl AsRef<Path>) -> Result<()> {
         let folder = folder.as_ref();
         std::fs::create_dir_all(folder).in_file(folder.display())?;
-        self.files()
-            .into_iter()
-            .try_for_each(|(name, text)| std::fs::write(folder.join(name), text).in_file(folder.describe(name)))
+        let write = |name: &str, text: String| std::fs::write(folder.join(name), text).in_file(folder.describe(name));
+        write(CONFIG_FILE, self.to_config_json())?;
+        write(TOKENIZER_FILE, self.to_json())?;
+        match self.vocab_lines() {
+            Some(lines) => write(VOCAB_FILE, lines),
+            // One that an earlier tokenizer left would contradict the other files.
+            None if folder.join(VOCAB_FILE).exists() => {
+                std::fs::remove_file(folder.join(VOCAB_FILE)).in_file(folder.describe(VOCAB_FILE))
+            }
+            None => Ok(()),
+        }
     }
 
-    pub(crate) fn files(&self) -> Vec<(&'static str, String)> {
-        let lines = self.wordpiece().and_then(|settings| {
-            // A file of lines cannot say a gap, or a token with white space in it.
-            let token = |id| self.id_to_token(id).filter(|token| !token.contains(char::is_whitespace));
-            (0..settings.pieces as u32).map(|id| Some(format!("{}\n", token(id)?))).collect()
-        });
-        let mut files = vec![(CONFIG_FILE, self.to_config_json()), (TOKENIZER_FILE, self.to_json())];
-        files.extend(lines.map(|lines| (VOCAB_FILE, lines)));
-        files
+    /// A file of lines cannot say a gap, or a token with white space in it.
+    fn vocab_lines(&self) -> Option<String> {
+        let token = |id| self.id_to_token(id).filter(|token| !token.contains(char::is_whitespace));
+        (0..self.wordpiece()?.pieces as u32).map(|id| Some(format!("{}\n", token(id)?))).collect()
     }
 }

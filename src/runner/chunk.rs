@@ -86,7 +86,7 @@ impl Plan {
         encoder.reserve(batch.numbers.len(), layout);
         let mut sources = Vec::with_capacity(batch.numbers.len());
         let bad_row = |error: Error, rows_end: usize| match settings.input.on_bad_row {
-            OnBadRow::Fail => Err(error.advising("--on-bad-row skip leaves such rows out")),
+            OnBadRow::Fail => Err(super::scan::offer_skipping(error)),
             _ => Ok(SourceRow {
                 number: error.row_index().unwrap_or(0),
                 text_bytes: 0,

@@ -25,6 +25,13 @@ impl AddedToken {
         Self { content: content.into(), special: true, ..Self::default() }
     }
 
+    /// As `tokenizer_config.json` lists it.
+    pub fn without_id(&self) -> serde_json::Value {
+        let mut token = serde_json::json!(self);
+        token.as_object_mut().map(|fields| fields.remove("id"));
+        token
+    }
+
     pub fn word(content: &str) -> Self {
         Self { content: content.into(), normalized: true, ..Self::default() }
     }

@@ -24,6 +24,16 @@ pub(crate) enum Text<'a> {
 }
 
 impl Text<'_> {
+    /// The text, or each of its words.
+    pub fn pieces(&self) -> impl Iterator<Item = &str> {
+        match self {
+            Self::Plain(text) => std::slice::from_ref(text),
+            Self::Words(words) => words,
+        }
+        .iter()
+        .copied()
+    }
+
     pub fn bytes(self) -> usize {
         match self {
             Self::Plain(text) => text.len(),

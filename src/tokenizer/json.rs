@@ -250,9 +250,22 @@ impl Tokenizer {
         for (role, token) in roles.into_iter().filter_map(|(role, id)| Some((role, self.id_to_token(id?)?))) {
             config[role] = token.into();
         }
-        if let (Some(ignore_case), Some(strip_accents)) = (self.ignore_case(), self.strip_accents()) {
-            (config["do_lower_case"], config["strip_accents"]) = (ignore_case.into(), strip_accents.into());
+        if let Some(settings) = self.wordpiece() {
+            let normalizer = settings.normalizer;
+            config["do_lower_case"] = normalizer.lowercase.into();
+            config["strip_accents"] = normalizer.strip_accents.into();
+            config["tokenize_chinese_chars"] = normalizer.handle_chinese_chars.into();
+            config["added_tokens_decoder"] =
+                self.0.added.iter().map(|token| (token.id.to_string(), token.without_id())).collect();
             config["model_input_names"] = json!(["input_ids", "token_type_ids", "attention_mask"]);
+            // That class rebuilds BERT's pipeline from these settings, so nothing else may be unusual.
+            let has_bert_template = self
+                .start_id()
+                .zip(self.separator_id())
+                .is_some_and(|(start, end)| self.0.template == Template::bert(start, end));
+            if has_bert_template && normalizer.clean_text && settings.prefix == "##" && settings.max_word_chars == 100 {
+                config["tokenizer_class"] = "BertTokenizerFast".into();
+            }
         }
         config.sort_all_objects();
         format!("{config:#}\n")

@@ -45,13 +45,16 @@ impl Model {
     }
 }
 
+/// The scratch spaces that no thread is using.
+type Idle = Vec<Box<Scratch>>;
+
 pub(crate) struct WordPiece {
     pub settings: Settings,
     /// Built on first use, so that a job's other threads can read input meanwhile.
     model: OnceLock<Option<Model>>,
     raw_tokens: Option<Matcher>,
     normalized_tokens: Option<Matcher>,
-    idle: Mutex<Vec<Scratch>>,
+    idle: Mutex<Idle>,
 }
 
 impl WordPiece {
@@ -76,12 +79,13 @@ impl WordPiece {
         };
         let model = self.model.get_or_init(build).as_ref();
         let model = model.ok_or_else(|| Error::tokenizer("the vocabulary holds too many characters to index"))?;
-        let scratch = self.with_idle(Vec::pop).flatten().map_or_else(|| Scratch::new(Cache::LINES), Ok)?;
+        let scratch =
+            self.with_idle(Vec::pop).flatten().map_or_else(|| Scratch::new(Cache::LINES).map(Box::new), Ok)?;
         Ok(Session { engine: self, model, scratch: Some(scratch) })
     }
 
     /// Never waits for long: after a `fork`, the lock's holder may not exist.
-    fn with_idle<R>(&self, work: impl FnOnce(&mut Vec<Scratch>) -> R) -> Option<R> {
+    fn with_idle<R>(&self, work: impl FnOnce(&mut Idle) -> R) -> Option<R> {
         let attempt = |_| self.idle.try_lock().inspect_err(|_| std::hint::spin_loop()).ok();
         (0..10_000).find_map(attempt).map(|mut idle| work(&mut idle))
     }
@@ -103,7 +107,7 @@ impl WordPiece {
 pub(crate) struct Session<'a> {
     engine: &'a WordPiece,
     model: &'a Model,
-    scratch: Option<Scratch>,
+    scratch: Option<Box<Scratch>>,
 }
 
 impl Session<'_> {
@@ -180,7 +184,7 @@ mod tests {
         let Engine::WordPiece(engine) = &tokenizer.0.engine else { panic!("the default is WordPiece") };
         for lines in [1, 8, Cache::LINES] {
             let mut session = engine.session(&tokenizer.0.vocabulary).unwrap();
-            session.scratch = Some(Scratch::new(lines).unwrap());
+            session.scratch = Some(Box::new(Scratch::new(lines).unwrap()));
             let mut random = fastrand::Rng::with_seed(lines as u64);
             for _ in 0..100 {
                 let text = prose(&mut random);

@@ -1,0 +1,103 @@
+//! `wordpiece compare`
+
+use std::path::PathBuf;
+
+use clap::Args;
+use serde_json::json;
+
+use super::display::{Table, count, print, print_json, warn};
+use super::flags::{InputFlags, given};
+use super::watch::watched;
+use crate::compare::{COLUMNS, Comparison, Report};
+use crate::error::{ErrorKind, InFile, Result};
+use crate::terminal::printable;
+use crate::{EncodeOptions, Tokenizer, TokenizerBuilder};
+
+/// Measure how well several tokenizers suit a corpus, or show how each splits a sentence
+#[derive(Args, Debug)]
+pub(super) struct Compare {
+    /// Files, folders, globs and URLs, as for `encode`
+    #[arg(value_name = "INPUT", required_unless_present = "text")]
+    inputs: Vec<String>,
+    /// A sentence to split, in place of a corpus
+    #[arg(long, conflicts_with_all = ["inputs", "by", "html"])]
+    text: Option<String>,
+    /// A tokenizer, as for `encode`; repeat the flag for each [default: bert-base-uncased, embedded]
+    #[arg(long, short, value_name = "ID_OR_PATH")]
+    tokenizer: Vec<String>,
+    /// Also report each value of this column by itself
+    #[arg(long, value_name = "COLUMN")]
+    by: Option<String>,
+    /// The context size to count long rows against [default: each tokenizer's own]
+    #[arg(long, visible_alias = "max-length", value_name = "N")]
+    context_size: Option<usize>,
+    /// Also write a self-contained report with charts
+    #[arg(long, value_name = "FILE")]
+    html: Option<PathBuf>,
+    /// Print JSON
+    #[arg(long)]
+    json: bool,
+    /// The threads to compute on [default: one a core]
+    #[arg(long, value_name = "N")]
+    threads: Option<usize>,
+    /// Show no progress
+    #[arg(long, short)]
+    quiet: bool,
+    #[command(flatten)]
+    input: InputFlags,
+}
+
+impl Compare {
+    pub fn run(&self) -> Result<()> {
+        let builder = given(Tokenizer::builder(), self.context_size, TokenizerBuilder::context_size);
+        let mut tokenizers = self.tokenizer.iter().map(|source| builder.load(source)).collect::<Result<Vec<_>>>()?;
+        if tokenizers.is_empty() {
+            tokenizers.push(builder.build_default()?);
+        }
+        tokenizers.iter().for_each(|tokenizer| warn(tokenizer.warnings()));
+        if let Some(text) = &self.text {
+            return self.side_by_side(text, &tokenizers);
+        }
+        let comparison = Comparison::new(&self.inputs, tokenizers).input_options(self.input.options());
+        let comparison = given(given(comparison, self.by.as_ref(), Comparison::by), self.threads, Comparison::threads);
+        let report =
+            watched(self.quiet, |progress| comparison.progress(progress).run()).map_err(|error| {
+                match error.kind() {
+                    ErrorKind::NotFound => error.advising("to split a sentence, pass it as --text"),
+                    _ => error,
+                }
+            })?;
+        warn(&report.warnings);
+        if self.json { print_json(&report) } else { print(&as_tables(&report)) }?;
+        self.html.as_ref().map_or(Ok(()), |file| std::fs::write(file, report.to_html()).in_file(file.display()))
+    }
+
+    fn side_by_side(&self, text: &str, tokenizers: &[Tokenizer]) -> Result<()> {
+        let (mut table, mut splits) = (Table::right_aligned([1]), Vec::new());
+        for tokenizer in tokenizers {
+            let tokens = tokenizer.tokenize(text, &EncodeOptions::text_only())?;
+            table.row([tokenizer.name(), &tokens.len().to_string(), &tokens.join(" ")]);
+            splits.push(json!({"tokenizer": tokenizer.name(), "tokens": tokens}));
+        }
+        if self.json { print_json(&splits) } else { print(&table.render()) }
+    }
+}
+
+fn as_tables(report: &Report) -> String {
+    let mut sections = Vec::new();
+    for (title, group) in report.sections() {
+        let mut table = Table::right_aligned(1..COLUMNS.len());
+        table.row(COLUMNS);
+        report.table(group).into_iter().for_each(|cells| table.row(cells));
+        sections.push((title, table));
+    }
+    for tokenizer in report.tokenizers.iter().filter(|tokenizer| !tokenizer.worst_words.is_empty()) {
+        let mut table = Table::right_aligned([1]);
+        tokenizer
+            .worst_words
+            .iter()
+            .for_each(|word| table.row([&word.word, &count(word.count), &word.pieces.join(" ")]));
+        sections.push((format!("Frequent words that {} splits worst", tokenizer.name), table));
+    }
+    Vec::from_iter(sections.iter().map(|(title, table)| format!("{}\n{}", printable(title), table.render()))).join("\n")
+}

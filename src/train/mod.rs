@@ -1,0 +1,354 @@
+//! Training a vocabulary on any input that the runner reads.
+//!
+//! ```no_run
+//! use wordpiece_arrow::train::Trainer;
+//!
+//! Trainer::new(["notes/*.parquet"], 30_000).run()?.tokenizer.save("notes-tokenizer")?;
+//! # Ok::<(), wordpiece_arrow::Error>(())
+//! ```
+
+pub(crate) mod counts;
+#[cfg(feature = "other-families")]
+mod families;
+mod merges;
+
+use std::collections::{HashMap, HashSet};
+
+use arrow_array::Array;
+
+use self::counts::{Tally, WordCounter};
+use self::merges::Merger;
+use crate::Tokenizer;
+use crate::error::{Error, Result};
+use crate::kernels::text::{Integers, Strings};
+use crate::runner::scan::Corpus;
+use crate::runner::{InputOptions, Progress};
+use crate::tokenizer::choice::{choice, parse_bool, parse_count, unknown_option};
+use crate::tokenizer::normalizer::Normalizer;
+use crate::tokenizer::vocabulary::MAX_ENTRIES;
+
+const UNKNOWN: &str = "[UNK]";
+const SPECIAL_TOKENS: [&str; 5] = ["[PAD]", UNKNOWN, "[CLS]", "[SEP]", "[MASK]"];
+
+choice! {
+    /// The kind of vocabulary. All but WordPiece need the cargo feature `other-families`.
+    #[derive(Default)]
+    pub enum Algorithm for "algorithm" {
+        /// BERT's subwords.
+        #[default]
+        WordPiece = "wordpiece",
+        /// Byte-pair encoding, over characters.
+        Bpe = "bpe",
+        /// SentencePiece's unigram language model.
+        Unigram = "unigram",
+        /// The most frequent whole words.
+        Word = "word",
+        /// The most frequent characters.
+        Char = "char",
+    }
+}
+
+choice! {
+    /// Which pair WordPiece training merges next.
+    #[derive(Default)]
+    pub enum Score for "score" {
+        /// The most frequent.
+        #[default]
+        Frequency = "frequency",
+        /// The highest freq(pair) / (freq(first) x freq(second)).
+        Likelihood = "likelihood",
+    }
+}
+
+/// A training job. Its result does not depend on the threads or on the order of the files, but for
+/// the last digits of Unigram's scores.
+#[derive(Clone, Debug)]
+pub struct Trainer {
+    corpus: Corpus,
+    vocab_size: usize,
+    algorithm: Algorithm,
+    score: Score,
+    min_frequency: u64,
+    limit_alphabet: Option<usize>,
+    max_words: usize,
+    special_tokens: Vec<String>,
+    ignore_case: Option<bool>,
+    strip_accents: Option<bool>,
+    count_column: Option<String>,
+    base: Option<Tokenizer>,
+}
+
+/// A trained tokenizer, and what it was trained on.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Trained {
+    /// The tokenizer. It is smaller than asked if nothing more could merge.
+    pub tokenizer: Tokenizer,
+    /// The distinct words that training saw.
+    pub distinct_words: usize,
+    /// What was skipped or assumed.
+    pub warnings: Vec<String>,
+}
+
+fn too_small(vocab_size: usize, needed: usize) -> Error {
+    Error::usage(format!(
+        "a vocabulary of {vocab_size} cannot hold the {needed} tokens that training starts from; raise --vocab-size, or set --limit-alphabet"
+    ))
+}
+
+/// Most frequent first, with ties in the order of code points.
+fn characters_by_frequency(words: &[(String, u64)]) -> Vec<(char, u64)> {
+    let mut counts = HashMap::<char, u64>::new();
+    for (c, count) in words.iter().flat_map(|(word, count)| word.chars().map(move |c| (c, *count))) {
+        counts.entry(c).and_modify(|total| *total = total.saturating_add(count)).or_insert(count);
+    }
+    let mut characters = Vec::from_iter(counts);
+    characters.sort_unstable_by_key(|&(c, count)| (std::cmp::Reverse(count), c));
+    characters
+}
+
+fn read_count(column: &dyn Array, row: usize) -> Result<u64> {
+    let count = match Integers::new(column) {
+        Some(integers) => integers.get(row).and_then(|count| count.try_into().ok()),
+        None => Strings::new(column)
+            .map_err(|_| Error::usage("the count column must hold integers"))?
+            .get(row)?
+            .and_then(|text| text.trim().parse().ok()),
+    };
+    count.ok_or_else(|| Error::data("the count is not a whole number, 0 or more"))
+}
+
+impl Trainer {
+    /// The names that [`set`](Self::set) takes, besides those of [`InputOptions`].
+    pub const NAMES: &[&str] = &[
+        "algorithm",
+        "score",
+        "min_frequency",
+        "limit_alphabet",
+        "max_words",
+        "ignore_case",
+        "strip_accents",
+        "count_column",
+        "threads",
+    ];
+
+    /// Trains `vocab_size` entries, special tokens included, on files, folders, globs and URLs.
+    pub fn new(inputs: impl IntoIterator<Item = impl Into<String>>, vocab_size: usize) -> Self {
+        Self {
+            corpus: Corpus::new(inputs),
+            vocab_size,
+            algorithm: Algorithm::default(),
+            score: Score::default(),
+            min_frequency: 1,
+            limit_alphabet: None,
+            max_words: 5_000_000,
+            special_tokens: Vec::new(),
+            ignore_case: None,
+            strip_accents: None,
+            count_column: None,
+            base: None,
+        }
+    }
+
+    /// The kind of vocabulary.
+    pub fn algorithm(mut self, algorithm: Algorithm) -> Self {
+        self.algorithm = algorithm;
+        self
+    }
+
+    /// Which pair WordPiece merges next.
+    pub fn score(mut self, score: Score) -> Self {
+        self.score = score;
+        self
+    }
+
+    /// How often a pair must occur to be merged, or a word or character to be an entry.
+    pub fn min_frequency(mut self, count: u64) -> Self {
+        self.min_frequency = count;
+        self
+    }
+
+    /// Keeps only this many of the most frequent characters. Words with others are unknown.
+    pub fn limit_alphabet(mut self, characters: usize) -> Self {
+        self.limit_alphabet = Some(characters);
+        self
+    }
+
+    /// Trains on this many of the most frequent words, which bounds memory. The default is 5 million.
+    pub fn max_words(mut self, words: usize) -> Self {
+        self.max_words = words;
+        self
+    }
+
+    /// Special tokens to follow `[PAD]`, `[UNK]`, `[CLS]`, `[SEP]` and `[MASK]`.
+    pub fn special_tokens(mut self, tokens: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        self.special_tokens = tokens.into_iter().map(Into::into).collect();
+        self
+    }
+
+    /// Whether text is lower-cased, as it is by default.
+    pub fn ignore_case(mut self, yes: bool) -> Self {
+        self.ignore_case = Some(yes);
+        self
+    }
+
+    /// Whether accents are stripped. The default follows `ignore_case`.
+    pub fn strip_accents(mut self, yes: bool) -> Self {
+        self.strip_accents = Some(yes);
+        self
+    }
+
+    /// A column that says how often each row's text occurs, for a table of words and counts.
+    pub fn count_column(mut self, name: impl Into<String>) -> Self {
+        self.count_column = Some(name.into());
+        self
+    }
+
+    /// Adds entries to a WordPiece tokenizer, whose ids and settings stay. `vocab_size` is the new total.
+    pub fn extend(mut self, base: Tokenizer) -> Self {
+        self.base = Some(base);
+        self
+    }
+
+    /// How the input is read.
+    pub fn input_options(mut self, options: InputOptions) -> Self {
+        self.corpus.options = options;
+        self
+    }
+
+    /// The threads that count. The default is one a core.
+    pub fn threads(mut self, threads: usize) -> Self {
+        self.corpus.threads = Some(threads);
+        self
+    }
+
+    /// A handle through which another thread can watch and stop the job.
+    pub fn progress(mut self, progress: Progress) -> Self {
+        self.corpus.progress = progress;
+        self
+    }
+
+    /// Sets an option of training or of its input by name, from its text.
+    pub fn set(self, name: &str, value: &str) -> Result<Self> {
+        Ok(match name {
+            "algorithm" => self.algorithm(value.parse()?),
+            "score" => self.score(value.parse()?),
+            "min_frequency" => self.min_frequency(parse_count(name, value)? as u64),
+            "limit_alphabet" => self.limit_alphabet(parse_count(name, value)?),
+            "max_words" => self.max_words(parse_count(name, value)?),
+            "ignore_case" => self.ignore_case(parse_bool(name, value)?),
+            "strip_accents" => self.strip_accents(parse_bool(name, value)?),
+            "count_column" => self.count_column(value),
+            "threads" => self.threads(parse_count(name, value)?),
+            _ if InputOptions::NAMES.contains(&name) => {
+                let options = self.corpus.options.clone().set(name, value)?;
+                self.input_options(options)
+            }
+            _ => return Err(unknown_option(name, &[Self::NAMES, InputOptions::NAMES].concat())),
+        })
+    }
+
+    /// Counts the words, and builds the vocabulary.
+    pub fn run(&self) -> Result<Trained> {
+        let counter = WordCounter::new(self.checked_normalizer()?, WordCounter::TALLY_BYTES);
+        let (tallies, mut warnings) =
+            self.corpus.scan(self.count_column.as_deref(), Tally::default, |tally, (text, count)| {
+                counter.add(tally, text, count.map_or(Ok(1), |(column, row)| read_count(column, row))?)
+            })?;
+        let mut words = counter.finish(tallies, self.max_words)?;
+        if let Some(limit) = self.limit_alphabet {
+            let kept: HashSet<char> = characters_by_frequency(&words).into_iter().take(limit).map(|(c, _)| c).collect();
+            words.retain(|(word, _)| word.chars().all(|c| kept.contains(&c)));
+        }
+        let distinct_words = words.len();
+        let tokenizer = match self.algorithm {
+            _ if words.is_empty() => return Err(Error::data("the input holds no words to train on")),
+            Algorithm::WordPiece => self.train_wordpiece(&words)?,
+            #[cfg(feature = "other-families")]
+            _ => self.train_other_family(words)?,
+            #[cfg(not(feature = "other-families"))]
+            other => return Err(Error::usage(format!("the algorithm {other} needs the cargo feature other-families"))),
+        };
+        let size = tokenizer.vocab_size();
+        warnings.extend(
+            (size < self.vocab_size).then(|| format!("the input yields only {size} entries, not {}", self.vocab_size)),
+        );
+        Ok(Trained { tokenizer, distinct_words, warnings })
+    }
+
+    /// Refuses what cannot work, before any data is read.
+    fn checked_normalizer(&self) -> Result<Normalizer> {
+        let is_wordpiece = self.algorithm == Algorithm::WordPiece;
+        let base =
+            self.base.as_ref().map(|base| base.wordpiece().filter(|_| base.vocab().count() == base.vocab_size()));
+        let least = self.base.as_ref().map_or(SPECIAL_TOKENS.len(), Tokenizer::vocab_size) + 1;
+        let refusal = match base {
+            _ if !(least..=MAX_ENTRIES).contains(&self.vocab_size) => {
+                format!("vocab_size must be from {least} to {MAX_ENTRIES}, not {}", self.vocab_size)
+            }
+            _ if !is_wordpiece && self.score != Score::default() => {
+                "score is an option of the algorithm wordpiece alone".into()
+            }
+            _ if self.algorithm == Algorithm::Unigram && self.min_frequency > 1 => {
+                "the algorithm unigram has no min_frequency".into()
+            }
+            _ if self.special_tokens.iter().any(|token| token.is_empty() || token.contains(char::is_whitespace)) => {
+                "a special token cannot be empty or hold white space".into()
+            }
+            Some(_) if self.ignore_case.or(self.strip_accents).is_some() => {
+                "an extended vocabulary keeps its own casing and accents".into()
+            }
+            Some(Some(settings)) if is_wordpiece => return Ok(settings.normalizer),
+            Some(_) => {
+                "only a WordPiece vocabulary without gaps in its ids can be extended, by the algorithm wordpiece".into()
+            }
+            None => {
+                let ignore_case = self.ignore_case.unwrap_or(true);
+                return Ok(Normalizer::bert(ignore_case, self.strip_accents.unwrap_or(ignore_case)));
+            }
+        };
+        Err(Error::usage(refusal))
+    }
+
+    fn all_special_tokens(&self) -> Vec<String> {
+        let mut seen = HashSet::new();
+        SPECIAL_TOKENS
+            .map(String::from)
+            .into_iter()
+            .chain(self.special_tokens.clone())
+            .filter(|token| seen.insert(token.clone()))
+            .collect()
+    }
+
+    fn builder(&self) -> crate::TokenizerBuilder {
+        self.special_tokens.iter().fold(Tokenizer::builder(), |builder, token| builder.add_special_token(token))
+    }
+
+    fn bert_on(&self, tokens: Vec<String>) -> Result<Tokenizer> {
+        let normalizer = self.checked_normalizer()?;
+        self.builder()
+            .pad_token(SPECIAL_TOKENS[0])
+            .ignore_case(normalizer.lowercase)
+            .strip_accents(normalizer.strip_accents)
+            .build_from_tokens(tokens)
+    }
+
+    fn train_wordpiece(&self, words: &[(String, u64)]) -> Result<Tokenizer> {
+        let (start, prefix) = match &self.base {
+            None => (self.all_special_tokens(), "##"),
+            Some(base) => {
+                let tokens = base.vocab().map(|(_, token)| token.to_owned()).chain(self.special_tokens.clone());
+                (tokens.collect(), base.continuation_prefix().unwrap_or_default())
+            }
+        };
+        let merger = Merger::new(start, words, prefix, self.score, self.min_frequency)?;
+        if merger.len() > self.vocab_size {
+            return Err(too_small(self.vocab_size, merger.len()));
+        }
+        let tokens = merger.grow_to(self.vocab_size, &self.corpus.progress)?;
+        let Some(base) = &self.base else { return self.bert_on(tokens) };
+        let mut file: serde_json::Value = serde_json::from_str(&base.to_json()).map_err(Error::data)?;
+        file["model"]["vocab"] = tokens.into_iter().zip(0..).collect();
+        self.builder().build_from_json(&file.to_string(), Some(&base.to_config_json()))
+    }
+}

@@ -1,0 +1,47 @@
+"""From whatever holds a column to Arrow arrays, cut into pieces for threads."""
+
+from itertools import accumulate, pairwise
+from typing import Any, TypeAlias
+
+import pyarrow as pa
+
+Column: TypeAlias = Any
+"""A list, a NumPy array, or anything with Arrow's PyCapsule interface, which is read without a copy."""
+
+PIECE_BYTES = 1 << 20
+
+
+def as_chunked(column: Column) -> pa.ChunkedArray:
+    if isinstance(column, pa.ChunkedArray):
+        return column
+    if hasattr(column, "__arrow_c_stream__") and not hasattr(column, "__arrow_c_array__"):
+        return pa.chunked_array(column)
+    if isinstance(column, str | bytes):
+        column = [column]
+    elif getattr(column, "ndim", 1) > 1:
+        column = column.tolist()
+    array = column if isinstance(column, pa.Array) else pa.array(column)
+    return array if isinstance(array, pa.ChunkedArray) else pa.chunked_array([array])
+
+
+def _whole(column: pa.ChunkedArray) -> pa.Array:
+    chunks = [chunk for chunk in column.chunks if len(chunk)]
+    return chunks[0] if len(chunks) == 1 else pa.concat_arrays(chunks) if chunks else pa.nulls(0, column.type)
+
+
+def cut(columns: list[pa.ChunkedArray | None], pieces: int | None) -> list[tuple[pa.Array | None, ...]]:
+    """Cuts columns at the same rows: where a chunk ends, and into at least `pieces`. None means not at all."""
+    given = [column for column in columns if column is not None]
+    rows = len(given[0])
+    if any(len(column) != rows for column in given):
+        raise ValueError(f"the columns differ in length: {[len(column) for column in given]} rows")
+    cuts = {0, rows}
+    if pieces:
+        cuts.update(rows * piece // pieces for piece in range(pieces))
+        cuts.update(end for column in given for end in accumulate(map(len, column.chunks)))
+    ranges = list(pairwise(sorted(cuts))) or [(0, 0)]
+    return [tuple(None if column is None else _whole(column[start:end]) for column in columns) for start, end in ranges]
+
+
+def joined(arrays: list[pa.Array]) -> pa.Array:
+    return arrays[0] if len(arrays) == 1 else pa.concat_arrays(arrays)

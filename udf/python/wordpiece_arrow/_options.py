@@ -1,0 +1,32 @@
+"""Keyword arguments, as the native code takes them."""
+
+import os
+from collections.abc import Iterable, Mapping
+from typing import TypeAlias
+
+Option: TypeAlias = str | int | float | bool | None
+PathOrUrl: TypeAlias = str | os.PathLike[str]
+
+EXTRAS = (
+    "offset_mapping",
+    "word_ids",
+    "sequence_ids",
+    "special_tokens_mask",
+    "position_ids",
+    "length",
+    "source_file",
+    "source_row",
+)
+
+
+def as_text(options: Mapping[str, Option]) -> dict[str, str]:
+    """Spells each value, leaves out None, and gathers the extra columns that are asked for."""
+    given = {name: value for name, value in options.items() if value is not None}
+    text = {name: str(value).lower() if isinstance(value, bool) else str(value) for name, value in given.items()}
+    extras = [name for name in given if name in EXTRAS and text.pop(name) != "false"]
+    return {**text, "with": ",".join(extras)} if extras else text
+
+
+def as_list(values: PathOrUrl | Iterable[PathOrUrl]) -> list[str]:
+    """One name or path, or several."""
+    return [os.fspath(value) for value in ([values] if isinstance(values, str | os.PathLike) else values)]

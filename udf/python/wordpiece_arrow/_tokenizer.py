@@ -1,0 +1,203 @@
+"""The tokenizer."""
+
+import json
+import os
+import warnings
+from collections.abc import Iterable, Mapping
+from numbers import Integral
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from . import _native
+from ._arrays import PIECE_BYTES, Column, as_chunked, cut, joined
+from ._options import Option, PathOrUrl, as_list, as_text
+
+SETTINGS = (
+    "ignore_case",
+    "strip_accents",
+    "pad_token",
+    "start_token",
+    "unknown_token",
+    "separator_token",
+    "mask_token",
+)
+
+
+class Tokenizer:
+    """An immutable tokenizer, which threads may share and which survives pickling and `fork`.
+
+    `source` is a hub id, a model folder, a tokenizer.json, a vocab.txt, a URL, or a list of tokens.
+    The default is bert-base-uncased, which is embedded. The `settings` are `ignore_case`,
+    `strip_accents`, `context_size`, `pad_token`, `start_token`, `unknown_token`, `separator_token`
+    and `mask_token`.
+
+    The methods take a column: a list, or any Arrow array. A list of strings in place of a text means
+    words that are already split. None gives null. They run on every core unless `threads` says otherwise.
+    """
+
+    name: str
+    fingerprint: str
+    vocab_size: int
+    context_size: int
+    ignore_case: bool | None
+    strip_accents: bool | None
+    pad_id: int | None
+    start_id: int | None
+    unknown_id: int | None
+    separator_id: int | None
+    mask_id: int | None
+    _native: _native.Tokenizer
+
+    def __init__(
+        self,
+        source: PathOrUrl | Iterable[str] | None = None,
+        *,
+        added_tokens: Iterable[str] = (),
+        special_tokens: Iterable[str] = (),
+        **settings: Option,
+    ) -> None:
+        rest = as_text(settings), as_list(added_tokens), as_list(special_tokens)
+        if source is None or isinstance(source, str | os.PathLike):
+            native = _native.Tokenizer.load(None if source is None else os.fspath(source), *rest)
+        elif isinstance(source, Mapping | set | frozenset):
+            raise TypeError("pass the tokens as a list, in the order of their ids")
+        else:
+            native = _native.Tokenizer.from_tokens(list(source), *rest)
+        self._adopt(native)
+
+    def _adopt(self, native: _native.Tokenizer, name: str | None = None) -> "Tokenizer":
+        description = json.loads(native.describe())
+        for warning in description.pop("warnings"):
+            warnings.warn(warning, stacklevel=3)
+        self.__dict__.update(description, _native=native, name=name or description["name"])
+        return self
+
+    def __setattr__(self, name: str, value: object) -> None:
+        raise AttributeError(f"a Tokenizer cannot be changed; make another with the {name} that you want")
+
+    def __getstate__(self) -> tuple[str, str, str]:
+        return self.name, *self._native.to_json()
+
+    def __setstate__(self, state: tuple[str, str, str]) -> None:
+        self._adopt(_native.Tokenizer.from_json(*state[1:]), state[0])
+
+    def __repr__(self) -> str:
+        return f"Tokenizer({self.name!r}, vocab_size={self.vocab_size}, context_size={self.context_size})"
+
+    def _identity(self) -> tuple[str, int, int | None]:
+        return self.fingerprint, self.context_size, self.pad_id
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Tokenizer) and self._identity() == other._identity()
+
+    def __hash__(self) -> int:
+        return hash(self._identity())
+
+    def _run(
+        self, kernel: str, columns: list[Column], threads: int | None, options: Mapping[str, Option]
+    ) -> list[pa.Array]:
+        if threads is not None and threads < 1:
+            raise ValueError(f"threads must be at least 1, not {threads}")
+        chunked = [as_chunked(columns[0]), *(None if column is None else as_chunked(column) for column in columns[1:])]
+        size = sum(column.nbytes for column in chunked if column is not None)
+        threads = min(threads or os.cpu_count() or 1, size // PIECE_BYTES + 1)
+        # These two depend on the other rows of the call.
+        is_one_piece = str(options.get("padding")).lower() == "longest" or options.get("source_row")
+        pieces = cut([*chunked, None, None][:3], None if is_one_piece else 1 if threads == 1 else 4 * threads)
+        return self._native.run(kernel, pieces, as_text(options), threads, size > PIECE_BYTES)
+
+    def encode(
+        self,
+        texts: Column,
+        pair: Column = None,
+        *,
+        labels: Column = None,
+        threads: int | None = None,
+        **options: Option,
+    ) -> pa.Table:
+        """A table of `input_ids`, `attention_mask` and `token_type_ids`, truncated and not padded.
+
+        The options are `context_size`, `padding`, `truncation` and the others of docs/tokenizer.md. An extra
+        column is asked for by name, as in `offset_mapping=True`. `labels`, one list a row with a label for each
+        word, become the column `labels`.
+        """
+        structs = self._run("encode", [texts, pair, labels], threads, options)
+        return pa.Table.from_batches(
+            [pa.RecordBatch.from_arrays(rows.flatten(), schema=pa.schema(rows.type)) for rows in structs]
+        )
+
+    def ids(self, texts: Column, pair: Column = None, *, threads: int | None = None, **options: Option) -> pa.ListArray:
+        """The `input_ids` of `encode` alone."""
+        return joined(self._run("ids", [texts, pair], threads, options))
+
+    def windows(
+        self,
+        texts: Column,
+        pair: Column = None,
+        *,
+        labels: Column = None,
+        threads: int | None = None,
+        **options: Option,
+    ) -> pa.Table:
+        """A row for each window of the context size, sharing `overlap` tokens with the one before.
+
+        The columns are `source_row`, `window_index`, `text`, `char_start`, `char_end` and those of `encode`.
+        """
+        lists = pa.chunked_array(self._run("windows", [texts, pair, labels], threads, {**options, "source_row": None}))
+        windows = pc.list_flatten(lists)
+        table = pa.Table.from_arrays(windows.flatten(), schema=pa.schema(windows.type))
+        return table.add_column(0, "source_row", pc.list_parent_indices(lists))
+
+    def count(
+        self, texts: Column, pair: Column = None, *, threads: int | None = None, **options: Option
+    ) -> pa.Int64Array:
+        """The tokens in each whole text, without special ones unless `add_special_tokens=True`."""
+        return joined(self._run("count", [texts, pair], threads, options))
+
+    def tokenize(
+        self, texts: Column, pair: Column = None, *, threads: int | None = None, **options: Option
+    ) -> pa.ListArray:
+        """The subwords of each whole text, without special tokens unless `add_special_tokens=True`."""
+        return joined(self._run("tokenize", [texts, pair], threads, options))
+
+    def words(self, texts: Column, *, threads: int | None = None, **options: Option) -> pa.ListArray:
+        """The words and punctuation marks of each text, with their case."""
+        return joined(self._run("words", [texts], threads, options))
+
+    def decode(self, ids: Column, *, skip_special_tokens: bool = True, threads: int | None = None) -> pa.StringArray:
+        """The text of each list of ids. A flat list of ids is one row."""
+        rows = as_chunked(ids)
+        if pa.types.is_integer(rows.type):
+            rows = pa.array([rows.to_pylist()], pa.list_(rows.type))
+        return joined(self._run("decode" if skip_special_tokens else "decode_all", [rows], threads, {}))
+
+    def token_to_id(self, tokens: str | Column) -> Any:
+        """The id of a token, or None. For a column of tokens, or of lists of them, an Arrow array."""
+        ids = joined(self._run("token_to_id", [tokens], 1, {}))
+        return ids[0].as_py() if isinstance(tokens, str) else ids
+
+    def id_to_token(self, ids: int | Column) -> Any:
+        """The token of an id. For a column of ids, or of lists of them, an Arrow array."""
+        is_one = isinstance(ids, Integral)
+        tokens = joined(self._run("id_to_token", [[ids] if is_one else ids], 1, {}))
+        return tokens[0].as_py() if is_one else tokens
+
+    def vocab(self) -> pa.Table:
+        """A table of `id`, `token` and `kind`."""
+        return pa.Table.from_batches([self._native.vocab()])
+
+    def save(self, folder: PathOrUrl) -> None:
+        """Writes the files from which this class, and Hugging Face's `AutoTokenizer`, load the tokenizer."""
+        self._native.save(folder)
+
+
+def as_tokenizer(tokenizer: "Tokenizer | PathOrUrl | None", options: dict[str, Option]) -> Tokenizer:
+    """Loads a tokenizer if need be, with the settings that it takes out of `options`."""
+    settings: dict[str, Any] = {name: options.pop(name) for name in SETTINGS if name in options}
+    if not isinstance(tokenizer, Tokenizer):
+        return Tokenizer(tokenizer, **settings)
+    if settings:
+        raise ValueError(f"{', '.join(settings)} must be set when the Tokenizer is made")
+    return tokenizer
