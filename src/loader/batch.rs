@@ -65,8 +65,8 @@ impl Batch {
     }
 
     /// Gives up the token columns, by name, and the others, without a copy.
-    pub fn into_parts(self) -> (Vec<(&'static str, Vec<i32>)>, RecordBatch) {
-        (self.tokens, self.others)
+    pub fn into_parts(self) -> (impl Iterator<Item = (String, Vec<i32>)>, RecordBatch) {
+        (self.tokens.into_iter().map(|(name, values)| (name.to_owned(), values)), self.others)
     }
 }
 

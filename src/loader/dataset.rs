@@ -1,5 +1,7 @@
 //! The row groups to load: those of a finished run, or of Parquet files that another tool wrote.
 
+use std::sync::Arc;
+
 use arrow_schema::DataType;
 use xxhash_rust::xxh3::xxh3_128;
 
@@ -14,15 +16,18 @@ use crate::storage::threads::{REQUESTS, try_map};
 use crate::storage::{Location, Locator};
 use crate::{Extra, Side};
 
-/// The tokens of one of our own row groups, by which foreign ones are weighed.
-const USUAL_TOKENS: i64 = 1 << 21;
+/// Foreign row groups are weighed by their tokens, against the 2 million of one of ours.
+pub(super) const USUAL_WEIGHT: usize = 32;
+const TOKENS_A_WEIGHT: i64 = 1 << 16;
+/// Reading a footer with more row groups than this again for each of them would take quadratic time.
+const MANY_GROUPS: usize = 16;
 
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Group {
     pub file: usize,
     pub index: usize,
     pub rows: u64,
-    /// How many usual row groups it amounts to.
+    /// Its share of a shuffle's memory.
     pub weight: usize,
 }
 
@@ -31,6 +36,7 @@ pub(super) struct File {
     bytes: u64,
     /// The plan's id for a shard, and the footer's checksum for a foreign file.
     identity: String,
+    opened: Option<Arc<ParquetFile>>,
 }
 
 /// A column with a value, or for `offset_mapping` two, at each token.
@@ -113,12 +119,13 @@ impl Dataset {
                 location: run.folder.join(&shard.name),
                 bytes: shard.bytes,
                 identity: manifest.plan_id.clone(),
+                opened: None,
             });
             self.groups.extend(shard.row_groups.iter().enumerate().map(|(index, &rows)| Group {
                 file,
                 index,
                 rows,
-                weight: 1,
+                weight: USUAL_WEIGHT,
             }));
         }
         self.fingerprint = checksum_text(xxh3_128(
@@ -153,10 +160,16 @@ impl Dataset {
                 .iter()
                 .map(|group| (group.num_rows() as u64, group.column(leaf).num_values()))
                 .collect();
-            Ok((file.key_value(FOOTER_KEY).is_some(), file.footer_checksum, sizes, fields))
+            Ok((
+                file.key_value(FOOTER_KEY).is_some(),
+                file.footer_checksum.clone(),
+                (sizes.len() > MANY_GROUPS).then(|| Arc::new(file)),
+                sizes,
+                fields,
+            ))
         };
         let mut columns = Vec::new();
-        for (file, ((location, stat), (is_shard, identity, sizes, fields))) in
+        for (file, ((location, stat), (is_shard, identity, opened, sizes, fields))) in
             listed.iter().zip(try_map(&listed, REQUESTS, describe)?).enumerate()
         {
             // A glob must not get round the refusal of an unfinished run.
@@ -173,10 +186,10 @@ impl Dataset {
                 file,
                 index,
                 rows,
-                weight: (tokens / USUAL_TOKENS).max(1) as usize,
+                weight: (tokens / TOKENS_A_WEIGHT).max(1) as usize,
             };
             self.groups.extend(sizes.into_iter().enumerate().map(group));
-            self.files.push(File { location: location.clone(), bytes: stat.size, identity });
+            self.files.push(File { location: location.clone(), bytes: stat.size, identity, opened });
         }
         self.fingerprint =
             checksum_text(xxh3_128(String::from_iter(self.files.iter().map(|file| file.identity.as_str())).as_bytes()));
@@ -198,8 +211,11 @@ impl Dataset {
     }
 
     /// Opens a row group's file, which must be the one that was listed.
-    pub fn open_file(&self, group: &Group) -> Result<ParquetFile> {
-        let File { location, bytes, identity } = &self.files[group.file];
+    pub fn open_file(&self, group: &Group) -> Result<Arc<ParquetFile>> {
+        let File { location, bytes, identity, opened } = &self.files[group.file];
+        if let Some(file) = opened {
+            return Ok(Arc::clone(file));
+        }
         let changed = || {
             Error::new(
                 ErrorKind::Conflict,
@@ -211,6 +227,10 @@ impl Dataset {
             ParquetFile::open(location, &location.stat()?.filter(|stat| stat.size == *bytes).ok_or_else(changed)?)?;
         let is_same =
             file.footer_checksum == *identity || file.key_value(FOOTER_KEY).is_some_and(|note| note.contains(identity));
-        if is_same && file.rows_by_group().nth(group.index) == Some(group.rows) { Ok(file) } else { Err(changed()) }
+        if is_same && file.rows_by_group().nth(group.index) == Some(group.rows) {
+            Ok(Arc::new(file))
+        } else {
+            Err(changed())
+        }
     }
 }

@@ -10,6 +10,7 @@ use futures::executor::block_on;
 use futures::{SinkExt, Stream, StreamExt};
 
 use super::block::Block;
+use super::dataset::USUAL_WEIGHT;
 use super::options::Order;
 use super::random::{Purpose, Random};
 use super::schedule::{Pool, pools};
@@ -19,7 +20,7 @@ use crate::error::{ErrorKind, Result, contain_panic};
 use crate::storage::threads::Pending;
 
 const BATCHES_AHEAD: usize = 8;
-/// Row groups are decoded ahead, each on a thread, up to this weight.
+/// Row groups are decoded ahead, each on a thread: this many, or fewer large ones.
 const BLOCKS_AHEAD: usize = 4;
 /// Rows are sorted by length within this many batches, so that batches still differ from epoch to epoch.
 const BATCHES_A_SORT: usize = 64;
@@ -102,7 +103,8 @@ impl Producer {
         let (mut to_read, mut reading) = (to_read.into_iter(), VecDeque::<(usize, Pending<Block>)>::new());
         let find_padding = self.order.group_by_length || self.shared.options.padding != Padding::None;
         let mut read_ahead = |reading: &mut VecDeque<(usize, _)>| -> Result<()> {
-            while reading.iter().map(|(group, _)| groups[*group].weight).sum::<usize>() < BLOCKS_AHEAD
+            while reading.iter().map(|(group, _)| groups[*group].weight).sum::<usize>() < BLOCKS_AHEAD * USUAL_WEIGHT
+                && reading.len() < BLOCKS_AHEAD
                 && let Some(group) = to_read.next()
             {
                 let shared = Arc::clone(&self.shared);
@@ -147,12 +149,15 @@ impl Producer {
 
     /// A pool's rows, each a block and a row in it, in the order of their batches.
     fn arrange(&self, pool: &Pool, blocks: &[Arc<Block>]) -> Vec<(usize, usize)> {
-        let mut rows = Vec::from_iter(
-            pool.pieces
-                .iter()
-                .enumerate()
-                .flat_map(|(block, piece)| piece.rows.clone().map(move |row| (block, row as usize))),
-        );
+        let mut rows = Vec::new();
+        for (block, piece) in pool.pieces.iter().enumerate() {
+            let mut order = Vec::from_iter(0..self.shared.dataset.groups[piece.group].rows as usize);
+            // Workers that share a row group must get other rows of it in each epoch.
+            if let Some(seed) = self.order.seed.filter(|_| piece.rows != (0..order.len() as u64)) {
+                Random::new(Purpose::Shares, &[seed, self.epoch, piece.group as u64]).shuffle(&mut order);
+            }
+            rows.extend(order[piece.rows.start as usize..piece.rows.end as usize].iter().map(|&row| (block, row)));
+        }
         let (mut random, batch_size) =
             (self.order.seed.map(|_| self.random(Purpose::Rows, pool.index)), self.order.batch_size);
         random.iter_mut().for_each(|random| random.shuffle(&mut rows));

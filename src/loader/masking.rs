@@ -23,9 +23,18 @@ impl Masking {
         if whole_words && !has_word_ids && tokenizer.continuation_prefix().is_none() {
             return Err(Error::usage("with this tokenizer, whole_word_mask needs shards written --with word_ids"));
         }
-        let kinds: Vec<_> = (0..tokenizer.vocab_size() as u32)
+        let mut kinds: Vec<_> = (0..tokenizer.vocab_size() as u32)
             .map(|id| tokenizer.token_kind(id).unwrap_or(TokenKind::Special))
             .collect();
+        // A file need not list these among its added tokens.
+        let roles = [
+            tokenizer.pad_id(),
+            tokenizer.start_id(),
+            tokenizer.unknown_id(),
+            tokenizer.separator_id(),
+            tokenizer.mask_id(),
+        ];
+        roles.into_iter().flatten().for_each(|id| kinds[id as usize] = TokenKind::Special);
         let replacements =
             (0..).zip(&kinds).filter(|(_, kind)| **kind != TokenKind::Special).map(|(id, _)| id).collect();
         Ok(Self { probability, whole_words, mask_id, kinds, replacements })

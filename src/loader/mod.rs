@@ -95,8 +95,7 @@ impl Loader {
                 .ok_or_else(|| Error::usage("padding files without a manifest to max_length needs their tokenizer"))?,
             _ => 0,
         };
-        let masking =
-            options.mlm_probability.map(|probability| masking(&dataset, &options, probability)).transpose()?;
+        let masking = options.masked_share().map(|probability| masking(&dataset, &options, probability)).transpose()?;
         Ok(Self {
             order: options.order,
             shared: Arc::new(Shared {
@@ -137,6 +136,7 @@ impl Loader {
     }
 
     /// Fails unless `state` was saved on this data, by a loader that orders rows as this one does.
+    /// Its rank may differ, since all ranks go in step: one rank's checkpoint serves them all.
     pub fn check_state(&self, state: &LoaderState) -> Result<()> {
         state.check_against(&self.start_of(state.epoch))?;
         if state.batches > self.batches_per_epoch() {
@@ -152,6 +152,6 @@ impl Loader {
     /// Goes on with the rest of an epoch, without reading what came before.
     pub fn resume(&self, state: &LoaderState) -> Result<Batches> {
         self.check_state(state)?;
-        Batches::start(Arc::clone(&self.shared), self.order, state.clone())
+        Batches::start(Arc::clone(&self.shared), self.order, self.start_of(state.epoch).after(state.batches))
     }
 }

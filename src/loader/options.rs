@@ -74,7 +74,8 @@ pub struct LoaderOptions {
     pub(super) padding: Padding,
     pub(super) pad_to_multiple_of: usize,
     pub(super) pad_id: Option<u32>,
-    pub(super) mlm_probability: Option<f64>,
+    mlm: Option<bool>,
+    mlm_probability: Option<f64>,
     pub(super) whole_word_mask: bool,
     pub(super) columns: Option<Vec<String>>,
     pub(super) tokenizer: Option<Tokenizer>,
@@ -117,6 +118,7 @@ impl LoaderOptions {
             padding: Padding::None,
             pad_to_multiple_of: 1,
             pad_id: None,
+            mlm: None,
             mlm_probability: None,
             whole_word_mask: false,
             columns: None,
@@ -181,7 +183,7 @@ impl LoaderOptions {
 
     /// Masks 15% of the tokens for masked language modelling, and gives `labels`.
     pub fn mlm(mut self, yes: bool) -> Self {
-        self.mlm_probability = yes.then(|| self.mlm_probability.unwrap_or(0.15));
+        self.mlm = Some(yes);
         self
     }
 
@@ -231,8 +233,13 @@ impl LoaderOptions {
         })
     }
 
+    /// The share of tokens to mask, if any. An explicit `mlm(false)` wins over a probability.
+    pub(super) fn masked_share(&self) -> Option<f64> {
+        self.mlm.unwrap_or(self.mlm_probability.is_some()).then(|| self.mlm_probability.unwrap_or(0.15))
+    }
+
     pub(super) fn check(&self) -> Result<()> {
-        match self.mlm_probability {
+        match self.masked_share() {
             Some(probability) if !(0.0..=1.0).contains(&probability) => {
                 Err(Error::usage(format!("mlm_probability must be from 0 to 1, not {probability}")))
             }

@@ -9,6 +9,7 @@ pub(super) enum Purpose {
     Blocks = 1,
     Rows = 2,
     Masking = 3,
+    Shares = 4,
 }
 
 impl Random {

@@ -6,7 +6,7 @@
 
 use std::ops::Range;
 
-use super::dataset::Group;
+use super::dataset::{Group, USUAL_WEIGHT};
 use super::options::{Order, Remainder};
 use super::random::{Purpose, Random};
 
@@ -37,7 +37,7 @@ pub(super) fn pools(groups: &[Group], order: &Order, epoch: u64) -> Vec<Pool> {
     if let Some(seed) = order.seed {
         Random::new(Purpose::Blocks, &[seed, epoch]).shuffle(&mut line);
     }
-    let mixed = if order.seed.is_some() || order.group_by_length { order.shuffle_row_groups } else { 1 };
+    let mixed = if order.seed.is_some() || order.group_by_length { order.shuffle_row_groups * USUAL_WEIGHT } else { 1 };
     let (mut pools, mut pool, mut weight) = (Vec::new(), Pool::default(), 0);
     let (mut skip, mut taken) = (order.stream().0 * share % total.max(1), 0);
     for &group in line.iter().cycle() {

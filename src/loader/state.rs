@@ -25,6 +25,10 @@ impl LoaderState {
         Self { format_version: FORMAT_VERSION, data: data.into(), epoch, batches: 0, order }
     }
 
+    pub(super) fn after(self, batches: u64) -> Self {
+        Self { batches, ..self }
+    }
+
     /// The epoch.
     pub fn epoch(&self) -> u64 {
         self.epoch
@@ -54,7 +58,8 @@ impl LoaderState {
         if self.data != ours.data {
             return Err(Error::new(ErrorKind::Conflict, "the state was saved on other data"));
         }
-        let [saved, ours] = [self.order, ours.order].map(|order| serde_json::json!(order));
+        let [saved, ours] =
+            [Order { rank: ours.order.rank, ..self.order }, ours.order].map(|order| serde_json::json!(order));
         match saved.as_object().into_iter().flatten().find(|(name, value)| ours[name] != **value) {
             Some((name, value)) => Err(Error::new(
                 ErrorKind::Conflict,

@@ -16,7 +16,7 @@ use super::plan::Plan;
 use super::pump::Processed;
 use super::settings::OnNull;
 use crate::Extra;
-use crate::error::{Error, Result};
+use crate::error::{Error, ErrorKind, Result};
 use crate::kernels::batch::{BatchEncoder, Encoded};
 use crate::kernels::columns::Columns;
 use crate::kernels::text::Strings;
@@ -86,6 +86,7 @@ impl Plan {
         encoder.reserve(batch.numbers.len(), layout);
         let mut sources = Vec::with_capacity(batch.numbers.len());
         let bad_row = |error: Error, rows_end: usize| match settings.input.on_bad_row {
+            _ if error.kind() != ErrorKind::Data => Err(error),
             OnBadRow::Fail => Err(super::scan::offer_skipping(error)),
             _ => Ok(SourceRow {
                 number: error.row_index().unwrap_or(0),
@@ -111,7 +112,7 @@ impl Plan {
                     return Err(batch.locate(Error::data("the text is null; --on-null empty or skip would go on"), row));
                 }
                 Ok(is_whole) => {
-                    usable[row] = true;
+                    usable[row] = is_whole || settings.on_null == OnNull::Empty;
                     SourceRow {
                         number,
                         text_bytes: encoder.last_bytes as u32,
@@ -132,7 +133,11 @@ impl Plan {
             .map(|(column, kind)| convert(column, &usable, kind))
             .collect::<Result<_>>()?;
         let usable_rows = (0..usable.len()).filter(|&row| usable[row]);
-        for (source, row) in sources.iter_mut().filter(|source| source.fault.is_none()).zip(usable_rows) {
+        for (source, row) in sources
+            .iter_mut()
+            .filter(|source| source.fault.is_none() && (!source.is_null || settings.on_null == OnNull::Empty))
+            .zip(usable_rows)
+        {
             source.kept_bytes = kept.iter().map(|column| value_bytes(column, row..row + 1)).sum::<usize>() as u32;
         }
         let encoded = std::mem::take(&mut encoder.out);
@@ -216,6 +221,14 @@ fn convert(column: &ArrayRef, usable: &[bool], data_type: &DataType) -> Result<A
     } else {
         column
     };
+    if column.logical_null_count() == column.len() {
+        return Ok(arrow_array::new_null_array(data_type, column.len()));
+    }
+    if data_type.is_nested() && !column.data_type().is_nested() {
+        return Err(Error::data(format!(
+            "a kept column is {data_type} in other files, and null in the first rows here; pass --all-varchar"
+        )));
+    }
     let converted = cast_with_options(&column, data_type, &strict)?;
     // A cast to a float rounds a large integer without an error.
     if column.data_type().is_integer()

@@ -70,14 +70,19 @@ pub(super) fn claim(folder: &Location, plan: PlanFile, mut listing: Listing, ove
         }
         stored = read_plan(folder)?;
     }
-    let (stored, seal) =
+    let (mut stored, mut stored_seal) =
         stored.ok_or_else(|| conflict(folder, "another run is claiming the folder; run the job again"))?;
+    if stored.adopt_skipping(&plan) {
+        let bytes = seal(&stored)?;
+        put(folder, PLAN, &bytes, Commit::Replace)?;
+        stored_seal = bytes[..SEAL_BYTES].to_vec();
+    }
     match stored.difference(&plan).in_file(folder.join(PLAN))? {
         Some(change) => Err(conflict(
             folder,
             format!("the folder holds another job: {change}; choose another output, or pass --overwrite"),
         )),
-        None => Ok(Claim { plan: stored, seal, listing }),
+        None => Ok(Claim { plan: stored, seal: stored_seal, listing }),
     }
 }
 

@@ -2,6 +2,8 @@
 
 mod chunk;
 mod claim;
+#[cfg(test)]
+mod faults;
 mod gather;
 pub(crate) mod input;
 mod job;

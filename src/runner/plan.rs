@@ -5,19 +5,18 @@ use std::fmt;
 use std::sync::{Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
-use arrow_schema::{DataType, Field};
 use serde::Serialize;
 
 use super::claim::{Claim, Listing, read_plan};
 use super::input::sources::Sources;
-use super::plan_file::{CREATED_BY, Unit};
+use super::plan_file::{CREATED_BY, Unit, kept_fields};
 use super::settings::{Settings, Shape};
 use super::unit::sum;
 use crate::Tokenizer;
 use crate::error::{Error, ErrorKind, InFile, Result};
 use crate::load::{CONFIG_FILE, TOKENIZER_FILE};
-use crate::shards::folder::{MANIFEST, PLAN, PRIVATE, STAGING, is_litter, put};
-use crate::shards::manifest::{ColumnEntry, Manifest, SEAL_BYTES, Shard, TokenizerEntry, seal};
+use crate::shards::folder::{MANIFEST, PLAN, PRIVATE, STAGING, is_litter, is_shard_name, put};
+use crate::shards::manifest::{ColumnEntry, Manifest, SEAL_BYTES, Shard, TokenizerEntry, checksum_text, seal};
 use crate::shards::run::stored_tokenizer;
 use crate::shards::writer::ShardFormat;
 use crate::shards::{Run, Totals};
@@ -107,13 +106,7 @@ impl Plan {
     ) -> Result<Self> {
         let Claim { plan, seal, listing } = claim;
         let settings = plan.settings()?;
-        let field = |column: &ColumnEntry| {
-            let unsupported = |_| {
-                Error::data(format!("the column {:?} cannot be kept: its type is {}", column.name, column.data_type))
-            };
-            Ok(Field::new(&column.name, column.data_type.parse::<DataType>().map_err(unsupported)?, true))
-        };
-        let kept = plan.kept_columns.iter().map(field).collect::<Result<_>>()?;
+        let kept = kept_fields(&plan.kept_columns)?;
         Ok(Self {
             format: ShardFormat::new(kept, settings.extra_fields(), tokenizer.vocab_size(), settings.compression)?,
             shape: settings.shape(&tokenizer)?,
@@ -150,9 +143,9 @@ impl Plan {
         Self::new(folder, tokenizer, sources, Claim { plan, seal, listing: Listing::new() }, false)
     }
 
-    /// A digest of the tokenizer, the settings and the inputs.
-    pub fn id(&self) -> &str {
-        &self.id
+    /// A digest of the stored plan, by which two processes know that they have the same one.
+    pub fn id(&self) -> String {
+        checksum_text(xxhash_rust::xxh3::xxh3_128(&self.seal))
     }
 
     /// The output folder, as a full path or URL.
@@ -234,6 +227,16 @@ impl Plan {
         let shards =
             try_map(&Vec::from_iter(0..self.units()), if listing.is_empty() { 1 } else { REQUESTS }, shards_of)?
                 .concat();
+        let names = std::collections::HashSet::<&str>::from_iter(shards.iter().map(|shard| shard.name.as_str()));
+        if let Some(extra) = self
+            .listing
+            .iter()
+            .flat_map(Listing::keys)
+            .find(|name| is_shard_name(name) && !names.contains(name.as_str()))
+        {
+            return Err(Error::new(ErrorKind::Conflict, "this shard is no part of the job; remove it")
+                .in_file(self.folder.join(extra)));
+        }
         let column = |field: &arrow_schema::FieldRef| ColumnEntry {
             name: field.name().clone(),
             data_type: field.data_type().to_string(),

@@ -2,20 +2,23 @@
 
 use std::collections::BTreeMap;
 
-use arrow_schema::DataType;
+use arrow_schema::{DataType, Field};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 use xxhash_rust::xxh3::xxh3_128;
 
 use super::input::Description;
+use super::input::cells::settle;
 use super::input::columns::common_type;
 use super::input::sources::Sources;
 use super::settings::{Settings, Shape};
 use crate::Tokenizer;
 use crate::error::{Error, InFile, Result};
 use crate::shards::manifest::{ColumnEntry, InputEntry, TokenizerEntry, checksum_text};
+use crate::shards::writer::ShardFormat;
 
 pub(super) const CREATED_BY: &str = concat!("wordpiece-arrow ", env!("CARGO_PKG_VERSION"));
+const ON_BAD_ROW: &str = "on_bad_row";
 /// Tiny files cost requests rather than bytes, so their number ends a unit too.
 const MOST_FILES_A_UNIT: usize = 1024;
 
@@ -49,7 +52,8 @@ impl PlanFile {
         descriptions: &[Description],
     ) -> Result<Self> {
         let (map, fingerprint) = (settings.to_map(), tokenizer.fingerprint());
-        let identity = serde_json::to_vec(&(fingerprint, &map, &sources.entries)).map_err(Error::data)?;
+        let identifying = Vec::from_iter(map.iter().filter(|(name, _)| *name != ON_BAD_ROW));
+        let identity = serde_json::to_vec(&(fingerprint, identifying, &sources.entries)).map_err(Error::data)?;
         Ok(Self {
             id: checksum_text(xxh3_128(&identity)),
             created_by: CREATED_BY.into(),
@@ -75,6 +79,18 @@ impl PlanFile {
     pub fn settings(&self) -> Result<Settings> {
         serde_json::from_value(Value::Object(self.settings.clone()))
             .map_err(|error| Error::data(format!("the plan's settings cannot be read: {error}")))
+    }
+
+    /// Takes over `other`'s skipping of bad rows if nothing else differs, and says whether it did. Shards
+    /// that were finished without skipping met no bad row, so they would be the same with it.
+    pub fn adopt_skipping(&mut self, other: &Self) -> bool {
+        let adopts = self.id == other.id
+            && self.settings.get(ON_BAD_ROW) != other.settings.get(ON_BAD_ROW)
+            && other.settings[ON_BAD_ROW] == "skip";
+        if adopts {
+            self.settings.clone_from(&other.settings);
+        }
+        adopts
     }
 
     /// What `other` changes, if anything.
@@ -126,12 +142,28 @@ fn kept_columns(settings: &Settings, inputs: &[InputEntry], descriptions: &[Desc
             *common = common_type(common, own).ok_or_else(conflict).in_file(&input.url)?;
         }
     }
-    Ok(settings
-        .keep
-        .iter()
-        .zip(types)
-        .map(|(name, kind)| ColumnEntry { name: name.clone(), data_type: kind.to_string() })
-        .collect())
+    let entries = Vec::from_iter(
+        settings
+            .keep
+            .iter()
+            .zip(types)
+            .map(|(name, kind)| ColumnEntry { name: name.clone(), data_type: settle(&kind).to_string() }),
+    );
+    // Found now, before --overwrite has cleared anything.
+    ShardFormat::new(kept_fields(&entries)?, Vec::new(), 0, settings.compression).map(|_| entries)
+}
+
+pub(super) fn kept_fields(columns: &[ColumnEntry]) -> Result<Vec<Field>> {
+    let field = |ColumnEntry { name, data_type }: &ColumnEntry| {
+        let parsed = data_type.parse::<DataType>().ok().filter(|parsed| parsed.to_string() == *data_type);
+        Ok(Field::new(
+            name,
+            parsed
+                .ok_or_else(|| Error::data(format!("the column {name:?} cannot be kept: its type is {data_type}")))?,
+            true,
+        ))
+    };
+    columns.iter().map(field).collect()
 }
 
 /// There is always a unit, so that empty input still gives a shard with the schema.

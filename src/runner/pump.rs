@@ -15,7 +15,7 @@ use crate::storage::reader::READ_AHEAD_BYTES;
 
 /// For each busy thread, how many bytes of results may wait for their turn.
 const WAITING_BYTES: usize = 12 << 20;
-/// Parts are opened ahead, so that their first bytes are on the way, up to these limits.
+/// Parts on a store are opened ahead, so that their first bytes are on the way, up to these limits.
 const PARTS_AHEAD: usize = 16;
 const BYTES_AHEAD: u64 = 2 * READ_AHEAD_BYTES;
 
@@ -75,7 +75,7 @@ impl Pump<'_> {
                 while head < parts.len() {
                     self.progress.check()?;
                     let width = self.workers.width();
-                    while let Some(part) = Self::next_to_open(parts, head, open.len(), width) {
+                    while let Some(part) = self.next_to_open(parts, head, open.len(), width) {
                         open.push_back(OpenPart {
                             reader: None,
                             outcomes: VecDeque::new(),
@@ -138,10 +138,11 @@ impl Pump<'_> {
         outcome
     }
 
-    fn next_to_open(parts: &[Part], head: usize, open: usize, width: usize) -> Option<usize> {
+    fn next_to_open(&self, parts: &[Part], head: usize, open: usize, width: usize) -> Option<usize> {
+        let ahead = if self.sources.url(parts.get(head + open)?).contains("://") { PARTS_AHEAD } else { 1 };
         let fetched: u64 =
             parts[head..head + open].iter().skip(width).map(|part| part.bytes.min(READ_AHEAD_BYTES)).sum();
-        (head + open < parts.len() && open < width + PARTS_AHEAD && fetched < BYTES_AHEAD).then_some(head + open)
+        (open < width + ahead && fetched < BYTES_AHEAD).then_some(head + open)
     }
 
     fn open<T>(&self, parts: &[Part], part: usize, sender: &Sender<Event<T>>) {

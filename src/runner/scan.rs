@@ -69,8 +69,10 @@ impl Corpus {
                 }
             }
             idle().push(tally);
-            match bad.iter().min_by_key(|error| error.row_index()).filter(|_| self.options.on_bad_row == OnBadRow::Fail)
-            {
+            let is_fatal =
+                |error: &&Error| self.options.on_bad_row == OnBadRow::Fail || error.kind() != crate::ErrorKind::Data;
+            match bad.iter().filter(is_fatal).min_by_key(|error| error.row_index()) {
+                Some(first) if first.kind() != crate::ErrorKind::Data => Err(first.clone()),
                 Some(first) => Err(offer_skipping(first.clone())),
                 None => Ok(Processed { value: bad.len(), bytes: 64 }),
             }

@@ -169,13 +169,14 @@ impl Upload for Staged {
         fs::create_dir_all(folder)?;
         let placed = match commit {
             Commit::Disposable => staged.persist(&target),
+            Commit::Replace => staged.as_file().sync_data().map(|()| staged.persist(&target))?,
             Commit::IfAbsent => staged.as_file().sync_data().map(|()| staged.persist_noclobber(&target))?,
         };
         match placed {
             // A run that finished first may also have swept the staged file away.
-            Err(_) if target.is_file() => return Ok(false),
+            Err(_) if commit != Commit::Replace && target.is_file() => return Ok(false),
             Err(failure) => return Err(failure.error.into()),
-            Ok(_) if commit == Commit::IfAbsent && cfg!(unix) => File::open(folder)?.sync_all()?,
+            Ok(_) if commit != Commit::Disposable && cfg!(unix) => File::open(folder)?.sync_all()?,
             Ok(_) => {}
         }
         Ok(true)

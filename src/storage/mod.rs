@@ -1,5 +1,7 @@
 //! Files on local disk and on object stores, behind one blocking interface.
 
+#[cfg(all(test, feature = "shards"))]
+mod conformance;
 #[cfg(feature = "shards")]
 pub(crate) mod discover;
 pub(crate) mod local;
@@ -32,6 +34,8 @@ pub(crate) struct Stat {
 pub(crate) enum Commit {
     /// Durably, unless the name is taken. A multipart upload cannot check that, and overwrites.
     IfAbsent,
+    /// Durably, over whatever is there.
+    Replace,
     /// Over whatever is there, and without waiting for the disk: for what can be rebuilt.
     Disposable,
 }

@@ -279,8 +279,12 @@ impl TokenizerBuilder {
         let start = draft.special("start", &token(&self.start_token, "cls_token", "[CLS]"))?;
         let separator = draft.special("separator", &token(&self.separator_token, "sep_token", "[SEP]"))?;
         draft.template = Template::bert(start, separator);
-        let has_other_pad = draft.vocabulary.id("<pad>").is_some();
-        draft.special("pad", &token(&self.pad_token, "pad_token", if has_other_pad { "<pad>" } else { "[PAD]" }))?;
+        // The caller's padding token changes no id, as long as the vocabulary has one of its own.
+        let own_pad = [config.token("pad_token"), Some("<pad>"), Some("[PAD]")]
+            .into_iter()
+            .flatten()
+            .find(|token| draft.vocabulary.id(token).is_some());
+        draft.special("pad", own_pad.or(self.pad_token.as_deref()).unwrap_or("[PAD]"))?;
         let mask = token(&self.mask_token, "mask_token", "[MASK]");
         if draft.vocabulary.id(&mask).is_some() {
             draft.special("mask", &mask)?;

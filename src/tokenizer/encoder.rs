@@ -6,7 +6,7 @@ use super::layout::Layout;
 use super::options::{OffsetUnit, Side, Truncation};
 use super::rows::TokenRows;
 use super::template::{Slot, TrimOffsets};
-use super::tokens::{CONTINUES_WORD, Tokens, bytes_to_code_points};
+use super::tokens::{CONTINUES_WORD, Tokens, bytes_to_code_points, white_margins};
 use super::{Engine, Tokenizer, wordpiece};
 use crate::error::{Error, Result};
 
@@ -211,6 +211,7 @@ impl TokenSource<'_> {
     fn tokenize_str(&mut self, text: &str, stop: usize, out: &mut Tokens, margins: &mut Vec<[u32; 2]>) -> Result<()> {
         let (start, spans, skip_special) = (out.len(), self.layout.spans, self.layout.options.split_special_tokens);
         out.next_word = 0;
+        out.added_margins.clear();
         match &mut self.session {
             Session::WordPiece(session) if spans => session.tokenize::<true>(text, skip_special, stop, out),
             Session::WordPiece(session) => session.tokenize::<false>(text, skip_special, stop, out),
@@ -220,24 +221,17 @@ impl TokenSource<'_> {
             }
         }
         if self.trim.is_some() && matches!(self.session, Session::WordPiece(_)) {
-            margins.extend((start..out.len()).map(|at| {
-                // Only an added token that strips white space has any at its ends.
-                let taken = &text[out.offsets[at][0] as usize..out.offsets[at][1] as usize];
-                let strips = taken.trim().len() < taken.len();
-                white_margins(if strips { taken } else { self.tokenizer.id_to_token(out.ids[at]).unwrap_or_default() })
-            }));
+            let first = margins.len();
+            margins.extend(
+                out.ids[start..].iter().map(|&id| white_margins(self.tokenizer.id_to_token(id).unwrap_or_default())),
+            );
+            out.added_margins.iter().for_each(|&(at, taken)| margins[first + at - start] = taken);
         }
         if spans && self.layout.options.offset_unit == OffsetUnit::CodePoints && !text.is_ascii() {
             bytes_to_code_points(text, &mut out.offsets[start..]);
         }
         Ok(())
     }
-}
-
-/// The white space at each end of a token, counting byte-level BPE's sign for a space.
-pub(super) fn white_margins(token: &str) -> [u32; 2] {
-    let is_white = |c: &char| *c == 'Ġ' || c.is_whitespace();
-    [token.chars().take_while(is_white).count() as u32, token.chars().rev().take_while(is_white).count() as u32]
 }
 
 fn trim_offsets(trim: TrimOffsets, offsets: &mut [[u32; 2]], margins: &[[u32; 2]]) {

@@ -8,7 +8,7 @@ use super::tokens::{CONTINUES_WORD, NO_WORD};
 
 /// What to encode: a text, words that are already split, or a pair of either.
 ///
-/// It converts from `&str`, `&String`, `&[&str]` and arrays of `&str`, and from pairs of those.
+/// It converts from `&str`, `&String`, and slices, vectors and arrays of `&str`, and from pairs of those.
 #[derive(Clone, Copy, Debug)]
 pub struct TextInput<'a> {
     pub(super) first: Text<'a>,
@@ -30,6 +30,12 @@ impl<'a> From<&'a String> for TextInput<'a> {
 impl<'a> From<&'a [&'a str]> for TextInput<'a> {
     fn from(words: &'a [&'a str]) -> Self {
         Self { first: Text::Words(words), second: None }
+    }
+}
+
+impl<'a> From<&'a Vec<&'a str>> for TextInput<'a> {
+    fn from(words: &'a Vec<&'a str>) -> Self {
+        words.as_slice().into()
     }
 }
 

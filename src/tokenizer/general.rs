@@ -7,9 +7,9 @@ use serde::Deserialize;
 use serde_json::value::RawValue;
 
 use super::added::AddedToken;
-use super::encoder::white_margins;
+
 use super::json::damaged;
-use super::tokens::{CONTINUES_WORD, Tokens};
+use super::tokens::{CONTINUES_WORD, Tokens, white_margins};
 use crate::error::{Error, ErrorKind, Result, contain_panic};
 
 pub(crate) struct General {

@@ -155,7 +155,8 @@ impl Tokenizer {
     }
 
     /// The words and punctuation marks of a text, with their case and accents, before they become subwords.
-    /// Of the options, `add_special_tokens` and `split_special_tokens` apply.
+    /// Of the options, `add_special_tokens` and `split_special_tokens` apply. To tell a token's word, use
+    /// its `word_ids` and offsets: an added token, or a symbol that decomposes, can shift the count.
     pub fn words(&self, text: &str, options: &EncodeOptions) -> Result<Vec<String>> {
         let mut words = Vec::new();
         self.for_each_word(text, options, |word| words.push(word.to_owned()))?;

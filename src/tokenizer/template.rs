@@ -54,7 +54,7 @@ impl Template {
     }
 
     pub fn separator(&self) -> Option<u32> {
-        Self::special_id(self.single.last())
+        Self::special_id(self.single.iter().skip_while(|slot| matches!(slot, Slot::Special { .. })).nth(1))
     }
 
     fn special_id(slot: Option<&Slot>) -> Option<u32> {

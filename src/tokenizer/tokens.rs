@@ -14,6 +14,8 @@ pub(crate) struct Tokens {
     pub offsets: Vec<Source>,
     pub words: Vec<u32>,
     pub next_word: u32,
+    /// For each added token of the text in hand, its index and the white space that it took at each end.
+    pub added_margins: Vec<(usize, [u32; 2])>,
 }
 
 impl Tokens {
@@ -36,6 +38,13 @@ impl Tokens {
             self.words.push(self.next_word);
             self.next_word += 1;
         }
+    }
+
+    pub fn push_added<const SPANS: bool>(&mut self, id: u32, matched: &str, source: Source) {
+        if SPANS {
+            self.added_margins.push((self.len(), white_margins(matched)));
+        }
+        self.push_word::<SPANS>(id, source);
     }
 
     pub fn extend_from(&mut self, other: &Self, range: std::ops::Range<usize>) {
@@ -66,4 +75,10 @@ pub(crate) fn bytes_to_code_points(text: &str, offsets: &mut [Source]) {
         }
         *offset = (target - trailing) as u32;
     }
+}
+
+/// The white space at each end of a token, counting byte-level BPE's sign for a space.
+pub(super) fn white_margins(token: &str) -> [u32; 2] {
+    let is_white = |c: &char| *c == 'Ġ' || c.is_whitespace();
+    [token.chars().take_while(is_white).count() as u32, token.chars().rev().take_while(is_white).count() as u32]
 }

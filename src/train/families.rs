@@ -66,7 +66,7 @@ impl Trainer {
     fn bpe(&self, words: &[(String, u64)]) -> Result<Value> {
         let trainer = BpeTrainer::builder()
             .vocab_size(self.vocab_size)
-            .min_frequency(self.min_frequency)
+            .min_frequency(self.min_frequency.div_ceil(divisor(words)))
             .special_tokens(self.as_added_tokens());
         let counts = within_31_bits(words).map(|(word, count)| (word.into(), count.into())).collect();
         let mut model = BPE::default();
@@ -90,8 +90,12 @@ impl Trainer {
 }
 
 /// The crate's trainers add counts up in 32 bits, so those of a large corpus are scaled down.
-fn within_31_bits(words: &[(String, u64)]) -> impl Iterator<Item = (&str, u32)> {
+fn divisor(words: &[(String, u64)]) -> u64 {
     let total: u128 = words.iter().map(|(word, count)| u128::from(*count) * word.len() as u128).sum();
-    let divisor = total.div_ceil(1 << 30).max(1);
-    words.iter().map(move |(word, count)| (word.as_str(), u128::from(*count).div_ceil(divisor) as u32))
+    total.div_ceil(1 << 30).clamp(1, u64::MAX.into()) as u64
+}
+
+fn within_31_bits(words: &[(String, u64)]) -> impl Iterator<Item = (&str, u32)> {
+    let divisor = divisor(words);
+    words.iter().map(move |(word, count)| (word.as_str(), count.div_ceil(divisor) as u32))
 }

@@ -9,7 +9,7 @@ use arrow_schema::DataType;
 
 use super::Batch;
 use super::columns::{Origin, common_type, constant};
-use crate::error::{Error, Result};
+use crate::error::{Error, ErrorKind, Result};
 use crate::kernels::columns::{list_of, list_type, offsets_of};
 
 pub(super) enum Cell<'a> {
@@ -51,14 +51,15 @@ impl Cell<'_> {
         match (self, data_type) {
             (Self::List(items), DataType::List(item)) => items.iter().all(|cell| cell.fits(item.data_type())),
             (Self::Null, _) | (Self::Text(_), DataType::Utf8) | (Self::Boolean(_), DataType::Boolean) => true,
-            (Self::Integer(_), DataType::Int64) | (Self::Integer(_) | Self::Float(_), DataType::Float64) => true,
+            (Self::Integer(_), DataType::Int64) | (Self::Float(_), DataType::Float64) => true,
+            (Self::Integer(value), DataType::Float64) => value.unsigned_abs() <= 1 << f64::MANTISSA_DIGITS,
             _ => false,
         }
     }
 }
 
 /// A column that showed only nulls may still hold anything, which text can.
-pub(super) fn settle(inferred: &DataType) -> DataType {
+pub(crate) fn settle(inferred: &DataType) -> DataType {
     match inferred {
         DataType::Null => DataType::Utf8,
         DataType::List(item) => list_type(settle(item.data_type())),
@@ -66,10 +67,14 @@ pub(super) fn settle(inferred: &DataType) -> DataType {
     }
 }
 
+/// The row is not at fault, so this is no error that skipping bad rows passes over.
 pub(super) fn type_mismatch(column: &str, data_type: &DataType) -> Error {
-    Error::data(format!(
-        "the column {column:?} was {data_type} in the first rows, and this value is not; --all-varchar keeps such columns as text"
-    ))
+    Error::new(
+        ErrorKind::Conflict,
+        format!(
+            "the column {column:?} was {data_type} in the first rows, and this value is not; --all-varchar keeps such columns as text"
+        ),
+    )
 }
 
 fn array_of(cells: Vec<Cell>, data_type: &DataType) -> Result<ArrayRef> {
@@ -140,10 +145,7 @@ impl<'a> Rows<'a> {
     }
 
     pub fn inferred_types(&self) -> Vec<DataType> {
-        self.columns
-            .iter()
-            .map(|cells| settle(&cells.iter().fold(DataType::Null, |so_far, cell| cell.widen(&so_far))))
-            .collect()
+        self.columns.iter().map(|cells| cells.iter().fold(DataType::Null, |so_far, cell| cell.widen(&so_far))).collect()
     }
 
     pub fn into_batch(self, origins: &[Origin], types: &[DataType], fraction: f64) -> Result<Batch> {

@@ -70,9 +70,8 @@ pub(super) fn resolve(
         let shorten = |name: &str| format!("{:?}", name.chars().take(40).collect::<String>());
         let mut listed: Vec<String> = names.iter().take(50).map(|name| shorten(name.as_ref())).collect();
         listed.extend((names.len() > 50).then(|| format!("and {} more", names.len() - 50)));
-        let flag = if wanted.is_text { "; choose one with --column" } else { "" };
         Error::data(format!(
-            "there is no column {:?}; the columns are {}{flag}{advice}",
+            "there is no column {:?}; the columns are {}; --column names the text's{advice}",
             wanted.name,
             listed.join(", ")
         ))
@@ -98,6 +97,21 @@ pub(super) fn plain_type(data_type: &DataType) -> DataType {
         DataType::Struct(fields) => DataType::Struct(
             fields.iter().map(|field| Field::new(field.name(), plain_type(field.data_type()), true)).collect(),
         ),
+        other => other.clone(),
+    }
+}
+
+/// The type with views for all its strings, so that a dictionary is not expanded when it is read.
+pub(super) fn with_views(data_type: &DataType) -> DataType {
+    let field = |field: &Arc<Field>| Arc::new(Field::clone(field).with_data_type(with_views(field.data_type())));
+    match data_type {
+        DataType::Utf8 | DataType::LargeUtf8 => DataType::Utf8View,
+        DataType::Binary | DataType::LargeBinary => DataType::BinaryView,
+        DataType::Dictionary(_, values) => with_views(values),
+        DataType::List(item) => DataType::List(field(item)),
+        DataType::LargeList(item) => DataType::LargeList(field(item)),
+        DataType::Struct(fields) => DataType::Struct(fields.iter().map(field).collect()),
+        DataType::Map(entries, is_sorted) => DataType::Map(field(entries), *is_sorted),
         other => other.clone(),
     }
 }
@@ -130,6 +144,7 @@ pub(crate) fn value_bytes(array: &dyn Array, rows: std::ops::Range<usize>) -> us
     let span = |offsets: &[i32]| offsets[rows.start] as usize..offsets[rows.end] as usize;
     match array.data_type() {
         DataType::BinaryView => viewed(array.as_binary_view().views()),
+        DataType::Utf8View => viewed(array.as_string_view().views()),
         DataType::Utf8 => span(array.as_string::<i32>().value_offsets()).len(),
         DataType::Binary => span(array.as_binary::<i32>().value_offsets()).len(),
         DataType::Struct(_) => array.as_struct().columns().iter().map(|column| value_bytes(column, rows.clone())).sum(),

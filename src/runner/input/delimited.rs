@@ -2,14 +2,14 @@
 
 use arrow_schema::DataType;
 
-use super::cells::{Cell, Rows, exact_integer, type_mismatch};
+use super::cells::{Cell, Rows, exact_integer, settle, type_mismatch};
 use super::columns::{Origin, Wanted, resolve};
 use super::header::Header;
 use super::options::{DEFAULT_COLUMN, InputFormat, InputOptions};
 use super::records::{Dialect, Field, Outcome};
 use super::stream::TextStream;
 use super::{PartReader, Unparsed};
-use crate::error::{Error, Result};
+use crate::error::{Error, ErrorKind, Result};
 use crate::storage::Location;
 
 /// The columns of one file.
@@ -28,6 +28,7 @@ struct State {
     dialect: Dialect,
     /// Quoting was guessed, and no field has opened with a quote yet.
     quoting_is_open: bool,
+    quoting_is_guessed: bool,
     next_row: u64,
     next_line: u64,
 }
@@ -37,6 +38,8 @@ pub(crate) struct DelimitedReader {
     table: Table,
     state: State,
     pub title_lines: usize,
+    /// `Null` for a column whose first rows show no value.
+    pub inferred: Vec<DataType>,
 }
 
 impl Table {
@@ -56,6 +59,14 @@ impl Table {
             return Err(Error::data("the row repeats the header; remove it"));
         }
         Ok(())
+    }
+
+    /// Whether a record reads as well as several rows, two of which have a stray quote.
+    fn could_be_several(&self, record: &[u8], fields: &[Field], dialect: Dialect) -> bool {
+        let spans_lines =
+            |field: &Field| field.is_quoted && field.bytes.contains(&dialect.newline) && !field.bytes.contains(&b'"');
+        let is_row = |line: &[u8]| memchr::memchr_iter(dialect.delimiter, line).count() + 1 == self.names.len();
+        fields.iter().any(spans_lines) && record.split_inclusive(|&byte| byte == dialect.newline).all(is_row)
     }
 
     /// Only whole numbers are inferred, since any other value might not print as it was written.
@@ -82,6 +93,12 @@ impl Table {
             let (rest, newline) = (&bytes[at..], state.dialect.newline);
             let (length, verdict) = match state.dialect.split(rest, ended, &mut fields) {
                 Outcome::Incomplete => break,
+                Outcome::Record(length)
+                    if state.quoting_is_guessed && self.could_be_several(&rest[..length], &fields, state.dialect) =>
+                {
+                    let cause = "a quote opens here and closes lines later, and each of those lines could be a row; pass --quoting true or false";
+                    (length, Err(Error::new(ErrorKind::Conflict, cause)))
+                }
                 Outcome::Record(length) => (length, self.check(&fields)),
                 _ if state.quoting_is_open => {
                     (state.dialect.quoting, state.quoting_is_open) = (false, false);
@@ -137,7 +154,7 @@ impl DelimitedReader {
             length: stream.buffered().len(),
             title_lines: 0,
         };
-        let header = Header::detect(&stream, format, options, &wanted);
+        let header = Header::detect(&stream, format, options, &wanted)?;
         let (is_empty, Header { dialect, names, length, title_lines }) =
             (header.is_none(), header.unwrap_or_else(empty));
         for wanted in wanted.iter_mut().filter(|_| !options.header && !is_empty) {
@@ -159,18 +176,15 @@ impl DelimitedReader {
         let next_line = 1 + memchr::memchr_iter(dialect.newline, &stream.buffered()[..length]).count() as u64;
         stream.consume(length);
         let quoting_is_open = options.quoting.is_none() && dialect.delimiter == b'\t' && dialect.quoting;
-        let state = State { dialect, quoting_is_open, next_row: 0, next_line };
+        let state = State { dialect, quoting_is_open, quoting_is_guessed: quoting_is_open, next_row: 0, next_line };
         let types = wanted
             .iter()
             .map(|wanted| if wanted.is_text || options.all_varchar { DataType::Utf8 } else { DataType::Null })
             .collect();
         let mut table = Table { names, has_header: options.header, wanted, origins, types };
-        table.types = table.parse(stream.buffered(), stream.ended, &mut state.clone()).0.inferred_types();
-        Ok(Self { stream, table, state, title_lines })
-    }
-
-    pub fn types(&self) -> &[DataType] {
-        &self.table.types
+        let inferred = table.parse(stream.buffered(), stream.ended, &mut state.clone()).0.inferred_types();
+        table.types = inferred.iter().map(settle).collect();
+        Ok(Self { stream, table, state, title_lines, inferred })
     }
 }
 
@@ -184,7 +198,16 @@ impl PartReader for DelimitedReader {
             if batch.is_some() || self.stream.ended {
                 return Ok(batch.map(|batch| Box::new(|| batch) as Unparsed));
             }
-            self.stream.fill().map_err(|error| error.at_row(self.state.next_row).at_line(self.state.next_line))?;
+            let is_in_quotes = self.state.dialect.quoting
+                && memchr::memchr(self.state.dialect.newline, self.stream.buffered()).is_some();
+            self.stream.fill().map_err(|error| {
+                let error = if is_in_quotes {
+                    error.advising("a quote is open here; if it is plain text, pass --quoting false")
+                } else {
+                    error
+                };
+                error.at_row(self.state.next_row).at_line(self.state.next_line)
+            })?;
         }
     }
 }

@@ -4,6 +4,7 @@ use super::columns::{Wanted, same_name};
 use super::options::{InputFormat, InputOptions};
 use super::records::{Dialect, Outcome};
 use super::stream::TextStream;
+use crate::error::{Error, Result};
 
 /// How many lines of titles and notes may stand above the header.
 const MOST_TITLE_LINES: usize = 30;
@@ -19,12 +20,17 @@ pub(super) struct Header {
 
 impl Header {
     /// `None` for a file with nothing in it. The header may lack the wanted columns.
-    pub fn detect(stream: &TextStream, format: InputFormat, options: &InputOptions, wanted: &[Wanted]) -> Option<Self> {
+    pub fn detect(
+        stream: &TextStream,
+        format: InputFormat,
+        options: &InputOptions,
+        wanted: &[Wanted],
+    ) -> Result<Option<Self>> {
         let usual = if format == InputFormat::Tsv { b'\t' } else { b',' };
         let delimiters = match options.delimiter {
             Some(delimiter) => vec![delimiter as u8],
             None if format == InputFormat::Tsv && !options.header => vec![usual],
-            None => vec![usual, b',', b';', b'\t', b'|'],
+            None => [usual].into_iter().chain(b",;\t|".iter().copied().filter(|&other| other != usual)).collect(),
         };
         let names_text =
             |header: &Self| options.header && header.names.iter().any(|name| same_name(name, &wanted[0].name));
@@ -39,21 +45,23 @@ impl Header {
                 !options.header && records.iter().all(|record| record.names.len() == records[0].names.len());
             // A title has fewer cells than the header, so a row of data is never taken for one.
             let cells = |header: &Self| header.names.iter().filter(|name| !name.trim().is_empty()).count();
-            let is_below_titles =
-                |at: usize| records[..at].iter().all(|above| cells(above) < cells(&records[at]).max(2));
+            let is_below_titles = |at: usize| records[..at].iter().all(|above| cells(above) < cells(&records[at]));
             let at = (0..records.len()).find(|&at| names_text(&records[at]) && is_below_titles(at)).unwrap_or(0);
             if at < records.len() {
                 let header = records.swap_remove(at);
                 let merit = (names_text(&header), is_regular && header.names.len() > 1, header.names.len());
+                if merit.1 && best.as_ref().is_some_and(|(best, _)| best.1) {
+                    return Err(Error::data("more than one character could be the delimiter; pass --delimiter"));
+                }
                 best = best.filter(|(best, _)| *best >= merit).or(Some((merit, header)));
             }
         }
-        let mut header = best?.1;
+        let Some((_, mut header)) = best else { return Ok(None) };
         if !options.header {
             header.names = (0..header.names.len()).map(|column| format!("column{column}")).collect();
             header.length = 0;
         }
-        Some(header)
+        Ok(Some(header))
     }
 
     /// Each of the first records that are not blank, as if it were the header.

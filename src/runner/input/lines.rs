@@ -9,7 +9,7 @@ use serde::de::{MapAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 use serde_json::value::RawValue;
 
-use super::cells::{Cell, Rows, decode, type_mismatch};
+use super::cells::{Cell, Rows, decode, settle, type_mismatch};
 use super::columns::{Origin, Wanted, position, resolve};
 use super::options::DEFAULT_COLUMN;
 use super::stream::TextStream;
@@ -157,6 +157,9 @@ pub(crate) struct LineReader {
     stream: TextStream,
     parser: Arc<Parser>,
     next_line: u64,
+    /// `Null` for a column whose first rows show no value.
+    pub inferred: Vec<DataType>,
+    pub unseen: Vec<(String, Error)>,
 }
 
 impl LineReader {
@@ -173,13 +176,27 @@ impl LineReader {
                 "this is a JSON array, and JSON Lines has one object a line; convert it, as with jq -c '.[]'",
             ));
         }
-        let names = match is_json {
-            true if sample.trim_ascii().is_empty() => wanted.iter().map(|wanted| wanted.name.clone()).collect(),
+        let mut names = match is_json {
+            true if sample.trim_ascii().is_empty() => {
+                std::collections::BTreeSet::from_iter(wanted.iter().map(|wanted| wanted.name.clone()))
+                    .into_iter()
+                    .collect()
+            }
             true => json_keys(sample, newline)?,
             false => vec![DEFAULT_COLUMN.into()],
         };
         let advice =
             if is_json { "" } else { "; the file is read as plain text, so pass --input-format if it has columns" };
+        // A key that these rows lack may be in later ones, or in other files.
+        let mut unseen = Vec::new();
+        for wanted in wanted.iter().filter(|wanted| is_json && !wanted.is_text) {
+            unseen.extend(
+                resolve(file, &names, std::slice::from_ref(wanted), " (in the first megabyte)")
+                    .err()
+                    .map(|error| (wanted.name.clone(), error.in_file(file))),
+            );
+        }
+        names.extend(unseen.iter().map(|(name, _)| name.clone()));
         let origins = resolve(file, &names, wanted, advice)?;
         let types = wanted
             .iter()
@@ -187,8 +204,8 @@ impl LineReader {
             .collect();
         let mut parser = Parser { is_json, wanted: wanted.to_vec(), origins, types, newline };
         let inferred = parser.parse(sample, 0).inferred_types();
-        parser.types = inferred;
-        Ok(Self { stream, parser: Arc::new(parser), next_line: 0 })
+        parser.types = inferred.iter().map(settle).collect();
+        Ok(Self { stream, parser: Arc::new(parser), next_line: 0, inferred, unseen })
     }
 
     fn whole_lines(stream: &TextStream) -> usize {
@@ -197,10 +214,6 @@ impl LineReader {
         } else {
             memchr::memrchr(stream.newline, stream.buffered()).map_or(0, |last| last + 1)
         }
-    }
-
-    pub fn types(&self) -> &[DataType] {
-        &self.parser.types
     }
 }
 

@@ -3,7 +3,7 @@
 //! A file has one or more parts, each read from front to back: a Parquet file's row groups, or a
 //! whole text file.
 
-mod cells;
+pub(crate) mod cells;
 pub(crate) mod columns;
 mod delimited;
 mod header;
@@ -78,6 +78,8 @@ pub(crate) struct Description {
     /// The plain type of each wanted column.
     pub types: Vec<DataType>,
     pub warning: Option<String>,
+    /// The columns that a JSON file does not show, each with the error if no other file does.
+    pub unseen: Vec<(String, Error)>,
 }
 
 pub(crate) enum InputFile {
@@ -131,20 +133,21 @@ impl InputFile {
                 bytes: stat.size * if stream.is_compressed { COMPRESSION_GUESS } else { 1 },
                 rows: 0,
             }];
-            let describe = |types: &[DataType], warning| Description {
+            let describe = |types: &[DataType], warning, unseen| Description {
                 identity: stat.version.clone(),
                 parts,
                 types: types.to_vec(),
                 warning,
+                unseen,
             };
             if matches!(format, InputFormat::Csv | InputFormat::Tsv) {
                 let reader = DelimitedReader::open(file, stream, format, options, wanted)?;
                 let warning = format!("{file}: {} line(s) above the header were taken for a title", reader.title_lines);
-                let description = describe(reader.types(), (reader.title_lines > 0).then_some(warning));
+                let description = describe(&reader.inferred, (reader.title_lines > 0).then_some(warning), Vec::new());
                 return Ok(Self::Text(Box::new(reader), description));
             }
             let reader = LineReader::open(file, stream, format == InputFormat::Jsonl, wanted, options.all_varchar)?;
-            let description = describe(reader.types(), None);
+            let description = describe(&reader.inferred, None, reader.unseen.clone());
             Ok(Self::Text(Box::new(reader), description))
         };
         open().in_file(file)
@@ -158,6 +161,7 @@ impl InputFile {
                 parts: input.estimates(),
                 types: input.types.clone(),
                 warning: None,
+                unseen: Vec::new(),
             },
         }
     }

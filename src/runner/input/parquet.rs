@@ -9,7 +9,7 @@ use parquet::arrow::parquet_to_arrow_schema;
 use parquet::basic::Type as Physical;
 use parquet::schema::types::{SchemaDescriptor, Type, TypePtr};
 
-use super::columns::{Origin, Wanted, constant, plain_type, resolve, value_bytes};
+use super::columns::{Origin, Wanted, constant, plain_type, resolve, value_bytes, with_views};
 use super::{BATCH_BYTES, Batch, PartEstimate, PartReader, Unparsed};
 use crate::error::Result;
 use crate::kernels::columns::list_type;
@@ -70,12 +70,10 @@ impl ParquetInput {
                 wanted.iter().zip(&origins).any(|(wanted, origin)| wanted.is_text && root_of(origin) == Some(root));
             if matches!(plain, DataType::Utf8 | DataType::Binary) {
                 columns[root] = as_bytes(&columns[root])?;
-                hints[root].set_data_type(DataType::BinaryView);
+                hints[root].set_data_type(DataType::Binary);
             } else if is_text && plain == list_type(DataType::Utf8) {
                 columns[root] = as_bytes(&columns[root])?;
                 word_lists.push(root);
-            } else if !plain.is_nested() {
-                hints[root].set_data_type(plain);
             }
         }
         let descriptor = SchemaDescriptor::new(Arc::new(Type::GroupType {
@@ -85,7 +83,8 @@ impl ParquetInput {
         for root in word_lists {
             hints[root] = parquet_to_arrow_schema(&descriptor, None)?.field(root).clone();
         }
-        Ok(Self { file, descriptor, hints: hints.into(), origins, roots, types })
+        let hints = hints.into_iter().map(|hint| hint.clone().with_data_type(with_views(hint.data_type()))).collect();
+        Ok(Self { file, descriptor, hints, origins, roots, types })
     }
 
     /// Only an estimate: a dictionary hides how large its rows are.

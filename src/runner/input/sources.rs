@@ -46,14 +46,26 @@ impl Sources {
         wanted: Vec<Wanted>,
         progress: &Progress,
     ) -> Result<(Self, Vec<Description>)> {
-        let threads = if listed.iter().any(|(file, _)| file.is_remote()) { REQUESTS } else { 4 };
+        let threads = if listed.iter().any(|(file, _)| file.is_remote()) { REQUESTS } else { 2 };
         let described = try_map(&Vec::from_iter(listed.iter().enumerate()), threads, |&(index, (file, stat))| {
             progress.check()?;
             let opened = InputFile::open(file, stat, options, &wanted)?;
             let footer = if let InputFile::Parquet(input) = &opened { Some(Arc::clone(input)) } else { None };
             Ok((opened.describe(), footer.filter(|_| index < KEPT_FOOTERS)))
         })?;
-        let (descriptions, footers): (Vec<_>, Vec<_>) = described.into_iter().unzip();
+        let (descriptions, footers): (Vec<Description>, Vec<_>) = described.into_iter().unzip();
+        let lacks =
+            |name: &String, description: &Description| description.unseen.iter().any(|(other, _)| other == name);
+        let with_content = || {
+            descriptions.iter().zip(&listed).filter(|(_, (_, stat))| stat.size > 0).map(|(description, _)| description)
+        };
+        if let Some((_, error)) = with_content()
+            .take(1)
+            .flat_map(|first| &first.unseen)
+            .find(|(name, _)| with_content().all(|other| lacks(name, other)))
+        {
+            return Err(error.clone());
+        }
         let entry = |((file, stat), description): (&(Location, Stat), &Description)| InputEntry {
             url: file.to_string(),
             bytes: stat.size,

@@ -101,7 +101,7 @@ pub(super) struct TextStream {
     /// The rows before a fault are still read, so that the fault's own row is the one named.
     failure: Option<Error>,
     pub ended: bool,
-    /// LF, or CR in a file that has no LF.
+    /// LF, or CR in a file whose lines end in that alone.
     pub newline: u8,
     pub is_compressed: bool,
     position: Arc<AtomicU64>,
@@ -157,7 +157,9 @@ impl TextStream {
                 break;
             }
         }
-        if memchr::memchr(b'\n', &stream.buffer).is_none() && memchr::memchr(b'\r', &stream.buffer).is_some() {
+        let count = |byte| memchr::memchr_iter(byte, &stream.buffer).count();
+        let from_first_end = &stream.buffer[memchr::memchr2(b'\n', b'\r', &stream.buffer).unwrap_or(0)..];
+        if from_first_end.iter().find(|&&byte| byte != b'\r') != Some(&b'\n') && count(b'\r') > count(b'\n') {
             stream.newline = b'\r';
         }
         Ok(stream)
@@ -187,7 +189,7 @@ impl TextStream {
             return Err(row_too_long());
         }
         let wanted = self.buffer.len().max(BATCH_BYTES).min(room);
-        self.buffer.reserve(wanted);
+        self.buffer.reserve_exact(wanted);
         match self.source.by_ref().take(wanted as u64).read_to_end(&mut self.buffer) {
             Ok(read) => self.ended = read < wanted,
             Err(error) => self.failure = Some(read_error(error)),

@@ -131,7 +131,9 @@ impl Session<'_> {
         let Self { engine, model, scratch: Some(scratch) } = self else { return };
         added::split(engine.raw_tokens.as_ref(), text, skip_special, |part| {
             match part {
-                Part::Token(id, range) => out.push_word::<SPANS>(id, [range.start as u32, range.end as u32]),
+                Part::Token(id, range) => {
+                    out.push_added::<SPANS>(id, &text[range.clone()], [range.start as u32, range.end as u32])
+                }
                 Part::Text(range) => {
                     let (base, text) = (range.start, &text[range]);
                     let occurs = |added: &&Matcher| {

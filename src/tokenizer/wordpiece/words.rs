@@ -136,7 +136,9 @@ impl WordSplitter {
         let source = |first: usize, last: usize| if SPANS { [sources[first][0], sources[last][1]] } else { [0; 2] };
         added::split(added, normalized, skip_special, |part| {
             match part {
-                Part::Token(id, range) => out.push_word::<SPANS>(id, source(range.start, range.end - 1)),
+                Part::Token(id, range) => {
+                    out.push_added::<SPANS>(id, &normalized[range.clone()], source(range.start, range.end - 1))
+                }
                 Part::Text(range) => for_each_word(&normalized[range.clone()], |start, text| {
                     for (at, c) in text.char_indices() {
                         let at = range.start + start + at;

@@ -47,7 +47,7 @@ impl Encode {
         let requests = (0..plan.units()).map(|unit| Request {
             version: VERSION.into(),
             output: plan.output(),
-            plan_id: plan.id().into(),
+            plan_id: plan.id(),
             unit,
         });
         let units = stream::iter(requests)

@@ -89,7 +89,7 @@ pub(crate) static FUNCTIONS: [Spec; 9] = [
         description: "The subwords of the whole text, without special tokens unless asked.",
         arguments: &[TEXT, PAIR],
         example: "SELECT wordpiece_tokenize('Sunflowers bloom')",
-        options: &[LENGTH, SPECIAL_TOKENS],
+        options: &[SPECIAL_TOKENS],
         defaults: EncodeOptions::text_only,
         kernel: |call, arguments| Ok(Arc::new(kernels::tokenize(&call.tokenizer, texts(arguments), &call.options)?)),
     },

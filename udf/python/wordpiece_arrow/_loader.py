@@ -46,7 +46,7 @@ class Loader:
         self._options = as_text({"seed": seed, "rank": rank, "world_size": world_size, **options})
         self._opened: tuple[int, _native.Loader] | None = None
         self._state: dict[str, Any] = json.loads(self._open().start_of(0))
-        self._is_resuming = False
+        self._is_resuming = self._has_served_in_worker = False
 
     def _open(self) -> _native.Loader:
         # A store's connections belong to the process that made them.
@@ -111,6 +111,10 @@ class Loader:
         data = sys.modules.get("torch.utils.data")
         info = data.get_worker_info() if data else None
         worker, workers = (info.id, info.num_workers) if info else (0, 1)
+        if self._has_served_in_worker:
+            # A persistent worker never hears of `set_epoch`, so it counts epochs itself.
+            self._state["epoch"] += 1
+        self._has_served_in_worker = info is not None
         if self._is_resuming:
             state = _share_of(self._state, worker, workers)
             worker = state["worker"] if self._state.get("worker") is None else worker

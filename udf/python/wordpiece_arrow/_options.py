@@ -23,7 +23,7 @@ def as_text(options: Mapping[str, Option]) -> dict[str, str]:
     """Spells each value, leaves out None, and gathers the extra columns that are asked for."""
     given = {name: value for name, value in options.items() if value is not None}
     text = {name: str(value).lower() if isinstance(value, bool) else str(value) for name, value in given.items()}
-    extras = [name for name in given if name in EXTRAS and text.pop(name) != "false"]
+    extras = [name for name in given if name in EXTRAS and text.pop(name) and given[name]]
     return {**text, "with": ",".join(extras)} if extras else text
 
 

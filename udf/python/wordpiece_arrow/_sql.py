@@ -6,7 +6,7 @@ from typing import Any
 import pyarrow as pa
 
 from ._arrays import joined
-from ._options import Option, PathOrUrl
+from ._options import EXTRAS, Option, PathOrUrl
 from ._tokenizer import Tokenizer, as_tokenizer
 
 
@@ -31,7 +31,7 @@ def register(
 
     functions = {
         "encode": (callback("encode", options), pa.string()),
-        "ids": (callback("ids", options), pa.string()),
+        "ids": (callback("ids", {name: options[name] for name in options if name not in EXTRAS}), pa.string()),
         "count": (callback("count", splitting), pa.string()),
         "tokenize": (callback("tokenize", splitting), pa.string()),
         "decode": (callback("decode" if skip_special_tokens else "decode_all", {}), pa.list_(pa.int64())),

@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 
 from . import _native
 from ._arrays import PIECE_BYTES, Column, as_chunked, cut, joined
-from ._options import Option, PathOrUrl, as_list, as_text
+from ._options import EXTRAS, Option, PathOrUrl, as_list, as_text
 
 SETTINGS = (
     "ignore_case",
@@ -23,6 +23,8 @@ SETTINGS = (
     "separator_token",
     "mask_token",
 )
+WHOLE_TEXT = ("count", "tokenize", "words")
+SPECIAL_TOKEN_OPTIONS = ("add_special_tokens", "split_special_tokens")
 
 
 class Tokenizer:
@@ -100,6 +102,9 @@ class Tokenizer:
     ) -> list[pa.Array]:
         if threads is not None and threads < 1:
             raise ValueError(f"threads must be at least 1, not {threads}")
+        for name in options:
+            if (kernel in WHOLE_TEXT and name not in SPECIAL_TOKEN_OPTIONS) or (kernel == "ids" and name in EXTRAS):
+                raise ValueError(f"{kernel} has no option {name!r}")
         chunked = [as_chunked(columns[0]), *(None if column is None else as_chunked(column) for column in columns[1:])]
         size = sum(column.nbytes for column in chunked if column is not None)
         threads = min(threads or os.cpu_count() or 1, size // PIECE_BYTES + 1)

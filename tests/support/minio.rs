@@ -1,0 +1,83 @@
+//! A MinIO server on loopback, for one test. It needs `minio` on the PATH.
+
+use std::io::{Read, Write};
+use std::net::{TcpListener, TcpStream};
+use std::process::{Child, Command, Stdio};
+use std::time::Duration;
+
+use object_store::aws::{AmazonS3, AmazonS3Builder};
+
+/// A process that ends with its test.
+pub struct Process(pub Child);
+
+impl Drop for Process {
+    fn drop(&mut self) {
+        let _ = self.0.kill();
+        let _ = self.0.wait();
+    }
+}
+
+pub fn free_port() -> u16 {
+    TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port()
+}
+
+pub fn wait_until(what: &str, mut is_done: impl FnMut() -> bool) {
+    let done = (0..12_000).any(|_| {
+        std::thread::sleep(Duration::from_millis(10));
+        is_done()
+    });
+    assert!(done, "gave up waiting for {what}");
+}
+
+pub struct Minio {
+    port: u16,
+    _process: Process,
+    _data: tempfile::TempDir,
+}
+
+impl Minio {
+    /// Starts a server with an empty bucket named `bucket`.
+    pub fn start() -> Self {
+        let (data, port) = (tempfile::tempdir().unwrap(), free_port());
+        std::fs::create_dir(data.path().join("bucket")).unwrap();
+        let process = Command::new("minio")
+            .args(["server", data.path().to_str().unwrap(), "--address", &format!("127.0.0.1:{port}")])
+            .envs([("MINIO_ROOT_USER", "testkey"), ("MINIO_ROOT_PASSWORD", "testsecret")])
+            .envs([("MINIO_UPDATE", "off"), ("MINIO_BROWSER", "off"), ("MINIO_CALLHOME_ENABLE", "off")])
+            .stdout(Stdio::null())
+            .stderr(Stdio::null())
+            .spawn();
+        let server = Self { port, _process: Process(process.expect("minio is on the PATH")), _data: data };
+        wait_until("MinIO", || server.health().is_ok_and(|answer| answer.contains(" 200 ")));
+        server
+    }
+
+    fn health(&self) -> std::io::Result<String> {
+        let (mut stream, mut answer) = (TcpStream::connect(("127.0.0.1", self.port))?, String::new());
+        stream.write_all(b"GET /minio/health/cluster HTTP/1.0\r\n\r\n")?;
+        stream.read_to_string(&mut answer).map(|_| answer)
+    }
+
+    pub fn environment(&self) -> Vec<(&'static str, String)> {
+        let fixed =
+            [("AWS_ACCESS_KEY_ID", "testkey"), ("AWS_SECRET_ACCESS_KEY", "testsecret"), ("AWS_REGION", "us-east-1")];
+        fixed
+            .into_iter()
+            .map(|(name, value)| (name, value.into()))
+            .chain([("AWS_ENDPOINT", format!("http://127.0.0.1:{}", self.port))])
+            .collect()
+    }
+
+    pub fn client(&self) -> AmazonS3 {
+        let configure = |builder: AmazonS3Builder, (name, value): (&str, String)| {
+            builder.with_config(name.to_lowercase().parse().unwrap(), value)
+        };
+        self.environment()
+            .into_iter()
+            .fold(AmazonS3Builder::new(), configure)
+            .with_bucket_name("bucket")
+            .with_allow_http(true)
+            .build()
+            .unwrap()
+    }
+}

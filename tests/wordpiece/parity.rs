@@ -1,0 +1,330 @@
+//! Differential tests against the `tokenizers` crate.
+
+use fastrand::Rng;
+use serde_json::{Value, json};
+use tokenizers::{
+    PaddingDirection, PaddingParams, PaddingStrategy, PostProcessorWrapper, TruncationDirection, TruncationParams,
+    TruncationStrategy,
+};
+use wordpiece_arrow::{EncodeOptions, Encoding, Extra, OffsetUnit, Padding, Side, Tokenizer, Truncation};
+
+use crate::support::{BERT, sentence, whole};
+
+struct Twins {
+    ours: Tokenizer,
+    theirs: tokenizers::Tokenizer,
+}
+
+impl Twins {
+    fn new(file: &Value) -> Self {
+        let json = file.to_string();
+        Self { ours: Tokenizer::builder().build_from_json(&json, None).unwrap(), theirs: json.parse().unwrap() }
+    }
+
+    #[track_caller]
+    fn agree_on(&self, text: &str) {
+        let expected = self.theirs.encode_char_offsets(text, true).unwrap();
+        assert_eq!(self.ours.encode(text, &whole()).unwrap().input_ids(), expected.get_ids(), "{text:?}");
+        assert_same(&self.ours.encode(text, &whole().with(Extra::OffsetMapping)).unwrap(), &expected, &text);
+    }
+
+    fn agree_on_decoding(&self, ids: &[u32]) {
+        for skip in [true, false] {
+            assert_eq!(self.ours.decode(ids, skip).unwrap(), self.theirs.decode(ids, skip).unwrap(), "{ids:?}");
+        }
+    }
+}
+
+#[track_caller]
+fn assert_same(ours: &Encoding, theirs: &tokenizers::Encoding, case: &dyn std::fmt::Debug) {
+    assert_eq!(ours.input_ids(), theirs.get_ids(), "{case:?}");
+    assert_eq!(ours.attention_mask(), theirs.get_attention_mask(), "{case:?}");
+    assert_eq!(ours.token_type_ids(), theirs.get_type_ids(), "{case:?}");
+    assert_eq!(ours.special_tokens_mask(), theirs.get_special_tokens_mask(), "{case:?}");
+    assert_eq!(ours.word_ids().unwrap(), theirs.get_word_ids(), "{case:?}");
+    assert_eq!(
+        Vec::from_iter(ours.offset_mapping().unwrap().iter().map(|span| (span.start, span.end))),
+        theirs.get_offsets(),
+        "{case:?}"
+    );
+}
+
+fn bert_file() -> Value {
+    serde_json::from_str(&BERT.to_json()).unwrap()
+}
+
+fn small_file(pieces: impl IntoIterator<Item = String>) -> Value {
+    let special = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]"].map(String::from);
+    let pieces = std::collections::BTreeSet::from_iter(pieces);
+    serde_json::from_str(&Tokenizer::builder().build_from_tokens(special.into_iter().chain(pieces)).unwrap().to_json())
+        .unwrap()
+}
+
+fn set_flags(file: &mut Value, flags: u8) {
+    for (bit, name) in ["clean_text", "handle_chinese_chars", "strip_accents", "lowercase"].into_iter().enumerate() {
+        file["normalizer"][name] = (flags >> bit & 1 == 1).into();
+    }
+}
+
+/// Words, marks, controls and special tokens, run together.
+fn noise(random: &mut Rng) -> String {
+    const PIECES: [&str; 24] = [
+        "the",
+        "Quick",
+        "unaffable",
+        "ab",
+        "b",
+        "42",
+        "[SEP]",
+        "[MASK]",
+        "[sep]",
+        "<mask>",
+        "##",
+        "n't",
+        " ",
+        " ",
+        " ",
+        "  ",
+        "\t",
+        "\n",
+        ".",
+        "[",
+        "\u{1d165}\u{301}\u{1b44}",
+        "≠",
+        "İ",
+        "\u{a0}",
+    ];
+    const BLOCKS: [(u32, u32); 13] = [
+        (0, 0x7F),
+        (0x80, 0x24F),
+        (0x300, 0x36F),
+        (0x370, 0x6FF),
+        (0x900, 0xFFF),
+        (0x1100, 0x11FF),
+        (0x1A00, 0x2BFF),
+        (0x3000, 0x30FF),
+        (0x4E00, 0x5200),
+        (0xAC00, 0xD7A3),
+        (0xF900, 0xFFFF),
+        (0x1D100, 0x1D1FF),
+        (0x1F300, 0x1FAFF),
+    ];
+    let mut text = String::new();
+    for _ in 0..random.usize(..50) {
+        let (low, high) = BLOCKS[random.usize(..BLOCKS.len())];
+        match random.u8(..100) {
+            0 => text += &["a", "é", "東", "ก"][random.usize(..4)].repeat([99, 100, 101, 1100][random.usize(..4)]),
+            1..60 => text += PIECES[random.usize(..PIECES.len())],
+            _ => text.extend((0..random.usize(1..5)).filter_map(|_| char::from_u32(random.u32(low..=high)))),
+        }
+    }
+    text
+}
+
+#[test]
+fn every_code_point() {
+    // A piece for each character, so that a wrong fold cannot hide behind the unknown token.
+    let assigned = || ('\0'..='\u{2fa1f}').filter(|c| !c.is_whitespace() && !('\u{20000}'..'\u{2f800}').contains(c));
+    let mut file = small_file(assigned().flat_map(|c| [c.to_string(), format!("##{c}")]));
+    for flags in [0b1111, 0b0011] {
+        set_flags(&mut file, flags);
+        let twins = Twins::new(&file);
+        for block in Vec::from_iter('\0'..=char::MAX).chunks(512) {
+            let text = String::from_iter(block.iter().flat_map(|&c| ['a', c, 'B', ' ']));
+            assert!(
+                twins.ours.encode(&text, &whole()).unwrap().input_ids()
+                    == twins.theirs.encode_fast(&*text, true).unwrap().get_ids(),
+                "from {:?}",
+                block[0]
+            );
+        }
+    }
+}
+
+#[test]
+fn random_unicode_under_each_normalizer_flag() {
+    let mut file = bert_file();
+    for flags in 0..16 {
+        set_flags(&mut file, flags);
+        let (twins, mut random) = (Twins::new(&file), Rng::with_seed(flags.into()));
+        (0..250).for_each(|_| twins.agree_on(&noise(&mut random)));
+    }
+}
+
+#[test]
+fn random_small_vocabularies_and_added_tokens() {
+    let mut random = Rng::with_seed(1);
+    let letters = ['a', 'a', 'b', 'b', 'A', 'é', '東', '\u{1d165}', '\u{302e}', '\u{301}', '.', '#', '\0'];
+    for _ in 0..300 {
+        let word = |random: &mut Rng, longest| {
+            String::from_iter((0..random.usize(1..=longest)).map(|_| letters[random.usize(..letters.len())]))
+        };
+        let prefix = ["##", "##", "", "b"][random.usize(..4)];
+        let mut file = small_file(Vec::from_iter(
+            (0..random.usize(..60)).map(|_| [prefix, ""][random.usize(..2)].to_owned() + &word(&mut random, 3)),
+        ));
+        set_flags(&mut file, random.u8(..16));
+        file["model"]["continuing_subword_prefix"] = prefix.into();
+        file["model"]["max_input_chars_per_word"] = [0, 3, 100, 100][random.usize(..4)].into();
+        if random.bool() {
+            file["post_processor"] = json!({"type": "RobertaProcessing", "cls": ["[CLS]", 2], "sep": ["[SEP]", 3], "trim_offsets": true, "add_prefix_space": random.bool()});
+        }
+        for content in ["ab", "bA.", "<mask>"].into_iter().take(random.usize(..4)) {
+            let [single_word, lstrip, rstrip, normalized, special] = [(); 5].map(|()| random.bool());
+            let token = json!({"id": 0, "content": content, "single_word": single_word, "lstrip": lstrip, "rstrip": rstrip, "normalized": normalized, "special": special});
+            file["added_tokens"].as_array_mut().unwrap().push(token);
+        }
+        let twins = Twins::new(&file);
+        for _ in 0..20 {
+            let text = String::from_iter(
+                (0..random.usize(..12))
+                    .map(|_| word(&mut random, 5) + ["", " ", " ", "  ", "<mask>"][random.usize(..5)]),
+            );
+            twins.agree_on(&text);
+        }
+        twins.agree_on_decoding(&Vec::from_iter((0..20).map(|_| random.u32(..twins.ours.vocab_size() as u32))));
+    }
+}
+
+#[test]
+fn split_words_byte_offsets_and_special_tokens_as_text() {
+    let (mut twins, mut random) = (Twins::new(&bert_file()), Rng::with_seed(2));
+    twins.theirs.set_encode_special_tokens(true);
+    let options = whole().offset_unit(OffsetUnit::Bytes).split_special_tokens(true);
+    for _ in 0..300 {
+        let text = noise(&mut random);
+        let words = Vec::from_iter(text.split(' '));
+        assert_same(
+            &twins.ours.encode(&words[..], &options).unwrap(),
+            &twins.theirs.encode(&words[..], true).unwrap(),
+            &words,
+        );
+    }
+}
+
+#[test]
+fn decoding() {
+    let (twins, mut random) = (Twins::new(&bert_file()), Rng::with_seed(3));
+    for _ in 0..500 {
+        let ranges = [0..110, 999..1060, 0..30522];
+        twins.agree_on_decoding(&Vec::from_iter((0..random.usize(..20)).map(|_| {
+            let range = ranges[random.usize(..3)].clone();
+            random.u32(range)
+        })));
+    }
+    let spaced = Twins::new(&small_file(["do not", "' x", "n't", "'s", "##.", "a ?"].map(String::from)));
+    (0..200).for_each(|_| spaced.agree_on_decoding(&Vec::from_iter((0..6).map(|_| random.u32(..11)))));
+}
+
+/// The crate stops early itself when truncation is set, so it encodes whole texts and truncates late.
+#[test]
+fn stopping_early_windows_and_padding() {
+    let (mut twins, mut random) = (Twins::new(&bert_file()), Rng::with_seed(4));
+    let mut bare = twins.theirs.clone();
+    bare.with_post_processor(None::<PostProcessorWrapper>);
+    let whole_text = |text: &str, type_id| {
+        let read = bare.encode_char_offsets(text, false).unwrap();
+        let (ids, tokens, words, offsets) =
+            (read.get_ids().into(), read.get_tokens().into(), read.get_word_ids().into(), read.get_offsets().into());
+        tokenizers::Encoding::new(
+            ids,
+            vec![type_id; read.len()],
+            tokens,
+            words,
+            offsets,
+            vec![0; read.len()],
+            vec![1; read.len()],
+            Vec::new(),
+            Default::default(),
+        )
+    };
+    let mut compared = 0;
+    for _ in 0..1500 {
+        let (first, second) = (sentence(&mut random, 40), random.bool().then(|| sentence(&mut random, 25)));
+        let (context, specials, left, pads_left) = (random.usize(4..50), random.bool(), random.bool(), random.bool());
+        let overlap = random.bool().then(|| random.usize(..context - 3));
+        let (truncation, strategy) = [
+            (Truncation::LongestFirst, TruncationStrategy::LongestFirst),
+            (Truncation::OnlyFirst, TruncationStrategy::OnlyFirst),
+            (Truncation::OnlySecond, TruncationStrategy::OnlySecond),
+        ][random.usize(..2 + usize::from(second.is_some()))];
+        let side = |is_left| if is_left { Side::Left } else { Side::Right };
+        let options = EncodeOptions::new()
+            .context_size(context)
+            .add_special_tokens(specials)
+            .truncation(truncation)
+            .truncation_side(side(left));
+        let options = options.padding(Padding::MaxLength).padding_side(side(pads_left));
+        let input =
+            second.as_ref().map_or((&first).into(), |second| wordpiece_arrow::TextInput::from((&first, second)));
+        let encode = |options: EncodeOptions| match overlap {
+            Some(overlap) => twins.ours.windows(input, &options.overlap(overlap)),
+            None => twins.ours.encode(input, &options).map(|row| vec![row]),
+        };
+        let case = (&first, &second, &options, overlap);
+        let ours = encode(options.clone().with(Extra::WordIds));
+        // The reference panics, or drops a text, where an overlap leaves no room.
+        if ours.is_err() && overlap.is_some() {
+            continue;
+        }
+        let ids_only = encode(options.clone());
+        let direction = if left { TruncationDirection::Left } else { TruncationDirection::Right };
+        twins
+            .theirs
+            .with_truncation(Some(TruncationParams {
+                max_length: context,
+                stride: overlap.unwrap_or(0),
+                strategy,
+                direction,
+            }))
+            .unwrap();
+        let direction = if pads_left { PaddingDirection::Left } else { PaddingDirection::Right };
+        twins.theirs.with_padding(Some(PaddingParams {
+            strategy: PaddingStrategy::Fixed(context),
+            direction,
+            ..Default::default()
+        }));
+        let theirs = twins.theirs.post_process(
+            whole_text(&first, 0),
+            second.as_ref().map(|second| whole_text(second, 1)),
+            specials,
+        );
+        assert_eq!(ours.is_ok(), theirs.is_ok(), "{case:?}");
+        let (Ok(ours), Ok(ids_only), Ok(theirs)) = (ours, ids_only, theirs) else { continue };
+        let expected =
+            Vec::from_iter([&theirs].into_iter().chain(theirs.get_overflowing().iter().filter(|_| overlap.is_some())));
+        assert_eq!(ours.len(), expected.len(), "{case:?}");
+        for ((ours, ids_only), expected) in ours.iter().zip(&ids_only).zip(expected) {
+            assert_same(ours, expected, &case);
+            assert_eq!(ids_only.input_ids(), ours.input_ids());
+        }
+        compared += 1;
+    }
+    assert!(compared > 900, "{compared}");
+}
+
+#[test]
+fn stopping_early_in_awkward_text_gives_a_prefix() {
+    let mut random = Rng::with_seed(5);
+    for _ in 0..500 {
+        let (text, context) = (noise(&mut random), random.usize(1..200));
+        let all = BERT.encode(&text, &EncodeOptions::text_only()).unwrap();
+        let cut = BERT.encode(&text, &EncodeOptions::new().add_special_tokens(false).context_size(context)).unwrap();
+        assert_eq!(cut.input_ids(), &all.input_ids()[..context.min(all.input_ids().len())], "{text:?}");
+        assert_eq!(cut.is_truncated(), all.input_ids().len() > context);
+    }
+}
+
+#[test]
+fn components_that_the_engine_lacks_go_to_the_general_one() {
+    let mut file = bert_file();
+    file["normalizer"] = json!({"type": "Sequence", "normalizers": [{"type": "NFKC"}, {"type": "Lowercase"}]});
+    file["pre_tokenizer"] = json!({"type": "Whitespace"});
+    let (twins, mut random) = (Twins::new(&file), Rng::with_seed(6));
+    assert_eq!(twins.ours.ignore_case(), None);
+    (0..200).for_each(|_| twins.agree_on(&noise(&mut random)));
+    assert_eq!(
+        Tokenizer::builder().build_from_json(&twins.ours.to_json(), None).unwrap().fingerprint(),
+        twins.ours.fingerprint()
+    );
+}
