@@ -20,6 +20,8 @@ mod cli;
 #[cfg(feature = "runner")]
 pub mod compare;
 mod error;
+#[doc(hidden)]
+pub mod internal;
 pub mod kernels;
 mod load;
 #[cfg(feature = "shards")]
@@ -40,15 +42,3 @@ pub use self::tokenizer::{
     EncodeOptions, Encoding, Extra, OffsetUnit, Padding, Side, TextInput, TokenKind, Tokenizer, TokenizerBuilder,
     Truncation,
 };
-
-/// For this project's own binaries and benchmarks. It is no part of the public API, and may change.
-#[doc(hidden)]
-pub mod internal {
-    #[cfg(feature = "cli")]
-    pub mod cli {
-        pub use crate::cli::{Encode, main, progress_bar, report_failure};
-    }
-    #[cfg(feature = "storage")]
-    pub use crate::storage::stores::{object_store, redact};
-    pub use crate::terminal::printable;
-}

@@ -50,7 +50,7 @@ impl Report {
             .enumerate()
             .map(|(at, tokenizer)| format!("{}{}", swatch(at, ""), escape(&tokenizer.name)));
         let mut page = format!("{HEAD}<p class=\"legend\">{}</p>\n<div class=\"grid\">\n", String::from_iter(legend));
-        page += &self.chart("Bytes a token (more is better)", "", |measures| measures.bytes_per_token);
+        page += &self.chart("Bytes a token", "", |measures| measures.bytes_per_token);
         page += &self.chart("Unknown tokens", "%", |measures| 100.0 * measures.unknown_share);
         page += &self
             .chart("Rows over the context size", "%", |measures| 100.0 * measures.over_context_share.unwrap_or(0.0));

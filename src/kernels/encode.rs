@@ -15,7 +15,7 @@ use crate::tokenizer::rows::{Mask, Pad};
 use crate::{EncodeOptions, Padding, Tokenizer, Truncation};
 
 /// Encodes every row. With `null_rows`, a null gives an empty row; without, it gives none.
-pub(super) fn encode_all(
+pub(crate) fn encode_all(
     tokenizer: &Tokenizer,
     layout: &Layout,
     input: Input,

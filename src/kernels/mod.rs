@@ -13,7 +13,7 @@
 
 pub(crate) mod batch;
 pub(crate) mod columns;
-mod encode;
+pub(crate) mod encode;
 mod strings;
 pub(crate) mod text;
 mod windows;

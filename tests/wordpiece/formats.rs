@@ -30,7 +30,7 @@ fn a_version_1_run_verifies_and_its_loader_state_resumes() {
 #[test]
 fn version_1_vocabularies_and_fingerprints_stay() {
     assert_eq!(BERT.fingerprint(), "4c26967e4143678dfece2c1bb77995a2");
-    assert_eq!(Tokenizer::load(&fixture("bpe")).unwrap().fingerprint(), "BPEFP");
+    assert_eq!(Tokenizer::load(&fixture("bpe")).unwrap().fingerprint(), "ea67a448cfe54df0cdc9e5f6c319d4b7");
     assert_eq!(
         Tokenizer::load(&fixture("wordpiece/vocab.txt")).unwrap(),
         Tokenizer::load(&fixture("wordpiece")).unwrap()

@@ -106,7 +106,7 @@ impl ShortSet {
     }
 }
 
-/// For spans with too many bytes or ids for a [`ShortEntry`]: most words of most non-Latin scripts.
+/// For spans with too many bytes for a [`ShortEntry`]: most words of most non-Latin scripts.
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
 pub(super) struct LongEntry {

@@ -153,10 +153,9 @@ impl Probe<'_> {
         if let Some(ids) = self.short[line].find(key) {
             return stage(&mut batch.stage, staged, ids);
         }
-        // An ASCII word nearly always fits a short entry, so the long table is not worth a memory access.
-        let is_ascii = range.len() <= SHORT_BYTES && is_printable_ascii(key);
         let long_key = long_key(window, range.start, range.len());
-        let long_line = (range.len() <= LONG_BYTES && !is_ascii).then(|| line_of(long_key, self.long.len()));
+        let long_line =
+            (SHORT_BYTES + 1..=LONG_BYTES).contains(&range.len()).then(|| line_of(long_key, self.long.len()));
         if let Some(entry) = long_line.map(|line| &self.long[line]).filter(|entry| entry.key == long_key) {
             return stage(&mut batch.stage, staged, entry.ids);
         }

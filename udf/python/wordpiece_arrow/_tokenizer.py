@@ -10,8 +10,8 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from . import _native
 from ._arrays import PIECE_BYTES, Column, as_chunked, cut, joined
+from ._native import Tokenizer as Native
 from ._options import EXTRAS, Option, PathOrUrl, as_list, as_text
 
 SETTINGS = (
@@ -50,7 +50,7 @@ class Tokenizer:
     unknown_id: int | None
     separator_id: int | None
     mask_id: int | None
-    _native: _native.Tokenizer
+    _native: Native
 
     def __init__(
         self,
@@ -62,14 +62,14 @@ class Tokenizer:
     ) -> None:
         rest = as_text(settings), as_list(added_tokens), as_list(special_tokens)
         if source is None or isinstance(source, str | os.PathLike):
-            native = _native.Tokenizer.load(None if source is None else os.fspath(source), *rest)
+            native = Native.load(None if source is None else os.fspath(source), *rest)
         elif isinstance(source, Mapping | set | frozenset):
             raise TypeError("pass the tokens as a list, in the order of their ids")
         else:
-            native = _native.Tokenizer.from_tokens(list(source), *rest)
+            native = Native.from_tokens(list(source), *rest)
         self._adopt(native)
 
-    def _adopt(self, native: _native.Tokenizer, name: str | None = None) -> "Tokenizer":
+    def _adopt(self, native: Native, name: str | None = None) -> "Tokenizer":
         description = json.loads(native.describe())
         for warning in description.pop("warnings"):
             warnings.warn(warning, stacklevel=3)
@@ -83,7 +83,7 @@ class Tokenizer:
         return self.name, *self._native.to_json()
 
     def __setstate__(self, state: tuple[str, str, str]) -> None:
-        self._adopt(_native.Tokenizer.from_json(*state[1:]), state[0])
+        self._adopt(Native.from_json(*state[1:]), state[0])
 
     def __repr__(self) -> str:
         return f"Tokenizer({self.name!r}, vocab_size={self.vocab_size}, context_size={self.context_size})"

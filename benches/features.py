@@ -1,0 +1,164 @@
+"""The figures that have one yardstick each. The binaries must be on the PATH.
+
+python benches/features.py FILE.parquet {scaling,codecs,sql,loader,train,startup}...
+"""
+
+import argparse
+import os
+import tempfile
+from functools import partial
+from pathlib import Path
+from statistics import median
+
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+import wordpiece_arrow
+
+from common import WHOLE, copies_of, in_fresh_process, print_table, seconds_of, timed
+
+ROUNDS = 5
+MODEL_INPUTS = ["input_ids", "attention_mask", "token_type_ids"]
+
+
+def encode_seconds(source: Path, scratch: Path, *flags: object) -> float:
+    with tempfile.TemporaryDirectory(dir=scratch) as output:
+        return seconds_of(["wordpiece", "encode", source, "-o", output, "--quiet", *flags])
+
+
+def startup(source: Path, scratch: Path) -> None:
+    times = [seconds_of(["wordpiece", "tokenize", "One short sentence."]) for _ in range(21)]
+    print(f"wordpiece tokenize, the whole process: {1000 * median(times):.1f} ms\n")
+
+
+def scaling(source: Path, scratch: Path) -> None:
+    folder = copies_of(source, scratch / "in", 11)
+    times = [
+        [encode_seconds(folder, scratch, "--threads", threads, *WHOLE) for threads in (1, 2)] for _ in range(ROUNDS)
+    ]
+    one, two = (median(column) for column in zip(*times, strict=True))
+    print_table([["1 thread, s", "2 threads, s", "speed-up"], [f"{one:.2f}", f"{two:.2f}", f"{one / two:.2f}x"]])
+
+
+def codecs(source: Path, scratch: Path) -> None:
+    rows: list[list[object]] = [["codec", "job, s", "MB", "pyarrow reads, s"]]
+
+    def add(name: str, job: str) -> None:
+        size = sum(file.stat().st_size for file in (scratch / name).glob("*.parquet"))
+        read = median(
+            timed(lambda: pq.read_table(scratch / name, use_threads=False).num_rows)[0] for _ in range(ROUNDS)
+        )
+        rows.append([name, job, f"{size / 1e6:.1f}", f"{read:.2f}"])
+
+    for codec in ("none", "snappy", "zstd"):
+        wordpiece_arrow.encode_files(source, scratch / codec, compression=codec, truncation="none", padding="none")
+        add(
+            codec,
+            f"{median(encode_seconds(source, scratch, '--compression', codec, *WHOLE) for _ in range(ROUNDS)):.2f}",
+        )
+    (scratch / "pyarrow's default").mkdir()
+    pq.write_table(pq.read_table(scratch / "none"), scratch / "pyarrow's default/all.parquet")
+    add("pyarrow's default", "")
+    print_table(rows)
+
+
+def kernel_seconds(source: Path) -> float:
+    tokenizer, batches = wordpiece_arrow.Tokenizer(), list(pq.ParquetFile(source).iter_batches(1024, columns=["text"]))
+    return timed(lambda: [tokenizer.encode(batch["text"], truncation="none", threads=1).num_rows for batch in batches])[
+        0
+    ]
+
+
+def sql(source: Path, scratch: Path) -> None:
+    def query(expression: str) -> float:
+        quoted = str(source).replace("'", "''")
+        return seconds_of(
+            [
+                "wordpiece-sql",
+                "-c",
+                f"SET datafusion.execution.target_partitions = 1; SELECT sum({expression}) FROM '{quoted}'",
+            ]
+        )
+
+    encode = "cardinality(wordpiece_encode(text, {truncation: 'none'})['input_ids'])"
+    times = [
+        (query("octet_length(text)"), in_fresh_process(kernel_seconds, source), query(encode))
+        for _ in range(2 * ROUNDS + 1)
+    ]
+    scan, kernel, whole = (median(column) for column in zip(*times, strict=True))
+    print_table(
+        [
+            ["scan, s", "kernel, s", "query, s", "query / (scan + kernel)"],
+            [f"{value:.2f}" for value in (scan, kernel, whole, whole / (scan + kernel))],
+        ]
+    )
+
+
+def epoch(folder: Path, is_ours: bool) -> tuple[float, float]:
+    """Rows a second, and the peak memory in MB."""
+
+    def with_pyarrow() -> int:
+        rows = 0
+        for shard in sorted(folder.glob("*.parquet")):
+            for batch in pq.ParquetFile(shard).iter_batches(32, columns=MODEL_INPUTS):
+                arrays = [column.values.to_numpy().reshape(len(batch), -1) for column in batch.columns]
+                rows += len(arrays[0])
+        return rows
+
+    def with_loader() -> int:
+        return sum(len(batch["input_ids"]) for batch in wordpiece_arrow.Loader(folder, 32, seed=1, columns=[]))
+
+    seconds, rows = timed(with_loader if is_ours else with_pyarrow)
+    return rows / seconds, int(Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0]) / 1024
+
+
+def loader(source: Path, scratch: Path) -> None:
+    rows: list[list[object]] = [["copies", "Loader, rows/s", "iter_batches, rows/s", "ratio", "Loader's peak, MB"]]
+    for copies in (1, 10):
+        shards = scratch / f"shards{copies}"
+        wordpiece_arrow.encode_files(copies_of(source, scratch / f"in{copies}", copies), shards, overlap=0)
+        runs = [(*in_fresh_process(epoch, shards, True), in_fresh_process(epoch, shards, False)[0]) for _ in range(3)]
+        ours, peak, theirs = (median(column) for column in zip(*runs, strict=True))
+        rows.append([copies, f"{ours:,.0f}", f"{theirs:,.0f}", f"{ours / theirs:.1f}x", f"{peak:.0f}"])
+    print_table(rows)
+
+
+def train(source: Path, scratch: Path) -> None:
+    from tokenizers import BertWordPieceTokenizer
+
+    table = pq.read_table(source, columns=["text"])
+    split = table.num_rows * 9 // 10
+    pq.write_table(table[:split], scratch / "train.parquet", row_group_size=1024)
+    theirs, texts = BertWordPieceTokenizer(), table["text"][:split].to_pylist()
+    seconds, _ = timed(
+        lambda: theirs.train_from_iterator(texts, 30_000, min_frequency=0, limit_alphabet=10**6, show_progress=False)
+    )
+    theirs.save(str(scratch / "theirs.json"))
+    results = {"WordPieceTrainer": (seconds, wordpiece_arrow.Tokenizer(scratch / "theirs.json"))}
+    for score in ("frequency", "likelihood"):
+        results[f"ours, {score}"] = timed(
+            partial(wordpiece_arrow.train, scratch / "train.parquet", 30_000, score=score)
+        )
+    tokens = {name: pc.sum(tokenizer.count(table["text"][split:])).as_py() for name, (_, tokenizer) in results.items()}
+    rows = [
+        [
+            name,
+            f"{took:.1f}",
+            f"{took / seconds:.2f}",
+            f"{tokens[name]:,}",
+            f"{tokens[name] / tokens['WordPieceTrainer']:.3f}",
+        ]
+        for name, (took, _) in results.items()
+    ]
+    print_table([["trainer", "seconds", "ratio", "held-out tokens", "ratio"], *rows])
+
+
+if __name__ == "__main__":
+    benchmarks = {function.__name__: function for function in (scaling, codecs, sql, loader, train, startup)}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("source", type=Path)
+    parser.add_argument("names", nargs="+", choices=benchmarks)
+    args = parser.parse_args()
+    for name in args.names:
+        os.sync()
+        with tempfile.TemporaryDirectory() as folder:
+            benchmarks[name](args.source, Path(folder))

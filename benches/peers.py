@@ -1,0 +1,153 @@
+"""The kernel and the whole job beside their peers, in one run, with the ids checked equal.
+
+python benches/peers.py FILE.parquet [--model ID] [--rounds N] [--only kernel|offsets|job]
+"""
+
+import argparse
+import os
+import tempfile
+import zlib
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from pathlib import Path
+from statistics import median
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+
+import engines
+from common import UNCASED, WHOLE, in_fresh_process, print_table, seconds_of, timed, tokenizer_file
+
+KERNELS = {
+    "kernel": ["wordpiece-arrow", "nanotoken", "tokie", "splintr", "tokenizers 1.0", "tokenizers 0.23"],
+    "offsets": ["wordpiece-arrow, offsets", "tokenizers 0.23, offsets"],
+}
+BATCH_BYTES = 4_000_000
+
+
+def digest(ids: engines.Ids, so_far: int = 0) -> int:
+    return zlib.crc32(ids.astype(np.int32).tobytes(), so_far)
+
+
+def first_pass(name: str, source: Path, file: str, is_batched: bool) -> tuple[float, int]:
+    """MB/s, and a digest of the ids. Each engine gets its input ready made."""
+    texts = pq.read_table(source, columns=["text"])["text"].combine_chunks()
+    size = pc.sum(pc.binary_length(texts)).as_py()
+    step = max(1, len(texts) * BATCH_BYTES // size) if is_batched else len(texts)
+    encode, flatten = engines.load(name, file)
+    seconds, checksum = 0.0, 0
+    for start in range(0, len(texts), step):
+        batch = texts[start : start + step]
+        elapsed, result = timed(partial(encode, batch if name.startswith("wordpiece") else batch.to_pylist()))
+        seconds, checksum = seconds + elapsed, digest(flatten(result), checksum)
+    return size / 1e6 / seconds, checksum
+
+
+def compare_kernels(names: list[str], source: Path, file: str, rounds: int) -> None:
+    results = {}
+    for name in names:
+        # The reference is too slow to repeat, and too hungry for one batch of everything.
+        plans = [[True]] if "0.23" in name else [[True] * rounds, [False] * rounds]
+        passes = [
+            [in_fresh_process(first_pass, name, source, file, is_batched) for is_batched in plan] for plan in plans
+        ]
+        results[name] = max(median(speed for speed, _ in runs) for runs in passes), passes[0][0][1]
+    ours, reference = results[names[0]], results[names[-1]]
+    assert ours[1] == reference[1], "our ids differ from the reference's"
+    rows = [
+        [name, f"{speed:.1f}", f"{ours[0] / speed:.1f}x", "equal" if ids == reference[1] else "DIFFER"]
+        for name, (speed, ids) in results.items()
+    ]
+    print_table([["one thread", "MB/s", "we are", "ids"], *rows])
+
+
+def by_row_group(source: Path, threads: int, work: Any) -> float:
+    def one(group: int) -> None:
+        work(group, pq.ParquetFile(source).read_row_group(group, ["text"], use_threads=False)["text"])
+
+    with ThreadPoolExecutor(threads) as pool:
+        return timed(lambda: list(pool.map(one, range(pq.read_metadata(source).num_row_groups))))[0]
+
+
+def reading_alone(source: Path, output: str, file: str, threads: int) -> float:
+    return by_row_group(source, threads, lambda *_: None)
+
+
+def with_nanotoken(source: Path, output: str, file: str, threads: int) -> float:
+    import nanotoken
+
+    tokenizer = nanotoken.Tokenizer(file)
+
+    def write(group: int, texts: pa.ChunkedArray) -> None:
+        ragged = tokenizer.encode_batch(texts.to_pylist(), parallel=False)
+        ids, offsets = ragged.ids.view(np.int32), ragged.offsets.astype(np.int32)
+        columns = {"input_ids": ids, "attention_mask": np.ones_like(ids), "token_type_ids": np.zeros_like(ids)}
+        table = pa.table({name: pa.ListArray.from_arrays(offsets, values) for name, values in columns.items()})
+        pq.write_table(table, f"{output}/{group:05}.parquet")
+
+    return by_row_group(source, threads, write)
+
+
+def with_datasets(source: Path, output: str, file: str, threads: int) -> float:
+    os.environ["RAYON_NUM_THREADS"] = str(threads)
+    import datasets
+    import transformers
+
+    datasets.disable_progress_bars()
+    tokenizer = transformers.PreTrainedTokenizerFast(tokenizer_file=file)
+
+    def job() -> None:
+        rows = datasets.Dataset.from_parquet(str(source), columns=["text"], cache_dir=f"{output}/.cache")
+        encoded = rows.map(
+            lambda batch: tokenizer(batch["text"], return_token_type_ids=True), batched=True, remove_columns=["text"]
+        )
+        encoded.to_parquet(f"{output}/all.parquet")
+
+    return timed(job)[0]
+
+
+def compare_jobs(binary: str, source: Path, file: str, threads: int, rounds: int) -> None:
+    def ours(output: str) -> float:
+        return seconds_of([binary, "encode", source, "-o", output, "-t", file, "--threads", threads, "--quiet", *WHOLE])
+
+    def theirs(job: Any) -> Any:
+        return lambda output: in_fresh_process(job, source, output, file, threads)
+
+    jobs = {
+        "wordpiece encode": ours,
+        "pyarrow + nanotoken": theirs(with_nanotoken),
+        "datasets.map": theirs(with_datasets),
+        "pyarrow, reading alone": theirs(reading_alone),
+    }
+    times, digests = {}, set()
+    for name, job in jobs.items():
+        samples = []
+        for _ in range(1 if name == "datasets.map" else rounds):
+            with tempfile.TemporaryDirectory() as output:
+                samples.append(job(output))
+                if shards := sorted(Path(output).glob("*.parquet")):
+                    digests.add(digest(pc.list_flatten(pq.read_table(shards)["input_ids"]).to_numpy()))
+        times[name] = median(samples)
+    assert len(digests) == 1, "the jobs' ids differ"
+    rows = [[name, f"{seconds:.2f}", f"{seconds / times['wordpiece encode']:.2f}x"] for name, seconds in times.items()]
+    print_table([[f"whole job, {threads} threads", "seconds", "we are"], *rows])
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("source", type=Path)
+    parser.add_argument("--model", default=UNCASED)
+    parser.add_argument("--binary", default="wordpiece")
+    parser.add_argument("--threads", type=int, default=2)
+    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--only", nargs="+", choices=[*KERNELS, "job"], default=[*KERNELS, "job"])
+    args = parser.parse_args()
+    engines.install_new_tokenizers()
+    for part in args.only:
+        if part == "job":
+            compare_jobs(args.binary, args.source, tokenizer_file(args.model), args.threads, args.rounds)
+        else:
+            compare_kernels(KERNELS[part], args.source, tokenizer_file(args.model), args.rounds)

@@ -1,0 +1,47 @@
+"""Shards are ordinary Parquet to other tools, and the manifest is as its schema says."""
+
+import json
+
+import datasets
+import duckdb
+import jsonschema
+import polars
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+import wordpiece_arrow
+from conftest import ROOT
+
+WORDS = [f"w{number}" for number in range(70_000)]
+TEXTS = ["", "w1", "", " ".join(WORDS * 9), *(" ".join(WORDS[row * 99 :][: row % 40]) for row in range(700)), ""]
+
+
+@pytest.mark.parametrize("compression", ["snappy", "zstd", "none"])
+@pytest.mark.parametrize(
+    "options",
+    [{"truncation": "none", "padding": "none"}, {"context_size": 33, "padding": "max_length", "word_ids": True}],
+)
+def test_each_reader_gets_the_kernels_rows(tmp_path, compression, options):
+    tokenizer = wordpiece_arrow.Tokenizer([*WORDS, "[PAD]", "[UNK]", "[CLS]", "[SEP]"])
+    pq.write_table(pa.table({"text": TEXTS}), tmp_path / "in.parquet")
+    out = tmp_path / "out"
+    wordpiece_arrow.encode_files(
+        tmp_path / "in.parquet", out, tokenizer, compression=compression, add_special_tokens=False, **options
+    )
+    expected = tokenizer.encode(TEXTS, add_special_tokens=False, **options).to_pydict()
+    assert pq.read_table(out).to_pydict() == expected
+    assert polars.read_parquet(out / "*.parquet").to_dict(as_series=False) == expected
+    assert duckdb.read_parquet(str(out / "*.parquet")).fetchall() == list(zip(*expected.values(), strict=True))
+    assert datasets.load_dataset(str(out), split="train", cache_dir=str(tmp_path / "cache")).to_dict() == expected
+    assert wordpiece_arrow.verify(out) == []
+
+
+def test_the_manifest_follows_its_schema(tmp_path):
+    (tmp_path / "in.csv").write_text("id,text\n1,a\n2\n3,b\n")
+    assert (
+        wordpiece_arrow.encode_files(tmp_path / "in.csv", tmp_path / "out", on_bad_row="skip", shard_size=1)["bad_rows"]
+        == 1
+    )
+    schema = json.loads((ROOT / "schemas/manifest.schema.json").read_text())
+    for run in (tmp_path / "out", ROOT / "tests/fixtures/v1/run"):
+        jsonschema.validate(json.loads((run / ".wordpiece/manifest.json").read_text()), schema)
