@@ -84,7 +84,12 @@ impl Pump<'_> {
                         });
                         threads.spawn(move || self.open(parts, part, sender));
                     }
-                    for (ahead, state) in open.iter_mut().enumerate() {
+                    // Each part being decoded holds a page in memory, so there are no more than can run.
+                    let unended = open
+                        .iter_mut()
+                        .enumerate()
+                        .filter(|(_, state)| !matches!(state.outcomes.back(), Some(Some(Ok(None)))));
+                    for (ahead, state) in unended.take(width) {
                         // The first part never waits for memory, since it is what frees it.
                         let has_room = match ahead {
                             0 => state.outcomes.len() <= width,

@@ -1,10 +1,10 @@
 //! Runs one unit of a plan: finds the shards that are done, and writes the rest.
 
-use std::collections::VecDeque;
 use std::sync::mpsc::{Receiver, sync_channel};
 use std::thread::{Scope, ScopedJoinHandle};
 
 use super::gather::{Cut, Gatherer, ShardInput};
+use super::input::sources::Part;
 use super::plan::Plan;
 use super::pump::Pump;
 use super::workers::{Progress, Workers};
@@ -33,48 +33,65 @@ impl Plan {
         progress.advance(parts[..first_part].iter().map(|part| part.bytes).sum());
 
         if let Some(start) = next {
-            let pack = self.settings.pack.then_some(self.shape.layout.context_size);
-            let mut gatherer = Gatherer::new(self.shape.pad, self.settings.shard_size, pack);
-            let process = |at: usize, batch| {
-                self.tokenize(first_part + at, parts[first_part + at].input, batch, if at == 0 { start.row } else { 0 })
-            };
-            std::thread::scope(|threads| {
-                workers.pool.in_place_scope(|pool| {
-                    let mut output = Output {
-                        plan: self,
-                        unit,
-                        threads,
-                        queue: VecDeque::new(),
-                        open: None,
-                        committing: None,
-                        next_piece: reused,
-                        shards: &mut shards,
-                    };
-                    let mut emit = |cut| {
-                        output.queue.push_back(match cut {
-                            Cut::Shard(input) => Queued::End(input),
-                            Cut::RowGroup(group) => {
-                                let (sender, receiver) = sync_channel(1);
-                                pool.spawn(move |_| {
-                                    drop(sender.send(contain_panic(ErrorKind::Data, || self.encode_row_group(&group))))
-                                });
-                                Queued::RowGroup(receiver)
-                            }
-                        });
-                        progress.check()?;
-                        output.drain(workers.width())
-                    };
-                    let pump = Pump { sources: &self.sources, workers, progress };
-                    pump.run(&parts[first_part..], process, |tokenized| gatherer.push(tokenized, &mut emit))?;
-                    gatherer.end_shard(None, &mut emit)?;
-                    output.drain(0)?;
-                    output.await_commit()
-                })
-            })?;
+            shards.extend(self.write_shards(unit, reused, &parts, start, workers, progress)?);
         }
         let totals = sum(&shards);
         self.record(unit, shards);
         Ok(totals)
+    }
+
+    /// Writes the unit's shards from piece `first_piece`, which starts at `start`, to the last.
+    fn write_shards(
+        &self,
+        unit: usize,
+        first_piece: usize,
+        parts: &[Part],
+        start: Cursor,
+        workers: &Workers,
+        progress: &Progress,
+    ) -> Result<Vec<Shard>> {
+        let pack = self.settings.pack.then_some(self.shape.layout.context_size);
+        let mut gatherer = Gatherer::new(self.shape.pad, self.settings.shard_size, pack);
+        let parts = parts.get(start.part..).unwrap_or_default();
+        let process = |at: usize, batch| {
+            self.tokenize(start.part + at, parts[at].input, batch, if at == 0 { start.row } else { 0 })
+        };
+        std::thread::scope(|threads| {
+            // A thread of its own, so that a slow write never keeps the workers from their next batch.
+            let (queue, queued) = sync_channel(workers.width().div_ceil(2));
+            let output = Output {
+                plan: self,
+                unit,
+                threads,
+                open: None,
+                committing: None,
+                next_piece: first_piece,
+                shards: Vec::new(),
+            };
+            let writer = threads.spawn(move || output.write(queued));
+            let produced = workers.pool.in_place_scope(|pool| {
+                let mut emit = |cut| {
+                    progress.check()?;
+                    let next = match cut {
+                        Cut::Shard(input) => Queued::End(input),
+                        Cut::RowGroup(group) => {
+                            let (sender, receiver) = sync_channel(1);
+                            pool.spawn(move |_| {
+                                drop(sender.send(contain_panic(ErrorKind::Data, || self.encode_row_group(&group))))
+                            });
+                            Queued::RowGroup(receiver)
+                        }
+                    };
+                    queue.send(next).map_err(writer_stopped)
+                };
+                Pump { sources: &self.sources, workers, progress }
+                    .run(parts, process, |tokenized| gatherer.push(tokenized, &mut emit))?;
+                gatherer.end_shard(None, &mut emit)
+            });
+            drop(queue);
+            // If the writer failed, that is why producing did.
+            joined(writer.join()).and_then(|shards| produced.map(|()| shards))
+        })
     }
 
     /// The unit's first shards, as far as they exist, and where the next must start if one is missing.
@@ -139,6 +156,10 @@ pub(super) fn sum(shards: &[Shard]) -> Totals {
     totals
 }
 
+fn writer_stopped(_: impl std::error::Error) -> Error {
+    Error::new(ErrorKind::Io, "writing stopped unexpectedly")
+}
+
 enum Queued {
     RowGroup(Receiver<Result<(EncodedRowGroup, Totals, Histogram)>>),
     End(ShardInput),
@@ -156,27 +177,21 @@ struct Output<'scope, 'a> {
     plan: &'a Plan,
     unit: usize,
     threads: &'scope Scope<'scope, 'a>,
-    queue: VecDeque<Queued>,
+
     open: Option<OpenShard>,
     committing: Option<ScopedJoinHandle<'scope, Result<Shard>>>,
     next_piece: usize,
-    shards: &'scope mut Vec<Shard>,
+    shards: Vec<Shard>,
 }
 
 impl Output<'_, '_> {
-    /// Writes what is ready, and waits until no more than `at_most` entries are left.
-    fn drain(&mut self, at_most: usize) -> Result<()> {
-        while let Some(queued) = self.queue.pop_front() {
+    /// Gives the shards that were ended. One that was not is dropped, and leaves nothing behind.
+    fn write(mut self, queue: Receiver<Queued>) -> Result<Vec<Shard>> {
+        for queued in queue {
             match queued {
                 Queued::End(input) => self.end_shard(input)?,
                 Queued::RowGroup(receiver) => {
-                    let Some(encoded) =
-                        (if self.queue.len() < at_most { receiver.try_recv().ok() } else { receiver.recv().ok() })
-                    else {
-                        self.queue.push_front(Queued::RowGroup(receiver));
-                        break;
-                    };
-                    let (group, totals, histogram) = encoded?;
+                    let (group, totals, histogram) = receiver.recv().map_err(writer_stopped)??;
                     let mut shard = self.take_open()?;
                     shard.writer.append(group).in_file(self.plan.folder.join(&shard.name))?;
                     shard.totals += totals;
@@ -185,7 +200,7 @@ impl Output<'_, '_> {
                 }
             }
         }
-        Ok(())
+        self.await_commit().map(|()| self.shards)
     }
 
     fn take_open(&mut self) -> Result<OpenShard> {

@@ -54,7 +54,7 @@ impl Minio {
 
     fn health(&self) -> std::io::Result<String> {
         let (mut stream, mut answer) = (TcpStream::connect(("127.0.0.1", self.port))?, String::new());
-        stream.write_all(b"GET /minio/health/cluster HTTP/1.0\r\n\r\n")?;
+        stream.write_all(b"GET /minio/health/cluster HTTP/1.0\r\nHost: localhost\r\n\r\n")?;
         stream.read_to_string(&mut answer).map(|_| answer)
     }
 
