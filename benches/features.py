@@ -1,10 +1,11 @@
 """The figures that have one yardstick each. The binaries must be on the PATH.
 
-python benches/features.py FILE.parquet {scaling,codecs,sql,loader,train,startup}...
+python benches/features.py FILE.parquet {scaling,codecs,sql,loader,train,korean,startup}...
 """
 
 import argparse
 import os
+import subprocess
 import tempfile
 from functools import partial
 from pathlib import Path
@@ -152,8 +153,18 @@ def train(source: Path, scratch: Path) -> None:
     print_table([["trainer", "seconds", "ratio", "held-out tokens", "ratio"], *rows])
 
 
+def korean(source: Path, scratch: Path) -> None:
+    """The file needs a column `lang`."""
+    table = pq.read_table(source, filters=[("lang", "=", "ko")])
+    pq.write_table(table[: table.num_rows * 9 // 10], scratch / "train.parquet")
+    pq.write_table(table[table.num_rows * 9 // 10 :], scratch / "held-out.parquet")
+    wordpiece_arrow.train(scratch / "train.parquet", 30_000, ignore_case=False).save(scratch / "korean")
+    tokenizers = ["-t", "korean", "-t", "google-bert/bert-base-multilingual-cased"]
+    subprocess.run(["wordpiece", "compare", "held-out.parquet", *tokenizers], cwd=scratch, check=True)
+
+
 if __name__ == "__main__":
-    benchmarks = {function.__name__: function for function in (scaling, codecs, sql, loader, train, startup)}
+    benchmarks = {function.__name__: function for function in (scaling, codecs, sql, loader, train, korean, startup)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("source", type=Path)
     parser.add_argument("names", nargs="+", choices=benchmarks)

@@ -14,9 +14,6 @@ use parquet::basic::Compression;
 use parquet::file::properties::WriterProperties;
 use wordpiece_arrow::{EncodeOptions, Extra, Padding, Tokenizer, Truncation, internal, kernels};
 
-#[global_allocator]
-static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
-
 fn corpus(path: &str) -> Vec<ArrayRef> {
     let batches = ParquetRecordBatchReaderBuilder::try_new(File::open(path).unwrap()).unwrap().build().unwrap();
     batches.map(|batch| arrow_cast::cast(&batch.unwrap()["text"], &DataType::Utf8).unwrap()).collect()

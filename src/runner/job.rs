@@ -193,8 +193,8 @@ impl EncodeJob {
         let plan = self.claim(tokenizer)?;
         let run_units = || {
             let stop = self.progress.child();
-            // A second unit keeps the workers busy while the first waits for its store.
-            let outcomes = try_map(&Vec::from_iter(0..plan.units()), workers.threads().max(2), |&unit| {
+            // The next unit is ready to read while one commits its last shard.
+            let outcomes = try_map(&Vec::from_iter(0..plan.units()), 2 * workers.most_streams(), |&unit| {
                 match plan.run_unit(unit, &workers, &stop).inspect_err(|_| stop.cancel()) {
                     Err(error) if error.kind() == ErrorKind::Interrupted => Ok(()),
                     outcome => outcome.map(drop),

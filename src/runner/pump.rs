@@ -4,7 +4,7 @@
 //! batch is processed while the next is being decoded.
 
 use std::collections::VecDeque;
-use std::sync::atomic::Ordering::Relaxed;
+
 use std::sync::mpsc::{Sender, channel};
 
 use super::input::sources::{Part, Sources};
@@ -63,12 +63,20 @@ impl Pump<'_> {
         &self,
         parts: &[Part],
         process: impl Fn(usize, Batch) -> Result<Processed<T>> + Sync,
+        consume: impl FnMut(T) -> Result<()>,
+    ) -> Result<()> {
+        self.workers.as_stream(|| self.pump(parts, process, consume))
+    }
+
+    fn pump<T: Send>(
+        &self,
+        parts: &[Part],
+        process: impl Fn(usize, Batch) -> Result<Processed<T>> + Sync,
         mut consume: impl FnMut(T) -> Result<()>,
     ) -> Result<()> {
-        self.workers.streams.fetch_add(1, Relaxed);
         let (sender, events) = channel::<Event<T>>();
         let (sender, process) = (&sender, &process);
-        let outcome = std::thread::scope(|threads| {
+        std::thread::scope(|threads| {
             self.workers.pool.in_place_scope(|pool| {
                 let mut open = VecDeque::<OpenPart<T>>::new();
                 let (mut head, mut running, mut waiting_bytes) = (0, 0, 0);
@@ -138,9 +146,7 @@ impl Pump<'_> {
                 }
                 Ok(())
             })
-        });
-        self.workers.streams.fetch_sub(1, Relaxed);
-        outcome
+        })
     }
 
     fn next_to_open(&self, parts: &[Part], head: usize, open: usize, width: usize) -> Option<usize> {

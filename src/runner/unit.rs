@@ -13,7 +13,7 @@ use crate::shards::Totals;
 use crate::shards::folder::{STAGING, measure_shard, put, receipt_name, shard_name};
 use crate::shards::manifest::{Cursor, FORMAT_VERSION, Histogram, Shard, ShardNote, seal, unseal};
 use crate::shards::writer::{EncodedRowGroup, ShardWriter};
-use crate::storage::threads::joined;
+use crate::storage::threads::{both, joined};
 use crate::storage::{Commit, Stat, Upload};
 
 impl Plan {
@@ -137,9 +137,9 @@ impl Plan {
         put(&self.folder, &receipt_name(&shard.name), &seal(shard)?, Commit::Disposable).map(drop)
     }
 
-    fn commit(&self, shard: Shard, upload: Option<Box<dyn Upload>>) -> Result<Shard> {
+    fn commit(&self, shard: Shard, mut upload: Option<Box<dyn Upload>>) -> Result<Shard> {
         let file = self.folder.join(&shard.name);
-        self.check_still_ours()?;
+        both(|| self.check_still_ours(), || upload.iter_mut().try_for_each(|upload| upload.flush()).in_file(&file))?;
         if upload.map_or(Ok(false), |upload| upload.commit()).in_file(&file)? {
             return self.write_receipt(&shard).map(|()| shard);
         }

@@ -1,8 +1,8 @@
 //! The threads that a job computes on, and the handle that watches it.
 
 use std::fmt;
-use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 
 use crate::error::{Error, ErrorKind, Result};
 
@@ -12,7 +12,8 @@ const MAX_THREADS: usize = 1024;
 pub struct Workers {
     pub(crate) pool: rayon::ThreadPool,
     /// How many streams are being read through the pool.
-    pub(crate) streams: AtomicUsize,
+    streams: Mutex<usize>,
+    stream_ended: Condvar,
 }
 
 impl fmt::Debug for Workers {
@@ -33,7 +34,11 @@ impl Workers {
             .num_threads(threads)
             .thread_name(|index| format!("wordpiece-{index}"))
             .build();
-        Ok(Self { pool: pool.map_err(|error| Error::new(ErrorKind::Io, error))?, streams: AtomicUsize::new(0) })
+        Ok(Self {
+            pool: pool.map_err(|error| Error::new(ErrorKind::Io, error))?,
+            streams: Mutex::new(0),
+            stream_ended: Condvar::new(),
+        })
     }
 
     /// The number of threads.
@@ -41,9 +46,28 @@ impl Workers {
         self.pool.current_num_threads()
     }
 
+    fn streams(&self) -> MutexGuard<'_, usize> {
+        self.streams.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// A second stream keeps even one thread busy while the first waits for its store.
+    pub(crate) fn most_streams(&self) -> usize {
+        self.threads().max(2)
+    }
+
+    /// Runs `read` once there is room for another stream.
+    pub(crate) fn as_stream<T>(&self, read: impl FnOnce() -> T) -> T {
+        let is_full = |streams: &mut usize| *streams >= self.most_streams();
+        *self.stream_ended.wait_while(self.streams(), is_full).unwrap_or_else(PoisonError::into_inner) += 1;
+        let outcome = read();
+        *self.streams() -= 1;
+        self.stream_ended.notify_one();
+        outcome
+    }
+
     /// How many threads one stream should keep busy: twice its share, to cover the others' waits.
     pub(crate) fn width(&self) -> usize {
-        (2 * self.threads()).div_ceil(self.streams.load(Relaxed).max(1)).min(self.threads())
+        (2 * self.threads()).div_ceil((*self.streams()).max(1)).min(self.threads())
     }
 }
 

@@ -44,6 +44,11 @@ pub(crate) enum Commit {
 pub(crate) trait Upload: Send {
     fn write(&mut self, bytes: &[u8]) -> Result<()>;
 
+    /// Does the slow part of a commit, after the last write, without making anything visible.
+    fn flush(&mut self) -> Result<()> {
+        Ok(())
+    }
+
     /// False when the name was taken and stays as it was.
     fn commit(self: Box<Self>) -> Result<bool>;
 }

@@ -214,11 +214,15 @@ impl Upload for Parts {
         Ok(())
     }
 
-    fn commit(mut self: Box<Self>) -> Result<bool> {
+    fn flush(&mut self) -> Result<()> {
         while self.multipart.is_some() && !self.buffer.is_empty() {
             self.send_part()?;
         }
-        self.wait_until(0)?;
+        self.wait_until(0)
+    }
+
+    fn commit(mut self: Box<Self>) -> Result<bool> {
+        self.flush()?;
         let Some(mut multipart) = self.multipart.take() else { return self.put_whole() };
         call(async move {
             let completed = multipart.complete().await;
