@@ -1,8 +1,8 @@
 //! Turns a file into training shards, and checks them: `cargo run --example etl`
 
+use wordpiece_arrow::EncodeOptions;
 use wordpiece_arrow::runner::EncodeJob;
 use wordpiece_arrow::shards::Run;
-use wordpiece_arrow::{EncodeOptions, Padding};
 
 fn main() -> Result<(), Box<dyn std::error::Error>> {
     let output = tempfile::tempdir()?;
@@ -11,7 +11,7 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
         output.path().to_string_lossy(),
     )
     .keep(["id", "label"])
-    .options(EncodeOptions::new().context_size(32).padding(Padding::MaxLength))
+    .options(EncodeOptions::new().context_size(32))
     .run()?;
     assert!(Run::open(&summary.output)?.verify()?.is_empty());
     println!("{} rows and {} tokens in {} shard(s)", summary.totals.rows, summary.totals.tokens, summary.shards);

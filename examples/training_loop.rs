@@ -8,7 +8,7 @@ use wordpiece_arrow::{Padding, Tokenizer};
 
 /// One step of logistic regression. Gives the batch's summed loss.
 fn step(weights: &mut [f32], batch: &Batch) -> f32 {
-    let labels = batch.columns()["label"].as_primitive::<Int64Type>().values();
+    let labels = batch.other_columns()["label"].as_primitive::<Int64Type>().values();
     let rows = batch.input_ids().chunks(batch.length()).zip(batch.attention_mask().chunks(batch.length()));
     let mut loss = 0.0;
     for ((ids, mask), &label) in rows.zip(labels) {
@@ -38,7 +38,7 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
         for batch in loader.resume(&LoaderState::from_json(&checkpoint)?)? {
             loss += step(&mut weights, &batch?);
         }
-        println!("epoch {epoch}: loss {:.3}", loss / loader.rows() as f32);
+        println!("epoch {epoch}: loss {:.3}", loss / loader.num_rows() as f32);
         losses.push(loss);
     }
     assert!(losses[4] < losses[0] / 2.0);

@@ -117,8 +117,6 @@ impl Encode {
     pub fn report(&self, summary: &Summary, tokenizer: &Tokenizer) -> Result<()> {
         // The tokenizer's own were shown when it was loaded.
         warn(&summary.warnings[tokenizer.warnings().len()..]);
-        let context_origin =
-            if self.rows.context_size.is_some() { "from --context-size" } else { tokenizer.context_size_origin() };
         let tokenizer_origin = if self.tokenizer.tokenizer.is_some() {
             "from --tokenizer"
         } else {
@@ -136,7 +134,7 @@ impl Encode {
         }
         let mut table = Table::default();
         table.row(["tokenizer", &format!("{}, {tokenizer_origin}", summary.tokenizer)]);
-        table.row(["context size", &format!("{}, {context_origin}", summary.context_size)]);
+        table.row(["context size", &format!("{}, {}", summary.context_size, summary.context_size_origin)]);
         describe_totals(&summary.totals, &mut table);
         let reused = if summary.reused_shards > 0 {
             format!(" ({} were there already)", summary.reused_shards)

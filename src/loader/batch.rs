@@ -24,7 +24,7 @@ pub struct Batch {
 
 impl Batch {
     /// The number of rows.
-    pub fn rows(&self) -> usize {
+    pub fn num_rows(&self) -> usize {
         self.others.num_rows()
     }
 
@@ -50,17 +50,17 @@ impl Batch {
 
     /// The stored word labels, or those of masking. -100 is no label.
     pub fn labels(&self) -> Option<&[i32]> {
-        self.tokens(LABELS)
+        self.token_column(LABELS)
     }
 
     /// Any column that has a value at each token. `word_ids` and `sequence_ids` have -1 for null, and
     /// `offset_mapping` is `[rows, length, 2]`.
-    pub fn tokens(&self, name: &str) -> Option<&[i32]> {
+    pub fn token_column(&self, name: &str) -> Option<&[i32]> {
         self.tokens.iter().find(|(known, _)| *known == name).map(|(_, values)| values.as_slice())
     }
 
     /// The kept columns, and the others that have one value a row.
-    pub fn columns(&self) -> &RecordBatch {
+    pub fn other_columns(&self) -> &RecordBatch {
         &self.others
     }
 

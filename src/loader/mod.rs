@@ -6,7 +6,7 @@
 //! let loader = Loader::open("shards", LoaderOptions::new(32).seed(1).rank(0, 2))?;
 //! for batch in loader.epoch(0)? {
 //!     let batch = batch?;
-//!     assert_eq!(batch.input_ids().len(), batch.rows() * batch.length());
+//!     assert_eq!(batch.input_ids().len(), batch.num_rows() * batch.length());
 //! }
 //! # Ok::<(), wordpiece_arrow::Error>(())
 //! ```
@@ -54,7 +54,7 @@ struct Shared {
 
 impl fmt::Debug for Loader {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Loader").field("rows", &self.rows()).field("order", &self.order).finish_non_exhaustive()
+        f.debug_struct("Loader").field("rows", &self.num_rows()).field("order", &self.order).finish_non_exhaustive()
     }
 }
 
@@ -116,13 +116,13 @@ impl Loader {
     }
 
     /// The rows of the whole data set.
-    pub fn rows(&self) -> u64 {
+    pub fn num_rows(&self) -> u64 {
         self.shared.dataset.rows()
     }
 
     /// The batches of an epoch, which is the same number on every rank and worker.
-    pub fn batches_per_epoch(&self) -> u64 {
-        schedule::rows_per_worker(self.rows(), &self.order).div_ceil(self.order.batch_size as u64)
+    pub fn num_batches(&self) -> u64 {
+        schedule::rows_per_worker(self.num_rows(), &self.order).div_ceil(self.order.batch_size as u64)
     }
 
     /// The place at which an epoch starts.
@@ -139,11 +139,11 @@ impl Loader {
     /// Its rank may differ, since all ranks go in step: one rank's checkpoint serves them all.
     pub fn check_state(&self, state: &LoaderState) -> Result<()> {
         state.check_against(&self.start_of(state.epoch))?;
-        if state.batches > self.batches_per_epoch() {
+        if state.batches > self.num_batches() {
             return Err(Error::data(format!(
                 "the state is at batch {}, and an epoch has {}",
                 state.batches,
-                self.batches_per_epoch()
+                self.num_batches()
             )));
         }
         Ok(())

@@ -17,7 +17,7 @@ use crate::storage::Locator;
 use crate::storage::discover::discover;
 use crate::storage::threads::{both, try_map};
 use crate::tokenizer::choice::{parse_bool, parse_count, unknown_option};
-use crate::{EncodeOptions, Tokenizer};
+use crate::{EncodeOptions, Padding, Tokenizer};
 
 /// Files in, training shards out. Running the same job again finishes what a crash left undone.
 ///
@@ -82,7 +82,7 @@ impl EncodeJob {
         self
     }
 
-    /// Replaces all the encoding options, the job's default padding included.
+    /// The encoding options. Unless they set a padding, a job pads to the context size.
     pub fn options(mut self, options: EncodeOptions) -> Self {
         self.settings.options = options;
         self
@@ -194,12 +194,13 @@ impl EncodeJob {
         let run_units = || {
             let stop = self.progress.child();
             // The next unit is ready to read while one commits its last shard.
-            let outcomes = try_map(&Vec::from_iter(0..plan.units()), 2 * workers.most_streams(), |&unit| {
-                match plan.run_unit(unit, &workers, &stop).inspect_err(|_| stop.cancel()) {
-                    Err(error) if error.kind() == ErrorKind::Interrupted => Ok(()),
-                    outcome => outcome.map(drop),
-                }
-            });
+            let outcomes =
+                try_map(&Vec::from_iter(0..plan.num_units()), 2 * workers.most_streams(), |&unit| {
+                    match plan.run_unit(unit, &workers, &stop).inspect_err(|_| stop.cancel()) {
+                        Err(error) if error.kind() == ErrorKind::Interrupted => Ok(()),
+                        outcome => outcome.map(drop),
+                    }
+                });
             outcomes.and_then(|_| stop.check())
         };
         both(|| plan.store_tokenizer(), run_units)?;
@@ -209,6 +210,7 @@ impl EncodeJob {
     fn claim(&self, tokenizer: Tokenizer) -> Result<Plan> {
         let started = Instant::now();
         let mut settings = self.settings.clone();
+        settings.options.padding.get_or_insert(Padding::MaxLength);
         let shape = settings.shape(&tokenizer)?;
         settings.options.context_size = Some(shape.layout.context_size);
         settings.pad_token = tokenizer
@@ -233,6 +235,7 @@ impl EncodeJob {
         let claim = claim(&folder, planned, listing.into_iter().collect(), self.overwrite)?;
         let mut plan = Plan::new(folder, tokenizer, sources, claim, true)?;
         plan.started = started;
+        plan.is_context_size_requested = self.settings.options.context_size.is_some();
         plan.warnings.extend(descriptions.into_iter().filter_map(|description| description.warning).take(10));
         plan.withdraw_stale_manifest().map(|()| plan)
     }

@@ -28,7 +28,7 @@ use crate::storage::{Commit, Location, Locator, Stat};
 /// ```no_run
 /// # use wordpiece_arrow::runner::{EncodeJob, Plan, Progress, Workers};
 /// let plan = EncodeJob::new(["corpus"], "shards").plan()?;
-/// for unit in 0..plan.units() {
+/// for unit in 0..plan.num_units() {
 ///     // On any machine that reaches the input and the output:
 ///     Plan::open("shards")?.run_unit(unit, &Workers::new(None)?, &Progress::new())?;
 /// }
@@ -46,6 +46,7 @@ pub struct Plan {
     pub(super) units: Vec<Unit>,
     pub(super) warnings: Vec<String>,
     pub(super) started: Instant,
+    pub(super) is_context_size_requested: bool,
     tokenizer_entry: TokenizerEntry,
     seal: Vec<u8>,
     /// The folder when it was claimed, which saves a request a shard. `None` in another process.
@@ -56,7 +57,7 @@ pub struct Plan {
 
 impl fmt::Debug for Plan {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Plan").field("id", &self.id).field("units", &self.units()).finish_non_exhaustive()
+        f.debug_struct("Plan").field("id", &self.id).field("units", &self.num_units()).finish_non_exhaustive()
     }
 }
 
@@ -72,6 +73,8 @@ pub struct Summary {
     pub fingerprint: String,
     /// The context size.
     pub context_size: usize,
+    /// Where the context size came from, for people to read.
+    pub context_size_origin: String,
     /// The counts over all shards, those of earlier attempts included.
     #[serde(flatten)]
     pub totals: Totals,
@@ -116,6 +119,7 @@ impl Plan {
             tokenizer_entry: plan.tokenizer,
             listing: is_listed.then_some(listing),
             started: Instant::now(),
+            is_context_size_requested: false,
             finished: Mutex::default(),
             folder,
             tokenizer,
@@ -154,7 +158,7 @@ impl Plan {
     }
 
     /// The number of units. It does not depend on threads or machines.
-    pub fn units(&self) -> usize {
+    pub fn num_units(&self) -> usize {
         self.units.len()
     }
 
@@ -211,7 +215,7 @@ impl Plan {
     /// Checks that every unit is done, and writes the manifest.
     pub fn finish(&self) -> Result<Summary> {
         let finished = self.finished.lock().unwrap_or_else(PoisonError::into_inner).clone();
-        let listing: Listing = if finished.len() < self.units() {
+        let listing: Listing = if finished.len() < self.num_units() {
             self.folder.list(is_litter)?.into_iter().collect()
         } else {
             Listing::new()
@@ -225,7 +229,7 @@ impl Plan {
             },
         };
         let shards =
-            try_map(&Vec::from_iter(0..self.units()), if listing.is_empty() { 1 } else { REQUESTS }, shards_of)?
+            try_map(&Vec::from_iter(0..self.num_units()), if listing.is_empty() { 1 } else { REQUESTS }, shards_of)?
                 .concat();
         let names = std::collections::HashSet::<&str>::from_iter(shards.iter().map(|shard| shard.name.as_str()));
         if let Some(extra) = self
@@ -268,6 +272,12 @@ impl Plan {
             tokenizer: self.tokenizer.name().into(),
             fingerprint: manifest.tokenizer.fingerprint.clone(),
             context_size: self.shape.layout.context_size,
+            context_size_origin: if self.is_context_size_requested {
+                "as requested"
+            } else {
+                self.tokenizer.context_size_origin()
+            }
+            .into(),
             totals: manifest.totals,
             input_files: manifest.inputs.len(),
             shards: manifest.shards.len(),

@@ -52,7 +52,7 @@ impl Default for Settings {
     fn default() -> Self {
         Self {
             input: InputOptions::default(),
-            options: EncodeOptions::new().padding(Padding::MaxLength),
+            options: EncodeOptions::new(),
             pair_column: None,
             label_column: None,
             keep: Vec::new(),
@@ -93,7 +93,7 @@ impl Settings {
         if self.shard_size == 0 {
             return Err(Error::usage("the shard size must be at least one byte"));
         }
-        if self.options.padding == Padding::Longest {
+        if self.options.padding == Some(Padding::Longest) {
             return Err(Error::usage(
                 "padding to the longest row depends on the batch; write shards with padding none, and let the loader pad",
             ));

@@ -67,10 +67,11 @@ impl Layout {
 
     fn check_padding(tokenizer: &Tokenizer, options: &EncodeOptions, context_size: usize) -> Result<Pad> {
         let multiple = options.pad_to_multiple_of.unwrap_or(1);
-        if options.padding == Padding::None && multiple == 1 {
+        if options.padding.unwrap_or_default() == Padding::None && multiple == 1 {
             return Ok(Pad::NONE);
         }
-        let bounded = options.truncation != Truncation::None || options.padding == Padding::MaxLength;
+        let bounded =
+            options.truncation != Truncation::None || options.padding.unwrap_or_default() == Padding::MaxLength;
         if !(1..=MAX_CONTEXT_SIZE).contains(&multiple) || (bounded && !context_size.is_multiple_of(multiple)) {
             return Err(Error::usage(format!(
                 "pad_to_multiple_of must divide the context size of {context_size}; {multiple} does not"
@@ -79,13 +80,13 @@ impl Layout {
         let id = tokenizer.pad_id().ok_or_else(|| {
             Error::usage("this tokenizer has no padding token; name one with --pad-token (the option pad_token), or turn padding off")
         })?;
-        let at_least = if options.padding == Padding::MaxLength { context_size } else { 0 };
+        let at_least = if options.padding.unwrap_or_default() == Padding::MaxLength { context_size } else { 0 };
         Ok(Pad { id, side: options.padding_side, at_least, multiple })
     }
 
     /// The padding of these rows.
     pub fn pad(&self, rows: &TokenRows) -> Pad {
-        match self.options.padding {
+        match self.options.padding.unwrap_or_default() {
             Padding::Longest => Pad { at_least: rows.longest(), ..self.pad },
             _ => self.pad,
         }

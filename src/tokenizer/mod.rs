@@ -247,6 +247,31 @@ impl Tokenizer {
         self.0.mask
     }
 
+    /// The token of [`pad_id`](Self::pad_id).
+    pub fn pad_token(&self) -> Option<&str> {
+        self.id_to_token(self.pad_id()?)
+    }
+
+    /// The token of [`start_id`](Self::start_id).
+    pub fn start_token(&self) -> Option<&str> {
+        self.id_to_token(self.start_id()?)
+    }
+
+    /// The token of [`unknown_id`](Self::unknown_id).
+    pub fn unknown_token(&self) -> Option<&str> {
+        self.id_to_token(self.unknown_id()?)
+    }
+
+    /// The token of [`separator_id`](Self::separator_id).
+    pub fn separator_token(&self) -> Option<&str> {
+        self.id_to_token(self.separator_id()?)
+    }
+
+    /// The token of [`mask_id`](Self::mask_id).
+    pub fn mask_token(&self) -> Option<&str> {
+        self.id_to_token(self.mask_id()?)
+    }
+
     /// Whether text is lower-cased. `None` for a tokenizer that is not BERT's.
     pub fn ignore_case(&self) -> Option<bool> {
         self.wordpiece().map(|settings| settings.normalizer.lowercase)

@@ -96,7 +96,8 @@ choice! {
 #[serde(default)]
 pub struct EncodeOptions {
     pub(crate) context_size: Option<usize>,
-    pub(crate) padding: Padding,
+    /// Unset, it is the caller's default: none, but `max_length` in a job.
+    pub(crate) padding: Option<Padding>,
     pub(crate) pad_to_multiple_of: Option<usize>,
     pub(crate) padding_side: Side,
     pub(crate) truncation: Truncation,
@@ -114,7 +115,7 @@ impl Default for EncodeOptions {
     fn default() -> Self {
         Self {
             context_size: None,
-            padding: Padding::None,
+            padding: None,
             pad_to_multiple_of: None,
             padding_side: Side::Right,
             truncation: Truncation::LongestFirst,
@@ -165,7 +166,7 @@ impl EncodeOptions {
 
     /// The length to pad to.
     pub fn padding(mut self, padding: Padding) -> Self {
-        self.padding = padding;
+        self.padding = Some(padding);
         self
     }
 

@@ -61,7 +61,7 @@ choice! {
 }
 
 /// A training job. Its result does not depend on the threads or on the order of the files, but for
-/// the last digits of Unigram's scores.
+/// Unigram, whose trainer is not deterministic.
 #[derive(Clone, Debug)]
 pub struct Trainer {
     corpus: Corpus,

@@ -30,6 +30,9 @@ pub fn check_pages(root: &Path, binary: &str) -> usize {
     for page in
         std::fs::read_dir(root.join("docs")).unwrap().map(|entry| entry.unwrap().path()).chain([root.join("README.md")])
     {
+        if page.extension().is_none_or(|extension| extension != "md") {
+            continue;
+        }
         let (text, folder) = (std::fs::read_to_string(&page).unwrap(), tempfile::tempdir().unwrap());
         std::os::unix::fs::symlink(root.join("examples"), folder.path().join("examples")).unwrap();
         for (command, shown) in sessions(&text).into_iter().filter(|(command, _)| command.starts_with(&name)) {

@@ -11,7 +11,7 @@ fn job(output: &str) -> [&str; 8] {
 
 fn prepare() -> Scratch {
     let scratch = Scratch::new();
-    scratch.parquet("in", &corpus(30_000, 20).1, 1000);
+    scratch.parquet("in", &corpus(60_000, 20).1, 1000);
     scratch.stdout(&job("clean"));
     scratch
 }

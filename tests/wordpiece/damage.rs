@@ -69,7 +69,9 @@ fn manifests_and_shards() {
             );
             let batches = Loader::open(&scratch.path("out"), LoaderOptions::new(16))
                 .and_then(|loader| loader.epoch(0)?.collect::<Result<Vec<_>, _>>());
-            assert!(batches.into_iter().all(|batches| batches.iter().map(|batch| batch.rows()).sum::<usize>() == 40));
+            assert!(
+                batches.into_iter().all(|batches| batches.iter().map(|batch| batch.num_rows()).sum::<usize>() == 40)
+            );
         }
         scratch.write(name, sound);
     }

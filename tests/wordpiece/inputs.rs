@@ -261,3 +261,11 @@ fn a_file_without_values_does_not_decide_a_type() {
     scratch.job("in").keep(["n"]).run().unwrap();
     assert_eq!(shown(&scratch.read("out")["n"]), ["", "[0.5]"]);
 }
+
+#[test]
+fn a_row_of_100_megabytes_works() {
+    let scratch = Scratch::new();
+    scratch.write("long.txt", "red fox ".repeat(12_500_000) + "\nend");
+    let totals = scratch.job("long.txt").options(Default::default()).run().unwrap().totals;
+    assert_eq!((totals.rows, totals.truncated_rows, totals.text_bytes), (2, 1, 100_000_003));
+}

@@ -19,7 +19,7 @@ fn epoch(loader: &Loader, epoch: u64) -> Vec<Batch> {
 }
 
 fn row_ids(batches: &[Batch]) -> Vec<i64> {
-    batches.iter().flat_map(|batch| batch.columns()["id"].as_primitive::<Int64Type>().values().to_vec()).collect()
+    batches.iter().flat_map(|batch| batch.other_columns()["id"].as_primitive::<Int64Type>().values().to_vec()).collect()
 }
 
 fn written(rows: usize, options: EncodeOptions) -> (Scratch, Vec<String>) {
@@ -59,8 +59,8 @@ fn each_row_comes_once_and_a_resumed_loader_goes_on_exactly() {
                 .worker(worker, workers)
                 .unwrap();
             let batches = epoch(&loader, 3);
-            assert_eq!(batches.len() as u64, loader.batches_per_epoch());
-            assert!(batches.iter().rev().skip(usize::from(!drop_last)).all(|batch| batch.rows() == batch_size));
+            assert_eq!(batches.len() as u64, loader.num_batches());
+            assert!(batches.iter().rev().skip(usize::from(!drop_last)).all(|batch| batch.num_rows() == batch_size));
             let (mut interrupted, taken) = (loader.epoch(3).unwrap(), random.usize(..=batches.len()));
             interrupted.by_ref().take(taken).for_each(drop);
             let state = LoaderState::from_json(&interrupted.state().to_json()).unwrap();
@@ -87,13 +87,13 @@ fn batches_hold_what_the_shards_do() {
             (scratch.read("out"), epoch(&Loader::open(&scratch.path("out"), LoaderOptions::new(64)).unwrap(), 0));
         for name in ["input_ids", "attention_mask", "token_type_ids", "word_ids"] {
             assert_eq!(
-                Vec::from_iter(batches.iter().flat_map(|batch| batch.tokens(name).unwrap().to_vec())),
+                Vec::from_iter(batches.iter().flat_map(|batch| batch.token_column(name).unwrap().to_vec())),
                 rows_of(&stored[name]).concat(),
                 "{name}"
             );
         }
         let offsets = rows_of(stored["offset_mapping"].as_list::<i32>().values()).concat();
-        assert_eq!(batches[0].tokens("offset_mapping").unwrap(), &offsets[..64 * 32 * 2]);
+        assert_eq!(batches[0].token_column("offset_mapping").unwrap(), &offsets[..64 * 32 * 2]);
         let foreign = Loader::open(&scratch.path("out/*.parquet"), LoaderOptions::new(64)).unwrap();
         assert_eq!(
             futures::executor::block_on(foreign.epoch(0).unwrap().into_stream().try_collect::<Vec<_>>()).unwrap(),

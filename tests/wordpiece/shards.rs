@@ -49,7 +49,7 @@ fn our_pages_read_back_as_arrow_writers_do() {
     let (texts, pairs) = (strings(texts.iter().map(String::as_str)), strings(texts.iter().rev().map(String::as_str)));
     let padded = EncodeOptions::new().padding(Padding::MaxLength);
     let cases = [
-        (&wide, EncodeOptions::text_only(), false, Compression::None),
+        (&wide, whole().add_special_tokens(false), false, Compression::None),
         (&narrow, whole().pad_to_multiple_of(8).padding_side(Side::Left), true, Compression::Zstd),
         (&wide, padded.clone().context_size(6000), true, Compression::Snappy),
         (
@@ -107,13 +107,13 @@ fn units_can_run_anywhere_and_in_any_order() {
     let plan = scratch.job("in").keep(["id"]).shard_size(3000).plan().unwrap();
     assert_mentions(plan.finish().unwrap_err(), &["not finished"]);
     assert_eq!(Run::open(&scratch.path("out")).unwrap_err().kind(), ErrorKind::Conflict);
-    for unit in (0..plan.units()).rev().chain([0]) {
+    for unit in (0..plan.num_units()).rev().chain([0]) {
         Plan::open(&scratch.path("out"))
             .unwrap()
             .run_unit(unit, &Workers::new(Some(1)).unwrap(), &Progress::new())
             .unwrap();
     }
-    assert!(plan.units() > 2 && plan.finish().unwrap().totals.rows == 300);
+    assert!(plan.num_units() > 2 && plan.finish().unwrap().totals.rows == 300);
     assert_eq!(rows_of(&scratch.read("out")["input_ids"]), Vec::from_iter(texts.iter().map(|text| ids_of(text))));
 }
 
@@ -150,7 +150,7 @@ fn windows_repeat_kept_columns_and_labels_follow_words() {
         .job("in")
         .label_column("tags")
         .keep(["id"])
-        .options(EncodeOptions::new().context_size(5).overlap(1).with(Extra::SourceRow))
+        .options(EncodeOptions::new().padding(Padding::None).context_size(5).overlap(1).with(Extra::SourceRow))
         .run()
         .unwrap();
     let shards = scratch.read("out");

@@ -13,13 +13,13 @@ use parquet::arrow::ArrowWriter;
 use parquet::arrow::arrow_reader::ParquetRecordBatchReaderBuilder;
 use parquet::file::properties::WriterProperties;
 use wordpiece_arrow::runner::EncodeJob;
-use wordpiece_arrow::{EncodeOptions, Tokenizer, Truncation};
+use wordpiece_arrow::{EncodeOptions, Padding, Tokenizer, Truncation};
 
 pub static BERT: LazyLock<Tokenizer> = LazyLock::new(Tokenizer::default);
 pub const ROOT: &str = env!("CARGO_MANIFEST_DIR");
 
 pub fn whole() -> EncodeOptions {
-    EncodeOptions::new().truncation(Truncation::None)
+    EncodeOptions::new().truncation(Truncation::None).padding(Padding::None)
 }
 
 pub fn ids_of(text: &str) -> Vec<i32> {

@@ -3,18 +3,15 @@
 //! A key is the span's bytes, inverted and padded with zeros. UTF-8 never holds 0xFF, so a key
 //! implies its length and zeroed memory is an empty table.
 
-use std::marker::PhantomData;
-
 use bytemuck::{Pod, Zeroable};
-use memmap2::MmapMut;
 
 use super::scan::{WINDOW, Window};
+use super::table::Table;
 use crate::error::Result;
 
 pub(super) const SHORT_BYTES: usize = 16;
 pub(super) const LONG_BYTES: usize = 32;
 const COUNT_SHIFT: u32 = 28;
-const HUGE_PAGE: usize = 2 << 20;
 
 pub(super) type ShortKey = [u64; 2];
 pub(super) type LongKey = [u64; 4];
@@ -122,34 +119,9 @@ pub(super) fn line_of<const WORDS: usize>(key: [u64; WORDS], lines: usize) -> us
     (mixed >> 1 >> (63 - lines.trailing_zeros())) as usize
 }
 
-/// Zeroed cache lines, on huge pages where the system has them: random probes would otherwise
-/// spend more time on page faults and TLB misses than on tokenizing.
-pub(super) struct Lines<T> {
-    memory: MmapMut,
-    range: std::ops::Range<usize>,
-    kind: PhantomData<T>,
-}
-
-impl<T: Pod> Lines<T> {
-    pub fn new(lines: usize) -> Result<Self> {
-        let bytes = lines * size_of::<T>();
-        let memory = MmapMut::map_anon(bytes + HUGE_PAGE)?;
-        // Only advice: without huge pages the table is slower, and as right.
-        #[cfg(target_os = "linux")]
-        let _ = memory.advise(memmap2::Advice::HugePage);
-        let start = memory.as_ptr().addr().wrapping_neg() % HUGE_PAGE;
-        Ok(Self { memory, range: start..start + bytes, kind: PhantomData })
-    }
-
-    #[inline(always)]
-    pub fn get(&mut self) -> &mut [T] {
-        bytemuck::cast_slice_mut(&mut self.memory[self.range.clone()])
-    }
-}
-
 pub(super) struct Cache {
-    pub short: Lines<ShortSet>,
-    pub long: Lines<LongEntry>,
+    pub short: Table<ShortSet>,
+    pub long: Table<LongEntry>,
 }
 
 impl Cache {
@@ -157,9 +129,9 @@ impl Cache {
     pub const LINES: usize = 1 << 16;
 
     pub fn new(lines: usize) -> Result<Self> {
-        let mut short = Lines::new(lines)?;
+        let mut short = Table::new(lines)?;
         // Overlong spans probe line 0 with the zero key, so that line must never look empty.
-        short.get()[0] = ShortSet([ShortEntry { key: [0, 1], ids: Ids::zeroed() }; 2]);
-        Ok(Self { short, long: Lines::new(lines)? })
+        short.as_mut_slice()[0] = ShortSet([ShortEntry { key: [0, 1], ids: Ids::zeroed() }; 2]);
+        Ok(Self { short, long: Table::new(lines)? })
     }
 }

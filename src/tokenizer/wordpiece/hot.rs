@@ -12,9 +12,14 @@ const BYTES_PER_TOKEN: usize = 5;
 /// A span yields at most eight ids from the cache.
 const STAGE: usize = 8 * WINDOW;
 
+const MOST_LONG_SPANS: usize = WINDOW / SHORT_BYTES;
+
 /// One thread's caches and buffers.
 pub(crate) struct Scratch {
     cache: Cache,
+    full_lines: usize,
+    /// The bytes of text left before the cache gets its full size, which a few sentences do not repay.
+    until_full: Option<usize>,
     pub(super) splitter: WordSplitter,
     batch: Box<Batch>,
     /// Holds the end of a text, where loads would run past it.
@@ -34,12 +39,23 @@ struct Batch {
 impl Scratch {
     pub(super) fn new(cache_lines: usize) -> Result<Self> {
         Ok(Self {
-            cache: Cache::new(cache_lines)?,
+            cache: Cache::new(cache_lines.min(256))?,
+            full_lines: cache_lines,
+            until_full: Some(16 << 10),
             splitter: WordSplitter::new(),
             batch: Box::new(Batch { spans: Spans::new(), keys: [[0; 2]; _], lines: [0; _], stage: [0; _] }),
             tail: Box::new([0; _]),
             pieces: Tokens::default(),
         })
+    }
+
+    #[cold]
+    fn count_towards_full(&mut self, left: usize, bytes: usize) {
+        self.until_full = left.checked_sub(bytes);
+        // Without the memory for it, the small cache still serves.
+        if let Some(Ok(full)) = self.until_full.is_none().then(|| Cache::new(self.full_lines)) {
+            self.cache = full;
+        }
     }
 
     /// Appends the tokens of `text`, which holds no added token, until `out` has at least `stop`.
@@ -53,8 +69,12 @@ impl Scratch {
         stop: usize,
         out: &mut Tokens,
     ) {
-        let Self { cache, splitter, batch, tail, pieces } = self;
-        let mut probe = Probe { model, short: cache.short.get(), long: cache.long.get(), splitter, pieces };
+        if let Some(left) = self.until_full {
+            self.count_towards_full(left, text.len());
+        }
+        let Self { cache, splitter, batch, tail, pieces, .. } = self;
+        let mut probe =
+            Probe { model, short: cache.short.as_mut_slice(), long: cache.long.as_mut_slice(), splitter, pieces };
         let mut at = 0;
         while at < text.len() && out.len() < stop {
             let rest = &text[at..];
@@ -77,6 +97,10 @@ impl Scratch {
                 probe.encode_long::<SPANS>(&rest[..consumed], base + at, stop, out);
             } else {
                 batch.hash(cpu, window, count, probe.short);
+                // Only text with long words, as in most non-Latin scripts, repays a second loop.
+                if count * SHORT_BYTES / 2 < consumed {
+                    batch.prefetch_long(cpu, window, count, probe.long);
+                }
                 if SPANS {
                     probe.tokens_with_spans(batch, count, rest, base + at, out);
                 } else {
@@ -103,6 +127,18 @@ impl Batch {
             let line = line_of(key, short.len());
             cpu.prefetch(&short[line]);
             (self.keys[span], self.lines[span]) = (key, line as u32);
+        }
+    }
+
+    #[inline(always)]
+    fn prefetch_long(&self, cpu: impl Cpu, window: &Window, count: usize, long: &[LongEntry]) {
+        let (mut long_spans, mut found) = ([0u16; MOST_LONG_SPANS], 0);
+        for span in 0..count.min(WINDOW) {
+            long_spans[found % MOST_LONG_SPANS] = span as u16;
+            found += usize::from(self.range(span).len() > SHORT_BYTES);
+        }
+        for range in long_spans.iter().take(found).map(|&span| self.range(span.into())) {
+            cpu.prefetch(&long[line_of(long_key(window, range.start, range.len()), long.len())]);
         }
     }
 }

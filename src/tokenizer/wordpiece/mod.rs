@@ -4,6 +4,7 @@ mod cache;
 mod characters;
 mod hot;
 mod scan;
+mod table;
 mod trie;
 mod words;
 
@@ -78,7 +79,7 @@ impl WordPiece {
             Some(Model { trie: Trie::new(pieces, &self.settings.prefix)?, settings: self.settings.clone() })
         };
         let model = self.model.get_or_init(build).as_ref();
-        let model = model.ok_or_else(|| Error::tokenizer("the vocabulary holds too many characters to index"))?;
+        let model = model.ok_or_else(|| Error::tokenizer("the vocabulary is too large to index"))?;
         let scratch =
             self.with_idle(Vec::pop).flatten().map_or_else(|| Scratch::new(Cache::LINES).map(Box::new), Ok)?;
         Ok(Session { engine: self, model, scratch: Some(scratch) })

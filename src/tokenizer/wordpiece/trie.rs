@@ -1,5 +1,8 @@
 //! A double-array trie over the vocabulary, with one step a character rather than a byte.
 
+use bytemuck::{Pod, Zeroable};
+
+use super::table::Table;
 use crate::tokenizer::vocabulary::ID_BITS;
 
 const CODE_BITS: u32 = 18;
@@ -11,7 +14,8 @@ const MAX_NODES: usize = 1 << BASE_BITS;
 
 /// The code that leads here, the id of the piece that ends here, and the base of the children.
 /// No two nodes share a base, so a matching code proves the parent.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy, Default, Pod, Zeroable)]
+#[repr(transparent)]
 struct Node(u64);
 
 impl Node {
@@ -33,7 +37,7 @@ impl Node {
 }
 
 pub(super) struct Trie {
-    nodes: Vec<Node>,
+    nodes: Table<Node>,
     /// The bases of the first piece of a word, and of the others.
     roots: [usize; 2],
     /// Sorted. A character's code is its index plus one.
@@ -46,7 +50,7 @@ impl Trie {
         let mut codes: Vec<u32> = Vec::new();
         let mut keys = [Vec::new(), Vec::new()];
         for (id, token) in entries {
-            // Punctuation is always a word of its own, so no longer piece that holds any can match.
+            // Punctuation is always a word of its own, so a piece that holds it and more never matches.
             let reachable = |piece: &&str| {
                 piece.len() == 1 || !(piece.is_empty() || piece.bytes().any(|b| b.is_ascii_punctuation()))
             };
@@ -65,7 +69,9 @@ impl Trie {
         }
         let mut builder = Builder::new();
         let roots = [builder.add(&mut keys[0], &codes)?, builder.add(&mut keys[1], &codes)?];
-        Some(Self { nodes: builder.nodes, roots, alphabet })
+        let mut nodes = Table::new(builder.nodes.len()).ok()?;
+        nodes.as_mut_slice().copy_from_slice(&builder.nodes);
+        Some(Self { nodes, roots, alphabet })
     }
 
     /// A character outside the alphabet gets a code that no node has.
@@ -76,10 +82,10 @@ impl Trie {
     /// The id and the length of the longest piece that `codes` starts with.
     #[inline(always)]
     pub fn longest(&self, codes: &[u32], continues_word: bool) -> Option<(u32, usize)> {
-        let mut base = self.roots[usize::from(continues_word)];
+        let (nodes, mut base) = (self.nodes.as_slice(), self.roots[usize::from(continues_word)]);
         let (mut id, mut length) = (NO_ID, 0);
         for (at, &code) in codes.iter().enumerate() {
-            let Some(node) = self.nodes.get(base + code as usize).filter(|node| node.code() == code) else { break };
+            let Some(node) = nodes.get(base + code as usize).filter(|node| node.code() == code) else { break };
             (id, length) = std::hint::select_unpredictable(node.id() != NO_ID, (node.id(), at + 1), (id, length));
             base = node.base();
         }

@@ -43,8 +43,8 @@ impl Encode {
         let context = self.scheduler.connect().await?;
         let plan = job.plan()?;
         let bar = cli::progress_bar(self.job.quiet, "{pos} of {len} units");
-        bar.set_length(plan.units() as u64);
-        let requests = (0..plan.units()).map(|unit| Request {
+        bar.set_length(plan.num_units() as u64);
+        let requests = (0..plan.num_units()).map(|unit| Request {
             version: VERSION.into(),
             output: plan.output(),
             plan_id: plan.id(),

@@ -1,4 +1,5 @@
 //! A real scheduler and two executors, as processes on loopback.
+#![cfg(unix)]
 
 #[path = "../../../tests/support/minio.rs"]
 mod minio;
@@ -83,7 +84,7 @@ impl Cluster {
         self.servers.clear();
         let port = free_port();
         self.address = format!("127.0.0.1:{port}");
-        self.serve(&format!("scheduler --port {port} --executor-timeout 6 --allow-local-tokenizers"), port);
+        self.serve(&format!("scheduler --port {port} --executor-timeout 10 --allow-local-tokenizers"), port);
         for _ in 0..2 {
             let (port, grpc_port) = (free_port(), free_port());
             self.serve(
@@ -130,7 +131,7 @@ impl Cluster {
 
     #[track_caller]
     fn assert_finishes(&self, mut job: Process, output: &str) {
-        assert!(job.0.wait().unwrap().success(), "{output}");
+        assert!(exit_code(&mut job) == Some(0), "{output}");
         assert!(self.shards(output).len() == FILES && self.shards(output) == self.shards("alone"), "{output}");
         assert!(self.alone(&format!("verify {}/{output}", self.root)).status().unwrap().success(), "{output}");
     }
@@ -140,6 +141,11 @@ impl Cluster {
             self.binary(&format!("sql --scheduler {} --format csv -c", self.address)).arg(query).output().unwrap();
         String::from_utf8([output.stdout, output.stderr].concat()).unwrap()
     }
+}
+
+fn exit_code(process: &mut Process) -> Option<i32> {
+    wait_until("the job", || process.0.try_wait().unwrap().is_some());
+    process.0.wait().unwrap().code()
 }
 
 /// Stands in for the `wordpiece` binary, which belongs to another package.
@@ -177,7 +183,7 @@ fn survives_each_death(mut cluster: Cluster) {
     let mut client = cluster.encode("scheduler");
     cluster.await_shards("scheduler");
     cluster.servers.remove(0);
-    assert_eq!(client.0.wait().unwrap().code(), Some(1));
+    assert_eq!(exit_code(&mut client), Some(1));
     cluster.start(" --allow-local-tokenizers");
     cluster.assert_finishes(cluster.encode("scheduler"), "scheduler");
 
@@ -197,6 +203,22 @@ fn on_a_shared_folder() {
 #[ignore = "needs minio on the PATH"]
 fn on_s3() {
     survives_each_death(Cluster::new(Some(Minio::start())));
+}
+
+#[test]
+fn a_unit_is_tried_again_after_a_storage_fault() {
+    let mut cluster = Cluster::new(None);
+    cluster.assert_finishes(cluster.encode_alone("alone"), "alone");
+    cluster.start("");
+    let client = cluster.encode("out");
+    cluster.await_shards("out");
+    // A link to itself fails every read, until it is taken away.
+    let (input, aside) = (cluster.folder.path().join("in/39.csv"), cluster.folder.path().join("aside"));
+    std::fs::rename(&input, &aside).unwrap();
+    std::os::unix::fs::symlink(&input, &input).unwrap();
+    wait_until("the other units", || cluster.shard_names("out").len() == FILES - 1);
+    std::fs::rename(&aside, &input).unwrap();
+    cluster.assert_finishes(client, "out");
 }
 
 #[test]

@@ -42,11 +42,11 @@ impl Loader {
     }
 
     fn rows(&self) -> u64 {
-        self.0.rows()
+        self.0.num_rows()
     }
 
     fn batches_per_epoch(&self) -> u64 {
-        self.0.batches_per_epoch()
+        self.0.num_batches()
     }
 
     fn start_of(&self, epoch: u64) -> String {
@@ -116,7 +116,7 @@ impl Batches {
             }
         };
         let (full_shape, (tokens, others), arrays) =
-            ([batch.rows(), batch.length(), 2], batch.into_parts(), PyDict::new(py));
+            ([batch.num_rows(), batch.length(), 2], batch.into_parts(), PyDict::new(py));
         for (name, values) in tokens {
             let shape = &full_shape[..if name == Extra::OffsetMapping.name() { 3 } else { 2 }];
             let array = if self.as_int64 {

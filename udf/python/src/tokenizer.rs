@@ -114,7 +114,10 @@ impl Tokenizer {
             "name": tokenizer.name(), "fingerprint": tokenizer.fingerprint(), "vocab_size": tokenizer.vocab_size(),
             "context_size": tokenizer.context_size(), "ignore_case": tokenizer.ignore_case(), "strip_accents": tokenizer.strip_accents(),
             "pad_id": tokenizer.pad_id(), "start_id": tokenizer.start_id(), "unknown_id": tokenizer.unknown_id(),
-            "separator_id": tokenizer.separator_id(), "mask_id": tokenizer.mask_id(), "warnings": tokenizer.warnings(),
+            "separator_id": tokenizer.separator_id(), "mask_id": tokenizer.mask_id(),
+            "pad_token": tokenizer.pad_token(), "start_token": tokenizer.start_token(), "mask_token": tokenizer.mask_token(),
+            "unknown_token": tokenizer.unknown_token(), "separator_token": tokenizer.separator_token(),
+            "warnings": tokenizer.warnings(),
         });
         description.to_string()
     }

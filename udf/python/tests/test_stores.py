@@ -25,8 +25,13 @@ def run(env, *words, code=0):
 
 
 @pytest.fixture(scope="module")
-def port(tmp_path_factory):
-    with minio(tmp_path_factory.mktemp("minio")) as port:
+def data(tmp_path_factory):
+    return tmp_path_factory.mktemp("minio")
+
+
+@pytest.fixture(scope="module")
+def port(data):
+    with minio(data) as port:
         yield port
 
 
@@ -68,7 +73,7 @@ def test_more_than_a_thousand_objects_killed_and_resumed(s3, port):
     )
     run(env, *job, "s3://bucket/clean")
     with running([*job, "s3://bucket/killed"], env):
-        wait_until(lambda: contents(s3, "bucket/killed"))
+        wait_until(lambda: s3.get_file_info("bucket/killed/part-000000-0000.parquet").is_file)
     summary = json.loads(run(env, *job, "s3://bucket/killed", "--threads", 1))
     assert 0 < summary["reused_shards"] < summary["shards"]
     assert contents(s3, "bucket/killed") == contents(s3, "bucket/clean")
@@ -116,6 +121,15 @@ def test_wrong_credentials_are_named_and_not_shown(port, tmp_path, name):
         code=1,
     )
     assert "credentials" in message and "s3://bucket/in" in message and "hunter2" not in message
+
+
+def test_a_failed_job_aborts_its_upload(port, data, tmp_path):
+    noise = random.Random(2)
+    rows = [f"a,{noise.randbytes(20_000).hex()}\n" for _ in range(1300)]
+    (tmp_path / "in.csv").write_text("".join(["text,blob\n", *rows, "too,many,fields\n"]))
+    job = ["wordpiece", "encode", tmp_path / "in.csv", "-o", "s3://bucket/failed", "--keep", "blob"]
+    assert "row 1301" in run(s3_environment(port), *job, code=1)
+    assert not list((data / ".minio.sys/multipart").rglob("part.*"))
 
 
 def test_sql_reads_and_writes_the_store(s3, port):

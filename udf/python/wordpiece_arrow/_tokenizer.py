@@ -50,6 +50,11 @@ class Tokenizer:
     unknown_id: int | None
     separator_id: int | None
     mask_id: int | None
+    pad_token: str | None
+    start_token: str | None
+    unknown_token: str | None
+    separator_token: str | None
+    mask_token: str | None
     _native: Native
 
     def __init__(
