@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::wordpiece::Settings;
 use super::{Engine, Tokenizer};
 use crate::error::{Error, Result};
 
@@ -57,22 +58,24 @@ impl Tokenizer {
     }
 
     pub(crate) fn decode_into(&self, ids: &[u32], skip_special: bool, text: &mut String) -> Result<()> {
-        let engine = match &self.0.engine {
-            Engine::WordPiece(engine) => engine,
+        match &self.0.engine {
+            Engine::WordPiece(engine) => self.join_pieces(&engine.settings, ids, skip_special, text),
             #[cfg(feature = "other-families")]
             Engine::General(engine) => {
                 ids.iter().try_for_each(|&id| self.token_of(id.into()).map(drop))?;
-                text.push_str(&engine.decode(ids, skip_special)?);
-                return Ok(());
+                engine.decode(ids, skip_special).map(|decoded| text.push_str(&decoded))
             }
-        };
+        }
+    }
+
+    fn join_pieces(&self, settings: &Settings, ids: &[u32], skip_special: bool, text: &mut String) -> Result<()> {
         let mut is_first = true;
         for &id in ids {
             let mut token = self.token_of(id.into())?;
             let normalized;
             if let Some(added) = self.added_token(id) {
                 if added.normalized {
-                    normalized = engine.settings.normalizer.normalize(token);
+                    normalized = settings.normalizer.normalize(token);
                     token = &normalized;
                 }
                 // The reference knows special tokens by their text, so it keeps one that normalizing changed.
@@ -80,7 +83,7 @@ impl Tokenizer {
                     continue;
                 }
             }
-            match &engine.settings.joiner {
+            match &settings.joiner {
                 Some(joiner) => joiner.append(token, is_first, text),
                 None => text.extend([if is_first { "" } else { " " }, token]),
             }
