@@ -32,12 +32,19 @@ def startup(source: Path, scratch: Path) -> None:
 
 
 def scaling(source: Path, scratch: Path) -> None:
-    folder = copies_of(source, scratch / "in", 11)
-    times = [
-        [encode_seconds(folder, scratch, "--threads", threads, *WHOLE) for threads in (1, 2)] for _ in range(ROUNDS)
-    ]
-    one, two = (median(column) for column in zip(*times, strict=True))
-    print_table([["1 thread, s", "2 threads, s", "speed-up"], [f"{one:.2f}", f"{two:.2f}", f"{one / two:.2f}x"]])
+    """One thread still has the system's writes done on a second core, unless it is pinned to one."""
+    folder, cores = copies_of(source, scratch / "in", 11), sorted(os.sched_getaffinity(0))
+
+    def seconds(threads: int, allowed: int) -> float:
+        os.sched_setaffinity(0, cores[:allowed])
+        return encode_seconds(folder, scratch, "--threads", threads, *WHOLE)
+
+    times = [[seconds(1, 1), seconds(1, len(cores)), seconds(2, len(cores))] for _ in range(ROUNDS)]
+    pinned, one, two = (median(column) for column in zip(*times, strict=True))
+    rows = [("1 thread on 1 core", pinned), ("1 thread", one), ("2 threads", two)]
+    print_table(
+        [["job", "seconds", "2 threads are"], *([name, f"{took:.2f}", f"{took / two:.2f}x"] for name, took in rows)]
+    )
 
 
 def codecs(source: Path, scratch: Path) -> None:
