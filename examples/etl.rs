@@ -7,14 +7,20 @@ use wordpiece_arrow::shards::Run;
 fn main() -> Result<(), Box<dyn std::error::Error>> {
     let output = tempfile::tempdir()?;
     let summary = EncodeJob::new(
-        [concat!(env!("CARGO_MANIFEST_DIR"), "/examples/data/reviews.csv")],
+        [concat!(
+            env!("CARGO_MANIFEST_DIR"),
+            "/examples/data/reviews.csv"
+        )],
         output.path().to_string_lossy(),
     )
     .keep(["id", "label"])
     .options(EncodeOptions::new().context_size(32))
     .run()?;
     assert!(Run::open(&summary.output)?.verify()?.is_empty());
-    println!("{} rows and {} tokens in {} shard(s)", summary.totals.rows, summary.totals.tokens, summary.shards);
+    println!(
+        "{} rows and {} tokens in {} shard(s)",
+        summary.totals.rows, summary.totals.tokens, summary.shards
+    );
     Ok(())
 }
 

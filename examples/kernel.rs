@@ -6,9 +6,14 @@ use wordpiece_arrow::{EncodeOptions, Padding, Tokenizer, kernels};
 fn main() -> wordpiece_arrow::Result<()> {
     let tokenizer = Tokenizer::default();
     let texts = StringArray::from(vec!["Sunflowers face east.", "A red fox"]);
-    let options = EncodeOptions::new().context_size(10).padding(Padding::MaxLength);
+    let options = EncodeOptions::new()
+        .context_size(10)
+        .padding(Padding::MaxLength);
     let encoded = RecordBatch::from(kernels::encode(&tokenizer, &texts, &options)?);
-    for text in kernels::decode(&tokenizer, &encoded["input_ids"], false)?.iter().flatten() {
+    for text in kernels::decode(&tokenizer, &encoded["input_ids"], false)?
+        .iter()
+        .flatten()
+    {
         println!("{text}");
     }
     Ok(())

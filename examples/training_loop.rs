@@ -8,12 +8,23 @@ use wordpiece_arrow::{Padding, Tokenizer};
 
 /// One step of logistic regression. Gives the batch's summed loss.
 fn step(weights: &mut [f32], batch: &Batch) -> f32 {
-    let labels = batch.other_columns()["label"].as_primitive::<Int64Type>().values();
-    let rows = batch.input_ids().chunks(batch.length()).zip(batch.attention_mask().chunks(batch.length()));
+    let labels = batch.other_columns()["label"]
+        .as_primitive::<Int64Type>()
+        .values();
+    let rows = batch
+        .input_ids()
+        .chunks(batch.length())
+        .zip(batch.attention_mask().chunks(batch.length()));
     let mut loss = 0.0;
     for ((ids, mask), &label) in rows.zip(labels) {
-        let tokens = || ids.iter().zip(mask).filter(|(_, attended)| **attended == 1).map(|(&id, _)| id as usize);
-        let error = 1.0 / (1.0 + (-tokens().map(|id| weights[id]).sum::<f32>()).exp()) - label as f32;
+        let tokens = || {
+            ids.iter()
+                .zip(mask)
+                .filter(|(_, attended)| **attended == 1)
+                .map(|(&id, _)| id as usize)
+        };
+        let error =
+            1.0 / (1.0 + (-tokens().map(|id| weights[id]).sum::<f32>()).exp()) - label as f32;
         tokens().for_each(|id| weights[id] -= 0.2 * error);
         loss -= (1.0 - error.abs()).ln();
     }
@@ -23,10 +34,18 @@ fn step(weights: &mut [f32], batch: &Batch) -> f32 {
 fn main() -> Result<(), Box<dyn std::error::Error>> {
     let (tokenizer, folder) = (Tokenizer::default(), tempfile::tempdir()?);
     let reviews = concat!(env!("CARGO_MANIFEST_DIR"), "/examples/data/reviews.csv");
-    let shards = EncodeJob::new([reviews], folder.path().to_string_lossy()).keep(["label"]).run()?.output;
+    let shards = EncodeJob::new([reviews], folder.path().to_string_lossy())
+        .keep(["label"])
+        .run()?
+        .output;
 
-    let loader =
-        Loader::open(&shards, LoaderOptions::new(2).seed(1).padding(Padding::Longest).tokenizer(tokenizer.clone()))?;
+    let loader = Loader::open(
+        &shards,
+        LoaderOptions::new(2)
+            .seed(1)
+            .padding(Padding::Longest)
+            .tokenizer(tokenizer.clone()),
+    )?;
     let (mut weights, mut losses) = (vec![0.0; tokenizer.vocab_size()], Vec::new());
     for epoch in 0..5 {
         let (mut batches, mut loss) = (loader.epoch(epoch)?, 0.0);

@@ -40,7 +40,13 @@ struct Details {
 
 impl Error {
     pub(crate) fn new(kind: ErrorKind, cause: impl fmt::Display) -> Self {
-        Self(Box::new(Details { kind, cause: cause.to_string(), file: None, row: None, line: None }))
+        Self(Box::new(Details {
+            kind,
+            cause: cause.to_string(),
+            file: None,
+            row: None,
+            line: None,
+        }))
     }
 
     pub(crate) fn usage(cause: impl fmt::Display) -> Self {
@@ -100,7 +106,13 @@ impl Error {
 
 impl fmt::Display for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Details { cause, file, row, line, .. } = &*self.0;
+        let Details {
+            cause,
+            file,
+            row,
+            line,
+            ..
+        } = &*self.0;
         if let Some(file) = file {
             write!(f, "{file}: ")?;
         }
@@ -122,7 +134,9 @@ impl From<std::io::Error> for Error {
         // Readers and writers carry our own errors through `std::io`.
         match error.downcast::<Self>() {
             Ok(ours) => ours,
-            Err(error) if matches!(error.kind(), NotFound | NotADirectory) => Self::new(ErrorKind::NotFound, error),
+            Err(error) if matches!(error.kind(), NotFound | NotADirectory) => {
+                Self::new(ErrorKind::NotFound, error)
+            }
             Err(error) => Self::new(ErrorKind::Io, error),
         }
     }
@@ -157,7 +171,16 @@ pub(crate) fn contain_panic<T>(kind: ErrorKind, work: impl FnOnce() -> Result<T>
     let outcome = panic::catch_unwind(panic::AssertUnwindSafe(work));
     CONTAINING.set(outer);
     outcome.unwrap_or_else(|payload| {
-        let message = payload.downcast_ref::<String>().map(String::as_str).or(payload.downcast_ref::<&str>().copied());
-        Err(Error::new(kind, format!("the content is damaged ({})", message.unwrap_or("no details"))))
+        let message = payload
+            .downcast_ref::<String>()
+            .map(String::as_str)
+            .or(payload.downcast_ref::<&str>().copied());
+        Err(Error::new(
+            kind,
+            format!(
+                "the content is damaged ({})",
+                message.unwrap_or("no details")
+            ),
+        ))
     })
 }

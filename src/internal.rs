@@ -17,8 +17,18 @@ pub fn page_writer(
 ) -> crate::Result<impl Fn() -> crate::Result<()> + use<>> {
     let input = crate::kernels::Input::new(texts);
     let layout = input.layout(tokenizer, options)?;
-    let rows = crate::kernels::encode::encode_all(tokenizer, &layout, input, true)?.0.rows;
-    let format =
-        crate::shards::writer::ShardFormat::new(Vec::new(), Vec::new(), tokenizer.vocab_size(), Default::default())?;
-    Ok(move || format.encode(&[(&rows, 0..rows.len())], layout.pad(&rows), &[]).map(drop))
+    let rows = crate::kernels::encode::encode_all(tokenizer, &layout, input, true)?
+        .0
+        .rows;
+    let format = crate::shards::writer::ShardFormat::new(
+        Vec::new(),
+        Vec::new(),
+        tokenizer.vocab_size(),
+        Default::default(),
+    )?;
+    Ok(move || {
+        format
+            .encode(&[(&rows, 0..rows.len())], layout.pad(&rows), &[])
+            .map(drop)
+    })
 }

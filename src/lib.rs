@@ -39,6 +39,6 @@ pub mod train;
 
 pub use self::error::{Error, ErrorKind, Result};
 pub use self::tokenizer::{
-    EncodeOptions, Encoding, Extra, OffsetUnit, Padding, Side, TextInput, TokenKind, Tokenizer, TokenizerBuilder,
-    Truncation,
+    EncodeOptions, Encoding, Extra, OffsetUnit, Padding, Side, TextInput, TokenKind, Tokenizer,
+    TokenizerBuilder, Truncation,
 };

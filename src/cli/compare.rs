@@ -49,37 +49,65 @@ pub(super) struct Compare {
 
 impl Compare {
     pub fn run(&self) -> Result<()> {
-        let builder = given(Tokenizer::builder(), self.context_size, TokenizerBuilder::context_size);
-        let mut tokenizers = self.tokenizer.iter().map(|source| builder.load(source)).collect::<Result<Vec<_>>>()?;
+        let builder = given(
+            Tokenizer::builder(),
+            self.context_size,
+            TokenizerBuilder::context_size,
+        );
+        let mut tokenizers = self
+            .tokenizer
+            .iter()
+            .map(|source| builder.load(source))
+            .collect::<Result<Vec<_>>>()?;
         if tokenizers.is_empty() {
             tokenizers.push(builder.build_default()?);
         }
-        tokenizers.iter().for_each(|tokenizer| warn(tokenizer.warnings()));
+        tokenizers
+            .iter()
+            .for_each(|tokenizer| warn(tokenizer.warnings()));
         if let Some(text) = &self.text {
             return self.side_by_side(text, &tokenizers);
         }
-        let comparison = Comparison::new(&self.inputs, tokenizers).input_options(self.input.options());
-        let comparison = given(given(comparison, self.by.as_ref(), Comparison::by), self.threads, Comparison::threads);
-        let report =
-            watched(self.quiet, |progress| comparison.progress(progress).run()).map_err(|error| {
-                match error.kind() {
-                    ErrorKind::NotFound => error.advising("to split a sentence, pass it as --text"),
-                    _ => error,
-                }
-            })?;
+        let comparison =
+            Comparison::new(&self.inputs, tokenizers).input_options(self.input.options());
+        let comparison = given(
+            given(comparison, self.by.as_ref(), Comparison::by),
+            self.threads,
+            Comparison::threads,
+        );
+        let report = watched(self.quiet, |progress| comparison.progress(progress).run()).map_err(
+            |error| match error.kind() {
+                ErrorKind::NotFound => error.advising("to split a sentence, pass it as --text"),
+                _ => error,
+            },
+        )?;
         warn(&report.warnings);
-        if self.json { print_json(&report) } else { print(&as_tables(&report)) }?;
-        self.html.as_ref().map_or(Ok(()), |file| std::fs::write(file, report.to_html()).in_file(file.display()))
+        if self.json {
+            print_json(&report)
+        } else {
+            print(&as_tables(&report))
+        }?;
+        self.html.as_ref().map_or(Ok(()), |file| {
+            std::fs::write(file, report.to_html()).in_file(file.display())
+        })
     }
 
     fn side_by_side(&self, text: &str, tokenizers: &[Tokenizer]) -> Result<()> {
         let (mut table, mut splits) = (Table::right_aligned([1]), Vec::new());
         for tokenizer in tokenizers {
             let tokens = tokenizer.tokenize(text, &EncodeOptions::text_only())?;
-            table.row([tokenizer.name(), &tokens.len().to_string(), &tokens.join(" ")]);
+            table.row([
+                tokenizer.name(),
+                &tokens.len().to_string(),
+                &tokens.join(" "),
+            ]);
             splits.push(json!({"tokenizer": tokenizer.name(), "tokens": tokens}));
         }
-        if self.json { print_json(&splits) } else { print(&table.render()) }
+        if self.json {
+            print_json(&splits)
+        } else {
+            print(&table.render())
+        }
     }
 }
 
@@ -88,16 +116,31 @@ fn as_tables(report: &Report) -> String {
     for (title, group) in report.sections() {
         let mut table = Table::right_aligned(1..COLUMNS.len());
         table.row(COLUMNS);
-        report.table(group).into_iter().for_each(|cells| table.row(cells));
+        report
+            .table(group)
+            .into_iter()
+            .for_each(|cells| table.row(cells));
         sections.push((title, table));
     }
-    for tokenizer in report.tokenizers.iter().filter(|tokenizer| !tokenizer.worst_words.is_empty()) {
+    for tokenizer in report
+        .tokenizers
+        .iter()
+        .filter(|tokenizer| !tokenizer.worst_words.is_empty())
+    {
         let mut table = Table::right_aligned([1]);
         tokenizer
             .worst_words
             .iter()
             .for_each(|word| table.row([&word.word, &count(word.count), &word.pieces.join(" ")]));
-        sections.push((format!("Frequent words that {} splits worst", tokenizer.name), table));
+        sections.push((
+            format!("Frequent words that {} splits worst", tokenizer.name),
+            table,
+        ));
     }
-    Vec::from_iter(sections.iter().map(|(title, table)| format!("{}\n{}", printable(title), table.render()))).join("\n")
+    Vec::from_iter(
+        sections
+            .iter()
+            .map(|(title, table)| format!("{}\n{}", printable(title), table.render())),
+    )
+    .join("\n")
 }

@@ -18,20 +18,27 @@ pub(crate) fn size(bytes: u64) -> String {
 }
 
 pub(crate) fn uses_colour() -> bool {
-    std::io::stdout().is_terminal() && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty())
+    std::io::stdout().is_terminal()
+        && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty())
 }
 
 /// Prints to stdout. A reader that has gone, such as `head`, is no failure.
 pub(crate) fn print(text: &str) -> Result<()> {
     let mut stdout = std::io::stdout().lock();
-    match stdout.write_all(text.as_bytes()).and_then(|()| stdout.flush()) {
+    match stdout
+        .write_all(text.as_bytes())
+        .and_then(|()| stdout.flush())
+    {
         Err(error) if error.kind() != std::io::ErrorKind::BrokenPipe => Err(error.into()),
         _ => Ok(()),
     }
 }
 
 pub(crate) fn print_json(value: &impl Serialize) -> Result<()> {
-    print(&format!("{}\n", serde_json::to_string(value).map_err(Error::data)?))
+    print(&format!(
+        "{}\n",
+        serde_json::to_string(value).map_err(Error::data)?
+    ))
 }
 
 /// Prints to stderr, whose failure has nowhere to be reported.
@@ -40,7 +47,9 @@ pub(crate) fn report(text: &str) {
 }
 
 pub(crate) fn warn(warnings: &[String]) {
-    warnings.iter().for_each(|warning| report(&format!("warning: {}\n", printable(warning))));
+    warnings
+        .iter()
+        .for_each(|warning| report(&format!("warning: {}\n", printable(warning))));
 }
 
 /// Rows of cells, in aligned columns. Cells are made printable.
@@ -52,7 +61,10 @@ pub(crate) struct Table {
 
 impl Table {
     pub fn right_aligned(columns: impl IntoIterator<Item = usize>) -> Self {
-        Self { rows: Vec::new(), right_aligned: columns.into_iter().collect() }
+        Self {
+            rows: Vec::new(),
+            right_aligned: columns.into_iter().collect(),
+        }
     }
 
     pub fn row(&mut self, cells: impl IntoIterator<Item = impl AsRef<str>>) {
@@ -60,20 +72,43 @@ impl Table {
     }
 
     /// `style` is an ANSI code.
-    pub fn styled_row(&mut self, cells: impl IntoIterator<Item = impl AsRef<str>>, style: Option<u8>) {
-        self.rows.push((cells.into_iter().map(|cell| printable(cell.as_ref()).into_owned()).collect(), style));
+    pub fn styled_row(
+        &mut self,
+        cells: impl IntoIterator<Item = impl AsRef<str>>,
+        style: Option<u8>,
+    ) {
+        self.rows.push((
+            cells
+                .into_iter()
+                .map(|cell| printable(cell.as_ref()).into_owned())
+                .collect(),
+            style,
+        ));
     }
 
     pub fn render(&self) -> String {
-        let columns = self.rows.iter().map(|(cells, _)| cells.len()).max().unwrap_or(0);
+        let columns = self
+            .rows
+            .iter()
+            .map(|(cells, _)| cells.len())
+            .max()
+            .unwrap_or(0);
         let width_of = |column: usize| {
-            self.rows.iter().filter_map(|(cells, _)| Some(cells.get(column)?.width())).max().unwrap_or(0)
+            self.rows
+                .iter()
+                .filter_map(|(cells, _)| Some(cells.get(column)?.width()))
+                .max()
+                .unwrap_or(0)
         };
         let widths: Vec<usize> = (0..columns).map(width_of).collect();
         let line = |(cells, style): &(Vec<String>, Option<u8>)| {
             let pad = |(column, cell): (usize, &String)| {
                 let gap = " ".repeat(widths[column] - cell.width());
-                if self.right_aligned.contains(&column) { format!("{gap}{cell}  ") } else { format!("{cell}{gap}  ") }
+                if self.right_aligned.contains(&column) {
+                    format!("{gap}{cell}  ")
+                } else {
+                    format!("{cell}{gap}  ")
+                }
             };
             let text: String = cells.iter().enumerate().map(pad).collect();
             style.map_or_else(

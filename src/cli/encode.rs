@@ -80,12 +80,19 @@ impl Encode {
     /// Loads the tokenizer, and turns the flags into a job.
     pub fn job(&self) -> Result<(EncodeJob, Tokenizer)> {
         let tokenizer = self.tokenizer.load()?;
-        let options = self.rows.options().padding(self.padding).padding_side(self.padding_side);
         let options = self
-            .with
-            .iter()
-            .copied()
-            .fold(given(options, self.pad_to_multiple_of, EncodeOptions::pad_to_multiple_of), EncodeOptions::with);
+            .rows
+            .options()
+            .padding(self.padding)
+            .padding_side(self.padding_side);
+        let options = self.with.iter().copied().fold(
+            given(
+                options,
+                self.pad_to_multiple_of,
+                EncodeOptions::pad_to_multiple_of,
+            ),
+            EncodeOptions::with,
+        );
         let mut job = EncodeJob::new(&self.inputs, &self.output)
             .tokenizer(tokenizer.clone())
             .options(options)
@@ -104,11 +111,13 @@ impl Encode {
     pub(super) fn run(&self) -> Result<()> {
         let (job, tokenizer) = self.job()?;
         let summary =
-            watched(self.quiet, |progress| job.progress(progress).run()).map_err(|error| match error.kind() {
-                ErrorKind::Interrupted | ErrorKind::Io => {
-                    error.advising("finished shards are kept, and the same command goes on from them")
+            watched(self.quiet, |progress| job.progress(progress).run()).map_err(|error| {
+                match error.kind() {
+                    ErrorKind::Interrupted | ErrorKind::Io => error.advising(
+                        "finished shards are kept, and the same command goes on from them",
+                    ),
+                    _ => error,
                 }
-                _ => error,
             })?;
         self.report(&summary, &tokenizer)
     }
@@ -126,15 +135,20 @@ impl Encode {
             return print_json(summary);
         }
         if self.quiet {
-            warn(&Vec::from_iter(
-                (summary.totals.bad_rows > 0)
-                    .then(|| format!("{} bad rows were skipped", count(summary.totals.bad_rows))),
-            ));
+            warn(&Vec::from_iter((summary.totals.bad_rows > 0).then(|| {
+                format!("{} bad rows were skipped", count(summary.totals.bad_rows))
+            })));
             return Ok(());
         }
         let mut table = Table::default();
-        table.row(["tokenizer", &format!("{}, {tokenizer_origin}", summary.tokenizer)]);
-        table.row(["context size", &format!("{}, {}", summary.context_size, summary.context_size_origin)]);
+        table.row([
+            "tokenizer",
+            &format!("{}, {tokenizer_origin}", summary.tokenizer),
+        ]);
+        table.row([
+            "context size",
+            &format!("{}, {}", summary.context_size, summary.context_size_origin),
+        ]);
         describe_totals(&summary.totals, &mut table);
         let reused = if summary.reused_shards > 0 {
             format!(" ({} were there already)", summary.reused_shards)
@@ -143,11 +157,22 @@ impl Encode {
         };
         table.row([
             "shards",
-            &format!("{}{reused}, {}, in {}", summary.shards, size(summary.shard_bytes), summary.output),
+            &format!(
+                "{}{reused}, {}, in {}",
+                summary.shards,
+                size(summary.shard_bytes),
+                summary.output
+            ),
         ]);
         let seconds = summary.elapsed.as_secs_f64();
         let rate = summary.new_text_bytes as f64 / 1e6 / seconds;
-        table.row(["speed", &format!("{rate:.1} MB/s, {} of text in {seconds:.2} s", size(summary.new_text_bytes))]);
+        table.row([
+            "speed",
+            &format!(
+                "{rate:.1} MB/s, {} of text in {seconds:.2} s",
+                size(summary.new_text_bytes)
+            ),
+        ]);
         report(&table.render());
         Ok(())
     }
@@ -155,11 +180,21 @@ impl Encode {
 
 pub(super) fn describe_totals(totals: &Totals, table: &mut Table) {
     let bad = if totals.bad_rows > 0 {
-        format!(", {} bad and skipped (wordpiece inspect lists them)", count(totals.bad_rows))
+        format!(
+            ", {} bad and skipped (wordpiece inspect lists them)",
+            count(totals.bad_rows)
+        )
     } else {
         String::new()
     };
-    table.row(["input rows", &format!("{}, {} null{bad}", count(totals.input_rows), count(totals.null_rows))]);
+    table.row([
+        "input rows",
+        &format!(
+            "{}, {} null{bad}",
+            count(totals.input_rows),
+            count(totals.null_rows)
+        ),
+    ]);
     table.row([
         "rows",
         &format!(
@@ -169,10 +204,19 @@ pub(super) fn describe_totals(totals: &Totals, table: &mut Table) {
             share(totals.truncated_rows, totals.rows)
         ),
     ]);
-    table
-        .row(["tokens", &format!("{}, {} unknown", count(totals.tokens), share(totals.unknown_tokens, totals.tokens))]);
+    table.row([
+        "tokens",
+        &format!(
+            "{}, {} unknown",
+            count(totals.tokens),
+            share(totals.unknown_tokens, totals.tokens)
+        ),
+    ]);
     table.row([
         "padding",
-        &format!("{} of all positions", share(totals.padding_tokens, totals.tokens + totals.padding_tokens)),
+        &format!(
+            "{} of all positions",
+            share(totals.padding_tokens, totals.tokens + totals.padding_tokens)
+        ),
     ]);
 }

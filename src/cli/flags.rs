@@ -47,15 +47,41 @@ pub(super) struct TokenizerFlags {
 
 impl TokenizerFlags {
     pub fn load(&self) -> Result<Tokenizer> {
-        let mut builder = given(Tokenizer::builder(), self.ignore_case, TokenizerBuilder::ignore_case);
+        let mut builder = given(
+            Tokenizer::builder(),
+            self.ignore_case,
+            TokenizerBuilder::ignore_case,
+        );
         builder = given(builder, self.strip_accents, TokenizerBuilder::strip_accents);
-        builder = given(builder, self.pad_token.as_ref(), TokenizerBuilder::pad_token);
-        builder = given(builder, self.start_token.as_ref(), TokenizerBuilder::start_token);
-        builder = given(builder, self.unknown_token.as_ref(), TokenizerBuilder::unknown_token);
-        builder = given(builder, self.separator_token.as_ref(), TokenizerBuilder::separator_token);
-        builder = given(builder, self.mask_token.as_ref(), TokenizerBuilder::mask_token);
-        let tokenizer =
-            self.tokenizer.as_ref().map_or_else(|| builder.build_default(), |source| builder.load(source))?;
+        builder = given(
+            builder,
+            self.pad_token.as_ref(),
+            TokenizerBuilder::pad_token,
+        );
+        builder = given(
+            builder,
+            self.start_token.as_ref(),
+            TokenizerBuilder::start_token,
+        );
+        builder = given(
+            builder,
+            self.unknown_token.as_ref(),
+            TokenizerBuilder::unknown_token,
+        );
+        builder = given(
+            builder,
+            self.separator_token.as_ref(),
+            TokenizerBuilder::separator_token,
+        );
+        builder = given(
+            builder,
+            self.mask_token.as_ref(),
+            TokenizerBuilder::mask_token,
+        );
+        let tokenizer = self
+            .tokenizer
+            .as_ref()
+            .map_or_else(|| builder.build_default(), |source| builder.load(source))?;
         warn(tokenizer.warnings());
         Ok(tokenizer)
     }
@@ -95,7 +121,11 @@ impl RowFlags {
             .whole_words(self.whole_words)
             .add_special_tokens(!self.no_special_tokens)
             .split_special_tokens(self.split_special_tokens);
-        given(given(options, self.context_size, EncodeOptions::context_size), self.overlap, EncodeOptions::overlap)
+        given(
+            given(options, self.context_size, EncodeOptions::context_size),
+            self.overlap,
+            EncodeOptions::overlap,
+        )
     }
 }
 

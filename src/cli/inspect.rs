@@ -30,28 +30,42 @@ pub(super) struct Inspect {
 }
 
 fn first_rows(run: &Run, rows: usize) -> Result<Vec<String>> {
-    let Some(shard) = run.manifest.shards.iter().find(|shard| rows > 0 && shard.note.totals.rows > 0) else {
+    let Some(shard) = run
+        .manifest
+        .shards
+        .iter()
+        .find(|shard| rows > 0 && shard.note.totals.rows > 0)
+    else {
         return Ok(Vec::new());
     };
     let (location, tokenizer) = (run.folder.join(&shard.name), run.tokenizer()?);
     let decode = || -> Result<_> {
         let file = ParquetFile::open(
             &location,
-            &location.stat()?.ok_or_else(|| Error::new(ErrorKind::NotFound, "the shard is missing"))?,
+            &location
+                .stat()?
+                .ok_or_else(|| Error::new(ErrorKind::NotFound, "the shard is missing"))?,
         )?;
         let fields = file.fields()?;
-        let column = fields.find(MODEL_INPUTS[0]).filter(|_| file.metadata.num_row_groups() > 0);
-        let (column, _) = column.ok_or_else(|| Error::data("the shard is damaged; run wordpiece verify"))?;
-        let Some(batch) =
-            file.row_group(0).batches(file.descriptor(), &fields, &[column], rows.min(1 << 17))?.next()?
+        let column = fields
+            .find(MODEL_INPUTS[0])
+            .filter(|_| file.metadata.num_row_groups() > 0);
+        let (column, _) =
+            column.ok_or_else(|| Error::data("the shard is damaged; run wordpiece verify"))?;
+        let Some(batch) = file
+            .row_group(0)
+            .batches(file.descriptor(), &fields, &[column], rows.min(1 << 17))?
+            .next()?
         else {
             return Ok(Vec::new());
         };
-        Ok(kernels::decode(&tokenizer, batch.column(0).as_list::<i32>(), true)?
-            .iter()
-            .flatten()
-            .map(String::from)
-            .collect())
+        Ok(
+            kernels::decode(&tokenizer, batch.column(0).as_list::<i32>(), true)?
+                .iter()
+                .flatten()
+                .map(String::from)
+                .collect(),
+        )
     };
     decode().in_file(&location)
 }
@@ -59,13 +73,28 @@ fn first_rows(run: &Run, rows: usize) -> Result<Vec<String>> {
 impl Inspect {
     pub fn run(&self) -> Result<()> {
         let run = Run::open(&self.folder)?;
-        let (manifest, totals, samples) = (&run.manifest, run.totals(), first_rows(&run, self.rows)?);
+        let (manifest, totals, samples) =
+            (&run.manifest, run.totals(), first_rows(&run, self.rows)?);
         let mut histogram = Histogram::default();
-        manifest.shards.iter().for_each(|shard| histogram.merge(&shard.note.length_histogram));
+        manifest
+            .shards
+            .iter()
+            .for_each(|shard| histogram.merge(&shard.note.length_histogram));
         let buckets = || histogram.buckets().skip_while(|&(_, _, rows)| rows == 0);
-        let bad_rows = manifest.shards.iter().flat_map(|shard| &shard.note.skipped_rows);
-        let bad_rows = bad_rows
-            .map(|bad| (manifest.inputs.get(bad.input).map_or("", |input| input.url.as_str()), bad.row, &bad.cause));
+        let bad_rows = manifest
+            .shards
+            .iter()
+            .flat_map(|shard| &shard.note.skipped_rows);
+        let bad_rows = bad_rows.map(|bad| {
+            (
+                manifest
+                    .inputs
+                    .get(bad.input)
+                    .map_or("", |input| input.url.as_str()),
+                bad.row,
+                &bad.cause,
+            )
+        });
         let bytes = manifest.shards.iter().map(|shard| shard.bytes).sum();
         if self.json {
             return print_json(&json!({
@@ -78,24 +107,59 @@ impl Inspect {
             }));
         }
         let mut overview = Table::default();
-        overview.row(["tokenizer", &format!("{} ({})", manifest.tokenizer.name, manifest.tokenizer.fingerprint)]);
-        overview
-            .row(["columns", &Vec::from_iter(manifest.columns.iter().map(|column| column.name.as_str())).join(", ")]);
+        overview.row([
+            "tokenizer",
+            &format!(
+                "{} ({})",
+                manifest.tokenizer.name, manifest.tokenizer.fingerprint
+            ),
+        ]);
+        overview.row([
+            "columns",
+            &Vec::from_iter(manifest.columns.iter().map(|column| column.name.as_str())).join(", "),
+        ]);
         overview.row([
             "input",
-            &format!("{} file(s), {} of text", count(manifest.inputs.len() as u64), size(totals.text_bytes)),
+            &format!(
+                "{} file(s), {} of text",
+                count(manifest.inputs.len() as u64),
+                size(totals.text_bytes)
+            ),
         ]);
-        overview.row(["shards", &format!("{}, {}", count(manifest.shards.len() as u64), size(bytes))]);
+        overview.row([
+            "shards",
+            &format!("{}, {}", count(manifest.shards.len() as u64), size(bytes)),
+        ]);
         describe_totals(&totals, &mut overview);
 
         let mut settings = Table::default();
-        for (name, value) in manifest.settings.iter().filter(|(_, value)| !value.is_null() && **value != json!([])) {
-            settings.row([name.clone(), value.as_str().map_or_else(|| value.to_string(), String::from)]);
+        for (name, value) in manifest
+            .settings
+            .iter()
+            .filter(|(_, value)| !value.is_null() && **value != json!([]))
+        {
+            settings.row([
+                name.clone(),
+                value
+                    .as_str()
+                    .map_or_else(|| value.to_string(), String::from),
+            ]);
         }
-        let (mut lengths, most) = (Table::right_aligned([0, 1]), buckets().map(|bucket| bucket.2).max().unwrap_or(1));
+        let (mut lengths, most) = (
+            Table::right_aligned([0, 1]),
+            buckets().map(|bucket| bucket.2).max().unwrap_or(1),
+        );
         for (from, to, rows) in buckets() {
-            let range = if from == to { to.to_string() } else { format!("{from} to {to}") };
-            lengths.row([range, count(rows), "█".repeat((40.0 * rows as f64 / most as f64).ceil() as usize)]);
+            let range = if from == to {
+                to.to_string()
+            } else {
+                format!("{from} to {to}")
+            };
+            lengths.row([
+                range,
+                count(rows),
+                "█".repeat((40.0 * rows as f64 / most as f64).ceil() as usize),
+            ]);
         }
         let (mut decoded, mut skipped) = (Table::default(), Table::default());
         for text in &samples {
@@ -106,12 +170,25 @@ impl Inspect {
         }
         bad_rows
             .take(LISTED_BAD_ROWS)
-            .for_each(|(file, row, cause)| skipped.row([format!("{file}: row {}: {cause}", row + 1)]));
-        let sections =
-            [("Settings", settings), ("Rows by tokens", lengths), ("First rows", decoded), ("First bad rows", skipped)];
+            .for_each(|(file, row, cause)| {
+                skipped.row([format!("{file}: row {}: {cause}", row + 1)])
+            });
+        let sections = [
+            ("Settings", settings),
+            ("Rows by tokens", lengths),
+            ("First rows", decoded),
+            ("First bad rows", skipped),
+        ];
         let sections = sections.map(|(title, table)| {
-            Some(table.render()).filter(|body| !body.is_empty()).map(|body| format!("\n{title}\n{body}"))
+            Some(table.render())
+                .filter(|body| !body.is_empty())
+                .map(|body| format!("\n{title}\n{body}"))
         });
-        print(&sections.into_iter().flatten().fold(overview.render(), |text, section| text + &section))
+        print(
+            &sections
+                .into_iter()
+                .flatten()
+                .fold(overview.render(), |text, section| text + &section),
+        )
     }
 }

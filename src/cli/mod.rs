@@ -23,7 +23,12 @@ use crate::terminal::printable;
 
 /// A fast, exact BERT WordPiece tokenizer: from text files to training shards
 #[derive(Debug, Parser)]
-#[command(name = "wordpiece", bin_name = "wordpiece", version, max_term_width = 110)]
+#[command(
+    name = "wordpiece",
+    bin_name = "wordpiece",
+    version,
+    max_term_width = 110
+)]
 enum Command {
     Encode(Box<Encode>),
     Tokenize(tokenize::Tokenize),
@@ -54,5 +59,9 @@ pub fn main(arguments: impl IntoIterator<Item = impl Into<OsString> + Clone>) ->
 /// Prints an error, and gives its exit code.
 pub fn report_failure(error: &Error) -> u8 {
     display::report(&format!("error: {}\n", printable(&error.to_string())));
-    if error.kind() == ErrorKind::Usage { 2 } else { 1 }
+    if error.kind() == ErrorKind::Usage {
+        2
+    } else {
+        1
+    }
 }

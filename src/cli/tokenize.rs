@@ -31,35 +31,57 @@ pub(super) struct Tokenize {
 /// All of standard input, without its last line end.
 pub(super) fn read_stdin() -> Result<String> {
     let mut bytes = Vec::new();
-    std::io::stdin().take(MAX_ROW_BYTES as u64 + 1).read_to_end(&mut bytes)?;
-    let text = if bytes.len() > MAX_ROW_BYTES { Err(row_too_long()) } else { utf8(&bytes) };
-    Ok(text.in_file("standard input")?.trim_end_matches(['\n', '\r']).into())
+    std::io::stdin()
+        .take(MAX_ROW_BYTES as u64 + 1)
+        .read_to_end(&mut bytes)?;
+    let text = if bytes.len() > MAX_ROW_BYTES {
+        Err(row_too_long())
+    } else {
+        utf8(&bytes)
+    };
+    Ok(text
+        .in_file("standard input")?
+        .trim_end_matches(['\n', '\r'])
+        .into())
 }
 
 impl Tokenize {
     pub fn run(&self) -> Result<()> {
         let tokenizer = self.tokenizer.load()?;
-        let text = self.text.clone().filter(|text| text != "-").map_or_else(read_stdin, Ok)?;
-        let input = self.pair.as_ref().map_or(TextInput::from(&text), |pair| (&text, pair).into());
+        let text = self
+            .text
+            .clone()
+            .filter(|text| text != "-")
+            .map_or_else(read_stdin, Ok)?;
+        let input = self
+            .pair
+            .as_ref()
+            .map_or(TextInput::from(&text), |pair| (&text, pair).into());
         let options = self.rows.options().with(Extra::OffsetMapping);
         let rows = if self.rows.overlap.is_some() {
             tokenizer.windows(input, &options)?
         } else {
             vec![tokenizer.encode(input, &options)?]
         };
-        let texts: Vec<Vec<char>> = [&text].into_iter().chain(&self.pair).map(|text| text.chars().collect()).collect();
+        let texts: Vec<Vec<char>> = [&text]
+            .into_iter()
+            .chain(&self.pair)
+            .map(|text| text.chars().collect())
+            .collect();
         for (window, row) in rows.iter().enumerate() {
             if self.json {
                 print_json(&as_json(&tokenizer, row))?;
             } else {
-                print(&format!("{}{}", if window > 0 { "\n" } else { "" }, as_table(&tokenizer, row, &texts)))?;
+                print(&format!(
+                    "{}{}",
+                    if window > 0 { "\n" } else { "" },
+                    as_table(&tokenizer, row, &texts)
+                ))?;
             }
         }
-        warn(&Vec::from_iter(
-            rows[0]
-                .is_truncated()
-                .then(|| "the text was cut to the context size; --truncation none shows it all".into()),
-        ));
+        warn(&Vec::from_iter(rows[0].is_truncated().then(|| {
+            "the text was cut to the context size; --truncation none shows it all".into()
+        })));
         Ok(())
     }
 }
@@ -83,12 +105,20 @@ fn as_table(tokenizer: &Tokenizer, row: &Encoding, texts: &[Vec<char>]) -> Strin
     const WORD_COLOURS: [u8; 2] = [36, 33];
     let (mut table, colour) = (Table::right_aligned([1]), uses_colour());
     table.styled_row(["token", "id", "span", "text"], colour.then_some(BOLD));
-    let (spans, words) = (row.offset_mapping().unwrap_or_default(), row.word_ids().unwrap_or_default());
+    let (spans, words) = (
+        row.offset_mapping().unwrap_or_default(),
+        row.word_ids().unwrap_or_default(),
+    );
     for (at, &id) in row.input_ids().iter().enumerate() {
-        let mut cells = vec![tokenizer.id_to_token(id).unwrap_or_default().to_owned(), id.to_string()];
+        let mut cells = vec![
+            tokenizer.id_to_token(id).unwrap_or_default().to_owned(),
+            id.to_string(),
+        ];
         let mut style = DIM;
         if let Some(sequence) = row.sequence_ids()[at] {
-            let source = texts[sequence as usize].get(spans[at].clone()).unwrap_or_default();
+            let source = texts[sequence as usize]
+                .get(spans[at].clone())
+                .unwrap_or_default();
             cells.extend([format!("{:?}", spans[at]), source.iter().take(60).collect()]);
             style = if Some(id) == tokenizer.unknown_id() {
                 RED

@@ -73,7 +73,9 @@ impl Train {
     pub fn run(&self) -> Result<()> {
         let (started, folder) = (Instant::now(), self.output.display().to_string());
         if folder.contains("://") {
-            return Err(Error::usage("the output of training must be a local folder"));
+            return Err(Error::usage(
+                "the output of training must be a local folder",
+            ));
         }
         let existing = [TOKENIZER_FILE, CONFIG_FILE, VOCAB_FILE]
             .map(|name| self.output.join(name))
@@ -98,12 +100,19 @@ impl Train {
         trainer = given(trainer, self.strip_accents, Trainer::strip_accents);
         trainer = given(trainer, self.count_column.as_ref(), Trainer::count_column);
         trainer = given(trainer, self.threads, Trainer::threads);
-        trainer = given(trainer, self.extend.as_deref().map(Tokenizer::load).transpose()?, Trainer::extend);
+        trainer = given(
+            trainer,
+            self.extend.as_deref().map(Tokenizer::load).transpose()?,
+            Trainer::extend,
+        );
         let trained = watched(self.quiet, |progress| trainer.progress(progress).run())?;
         trained.tokenizer.save(&self.output)?;
         warn(&trained.warnings);
         if !self.quiet {
-            let (entries, words) = (count(trained.tokenizer.vocab_size() as u64), count(trained.distinct_words as u64));
+            let (entries, words) = (
+                count(trained.tokenizer.vocab_size() as u64),
+                count(trained.distinct_words as u64),
+            );
             report(&format!(
                 "{entries} entries from {words} distinct words in {:.1} s, in {}\n",
                 started.elapsed().as_secs_f64(),

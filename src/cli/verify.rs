@@ -22,7 +22,9 @@ impl Verify {
     pub fn run(&self) -> Result<()> {
         let checked = Run::open(&self.folder).and_then(|run| Ok((run.verify()?, run)));
         if let Some(error) = checked.as_ref().err().filter(|_| self.json) {
-            print_json(&json!({"ok": false, "problems": [{"file": error.file(), "cause": error.cause()}]}))?;
+            print_json(
+                &json!({"ok": false, "problems": [{"file": error.file(), "cause": error.cause()}]}),
+            )?;
         }
         let (problems, run) = checked?;
         let (shards, totals) = (run.manifest.shards.len(), run.totals());
@@ -39,7 +41,9 @@ impl Verify {
             ))?;
         } else {
             let mut table = Table::default();
-            problems.iter().for_each(|problem| table.row([&problem.file, &problem.cause]));
+            problems
+                .iter()
+                .for_each(|problem| table.row([&problem.file, &problem.cause]));
             print(&table.render())?;
         }
         if problems.is_empty() {

@@ -27,13 +27,19 @@ pub(super) struct Vocab {
 }
 
 fn entries(tokenizer: &Tokenizer) -> impl Iterator<Item = (u32, &str, TokenKind)> {
-    tokenizer.vocab().filter_map(|(id, token)| Some((id, token, tokenizer.token_kind(id)?)))
+    tokenizer
+        .vocab()
+        .filter_map(|(id, token)| Some((id, token, tokenizer.token_kind(id)?)))
 }
 
 impl Vocab {
     pub fn run(&self) -> Result<()> {
         let tokenizer = self.tokenizer.load()?;
-        if self.search.is_some() || self.kind.is_some() { self.list(&tokenizer) } else { self.describe(&tokenizer) }
+        if self.search.is_some() || self.kind.is_some() {
+            self.list(&tokenizer)
+        } else {
+            self.describe(&tokenizer)
+        }
     }
 
     fn list(&self, tokenizer: &Tokenizer) -> Result<()> {
@@ -53,21 +59,36 @@ impl Vocab {
     }
 
     fn describe(&self, tokenizer: &Tokenizer) -> Result<()> {
-        let (mut kinds, mut scripts) = (BTreeMap::<TokenKind, u64>::new(), BTreeMap::<&str, u64>::new());
+        let (mut kinds, mut scripts) = (
+            BTreeMap::<TokenKind, u64>::new(),
+            BTreeMap::<&str, u64>::new(),
+        );
         let (mut characters, mut pieces) = (0, 0);
         for (_, token, kind) in entries(tokenizer) {
             *kinds.entry(kind).or_default() += 1;
             if kind == TokenKind::Character {
-                token.chars().for_each(|c| *scripts.entry(c.script().full_name()).or_default() += 1);
+                token
+                    .chars()
+                    .for_each(|c| *scripts.entry(c.script().full_name()).or_default() += 1);
             }
-            if matches!(kind, TokenKind::Character | TokenKind::Word | TokenKind::Continuation) {
-                let prefix =
-                    tokenizer.continuation_prefix().filter(|_| kind == TokenKind::Continuation).unwrap_or_default();
-                (characters, pieces) = (characters + token[prefix.len()..].chars().count(), pieces + 1);
+            if matches!(
+                kind,
+                TokenKind::Character | TokenKind::Word | TokenKind::Continuation
+            ) {
+                let prefix = tokenizer
+                    .continuation_prefix()
+                    .filter(|_| kind == TokenKind::Continuation)
+                    .unwrap_or_default();
+                (characters, pieces) = (
+                    characters + token[prefix.len()..].chars().count(),
+                    pieces + 1,
+                );
             }
         }
         let mean_length = characters as f64 / f64::from(pieces.max(1));
-        let special: Vec<_> = entries(tokenizer).filter(|entry| entry.2 == TokenKind::Special).collect();
+        let special: Vec<_> = entries(tokenizer)
+            .filter(|entry| entry.2 == TokenKind::Special)
+            .collect();
         if self.json {
             return print_json(&json!({
                 "tokenizer": tokenizer.name(), "fingerprint": tokenizer.fingerprint(), "vocab_size": tokenizer.vocab_size(),
@@ -78,9 +99,21 @@ impl Vocab {
         }
         let of_kind = |kind| count(kinds.get(&kind).copied().unwrap_or(0));
         let mut table = Table::right_aligned([1]);
-        table.row(["entries", &count(tokenizer.vocab_size() as u64), tokenizer.name()]);
-        let listed: Vec<String> = special.iter().take(8).map(|(id, token, _)| format!("{token} {id}")).collect();
-        table.row(["special tokens", &of_kind(TokenKind::Special), &listed.join(", ")]);
+        table.row([
+            "entries",
+            &count(tokenizer.vocab_size() as u64),
+            tokenizer.name(),
+        ]);
+        let listed: Vec<String> = special
+            .iter()
+            .take(8)
+            .map(|(id, token, _)| format!("{token} {id}"))
+            .collect();
+        table.row([
+            "special tokens",
+            &of_kind(TokenKind::Special),
+            &listed.join(", "),
+        ]);
         for (label, kind) in [
             ("added tokens", TokenKind::Added),
             ("reserved slots", TokenKind::Reserved),
@@ -92,8 +125,14 @@ impl Vocab {
         }
         let mut scripts = Vec::from_iter(scripts);
         scripts.sort_by_key(|&(_, characters)| std::cmp::Reverse(characters));
-        scripts.into_iter().for_each(|(script, characters)| table.row([format!("  {script}"), count(characters)]));
-        table.row(["mean length", &format!("{mean_length:.2}"), "characters a piece"]);
+        scripts
+            .into_iter()
+            .for_each(|(script, characters)| table.row([format!("  {script}"), count(characters)]));
+        table.row([
+            "mean length",
+            &format!("{mean_length:.2}"),
+            "characters a piece",
+        ]);
         print(&table.render())
     }
 }

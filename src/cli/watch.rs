@@ -9,7 +9,11 @@ use crate::runner::Progress;
 
 /// A bar on stderr, which shows on a terminal alone. `counts` is an indicatif template.
 pub fn progress_bar(quiet: bool, counts: &str) -> ProgressBar {
-    let bar = if quiet { ProgressBar::hidden() } else { ProgressBar::new(0) };
+    let bar = if quiet {
+        ProgressBar::hidden()
+    } else {
+        ProgressBar::new(0)
+    };
     let style = ProgressStyle::with_template(&format!("{{wide_bar}} {counts}, {{eta}} left"));
     bar.with_style(style.unwrap_or_else(|_| ProgressStyle::default_bar()))
 }
@@ -31,14 +35,18 @@ fn cancel_on_signals(progress: Progress) -> std::io::Result<()> {
 }
 
 pub(super) fn watched<T>(quiet: bool, job: impl FnOnce(Progress) -> T) -> T {
-    let (progress, bar) = (Progress::new(), progress_bar(quiet, "{decimal_bytes} of {decimal_total_bytes}"));
+    let (progress, bar) = (
+        Progress::new(),
+        progress_bar(quiet, "{decimal_bytes} of {decimal_total_bytes}"),
+    );
     let signalled = progress.clone();
     std::thread::spawn(move || cancel_on_signals(signalled));
     let (running, stopped) = channel::<()>();
     std::thread::scope(|scope| {
         let watched = progress.clone();
         scope.spawn(move || {
-            while stopped.recv_timeout(Duration::from_millis(100)) == Err(RecvTimeoutError::Timeout) {
+            while stopped.recv_timeout(Duration::from_millis(100)) == Err(RecvTimeoutError::Timeout)
+            {
                 bar.set_length(watched.total_bytes());
                 bar.set_position(watched.done_bytes());
             }

@@ -24,20 +24,33 @@ code { background: #8882; padding: 0 .25rem; margin-right: .2rem; border-radius:
 "#;
 
 /// Okabe and Ito's colours, which people with colour blindness can tell apart.
-const COLOURS: [&str; 7] = ["#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#f0e442"];
+const COLOURS: [&str; 7] = [
+    "#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#f0e442",
+];
 
 fn escape(text: &str) -> String {
-    printable(text).replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;").replace('"', "&quot;")
+    printable(text)
+        .replace('&', "&amp;")
+        .replace('<', "&lt;")
+        .replace('>', "&gt;")
+        .replace('"', "&quot;")
 }
 
 fn swatch(tokenizer: usize, style: &str) -> String {
-    format!("<i style=\"background:{};{style}\"></i>", COLOURS[tokenizer % COLOURS.len()])
+    format!(
+        "<i style=\"background:{};{style}\"></i>",
+        COLOURS[tokenizer % COLOURS.len()]
+    )
 }
 
 fn table_row(tag: &str, cells: &[impl AsRef<str>]) -> String {
     format!(
         "<tr>{}</tr>\n",
-        String::from_iter(cells.iter().map(|cell| format!("<{tag}>{}</{tag}>", escape(cell.as_ref()))))
+        String::from_iter(
+            cells
+                .iter()
+                .map(|cell| format!("<{tag}>{}</{tag}>", escape(cell.as_ref())))
+        )
     )
 }
 
@@ -49,11 +62,17 @@ impl Report {
             .iter()
             .enumerate()
             .map(|(at, tokenizer)| format!("{}{}", swatch(at, ""), escape(&tokenizer.name)));
-        let mut page = format!("{HEAD}<p class=\"legend\">{}</p>\n<div class=\"grid\">\n", String::from_iter(legend));
+        let mut page = format!(
+            "{HEAD}<p class=\"legend\">{}</p>\n<div class=\"grid\">\n",
+            String::from_iter(legend)
+        );
         page += &self.chart("Bytes a token", "", |measures| measures.bytes_per_token);
-        page += &self.chart("Unknown tokens", "%", |measures| 100.0 * measures.unknown_share);
-        page += &self
-            .chart("Rows over the context size", "%", |measures| 100.0 * measures.over_context_share.unwrap_or(0.0));
+        page += &self.chart("Unknown tokens", "%", |measures| {
+            100.0 * measures.unknown_share
+        });
+        page += &self.chart("Rows over the context size", "%", |measures| {
+            100.0 * measures.over_context_share.unwrap_or(0.0)
+        });
         page += "</div>\n<h2>Frequent words that split worst</h2>\n<div class=\"grid\">\n";
         for tokenizer in &self.tokenizers {
             page += &format!(
@@ -62,8 +81,11 @@ impl Report {
                 table_row("th", &["word", "count", "pieces"])
             );
             for word in &tokenizer.worst_words {
-                let pieces =
-                    String::from_iter(word.pieces.iter().map(|piece| format!("<code>{}</code> ", escape(piece))));
+                let pieces = String::from_iter(
+                    word.pieces
+                        .iter()
+                        .map(|piece| format!("<code>{}</code> ", escape(piece))),
+                );
                 page += &format!(
                     "<tr><td>{}</td><td>{}</td><td>{pieces}</td></tr>\n",
                     escape(&word.word),
@@ -74,18 +96,30 @@ impl Report {
         }
         page += "</div>\n";
         for (title, group) in self.sections() {
-            let rows = String::from_iter(self.table(group).iter().map(|cells| table_row("td", cells)));
-            page += &format!("<h2>{}</h2>\n<table>{}{rows}</table>\n", escape(&title), table_row("th", &COLUMNS));
+            let rows =
+                String::from_iter(self.table(group).iter().map(|cells| table_row("td", cells)));
+            page += &format!(
+                "<h2>{}</h2>\n<table>{}{rows}</table>\n",
+                escape(&title),
+                table_row("th", &COLUMNS)
+            );
         }
         page + "</html>\n"
     }
 
     fn chart(&self, title: &str, unit: &str, value: fn(&Measures) -> f64) -> String {
         let groups = || [&self.all].into_iter().chain(&self.groups);
-        let most = groups().flat_map(|group| &group.tokenizers).map(value).fold(f64::MIN_POSITIVE, f64::max);
+        let most = groups()
+            .flat_map(|group| &group.tokenizers)
+            .map(value)
+            .fold(f64::MIN_POSITIVE, f64::max);
         let bar = |(at, measures): (usize, &Measures)| {
             let width = format!("width:{:.1}%", 75.0 * value(measures) / most);
-            format!("<div class=\"bar\">{}{:.2}{unit}</div>", swatch(at, &width), value(measures))
+            format!(
+                "<div class=\"bar\">{}{:.2}{unit}</div>",
+                swatch(at, &width),
+                value(measures)
+            )
         };
         let bars = groups().map(|group| {
             format!(

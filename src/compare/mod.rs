@@ -56,7 +56,10 @@ impl GroupCounts {
         self.splits.resize_with(other.splits.len(), Counts::default);
         for (ours, theirs) in self.splits.iter_mut().zip(&other.splits) {
             ours.unknown += theirs.unknown;
-            theirs.lengths.iter().for_each(|(&length, rows)| *ours.lengths.entry(length).or_default() += rows);
+            theirs
+                .lengths
+                .iter()
+                .for_each(|(&length, rows)| *ours.lengths.entry(length).or_default() += rows);
         }
     }
 }
@@ -71,7 +74,10 @@ struct Tally {
 fn group_name(column: &dyn Array, row: usize) -> Result<String> {
     let name = match Strings::new(column) {
         Ok(strings) => strings.get(row)?.map(String::from),
-        Err(_) => column.is_valid(row).then(|| array_value_to_string(column, row)).transpose()?,
+        Err(_) => column
+            .is_valid(row)
+            .then(|| array_value_to_string(column, row))
+            .transpose()?,
     };
     Ok(name.unwrap_or_else(|| "(null)".into()))
 }
@@ -80,7 +86,9 @@ fn check_groups<T>(groups: &BTreeMap<String, T>) -> Result<()> {
     if groups.len() <= MOST_GROUPS {
         Ok(())
     } else {
-        Err(Error::usage(format!("the column to group by has more than {MOST_GROUPS} values; choose a coarser one")))
+        Err(Error::usage(format!(
+            "the column to group by has more than {MOST_GROUPS} values; choose a coarser one"
+        )))
     }
 }
 
@@ -90,7 +98,11 @@ impl Comparison {
         inputs: impl IntoIterator<Item = impl Into<String>>,
         tokenizers: impl IntoIterator<Item = Tokenizer>,
     ) -> Self {
-        Self { corpus: Corpus::new(inputs), tokenizers: tokenizers.into_iter().collect(), by: None }
+        Self {
+            corpus: Corpus::new(inputs),
+            tokenizers: tokenizers.into_iter().collect(),
+            by: None,
+        }
     }
 
     /// Also reports each value of this column, such as a language, by itself.
@@ -125,23 +137,35 @@ impl Comparison {
             .map(|tokenizer| Layout::new(tokenizer, &EncodeOptions::text_only(), false))
             .collect::<Result<Vec<_>>>()?;
         let counter = WordCounter::new(Normalizer::bert(false, false), WordCounter::TALLY_BYTES);
-        let (tallies, warnings) = self.corpus.scan(self.by.as_deref(), Tally::default, |tally, (text, by)| {
-            let name = by.map(|(column, row)| group_name(column, row)).transpose()?.unwrap_or_default();
-            let lengths = self.measure(text, &layouts, &mut tally.rows)?;
-            let group = tally.groups.entry(name).or_default();
-            group.bytes += text.bytes() as u64;
-            group.splits.resize_with(lengths.len(), Counts::default);
-            for (counts, (length, unknown)) in group.splits.iter_mut().zip(lengths) {
-                *counts.lengths.entry(length as u64).or_default() += 1;
-                counts.unknown += unknown as u64;
-            }
-            check_groups(&tally.groups).and_then(|()| counter.add(&mut tally.words, text, 1))
-        })?;
-        let (mut all, mut groups, mut words) =
-            (GroupCounts::default(), BTreeMap::<String, GroupCounts>::new(), Vec::new());
+        let (tallies, warnings) =
+            self.corpus
+                .scan(self.by.as_deref(), Tally::default, |tally, (text, by)| {
+                    let name = by
+                        .map(|(column, row)| group_name(column, row))
+                        .transpose()?
+                        .unwrap_or_default();
+                    let lengths = self.measure(text, &layouts, &mut tally.rows)?;
+                    let group = tally.groups.entry(name).or_default();
+                    group.bytes += text.bytes() as u64;
+                    group.splits.resize_with(lengths.len(), Counts::default);
+                    for (counts, (length, unknown)) in group.splits.iter_mut().zip(lengths) {
+                        *counts.lengths.entry(length as u64).or_default() += 1;
+                        counts.unknown += unknown as u64;
+                    }
+                    check_groups(&tally.groups)
+                        .and_then(|()| counter.add(&mut tally.words, text, 1))
+                })?;
+        let (mut all, mut groups, mut words) = (
+            GroupCounts::default(),
+            BTreeMap::<String, GroupCounts>::new(),
+            Vec::new(),
+        );
         for tally in tallies {
             tally.groups.values().for_each(|counts| all.merge(counts));
-            tally.groups.into_iter().for_each(|(name, counts)| groups.entry(name).or_default().merge(&counts));
+            tally
+                .groups
+                .into_iter()
+                .for_each(|(name, counts)| groups.entry(name).or_default().merge(&counts));
             words.push(tally.words);
         }
         check_groups(&groups)?;
@@ -150,7 +174,11 @@ impl Comparison {
         }
         let words = counter.finish(words, FREQUENT_WORDS)?;
         Ok(Report {
-            tokenizers: self.tokenizers.iter().map(|tokenizer| describe(tokenizer, &words)).collect::<Result<_>>()?,
+            tokenizers: self
+                .tokenizers
+                .iter()
+                .map(|tokenizer| describe(tokenizer, &words))
+                .collect::<Result<_>>()?,
             all: self.summarize("all".into(), &all)?,
             groups: groups
                 .into_iter()
@@ -163,23 +191,47 @@ impl Comparison {
     }
 
     /// A text's length and unknown tokens under each way of splitting.
-    fn measure(&self, text: Text, layouts: &[Layout], rows: &mut TokenRows) -> Result<Vec<(usize, usize)>> {
-        let words = text.pieces().map(|text| text.split_whitespace().count()).sum();
-        let mut lengths = vec![(words, 0), (text.pieces().map(|text| text.chars().count()).sum(), 0)];
+    fn measure(
+        &self,
+        text: Text,
+        layouts: &[Layout],
+        rows: &mut TokenRows,
+    ) -> Result<Vec<(usize, usize)>> {
+        let words = text
+            .pieces()
+            .map(|text| text.split_whitespace().count())
+            .sum();
+        let mut lengths = vec![
+            (words, 0),
+            (text.pieces().map(|text| text.chars().count()).sum(), 0),
+        ];
         for (tokenizer, layout) in self.tokenizers.iter().zip(layouts) {
             rows.truncate(0);
             Encoder::new(tokenizer, layout)?.push(text, None, 0, rows)?;
             lengths.push((
                 rows.tokens.len(),
-                rows.tokens.ids.iter().filter(|&&id| Some(id) == tokenizer.unknown_id()).count(),
+                rows.tokens
+                    .ids
+                    .iter()
+                    .filter(|&&id| Some(id) == tokenizer.unknown_id())
+                    .count(),
             ));
         }
         Ok(lengths)
     }
 
     fn summarize(&self, name: String, counts: &GroupCounts) -> Result<Group> {
-        let total = |counts: &Counts| counts.lengths.iter().map(|(length, rows)| length * rows).sum::<u64>();
-        let (rows, words) = (counts.splits[0].lengths.values().sum::<u64>(), total(&counts.splits[0]));
+        let total = |counts: &Counts| {
+            counts
+                .lengths
+                .iter()
+                .map(|(length, rows)| length * rows)
+                .sum::<u64>()
+        };
+        let (rows, words) = (
+            counts.splits[0].lengths.values().sum::<u64>(),
+            total(&counts.splits[0]),
+        );
         let ratio = |part: u64, whole: u64| part as f64 / whole.max(1) as f64;
         let measures = |split: &Counts, room: Option<usize>| {
             let percentile = |percent: u64| {
@@ -188,7 +240,11 @@ impl Comparison {
                     seen += **of_length;
                     seen * 100 >= rows * percent
                 };
-                split.lengths.iter().find(reaches).map_or(0, |(&length, _)| length)
+                split
+                    .lengths
+                    .iter()
+                    .find(reaches)
+                    .map_or(0, |(&length, _)| length)
             };
             let tokens = total(split);
             Measures {
@@ -202,13 +258,30 @@ impl Comparison {
                     p99: percentile(99),
                     max: percentile(100),
                 },
-                over_context_share: room
-                    .map(|room| ratio(split.lengths.range(room as u64 + 1..).map(|(_, rows)| rows).sum(), rows)),
+                over_context_share: room.map(|room| {
+                    ratio(
+                        split
+                            .lengths
+                            .range(room as u64 + 1..)
+                            .map(|(_, rows)| rows)
+                            .sum(),
+                        rows,
+                    )
+                }),
             }
         };
-        let of_tokenizer =
-            |(tokenizer, split)| Ok(measures(split, Layout::new(tokenizer, &EncodeOptions::new(), false)?.budget));
-        let tokenizers = self.tokenizers.iter().zip(&counts.splits[2..]).map(of_tokenizer).collect::<Result<_>>()?;
+        let of_tokenizer = |(tokenizer, split)| {
+            Ok(measures(
+                split,
+                Layout::new(tokenizer, &EncodeOptions::new(), false)?.budget,
+            ))
+        };
+        let tokenizers = self
+            .tokenizers
+            .iter()
+            .zip(&counts.splits[2..])
+            .map(of_tokenizer)
+            .collect::<Result<_>>()?;
         Ok(Group {
             name,
             rows,
@@ -221,22 +294,39 @@ impl Comparison {
 }
 
 fn describe(tokenizer: &Tokenizer, frequent: &[(String, u64)]) -> Result<TokenizerReport> {
-    let unknown = tokenizer.unknown_id().and_then(|id| tokenizer.id_to_token(id));
+    let unknown = tokenizer
+        .unknown_id()
+        .and_then(|id| tokenizer.id_to_token(id));
     let mut worst = Vec::new();
-    for (word, count) in frequent.iter().filter(|(word, _)| word.chars().any(char::is_alphabetic)) {
+    for (word, count) in frequent
+        .iter()
+        .filter(|(word, _)| word.chars().any(char::is_alphabetic))
+    {
         // With its space, as byte-level tokenizers meet a word within a sentence.
         let pieces = tokenizer.tokenize(&format!(" {word}"), &EncodeOptions::text_only())?;
         // To be unknown is worse than any split.
-        let badness = if pieces.iter().any(|piece| Some(*piece) == unknown) { usize::MAX } else { pieces.len() };
+        let badness = if pieces.iter().any(|piece| Some(*piece) == unknown) {
+            usize::MAX
+        } else {
+            pieces.len()
+        };
         worst.extend((badness > 1).then(|| {
             (
                 badness,
-                SplitWord { word: word.clone(), count: *count, pieces: pieces.into_iter().map(String::from).collect() },
+                SplitWord {
+                    word: word.clone(),
+                    count: *count,
+                    pieces: pieces.into_iter().map(String::from).collect(),
+                },
             )
         }));
     }
     worst.sort_by_key(|(badness, _)| std::cmp::Reverse(*badness));
-    let worst_words = worst.into_iter().take(WORST_WORDS).map(|(_, word)| word).collect();
+    let worst_words = worst
+        .into_iter()
+        .take(WORST_WORDS)
+        .map(|(_, word)| word)
+        .collect();
     Ok(TokenizerReport {
         name: tokenizer.name().into(),
         vocab_size: tokenizer.vocab_size(),

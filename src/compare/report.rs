@@ -114,24 +114,45 @@ pub(crate) const COLUMNS: [&str; 11] = [
 impl Report {
     /// The whole corpus and then each group, with its title.
     pub(crate) fn sections(&self) -> impl Iterator<Item = (String, &Group)> {
-        let titled = self
-            .groups
-            .iter()
-            .map(|group| (format!("{} = {}", self.by.as_deref().unwrap_or_default(), group.name), group));
+        let titled = self.groups.iter().map(|group| {
+            (
+                format!(
+                    "{} = {}",
+                    self.by.as_deref().unwrap_or_default(),
+                    group.name
+                ),
+                group,
+            )
+        });
         [("All rows".to_owned(), &self.all)]
             .into_iter()
             .chain(titled)
-            .map(|(title, group)| (format!("{title}: {} rows, {} bytes", count(group.rows), count(group.bytes)), group))
+            .map(|(title, group)| {
+                (
+                    format!(
+                        "{title}: {} rows, {} bytes",
+                        count(group.rows),
+                        count(group.bytes)
+                    ),
+                    group,
+                )
+            })
     }
 
     /// A group's table, under [`COLUMNS`].
     pub(crate) fn table(&self, group: &Group) -> Vec<[String; 11]> {
         let percent = |share: f64| format!("{:.2}%", 100.0 * share);
-        let tokenizers = self
-            .tokenizers
-            .iter()
-            .zip(&group.tokenizers)
-            .map(|(tokenizer, measures)| (tokenizer.name.as_str(), Some(tokenizer.vocab_size), measures));
+        let tokenizers =
+            self.tokenizers
+                .iter()
+                .zip(&group.tokenizers)
+                .map(|(tokenizer, measures)| {
+                    (
+                        tokenizer.name.as_str(),
+                        Some(tokenizer.vocab_size),
+                        measures,
+                    )
+                });
         let row = |(name, entries, measures): (&str, Option<usize>, &Measures)| {
             let Lengths { p50, p90, p99, max } = measures.lengths;
             [
@@ -149,7 +170,10 @@ impl Report {
             ]
         };
         tokenizers
-            .chain([("(words)", None, &group.words), ("(characters)", None, &group.characters)])
+            .chain([
+                ("(words)", None, &group.words),
+                ("(characters)", None, &group.characters),
+            ])
             .map(row)
             .collect()
     }

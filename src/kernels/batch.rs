@@ -30,7 +30,11 @@ pub struct Input<'a> {
 impl<'a> Input<'a> {
     /// Single texts.
     pub fn new(text: &'a dyn Array) -> Self {
-        Self { text, pair: None, labels: None }
+        Self {
+            text,
+            pair: None,
+            labels: None,
+        }
     }
 
     /// The second text of each row.
@@ -51,15 +55,24 @@ impl<'a> Input<'a> {
             .into_iter()
             .chain(self.pair)
             .try_for_each(|texts| Texts::new(texts.slice(0, 0).as_ref()).map(drop))?;
-        let Some(labels) = self.labels else { return Ok(()) };
+        let Some(labels) = self.labels else {
+            return Ok(());
+        };
         if Lists::new(self.text).is_none() && !self.text.data_type().is_null() {
-            return Err(Error::usage("labels need text that is already split: a list of words a row"));
+            return Err(Error::usage(
+                "labels need text that is already split: a list of words a row",
+            ));
         }
         IntegerLists::new(labels, "labels").map(drop)
     }
 
     pub(crate) fn layout(&self, tokenizer: &Tokenizer, options: &EncodeOptions) -> Result<Layout> {
-        if let Some(other) = self.pair.iter().chain(&self.labels).find(|other| other.len() != self.text.len()) {
+        if let Some(other) = self
+            .pair
+            .iter()
+            .chain(&self.labels)
+            .find(|other| other.len() != self.text.len())
+        {
             return Err(Error::usage(format!(
                 "the arrays differ in length: {} and {} rows",
                 self.text.len(),
@@ -110,7 +123,10 @@ impl<'a> BatchEncoder<'a> {
         Ok(Self {
             first: Texts::new(input.text)?,
             second: input.pair.map(Texts::new).transpose()?,
-            labels: input.labels.map(|labels| IntegerLists::new(labels, "labels")).transpose()?,
+            labels: input
+                .labels
+                .map(|labels| IntegerLists::new(labels, "labels"))
+                .transpose()?,
             encoder: Encoder::new(tokenizer, layout)?,
             word_labels: Vec::new(),
             seen: HashMap::new(),
@@ -152,9 +168,14 @@ impl<'a> BatchEncoder<'a> {
     pub fn push(&mut self, row: usize, null_is_empty: bool) -> Result<bool> {
         let key = self.first.key(row).filter(|_| self.second.is_none());
         let first = self.first.get(row)?;
-        let second = self.second.as_mut().map(|texts| texts.get(row)).transpose()?;
+        let second = self
+            .second
+            .as_mut()
+            .map(|texts| texts.get(row))
+            .transpose()?;
         let labels = self.labels.as_ref().map(|labels| labels.get(row));
-        let is_whole = first.is_some() && !matches!(second, Some(None)) && !matches!(labels, Some(None));
+        let is_whole =
+            first.is_some() && !matches!(second, Some(None)) && !matches!(labels, Some(None));
         self.last_bytes = first.map_or(0, Text::bytes) + second.flatten().map_or(0, Text::bytes);
         if !is_whole && !null_is_empty {
             return Ok(false);
@@ -184,16 +205,26 @@ impl<'a> BatchEncoder<'a> {
     }
 }
 
-fn read_labels(labels: impl Iterator<Item = Option<i64>>, text: Text, out: &mut Vec<i32>) -> Result<()> {
+fn read_labels(
+    labels: impl Iterator<Item = Option<i64>>,
+    text: Text,
+    out: &mut Vec<i32>,
+) -> Result<()> {
     out.clear();
     for label in labels {
         let label = label.unwrap_or(IGNORED_LABEL.into());
-        out.push(label.try_into().map_err(|_| Error::data(format!("the label {label} does not fit 32 bits")))?);
+        out.push(
+            label
+                .try_into()
+                .map_err(|_| Error::data(format!("the label {label} does not fit 32 bits")))?,
+        );
     }
     match text {
-        Text::Words(words) if words.len() != out.len() => {
-            Err(Error::data(format!("there are {} words but {} labels; each word needs one", words.len(), out.len())))
-        }
+        Text::Words(words) if words.len() != out.len() => Err(Error::data(format!(
+            "there are {} words but {} labels; each word needs one",
+            words.len(),
+            out.len()
+        ))),
         _ => Ok(()),
     }
 }
@@ -202,8 +233,12 @@ fn align_labels(word_labels: &[i32], first_row: usize, Encoded { rows, labels }:
     for run in (first_row..rows.len()).flat_map(|row| rows.runs_of(row)) {
         let words = &rows.tokens.words[labels.len()..][..run.length as usize];
         let starts_word = |word: u32| run.sequence == Some(0) && word & CONTINUES_WORD == 0;
-        labels.extend(
-            words.iter().map(|&word| if starts_word(word) { word_labels[word as usize] } else { IGNORED_LABEL }),
-        );
+        labels.extend(words.iter().map(|&word| {
+            if starts_word(word) {
+                word_labels[word as usize]
+            } else {
+                IGNORED_LABEL
+            }
+        }));
     }
 }

@@ -21,8 +21,17 @@ pub(crate) fn list_type(item: DataType) -> DataType {
     DataType::new_list(item, true)
 }
 
-pub(crate) fn list_of(offsets: OffsetBuffer<i32>, values: ArrayRef, nulls: Option<NullBuffer>) -> ListArray {
-    ListArray::new(Arc::new(Field::new_list_field(values.data_type().clone(), true)), offsets, values, nulls)
+pub(crate) fn list_of(
+    offsets: OffsetBuffer<i32>,
+    values: ArrayRef,
+    nulls: Option<NullBuffer>,
+) -> ListArray {
+    ListArray::new(
+        Arc::new(Field::new_list_field(values.data_type().clone(), true)),
+        offsets,
+        values,
+        nulls,
+    )
 }
 
 pub(crate) fn too_large() -> Error {
@@ -75,15 +84,36 @@ pub(crate) struct Columns<'a> {
 }
 
 impl<'a> Columns<'a> {
-    pub fn new(encoded: &'a Encoded, range: Range<usize>, pad: Pad, nulls: Option<NullBuffer>) -> Result<Self> {
-        let mut columns = Self { encoded, range, pad, nulls, offsets: OffsetBuffer::new_empty() };
-        columns.offsets = offsets_of(columns.rows().map(|(row, pad)| pad.padded(encoded.rows.tokens_of(row).len())))?;
+    pub fn new(
+        encoded: &'a Encoded,
+        range: Range<usize>,
+        pad: Pad,
+        nulls: Option<NullBuffer>,
+    ) -> Result<Self> {
+        let mut columns = Self {
+            encoded,
+            range,
+            pad,
+            nulls,
+            offsets: OffsetBuffer::new_empty(),
+        };
+        columns.offsets = offsets_of(
+            columns
+                .rows()
+                .map(|(row, pad)| pad.padded(encoded.rows.tokens_of(row).len())),
+        )?;
         Ok(columns)
     }
 
     fn rows(&self) -> impl Iterator<Item = (usize, Pad)> {
-        let is_null = |row: usize| self.nulls.as_ref().is_some_and(|nulls| nulls.is_null(row - self.range.start));
-        self.range.clone().map(move |row| (row, if is_null(row) { Pad::NONE } else { self.pad }))
+        let is_null = |row: usize| {
+            self.nulls
+                .as_ref()
+                .is_some_and(|nulls| nulls.is_null(row - self.range.start))
+        };
+        self.range
+            .clone()
+            .map(move |row| (row, if is_null(row) { Pad::NONE } else { self.pad }))
     }
 
     fn total(&self) -> usize {
@@ -91,12 +121,20 @@ impl<'a> Columns<'a> {
     }
 
     pub fn list(&self, values: Int32Array) -> ArrayRef {
-        Arc::new(list_of(self.offsets.clone(), Arc::new(values), self.nulls.clone()))
+        Arc::new(list_of(
+            self.offsets.clone(),
+            Arc::new(values),
+            self.nulls.clone(),
+        ))
     }
 
     fn padded<T: Copy>(&self, column: &[T], filler: T) -> Vec<T> {
         let mut values = Vec::with_capacity(self.total());
-        self.rows().for_each(|(row, pad)| self.encoded.rows.extend_padded(row, column, filler, pad, &mut values));
+        self.rows().for_each(|(row, pad)| {
+            self.encoded
+                .rows
+                .extend_padded(row, column, filler, pad, &mut values)
+        });
         values
     }
 
@@ -122,7 +160,11 @@ impl<'a> Columns<'a> {
                 });
             }
         }
-        self.list(if mask == Mask::SequenceIds { null_if_negative(values.into()) } else { values.into() })
+        self.list(if mask == Mask::SequenceIds {
+            null_if_negative(values.into())
+        } else {
+            values.into()
+        })
     }
 
     pub fn labels(&self) -> ArrayRef {
@@ -130,7 +172,11 @@ impl<'a> Columns<'a> {
     }
 
     pub fn window_index(&self) -> ArrayRef {
-        Arc::new(Int32Array::from_iter_values(self.range.clone().map(|row| self.encoded.rows.rows[row].window as i32)))
+        Arc::new(Int32Array::from_iter_values(
+            self.range
+                .clone()
+                .map(|row| self.encoded.rows.rows[row].window as i32),
+        ))
     }
 
     pub fn extra(&self, extra: Extra) -> Result<ArrayRef> {
@@ -139,32 +185,57 @@ impl<'a> Columns<'a> {
             Extra::OffsetMapping => self.offset_mapping()?,
             Extra::WordIds => {
                 let mut words = self.padded(&rows.tokens.words, NO_WORD);
-                words
-                    .iter_mut()
-                    .for_each(|word| *word = if *word == NO_WORD { NO_WORD } else { *word & !CONTINUES_WORD });
+                words.iter_mut().for_each(|word| {
+                    *word = if *word == NO_WORD {
+                        NO_WORD
+                    } else {
+                        *word & !CONTINUES_WORD
+                    }
+                });
                 self.list(null_if_negative(int32(words)))
             }
             Extra::SequenceIds => self.mask(Mask::SequenceIds),
             Extra::SpecialTokensMask => self.mask(Mask::SpecialTokens),
             Extra::PositionIds => self.position_ids(),
             Extra::Length => Arc::new(Int32Array::new(
-                self.range.clone().map(|row| rows.tokens_of(row).len() as i32).collect(),
+                self.range
+                    .clone()
+                    .map(|row| rows.tokens_of(row).len() as i32)
+                    .collect(),
                 self.nulls.clone(),
             )),
             Extra::SourceRow => Arc::new(Int64Array::new(
-                self.range.clone().map(|row| i64::from(rows.rows[row].source)).collect(),
+                self.range
+                    .clone()
+                    .map(|row| i64::from(rows.rows[row].source))
+                    .collect(),
                 self.nulls.clone(),
             )),
-            Extra::SourceFile => return Err(Error::usage("source_file is known to the runner alone")),
+            Extra::SourceFile => {
+                return Err(Error::usage("source_file is known to the runner alone"));
+            }
         })
     }
 
     fn offset_mapping(&self) -> Result<ArrayRef> {
-        let tokens =
-            i32::try_from(self.total()).ok().filter(|tokens| tokens.checked_mul(2).is_some()).ok_or_else(too_large)?;
-        let bounds = int32(self.padded(&self.encoded.rows.tokens.offsets, [0, 0]).into_flattened());
-        let pairs = list_of(OffsetBuffer::from_repeated_length(2, tokens as usize), Arc::new(bounds), None);
-        Ok(Arc::new(list_of(self.offsets.clone(), Arc::new(pairs), self.nulls.clone())))
+        let tokens = i32::try_from(self.total())
+            .ok()
+            .filter(|tokens| tokens.checked_mul(2).is_some())
+            .ok_or_else(too_large)?;
+        let bounds = int32(
+            self.padded(&self.encoded.rows.tokens.offsets, [0, 0])
+                .into_flattened(),
+        );
+        let pairs = list_of(
+            OffsetBuffer::from_repeated_length(2, tokens as usize),
+            Arc::new(bounds),
+            None,
+        );
+        Ok(Arc::new(list_of(
+            self.offsets.clone(),
+            Arc::new(pairs),
+            self.nulls.clone(),
+        )))
     }
 
     fn position_ids(&self) -> ArrayRef {

@@ -39,14 +39,20 @@ struct Shape {
 
 impl Shape {
     /// `length_of` gives a row's number of items, or `None` for a null row.
-    fn of_rows(rows: usize, mut length_of: impl FnMut(usize) -> Result<Option<usize>>) -> Result<Self> {
+    fn of_rows(
+        rows: usize,
+        mut length_of: impl FnMut(usize) -> Result<Option<usize>>,
+    ) -> Result<Self> {
         let (mut lengths, mut nulls) = (Vec::with_capacity(rows), NullBufferBuilder::new(rows));
         for row in 0..rows {
             let length = length_of(row).map_err(|error| error.at_row(row as u64))?;
             lengths.push(length.unwrap_or(0));
             nulls.append(length.is_some());
         }
-        Ok(Self { offsets: offsets_of(lengths.into_iter())?, nulls: nulls.finish() })
+        Ok(Self {
+            offsets: offsets_of(lengths.into_iter())?,
+            nulls: nulls.finish(),
+        })
     }
 
     fn holding(self, items: ArrayRef) -> ListArray {
@@ -56,18 +62,34 @@ impl Shape {
 
 /// The subwords of each text, as `List<Utf8>`. With [`EncodeOptions::text_only`] they are the text's
 /// own, all of them. Null gives null.
-pub fn tokenize<'a>(tokenizer: &Tokenizer, input: impl Into<Input<'a>>, options: &EncodeOptions) -> Result<ListArray> {
-    Ok(id_to_token(tokenizer, &super::ids(tokenizer, input, options)?)?.as_list().clone())
+pub fn tokenize<'a>(
+    tokenizer: &Tokenizer,
+    input: impl Into<Input<'a>>,
+    options: &EncodeOptions,
+) -> Result<ListArray> {
+    Ok(
+        id_to_token(tokenizer, &super::ids(tokenizer, input, options)?)?
+            .as_list()
+            .clone(),
+    )
 }
 
 /// The words of each text, as [`Tokenizer::words`] gives them, as `List<Utf8>`. Null gives null.
-pub fn words(tokenizer: &Tokenizer, text: &dyn Array, options: &EncodeOptions) -> Result<ListArray> {
+pub fn words(
+    tokenizer: &Tokenizer,
+    text: &dyn Array,
+    options: &EncodeOptions,
+) -> Result<ListArray> {
     let (texts, mut words) = (Strings::new(text)?, StringsBuilder::default());
     let shape = Shape::of_rows(text.len(), |row| {
-        let Some(text) = texts.get(row)? else { return Ok(None) };
+        let Some(text) = texts.get(row)? else {
+            return Ok(None);
+        };
         let mut count = Ok(0);
         tokenizer.for_each_word(text, options, |word| {
-            count = count.clone().and_then(|count| words.push(Some(word)).map(|()| count + 1))
+            count = count
+                .clone()
+                .and_then(|count| words.push(Some(word)).map(|()| count + 1))
         })?;
         count.map(Some)
     })?;
@@ -75,11 +97,17 @@ pub fn words(tokenizer: &Tokenizer, text: &dyn Array, options: &EncodeOptions) -
 }
 
 /// Joins each list of ids into text. Null gives null; an id outside the vocabulary, or a null id, is an error.
-pub fn decode(tokenizer: &Tokenizer, ids: &dyn Array, skip_special_tokens: bool) -> Result<StringArray> {
+pub fn decode(
+    tokenizer: &Tokenizer,
+    ids: &dyn Array,
+    skip_special_tokens: bool,
+) -> Result<StringArray> {
     let lists = IntegerLists::new(ids, "ids")?;
     let (mut texts, mut row_ids, mut text) = (StringsBuilder::default(), Vec::new(), String::new());
     let mut decode_row = |row: usize| {
-        let Some(list) = lists.get(row) else { return texts.push(None) };
+        let Some(list) = lists.get(row) else {
+            return texts.push(None);
+        };
         row_ids.clear();
         for id in list {
             let id = id.ok_or_else(|| Error::data("a list of ids holds a null"))?;
@@ -94,13 +122,21 @@ pub fn decode(tokenizer: &Tokenizer, ids: &dyn Array, skip_special_tokens: bool)
 }
 
 /// Visits each item of an array, or of its lists, and gives what restores the array's shape.
-fn visit_items(array: &dyn Array, mut visit: impl FnMut(usize) -> Result<()>) -> Result<Option<Shape>> {
+fn visit_items(
+    array: &dyn Array,
+    mut visit: impl FnMut(usize) -> Result<()>,
+) -> Result<Option<Shape>> {
     let Some(lists) = Lists::new(array) else {
-        (0..array.len()).try_for_each(|row| visit(row).map_err(|error| error.at_row(row as u64)))?;
+        (0..array.len())
+            .try_for_each(|row| visit(row).map_err(|error| error.at_row(row as u64)))?;
         return Ok(None);
     };
-    let visit_row =
-        |row| lists.get(row).map(|items| items.clone().try_for_each(&mut visit).map(|()| items.len())).transpose();
+    let visit_row = |row| {
+        lists
+            .get(row)
+            .map(|items| items.clone().try_for_each(&mut visit).map(|()| items.len()))
+            .transpose()
+    };
     Shape::of_rows(array.len(), visit_row).map(Some)
 }
 
@@ -114,9 +150,17 @@ fn reshape(shape: Option<Shape>, items: ArrayRef) -> ArrayRef {
 
 /// Tokens to `Int32`, or lists of tokens to `List<Int32>`. Null, or a token outside the vocabulary, gives null.
 pub fn token_to_id(tokenizer: &Tokenizer, tokens: &dyn Array) -> Result<ArrayRef> {
-    let (strings, mut ids) = (Strings::new(items_of(tokens))?, Int32Array::builder(tokens.len()));
+    let (strings, mut ids) = (
+        Strings::new(items_of(tokens))?,
+        Int32Array::builder(tokens.len()),
+    );
     let shape = visit_items(tokens, |at| {
-        ids.append_option(strings.get(at)?.and_then(|token| tokenizer.token_to_id(token)).map(|id| id as i32));
+        ids.append_option(
+            strings
+                .get(at)?
+                .and_then(|token| tokenizer.token_to_id(token))
+                .map(|id| id as i32),
+        );
         Ok(())
     })?;
     Ok(reshape(shape, Arc::new(ids.finish())))
@@ -125,10 +169,21 @@ pub fn token_to_id(tokenizer: &Tokenizer, tokens: &dyn Array) -> Result<ArrayRef
 /// Ids to `Utf8`, or lists of ids to `List<Utf8>`. Null gives null; an id outside the vocabulary is an error.
 pub fn id_to_token(tokenizer: &Tokenizer, ids: &dyn Array) -> Result<ArrayRef> {
     let integers = Integers::new(items_of(ids));
-    let integers = integers
-        .ok_or_else(|| Error::usage(format!("ids must be integers or lists of them, not {}", ids.data_type())))?;
+    let integers = integers.ok_or_else(|| {
+        Error::usage(format!(
+            "ids must be integers or lists of them, not {}",
+            ids.data_type()
+        ))
+    })?;
     let mut tokens = StringsBuilder::default();
-    let shape = visit_items(ids, |at| tokens.push(integers.get(at).map(|id| tokenizer.token_of(id)).transpose()?))?;
+    let shape = visit_items(ids, |at| {
+        tokens.push(
+            integers
+                .get(at)
+                .map(|id| tokenizer.token_of(id))
+                .transpose()?,
+        )
+    })?;
     Ok(reshape(shape, tokens.finish()))
 }
 
@@ -139,6 +194,13 @@ pub fn vocab(tokenizer: &Tokenizer) -> Result<RecordBatch> {
         tokens.push(Some(token))?;
         kinds.push(tokenizer.token_kind(id).map(|kind| kind.name()))?;
     }
-    let ids: ArrayRef = Arc::new(Int32Array::from_iter_values(tokenizer.vocab().map(|(id, _)| id as i32)));
-    RecordBatch::try_from_iter([("id", ids), ("token", tokens.finish()), ("kind", kinds.finish())]).map_err(Error::data)
+    let ids: ArrayRef = Arc::new(Int32Array::from_iter_values(
+        tokenizer.vocab().map(|(id, _)| id as i32),
+    ));
+    RecordBatch::try_from_iter([
+        ("id", ids),
+        ("token", tokens.finish()),
+        ("kind", kinds.finish()),
+    ])
+    .map_err(Error::data)
 }

@@ -3,10 +3,12 @@
 use std::ops::Range;
 
 use arrow_array::cast::AsArray;
-use arrow_array::types::{Int8Type, Int16Type, Int32Type, Int64Type, UInt8Type, UInt16Type, UInt32Type, UInt64Type};
+use arrow_array::types::{
+    Int8Type, Int16Type, Int32Type, Int64Type, UInt8Type, UInt16Type, UInt32Type, UInt64Type,
+};
 use arrow_array::{
-    Array, ArrayRef, ArrowPrimitiveType, BinaryArray, BinaryViewArray, LargeBinaryArray, LargeStringArray, StringArray,
-    StringViewArray,
+    Array, ArrayRef, ArrowPrimitiveType, BinaryArray, BinaryViewArray, LargeBinaryArray,
+    LargeStringArray, StringArray, StringViewArray,
 };
 use arrow_buffer::NullBuffer;
 use arrow_schema::DataType;
@@ -46,7 +48,11 @@ impl<'a> Strings<'a> {
             other => return Err(Error::usage(format!("expected strings, not {other}"))),
         };
         if source.is_empty() {
-            return Ok(Self { values: Values::Null, keys: None, nulls: Some(NullBuffer::new_null(array.len())) });
+            return Ok(Self {
+                values: Values::Null,
+                keys: None,
+                nulls: Some(NullBuffer::new_null(array.len())),
+            });
         }
         Ok(Self {
             values,
@@ -93,8 +99,14 @@ impl<'a> Strings<'a> {
 #[inline]
 pub(crate) fn utf8(bytes: &[u8]) -> Result<&str> {
     simdutf8::basic::from_utf8(bytes).map_err(|_| {
-        let at = std::str::from_utf8(bytes).err().map_or(0, |error| error.valid_up_to());
-        Error::data(format!("the text is not valid UTF-8: its byte {} is 0x{:02X}", at + 1, bytes[at]))
+        let at = std::str::from_utf8(bytes)
+            .err()
+            .map_or(0, |error| error.valid_up_to());
+        Error::data(format!(
+            "the text is not valid UTF-8: its byte {} is 0x{:02X}",
+            at + 1,
+            bytes[at]
+        ))
     })
 }
 
@@ -117,17 +129,21 @@ impl<'a> Lists<'a> {
 
     /// The row's place in `values`.
     pub fn get(&self, row: usize) -> Option<Range<usize>> {
-        self.array.is_valid(row).then(|| match self.array.data_type() {
-            DataType::FixedSizeList(_, size) => row * *size as usize..(row + 1) * *size as usize,
-            DataType::List(_) => {
-                let offsets = self.array.as_list::<i32>().value_offsets();
-                offsets[row] as usize..offsets[row + 1] as usize
-            }
-            _ => {
-                let offsets = self.array.as_list::<i64>().value_offsets();
-                offsets[row] as usize..offsets[row + 1] as usize
-            }
-        })
+        self.array
+            .is_valid(row)
+            .then(|| match self.array.data_type() {
+                DataType::FixedSizeList(_, size) => {
+                    row * *size as usize..(row + 1) * *size as usize
+                }
+                DataType::List(_) => {
+                    let offsets = self.array.as_list::<i32>().value_offsets();
+                    offsets[row] as usize..offsets[row + 1] as usize
+                }
+                _ => {
+                    let offsets = self.array.as_list::<i64>().value_offsets();
+                    offsets[row] as usize..offsets[row + 1] as usize
+                }
+            })
     }
 }
 
@@ -141,15 +157,28 @@ pub(crate) struct Texts<'a> {
 impl<'a> Texts<'a> {
     pub fn new(array: &'a dyn Array) -> Result<Self> {
         let lists = Lists::new(array);
-        let strings = Strings::new(lists.as_ref().map_or(array, |lists| lists.values))
-            .map_err(|_| Error::usage(format!("text must be strings or lists of words, not {}", array.data_type())))?;
-        Ok(Self { strings, lists, words: Vec::new() })
+        let strings =
+            Strings::new(lists.as_ref().map_or(array, |lists| lists.values)).map_err(|_| {
+                Error::usage(format!(
+                    "text must be strings or lists of words, not {}",
+                    array.data_type()
+                ))
+            })?;
+        Ok(Self {
+            strings,
+            lists,
+            words: Vec::new(),
+        })
     }
 
     #[inline]
     pub fn get(&mut self, row: usize) -> Result<Option<Text<'_>>> {
-        let Some(lists) = &self.lists else { return Ok(self.strings.get(row)?.map(Text::Plain)) };
-        let Some(range) = lists.get(row) else { return Ok(None) };
+        let Some(lists) = &self.lists else {
+            return Ok(self.strings.get(row)?.map(Text::Plain));
+        };
+        let Some(range) = lists.get(row) else {
+            return Ok(None);
+        };
         self.words.clear();
         for at in range {
             // A null word keeps its index and yields no token.
@@ -161,7 +190,11 @@ impl<'a> Texts<'a> {
     /// In a dictionary array, rows with equal keys have equal texts.
     #[inline]
     pub fn key(&self, row: usize) -> Option<usize> {
-        self.strings.keys.as_ref().filter(|_| self.lists.is_none()).map(|keys| keys[row])
+        self.strings
+            .keys
+            .as_ref()
+            .filter(|_| self.lists.is_none())
+            .map(|keys| keys[row])
     }
 
     pub fn bytes(&self) -> usize {
@@ -179,9 +212,14 @@ impl<'a> Integers<'a> {
 
     /// A value past `i64` saturates, which no vocabulary and no label reaches.
     pub fn get(&self, at: usize) -> Option<i64> {
-        fn read<T: ArrowPrimitiveType<Native: TryInto<i64>>>(array: &dyn Array, at: usize) -> Option<i64> {
+        fn read<T: ArrowPrimitiveType<Native: TryInto<i64>>>(
+            array: &dyn Array,
+            at: usize,
+        ) -> Option<i64> {
             let array = array.as_primitive::<T>();
-            array.is_valid(at).then(|| array.value(at).try_into().unwrap_or(i64::MAX))
+            array
+                .is_valid(at)
+                .then(|| array.value(at).try_into().unwrap_or(i64::MAX))
         }
         match self.0.data_type() {
             DataType::Int32 => read::<Int32Type>(self.0, at),
@@ -202,9 +240,13 @@ pub(crate) struct IntegerLists<'a>(Option<(Lists<'a>, Integers<'a>)>);
 
 impl<'a> IntegerLists<'a> {
     pub fn new(array: &'a dyn Array, what: &str) -> Result<Self> {
-        let typed = Lists::new(array).and_then(|lists| Integers::new(lists.values).map(|values| (lists, values)));
+        let typed = Lists::new(array)
+            .and_then(|lists| Integers::new(lists.values).map(|values| (lists, values)));
         if typed.is_none() && !array.data_type().is_null() {
-            return Err(Error::usage(format!("{what} must be lists of integers, not {}", array.data_type())));
+            return Err(Error::usage(format!(
+                "{what} must be lists of integers, not {}",
+                array.data_type()
+            )));
         }
         Ok(Self(typed))
     }

@@ -18,39 +18,77 @@ use crate::{EncodeOptions, OffsetUnit, Tokenizer, Truncation};
 /// [`encode`](super::encode()). `text` is the source from the window's first token to its last, and
 /// the two positions count from 0, with the end excluded. For a pair they describe the second text,
 /// or the first under `only_first`. They are null for words that are already split. Null gives null.
-pub fn windows<'a>(tokenizer: &Tokenizer, input: impl Into<Input<'a>>, options: &EncodeOptions) -> Result<ListArray> {
+pub fn windows<'a>(
+    tokenizer: &Tokenizer,
+    input: impl Into<Input<'a>>,
+    options: &EncodeOptions,
+) -> Result<ListArray> {
     let input = input.into();
-    let mut layout = input.layout(tokenizer, &options.clone().overlap(options.overlap.unwrap_or(0)))?;
+    let mut layout = input.layout(
+        tokenizer,
+        &options.clone().overlap(options.overlap.unwrap_or(0)),
+    )?;
     layout.spans = true;
     let (encoded, nulls) = encode_all(tokenizer, &layout, input, false)?;
     let mut counts = vec![0; input.text.len()];
-    encoded.rows.rows.iter().for_each(|row| counts[row.source as usize] += 1);
+    encoded
+        .rows
+        .rows
+        .iter()
+        .for_each(|row| counts[row.source as usize] += 1);
 
     let pad = layout.pad(&encoded.rows);
-    let mut columns = vec![(WINDOW_INDEX, Columns::new(&encoded, 0..encoded.rows.len(), pad, None)?.window_index())];
-    let (sequence, source) =
-        input.pair.filter(|_| options.truncation != Truncation::OnlyFirst).map_or((0, input.text), |pair| (1, pair));
+    let mut columns = vec![(
+        WINDOW_INDEX,
+        Columns::new(&encoded, 0..encoded.rows.len(), pad, None)?.window_index(),
+    )];
+    let (sequence, source) = input
+        .pair
+        .filter(|_| options.truncation != Truncation::OnlyFirst)
+        .map_or((0, input.text), |pair| (1, pair));
     columns.extend(["text", "char_start", "char_end"].into_iter().zip(excerpts(
         &encoded,
         sequence,
         Strings::new(source).ok(),
         options,
     )?));
-    columns.extend(named_columns(encoded, pad, None, input.labels.is_some(), options)?);
-    Ok(list_of(offsets_of(counts.into_iter())?, Arc::new(struct_of(columns, None)), nulls))
+    columns.extend(named_columns(
+        encoded,
+        pad,
+        None,
+        input.labels.is_some(),
+        options,
+    )?);
+    Ok(list_of(
+        offsets_of(counts.into_iter())?,
+        Arc::new(struct_of(columns, None)),
+        nulls,
+    ))
 }
 
-fn excerpts(encoded: &Encoded, sequence: u8, texts: Option<Strings>, options: &EncodeOptions) -> Result<[ArrayRef; 3]> {
+fn excerpts(
+    encoded: &Encoded,
+    sequence: u8,
+    texts: Option<Strings>,
+    options: &EncodeOptions,
+) -> Result<[ArrayRef; 3]> {
     let rows = &encoded.rows;
     let (mut excerpts, mut starts, mut ends) = (StringsBuilder::default(), Vec::new(), Vec::new());
     let mut cursors = [Cursor::default(); 2];
     for row in 0..rows.len() {
-        let text = texts.as_ref().map(|texts| texts.get(rows.rows[row].source as usize)).transpose()?.flatten();
+        let text = texts
+            .as_ref()
+            .map(|texts| texts.get(rows.rows[row].source as usize))
+            .transpose()?
+            .flatten();
         let (mut first, mut bounds) = (rows.tokens_of(row).start, [0, 0]);
         for run in rows.runs_of(row) {
             let end = first + run.length as usize;
             if run.sequence == Some(sequence) && first < end {
-                bounds = [rows.tokens.offsets[first][0], rows.tokens.offsets[end - 1][1]];
+                bounds = [
+                    rows.tokens.offsets[first][0],
+                    rows.tokens.offsets[end - 1][1],
+                ];
             }
             first = end;
         }
@@ -67,7 +105,11 @@ fn excerpts(encoded: &Encoded, sequence: u8, texts: Option<Strings>, options: &E
         starts.push(text.map(|_| bounds[0] as i32));
         ends.push(text.map(|_| bounds[1] as i32));
     }
-    Ok([excerpts.finish(), Arc::new(Int32Array::from(starts)), Arc::new(Int32Array::from(ends))])
+    Ok([
+        excerpts.finish(),
+        Arc::new(Int32Array::from(starts)),
+        Arc::new(Int32Array::from(ends)),
+    ])
 }
 
 /// Finds the byte of a code point, going on from the last one found.
@@ -86,7 +128,10 @@ impl Cursor {
         if let Some(skipped) = (code_point - self.code_point).checked_sub(1) {
             rest.nth(skipped);
         }
-        *self = Self { code_point, byte: text.len() - rest.as_str().len() };
+        *self = Self {
+            code_point,
+            byte: text.len() - rest.as_str().len(),
+        };
         self.byte
     }
 }

@@ -19,8 +19,10 @@ fn variable(name: &str) -> Option<String> {
 
 fn home() -> PathBuf {
     let cache = || {
-        variable("XDG_CACHE_HOME")
-            .map_or_else(|| std::env::home_dir().unwrap_or_default().join(".cache"), PathBuf::from)
+        variable("XDG_CACHE_HOME").map_or_else(
+            || std::env::home_dir().unwrap_or_default().join(".cache"),
+            PathBuf::from,
+        )
     };
     variable("HF_HOME").map_or_else(|| cache().join("huggingface"), PathBuf::from)
 }
@@ -29,7 +31,9 @@ fn home() -> PathBuf {
 fn is_name(part: &str) -> bool {
     !part.is_empty()
         && !part.starts_with('.')
-        && part.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_.".contains(&byte))
+        && part
+            .bytes()
+            .all(|byte| byte.is_ascii_alphanumeric() || b"-_.".contains(&byte))
 }
 
 fn is_commit(revision: &str) -> bool {
@@ -45,7 +49,10 @@ struct Client {
 
 impl Client {
     fn new(id: &str, revision: &str) -> Self {
-        #[allow(deprecated, reason = "the store clients link ring already, and it builds without cmake")]
+        #[allow(
+            deprecated,
+            reason = "the store clients link ring already, and it builds without cmake"
+        )]
         let provider = Arc::new(rustls::crypto::ring::default_provider());
         let config = Agent::config_builder()
             .tls_config(
@@ -59,22 +66,35 @@ impl Client {
             .timeout_connect(Some(Duration::from_secs(10)))
             .timeout_global(Some(Duration::from_secs(300)));
         let endpoint = variable("HF_ENDPOINT").unwrap_or_else(|| "https://huggingface.co".into());
-        let token = variable("HF_TOKEN").or_else(|| std::fs::read_to_string(home().join("token")).ok());
-        let base = format!("{}/{id}/resolve/{}", endpoint.trim_end_matches('/'), revision.replace('/', "%2F"));
-        Self { agent: config.build().into(), base, token }
+        let token =
+            variable("HF_TOKEN").or_else(|| std::fs::read_to_string(home().join("token")).ok());
+        let base = format!(
+            "{}/{id}/resolve/{}",
+            endpoint.trim_end_matches('/'),
+            revision.replace('/', "%2F")
+        );
+        Self {
+            agent: config.build().into(),
+            base,
+            token,
+        }
     }
 
     /// `None` if the hub has no such file.
     fn request(&self, name: &str, head_only: bool) -> Result<Option<Response<Body>>> {
         let url = format!("{}/{name}", self.base);
         // The commit is in the first answer, not in the one that it redirects to.
-        let mut request =
-            if head_only { self.agent.head(url).config().max_redirects(0).build() } else { self.agent.get(url) };
+        let mut request = if head_only {
+            self.agent.head(url).config().max_redirects(0).build()
+        } else {
+            self.agent.get(url)
+        };
         if let Some(token) = &self.token {
             request = request.header("Authorization", format!("Bearer {}", token.trim()));
         }
-        let response =
-            request.call().map_err(|error| Error::new(ErrorKind::Io, format!("the hub cannot be reached: {error}")))?;
+        let response = request.call().map_err(|error| {
+            Error::new(ErrorKind::Io, format!("the hub cannot be reached: {error}"))
+        })?;
         match response.status().as_u16() {
             200..=399 => Ok(Some(response)),
             404 => Ok(None),
@@ -82,21 +102,26 @@ impl Client {
                 ErrorKind::NotFound,
                 "this is no local path, and no model that the hub lets you read; check the name, or set HF_TOKEN",
             )),
-            status => Err(Error::new(ErrorKind::Io, format!("the hub answered with status {status}; try again"))),
+            status => Err(Error::new(
+                ErrorKind::Io,
+                format!("the hub answered with status {status}; try again"),
+            )),
         }
     }
 
     fn commit(&self) -> Result<String> {
         for name in [TOKENIZER_FILE, VOCAB_FILE] {
-            let Some(response) = self.request(name, true)? else { continue };
+            let Some(response) = self.request(name, true)? else {
+                continue;
+            };
             let commit = response
                 .headers()
                 .get("x-repo-commit")
                 .and_then(|commit| commit.to_str().ok())
                 .filter(|commit| is_commit(commit));
-            return commit
-                .map(String::from)
-                .ok_or_else(|| Error::new(ErrorKind::Io, "the hub named no commit; check HF_ENDPOINT"));
+            return commit.map(String::from).ok_or_else(|| {
+                Error::new(ErrorKind::Io, "the hub named no commit; check HF_ENDPOINT")
+            });
         }
         Err(Error::new(
             ErrorKind::NotFound,
@@ -120,20 +145,35 @@ impl Model {
     pub fn find(source: &str) -> Result<Option<Self>> {
         let (id, revision) = source.split_once('@').unwrap_or((source, "main"));
         let is_file = id.ends_with(".json") || id.ends_with(".txt");
-        if is_file || id.split('/').count() > 2 || !id.split('/').chain(revision.split('/')).all(is_name) {
+        if is_file
+            || id.split('/').count() > 2
+            || !id.split('/').chain(revision.split('/')).all(is_name)
+        {
             return Ok(None);
         }
         let cache = variable("HF_HUB_CACHE").map_or_else(|| home().join("hub"), PathBuf::from);
         let repository = cache.join(format!("models--{}", id.replace('/', "--")));
         let reference = repository.join("refs").join(revision);
-        let cached = if is_commit(revision) { Some(revision.into()) } else { std::fs::read_to_string(&reference).ok() };
-        let cached = cached.filter(|commit| is_commit(commit) && repository.join("snapshots").join(commit).is_dir());
-        let is_offline = variable("HF_HUB_OFFLINE")
-            .is_some_and(|value| ["1", "true", "yes", "on"].contains(&value.to_lowercase().as_str()));
+        let cached = if is_commit(revision) {
+            Some(revision.into())
+        } else {
+            std::fs::read_to_string(&reference).ok()
+        };
+        let cached = cached.filter(|commit| {
+            is_commit(commit) && repository.join("snapshots").join(commit).is_dir()
+        });
+        let is_offline = variable("HF_HUB_OFFLINE").is_some_and(|value| {
+            ["1", "true", "yes", "on"].contains(&value.to_lowercase().as_str())
+        });
 
         let client = (!is_offline).then(|| Client::new(id, revision));
-        let asked =
-            client.as_ref().map(|client| if is_commit(revision) { Ok(revision.into()) } else { client.commit() });
+        let asked = client.as_ref().map(|client| {
+            if is_commit(revision) {
+                Ok(revision.into())
+            } else {
+                client.commit()
+            }
+        });
         let (commit, client) = match (asked, cached) {
             (Some(Ok(commit)), cached) => {
                 if cached.as_ref() != Some(&commit) && !is_commit(revision) {
@@ -151,7 +191,12 @@ impl Model {
             }
         };
         let folder = |name: &str| repository.join(name).join(&commit);
-        Ok(Some(Self { source: source.into(), snapshot: folder("snapshots"), absent: folder(".no_exist"), client }))
+        Ok(Some(Self {
+            source: source.into(),
+            snapshot: folder("snapshots"),
+            absent: folder(".no_exist"),
+            client,
+        }))
     }
 }
 
@@ -160,8 +205,13 @@ fn store(path: &Path, bytes: &[u8]) {
     let attempt = || {
         let folder = path.parent()?;
         std::fs::create_dir_all(folder).ok()?;
-        let mut staged = tempfile::Builder::new().make_in(folder, |path| std::fs::File::create_new(path)).ok()?;
-        staged.write_all(bytes).and_then(|()| staged.as_file().sync_data()).ok()?;
+        let mut staged = tempfile::Builder::new()
+            .make_in(folder, |path| std::fs::File::create_new(path))
+            .ok()?;
+        staged
+            .write_all(bytes)
+            .and_then(|()| staged.as_file().sync_data())
+            .ok()?;
         staged.persist(path).ok()
     };
     attempt();
@@ -170,7 +220,11 @@ fn store(path: &Path, bytes: &[u8]) {
 impl Folder for Model {
     fn read(&self, name: &str) -> Result<Option<Vec<u8>>> {
         let cached = self.snapshot.as_path().read(name)?;
-        let Some(client) = self.client.as_ref().filter(|_| cached.is_none() && !self.absent.join(name).exists()) else {
+        let Some(client) = self
+            .client
+            .as_ref()
+            .filter(|_| cached.is_none() && !self.absent.join(name).exists())
+        else {
             return Ok(cached);
         };
         let Some(response) = client.request(name, false)? else {

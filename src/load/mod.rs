@@ -25,7 +25,10 @@ trait Folder {
 }
 
 fn too_large() -> Error {
-    Error::tokenizer(format!("a tokenizer file may hold {} MiB at most; is this the right file?", MAX_FILE_BYTES >> 20))
+    Error::tokenizer(format!(
+        "a tokenizer file may hold {} MiB at most; is this the right file?",
+        MAX_FILE_BYTES >> 20
+    ))
 }
 
 fn read_limited(reader: impl Read, size: u64) -> Result<Vec<u8>> {
@@ -34,7 +37,11 @@ fn read_limited(reader: impl Read, size: u64) -> Result<Vec<u8>> {
     }
     let mut bytes = Vec::with_capacity(size as usize);
     reader.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes)?;
-    if bytes.len() as u64 > MAX_FILE_BYTES { Err(too_large()) } else { Ok(bytes) }
+    if bytes.len() as u64 > MAX_FILE_BYTES {
+        Err(too_large())
+    } else {
+        Ok(bytes)
+    }
 }
 
 impl Folder for &Path {
@@ -59,7 +66,9 @@ impl Folder for crate::storage::Location {
         let file = self.join(name);
         match file.stat()? {
             Some(stat) if stat.size > MAX_FILE_BYTES => Err(too_large()),
-            stat => stat.map(|stat| file.read(0..stat.size, &stat).map(Vec::from)).transpose(),
+            stat => stat
+                .map(|stat| file.read(0..stat.size, &stat).map(Vec::from))
+                .transpose(),
         }
     }
 
@@ -71,16 +80,27 @@ impl Folder for crate::storage::Location {
 fn read_text(folder: &dyn Folder, name: &str) -> Result<Option<String>> {
     let decode = |bytes: Vec<u8>| {
         String::from_utf8(bytes).map_err(|error| {
-            let line = memchr::memchr_iter(b'\n', &error.as_bytes()[..error.utf8_error().valid_up_to()]).count() + 1;
+            let line =
+                memchr::memchr_iter(b'\n', &error.as_bytes()[..error.utf8_error().valid_up_to()])
+                    .count()
+                    + 1;
             Error::tokenizer("this is not UTF-8 text; save the file as UTF-8").at_line(line as u64)
         })
     };
-    folder.read(name).and_then(|bytes| bytes.map(decode).transpose()).in_file(folder.describe(name))
+    folder
+        .read(name)
+        .and_then(|bytes| bytes.map(decode).transpose())
+        .in_file(folder.describe(name))
 }
 
 fn read_settings(folder: &dyn Folder, name: &str) -> Result<serde_json::Value> {
-    let parse = |text: String| Config::parse_file(text.trim_start_matches('\u{feff}')).in_file(folder.describe(name));
-    Ok(read_text(folder, name)?.map(parse).transpose()?.unwrap_or_default())
+    let parse = |text: String| {
+        Config::parse_file(text.trim_start_matches('\u{feff}')).in_file(folder.describe(name))
+    };
+    Ok(read_text(folder, name)?
+        .map(parse)
+        .transpose()?
+        .unwrap_or_default())
 }
 
 impl TokenizerBuilder {
@@ -93,8 +113,10 @@ impl TokenizerBuilder {
         if path.is_dir() {
             return self.load_from(&path, None, source);
         }
-        if let Some((folder, name)) =
-            path.parent().zip(path.file_name().and_then(|name| name.to_str())).filter(|_| path.exists())
+        if let Some((folder, name)) = path
+            .parent()
+            .zip(path.file_name().and_then(|name| name.to_str()))
+            .filter(|_| path.exists())
         {
             return self.load_from(&folder, Some(name), source);
         }
@@ -105,41 +127,78 @@ impl TokenizerBuilder {
         if let Some(model) = hub::Model::find(source).in_file(source)? {
             return self.load_from(&model, None, source);
         }
-        let advice =
-            if cfg!(feature = "hub") { "it is no hub id either" } else { "hub ids need the cargo feature hub" };
-        Err(Error::new(ErrorKind::NotFound, format!("there is no such tokenizer file or folder, and {advice}"))
-            .in_file(source))
+        let advice = if cfg!(feature = "hub") {
+            "it is no hub id either"
+        } else {
+            "hub ids need the cargo feature hub"
+        };
+        Err(Error::new(
+            ErrorKind::NotFound,
+            format!("there is no such tokenizer file or folder, and {advice}"),
+        )
+        .in_file(source))
     }
 
     #[cfg(feature = "storage")]
     fn load_url(&self, url: &str) -> Result<Tokenizer> {
         let location = crate::storage::Location::parse(url)?;
-        match [".json", ".txt"].iter().any(|extension| location.name().ends_with(extension)) {
-            true => self.load_from(&location.parent(), Some(location.name()), &location.to_string()),
+        match [".json", ".txt"]
+            .iter()
+            .any(|extension| location.name().ends_with(extension))
+        {
+            true => self.load_from(
+                &location.parent(),
+                Some(location.name()),
+                &location.to_string(),
+            ),
             false => self.load_from(&location, None, &location.to_string()),
         }
     }
 
     #[cfg(not(feature = "storage"))]
     fn load_url(&self, _: &str) -> Result<Tokenizer> {
-        Err(Error::usage("a tokenizer on a store needs the cargo feature storage"))
+        Err(Error::usage(
+            "a tokenizer on a store needs the cargo feature storage",
+        ))
     }
 
-    fn load_from(&self, folder: &dyn Folder, file: Option<&str>, source: &str) -> Result<Tokenizer> {
+    fn load_from(
+        &self,
+        folder: &dyn Folder,
+        file: Option<&str>,
+        source: &str,
+    ) -> Result<Tokenizer> {
         let candidates = file.map_or(vec![TOKENIZER_FILE, VOCAB_FILE], |file| vec![file]);
         for name in &candidates {
-            let Some(text) = read_text(folder, name)? else { continue };
-            let mut config = Config { settings: read_settings(folder, CONFIG_FILE)?, ..Config::default() };
+            let Some(text) = read_text(folder, name)? else {
+                continue;
+            };
+            let mut config = Config {
+                settings: read_settings(folder, CONFIG_FILE)?,
+                ..Config::default()
+            };
             let is_json = !name.ends_with(".txt")
-                && (name.ends_with(".json") || text.trim_start_matches('\u{feff}').trim_start().starts_with('{'));
+                && (name.ends_with(".json")
+                    || text
+                        .trim_start_matches('\u{feff}')
+                        .trim_start()
+                        .starts_with('{'));
             if is_json {
-                return self.build_from_file(&text, &config, source).in_file(folder.describe(name));
+                return self
+                    .build_from_file(&text, &config, source)
+                    .in_file(folder.describe(name));
             }
             config.special_tokens_map = read_settings(folder, "special_tokens_map.json")?;
             config.added_tokens = read_settings(folder, "added_tokens.json")?;
-            return self.build_from_lines(&text, &config, source).in_file(folder.describe(name));
+            return self
+                .build_from_lines(&text, &config, source)
+                .in_file(folder.describe(name));
         }
-        Err(Error::new(ErrorKind::NotFound, format!("there is no {} here", candidates.join(" or "))).in_file(source))
+        Err(Error::new(
+            ErrorKind::NotFound,
+            format!("there is no {} here", candidates.join(" or ")),
+        )
+        .in_file(source))
     }
 }
 
@@ -154,7 +213,9 @@ impl Tokenizer {
     pub fn save(&self, folder: impl AsRef<Path>) -> Result<()> {
         let folder = folder.as_ref();
         std::fs::create_dir_all(folder).in_file(folder.display())?;
-        let write = |name: &str, text: String| std::fs::write(folder.join(name), text).in_file(folder.describe(name));
+        let write = |name: &str, text: String| {
+            std::fs::write(folder.join(name), text).in_file(folder.describe(name))
+        };
         write(CONFIG_FILE, self.to_config_json())?;
         write(TOKENIZER_FILE, self.to_json())?;
         match self.vocab_lines() {
@@ -169,7 +230,12 @@ impl Tokenizer {
 
     /// A file of lines cannot say a gap, or a token with white space in it.
     fn vocab_lines(&self) -> Option<String> {
-        let token = |id| self.id_to_token(id).filter(|token| !token.contains(char::is_whitespace));
-        (0..self.wordpiece()?.pieces as u32).map(|id| Some(format!("{}\n", token(id)?))).collect()
+        let token = |id| {
+            self.id_to_token(id)
+                .filter(|token| !token.contains(char::is_whitespace))
+        };
+        (0..self.wordpiece()?.pieces as u32)
+            .map(|id| Some(format!("{}\n", token(id)?)))
+            .collect()
     }
 }

@@ -56,7 +56,10 @@ impl Batch {
     /// Any column that has a value at each token. `word_ids` and `sequence_ids` have -1 for null, and
     /// `offset_mapping` is `[rows, length, 2]`.
     pub fn token_column(&self, name: &str) -> Option<&[i32]> {
-        self.tokens.iter().find(|(known, _)| *known == name).map(|(_, values)| values.as_slice())
+        self.tokens
+            .iter()
+            .find(|(known, _)| *known == name)
+            .map(|(_, values)| values.as_slice())
     }
 
     /// The kept columns, and the others that have one value a row.
@@ -66,16 +69,30 @@ impl Batch {
 
     /// Gives up the token columns, by name, and the others, without a copy.
     pub fn into_parts(self) -> (impl Iterator<Item = (String, Vec<i32>)>, RecordBatch) {
-        (self.tokens.into_iter().map(|(name, values)| (name.to_owned(), values)), self.others)
+        (
+            self.tokens
+                .into_iter()
+                .map(|(name, values)| (name.to_owned(), values)),
+            self.others,
+        )
     }
 }
 
 impl Shared {
     /// Each of `rows` is a block and a row in it.
-    pub(super) fn assemble(&self, blocks: &[Arc<Block>], rows: &[(usize, usize)], mut random: Random) -> Result<Batch> {
+    pub(super) fn assemble(
+        &self,
+        blocks: &[Arc<Block>],
+        rows: &[(usize, usize)],
+        mut random: Random,
+    ) -> Result<Batch> {
         let trims = self.options.padding != Padding::None;
         let span = |&(block, row): &(usize, usize)| {
-            if trims { blocks[block].attended(row) } else { blocks[block].stored(row) }
+            if trims {
+                blocks[block].attended(row)
+            } else {
+                blocks[block].stored(row)
+            }
         };
         let spans: Vec<_> = rows.iter().map(span).collect();
         let length = spans
@@ -89,8 +106,10 @@ impl Shared {
                 rows.len()
             )));
         }
-        let was_padded_left =
-            rows.iter().zip(&spans).any(|(&(block, row), span)| span.start > blocks[block].stored(row).start);
+        let was_padded_left = rows
+            .iter()
+            .zip(&spans)
+            .any(|(&(block, row), span)| span.start > blocks[block].stored(row).start);
         let pads_left = was_padded_left || self.padding_side == Side::Left;
         let pad_id = match self.pad_id {
             None if spans.iter().any(|span| span.len() < length) => {
@@ -109,12 +128,15 @@ impl Shared {
                 if pads_left {
                     values.resize(row_end - span.len() * width, filler);
                 }
-                blocks[block].tokens[at].append_to(span.start * width..span.end * width, &mut values);
+                blocks[block].tokens[at]
+                    .append_to(span.start * width..span.end * width, &mut values);
                 values.resize(row_end, filler);
             }
             tokens.push((column.name, values));
         }
-        if let (Some(masking), [(_, ids), (_, attention), rest @ ..]) = (&self.masking, &mut tokens[..]) {
+        if let (Some(masking), [(_, ids), (_, attention), rest @ ..]) =
+            (&self.masking, &mut tokens[..])
+        {
             let word_ids = rest.iter().find(|(name, _)| *name == Extra::WordIds.name());
             let mut labels = Vec::with_capacity(ids.len());
             for row in (0..rows.len()).map(|row| row * length..(row + 1) * length) {
@@ -128,19 +150,33 @@ impl Shared {
             }
             tokens.push((LABELS, labels));
         }
-        Ok(Batch { length, tokens, others: self.other_columns(blocks, rows)? })
+        Ok(Batch {
+            length,
+            tokens,
+            others: self.other_columns(blocks, rows)?,
+        })
     }
 
     fn other_columns(&self, blocks: &[Arc<Block>], rows: &[(usize, usize)]) -> Result<RecordBatch> {
         let names = &self.dataset.other_columns;
         let gather = |at: usize| {
-            let gathered = interleave(&Vec::from_iter(blocks.iter().map(|block| block.others[at].as_ref())), rows);
-            gathered
-                .map_err(|error| Error::data(format!("the column {:?} differs from file to file: {error}", names[at])))
+            let gathered = interleave(
+                &Vec::from_iter(blocks.iter().map(|block| block.others[at].as_ref())),
+                rows,
+            );
+            gathered.map_err(|error| {
+                Error::data(format!(
+                    "the column {:?} differs from file to file: {error}",
+                    names[at]
+                ))
+            })
         };
         let columns: Vec<ArrayRef> = (0..names.len()).map(gather).collect::<Result<_>>()?;
         let fields = Vec::from_iter(
-            names.iter().zip(&columns).map(|(name, column)| Field::new(name, column.data_type().clone(), true)),
+            names
+                .iter()
+                .zip(&columns)
+                .map(|(name, column)| Field::new(name, column.data_type().clone(), true)),
         );
         Ok(RecordBatch::try_new_with_options(
             Arc::new(Schema::new(fields)),

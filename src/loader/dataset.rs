@@ -50,7 +50,11 @@ pub(super) struct TokenColumn {
 
 impl TokenColumn {
     const fn new(name: &'static str, filler: i32) -> Self {
-        Self { name, filler, width: 1 }
+        Self {
+            name,
+            filler,
+            width: 1,
+        }
     }
 
     fn named(name: &str) -> Option<Self> {
@@ -59,7 +63,10 @@ impl TokenColumn {
             Ok(extra @ (Extra::WordIds | Extra::SequenceIds)) => Self::new(extra.name(), -1),
             Ok(extra @ Extra::SpecialTokensMask) => Self::new(extra.name(), 1),
             Ok(extra @ Extra::PositionIds) => Self::new(extra.name(), 0),
-            Ok(extra @ Extra::OffsetMapping) => Self { width: 2, ..Self::new(extra.name(), 0) },
+            Ok(extra @ Extra::OffsetMapping) => Self {
+                width: 2,
+                ..Self::new(extra.name(), 0)
+            },
             _ => return None,
         })
         .filter(|column| column.name == name)
@@ -96,12 +103,20 @@ impl Dataset {
             Some(run) => dataset.add_run(run),
             None => dataset.add_foreign(&locator, source)?,
         };
-        if let Some(name) = chosen.into_iter().flatten().find(|name| !columns.iter().any(|(known, _)| known == *name)) {
+        if let Some(name) = chosen
+            .into_iter()
+            .flatten()
+            .find(|name| !columns.iter().any(|(known, _)| known == *name))
+        {
             let names = Vec::from_iter(columns.iter().map(|(name, _)| name));
-            return Err(Error::usage(format!("there is no column {name:?}; the columns are {names:?}")));
+            return Err(Error::usage(format!(
+                "there is no column {name:?}; the columns are {names:?}"
+            )));
         }
         for (name, may_be_aligned) in columns {
-            if !MODEL_INPUTS.contains(&name.as_str()) && chosen.is_none_or(|chosen| chosen.contains(&name)) {
+            if !MODEL_INPUTS.contains(&name.as_str())
+                && chosen.is_none_or(|chosen| chosen.contains(&name))
+            {
                 match TokenColumn::named(&name).filter(|_| may_be_aligned) {
                     Some(column) => dataset.token_columns.push(column),
                     None => dataset.other_columns.push(name),
@@ -121,19 +136,34 @@ impl Dataset {
                 identity: manifest.plan_id.clone(),
                 opened: None,
             });
-            self.groups.extend(shard.row_groups.iter().enumerate().map(|(index, &rows)| Group {
-                file,
-                index,
-                rows,
-                weight: USUAL_WEIGHT,
-            }));
+            self.groups.extend(
+                shard
+                    .row_groups
+                    .iter()
+                    .enumerate()
+                    .map(|(index, &rows)| Group {
+                        file,
+                        index,
+                        rows,
+                        weight: USUAL_WEIGHT,
+                    }),
+            );
         }
         self.fingerprint = checksum_text(xxh3_128(
-            String::from_iter(manifest.shards.iter().map(|shard| shard.checksum.as_str())).as_bytes(),
+            String::from_iter(manifest.shards.iter().map(|shard| shard.checksum.as_str()))
+                .as_bytes(),
         ));
-        let kept = manifest.columns.iter().take_while(|column| column.name != MODEL_INPUTS[0]).count();
-        let columns =
-            manifest.columns.iter().enumerate().map(|(at, column)| (column.name.clone(), at >= kept)).collect();
+        let kept = manifest
+            .columns
+            .iter()
+            .take_while(|column| column.name != MODEL_INPUTS[0])
+            .count();
+        let columns = manifest
+            .columns
+            .iter()
+            .enumerate()
+            .map(|(at, column)| (column.name.clone(), at >= kept))
+            .collect();
         self.run = Some(run);
         columns
     }
@@ -144,7 +174,9 @@ impl Dataset {
             let file = ParquetFile::open(location, stat)?;
             let fields = file.fields()?;
             let names = || Vec::from_iter(fields.iter().map(|field| field.name()));
-            let ids = fields.find(MODEL_INPUTS[0]).filter(|(_, field)| holds_integer_lists(field.data_type()));
+            let ids = fields
+                .find(MODEL_INPUTS[0])
+                .filter(|(_, field)| holds_integer_lists(field.data_type()));
             let leaf = ids.and_then(|(root, _)| file.leaves_of(root).next());
             let leaf = leaf
                 .ok_or_else(|| {
@@ -169,18 +201,25 @@ impl Dataset {
             ))
         };
         let mut columns = Vec::new();
-        for (file, ((location, stat), (is_shard, identity, opened, sizes, fields))) in
-            listed.iter().zip(try_map(&listed, REQUESTS, describe)?).enumerate()
+        for (file, ((location, stat), (is_shard, identity, opened, sizes, fields))) in listed
+            .iter()
+            .zip(try_map(&listed, REQUESTS, describe)?)
+            .enumerate()
         {
             // A glob must not get round the refusal of an unfinished run.
             if is_shard
-                && self.files.last().is_none_or(|last| last.location.parent().path() != location.parent().path())
+                && self
+                    .files
+                    .last()
+                    .is_none_or(|last| last.location.parent().path() != location.parent().path())
             {
                 Run::find(&location.parent())?;
             }
             if file == 0 {
-                columns =
-                    fields.iter().map(|field| (field.name().clone(), holds_integer_lists(field.data_type()))).collect();
+                columns = fields
+                    .iter()
+                    .map(|field| (field.name().clone(), holds_integer_lists(field.data_type())))
+                    .collect();
             }
             let group = |(index, (rows, tokens)): (usize, (u64, i64))| Group {
                 file,
@@ -189,10 +228,16 @@ impl Dataset {
                 weight: (tokens / TOKENS_A_WEIGHT).max(1) as usize,
             };
             self.groups.extend(sizes.into_iter().enumerate().map(group));
-            self.files.push(File { location: location.clone(), bytes: stat.size, identity, opened });
+            self.files.push(File {
+                location: location.clone(),
+                bytes: stat.size,
+                identity,
+                opened,
+            });
         }
-        self.fingerprint =
-            checksum_text(xxh3_128(String::from_iter(self.files.iter().map(|file| file.identity.as_str())).as_bytes()));
+        self.fingerprint = checksum_text(xxh3_128(
+            String::from_iter(self.files.iter().map(|file| file.identity.as_str())).as_bytes(),
+        ));
         Ok(columns)
     }
 
@@ -201,18 +246,35 @@ impl Dataset {
     }
 
     pub fn context_size(&self) -> Option<usize> {
-        self.run.as_ref()?.manifest.settings.get("context_size")?.as_u64().map(|size| size as usize)
+        self.run
+            .as_ref()?
+            .manifest
+            .settings
+            .get("context_size")?
+            .as_u64()
+            .map(|size| size as usize)
     }
 
     pub fn padding_side(&self) -> Side {
-        let stored =
-            self.run.as_ref().and_then(|run| run.manifest.settings.get("padding_side")?.as_str()?.parse().ok());
+        let stored = self.run.as_ref().and_then(|run| {
+            run.manifest
+                .settings
+                .get("padding_side")?
+                .as_str()?
+                .parse()
+                .ok()
+        });
         stored.unwrap_or_default()
     }
 
     /// Opens a row group's file, which must be the one that was listed.
     pub fn open_file(&self, group: &Group) -> Result<Arc<ParquetFile>> {
-        let File { location, bytes, identity, opened } = &self.files[group.file];
+        let File {
+            location,
+            bytes,
+            identity,
+            opened,
+        } = &self.files[group.file];
         if let Some(file) = opened {
             return Ok(Arc::clone(file));
         }
@@ -223,10 +285,17 @@ impl Dataset {
             )
             .in_file(location)
         };
-        let file =
-            ParquetFile::open(location, &location.stat()?.filter(|stat| stat.size == *bytes).ok_or_else(changed)?)?;
-        let is_same =
-            file.footer_checksum == *identity || file.key_value(FOOTER_KEY).is_some_and(|note| note.contains(identity));
+        let file = ParquetFile::open(
+            location,
+            &location
+                .stat()?
+                .filter(|stat| stat.size == *bytes)
+                .ok_or_else(changed)?,
+        )?;
+        let is_same = file.footer_checksum == *identity
+            || file
+                .key_value(FOOTER_KEY)
+                .is_some_and(|note| note.contains(identity));
         if is_same && file.rows_by_group().nth(group.index) == Some(group.rows) {
             Ok(Arc::new(file))
         } else {

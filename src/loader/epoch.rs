@@ -56,13 +56,20 @@ pub struct Batches(BatchStream);
 impl Batches {
     pub(super) fn start(shared: Arc<Shared>, order: Order, state: LoaderState) -> Result<Self> {
         let (mut sender, receiver) = channel(BATCHES_AHEAD);
-        let producer = Producer { shared, order, epoch: state.epoch, first_batch: state.batches };
-        std::thread::Builder::new().name("wordpiece-loader".into()).spawn(move || {
-            if let Err(error) = contain_panic(ErrorKind::Data, || producer.run(&mut sender)) {
-                // Nobody listens if the batches were dropped.
-                let _ = block_on(sender.send(Err(error)));
-            }
-        })?;
+        let producer = Producer {
+            shared,
+            order,
+            epoch: state.epoch,
+            first_batch: state.batches,
+        };
+        std::thread::Builder::new()
+            .name("wordpiece-loader".into())
+            .spawn(move || {
+                if let Err(error) = contain_panic(ErrorKind::Data, || producer.run(&mut sender)) {
+                    // Nobody listens if the batches were dropped.
+                    let _ = block_on(sender.send(Err(error)));
+                }
+            })?;
         Ok(Self(BatchStream { receiver, state }))
     }
 
@@ -96,21 +103,39 @@ impl Producer {
     fn run(&self, sender: &mut Sender<Result<Batch>>) -> Result<()> {
         let groups = &self.shared.dataset.groups;
         let mut pools = pools(groups, &self.order, self.epoch);
-        pools.drain(..pools.partition_point(|pool| pool.first_batch <= self.first_batch).saturating_sub(1));
+        pools.drain(
+            ..pools
+                .partition_point(|pool| pool.first_batch <= self.first_batch)
+                .saturating_sub(1),
+        );
         // A row group that two pools share is read once.
-        let mut to_read: Vec<usize> = pools.iter().flat_map(|pool| &pool.pieces).map(|piece| piece.group).collect();
+        let mut to_read: Vec<usize> = pools
+            .iter()
+            .flat_map(|pool| &pool.pieces)
+            .map(|piece| piece.group)
+            .collect();
         to_read.dedup();
-        let (mut to_read, mut reading) = (to_read.into_iter(), VecDeque::<(usize, Pending<Block>)>::new());
-        let find_padding = self.order.group_by_length || self.shared.options.padding != Padding::None;
+        let (mut to_read, mut reading) = (
+            to_read.into_iter(),
+            VecDeque::<(usize, Pending<Block>)>::new(),
+        );
+        let find_padding =
+            self.order.group_by_length || self.shared.options.padding != Padding::None;
         let mut read_ahead = |reading: &mut VecDeque<(usize, _)>| -> Result<()> {
-            while reading.iter().map(|(group, _)| groups[*group].weight).sum::<usize>() < BLOCKS_AHEAD * USUAL_WEIGHT
+            while reading
+                .iter()
+                .map(|(group, _)| groups[*group].weight)
+                .sum::<usize>()
+                < BLOCKS_AHEAD * USUAL_WEIGHT
                 && reading.len() < BLOCKS_AHEAD
                 && let Some(group) = to_read.next()
             {
                 let shared = Arc::clone(&self.shared);
                 reading.push_back((
                     group,
-                    Pending::start(move || Block::read(&shared.dataset, &shared.dataset.groups[group], find_padding))?,
+                    Pending::start(move || {
+                        Block::read(&shared.dataset, &shared.dataset.groups[group], find_padding)
+                    })?,
                 ));
             }
             Ok(())
@@ -134,7 +159,9 @@ impl Producer {
                 .zip(rows.chunks(self.order.batch_size))
                 .filter(|(index, _)| *index >= self.first_batch)
             {
-                let batch = self.shared.assemble(&blocks, rows, self.random(Purpose::Masking, index))?;
+                let batch =
+                    self.shared
+                        .assemble(&blocks, rows, self.random(Purpose::Masking, index))?;
                 if block_on(sender.feed(Ok(batch))).is_err() {
                     return Ok(());
                 }
@@ -144,23 +171,47 @@ impl Producer {
     }
 
     fn random(&self, purpose: Purpose, index: u64) -> Random {
-        Random::new(purpose, &[self.order.seed.unwrap_or(0), self.epoch, self.order.stream().0, index])
+        Random::new(
+            purpose,
+            &[
+                self.order.seed.unwrap_or(0),
+                self.epoch,
+                self.order.stream().0,
+                index,
+            ],
+        )
     }
 
     /// A pool's rows, each a block and a row in it, in the order of their batches.
     fn arrange(&self, pool: &Pool, blocks: &[Arc<Block>]) -> Vec<(usize, usize)> {
         let mut rows = Vec::new();
         for (block, piece) in pool.pieces.iter().enumerate() {
-            let mut order = Vec::from_iter(0..self.shared.dataset.groups[piece.group].rows as usize);
+            let mut order =
+                Vec::from_iter(0..self.shared.dataset.groups[piece.group].rows as usize);
             // Workers that share a row group must get other rows of it in each epoch.
-            if let Some(seed) = self.order.seed.filter(|_| piece.rows != (0..order.len() as u64)) {
-                Random::new(Purpose::Shares, &[seed, self.epoch, piece.group as u64]).shuffle(&mut order);
+            if let Some(seed) = self
+                .order
+                .seed
+                .filter(|_| piece.rows != (0..order.len() as u64))
+            {
+                Random::new(Purpose::Shares, &[seed, self.epoch, piece.group as u64])
+                    .shuffle(&mut order);
             }
-            rows.extend(order[piece.rows.start as usize..piece.rows.end as usize].iter().map(|&row| (block, row)));
+            rows.extend(
+                order[piece.rows.start as usize..piece.rows.end as usize]
+                    .iter()
+                    .map(|&row| (block, row)),
+            );
         }
-        let (mut random, batch_size) =
-            (self.order.seed.map(|_| self.random(Purpose::Rows, pool.index)), self.order.batch_size);
-        random.iter_mut().for_each(|random| random.shuffle(&mut rows));
+        let (mut random, batch_size) = (
+            self.order
+                .seed
+                .map(|_| self.random(Purpose::Rows, pool.index)),
+            self.order.batch_size,
+        );
+        random
+            .iter_mut()
+            .for_each(|random| random.shuffle(&mut rows));
         if !self.order.group_by_length {
             return rows;
         }
@@ -168,7 +219,9 @@ impl Producer {
             .for_each(|rows| rows.sort_by_key(|&(block, row)| blocks[block].attended(row).len()));
         let mut batches: Vec<_> = rows.chunks(batch_size).collect();
         // A short batch stays last.
-        random.iter_mut().for_each(|random| random.shuffle(&mut batches[..rows.len() / batch_size]));
+        random
+            .iter_mut()
+            .for_each(|random| random.shuffle(&mut batches[..rows.len() / batch_size]));
         batches.concat()
     }
 }

@@ -15,13 +15,19 @@ pub(super) struct Masking {
 }
 
 impl Masking {
-    pub fn new(tokenizer: &Tokenizer, probability: f64, whole_words: bool, has_word_ids: bool) -> Result<Self> {
-        let mask_id = tokenizer
-            .mask_id()
-            .ok_or_else(|| Error::usage("masking needs a mask token; pass a tokenizer that has one"))?
-            as i32;
+    pub fn new(
+        tokenizer: &Tokenizer,
+        probability: f64,
+        whole_words: bool,
+        has_word_ids: bool,
+    ) -> Result<Self> {
+        let mask_id = tokenizer.mask_id().ok_or_else(|| {
+            Error::usage("masking needs a mask token; pass a tokenizer that has one")
+        })? as i32;
         if whole_words && !has_word_ids && tokenizer.continuation_prefix().is_none() {
-            return Err(Error::usage("with this tokenizer, whole_word_mask needs shards written --with word_ids"));
+            return Err(Error::usage(
+                "with this tokenizer, whole_word_mask needs shards written --with word_ids",
+            ));
         }
         let mut kinds: Vec<_> = (0..tokenizer.vocab_size() as u32)
             .map(|id| tokenizer.token_kind(id).unwrap_or(TokenKind::Special))
@@ -34,10 +40,22 @@ impl Masking {
             tokenizer.separator_id(),
             tokenizer.mask_id(),
         ];
-        roles.into_iter().flatten().for_each(|id| kinds[id as usize] = TokenKind::Special);
-        let replacements =
-            (0..).zip(&kinds).filter(|(_, kind)| **kind != TokenKind::Special).map(|(id, _)| id).collect();
-        Ok(Self { probability, whole_words, mask_id, kinds, replacements })
+        roles
+            .into_iter()
+            .flatten()
+            .for_each(|id| kinds[id as usize] = TokenKind::Special);
+        let replacements = (0..)
+            .zip(&kinds)
+            .filter(|(_, kind)| **kind != TokenKind::Special)
+            .map(|(id, _)| id)
+            .collect();
+        Ok(Self {
+            probability,
+            whole_words,
+            mask_id,
+            kinds,
+            replacements,
+        })
     }
 
     /// Masks one row in place, and appends its labels.
@@ -52,16 +70,24 @@ impl Masking {
         // The choice made for the word in hand.
         let mut chosen = None;
         for (at, id) in ids.iter_mut().enumerate() {
-            let kind = self
-                .kinds
-                .get(*id as usize)
-                .ok_or_else(|| Error::data(format!("id {id} is not in the tokenizer's vocabulary")))?;
+            let kind = self.kinds.get(*id as usize).ok_or_else(|| {
+                Error::data(format!("id {id} is not in the tokenizer's vocabulary"))
+            })?;
             let continues = self.whole_words
-                && word_ids.map_or(*kind == TokenKind::Continuation, |words| at > 0 && words[at] == words[at - 1]);
+                && word_ids.map_or(*kind == TokenKind::Continuation, |words| {
+                    at > 0 && words[at] == words[at - 1]
+                });
             let is_eligible = attention[at] != 0 && *kind != TokenKind::Special;
-            chosen =
-                is_eligible.then(|| chosen.filter(|_| continues).unwrap_or_else(|| random.chance(self.probability)));
-            labels.push(if chosen == Some(true) { *id } else { IGNORED_LABEL });
+            chosen = is_eligible.then(|| {
+                chosen
+                    .filter(|_| continues)
+                    .unwrap_or_else(|| random.chance(self.probability))
+            });
+            labels.push(if chosen == Some(true) {
+                *id
+            } else {
+                IGNORED_LABEL
+            });
             if chosen == Some(true) {
                 match random.below(10) {
                     0 => {}

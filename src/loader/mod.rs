@@ -54,13 +54,19 @@ struct Shared {
 
 impl fmt::Debug for Loader {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Loader").field("rows", &self.num_rows()).field("order", &self.order).finish_non_exhaustive()
+        f.debug_struct("Loader")
+            .field("rows", &self.num_rows())
+            .field("order", &self.order)
+            .finish_non_exhaustive()
     }
 }
 
 fn masking(dataset: &Dataset, options: &LoaderOptions, probability: f64) -> Result<Masking> {
     let has = |name: &str| {
-        dataset.token_columns.iter().any(|column| column.name == name)
+        dataset
+            .token_columns
+            .iter()
+            .any(|column| column.name == name)
             || dataset.other_columns.iter().any(|other| other == name)
     };
     if has(LABELS) {
@@ -71,9 +77,18 @@ fn masking(dataset: &Dataset, options: &LoaderOptions, probability: f64) -> Resu
     let tokenizer = match (&options.tokenizer, &dataset.run) {
         (Some(tokenizer), _) => tokenizer.clone(),
         (None, Some(run)) => run.tokenizer()?,
-        (None, None) => return Err(Error::usage("masking files without a manifest needs their tokenizer")),
+        (None, None) => {
+            return Err(Error::usage(
+                "masking files without a manifest needs their tokenizer",
+            ));
+        }
     };
-    Masking::new(&tokenizer, probability, options.whole_word_mask, has(Extra::WordIds.name()))
+    Masking::new(
+        &tokenizer,
+        probability,
+        options.whole_word_mask,
+        has(Extra::WordIds.name()),
+    )
 }
 
 impl Loader {
@@ -87,15 +102,27 @@ impl Loader {
             .as_ref()
             .zip(options.tokenizer.as_ref())
             .map_or(Ok(()), |(run, tokenizer)| run.check_tokenizer(tokenizer))?;
-        let stored_pad = dataset.run.as_ref().and_then(|run| run.manifest.tokenizer.pad_id);
-        let pad_id = options.pad_id.or(stored_pad).or(options.tokenizer.as_ref().and_then(Tokenizer::pad_id));
-        let context_size = dataset.context_size().or(options.tokenizer.as_ref().map(Tokenizer::context_size));
+        let stored_pad = dataset
+            .run
+            .as_ref()
+            .and_then(|run| run.manifest.tokenizer.pad_id);
+        let pad_id = options
+            .pad_id
+            .or(stored_pad)
+            .or(options.tokenizer.as_ref().and_then(Tokenizer::pad_id));
+        let context_size = dataset
+            .context_size()
+            .or(options.tokenizer.as_ref().map(Tokenizer::context_size));
         let least_length = match options.padding {
-            Padding::MaxLength => context_size
-                .ok_or_else(|| Error::usage("padding files without a manifest to max_length needs their tokenizer"))?,
+            Padding::MaxLength => context_size.ok_or_else(|| {
+                Error::usage("padding files without a manifest to max_length needs their tokenizer")
+            })?,
             _ => 0,
         };
-        let masking = options.masked_share().map(|probability| masking(&dataset, &options, probability)).transpose()?;
+        let masking = options
+            .masked_share()
+            .map(|probability| masking(&dataset, &options, probability))
+            .transpose()?;
         Ok(Self {
             order: options.order,
             shared: Arc::new(Shared {
@@ -111,8 +138,15 @@ impl Loader {
 
     /// The loader of one of this rank's `num_workers` workers.
     pub fn worker(&self, worker: usize, num_workers: usize) -> Result<Self> {
-        let order = Order { worker, num_workers, ..self.order };
-        order.check().map(|()| Self { shared: Arc::clone(&self.shared), order })
+        let order = Order {
+            worker,
+            num_workers,
+            ..self.order
+        };
+        order.check().map(|()| Self {
+            shared: Arc::clone(&self.shared),
+            order,
+        })
     }
 
     /// The rows of the whole data set.
@@ -122,7 +156,8 @@ impl Loader {
 
     /// The batches of an epoch, which is the same number on every rank and worker.
     pub fn num_batches(&self) -> u64 {
-        schedule::rows_per_worker(self.num_rows(), &self.order).div_ceil(self.order.batch_size as u64)
+        schedule::rows_per_worker(self.num_rows(), &self.order)
+            .div_ceil(self.order.batch_size as u64)
     }
 
     /// The place at which an epoch starts.
@@ -152,6 +187,10 @@ impl Loader {
     /// Goes on with the rest of an epoch, without reading what came before.
     pub fn resume(&self, state: &LoaderState) -> Result<Batches> {
         self.check_state(state)?;
-        Batches::start(Arc::clone(&self.shared), self.order, self.start_of(state.epoch).after(state.batches))
+        Batches::start(
+            Arc::clone(&self.shared),
+            self.order,
+            self.start_of(state.epoch).after(state.batches),
+        )
     }
 }

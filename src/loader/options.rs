@@ -44,16 +44,25 @@ impl Order {
             ("num_workers", self.num_workers),
             ("shuffle_row_groups", self.shuffle_row_groups),
         ];
-        if let Some((name, count)) = counts.into_iter().find(|(_, count)| !(1..=MOST).contains(count)) {
-            return Err(Error::usage(format!("{name} must be from 1 to {MOST}, not {count}")));
-        }
-        match [("rank", self.rank, self.world_size), ("worker", self.worker, self.num_workers)]
+        if let Some((name, count)) = counts
             .into_iter()
-            .find(|(_, index, count)| index >= count)
+            .find(|(_, count)| !(1..=MOST).contains(count))
         {
-            Some((name, index, count)) => {
-                Err(Error::usage(format!("{name} must be from 0 to {}, not {index}", count - 1)))
-            }
+            return Err(Error::usage(format!(
+                "{name} must be from 1 to {MOST}, not {count}"
+            )));
+        }
+        match [
+            ("rank", self.rank, self.world_size),
+            ("worker", self.worker, self.num_workers),
+        ]
+        .into_iter()
+        .find(|(_, index, count)| index >= count)
+        {
+            Some((name, index, count)) => Err(Error::usage(format!(
+                "{name} must be from 0 to {}, not {index}",
+                count - 1
+            ))),
             None => Ok(()),
         }
     }
@@ -214,7 +223,9 @@ impl LoaderOptions {
 
     /// Sets an option by name, from its text.
     pub fn set(self, name: &str, value: &str) -> Result<Self> {
-        let (order, not_a_number) = (self.order, || Error::usage(format!("{name} cannot be {value:?}")));
+        let (order, not_a_number) = (self.order, || {
+            Error::usage(format!("{name} cannot be {value:?}"))
+        });
         Ok(match name {
             "seed" => self.seed(value.parse().map_err(|_| not_a_number())?),
             "rank" => self.rank(parse_count(name, value)?, order.world_size),
@@ -235,18 +246,20 @@ impl LoaderOptions {
 
     /// The share of tokens to mask, if any. An explicit `mlm(false)` wins over a probability.
     pub(super) fn masked_share(&self) -> Option<f64> {
-        self.mlm.unwrap_or(self.mlm_probability.is_some()).then(|| self.mlm_probability.unwrap_or(0.15))
+        self.mlm
+            .unwrap_or(self.mlm_probability.is_some())
+            .then(|| self.mlm_probability.unwrap_or(0.15))
     }
 
     pub(super) fn check(&self) -> Result<()> {
         match self.masked_share() {
-            Some(probability) if !(0.0..=1.0).contains(&probability) => {
-                Err(Error::usage(format!("mlm_probability must be from 0 to 1, not {probability}")))
-            }
+            Some(probability) if !(0.0..=1.0).contains(&probability) => Err(Error::usage(format!(
+                "mlm_probability must be from 0 to 1, not {probability}"
+            ))),
             None if self.whole_word_mask => Err(Error::usage("whole_word_mask needs mlm")),
-            _ if !(1..=MAX_CONTEXT_SIZE).contains(&self.pad_to_multiple_of) => {
-                Err(Error::usage(format!("pad_to_multiple_of must be from 1 to {MAX_CONTEXT_SIZE}")))
-            }
+            _ if !(1..=MAX_CONTEXT_SIZE).contains(&self.pad_to_multiple_of) => Err(Error::usage(
+                format!("pad_to_multiple_of must be from 1 to {MAX_CONTEXT_SIZE}"),
+            )),
             _ => self.order.check(),
         }
     }

@@ -14,7 +14,9 @@ pub(super) enum Purpose {
 
 impl Random {
     pub fn new(purpose: Purpose, keys: &[u64]) -> Self {
-        keys.iter().fold(Self(purpose as u64), |mut random, key| Self(random.next() ^ key))
+        keys.iter().fold(Self(purpose as u64), |mut random, key| {
+            Self(random.next() ^ key)
+        })
     }
 
     fn next(&mut self) -> u64 {
@@ -33,6 +35,8 @@ impl Random {
     }
 
     pub fn shuffle<T>(&mut self, items: &mut [T]) {
-        (1..items.len()).rev().for_each(|last| items.swap(last, self.below(last + 1)));
+        (1..items.len())
+            .rev()
+            .for_each(|last| items.swap(last, self.below(last + 1)));
     }
 }

@@ -26,18 +26,32 @@ pub(super) struct Pool {
 
 pub(super) fn rows_per_worker(rows: u64, order: &Order) -> u64 {
     let (streams, batch_size) = (order.stream().1, order.batch_size as u64);
-    let share = if order.remainder == Remainder::Drop { rows / streams } else { rows.div_ceil(streams) };
-    if order.drop_last { share / batch_size * batch_size } else { share }
+    let share = if order.remainder == Remainder::Drop {
+        rows / streams
+    } else {
+        rows.div_ceil(streams)
+    };
+    if order.drop_last {
+        share / batch_size * batch_size
+    } else {
+        share
+    }
 }
 
 pub(super) fn pools(groups: &[Group], order: &Order, epoch: u64) -> Vec<Pool> {
     let total: u64 = groups.iter().map(|group| group.rows).sum();
     let (share, batch_size) = (rows_per_worker(total, order), order.batch_size as u64);
-    let mut line: Vec<usize> = (0..groups.len()).filter(|&group| groups[group].rows > 0).collect();
+    let mut line: Vec<usize> = (0..groups.len())
+        .filter(|&group| groups[group].rows > 0)
+        .collect();
     if let Some(seed) = order.seed {
         Random::new(Purpose::Blocks, &[seed, epoch]).shuffle(&mut line);
     }
-    let mixed = if order.seed.is_some() || order.group_by_length { order.shuffle_row_groups * USUAL_WEIGHT } else { 1 };
+    let mixed = if order.seed.is_some() || order.group_by_length {
+        order.shuffle_row_groups * USUAL_WEIGHT
+    } else {
+        1
+    };
     let (mut pools, mut pool, mut weight) = (Vec::new(), Pool::default(), 0);
     let (mut skip, mut taken) = (order.stream().0 * share % total.max(1), 0);
     for &group in line.iter().cycle() {
@@ -48,16 +62,31 @@ pub(super) fn pools(groups: &[Group], order: &Order, epoch: u64) -> Vec<Pool> {
         skip -= start;
         while start < groups[group].rows && taken < share {
             // A full pool takes only what completes its last batch.
-            let limit = if weight < mixed { share } else { taken.next_multiple_of(batch_size).min(share) };
+            let limit = if weight < mixed {
+                share
+            } else {
+                taken.next_multiple_of(batch_size).min(share)
+            };
             let end = groups[group].rows.min(start + limit - taken);
-            pool.pieces.push(Piece { group, rows: start..end });
+            pool.pieces.push(Piece {
+                group,
+                rows: start..end,
+            });
             weight += if start == 0 { groups[group].weight } else { 0 };
             (taken, start) = (taken + end - start, end);
             if taken == share || (weight >= mixed && taken.is_multiple_of(batch_size)) {
-                let next = Pool { index: pool.index + 1, first_batch: taken / batch_size, pieces: Vec::new() };
+                let next = Pool {
+                    index: pool.index + 1,
+                    first_batch: taken / batch_size,
+                    pieces: Vec::new(),
+                };
                 pools.push(std::mem::replace(&mut pool, next));
                 // The rest of this row group counts for the next pool.
-                weight = if start < groups[group].rows { groups[group].weight.min(mixed - 1) } else { 0 };
+                weight = if start < groups[group].rows {
+                    groups[group].weight.min(mixed - 1)
+                } else {
+                    0
+                };
             }
         }
     }

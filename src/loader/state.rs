@@ -22,7 +22,13 @@ pub struct LoaderState {
 
 impl LoaderState {
     pub(super) fn new(data: &str, order: Order, epoch: u64) -> Self {
-        Self { format_version: FORMAT_VERSION, data: data.into(), epoch, batches: 0, order }
+        Self {
+            format_version: FORMAT_VERSION,
+            data: data.into(),
+            epoch,
+            batches: 0,
+            order,
+        }
     }
 
     pub(super) fn after(self, batches: u64) -> Self {
@@ -48,7 +54,9 @@ impl LoaderState {
     pub fn from_json(json: &str) -> Result<Self> {
         let damaged = |error| Error::data(format!("this is not a loader's state: {error}"));
         let value: Value = serde_json::from_str(json).map_err(damaged)?;
-        value["format_version"].as_u64().map_or(Ok(()), check_version)?;
+        value["format_version"]
+            .as_u64()
+            .map_or(Ok(()), check_version)?;
         serde_json::from_value(value).map_err(damaged)
     }
 
@@ -56,14 +64,31 @@ impl LoaderState {
     pub(super) fn check_against(&self, ours: &Self) -> Result<()> {
         check_version(self.format_version)?;
         if self.data != ours.data {
-            return Err(Error::new(ErrorKind::Conflict, "the state was saved on other data"));
+            return Err(Error::new(
+                ErrorKind::Conflict,
+                "the state was saved on other data",
+            ));
         }
-        let [saved, ours] =
-            [Order { rank: ours.order.rank, ..self.order }, ours.order].map(|order| serde_json::json!(order));
-        match saved.as_object().into_iter().flatten().find(|(name, value)| ours[name] != **value) {
+        let [saved, ours] = [
+            Order {
+                rank: ours.order.rank,
+                ..self.order
+            },
+            ours.order,
+        ]
+        .map(|order| serde_json::json!(order));
+        match saved
+            .as_object()
+            .into_iter()
+            .flatten()
+            .find(|(name, value)| ours[name] != **value)
+        {
             Some((name, value)) => Err(Error::new(
                 ErrorKind::Conflict,
-                format!("the state was saved with {name} {value}, and this loader has {}", ours[name]),
+                format!(
+                    "the state was saved with {name} {value}, and this loader has {}",
+                    ours[name]
+                ),
             )),
             None => Ok(()),
         }
@@ -74,8 +99,14 @@ fn check_version(version: u64) -> Result<()> {
     let refusal = || {
         Error::new(
             ErrorKind::Conflict,
-            format!("the state has format version {version}, and this release reads {FORMAT_VERSION}; upgrade"),
+            format!(
+                "the state has format version {version}, and this release reads {FORMAT_VERSION}; upgrade"
+            ),
         )
     };
-    if version == FORMAT_VERSION { Ok(()) } else { Err(refusal()) }
+    if version == FORMAT_VERSION {
+        Ok(())
+    } else {
+        Err(refusal())
+    }
 }

@@ -48,22 +48,42 @@ impl Values {
             let count = left.min(range.len());
             match self.sources[segment] {
                 Source::Repeat(value) => out.resize(out.len() + count, value),
-                Source::Literals(end) => out.extend_from_slice(&self.literals[end - left..][..count]),
+                Source::Literals(end) => {
+                    out.extend_from_slice(&self.literals[end - left..][..count])
+                }
             }
             (range.start, segment) = (range.start + count, segment + 1);
         }
     }
 
     /// Reads a column chunk as our own page writer lays it out. Each row's start goes to `row_starts`.
-    pub fn from_pages(mut pages: Box<dyn PageReader>, mut row_starts: Option<&mut Vec<usize>>) -> Result<Self> {
+    pub fn from_pages(
+        mut pages: Box<dyn PageReader>,
+        mut row_starts: Option<&mut Vec<usize>>,
+    ) -> Result<Self> {
         let (mut values, mut dictionary) = (Self::default(), Vec::new());
         while let Some(page) = pages.get_next_page()? {
             match page {
                 Page::DictionaryPage { buf, .. } => {
-                    dictionary = buf.as_chunks().0.iter().map(|bytes| i32::from_le_bytes(*bytes)).collect()
+                    dictionary = buf
+                        .as_chunks()
+                        .0
+                        .iter()
+                        .map(|bytes| i32::from_le_bytes(*bytes))
+                        .collect()
                 }
-                Page::DataPage { buf, num_values, encoding: Encoding::RLE_DICTIONARY, .. } => {
-                    values.read_page(&buf, num_values as usize, &dictionary, row_starts.as_deref_mut())?;
+                Page::DataPage {
+                    buf,
+                    num_values,
+                    encoding: Encoding::RLE_DICTIONARY,
+                    ..
+                } => {
+                    values.read_page(
+                        &buf,
+                        num_values as usize,
+                        &dictionary,
+                        row_starts.as_deref_mut(),
+                    )?;
                 }
                 _ => return Err(damaged()),
             }
@@ -87,32 +107,36 @@ impl Values {
         let empty_lists = levels_below(definition, 2, levels, PRESENT)?;
         if let Some(row_starts) = row_starts {
             let starts = levels_below(repetition, 1, levels, 1)?;
-            row_starts.extend(
-                starts
-                    .into_iter()
-                    .map(|level| self.len() + level - empty_lists.partition_point(|&empty| empty < level)),
-            );
+            row_starts.extend(starts.into_iter().map(|level| {
+                self.len() + level - empty_lists.partition_point(|&empty| empty < level)
+            }));
         }
         let (&width, indexes) = page.split_first().ok_or_else(damaged)?;
-        self.literals.reserve(8 * indexes.len() / usize::from(width.max(1)));
-        hybrid::read(indexes, width.into(), levels - empty_lists.len(), |stretch| {
-            match stretch {
-                Stretch::Repeat(index, count) => {
-                    self.repeat(*dictionary.get(index as usize).ok_or_else(damaged)?, count)
+        self.literals
+            .reserve(8 * indexes.len() / usize::from(width.max(1)));
+        hybrid::read(
+            indexes,
+            width.into(),
+            levels - empty_lists.len(),
+            |stretch| {
+                match stretch {
+                    Stretch::Repeat(index, count) => {
+                        self.repeat(*dictionary.get(index as usize).ok_or_else(damaged)?, count)
+                    }
+                    Stretch::Values(indexes) => {
+                        let mut is_sound = true;
+                        self.extend(indexes.iter().map(|&index| {
+                            dictionary.get(index as usize).copied().unwrap_or_else(|| {
+                                is_sound = false;
+                                0
+                            })
+                        }));
+                        return if is_sound { Ok(()) } else { Err(damaged()) };
+                    }
                 }
-                Stretch::Values(indexes) => {
-                    let mut is_sound = true;
-                    self.extend(indexes.iter().map(|&index| {
-                        dictionary.get(index as usize).copied().unwrap_or_else(|| {
-                            is_sound = false;
-                            0
-                        })
-                    }));
-                    return if is_sound { Ok(()) } else { Err(damaged()) };
-                }
-            }
-            Ok(())
-        })
+                Ok(())
+            },
+        )
     }
 }
 
@@ -126,7 +150,9 @@ fn levels_below(bytes: &[u8], width: usize, count: usize, bound: u32) -> Result<
     let (mut positions, mut at) = (Vec::new(), 0);
     hybrid::read(bytes, width, count, |stretch| {
         match stretch {
-            Stretch::Repeat(level, count) if level < bound && positions.len() + count > MOST_ROWS => {
+            Stretch::Repeat(level, count)
+                if level < bound && positions.len() + count > MOST_ROWS =>
+            {
                 return Err(damaged());
             }
             Stretch::Repeat(level, count) => {
@@ -134,7 +160,12 @@ fn levels_below(bytes: &[u8], width: usize, count: usize, bound: u32) -> Result<
                 at += count;
             }
             Stretch::Values(levels) => {
-                positions.extend((at..).zip(levels).filter(|(_, level)| **level < bound).map(|(position, _)| position));
+                positions.extend(
+                    (at..)
+                        .zip(levels)
+                        .filter(|(_, level)| **level < bound)
+                        .map(|(position, _)| position),
+                );
                 at += levels.len();
             }
         }

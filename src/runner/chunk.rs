@@ -35,7 +35,10 @@ pub(super) struct Chunk {
 
 impl Chunk {
     pub fn packed(encoded: Encoded) -> Self {
-        Self { encoded, ..Self::default() }
+        Self {
+            encoded,
+            ..Self::default()
+        }
     }
 }
 
@@ -71,7 +74,13 @@ impl Plan {
         let unreadable = std::mem::take(&mut batch.bad);
         let (settings, layout) = (&self.settings, &self.shape.layout);
         let (texts, kept) = settings.split(&batch.columns);
-        let kept_types = || self.format.schema.fields().iter().map(|field| field.data_type());
+        let kept_types = || {
+            self.format
+                .schema
+                .fields()
+                .iter()
+                .map(|field| field.data_type())
+        };
         let is_unchecked = |(column, kind): &(&ArrayRef, &DataType)| {
             **kind == DataType::Utf8 && *column.data_type() == DataType::BinaryView
         };
@@ -97,19 +106,33 @@ impl Plan {
                 fault: Some(error),
             }),
         };
-        let mut unreadable = unreadable.into_iter().filter(|error| error.row_index() >= Some(first_row)).peekable();
+        let mut unreadable = unreadable
+            .into_iter()
+            .filter(|error| error.row_index() >= Some(first_row))
+            .peekable();
         let mut usable = vec![false; batch.numbers.len()];
-        for (row, &number) in batch.numbers.iter().enumerate().filter(|(_, number)| **number >= first_row) {
+        for (row, &number) in batch
+            .numbers
+            .iter()
+            .enumerate()
+            .filter(|(_, number)| **number >= first_row)
+        {
             while let Some(error) = unreadable.next_if(|error| error.row_index() < Some(number)) {
                 sources.push(bad_row(error, encoder.out.rows.len())?);
             }
-            let checked = unchecked.iter().try_for_each(|strings| strings.get(row).map(drop));
-            let outcome = checked.and_then(|()| encoder.push(row, settings.on_null == OnNull::Empty));
+            let checked = unchecked
+                .iter()
+                .try_for_each(|strings| strings.get(row).map(drop));
+            let outcome =
+                checked.and_then(|()| encoder.push(row, settings.on_null == OnNull::Empty));
             let rows_end = encoder.out.rows.len();
             sources.push(match outcome {
                 Err(error) => bad_row(batch.locate(error, row), rows_end)?,
                 Ok(false) if settings.on_null == OnNull::Fail => {
-                    return Err(batch.locate(Error::data("the text is null; --on-null empty or skip would go on"), row));
+                    return Err(batch.locate(
+                        Error::data("the text is null; --on-null empty or skip would go on"),
+                        row,
+                    ));
                 }
                 Ok(is_whole) => {
                     usable[row] = is_whole || settings.on_null == OnNull::Empty;
@@ -135,10 +158,15 @@ impl Plan {
         let usable_rows = (0..usable.len()).filter(|&row| usable[row]);
         for (source, row) in sources
             .iter_mut()
-            .filter(|source| source.fault.is_none() && (!source.is_null || settings.on_null == OnNull::Empty))
+            .filter(|source| {
+                source.fault.is_none() && (!source.is_null || settings.on_null == OnNull::Empty)
+            })
             .zip(usable_rows)
         {
-            source.kept_bytes = kept.iter().map(|column| value_bytes(column, row..row + 1)).sum::<usize>() as u32;
+            source.kept_bytes = kept
+                .iter()
+                .map(|column| value_bytes(column, row..row + 1))
+                .sum::<usize>() as u32;
         }
         let encoded = std::mem::take(&mut encoder.out);
         drop((encoder, unchecked));
@@ -146,14 +174,36 @@ impl Plan {
         let bytes = 4 * tokens.ids.len()
             + 12 * tokens.words.len()
             + 128 * sources.len()
-            + kept.iter().map(|column| column.get_buffer_memory_size()).sum::<usize>();
-        let chunk = Arc::new(Chunk { encoded, input, kept, numbers: batch.numbers });
-        Ok(Processed { value: Tokenized { part, chunk, sources }, bytes })
+            + kept
+                .iter()
+                .map(|column| column.get_buffer_memory_size())
+                .sum::<usize>();
+        let chunk = Arc::new(Chunk {
+            encoded,
+            input,
+            kept,
+            numbers: batch.numbers,
+        });
+        Ok(Processed {
+            value: Tokenized {
+                part,
+                chunk,
+                sources,
+            },
+            bytes,
+        })
     }
 
-    pub(super) fn encode_row_group(&self, group: &RowGroup) -> Result<(EncodedRowGroup, Totals, Histogram)> {
-        let (mut totals, mut histogram, pad) = (Totals::default(), Histogram::default(), self.shape.pad);
-        let slices: Vec<_> = group.iter().map(|(chunk, range)| (&chunk.encoded.rows, range.clone())).collect();
+    pub(super) fn encode_row_group(
+        &self,
+        group: &RowGroup,
+    ) -> Result<(EncodedRowGroup, Totals, Histogram)> {
+        let (mut totals, mut histogram, pad) =
+            (Totals::default(), Histogram::default(), self.shape.pad);
+        let slices: Vec<_> = group
+            .iter()
+            .map(|(chunk, range)| (&chunk.encoded.rows, range.clone()))
+            .collect();
         let unknown = self.tokenizer.unknown_id().unwrap_or(u32::MAX);
         for (rows, range) in &slices {
             let ids = &rows.tokens.ids[rows.tokens_in(range.clone())];
@@ -178,27 +228,53 @@ impl Plan {
                 .map(|(chunk, range)| self.other_columns(chunk, range.clone()))
                 .collect::<Result<Vec<_>>>()?;
             for column in 0..self.format.schema.fields().len() - 3 {
-                others.push(concat(&Vec::from_iter(pieces.iter().map(|piece| piece[column].as_ref())))?);
+                others.push(concat(&Vec::from_iter(
+                    pieces.iter().map(|piece| piece[column].as_ref()),
+                ))?);
             }
         }
-        Ok((self.format.encode(&slices, pad, &others)?, totals, histogram))
+        Ok((
+            self.format.encode(&slices, pad, &others)?,
+            totals,
+            histogram,
+        ))
     }
 
     fn other_columns(&self, chunk: &Chunk, range: Range<usize>) -> Result<Vec<ArrayRef>> {
-        let sources =
-            UInt32Array::from_iter_values(chunk.encoded.rows.rows[range.clone()].iter().map(|row| row.source));
-        let mut arrays: Vec<ArrayRef> =
-            chunk.kept.iter().map(|column| take(column, &sources, None)).collect::<Result<_, _>>()?;
+        let sources = UInt32Array::from_iter_values(
+            chunk.encoded.rows.rows[range.clone()]
+                .iter()
+                .map(|row| row.source),
+        );
+        let mut arrays: Vec<ArrayRef> = chunk
+            .kept
+            .iter()
+            .map(|column| take(column, &sources, None))
+            .collect::<Result<_, _>>()?;
         let columns = Columns::new(&chunk.encoded, range, self.shape.pad, None)?;
-        arrays.extend(self.settings.label_column.as_ref().map(|_| columns.labels()));
-        arrays.extend(self.settings.options.overlap.map(|_| columns.window_index()));
+        arrays.extend(
+            self.settings
+                .label_column
+                .as_ref()
+                .map(|_| columns.labels()),
+        );
+        arrays.extend(
+            self.settings
+                .options
+                .overlap
+                .map(|_| columns.window_index()),
+        );
         for &extra in &self.settings.options.extras {
             arrays.push(match extra {
-                Extra::SourceFile => {
-                    Arc::new(StringArray::new_repeated(&self.sources.entries[chunk.input].url, sources.len()))
-                }
+                Extra::SourceFile => Arc::new(StringArray::new_repeated(
+                    &self.sources.entries[chunk.input].url,
+                    sources.len(),
+                )),
                 Extra::SourceRow => Arc::new(Int64Array::from_iter_values(
-                    sources.values().iter().map(|&row| chunk.numbers[row as usize] as i64),
+                    sources
+                        .values()
+                        .iter()
+                        .map(|&row| chunk.numbers[row as usize] as i64),
                 )),
                 _ => columns.extra(extra)?,
             });
@@ -209,11 +285,19 @@ impl Plan {
 
 /// Gives a kept column the run's type, and its own memory in place of the input's pages.
 fn convert(column: &ArrayRef, usable: &[bool], data_type: &DataType) -> Result<ArrayRef> {
-    let strict = CastOptions { safe: false, ..CastOptions::default() };
+    let strict = CastOptions {
+        safe: false,
+        ..CastOptions::default()
+    };
     let column = match usable.contains(&false) {
-        true => {
-            take(column, &(0..).zip(usable).map(|(row, usable)| usable.then_some(row)).collect::<UInt32Array>(), None)?
-        }
+        true => take(
+            column,
+            &(0..)
+                .zip(usable)
+                .map(|(row, usable)| usable.then_some(row))
+                .collect::<UInt32Array>(),
+            None,
+        )?,
         false => Arc::clone(column),
     };
     let column = if *column.data_type() == DataType::BinaryView {
@@ -235,7 +319,9 @@ fn convert(column: &ArrayRef, usable: &[bool], data_type: &DataType) -> Result<A
         && data_type.is_floating()
         && cast_with_options(&converted, column.data_type(), &strict)? != Arc::clone(&column)
     {
-        return Err(Error::data("a kept column holds floats in other files, and integers here that no float can hold"));
+        return Err(Error::data(
+            "a kept column holds floats in other files, and integers here that no float can hold",
+        ));
     }
     Ok(converted)
 }

@@ -25,7 +25,12 @@ fn conflict(folder: &Location, cause: impl std::fmt::Display) -> Error {
 }
 
 pub(super) fn read_plan(folder: &Location) -> Result<Option<(PlanFile, Vec<u8>)>> {
-    let parse = |bytes: bytes::Bytes| Ok((unseal(&bytes)?, bytes[..bytes.len().min(SEAL_BYTES)].to_vec()));
+    let parse = |bytes: bytes::Bytes| {
+        Ok((
+            unseal(&bytes)?,
+            bytes[..bytes.len().min(SEAL_BYTES)].to_vec(),
+        ))
+    };
     folder
         .join(PLAN)
         .read_if_present(None)?
@@ -35,14 +40,26 @@ pub(super) fn read_plan(folder: &Location) -> Result<Option<(PlanFile, Vec<u8>)>
 }
 
 /// `listing` must have been made before this call, so that whatever it shows of ours has its plan by now.
-pub(super) fn claim(folder: &Location, plan: PlanFile, mut listing: Listing, overwrite: bool) -> Result<Claim> {
-    let mut stored = match if listing.is_empty() { Ok(None) } else { read_plan(folder) } {
+pub(super) fn claim(
+    folder: &Location,
+    plan: PlanFile,
+    mut listing: Listing,
+    overwrite: bool,
+) -> Result<Claim> {
+    let mut stored = match if listing.is_empty() {
+        Ok(None)
+    } else {
+        read_plan(folder)
+    } {
         Err(error) if error.kind() == ErrorKind::Io => return Err(error),
         Err(error) if !overwrite => return Err(error.advising("--overwrite starts again")),
         stored => stored.unwrap_or(None),
     };
-    let is_ours = stored.is_some() || (overwrite && (listing.contains_key(PLAN) || listing.contains_key(MANIFEST)));
-    let may_stay = |name: &str| name.starts_with(STAGING) || (is_ours && (is_private(name) || is_shard_name(name)));
+    let is_ours = stored.is_some()
+        || (overwrite && (listing.contains_key(PLAN) || listing.contains_key(MANIFEST)));
+    let may_stay = |name: &str| {
+        name.starts_with(STAGING) || (is_ours && (is_private(name) || is_shard_name(name)))
+    };
     if let Some(name) = listing.keys().find(|name| !may_stay(name)) {
         return Err(conflict(
             folder,
@@ -52,13 +69,17 @@ pub(super) fn claim(folder: &Location, plan: PlanFile, mut listing: Listing, ove
         ));
     }
     // Even with --overwrite an unfinished run of the same plan goes on, so one command can be retried.
-    let is_resumable =
-        |(stored, _): &(PlanFile, _)| !listing.contains_key(MANIFEST) && matches!(stored.difference(&plan), Ok(None));
+    let is_resumable = |(stored, _): &(PlanFile, _)| {
+        !listing.contains_key(MANIFEST) && matches!(stored.difference(&plan), Ok(None))
+    };
     if overwrite && is_ours && !stored.as_ref().is_some_and(is_resumable) {
         clear(folder, std::mem::take(&mut listing))?;
         stored = None;
     }
-    for name in listing.keys().filter(|name| name.starts_with(STAGING) && !folder.is_remote()) {
+    for name in listing
+        .keys()
+        .filter(|name| name.starts_with(STAGING) && !folder.is_remote())
+    {
         if is_abandoned(folder.join(name).path()) {
             folder.join(name).delete()?;
         }
@@ -66,12 +87,20 @@ pub(super) fn claim(folder: &Location, plan: PlanFile, mut listing: Listing, ove
     if stored.is_none() {
         let bytes = seal(&plan)?;
         if put(folder, PLAN, &bytes, Commit::IfAbsent)? {
-            return Ok(Claim { plan, seal: bytes[..SEAL_BYTES].to_vec(), listing });
+            return Ok(Claim {
+                plan,
+                seal: bytes[..SEAL_BYTES].to_vec(),
+                listing,
+            });
         }
         stored = read_plan(folder)?;
     }
-    let (mut stored, mut stored_seal) =
-        stored.ok_or_else(|| conflict(folder, "another run is claiming the folder; run the job again"))?;
+    let (mut stored, mut stored_seal) = stored.ok_or_else(|| {
+        conflict(
+            folder,
+            "another run is claiming the folder; run the job again",
+        )
+    })?;
     if stored.adopt_skipping(&plan) {
         let bytes = seal(&stored)?;
         put(folder, PLAN, &bytes, Commit::Replace)?;
@@ -80,16 +109,25 @@ pub(super) fn claim(folder: &Location, plan: PlanFile, mut listing: Listing, ove
     match stored.difference(&plan).in_file(folder.join(PLAN))? {
         Some(change) => Err(conflict(
             folder,
-            format!("the folder holds another job: {change}; choose another output, or pass --overwrite"),
+            format!(
+                "the folder holds another job: {change}; choose another output, or pass --overwrite"
+            ),
         )),
-        None => Ok(Claim { plan: stored, seal: stored_seal, listing }),
+        None => Ok(Claim {
+            plan: stored,
+            seal: stored_seal,
+            listing,
+        }),
     }
 }
 
 /// The manifest goes first and the plan last, so a crash on the way leaves an unfinished old run.
 fn clear(folder: &Location, listing: Listing) -> Result<()> {
     folder.join(MANIFEST).delete()?;
-    let names: Vec<String> = listing.into_keys().filter(|name| name != PLAN && name != MANIFEST).collect();
+    let names: Vec<String> = listing
+        .into_keys()
+        .filter(|name| name != PLAN && name != MANIFEST)
+        .collect();
     try_map(&names, REQUESTS, |name| folder.join(name).delete())?;
     folder.join(PLAN).delete()
 }

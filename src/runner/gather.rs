@@ -51,31 +51,55 @@ pub(super) struct Gatherer {
 impl Gatherer {
     /// `pack` is the length of packed rows.
     pub fn new(pad: Pad, shard_size: u64, pack: Option<usize>) -> Self {
-        let packer = pack.map(|length| Packer { length, rows: TokenRows::default() });
-        Self { pad, shard_size, packer, group: OpenGroup::default(), shard: ShardInput::default(), shard_tokens: 0 }
+        let packer = pack.map(|length| Packer {
+            length,
+            rows: TokenRows::default(),
+        });
+        Self {
+            pad,
+            shard_size,
+            packer,
+            group: OpenGroup::default(),
+            shard: ShardInput::default(),
+            shard_tokens: 0,
+        }
     }
 
     pub fn push(
         &mut self,
-        Tokenized { part, chunk, sources }: Tokenized,
+        Tokenized {
+            part,
+            chunk,
+            sources,
+        }: Tokenized,
         emit: &mut impl FnMut(Cut) -> Result<()>,
     ) -> Result<()> {
         let mut start = 0;
         for source in sources {
-            let rows = std::mem::replace(&mut start, source.rows_end as usize)..source.rows_end as usize;
+            let rows =
+                std::mem::replace(&mut start, source.rows_end as usize)..source.rows_end as usize;
             // A shard ends only when another row follows, so none but a unit's first can be empty.
             if !rows.is_empty()
                 && self.shard_tokens > 0
                 && self.shard_tokens.max(self.shard.totals.text_bytes) >= self.shard_size
             {
-                self.end_shard(Some(Cursor { part, row: source.number }), emit)?;
+                self.end_shard(
+                    Some(Cursor {
+                        part,
+                        row: source.number,
+                    }),
+                    emit,
+                )?;
             }
             let totals = &mut self.shard.totals;
             totals.input_rows += 1;
             totals.text_bytes += u64::from(source.text_bytes);
             totals.null_rows += u64::from(source.is_null);
             totals.bad_rows += u64::from(source.fault.is_some());
-            if let Some(fault) = source.fault.filter(|_| self.shard.skipped_rows.len() < LISTED_BAD_ROWS) {
+            if let Some(fault) = source
+                .fault
+                .filter(|_| self.shard.skipped_rows.len() < LISTED_BAD_ROWS)
+            {
                 self.shard.skipped_rows.push(SkippedRow {
                     input: chunk.input,
                     row: source.number,
@@ -89,7 +113,13 @@ impl Gatherer {
                         self.shard_tokens += length as u64;
                         packer.push(&chunk.encoded.rows, row, emit)?;
                     }
-                    None => self.push_row(&chunk, row, self.pad.padded(length), source.kept_bytes as usize, emit)?,
+                    None => self.push_row(
+                        &chunk,
+                        row,
+                        self.pad.padded(length),
+                        source.kept_bytes as usize,
+                        emit,
+                    )?,
                 }
             }
         }
@@ -114,13 +144,20 @@ impl Gatherer {
         group.tokens += tokens;
         group.kept_bytes += kept_bytes;
         self.shard_tokens += tokens.max(1) as u64;
-        if group.tokens >= GROUP_TOKENS || group.rows >= GROUP_ROWS || group.kept_bytes >= GROUP_KEPT_BYTES {
+        if group.tokens >= GROUP_TOKENS
+            || group.rows >= GROUP_ROWS
+            || group.kept_bytes >= GROUP_KEPT_BYTES
+        {
             emit(Cut::RowGroup(std::mem::take(group).slices))?;
         }
         Ok(())
     }
 
-    pub fn end_shard(&mut self, next: Option<Cursor>, emit: &mut impl FnMut(Cut) -> Result<()>) -> Result<()> {
+    pub fn end_shard(
+        &mut self,
+        next: Option<Cursor>,
+        emit: &mut impl FnMut(Cut) -> Result<()>,
+    ) -> Result<()> {
         if let Some(packer) = &mut self.packer {
             packer.flush(emit)?;
         }
@@ -128,7 +165,10 @@ impl Gatherer {
             emit(Cut::RowGroup(std::mem::take(&mut self.group).slices))?;
         }
         self.shard_tokens = 0;
-        emit(Cut::Shard(ShardInput { next, ..std::mem::take(&mut self.shard) }))
+        emit(Cut::Shard(ShardInput {
+            next,
+            ..std::mem::take(&mut self.shard)
+        }))
     }
 }
 
@@ -144,7 +184,12 @@ impl Packer {
         self.rows.tokens.len() - self.rows.len() * self.length
     }
 
-    fn push(&mut self, documents: &TokenRows, row: usize, emit: &mut impl FnMut(Cut) -> Result<()>) -> Result<()> {
+    fn push(
+        &mut self,
+        documents: &TokenRows,
+        row: usize,
+        emit: &mut impl FnMut(Cut) -> Result<()>,
+    ) -> Result<()> {
         let (mut ids, mut starts_document) = (documents.ids_of(row), true);
         for run in documents.runs_of(row) {
             let mut left = run.length as usize;
@@ -176,6 +221,12 @@ impl Packer {
         if count == 0 {
             return Ok(());
         }
-        emit(Cut::RowGroup(vec![(Arc::new(Chunk::packed(Encoded { rows, labels: Vec::new() })), 0..count)]))
+        emit(Cut::RowGroup(vec![(
+            Arc::new(Chunk::packed(Encoded {
+                rows,
+                labels: Vec::new(),
+            })),
+            0..count,
+        )]))
     }
 }

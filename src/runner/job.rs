@@ -43,7 +43,9 @@ pub struct EncodeJob {
 /// The inputs are left out, since a URL may hold a secret.
 impl fmt::Debug for EncodeJob {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("EncodeJob").field("settings", &self.settings).finish_non_exhaustive()
+        f.debug_struct("EncodeJob")
+            .field("settings", &self.settings)
+            .finish_non_exhaustive()
     }
 }
 
@@ -63,7 +65,10 @@ impl EncodeJob {
 
     /// A job over files, folders, globs and URLs. By default it encodes the column `text` with the
     /// default tokenizer, truncated and padded to the context size.
-    pub fn new(inputs: impl IntoIterator<Item = impl Into<String>>, output: impl Into<String>) -> Self {
+    pub fn new(
+        inputs: impl IntoIterator<Item = impl Into<String>>,
+        output: impl Into<String>,
+    ) -> Self {
         Self {
             inputs: inputs.into_iter().map(Into::into).collect(),
             output: output.into(),
@@ -174,7 +179,12 @@ impl EncodeJob {
                 self.settings.options = self.settings.options.set(name, value)?;
                 self
             }
-            _ => return Err(unknown_option(name, &[Self::NAMES, InputOptions::NAMES, EncodeOptions::NAMES].concat())),
+            _ => {
+                return Err(unknown_option(
+                    name,
+                    &[Self::NAMES, InputOptions::NAMES, EncodeOptions::NAMES].concat(),
+                ));
+            }
         })
     }
 
@@ -186,7 +196,10 @@ impl EncodeJob {
 
     /// Plans, runs every unit, and finishes.
     pub fn run(&self) -> Result<Summary> {
-        let (workers, tokenizer) = (Workers::new(self.threads)?, self.tokenizer.clone().unwrap_or_default());
+        let (workers, tokenizer) = (
+            Workers::new(self.threads)?,
+            self.tokenizer.clone().unwrap_or_default(),
+        );
         // The tokenizer builds its tables while the input is listed and the first pages are decoded.
         let cold = tokenizer.clone();
         std::thread::spawn(move || cold.encode("", &EncodeOptions::text_only()).is_ok());
@@ -194,13 +207,17 @@ impl EncodeJob {
         let run_units = || {
             let stop = self.progress.child();
             // The next unit is ready to read while one commits its last shard.
-            let outcomes =
-                try_map(&Vec::from_iter(0..plan.num_units()), 2 * workers.most_streams(), |&unit| {
-                    match plan.run_unit(unit, &workers, &stop).inspect_err(|_| stop.cancel()) {
-                        Err(error) if error.kind() == ErrorKind::Interrupted => Ok(()),
-                        outcome => outcome.map(drop),
-                    }
-                });
+            let outcomes = try_map(
+                &Vec::from_iter(0..plan.num_units()),
+                2 * workers.most_streams(),
+                |&unit| match plan
+                    .run_unit(unit, &workers, &stop)
+                    .inspect_err(|_| stop.cancel())
+                {
+                    Err(error) if error.kind() == ErrorKind::Interrupted => Ok(()),
+                    outcome => outcome.map(drop),
+                },
+            );
             outcomes.and_then(|_| stop.check())
         };
         both(|| plan.store_tokenizer(), run_units)?;
@@ -226,17 +243,31 @@ impl EncodeJob {
         }
         let describe = || {
             let listed = discover(&self.locator, &self.inputs, Some(&folder))?;
-            self.progress.expect(listed.iter().map(|(_, stat)| stat.size).sum());
+            self.progress
+                .expect(listed.iter().map(|(_, stat)| stat.size).sum());
             Sources::describe(listed, &settings.input, settings.wanted(), &self.progress)
         };
-        let ((sources, descriptions), listing) =
-            both(describe, || folder.list(is_litter).inspect(|_| _ = tokenizer.fingerprint()))?;
+        let ((sources, descriptions), listing) = both(describe, || {
+            folder
+                .list(is_litter)
+                .inspect(|_| _ = tokenizer.fingerprint())
+        })?;
         let planned = PlanFile::new(&tokenizer, &settings, &shape, &sources, &descriptions)?;
-        let claim = claim(&folder, planned, listing.into_iter().collect(), self.overwrite)?;
+        let claim = claim(
+            &folder,
+            planned,
+            listing.into_iter().collect(),
+            self.overwrite,
+        )?;
         let mut plan = Plan::new(folder, tokenizer, sources, claim, true)?;
         plan.started = started;
         plan.is_context_size_requested = self.settings.options.context_size.is_some();
-        plan.warnings.extend(descriptions.into_iter().filter_map(|description| description.warning).take(10));
+        plan.warnings.extend(
+            descriptions
+                .into_iter()
+                .filter_map(|description| description.warning)
+                .take(10),
+        );
         plan.withdraw_stale_manifest().map(|()| plan)
     }
 }

@@ -16,7 +16,9 @@ use crate::Tokenizer;
 use crate::error::{Error, ErrorKind, InFile, Result};
 use crate::load::{CONFIG_FILE, TOKENIZER_FILE};
 use crate::shards::folder::{MANIFEST, PLAN, PRIVATE, STAGING, is_litter, is_shard_name, put};
-use crate::shards::manifest::{ColumnEntry, Manifest, SEAL_BYTES, Shard, TokenizerEntry, checksum_text, seal};
+use crate::shards::manifest::{
+    ColumnEntry, Manifest, SEAL_BYTES, Shard, TokenizerEntry, checksum_text, seal,
+};
 use crate::shards::run::stored_tokenizer;
 use crate::shards::writer::ShardFormat;
 use crate::shards::{Run, Totals};
@@ -57,7 +59,10 @@ pub struct Plan {
 
 impl fmt::Debug for Plan {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Plan").field("id", &self.id).field("units", &self.num_units()).finish_non_exhaustive()
+        f.debug_struct("Plan")
+            .field("id", &self.id)
+            .field("units", &self.num_units())
+            .finish_non_exhaustive()
     }
 }
 
@@ -107,11 +112,20 @@ impl Plan {
         claim: Claim,
         is_listed: bool,
     ) -> Result<Self> {
-        let Claim { plan, seal, listing } = claim;
+        let Claim {
+            plan,
+            seal,
+            listing,
+        } = claim;
         let settings = plan.settings()?;
         let kept = kept_fields(&plan.kept_columns)?;
         Ok(Self {
-            format: ShardFormat::new(kept, settings.extra_fields(), tokenizer.vocab_size(), settings.compression)?,
+            format: ShardFormat::new(
+                kept,
+                settings.extra_fields(),
+                tokenizer.vocab_size(),
+                settings.compression,
+            )?,
             shape: settings.shape(&tokenizer)?,
             warnings: tokenizer.warnings().to_vec(),
             id: plan.id,
@@ -134,17 +148,42 @@ impl Plan {
         let locator = Locator::default();
         let folder = locator.locate(output)?;
         let missing = || {
-            Error::new(ErrorKind::NotFound, "there is no plan here; does this process reach the same storage?")
-                .in_file(&folder)
+            Error::new(
+                ErrorKind::NotFound,
+                "there is no plan here; does this process reach the same storage?",
+            )
+            .in_file(&folder)
         };
         let (mut plan, seal) = read_plan(&folder)?.ok_or_else(missing)?;
-        let (settings, tokenizer) = (plan.settings()?, stored_tokenizer(&folder, &plan.tokenizer.fingerprint)?);
+        let (settings, tokenizer) = (
+            plan.settings()?,
+            stored_tokenizer(&folder, &plan.tokenizer.fingerprint)?,
+        );
         if plan.inputs.len() != plan.part_counts.len() {
             return Err(Error::data("the plan is damaged").in_file(folder.join(PLAN)));
         }
-        let (inputs, part_counts) = (std::mem::take(&mut plan.inputs), std::mem::take(&mut plan.part_counts));
-        let sources = Sources::planned(inputs, part_counts, locator, &settings.input, settings.wanted());
-        Self::new(folder, tokenizer, sources, Claim { plan, seal, listing: Listing::new() }, false)
+        let (inputs, part_counts) = (
+            std::mem::take(&mut plan.inputs),
+            std::mem::take(&mut plan.part_counts),
+        );
+        let sources = Sources::planned(
+            inputs,
+            part_counts,
+            locator,
+            &settings.input,
+            settings.wanted(),
+        );
+        Self::new(
+            folder,
+            tokenizer,
+            sources,
+            Claim {
+                plan,
+                seal,
+                listing: Listing::new(),
+            },
+            false,
+        )
     }
 
     /// A digest of the stored plan, by which two processes know that they have the same one.
@@ -183,7 +222,12 @@ impl Plan {
         if self.stat(MANIFEST)?.is_none() {
             return Ok(());
         }
-        let is_whole = |run: Run| run.manifest.shards.iter().all(|shard| matches!(self.stat(&shard.name), Ok(Some(_))));
+        let is_whole = |run: Run| {
+            run.manifest
+                .shards
+                .iter()
+                .all(|shard| matches!(self.stat(&shard.name), Ok(Some(_))))
+        };
         match Run::find(&self.folder) {
             Err(error) if error.kind() == ErrorKind::Io => Err(error),
             found => {
@@ -197,24 +241,41 @@ impl Plan {
     }
 
     pub(super) fn stat(&self, name: &str) -> Result<Option<Stat>> {
-        self.listing.as_ref().map_or_else(|| self.folder.join(name).stat(), |listing| Ok(listing.get(name).cloned()))
+        self.listing.as_ref().map_or_else(
+            || self.folder.join(name).stat(),
+            |listing| Ok(listing.get(name).cloned()),
+        )
     }
 
     pub(super) fn check_still_ours(&self) -> Result<()> {
-        match self.folder.join(PLAN).read_if_present(Some(SEAL_BYTES as u64))? {
+        match self
+            .folder
+            .join(PLAN)
+            .read_if_present(Some(SEAL_BYTES as u64))?
+        {
             Some(seal) if seal == self.seal => Ok(()),
-            _ => Err(Error::new(ErrorKind::Conflict, "the plan was replaced or deleted while the job ran")
-                .in_file(&self.folder)),
+            _ => Err(Error::new(
+                ErrorKind::Conflict,
+                "the plan was replaced or deleted while the job ran",
+            )
+            .in_file(&self.folder)),
         }
     }
 
     pub(super) fn record(&self, unit: usize, shards: Vec<Shard>) {
-        self.finished.lock().unwrap_or_else(PoisonError::into_inner).insert(unit, shards);
+        self.finished
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
+            .insert(unit, shards);
     }
 
     /// Checks that every unit is done, and writes the manifest.
     pub fn finish(&self) -> Result<Summary> {
-        let finished = self.finished.lock().unwrap_or_else(PoisonError::into_inner).clone();
+        let finished = self
+            .finished
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
+            .clone();
         let listing: Listing = if finished.len() < self.num_units() {
             self.folder.list(is_litter)?.into_iter().collect()
         } else {
@@ -224,22 +285,33 @@ impl Plan {
             Some(shards) => Ok(shards.clone()),
             None => match self.stored_shards(*unit, &|name| Ok(listing.get(name).cloned()))? {
                 (shards, None) => Ok(shards),
-                _ => Err(Error::new(ErrorKind::Conflict, format!("unit {unit} is not finished; run the job again"))
-                    .in_file(&self.folder)),
+                _ => Err(Error::new(
+                    ErrorKind::Conflict,
+                    format!("unit {unit} is not finished; run the job again"),
+                )
+                .in_file(&self.folder)),
             },
         };
-        let shards =
-            try_map(&Vec::from_iter(0..self.num_units()), if listing.is_empty() { 1 } else { REQUESTS }, shards_of)?
-                .concat();
-        let names = std::collections::HashSet::<&str>::from_iter(shards.iter().map(|shard| shard.name.as_str()));
+        let shards = try_map(
+            &Vec::from_iter(0..self.num_units()),
+            if listing.is_empty() { 1 } else { REQUESTS },
+            shards_of,
+        )?
+        .concat();
+        let names = std::collections::HashSet::<&str>::from_iter(
+            shards.iter().map(|shard| shard.name.as_str()),
+        );
         if let Some(extra) = self
             .listing
             .iter()
             .flat_map(Listing::keys)
             .find(|name| is_shard_name(name) && !names.contains(name.as_str()))
         {
-            return Err(Error::new(ErrorKind::Conflict, "this shard is no part of the job; remove it")
-                .in_file(self.folder.join(extra)));
+            return Err(Error::new(
+                ErrorKind::Conflict,
+                "this shard is no part of the job; remove it",
+            )
+            .in_file(self.folder.join(extra)));
         }
         let column = |field: &arrow_schema::FieldRef| ColumnEntry {
             name: field.name().clone(),
@@ -259,13 +331,21 @@ impl Plan {
         put(&self.folder, MANIFEST, &seal(&manifest)?, Commit::IfAbsent)?;
         if !self.folder.is_remote() {
             let staging = self.folder.join(STAGING);
-            staging.list(is_litter)?.iter().try_for_each(|(name, _)| staging.join(name).delete()).in_file(&staging)?;
+            staging
+                .list(is_litter)?
+                .iter()
+                .try_for_each(|(name, _)| staging.join(name).delete())
+                .in_file(&staging)?;
         }
         Ok(self.summarize(&manifest))
     }
 
     fn summarize(&self, manifest: &Manifest) -> Summary {
-        let is_new = |shard: &&Shard| self.listing.as_ref().is_none_or(|listing| !listing.contains_key(&shard.name));
+        let is_new = |shard: &&Shard| {
+            self.listing
+                .as_ref()
+                .is_none_or(|listing| !listing.contains_key(&shard.name))
+        };
         let new_shards = || manifest.shards.iter().filter(is_new);
         Summary {
             output: self.output(),

@@ -53,7 +53,8 @@ impl PlanFile {
     ) -> Result<Self> {
         let (map, fingerprint) = (settings.to_map(), tokenizer.fingerprint());
         let identifying = Vec::from_iter(map.iter().filter(|(name, _)| *name != ON_BAD_ROW));
-        let identity = serde_json::to_vec(&(fingerprint, identifying, &sources.entries)).map_err(Error::data)?;
+        let identity = serde_json::to_vec(&(fingerprint, identifying, &sources.entries))
+            .map_err(Error::data)?;
         Ok(Self {
             id: checksum_text(xxh3_128(&identity)),
             created_by: CREATED_BY.into(),
@@ -70,7 +71,11 @@ impl PlanFile {
             units: divide(
                 descriptions,
                 settings.shard_size,
-                if settings.pack { 0 } else { shape.pad.padded(0) as u64 },
+                if settings.pack {
+                    0
+                } else {
+                    shape.pad.padded(0) as u64
+                },
             ),
         })
     }
@@ -96,7 +101,9 @@ impl PlanFile {
     /// What `other` changes, if anything.
     pub fn difference(&self, other: &Self) -> Result<Option<String>> {
         if self.tokenizer.fingerprint != other.tokenizer.fingerprint {
-            let describe = |tokenizer: &TokenizerEntry| format!("{} ({:.8})", tokenizer.name, tokenizer.fingerprint);
+            let describe = |tokenizer: &TokenizerEntry| {
+                format!("{} ({:.8})", tokenizer.name, tokenizer.fingerprint)
+            };
             return Ok(Some(format!(
                 "the tokenizer was {} and is now {}",
                 describe(&self.tokenizer),
@@ -108,30 +115,48 @@ impl PlanFile {
         let mut changes: Vec<String> = Vec::new();
         for (name, was) in before {
             let now = other.settings.get(&name).unwrap_or(&Value::Null);
-            changes.extend((was != *now).then(|| format!("the setting {name} was {was} and is now {now}")));
+            changes.extend(
+                (was != *now).then(|| format!("the setting {name} was {was} and is now {now}")),
+            );
         }
-        let mut earlier: BTreeMap<&str, &InputEntry> =
-            self.inputs.iter().map(|input| (input.url.as_str(), input)).collect();
+        let mut earlier: BTreeMap<&str, &InputEntry> = self
+            .inputs
+            .iter()
+            .map(|input| (input.url.as_str(), input))
+            .collect();
         for input in &other.inputs {
             match earlier.remove(input.url.as_str()) {
                 None => changes.push(format!("the input {} was added", input.url)),
-                Some(was) if was != input => changes.push(format!("the input {} has changed", input.url)),
+                Some(was) if was != input => {
+                    changes.push(format!("the input {} has changed", input.url))
+                }
                 Some(_) => {}
             }
         }
         changes.extend(earlier.keys().map(|url| format!("the input {url} is gone")));
-        let more =
-            changes.len().checked_sub(4).map_or(String::new(), |more| format!(", and {} more changes", more + 1));
+        let more = changes.len().checked_sub(4).map_or(String::new(), |more| {
+            format!(", and {} more changes", more + 1)
+        });
         changes.truncate(3);
         Ok((!changes.is_empty()).then(|| changes.join(", ") + &more))
     }
 }
 
 /// Checks every file's columns, and finds the one type of each kept column.
-fn kept_columns(settings: &Settings, inputs: &[InputEntry], descriptions: &[Description]) -> Result<Vec<ColumnEntry>> {
+fn kept_columns(
+    settings: &Settings,
+    inputs: &[InputEntry],
+    descriptions: &[Description],
+) -> Result<Vec<ColumnEntry>> {
     let mut types = vec![DataType::Null; settings.keep.len()];
-    for (input, description) in inputs.iter().zip(descriptions).filter(|(input, _)| input.bytes > 0) {
-        settings.check_types(&description.types).in_file(&input.url)?;
+    for (input, description) in inputs
+        .iter()
+        .zip(descriptions)
+        .filter(|(input, _)| input.bytes > 0)
+    {
+        settings
+            .check_types(&description.types)
+            .in_file(&input.url)?;
         let kept = &description.types[description.types.len() - settings.keep.len()..];
         for ((name, common), own) in settings.keep.iter().zip(&mut types).zip(kept) {
             let conflict = || {
@@ -139,7 +164,9 @@ fn kept_columns(settings: &Settings, inputs: &[InputEntry], descriptions: &[Desc
                     "the kept column {name:?} is {own} here and {common} in the files before; convert one, or leave it out"
                 ))
             };
-            *common = common_type(common, own).ok_or_else(conflict).in_file(&input.url)?;
+            *common = common_type(common, own)
+                .ok_or_else(conflict)
+                .in_file(&input.url)?;
         }
     }
     let entries = Vec::from_iter(
@@ -147,7 +174,10 @@ fn kept_columns(settings: &Settings, inputs: &[InputEntry], descriptions: &[Desc
             .keep
             .iter()
             .zip(types)
-            .map(|(name, kind)| ColumnEntry { name: name.clone(), data_type: settle(&kind).to_string() }),
+            .map(|(name, kind)| ColumnEntry {
+                name: name.clone(),
+                data_type: settle(&kind).to_string(),
+            }),
     );
     // Found now, before --overwrite has cleared anything.
     ShardFormat::new(kept_fields(&entries)?, Vec::new(), 0, settings.compression).map(|_| entries)
@@ -155,11 +185,17 @@ fn kept_columns(settings: &Settings, inputs: &[InputEntry], descriptions: &[Desc
 
 pub(super) fn kept_fields(columns: &[ColumnEntry]) -> Result<Vec<Field>> {
     let field = |ColumnEntry { name, data_type }: &ColumnEntry| {
-        let parsed = data_type.parse::<DataType>().ok().filter(|parsed| parsed.to_string() == *data_type);
+        let parsed = data_type
+            .parse::<DataType>()
+            .ok()
+            .filter(|parsed| parsed.to_string() == *data_type);
         Ok(Field::new(
             name,
-            parsed
-                .ok_or_else(|| Error::data(format!("the column {name:?} cannot be kept: its type is {data_type}")))?,
+            parsed.ok_or_else(|| {
+                Error::data(format!(
+                    "the column {name:?} cannot be kept: its type is {data_type}"
+                ))
+            })?,
             true,
         ))
     };
@@ -171,10 +207,20 @@ fn divide(descriptions: &[Description], shard_size: u64, tokens_a_row: u64) -> V
     let (mut units, mut unit, mut size) = (Vec::new(), Unit::default(), 0u64);
     for (input, description) in descriptions.iter().enumerate() {
         for (part, estimate) in description.parts.iter().enumerate() {
-            let weight = estimate.bytes.max(estimate.rows.saturating_mul(tokens_a_row));
-            let is_full = size.saturating_add(weight) > shard_size || input - unit.input >= MOST_FILES_A_UNIT;
+            let weight = estimate
+                .bytes
+                .max(estimate.rows.saturating_mul(tokens_a_row));
+            let is_full =
+                size.saturating_add(weight) > shard_size || input - unit.input >= MOST_FILES_A_UNIT;
             if is_full && size > 0 && weight > 0 {
-                units.push(std::mem::replace(&mut unit, Unit { input, part, parts: 0 }));
+                units.push(std::mem::replace(
+                    &mut unit,
+                    Unit {
+                        input,
+                        part,
+                        parts: 0,
+                    },
+                ));
                 size = 0;
             }
             size = size.saturating_add(weight);

@@ -65,7 +65,8 @@ impl Pump<'_> {
         process: impl Fn(usize, Batch) -> Result<Processed<T>> + Sync,
         consume: impl FnMut(T) -> Result<()>,
     ) -> Result<()> {
-        self.workers.as_stream(|| self.pump(parts, process, consume))
+        self.workers
+            .as_stream(|| self.pump(parts, process, consume))
     }
 
     fn pump<T: Send>(
@@ -93,10 +94,9 @@ impl Pump<'_> {
                         threads.spawn(move || self.open(parts, part, sender));
                     }
                     // Each part being decoded holds a page in memory, so there are no more than can run.
-                    let unended = open
-                        .iter_mut()
-                        .enumerate()
-                        .filter(|(_, state)| !matches!(state.outcomes.back(), Some(Some(Ok(None)))));
+                    let unended = open.iter_mut().enumerate().filter(|(_, state)| {
+                        !matches!(state.outcomes.back(), Some(Some(Ok(None))))
+                    });
                     for (ahead, state) in unended.take(width) {
                         // The first part never waits for memory, since it is what frees it.
                         let has_room = match ahead {
@@ -104,20 +104,34 @@ impl Pump<'_> {
                             _ => running < 2 * width && waiting_bytes < (width - 1) * WAITING_BYTES,
                         };
                         if let Some(reader) = state.reader.take_if(|_| has_room) {
-                            let (part, batch) = (head + ahead, state.handed_over + state.outcomes.len());
+                            let (part, batch) =
+                                (head + ahead, state.handed_over + state.outcomes.len());
                             state.outcomes.push_back(None);
                             running += 1;
-                            pool.spawn(move |_| self.read(&parts[part], part, batch, reader, process, sender));
+                            pool.spawn(move |_| {
+                                self.read(&parts[part], part, batch, reader, process, sender)
+                            });
                         }
                     }
-                    let first = events.recv().map_err(|error| Error::new(ErrorKind::Io, error))?;
+                    let first = events
+                        .recv()
+                        .map_err(|error| Error::new(ErrorKind::Io, error))?;
                     for event in [first].into_iter().chain(events.try_iter()) {
                         match event {
-                            Event::Ready { part, reader } => open[part - head].reader = Some(reader),
-                            Event::Done { part, batch, outcome } => {
+                            Event::Ready { part, reader } => {
+                                open[part - head].reader = Some(reader)
+                            }
+                            Event::Done {
+                                part,
+                                batch,
+                                outcome,
+                            } => {
                                 let state = &mut open[part - head];
-                                waiting_bytes +=
-                                    outcome.iter().flatten().map(|(processed, _)| processed.bytes).sum::<usize>();
+                                waiting_bytes += outcome
+                                    .iter()
+                                    .flatten()
+                                    .map(|(processed, _)| processed.bytes)
+                                    .sum::<usize>();
                                 match state.outcomes.get_mut(batch - state.handed_over) {
                                     Some(slot) => (*slot, running) = (Some(outcome), running - 1),
                                     None => state.outcomes.push_back(Some(outcome)),
@@ -126,14 +140,18 @@ impl Pump<'_> {
                         }
                     }
                     while let Some(state) = open.front_mut()
-                        && let Some(outcome) = state.outcomes.pop_front_if(|slot| slot.is_some()).flatten()
+                        && let Some(outcome) =
+                            state.outcomes.pop_front_if(|slot| slot.is_some()).flatten()
                     {
                         let outcome = outcome?;
-                        let done_bytes =
-                            (parts[head].bytes as f64 * outcome.as_ref().map_or(1.0, |(_, fraction)| *fraction)) as u64;
-                        self.progress.advance(
-                            done_bytes.saturating_sub(std::mem::replace(&mut state.reported_bytes, done_bytes)),
-                        );
+                        let done_bytes = (parts[head].bytes as f64
+                            * outcome.as_ref().map_or(1.0, |(_, fraction)| *fraction))
+                            as u64;
+                        self.progress
+                            .advance(done_bytes.saturating_sub(std::mem::replace(
+                                &mut state.reported_bytes,
+                                done_bytes,
+                            )));
                         state.handed_over += 1;
                         match outcome {
                             Some((processed, _)) => {
@@ -149,19 +167,38 @@ impl Pump<'_> {
         })
     }
 
-    fn next_to_open(&self, parts: &[Part], head: usize, open: usize, width: usize) -> Option<usize> {
-        let ahead = if self.sources.url(parts.get(head + open)?).contains("://") { PARTS_AHEAD } else { 1 };
-        let fetched: u64 =
-            parts[head..head + open].iter().skip(width).map(|part| part.bytes.min(READ_AHEAD_BYTES)).sum();
+    fn next_to_open(
+        &self,
+        parts: &[Part],
+        head: usize,
+        open: usize,
+        width: usize,
+    ) -> Option<usize> {
+        let ahead = if self.sources.url(parts.get(head + open)?).contains("://") {
+            PARTS_AHEAD
+        } else {
+            1
+        };
+        let fetched: u64 = parts[head..head + open]
+            .iter()
+            .skip(width)
+            .map(|part| part.bytes.min(READ_AHEAD_BYTES))
+            .sum();
         (open < width + ahead && fetched < BYTES_AHEAD).then_some(head + open)
     }
 
     fn open<T>(&self, parts: &[Part], part: usize, sender: &Sender<Event<T>>) {
         // Nobody listens once the job has failed.
-        let _ = sender.send(match contain_panic(ErrorKind::Data, || self.sources.open(&parts[part])) {
-            Ok(reader) => Event::Ready { part, reader },
-            Err(error) => Event::Done { part, batch: 0, outcome: Err(error.in_file(self.sources.url(&parts[part]))) },
-        });
+        let _ = sender.send(
+            match contain_panic(ErrorKind::Data, || self.sources.open(&parts[part])) {
+                Ok(reader) => Event::Ready { part, reader },
+                Err(error) => Event::Done {
+                    part,
+                    batch: 0,
+                    outcome: Err(error.in_file(self.sources.url(&parts[part]))),
+                },
+            },
+        );
     }
 
     fn read<T>(
@@ -174,12 +211,18 @@ impl Pump<'_> {
         sender: &Sender<Event<T>>,
     ) {
         let outcome = contain_panic(ErrorKind::Data, || {
-            let Some(parse) = reader.next()? else { return Ok(None) };
+            let Some(parse) = reader.next()? else {
+                return Ok(None);
+            };
             let _ = sender.send(Event::Ready { part, reader });
             let batch = parse()?;
             let fraction = batch.fraction;
             Ok(Some((process(part, batch)?, fraction)))
         });
-        let _ = sender.send(Event::Done { part, batch, outcome: outcome.in_file(self.sources.url(source)) });
+        let _ = sender.send(Event::Done {
+            part,
+            batch,
+            outcome: outcome.in_file(self.sources.url(source)),
+        });
     }
 }

@@ -74,16 +74,29 @@ pub(crate) struct Shape {
 
 /// Reads sizes such as `256MB`, `1.5GiB` and `4096`.
 pub(crate) fn parse_size(text: &str) -> Result<u64> {
-    let (number, unit) =
-        text.trim().split_at(text.trim().find(|c: char| !c.is_ascii_digit() && c != '.').unwrap_or(text.trim().len()));
+    let (number, unit) = text.trim().split_at(
+        text.trim()
+            .find(|c: char| !c.is_ascii_digit() && c != '.')
+            .unwrap_or(text.trim().len()),
+    );
     let unit = unit.trim().to_ascii_lowercase();
-    let (prefix, base) =
-        unit.strip_suffix("ib").map_or((unit.strip_suffix('b').unwrap_or(&unit), 1000f64), |prefix| (prefix, 1024f64));
-    let power = ["", "k", "m", "g", "t"].iter().position(|known| *known == prefix);
-    let bytes = number.parse::<f64>().ok().zip(power).map(|(number, power)| (number * base.powi(power as i32)) as u64);
-    bytes
-        .filter(|&bytes| bytes > 0)
-        .ok_or_else(|| Error::usage(format!("{text:?} is not a size; write it like 256MB or 1GiB")))
+    let (prefix, base) = unit.strip_suffix("ib").map_or(
+        (unit.strip_suffix('b').unwrap_or(&unit), 1000f64),
+        |prefix| (prefix, 1024f64),
+    );
+    let power = ["", "k", "m", "g", "t"]
+        .iter()
+        .position(|known| *known == prefix);
+    let bytes = number
+        .parse::<f64>()
+        .ok()
+        .zip(power)
+        .map(|(number, power)| (number * base.powi(power as i32)) as u64);
+    bytes.filter(|&bytes| bytes > 0).ok_or_else(|| {
+        Error::usage(format!(
+            "{text:?} is not a size; write it like 256MB or 1GiB"
+        ))
+    })
 }
 
 impl Settings {
@@ -99,13 +112,14 @@ impl Settings {
             ));
         }
         let extras = self.extra_fields();
-        let taken: Vec<&str> =
-            MODEL_INPUTS.into_iter().chain(extras.iter().map(|field| field.name().as_str())).collect();
-        if let Some((_, name)) = self
-            .keep
-            .iter()
-            .enumerate()
-            .find(|(at, name)| taken.contains(&name.as_str()) || self.keep[..*at].contains(name))
+        let taken: Vec<&str> = MODEL_INPUTS
+            .into_iter()
+            .chain(extras.iter().map(|field| field.name().as_str()))
+            .collect();
+        if let Some((_, name)) =
+            self.keep.iter().enumerate().find(|(at, name)| {
+                taken.contains(&name.as_str()) || self.keep[..*at].contains(name)
+            })
         {
             return Err(Error::usage(format!(
                 "the column {name:?} cannot be kept: the shards have a column of that name already"
@@ -116,20 +130,33 @@ impl Settings {
         layout.spans |= self.label_column.is_some();
         if self.pack {
             self.check_packing()?;
-            layout = Layout::new(tokenizer, &self.options.clone().truncation(Truncation::None), false)?;
+            layout = Layout::new(
+                tokenizer,
+                &self.options.clone().truncation(Truncation::None),
+                false,
+            )?;
         }
         Ok(Shape { layout, pad })
     }
 
     fn check_packing(&self) -> Result<()> {
-        let survives = |extra: &&Extra| matches!(extra, Extra::PositionIds | Extra::SpecialTokensMask | Extra::Length);
+        let survives = |extra: &&Extra| {
+            matches!(
+                extra,
+                Extra::PositionIds | Extra::SpecialTokensMask | Extra::Length
+            )
+        };
         let conflicts = [
             self.pair_column.as_ref().map(|_| "pairs"),
             self.options.overlap.map(|_| "an overlap"),
             self.label_column.as_ref().map(|_| "labels"),
             self.keep.first().map(|_| "kept columns"),
             self.options.whole_words.then_some("whole_words"),
-            self.options.extras.iter().find(|extra| !survives(extra)).map(|extra| extra.name()),
+            self.options
+                .extras
+                .iter()
+                .find(|extra| !survives(extra))
+                .map(|extra| extra.name()),
         ];
         match conflicts.into_iter().flatten().next() {
             Some(conflict) => Err(Error::usage(format!(
@@ -144,37 +171,82 @@ impl Settings {
         let texts = [&self.input.column]
             .into_iter()
             .chain(&self.pair_column)
-            .map(|name| Wanted { name: name.clone(), is_text: true });
+            .map(|name| Wanted {
+                name: name.clone(),
+                is_text: true,
+            });
         texts
-            .chain(self.label_column.iter().chain(&self.keep).map(|name| Wanted { name: name.clone(), is_text: false }))
+            .chain(
+                self.label_column
+                    .iter()
+                    .chain(&self.keep)
+                    .map(|name| Wanted {
+                        name: name.clone(),
+                        is_text: false,
+                    }),
+            )
             .collect()
     }
 
     /// Splits what belongs to the wanted columns into the kernel's input and the kept rest.
-    pub fn split<'a>(&self, columns: &'a [arrow_array::ArrayRef]) -> (Input<'a>, &'a [arrow_array::ArrayRef]) {
+    pub fn split<'a>(
+        &self,
+        columns: &'a [arrow_array::ArrayRef],
+    ) -> (Input<'a>, &'a [arrow_array::ArrayRef]) {
         let (encoded, kept) = columns.split_at(columns.len() - self.keep.len());
         let pair = self.pair_column.as_ref().map(|_| encoded[1].as_ref());
-        let labels = self.label_column.as_ref().map(|_| encoded[encoded.len() - 1].as_ref());
-        (Input { text: &encoded[0], pair, labels }, kept)
+        let labels = self
+            .label_column
+            .as_ref()
+            .map(|_| encoded[encoded.len() - 1].as_ref());
+        (
+            Input {
+                text: &encoded[0],
+                pair,
+                labels,
+            },
+            kept,
+        )
     }
 
     /// Checks that a file's columns, of these types, can be encoded.
     pub fn check_types(&self, types: &[DataType]) -> Result<()> {
         let columns: Vec<_> = types.iter().map(new_empty_array).collect();
-        self.split(&columns).0.check_types().map_err(|error| Error::data(error.cause()))
+        self.split(&columns)
+            .0
+            .check_types()
+            .map_err(|error| Error::data(error.cause()))
     }
 
     /// The columns after the three model inputs.
     pub fn extra_fields(&self) -> Vec<Field> {
-        let labels = self.label_column.as_ref().map(|_| Field::new(LABELS, list_type(DataType::Int32), false));
-        let window_index = self.options.overlap.map(|_| Field::new(WINDOW_INDEX, DataType::Int32, false));
-        let extras = self.options.extras.iter().map(|&extra| Field::new(extra.name(), extra_type(extra), false));
-        labels.into_iter().chain(window_index).chain(extras).collect()
+        let labels = self
+            .label_column
+            .as_ref()
+            .map(|_| Field::new(LABELS, list_type(DataType::Int32), false));
+        let window_index = self
+            .options
+            .overlap
+            .map(|_| Field::new(WINDOW_INDEX, DataType::Int32, false));
+        let extras = self
+            .options
+            .extras
+            .iter()
+            .map(|&extra| Field::new(extra.name(), extra_type(extra), false));
+        labels
+            .into_iter()
+            .chain(window_index)
+            .chain(extras)
+            .collect()
     }
 
     /// By name, in the order of the names.
     pub fn to_map(&self) -> Map<String, Value> {
-        let mut map = if let Ok(Value::Object(map)) = serde_json::to_value(self) { map } else { Map::new() };
+        let mut map = if let Ok(Value::Object(map)) = serde_json::to_value(self) {
+            map
+        } else {
+            Map::new()
+        };
         map.sort_keys();
         map
     }

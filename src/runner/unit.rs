@@ -21,12 +21,18 @@ impl Plan {
     ///
     /// Any process may run any unit, at any time and as often as it likes: the bytes are the same.
     pub fn run_unit(&self, unit: usize, workers: &Workers, progress: &Progress) -> Result<Totals> {
-        let planned = self
-            .units
-            .get(unit)
-            .ok_or_else(|| Error::usage(format!("there is no unit {unit} in a plan of {}", self.units.len())))?;
+        let planned = self.units.get(unit).ok_or_else(|| {
+            Error::usage(format!(
+                "there is no unit {unit} in a plan of {}",
+                self.units.len()
+            ))
+        })?;
         progress.check()?;
-        let parts: Vec<_> = self.sources.parts(planned.input, planned.part).take(planned.parts).collect();
+        let parts: Vec<_> = self
+            .sources
+            .parts(planned.input, planned.part)
+            .take(planned.parts)
+            .collect();
         let (mut shards, next) = self.stored_shards(unit, &|name| self.stat(name))?;
         let reused = shards.len();
         let first_part = next.map_or(parts.len(), |cursor| cursor.part.min(parts.len()));
@@ -54,7 +60,12 @@ impl Plan {
         let mut gatherer = Gatherer::new(self.shape.pad, self.settings.shard_size, pack);
         let parts = parts.get(start.part..).unwrap_or_default();
         let process = |at: usize, batch| {
-            self.tokenize(start.part + at, parts[at].input, batch, if at == 0 { start.row } else { 0 })
+            self.tokenize(
+                start.part + at,
+                parts[at].input,
+                batch,
+                if at == 0 { start.row } else { 0 },
+            )
         };
         std::thread::scope(|threads| {
             // A thread of its own, so that a slow write never keeps the workers from their next batch.
@@ -77,15 +88,23 @@ impl Plan {
                         Cut::RowGroup(group) => {
                             let (sender, receiver) = sync_channel(1);
                             pool.spawn(move |_| {
-                                drop(sender.send(contain_panic(ErrorKind::Data, || self.encode_row_group(&group))))
+                                drop(sender.send(contain_panic(ErrorKind::Data, || {
+                                    self.encode_row_group(&group)
+                                })))
                             });
                             Queued::RowGroup(receiver)
                         }
                     };
                     queue.send(next).map_err(writer_stopped)
                 };
-                Pump { sources: &self.sources, workers, progress }
-                    .run(parts, process, |tokenized| gatherer.push(tokenized, &mut emit))?;
+                Pump {
+                    sources: &self.sources,
+                    workers,
+                    progress,
+                }
+                .run(parts, process, |tokenized| {
+                    gatherer.push(tokenized, &mut emit)
+                })?;
                 gatherer.end_shard(None, &mut emit)
             });
             drop(queue);
@@ -114,12 +133,16 @@ impl Plan {
     /// Trusts a shard's receipt. One without, whose run died just after the commit, is read again.
     fn stored_shard(&self, name: &str, stat: &Stat) -> Result<Shard> {
         let file = self.folder.join(name);
-        let receipt =
-            self.folder.join(&receipt_name(name)).read_if_present(None)?.and_then(|bytes| unseal::<Shard>(&bytes).ok());
-        let (shard, has_receipt) = match receipt.filter(|shard| shard.note.plan_id == self.id && shard.name == name) {
-            Some(shard) => (shard, true),
-            None => (measure_shard(&file, stat)?, false),
-        };
+        let receipt = self
+            .folder
+            .join(&receipt_name(name))
+            .read_if_present(None)?
+            .and_then(|bytes| unseal::<Shard>(&bytes).ok());
+        let (shard, has_receipt) =
+            match receipt.filter(|shard| shard.note.plan_id == self.id && shard.name == name) {
+                Some(shard) => (shard, true),
+                None => (measure_shard(&file, stat)?, false),
+            };
         if shard.bytes != stat.size || shard.note.plan_id != self.id {
             return Err(Error::new(
                 ErrorKind::Conflict,
@@ -134,17 +157,38 @@ impl Plan {
     }
 
     fn write_receipt(&self, shard: &Shard) -> Result<()> {
-        put(&self.folder, &receipt_name(&shard.name), &seal(shard)?, Commit::Disposable).map(drop)
+        put(
+            &self.folder,
+            &receipt_name(&shard.name),
+            &seal(shard)?,
+            Commit::Disposable,
+        )
+        .map(drop)
     }
 
     fn commit(&self, shard: Shard, mut upload: Option<Box<dyn Upload>>) -> Result<Shard> {
         let file = self.folder.join(&shard.name);
-        both(|| self.check_still_ours(), || upload.iter_mut().try_for_each(|upload| upload.flush()).in_file(&file))?;
-        if upload.map_or(Ok(false), |upload| upload.commit()).in_file(&file)? {
+        both(
+            || self.check_still_ours(),
+            || {
+                upload
+                    .iter_mut()
+                    .try_for_each(|upload| upload.flush())
+                    .in_file(&file)
+            },
+        )?;
+        if upload
+            .map_or(Ok(false), |upload| upload.commit())
+            .in_file(&file)?
+        {
             return self.write_receipt(&shard).map(|()| shard);
         }
         let stat = file.stat()?.ok_or_else(|| {
-            Error::new(ErrorKind::Io, "another run is writing this shard; run the job again").in_file(&file)
+            Error::new(
+                ErrorKind::Io,
+                "another run is writing this shard; run the job again",
+            )
+            .in_file(&file)
         })?;
         self.stored_shard(&shard.name, &stat)
     }
@@ -193,7 +237,10 @@ impl Output<'_, '_> {
                 Queued::RowGroup(receiver) => {
                     let (group, totals, histogram) = receiver.recv().map_err(writer_stopped)??;
                     let mut shard = self.take_open()?;
-                    shard.writer.append(group).in_file(self.plan.folder.join(&shard.name))?;
+                    shard
+                        .writer
+                        .append(group)
+                        .in_file(self.plan.folder.join(&shard.name))?;
                     shard.totals += totals;
                     shard.histogram.merge(&histogram);
                     self.open = Some(shard);
@@ -210,16 +257,37 @@ impl Output<'_, '_> {
         let (plan, name) = (self.plan, shard_name(self.unit, self.next_piece));
         self.next_piece += 1;
         // A shard that survives beyond a missing one is left as it is.
-        let upload = plan
-            .stat(&name)?
-            .is_none()
-            .then(|| plan.folder.join(&name).upload(&plan.folder.join(STAGING), Commit::IfAbsent));
+        let upload = plan.stat(&name)?.is_none().then(|| {
+            plan.folder
+                .join(&name)
+                .upload(&plan.folder.join(STAGING), Commit::IfAbsent)
+        });
         let writer = ShardWriter::new(&plan.format, upload.transpose()?)?;
-        Ok(OpenShard { name, writer, totals: Totals::default(), histogram: Histogram::default() })
+        Ok(OpenShard {
+            name,
+            writer,
+            totals: Totals::default(),
+            histogram: Histogram::default(),
+        })
     }
 
-    fn end_shard(&mut self, ShardInput { totals: input_totals, skipped_rows, next }: ShardInput) -> Result<()> {
-        let (plan, OpenShard { name, writer, mut totals, histogram }) = (self.plan, self.take_open()?);
+    fn end_shard(
+        &mut self,
+        ShardInput {
+            totals: input_totals,
+            skipped_rows,
+            next,
+        }: ShardInput,
+    ) -> Result<()> {
+        let (
+            plan,
+            OpenShard {
+                name,
+                writer,
+                mut totals,
+                histogram,
+            },
+        ) = (self.plan, self.take_open()?);
         totals += input_totals;
         let note = ShardNote {
             format_version: FORMAT_VERSION,
@@ -237,7 +305,12 @@ impl Output<'_, '_> {
     }
 
     fn await_commit(&mut self) -> Result<()> {
-        self.shards.extend(self.committing.take().map(|commit| joined(commit.join())).transpose()?);
+        self.shards.extend(
+            self.committing
+                .take()
+                .map(|commit| joined(commit.join()))
+                .transpose()?,
+        );
         Ok(())
     }
 }

@@ -18,17 +18,24 @@ pub struct Workers {
 
 impl fmt::Debug for Workers {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Workers").field("threads", &self.threads()).finish()
+        f.debug_struct("Workers")
+            .field("threads", &self.threads())
+            .finish()
     }
 }
 
 impl Workers {
     /// Starts `threads` threads, or one a core.
     pub fn new(threads: Option<usize>) -> Result<Self> {
-        let threads =
-            threads.unwrap_or_else(|| std::thread::available_parallelism().map_or(1, usize::from).min(MAX_THREADS));
+        let threads = threads.unwrap_or_else(|| {
+            std::thread::available_parallelism()
+                .map_or(1, usize::from)
+                .min(MAX_THREADS)
+        });
         if !(1..=MAX_THREADS).contains(&threads) {
-            return Err(Error::usage(format!("threads must be from 1 to {MAX_THREADS}, not {threads}")));
+            return Err(Error::usage(format!(
+                "threads must be from 1 to {MAX_THREADS}, not {threads}"
+            )));
         }
         let pool = rayon::ThreadPoolBuilder::new()
             .num_threads(threads)
@@ -58,7 +65,10 @@ impl Workers {
     /// Runs `read` once there is room for another stream.
     pub(crate) fn as_stream<T>(&self, read: impl FnOnce() -> T) -> T {
         let is_full = |streams: &mut usize| *streams >= self.most_streams();
-        *self.stream_ended.wait_while(self.streams(), is_full).unwrap_or_else(PoisonError::into_inner) += 1;
+        *self
+            .stream_ended
+            .wait_while(self.streams(), is_full)
+            .unwrap_or_else(PoisonError::into_inner) += 1;
         let outcome = read();
         *self.streams() -= 1;
         self.stream_ended.notify_one();
@@ -67,7 +77,9 @@ impl Workers {
 
     /// How many threads one stream should keep busy: twice its share, to cover the others' waits.
     pub(crate) fn width(&self) -> usize {
-        (2 * self.threads()).div_ceil((*self.streams()).max(1)).min(self.threads())
+        (2 * self.threads())
+            .div_ceil((*self.streams()).max(1))
+            .min(self.threads())
     }
 }
 
@@ -87,7 +99,10 @@ struct Counters {
 
 impl Default for Progress {
     fn default() -> Self {
-        Self { counters: Arc::default(), cancelled: vec![Arc::default()] }
+        Self {
+            counters: Arc::default(),
+            cancelled: vec![Arc::default()],
+        }
     }
 }
 
@@ -109,7 +124,9 @@ impl Progress {
 
     /// Makes the job stop soon with [`ErrorKind::Interrupted`]. Finished shards stay.
     pub fn cancel(&self) {
-        self.cancelled.last().inspect(|flag| flag.store(true, Relaxed));
+        self.cancelled
+            .last()
+            .inspect(|flag| flag.store(true, Relaxed));
     }
 
     /// A handle that stops with this one, and can also be stopped alone.

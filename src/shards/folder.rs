@@ -25,7 +25,9 @@ pub(crate) fn shard_name(unit: usize, piece: usize) -> String {
 }
 
 pub(crate) fn is_shard_name(name: &str) -> bool {
-    let numbers = name.strip_prefix("part-").and_then(|rest| rest.strip_suffix(".parquet")?.split_once('-'));
+    let numbers = name
+        .strip_prefix("part-")
+        .and_then(|rest| rest.strip_suffix(".parquet")?.split_once('-'));
     let number = |text: &str| text.trim_start_matches('x').parse().ok();
     numbers
         .and_then(|(unit, piece)| number(unit).zip(number(piece)))
@@ -37,7 +39,8 @@ pub(crate) fn receipt_name(shard: &str) -> String {
 }
 
 pub(crate) fn is_private(name: &str) -> bool {
-    name.strip_prefix(PRIVATE).is_some_and(|rest| rest.starts_with('/'))
+    name.strip_prefix(PRIVATE)
+        .is_some_and(|rest| rest.starts_with('/'))
 }
 
 /// What file systems and file browsers leave in any folder.
@@ -53,8 +56,12 @@ pub(crate) fn put(folder: &Location, name: &str, bytes: &[u8], commit: Commit) -
 /// Reads a shard from end to end, and gives the entry that describes it.
 pub(crate) fn measure_shard(file: &Location, stat: &Stat) -> Result<Shard> {
     let parquet = ParquetFile::open(file, stat)?;
-    let note = parquet.key_value(FOOTER_KEY).and_then(|note| serde_json::from_str(note).ok());
-    let note = note.ok_or_else(|| Error::data("the footer does not name the run that wrote it")).in_file(file)?;
+    let note = parquet
+        .key_value(FOOTER_KEY)
+        .and_then(|note| serde_json::from_str(note).ok());
+    let note = note
+        .ok_or_else(|| Error::data("the footer does not name the run that wrote it"))
+        .in_file(file)?;
     let (mut reader, mut checksum) = (RangeReader::new(file, stat, 0..stat.size)?, Xxh3::new());
     while reader.position() < stat.size {
         checksum.update(&reader.next(1 << 20)?);
@@ -75,10 +82,19 @@ mod tests {
 
     #[test]
     fn names_sort_in_order_past_their_digits() {
-        let names = [(0, 0), (0, 9_999), (0, 10_000), (1, 0), (999_999, 0), (1_000_000, 0)]
-            .map(|(unit, piece)| shard_name(unit, piece));
+        let names = [
+            (0, 0),
+            (0, 9_999),
+            (0, 10_000),
+            (1, 0),
+            (999_999, 0),
+            (1_000_000, 0),
+        ]
+        .map(|(unit, piece)| shard_name(unit, piece));
         assert!(names.is_sorted() && names.iter().all(|name| is_shard_name(name)));
         assert_eq!(names[0], "part-000000-0000.parquet");
-        assert!(!is_shard_name("part-00000-1234.parquet") && !is_shard_name("part-+00000-0000.parquet"));
+        assert!(
+            !is_shard_name("part-00000-1234.parquet") && !is_shard_name("part-+00000-0000.parquet")
+        );
     }
 }

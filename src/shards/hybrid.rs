@@ -18,7 +18,12 @@ pub(super) struct HybridWriter {
 impl HybridWriter {
     /// Appends to `out` values of `width` bits, from 1 to 24.
     pub fn new(width: usize, out: Vec<u8>) -> Self {
-        Self { width, out, unpacked: Vec::new(), run: (0, 0) }
+        Self {
+            width,
+            out,
+            unpacked: Vec::new(),
+            run: (0, 0),
+        }
     }
 
     #[inline]
@@ -33,7 +38,10 @@ impl HybridWriter {
     #[inline]
     pub fn extend(&mut self, values: impl ExactSizeIterator<Item = u32>) {
         if self.run.1 < SHORTEST_RUN {
-            self.unpacked.resize(self.unpacked.len() + std::mem::take(&mut self.run.1), self.run.0);
+            self.unpacked.resize(
+                self.unpacked.len() + std::mem::take(&mut self.run.1),
+                self.run.0,
+            );
         }
         self.end_run();
         self.unpacked.extend(values);
@@ -44,7 +52,8 @@ impl HybridWriter {
 
     pub fn finish(mut self) -> Vec<u8> {
         self.end_run();
-        self.unpacked.resize(self.unpacked.len().next_multiple_of(8), 0);
+        self.unpacked
+            .resize(self.unpacked.len().next_multiple_of(8), 0);
         self.pack_whole_groups();
         self.out
     }
@@ -54,7 +63,11 @@ impl HybridWriter {
         let (value, mut count) = (self.run.0, std::mem::take(&mut self.run.1));
         if !self.unpacked.is_empty() && count > 0 {
             // Packed values come in groups of eight, so the run lends what the last group lacks.
-            let lent = if count < SHORTEST_RUN { count } else { self.unpacked.len().wrapping_neg() % 8 };
+            let lent = if count < SHORTEST_RUN {
+                count
+            } else {
+                self.unpacked.len().wrapping_neg() % 8
+            };
             self.unpacked.resize(self.unpacked.len() + lent, value);
             count -= lent;
             if count > 0 {
@@ -133,19 +146,33 @@ pub(crate) fn read(
     let damaged = || Error::data("a page's runs are damaged");
     let mut unpacked = Vec::new();
     while count > 0 {
-        let header_bytes = bytes.iter().take(5).position(|byte| byte & 0x80 == 0).filter(|_| (1..=24).contains(&width));
-        let header = bytes.split_off(..header_bytes.ok_or_else(damaged)? + 1).ok_or_else(damaged)?;
-        let header = header.iter().rev().fold(0u64, |header, byte| header << 7 | u64::from(byte & 0x7F));
+        let header_bytes = bytes
+            .iter()
+            .take(5)
+            .position(|byte| byte & 0x80 == 0)
+            .filter(|_| (1..=24).contains(&width));
+        let header = bytes
+            .split_off(..header_bytes.ok_or_else(damaged)? + 1)
+            .ok_or_else(damaged)?;
+        let header = header
+            .iter()
+            .rev()
+            .fold(0u64, |header, byte| header << 7 | u64::from(byte & 0x7F));
         let length = usize::try_from(header >> 1).map_err(|_| damaged())?;
         if header & 1 == 0 {
             let value = bytes.split_off(..width.div_ceil(8)).ok_or_else(damaged)?;
             emit(Stretch::Repeat(
-                value.iter().rev().fold(0, |value, &byte| value << 8 | u32::from(byte)),
+                value
+                    .iter()
+                    .rev()
+                    .fold(0, |value, &byte| value << 8 | u32::from(byte)),
                 length.min(count),
             ))?;
             count -= length.min(count);
         } else {
-            let packed = bytes.split_off(..length.saturating_mul(width)).ok_or_else(damaged)?;
+            let packed = bytes
+                .split_off(..length.saturating_mul(width))
+                .ok_or_else(damaged)?;
             for_width!(width, unpack(packed, &mut unpacked));
             let values = &unpacked.as_flattened()[..count.min(8 * length)];
             emit(Stretch::Values(values))?;
@@ -163,7 +190,11 @@ fn unpack<const WIDTH: usize>(packed: &[u8], out: &mut Vec<[u32; 8]>) {
         let words = bytes.map(u64::from_le_bytes);
         std::array::from_fn(|index| {
             let (word, shift) = (index * WIDTH / 64, index * WIDTH % 64);
-            let high = if shift + WIDTH > 64 { words[word + 1] << (64 - shift) } else { 0 };
+            let high = if shift + WIDTH > 64 {
+                words[word + 1] << (64 - shift)
+            } else {
+                0
+            };
             (words[word] >> shift | high) as u32 & ((1 << WIDTH) - 1)
         })
     }));
@@ -177,7 +208,8 @@ mod tests {
     fn any_mix_of_runs_and_values_reads_back_at_every_width() {
         let mut random = fastrand::Rng::with_seed(1);
         for width in (1..=24).cycle().take(240) {
-            let (mut writer, mut expected, mut found) = (HybridWriter::new(width, Vec::new()), Vec::new(), Vec::new());
+            let (mut writer, mut expected, mut found) =
+                (HybridWriter::new(width, Vec::new()), Vec::new(), Vec::new());
             for _ in 0..random.usize(..20) {
                 let longest = if random.u8(..8) == 0 { 6000 } else { 40 };
                 let (start, count) = (expected.len(), random.usize(..longest));

@@ -68,18 +68,33 @@ impl Histogram {
     }
 
     pub fn count(&mut self, length: usize) {
-        self.add(if length == 0 { 0 } else { length.next_power_of_two().ilog2() as usize + 1 }, 1);
+        self.add(
+            if length == 0 {
+                0
+            } else {
+                length.next_power_of_two().ilog2() as usize + 1
+            },
+            1,
+        );
     }
 
     pub fn merge(&mut self, other: &Self) {
-        other.0.iter().enumerate().for_each(|(bucket, &rows)| self.add(bucket, rows));
+        other
+            .0
+            .iter()
+            .enumerate()
+            .for_each(|(bucket, &rows)| self.add(bucket, rows));
     }
 
     /// Each entry's shortest and longest length, and its rows.
     pub fn buckets(&self) -> impl Iterator<Item = (u64, u64, u64)> {
         let longest = |bucket: usize| (1u64 << bucket.min(63)) / 2;
         self.0.iter().enumerate().map(move |(bucket, &rows)| {
-            (bucket.checked_sub(1).map_or(0, |below| longest(below) + 1), longest(bucket), rows)
+            (
+                bucket.checked_sub(1).map_or(0, |below| longest(below) + 1),
+                longest(bucket),
+                rows,
+            )
         })
     }
 }
@@ -181,7 +196,8 @@ pub(crate) fn seal(record: &impl Serialize) -> Result<Vec<u8>> {
 }
 
 pub(crate) fn unseal<T: DeserializeOwned>(bytes: &[u8]) -> Result<T> {
-    let damaged = |cause: &dyn std::fmt::Display| Error::data(format!("the file is damaged: {cause}"));
+    let damaged =
+        |cause: &dyn std::fmt::Display| Error::data(format!("the file is damaged: {cause}"));
     let envelope: Envelope = serde_json::from_slice(bytes).map_err(|error| damaged(&error))?;
     if envelope.format_version != FORMAT_VERSION {
         let cause = format!(
@@ -191,6 +207,8 @@ pub(crate) fn unseal<T: DeserializeOwned>(bytes: &[u8]) -> Result<T> {
         return Err(Error::new(ErrorKind::Conflict, cause));
     }
     let content = envelope.content.map(|content| content.get());
-    let content = content.filter(|content| envelope.checksum == Some(checksum_text(xxh3_128(content.as_bytes()))));
-    serde_json::from_str(content.ok_or_else(|| damaged(&"its checksum is wrong"))?).map_err(|error| damaged(&error))
+    let content = content
+        .filter(|content| envelope.checksum == Some(checksum_text(xxh3_128(content.as_bytes()))));
+    serde_json::from_str(content.ok_or_else(|| damaged(&"its checksum is wrong"))?)
+        .map_err(|error| damaged(&error))
 }

@@ -38,7 +38,9 @@ impl Compression {
 
     fn compress(self, page: Vec<u8>) -> Result<Vec<u8>> {
         match self {
-            Self::Snappy => snap::raw::Encoder::new().compress_vec(&page).map_err(Error::data),
+            Self::Snappy => snap::raw::Encoder::new()
+                .compress_vec(&page)
+                .map_err(Error::data),
             Self::Zstd => Ok(zstd::bulk::compress(&page, 1)?),
             Self::None => Ok(page),
         }

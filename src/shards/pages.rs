@@ -38,7 +38,11 @@ enum Dictionary {
 
 impl Dictionary {
     fn new(slices: &[Slice], pad: Pad, vocab_size: usize) -> Self {
-        let ids = || slices.iter().map(|(rows, range)| &rows.tokens.ids[rows.tokens_in(range.clone())]);
+        let ids = || {
+            slices
+                .iter()
+                .map(|(rows, range)| &rows.tokens.ids[rows.tokens_in(range.clone())])
+        };
         if ids().map(<[u32]>::len).sum::<usize>() >= TOKENS_PER_ENTRY * vocab_size {
             return Self::Whole(vocab_size as u32);
         }
@@ -64,7 +68,11 @@ impl Dictionary {
     #[inline]
     fn write_row(&self, ids: &[u32], pad: Pad, out: &mut HybridWriter) {
         let (before, after) = pad.margins(ids.len());
-        let padding = if let Self::Used { index_of, .. } = self { index_of[pad.id as usize] } else { pad.id };
+        let padding = if let Self::Used { index_of, .. } = self {
+            index_of[pad.id as usize]
+        } else {
+            pad.id
+        };
         out.repeat(padding, before);
         match self {
             Self::Whole(_) => out.extend(ids.iter().copied()),
@@ -86,8 +94,17 @@ struct ChunkWriter {
 impl ChunkWriter {
     fn new(dictionary: &[u32], expected_values: usize, compression: Compression) -> Result<Self> {
         let width = dictionary.len().next_power_of_two().ilog2().max(1) as usize;
-        let sink = TrackedWrite::new(Vec::with_capacity(4 * dictionary.len() + expected_values * width / 7));
-        let mut writer = Self { sink, compression, width, first_data_page: 0, uncompressed_bytes: 0, levels: 0 };
+        let sink = TrackedWrite::new(Vec::with_capacity(
+            4 * dictionary.len() + expected_values * width / 7,
+        ));
+        let mut writer = Self {
+            sink,
+            compression,
+            width,
+            first_data_page: 0,
+            uncompressed_bytes: 0,
+            levels: 0,
+        };
         let plain: Vec<[u8; 4]> = dictionary.iter().map(|value| value.to_le_bytes()).collect();
         let num_values = dictionary.len() as u32;
         writer.write(plain.into_flattened(), |buf| Page::DictionaryPage {
@@ -103,7 +120,9 @@ impl ChunkWriter {
     fn write(&mut self, content: Vec<u8>, page: impl FnOnce(Bytes) -> Page) -> Result<()> {
         let size = content.len();
         let page = CompressedPage::new(page(self.compression.compress(content)?.into()), size);
-        self.uncompressed_bytes += SerializedPageWriter::new(&mut self.sink).write_page(page)?.uncompressed_size;
+        self.uncompressed_bytes += SerializedPageWriter::new(&mut self.sink)
+            .write_page(page)?
+            .uncompressed_size;
         Ok(())
     }
 
@@ -113,7 +132,8 @@ impl ChunkWriter {
         expected_values: usize,
         values: impl FnOnce(&mut HybridWriter),
     ) -> Result<()> {
-        let mut content = Vec::with_capacity(levels.bytes.len() * 3 + expected_values * self.width / 7);
+        let mut content =
+            Vec::with_capacity(levels.bytes.len() * 3 + expected_values * self.width / 7);
         content.extend_from_slice(&levels.bytes);
         content.push(self.width as u8);
         let mut indexes = HybridWriter::new(self.width, content);
@@ -133,7 +153,11 @@ impl ChunkWriter {
         let bytes = Bytes::from(self.sink.into_inner()?);
         let metadata = ColumnChunkMetaData::builder(column.clone())
             .set_compression(self.compression.codec())
-            .set_encodings(vec![Encoding::PLAIN, Encoding::RLE, Encoding::RLE_DICTIONARY])
+            .set_encodings(vec![
+                Encoding::PLAIN,
+                Encoding::RLE,
+                Encoding::RLE_DICTIONARY,
+            ])
             .set_num_values(self.levels as i64)
             .set_total_compressed_size(bytes.len() as i64)
             .set_total_uncompressed_size(self.uncompressed_bytes as i64)
@@ -163,8 +187,11 @@ struct Levels {
 
 impl Levels {
     fn new(lengths: impl Iterator<Item = usize>) -> Result<Self> {
-        let (mut repetition, mut definition, mut count) =
-            (HybridWriter::new(1, Vec::new()), HybridWriter::new(2, Vec::new()), 0);
+        let (mut repetition, mut definition, mut count) = (
+            HybridWriter::new(1, Vec::new()),
+            HybridWriter::new(2, Vec::new()),
+            0,
+        );
         for length in lengths {
             // An empty list still takes one level.
             let levels = length.max(1);
@@ -174,7 +201,9 @@ impl Levels {
             count += levels;
         }
         if count > i32::MAX as usize / 4 {
-            return Err(Error::data("a row has too many tokens for a Parquet page; truncate it, or use an overlap"));
+            return Err(Error::data(
+                "a row has too many tokens for a Parquet page; truncate it, or use an overlap",
+            ));
         }
         let mut bytes = Vec::new();
         for levels in [repetition.finish(), definition.finish()] {
@@ -193,16 +222,29 @@ pub(crate) fn encode(
     compression: Compression,
     columns: &[ColumnDescPtr],
 ) -> Result<[Chunk; 3]> {
-    let all_rows: Vec<(&TokenRows, usize)> =
-        slices.iter().flat_map(|(rows, range)| range.clone().map(move |row| (*rows, row))).collect();
-    let tokens = |rows: &[(&TokenRows, usize)]| rows.iter().map(|(rows, row)| rows.tokens_of(*row).len()).sum();
+    let all_rows: Vec<(&TokenRows, usize)> = slices
+        .iter()
+        .flat_map(|(rows, range)| range.clone().map(move |row| (*rows, row)))
+        .collect();
+    let tokens = |rows: &[(&TokenRows, usize)]| {
+        rows.iter()
+            .map(|(rows, row)| rows.tokens_of(*row).len())
+            .sum()
+    };
     let padded = |(rows, row): &(&TokenRows, usize)| pad.padded(rows.tokens_of(*row).len());
-    let type_ids = all_rows.iter().flat_map(|(rows, row)| rows.runs_of(*row)).map(|run| u32::from(run.type_id));
+    let type_ids = all_rows
+        .iter()
+        .flat_map(|(rows, row)| rows.runs_of(*row))
+        .map(|run| u32::from(run.type_id));
 
     let dictionary = Dictionary::new(slices, pad, vocab_size);
     let mut ids = ChunkWriter::new(&dictionary.values(), tokens(&all_rows), compression)?;
     let mut attention = ChunkWriter::new(&[0, 1], 0, compression)?;
-    let mut types = ChunkWriter::new(&Vec::from_iter(0..=type_ids.max().unwrap_or(0)), 0, compression)?;
+    let mut types = ChunkWriter::new(
+        &Vec::from_iter(0..=type_ids.max().unwrap_or(0)),
+        0,
+        compression,
+    )?;
     let mut rest = &all_rows[..];
     while !rest.is_empty() {
         let mut values = 0;
@@ -211,19 +253,33 @@ pub(crate) fn encode(
             values >= PAGE_VALUES
         };
         let page;
-        (page, rest) = rest.split_at(rest.iter().position(fills_page).map_or(rest.len(), |last| last + 1));
+        (page, rest) = rest.split_at(
+            rest.iter()
+                .position(fills_page)
+                .map_or(rest.len(), |last| last + 1),
+        );
         let levels = Levels::new(page.iter().map(padded))?;
         ids.data_page(&levels, tokens(page), |out| {
-            page.iter().for_each(|(rows, row)| dictionary.write_row(rows.ids_of(*row), pad, out))
+            page.iter()
+                .for_each(|(rows, row)| dictionary.write_row(rows.ids_of(*row), pad, out))
         })?;
-        for (writer, mask) in [(&mut attention, Mask::Attention), (&mut types, Mask::TypeIds)] {
+        for (writer, mask) in [
+            (&mut attention, Mask::Attention),
+            (&mut types, Mask::TypeIds),
+        ] {
             writer.data_page(&levels, 0, |out| {
                 page.iter().for_each(|(rows, row)| {
-                    rows.mask_runs(*row, mask, pad, |value, count| out.repeat(value as u32, count))
+                    rows.mask_runs(*row, mask, pad, |value, count| {
+                        out.repeat(value as u32, count)
+                    })
                 });
             })?;
         }
     }
     let rows = all_rows.len();
-    Ok([ids.finish(&columns[0], rows)?, attention.finish(&columns[1], rows)?, types.finish(&columns[2], rows)?])
+    Ok([
+        ids.finish(&columns[0], rows)?,
+        attention.finish(&columns[1], rows)?,
+        types.finish(&columns[2], rows)?,
+    ])
 }

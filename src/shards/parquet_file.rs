@@ -56,9 +56,17 @@ impl ParquetFile {
     pub fn from_tail(location: &Location, stat: &Stat, tail: &Bytes) -> Result<Self> {
         let refuse = |cause: &str| Err(Error::data(cause).in_file(location));
         let length = match tail.last_chunk() {
-            Some(&[a, b, c, d, b'P', b'A', b'R', b'1']) => u64::from(u32::from_le_bytes([a, b, c, d])),
-            Some([.., b'P', b'A', b'R', b'E']) => return refuse("the file is encrypted, which is not supported"),
-            _ => return refuse("the file has no Parquet footer: it is cut short, still being written, or not Parquet"),
+            Some(&[a, b, c, d, b'P', b'A', b'R', b'1']) => {
+                u64::from(u32::from_le_bytes([a, b, c, d]))
+            }
+            Some([.., b'P', b'A', b'R', b'E']) => {
+                return refuse("the file is encrypted, which is not supported");
+            }
+            _ => {
+                return refuse(
+                    "the file has no Parquet footer: it is cut short, still being written, or not Parquet",
+                );
+            }
         };
         if length + 12 > stat.size || length > MAX_FOOTER_BYTES {
             return refuse("the Parquet footer is damaged: its length is impossible");
@@ -72,10 +80,10 @@ impl ParquetFile {
                 .map_err(|error| Error::data(format!("the Parquet footer is damaged: {error}")))
         };
         let metadata = contain_panic(ErrorKind::Data, decode).in_file(location)?;
-        let rows = metadata
-            .row_groups()
-            .iter()
-            .try_fold(0i64, |rows, group| rows.checked_add(group.num_rows()).filter(|_| group.num_rows() >= 0));
+        let rows = metadata.row_groups().iter().try_fold(0i64, |rows, group| {
+            rows.checked_add(group.num_rows())
+                .filter(|_| group.num_rows() >= 0)
+        });
         // Some writers leave the file's own count at 0.
         if rows.is_none_or(|rows| ![0, rows].contains(&metadata.file_metadata().num_rows())) {
             return refuse("the Parquet footer is damaged: its row counts disagree");
@@ -99,28 +107,46 @@ impl ParquetFile {
             Ok(parquet_to_arrow_schema(self.descriptor(), recorded)
                 .or_else(|_| parquet_to_arrow_schema(self.descriptor(), None))?)
         };
-        let fields = contain_panic(ErrorKind::Data, convert).in_file(&self.location)?.fields;
+        let fields = contain_panic(ErrorKind::Data, convert)
+            .in_file(&self.location)?
+            .fields;
         if fields.len() != self.descriptor().root_schema().get_fields().len() {
-            return Err(Error::data("the Parquet schema holds an empty group").in_file(&self.location));
+            return Err(
+                Error::data("the Parquet schema holds an empty group").in_file(&self.location)
+            );
         }
         Ok(fields)
     }
 
     pub fn key_value(&self, key: &str) -> Option<&str> {
-        self.metadata.file_metadata().key_value_metadata()?.iter().find(|entry| entry.key == key)?.value.as_deref()
+        self.metadata
+            .file_metadata()
+            .key_value_metadata()?
+            .iter()
+            .find(|entry| entry.key == key)?
+            .value
+            .as_deref()
     }
 
     pub fn rows_by_group(&self) -> impl Iterator<Item = u64> {
-        self.metadata.row_groups().iter().map(|group| group.num_rows() as u64)
+        self.metadata
+            .row_groups()
+            .iter()
+            .map(|group| group.num_rows() as u64)
     }
 
     /// The leaves below a top-level column.
     pub fn leaves_of(&self, root: usize) -> impl Iterator<Item = usize> {
-        (0..self.descriptor().num_columns()).filter(move |&leaf| self.descriptor().get_column_root_idx(leaf) == root)
+        (0..self.descriptor().num_columns())
+            .filter(move |&leaf| self.descriptor().get_column_root_idx(leaf) == root)
     }
 
     pub fn row_group(&self, group: usize) -> RowGroupSource<'_> {
-        RowGroupSource { file: self, group, failure: Failure::default() }
+        RowGroupSource {
+            file: self,
+            group,
+            failure: Failure::default(),
+        }
     }
 }
 
@@ -140,9 +166,12 @@ impl Failure {
     /// Runs a decoding step. What goes wrong is the store's fault if it has said so, and else the file's.
     pub fn guard<T>(&self, decode: impl FnOnce() -> Result<T>) -> Result<T> {
         contain_panic(ErrorKind::Data, decode).map_err(|error| {
-            locked(&self.0)
-                .take()
-                .unwrap_or_else(|| Error::data(format!("the file is damaged here or further on: {}", error.cause())))
+            locked(&self.0).take().unwrap_or_else(|| {
+                Error::data(format!(
+                    "the file is damaged here or further on: {}",
+                    error.cause()
+                ))
+            })
         })
     }
 }
@@ -162,10 +191,25 @@ impl RowGroupSource<'_> {
     pub fn pages(&self, leaf: usize) -> ParquetResult<Box<dyn PageReader>> {
         let column = self.file.metadata.row_group(self.group).column(leaf);
         let (start, length) = column.byte_range();
-        let reader = RangeReader::new(&self.file.location, &self.file.stat, start..start.saturating_add(length));
-        let reader = Arc::new(Mutex::new(reader.map_err(|error| self.failure.record(error))?));
-        let source = Arc::new(ColumnSource { reader, failure: self.failure.clone(), file_size: self.file.stat.size });
-        Ok(Box::new(SerializedPageReader::new(source, column, self.num_rows(), None)?))
+        let reader = RangeReader::new(
+            &self.file.location,
+            &self.file.stat,
+            start..start.saturating_add(length),
+        );
+        let reader = Arc::new(Mutex::new(
+            reader.map_err(|error| self.failure.record(error))?,
+        ));
+        let source = Arc::new(ColumnSource {
+            reader,
+            failure: self.failure.clone(),
+            file_size: self.file.stat.size,
+        });
+        Ok(Box::new(SerializedPageReader::new(
+            source,
+            column,
+            self.num_rows(),
+            None,
+        )?))
     }
 
     /// Reads the top-level columns `roots`, in the file's order, as `hints` types them.
@@ -182,9 +226,15 @@ impl RowGroupSource<'_> {
                 ProjectionMask::roots(descriptor, roots.iter().copied()),
                 Some(hints),
             )?;
-            Ok(ParquetRecordBatchReader::try_new_with_row_groups(&levels, self, batch_rows, None)?)
+            Ok(ParquetRecordBatchReader::try_new_with_row_groups(
+                &levels, self, batch_rows, None,
+            )?)
         })?;
-        Ok(Batches { reader, failure: self.failure.clone(), rows_left: self.num_rows() })
+        Ok(Batches {
+            reader,
+            failure: self.failure.clone(),
+            rows_left: self.num_rows(),
+        })
     }
 }
 
@@ -216,10 +266,14 @@ impl Batches {
     pub fn next(&mut self) -> Result<Option<RecordBatch>> {
         self.failure.guard(|| {
             let batch = self.reader.next().transpose()?;
-            let left = self.rows_left.checked_sub(batch.as_ref().map_or(0, RecordBatch::num_rows));
+            let left = self
+                .rows_left
+                .checked_sub(batch.as_ref().map_or(0, RecordBatch::num_rows));
             self.rows_left = left
                 .filter(|&left| batch.is_some() || left == 0)
-                .ok_or_else(|| Error::data("the pages and the footer disagree on the number of rows"))?;
+                .ok_or_else(|| {
+                    Error::data("the pages and the footer disagree on the number of rows")
+                })?;
             Ok(batch)
         })
     }
@@ -259,12 +313,17 @@ impl ChunkReader for ColumnSource {
 
     fn get_bytes(&self, start: u64, length: usize) -> ParquetResult<Bytes> {
         let mut reader = locked(&self.reader);
-        reader.skip_to(start).and_then(|()| reader.exactly(length)).map_err(|error| self.failure.record(error))
+        reader
+            .skip_to(start)
+            .and_then(|()| reader.exactly(length))
+            .map_err(|error| self.failure.record(error))
     }
 }
 
 impl io::Read for ColumnSource {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        locked(&self.reader).read(buffer).map_err(|error| io::Error::other(self.failure.record(error.into())))
+        locked(&self.reader)
+            .read(buffer)
+            .map_err(|error| io::Error::other(self.failure.record(error.into())))
     }
 }

@@ -41,7 +41,12 @@ pub(crate) struct EncodedRowGroup {
 }
 
 impl ShardFormat {
-    pub fn new(kept: Vec<Field>, extras: Vec<Field>, vocab_size: usize, compression: Compression) -> Result<Self> {
+    pub fn new(
+        kept: Vec<Field>,
+        extras: Vec<Field>,
+        vocab_size: usize,
+        compression: Compression,
+    ) -> Result<Self> {
         let first_token_field = kept.len();
         let tokens = MODEL_INPUTS.map(|name| Field::new(name, list_type(DataType::Int32), false));
         let schema = Arc::new(Schema::new([kept, tokens.into(), extras].concat()));
@@ -55,15 +60,34 @@ impl ShardFormat {
             .build();
         add_encoded_arrow_schema_to_metadata(&schema, &mut properties);
         let properties = Arc::new(properties);
-        let template = SerializedFileWriter::new(io::sink(), parquet.root_schema_ptr(), Arc::clone(&properties))?;
+        let template = SerializedFileWriter::new(
+            io::sink(),
+            parquet.root_schema_ptr(),
+            Arc::clone(&properties),
+        )?;
         let writers = ArrowRowGroupWriterFactory::new(&template, Arc::clone(&schema));
-        let first_token_leaf =
-            (0..parquet.num_columns()).filter(|&leaf| parquet.get_column_root_idx(leaf) < first_token_field).count();
-        Ok(Self { schema, parquet, properties, writers, first_token_field, first_token_leaf, compression, vocab_size })
+        let first_token_leaf = (0..parquet.num_columns())
+            .filter(|&leaf| parquet.get_column_root_idx(leaf) < first_token_field)
+            .count();
+        Ok(Self {
+            schema,
+            parquet,
+            properties,
+            writers,
+            first_token_field,
+            first_token_leaf,
+            compression,
+            vocab_size,
+        })
     }
 
     /// `others` holds the kept columns and then the extras, each for the whole row group.
-    pub fn encode(&self, slices: &[Slice], pad: Pad, others: &[ArrayRef]) -> Result<EncodedRowGroup> {
+    pub fn encode(
+        &self,
+        slices: &[Slice],
+        pad: Pad,
+        others: &[ArrayRef],
+    ) -> Result<EncodedRowGroup> {
         let token_leaves = self.first_token_leaf..self.first_token_leaf + 3;
         let tokens = pages::encode(
             slices,
@@ -79,13 +103,18 @@ impl ShardFormat {
             let mut writers = writers.into_iter();
             let (kept, rest) = self.schema.fields().split_at(self.first_token_field);
             for (field, array) in kept.iter().chain(&rest[3..]).zip(others) {
-                for (leaf, mut writer) in compute_leaves(field, array)?.into_iter().zip(&mut writers) {
+                for (leaf, mut writer) in
+                    compute_leaves(field, array)?.into_iter().zip(&mut writers)
+                {
                     writer.write(&leaf)?;
                     chunks.push(writer.close()?);
                 }
             }
         }
-        Ok(EncodedRowGroup { tokens, others: chunks })
+        Ok(EncodedRowGroup {
+            tokens,
+            others: chunks,
+        })
     }
 }
 
@@ -104,7 +133,10 @@ impl Sink {
 
     fn pass_on(&mut self) -> Result<()> {
         self.checksum.update(&self.buffer);
-        let written = self.upload.as_mut().map_or(Ok(()), |upload| upload.write(&self.buffer));
+        let written = self
+            .upload
+            .as_mut()
+            .map_or(Ok(()), |upload| upload.write(&self.buffer));
         self.buffer.clear();
         written
     }
@@ -116,7 +148,9 @@ impl io::Write for Sink {
         if self.buffer.len() >= Self::BUFFER_BYTES && self.failure.is_none() {
             self.failure = self.pass_on().err();
         }
-        self.failure.clone().map_or(Ok(bytes.len()), |failure| Err(io::Error::other(failure)))
+        self.failure
+            .clone()
+            .map_or(Ok(bytes.len()), |failure| Err(io::Error::other(failure)))
     }
 
     fn flush(&mut self) -> io::Result<()> {
@@ -131,25 +165,53 @@ pub(crate) struct ShardWriter {
 
 impl ShardWriter {
     pub fn new(format: &ShardFormat, upload: Option<Box<dyn Upload>>) -> Result<Self> {
-        let sink = Sink { upload, checksum: Xxh3::new(), buffer: Vec::new(), failure: None };
-        let file = SerializedFileWriter::new(sink, format.parquet.root_schema_ptr(), Arc::clone(&format.properties))?;
-        Ok(Self { file, first_token_leaf: format.first_token_leaf })
+        let sink = Sink {
+            upload,
+            checksum: Xxh3::new(),
+            buffer: Vec::new(),
+            failure: None,
+        };
+        let file = SerializedFileWriter::new(
+            sink,
+            format.parquet.root_schema_ptr(),
+            Arc::clone(&format.properties),
+        )?;
+        Ok(Self {
+            file,
+            first_token_leaf: format.first_token_leaf,
+        })
     }
 
     pub fn append(&mut self, group: EncodedRowGroup) -> Result<()> {
         let append = || {
             let mut writer = self.file.next_row_group()?;
             let mut others = group.others.into_iter();
-            others.by_ref().take(self.first_token_leaf).try_for_each(|chunk| chunk.append_to_row_group(&mut writer))?;
-            group.tokens.into_iter().try_for_each(|(bytes, chunk)| writer.append_column(&bytes, chunk))?;
+            others
+                .by_ref()
+                .take(self.first_token_leaf)
+                .try_for_each(|chunk| chunk.append_to_row_group(&mut writer))?;
+            group
+                .tokens
+                .into_iter()
+                .try_for_each(|(bytes, chunk)| writer.append_column(&bytes, chunk))?;
             others.try_for_each(|chunk| chunk.append_to_row_group(&mut writer))?;
             writer.close()
         };
-        append().map(drop).map_err(|error| self.file.inner().failure.clone().unwrap_or_else(|| error.into()))
+        append().map(drop).map_err(|error| {
+            self.file
+                .inner()
+                .failure
+                .clone()
+                .unwrap_or_else(|| error.into())
+        })
     }
 
     /// Writes the footer, and gives the shard's entry and the upload that is left to commit.
-    pub fn finish(mut self, name: String, note: ShardNote) -> Result<(Shard, Option<Box<dyn Upload>>)> {
+    pub fn finish(
+        mut self,
+        name: String,
+        note: ShardNote,
+    ) -> Result<(Shard, Option<Box<dyn Upload>>)> {
         self.file.append_key_value_metadata(KeyValue::new(
             FOOTER_KEY.into(),
             serde_json::to_string(&note).map_err(Error::data)?,
@@ -158,10 +220,20 @@ impl ShardWriter {
         let bytes = self.file.bytes_written() as u64;
         let sink = self.file.inner_mut();
         sink.failure.take().map_or(Ok(()), Err)?;
-        let row_groups = finished?.row_groups().iter().map(|group| group.num_rows() as u64).collect();
+        let row_groups = finished?
+            .row_groups()
+            .iter()
+            .map(|group| group.num_rows() as u64)
+            .collect();
         sink.pass_on()?;
         Ok((
-            Shard { name, bytes, checksum: checksum_text(sink.checksum.digest128()), row_groups, note },
+            Shard {
+                name,
+                bytes,
+                checksum: checksum_text(sink.checksum.digest128()),
+                row_groups,
+                note,
+            },
             sink.upload.take(),
         ))
     }

@@ -27,7 +27,10 @@ pub(super) fn resolve(path: &Path) -> Result<String> {
             _ => path.canonicalize(),
         }
     }
-    resolved(&std::path::absolute(path)?)?.into_os_string().into_string().map_err(|_| not_utf8())
+    resolved(&std::path::absolute(path)?)?
+        .into_os_string()
+        .into_string()
+        .map_err(|_| not_utf8())
 }
 
 fn not_utf8() -> Error {
@@ -35,12 +38,21 @@ fn not_utf8() -> Error {
 }
 
 fn stat_of(metadata: &Metadata) -> Stat {
-    let modified = metadata.modified().ok().and_then(|time| time.duration_since(UNIX_EPOCH).ok());
-    Stat { size: metadata.len(), version: modified.unwrap_or_default().as_nanos().to_string() }
+    let modified = metadata
+        .modified()
+        .ok()
+        .and_then(|time| time.duration_since(UNIX_EPOCH).ok());
+    Stat {
+        size: metadata.len(),
+        version: modified.unwrap_or_default().as_nanos().to_string(),
+    }
 }
 
 fn is_absent(error: &io::Error) -> bool {
-    matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory)
+    matches!(
+        error.kind(),
+        io::ErrorKind::NotFound | io::ErrorKind::NotADirectory
+    )
 }
 
 fn walk(
@@ -56,7 +68,10 @@ fn walk(
     };
     let real = folder.canonicalize()?;
     if ancestors.contains(&real) {
-        return Err(Error::data("this link leads back to a folder above it; remove it").in_file(folder.display()));
+        return Err(
+            Error::data("this link leads back to a folder above it; remove it")
+                .in_file(folder.display()),
+        );
     }
     ancestors.push(real);
     for entry in entries {
@@ -67,7 +82,9 @@ fn walk(
         }
         let name = name.to_str().ok_or_else(not_utf8).in_file(path.display())?;
         match fs::metadata(&path) {
-            Ok(metadata) if metadata.is_dir() => walk(&path, &format!("{prefix}{name}/"), skip, ancestors, files)?,
+            Ok(metadata) if metadata.is_dir() => {
+                walk(&path, &format!("{prefix}{name}/"), skip, ancestors, files)?
+            }
             Ok(metadata) => files.push((format!("{prefix}{name}"), stat_of(&metadata))),
             // Another process has just moved it. A broken link, though, is data gone missing.
             Err(error) if is_absent(&error) && !path.is_symlink() => {}
@@ -89,9 +106,9 @@ impl Backend for Local {
         match fs::metadata(path) {
             Ok(metadata) if metadata.is_file() => Ok(Some(stat_of(&metadata))),
             Ok(metadata) if metadata.is_dir() => Ok(None),
-            Ok(_) => {
-                Err(Error::data("this is a pipe or a device, which cannot be read twice; save it to a file first"))
-            }
+            Ok(_) => Err(Error::data(
+                "this is a pipe or a device, which cannot be read twice; save it to a file first",
+            )),
             Err(error) if is_absent(&error) => Ok(None),
             Err(error) => Err(error.into()),
         }
@@ -111,14 +128,30 @@ impl Backend for Local {
     fn upload(&self, path: &str, staging: &str, commit: Commit) -> Result<Box<dyn Upload>> {
         fs::create_dir_all(staging)?;
         let create = |path: &Path| File::create_new(path);
-        let staged = tempfile::Builder::new().prefix("").suffix(".tmp").rand_bytes(12).make_in(staging, create)?;
+        let staged = tempfile::Builder::new()
+            .prefix("")
+            .suffix(".tmp")
+            .rand_bytes(12)
+            .make_in(staging, create)?;
         // The lock tells a live run's file from a dead one's. Not every file system has locks.
         let _ = staged.as_file().try_lock();
-        Ok(Box::new(Staged { staged, target: path.into(), commit, unsynced: 0, syncing: None }))
+        Ok(Box::new(Staged {
+            staged,
+            target: path.into(),
+            commit,
+            unsynced: 0,
+            syncing: None,
+        }))
     }
 
     fn delete(&self, path: &str) -> Result<()> {
-        fs::remove_file(path).or_else(|error| if is_absent(&error) { Ok(()) } else { Err(error.into()) })
+        fs::remove_file(path).or_else(|error| {
+            if is_absent(&error) {
+                Ok(())
+            } else {
+                Err(error.into())
+            }
+        })
     }
 
     fn is_remote(&self) -> bool {
@@ -129,8 +162,9 @@ impl Backend for Local {
 /// Whether a staged file was left by a process that has ended.
 pub(crate) fn is_abandoned(path: &str) -> bool {
     // An empty file may be one whose writer is about to lock it.
-    File::open(path)
-        .is_ok_and(|file| file.metadata().is_ok_and(|metadata| metadata.len() > 0) && file.try_lock().is_ok())
+    File::open(path).is_ok_and(|file| {
+        file.metadata().is_ok_and(|metadata| metadata.len() > 0) && file.try_lock().is_ok()
+    })
 }
 
 struct Staged {
@@ -144,9 +178,11 @@ struct Staged {
 impl Staged {
     /// A failed sync is reported once, so its outcome must not be dropped.
     fn await_sync(&mut self) -> io::Result<()> {
-        self.syncing
-            .take()
-            .map_or(Ok(()), |thread| thread.join().unwrap_or_else(|_| Err(io::Error::other("syncing failed"))))
+        self.syncing.take().map_or(Ok(()), |thread| {
+            thread
+                .join()
+                .unwrap_or_else(|_| Err(io::Error::other("syncing failed")))
+        })
     }
 }
 
@@ -154,29 +190,47 @@ impl Upload for Staged {
     fn write(&mut self, bytes: &[u8]) -> Result<()> {
         self.staged.as_file().write_all(bytes)?;
         self.unsynced += bytes.len();
-        if self.unsynced >= WRITE_BEHIND_BYTES && self.syncing.as_ref().is_none_or(JoinHandle::is_finished) {
+        if self.unsynced >= WRITE_BEHIND_BYTES
+            && self.syncing.as_ref().is_none_or(JoinHandle::is_finished)
+        {
             self.await_sync()?;
             let file = self.staged.as_file().try_clone()?;
-            (self.unsynced, self.syncing) = (0, Some(std::thread::Builder::new().spawn(move || file.sync_data())?));
+            (self.unsynced, self.syncing) = (
+                0,
+                Some(std::thread::Builder::new().spawn(move || file.sync_data())?),
+            );
         }
         Ok(())
     }
 
     fn commit(mut self: Box<Self>) -> Result<bool> {
         self.await_sync()?;
-        let Self { staged, target, commit, .. } = *self;
+        let Self {
+            staged,
+            target,
+            commit,
+            ..
+        } = *self;
         let folder = target.parent().unwrap_or(&target);
         fs::create_dir_all(folder)?;
         let placed = match commit {
             Commit::Disposable => staged.persist(&target),
-            Commit::Replace => staged.as_file().sync_data().map(|()| staged.persist(&target))?,
-            Commit::IfAbsent => staged.as_file().sync_data().map(|()| staged.persist_noclobber(&target))?,
+            Commit::Replace => staged
+                .as_file()
+                .sync_data()
+                .map(|()| staged.persist(&target))?,
+            Commit::IfAbsent => staged
+                .as_file()
+                .sync_data()
+                .map(|()| staged.persist_noclobber(&target))?,
         };
         match placed {
             // A run that finished first may also have swept the staged file away.
             Err(_) if commit != Commit::Replace && target.is_file() => return Ok(false),
             Err(failure) => return Err(failure.error.into()),
-            Ok(_) if commit != Commit::Disposable && cfg!(unix) => File::open(folder)?.sync_all()?,
+            Ok(_) if commit != Commit::Disposable && cfg!(unix) => {
+                File::open(folder)?.sync_all()?
+            }
             Ok(_) => {}
         }
         Ok(true)

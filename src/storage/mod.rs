@@ -93,7 +93,11 @@ impl fmt::Display for Location {
 impl Location {
     pub fn new(backend: Arc<dyn Backend>, origin: &str, path: &str) -> Self {
         let trimmed = path.trim_end_matches('/');
-        Self { backend, origin: origin.into(), path: if trimmed.is_empty() { path } else { trimmed }.into() }
+        Self {
+            backend,
+            origin: origin.into(),
+            path: if trimmed.is_empty() { path } else { trimmed }.into(),
+        }
     }
 
     pub fn parse(text: &str) -> Result<Self> {
@@ -105,7 +109,11 @@ impl Location {
     }
 
     pub fn join(&self, relative: &str) -> Self {
-        let slash = if self.path.is_empty() || self.path.ends_with('/') { "" } else { "/" };
+        let slash = if self.path.is_empty() || self.path.ends_with('/') {
+            ""
+        } else {
+            "/"
+        };
         self.at(&format!("{}{slash}{relative}", self.path))
     }
 
@@ -157,7 +165,11 @@ impl Location {
         let part = Some(range.clone()).filter(|range| *range != (0..pinned.size));
         let (bytes, stat) = self.backend.read(&self.path, part).in_file(self)?;
         if stat != *pinned || bytes.len() as u64 != range.end - range.start {
-            return Err(Error::new(ErrorKind::Conflict, "the file changed while it was being read").in_file(self));
+            return Err(Error::new(
+                ErrorKind::Conflict,
+                "the file changed while it was being read",
+            )
+            .in_file(self));
         }
         Ok(bytes)
     }
@@ -171,13 +183,18 @@ impl Location {
     }
 
     pub fn upload(&self, staging: &Self, commit: Commit) -> Result<Box<dyn Upload>> {
-        self.backend.upload(&self.path, &staging.path, commit).in_file(self)
+        self.backend
+            .upload(&self.path, &staging.path, commit)
+            .in_file(self)
     }
 
     /// Writes a file in one request, so that [`Commit::IfAbsent`] holds on a store at any size.
     pub fn put(&self, bytes: &[u8], staging: &Self, commit: Commit) -> Result<bool> {
         let mut upload = self.upload(staging, commit)?;
-        upload.write(bytes).and_then(|()| upload.commit()).in_file(self)
+        upload
+            .write(bytes)
+            .and_then(|()| upload.commit())
+            .in_file(self)
     }
 
     pub fn delete(&self) -> Result<()> {

@@ -53,9 +53,17 @@ impl RangeReader {
     }
 
     fn request_ahead(&mut self) -> Result<()> {
-        while self.file.is_remote() && self.ahead.len() < BLOCKS_AHEAD && !self.unrequested.is_empty() {
-            let (file, pinned, range) = (self.file.clone(), self.pinned.clone(), self.next_range(REMOTE_BLOCK));
-            self.ahead.push_back(Pending::start(move || file.read(range, &pinned))?);
+        while self.file.is_remote()
+            && self.ahead.len() < BLOCKS_AHEAD
+            && !self.unrequested.is_empty()
+        {
+            let (file, pinned, range) = (
+                self.file.clone(),
+                self.pinned.clone(),
+                self.next_range(REMOTE_BLOCK),
+            );
+            self.ahead
+                .push_back(Pending::start(move || file.read(range, &pinned))?);
         }
         Ok(())
     }
@@ -78,7 +86,9 @@ impl RangeReader {
 
     /// Goes on to `position`, which must not lie behind.
     pub fn skip_to(&mut self, position: u64) -> Result<()> {
-        let distance = position.checked_sub(self.position).ok_or_else(|| Error::data("the pages overlap"))?;
+        let distance = position
+            .checked_sub(self.position)
+            .ok_or_else(|| Error::data("the pages overlap"))?;
         self.exactly(distance as usize).map(drop)
     }
 

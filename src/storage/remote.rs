@@ -8,7 +8,9 @@ use std::time::Duration;
 use bytes::Bytes;
 use futures::TryStreamExt;
 use object_store::path::Path;
-use object_store::{GetOptions, MultipartUpload, ObjectMeta, ObjectStore, ObjectStoreExt, PutMode, PutPayload};
+use object_store::{
+    GetOptions, MultipartUpload, ObjectMeta, ObjectStore, ObjectStoreExt, PutMode, PutPayload,
+};
 use tokio::runtime::{Builder, Handle, Runtime};
 
 use super::stores::redact;
@@ -28,9 +30,16 @@ fn runtime() -> Result<Handle> {
     if let Some((_, runtime)) = current.filter(|(process, _)| *process == std::process::id()) {
         return Ok(runtime.handle().clone());
     }
-    let threads = std::thread::available_parallelism().map_or(1, usize::from).div_ceil(4).max(2);
+    let threads = std::thread::available_parallelism()
+        .map_or(1, usize::from)
+        .div_ceil(4)
+        .max(2);
     let runtime = Box::leak(Box::new(
-        Builder::new_multi_thread().worker_threads(threads).thread_name("wordpiece-io").enable_all().build()?,
+        Builder::new_multi_thread()
+            .worker_threads(threads)
+            .thread_name("wordpiece-io")
+            .enable_all()
+            .build()?,
     ));
     *current = Some((std::process::id(), runtime));
     Ok(runtime.handle().clone())
@@ -39,7 +48,9 @@ fn runtime() -> Result<Handle> {
 struct Request<T>(mpsc::Receiver<object_store::Result<T>>);
 
 impl<T: Send + 'static> Request<T> {
-    fn start(request: impl Future<Output = object_store::Result<T>> + Send + 'static) -> Result<Self> {
+    fn start(
+        request: impl Future<Output = object_store::Result<T>> + Send + 'static,
+    ) -> Result<Self> {
         let (sender, receiver) = mpsc::channel();
         runtime()?.spawn(async move { sender.send(request.await).is_ok() });
         Ok(Self(receiver))
@@ -48,33 +59,56 @@ impl<T: Send + 'static> Request<T> {
     fn wait(self) -> Result<T> {
         self.0
             .recv()
-            .map_err(|_| Error::new(ErrorKind::Io, "the store's client stopped without an answer"))?
+            .map_err(|_| {
+                Error::new(
+                    ErrorKind::Io,
+                    "the store's client stopped without an answer",
+                )
+            })?
             .map_err(convert)
     }
 }
 
-fn call<T: Send + 'static>(request: impl Future<Output = object_store::Result<T>> + Send + 'static) -> Result<T> {
+fn call<T: Send + 'static>(
+    request: impl Future<Output = object_store::Result<T>> + Send + 'static,
+) -> Result<T> {
     Request::start(request)?.wait()
 }
 
 fn convert(error: object_store::Error) -> Error {
     use object_store::Error::{NotFound, PermissionDenied, Unauthenticated};
     let mut message = error.to_string();
-    if let Some(root) = std::iter::successors(std::error::Error::source(&error), |cause| cause.source()).last()
+    if let Some(root) =
+        std::iter::successors(std::error::Error::source(&error), |cause| cause.source()).last()
         && !message.contains(&root.to_string())
     {
         message = format!("{message}: {root}");
     }
-    let denied = matches!(error, PermissionDenied { .. } | Unauthenticated { .. }) || message.contains("403 Forbidden");
-    let advice = if denied { "access is denied; check the credentials in the environment: " } else { "" };
-    let kind = if matches!(error, NotFound { .. }) { ErrorKind::NotFound } else { ErrorKind::Io };
+    let denied = matches!(error, PermissionDenied { .. } | Unauthenticated { .. })
+        || message.contains("403 Forbidden");
+    let advice = if denied {
+        "access is denied; check the credentials in the environment: "
+    } else {
+        ""
+    };
+    let kind = if matches!(error, NotFound { .. }) {
+        ErrorKind::NotFound
+    } else {
+        ErrorKind::Io
+    };
     Error::new(kind, format!("{advice}{}", redact(&message)))
 }
 
 fn stat_of(meta: &ObjectMeta) -> Stat {
     // Azure quotes an ETag in a response and not in a listing.
-    let tag = meta.e_tag.as_ref().map(|tag| tag.trim_matches('"').to_owned());
-    Stat { size: meta.size, version: tag.unwrap_or_else(|| meta.last_modified.timestamp().to_string()) }
+    let tag = meta
+        .e_tag
+        .as_ref()
+        .map(|tag| tag.trim_matches('"').to_owned());
+    Stat {
+        size: meta.size,
+        version: tag.unwrap_or_else(|| meta.last_modified.timestamp().to_string()),
+    }
 }
 
 pub(crate) struct Remote {
@@ -85,13 +119,20 @@ pub(crate) struct Remote {
 
 impl Remote {
     fn target(&self, path: &str) -> Result<(Arc<dyn ObjectStore>, Path)> {
-        Ok((Arc::clone(&self.store), Path::parse(path).map_err(Error::usage)?))
+        Ok((
+            Arc::clone(&self.store),
+            Path::parse(path).map_err(Error::usage)?,
+        ))
     }
 
     fn hide_secrets(&self, error: Error) -> Error {
         Error::new(
             error.kind(),
-            self.secrets.iter().fold(error.cause().to_owned(), |cause, secret| cause.replace(secret, "***")),
+            self.secrets
+                .iter()
+                .fold(error.cause().to_owned(), |cause, secret| {
+                    cause.replace(secret, "***")
+                }),
         )
     }
 }
@@ -101,9 +142,15 @@ impl Backend for Remote {
         let (store, path) = self.target(folder)?;
         let prefix = path.as_ref().len();
         let objects: Vec<ObjectMeta> = call(store.list(Some(&path)).try_collect())?;
-        let relative = objects
-            .iter()
-            .filter_map(|meta| Some((meta.location.as_ref().get(prefix..)?.trim_start_matches('/'), meta)));
+        let relative = objects.iter().filter_map(|meta| {
+            Some((
+                meta.location
+                    .as_ref()
+                    .get(prefix..)?
+                    .trim_start_matches('/'),
+                meta,
+            ))
+        });
         Ok(relative
             .filter(|(name, _)| !name.is_empty() && !name.split('/').any(skip))
             .map(|(name, meta)| (name.into(), stat_of(meta)))
@@ -117,7 +164,9 @@ impl Backend for Remote {
         }
         match call(async move { store.head(&path).await }) {
             Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
-            outcome => outcome.map(|meta| Some(stat_of(&meta))).map_err(|error| self.hide_secrets(error)),
+            outcome => outcome
+                .map(|meta| Some(stat_of(&meta)))
+                .map_err(|error| self.hide_secrets(error)),
         }
     }
 
@@ -126,11 +175,16 @@ impl Backend for Remote {
         let read = call(async move {
             let mut attempt = 1;
             loop {
-                let options = GetOptions { range: range.clone().map(Into::into), ..GetOptions::default() };
+                let options = GetOptions {
+                    range: range.clone().map(Into::into),
+                    ..GetOptions::default()
+                };
                 let response = store.get_opts(&path, options).await?;
                 let stat = stat_of(&response.meta);
                 match response.bytes().await {
-                    Err(_) if attempt < BODY_ATTEMPTS => tokio::time::sleep(Duration::from_millis(25 << attempt)).await,
+                    Err(_) if attempt < BODY_ATTEMPTS => {
+                        tokio::time::sleep(Duration::from_millis(25 << attempt)).await
+                    }
                     body => return body.map(|bytes| (bytes, stat)),
                 }
                 attempt += 1;
@@ -141,7 +195,14 @@ impl Backend for Remote {
 
     fn upload(&self, path: &str, _: &str, commit: Commit) -> Result<Box<dyn Upload>> {
         let (store, path) = self.target(path)?;
-        Ok(Box::new(Parts { store, path, commit, buffer: Vec::new(), multipart: None, in_flight: VecDeque::new() }))
+        Ok(Box::new(Parts {
+            store,
+            path,
+            commit,
+            buffer: Vec::new(),
+            multipart: None,
+            in_flight: VecDeque::new(),
+        }))
     }
 
     fn delete(&self, path: &str) -> Result<()> {
@@ -175,10 +236,12 @@ impl Parts {
             Some(multipart) => multipart,
             None => {
                 let (store, path) = (Arc::clone(&self.store), self.path.clone());
-                self.multipart.insert(call(async move { store.put_multipart(&path).await })?)
+                self.multipart
+                    .insert(call(async move { store.put_multipart(&path).await })?)
             }
         };
-        self.in_flight.push_back(Request::start(multipart.put_part(part.into()))?);
+        self.in_flight
+            .push_back(Request::start(multipart.put_part(part.into()))?);
         self.wait_until(PARTS_IN_FLIGHT)
     }
 
@@ -192,10 +255,17 @@ impl Parts {
     fn put_whole(&mut self) -> Result<bool> {
         let (store, path) = (Arc::clone(&self.store), self.path.clone());
         let payload = PutPayload::from(std::mem::take(&mut self.buffer));
-        let mode = if self.commit == Commit::IfAbsent { PutMode::Create } else { PutMode::Overwrite };
+        let mode = if self.commit == Commit::IfAbsent {
+            PutMode::Create
+        } else {
+            PutMode::Overwrite
+        };
         call(async move {
             match store.put_opts(&path, payload, mode.into()).await {
-                Err(object_store::Error::AlreadyExists { .. } | object_store::Error::Precondition { .. }) => Ok(false),
+                Err(
+                    object_store::Error::AlreadyExists { .. }
+                    | object_store::Error::Precondition { .. },
+                ) => Ok(false),
                 outcome => outcome.map(|_| true),
             }
         })
@@ -208,7 +278,8 @@ impl Upload for Parts {
             self.send_part()?;
         }
         if !self.buffer.is_empty() || self.multipart.is_some() {
-            self.buffer.reserve((PART_BYTES + bytes.len()).saturating_sub(self.buffer.len()));
+            self.buffer
+                .reserve((PART_BYTES + bytes.len()).saturating_sub(self.buffer.len()));
         }
         self.buffer.extend_from_slice(bytes);
         Ok(())
@@ -223,7 +294,9 @@ impl Upload for Parts {
 
     fn commit(mut self: Box<Self>) -> Result<bool> {
         self.flush()?;
-        let Some(mut multipart) = self.multipart.take() else { return self.put_whole() };
+        let Some(mut multipart) = self.multipart.take() else {
+            return self.put_whole();
+        };
         call(async move {
             let completed = multipart.complete().await;
             if completed.is_err() {

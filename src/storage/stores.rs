@@ -20,9 +20,16 @@ pub fn object_store(url: &Url) -> Result<Arc<dyn ObjectStore>> {
     let store = match url.scheme() {
         "s3" | "s3a" => {
             check_aws_credentials()?;
-            AmazonS3Builder::from_env().with_url(root).with_allow_http(true).build().map(|store| Arc::new(store) as _)
+            AmazonS3Builder::from_env()
+                .with_url(root)
+                .with_allow_http(true)
+                .build()
+                .map(|store| Arc::new(store) as _)
         }
-        "gs" => GoogleCloudStorageBuilder::from_env().with_url(root).build().map(|store| Arc::new(store) as _),
+        "gs" => GoogleCloudStorageBuilder::from_env()
+            .with_url(root)
+            .build()
+            .map(|store| Arc::new(store) as _),
         "az" | "abfs" | "abfss" => MicrosoftAzureBuilder::from_env()
             .with_url(root)
             .with_allow_http(true)
@@ -31,9 +38,17 @@ pub fn object_store(url: &Url) -> Result<Arc<dyn ObjectStore>> {
         "http" | "https" => {
             let base = format!("{root}/{}", &url[Position::AfterPath..Position::AfterQuery]);
             let options = ClientOptions::new().with_allow_http(true);
-            HttpBuilder::new().with_url(base).with_client_options(options).build().map(|store| Arc::new(store) as _)
+            HttpBuilder::new()
+                .with_url(base)
+                .with_client_options(options)
+                .build()
+                .map(|store| Arc::new(store) as _)
         }
-        other => return Err(Error::usage(format!("{other}:// is not a known store; these are: {SCHEMES}"))),
+        other => {
+            return Err(Error::usage(format!(
+                "{other}:// is not a known store; these are: {SCHEMES}"
+            )));
+        }
     };
     store.map_err(|error| Error::usage(redact(&error.to_string())))
 }
@@ -47,7 +62,8 @@ fn check_aws_credentials() -> Result<()> {
         "AWS_CONTAINER_CREDENTIALS_FULL_URI",
         "AWS_SKIP_SIGNATURE",
     ];
-    let is_forbidden = std::env::var("AWS_EC2_METADATA_DISABLED").is_ok_and(|value| value.eq_ignore_ascii_case("true"));
+    let is_forbidden = std::env::var("AWS_EC2_METADATA_DISABLED")
+        .is_ok_and(|value| value.eq_ignore_ascii_case("true"));
     if is_forbidden && SOURCES.iter().all(|name| std::env::var_os(name).is_none()) {
         return Err(Error::usage(
             "there are no credentials for S3; set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or AWS_SKIP_SIGNATURE=true for a public bucket",
@@ -59,13 +75,19 @@ fn check_aws_credentials() -> Result<()> {
 /// Removes the environment's cloud credentials from a message, as stores echo them in errors.
 pub fn redact(message: &str) -> String {
     let is_secret = |name: &str| {
-        ["AWS_", "AZURE_", "GOOGLE_"].iter().any(|cloud| name.starts_with(cloud))
-            && ["KEY", "SECRET", "TOKEN", "PASSWORD", "SAS"].iter().any(|word| name.contains(word))
+        ["AWS_", "AZURE_", "GOOGLE_"]
+            .iter()
+            .any(|cloud| name.starts_with(cloud))
+            && ["KEY", "SECRET", "TOKEN", "PASSWORD", "SAS"]
+                .iter()
+                .any(|word| name.contains(word))
     };
     let mut message = message.to_owned();
     for (name, value) in std::env::vars_os() {
-        if let Some((_, value)) =
-            name.to_str().zip(value.to_str()).filter(|(name, value)| is_secret(name) && value.len() >= 4)
+        if let Some((_, value)) = name
+            .to_str()
+            .zip(value.to_str())
+            .filter(|(name, value)| is_secret(name) && value.len() >= 4)
         {
             message = message.replace(value, "***");
         }
@@ -74,6 +96,9 @@ pub fn redact(message: &str) -> String {
     let mut parts = message.split("sig=");
     let head = parts.next().unwrap_or_default().to_owned();
     parts.fold(head, |clean, part| {
-        format!("{clean}sig=***{}", part.trim_start_matches(|c: char| !matches!(c, '&' | ' ' | ')')))
+        format!(
+            "{clean}sig=***{}",
+            part.trim_start_matches(|c: char| !matches!(c, '&' | ' ' | ')'))
+        )
     })
 }

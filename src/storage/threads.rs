@@ -38,14 +38,23 @@ pub(crate) fn try_map<T: Sync, R: Send>(
         let mut done = Vec::new();
         loop {
             let index = next.fetch_add(1, Ordering::Relaxed);
-            let Some(item) = items.get(index) else { return done };
-            done.push((index, map(item).inspect_err(|_| next.store(items.len(), Ordering::Relaxed))));
+            let Some(item) = items.get(index) else {
+                return done;
+            };
+            done.push((
+                index,
+                map(item).inspect_err(|_| next.store(items.len(), Ordering::Relaxed)),
+            ));
         }
     };
     let mut done = thread::scope(|scope| {
-        let helpers: Vec<_> = (1..threads.min(items.len())).map(|_| scope.spawn(work)).collect();
+        let helpers: Vec<_> = (1..threads.min(items.len()))
+            .map(|_| scope.spawn(work))
+            .collect();
         let mut done = work();
-        helpers.into_iter().for_each(|helper| done.extend(joined(helper.join())));
+        helpers
+            .into_iter()
+            .for_each(|helper| done.extend(joined(helper.join())));
         done
     });
     done.sort_unstable_by_key(|(index, _)| *index);

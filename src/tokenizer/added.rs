@@ -22,7 +22,11 @@ pub(crate) struct AddedToken {
 
 impl AddedToken {
     pub fn special(content: &str) -> Self {
-        Self { content: content.into(), special: true, ..Self::default() }
+        Self {
+            content: content.into(),
+            special: true,
+            ..Self::default()
+        }
     }
 
     /// As `tokenizer_config.json` lists it.
@@ -33,7 +37,11 @@ impl AddedToken {
     }
 
     pub fn word(content: &str) -> Self {
-        Self { content: content.into(), normalized: true, ..Self::default() }
+        Self {
+            content: content.into(),
+            normalized: true,
+            ..Self::default()
+        }
     }
 }
 
@@ -50,16 +58,28 @@ impl Matcher {
     pub fn new(entries: impl Iterator<Item = (AddedToken, String)>) -> Result<Option<Self>> {
         let (tokens, patterns): (Vec<_>, Vec<_>) = entries.unzip();
         if let Some(at) = patterns.iter().position(String::is_empty) {
-            return Err(Error::tokenizer(format!("the added token {:?} is empty once normalized", tokens[at].content)));
+            return Err(Error::tokenizer(format!(
+                "the added token {:?} is empty once normalized",
+                tokens[at].content
+            )));
         }
         if tokens.is_empty() {
             return Ok(None);
         }
-        let mut first_bytes: Vec<u8> = patterns.iter().map(|pattern| pattern.as_bytes()[0]).collect();
+        let mut first_bytes: Vec<u8> = patterns
+            .iter()
+            .map(|pattern| pattern.as_bytes()[0])
+            .collect();
         first_bytes.sort_unstable();
         first_bytes.dedup();
-        let automaton = AhoCorasick::builder().match_kind(MatchKind::LeftmostLongest).build(&patterns);
-        Ok(Some(Self { automaton: automaton.map_err(Error::tokenizer)?, tokens, first_bytes }))
+        let automaton = AhoCorasick::builder()
+            .match_kind(MatchKind::LeftmostLongest)
+            .build(&patterns);
+        Ok(Some(Self {
+            automaton: automaton.map_err(Error::tokenizer)?,
+            tokens,
+            first_bytes,
+        }))
     }
 
     #[inline]
@@ -72,18 +92,27 @@ impl Matcher {
     }
 
     /// Each token's id and the bytes that it takes, with the white space that it strips.
-    pub fn find<'a>(&'a self, text: &'a str, skip_special: bool) -> impl Iterator<Item = (u32, Range<usize>)> + 'a {
+    pub fn find<'a>(
+        &'a self,
+        text: &'a str,
+        skip_special: bool,
+    ) -> impl Iterator<Item = (u32, Range<usize>)> + 'a {
         let is_word = |c: Option<char>| c.is_some_and(regex_syntax::is_word_character);
         let mut taken = 0;
         self.automaton.find_iter(text).filter_map(move |found| {
             let token = &self.tokens[found.pattern()];
             let Range { mut start, mut end } = found.range();
-            let inside_word = || is_word(text[..start].chars().next_back()) || is_word(text[end..].chars().next());
+            let inside_word = || {
+                is_word(text[..start].chars().next_back()) || is_word(text[end..].chars().next())
+            };
             if (skip_special && token.special) || (token.single_word && inside_word()) {
                 return None;
             }
             if token.lstrip {
-                start = taken + text.get(taken..start).map_or(0, |before| before.trim_end().len());
+                start = taken
+                    + text
+                        .get(taken..start)
+                        .map_or(0, |before| before.trim_end().len());
             }
             if token.rstrip {
                 end = text.len() - text[end.max(taken)..].trim_start().len();
@@ -101,7 +130,12 @@ pub(crate) enum Part {
 }
 
 /// Cuts `text` at added tokens, and stops when `emit` returns false.
-pub(crate) fn split(matcher: Option<&Matcher>, text: &str, skip_special: bool, mut emit: impl FnMut(Part) -> bool) {
+pub(crate) fn split(
+    matcher: Option<&Matcher>,
+    text: &str,
+    skip_special: bool,
+    mut emit: impl FnMut(Part) -> bool,
+) {
     let mut start = 0;
     if let Some(matcher) = matcher.filter(|matcher| matcher.may_match(text)) {
         for (id, range) in matcher.find(text, skip_special) {

@@ -42,8 +42,14 @@ pub struct TokenizerBuilder {
 }
 
 pub(super) enum Model<'a> {
-    WordPiece { settings: Settings, accents_follow_case: bool },
-    Other { json: &'a str, component: String },
+    WordPiece {
+        settings: Settings,
+        accents_follow_case: bool,
+    },
+    Other {
+        json: &'a str,
+        component: String,
+    },
 }
 
 /// A tokenizer as its files describe it.
@@ -72,7 +78,10 @@ impl<'a> Draft<'a> {
 
     /// As in the reference, a token that the vocabulary lacks gets the next id, whatever its file says.
     fn add(&mut self, token: AddedToken) -> Result<u32> {
-        let id = self.vocabulary.id(&token.content).unwrap_or(self.vocabulary.len() as u32);
+        let id = self
+            .vocabulary
+            .id(&token.content)
+            .unwrap_or(self.vocabulary.len() as u32);
         if !token.content.is_empty() {
             self.vocabulary.insert(&token.content, id as usize)?;
             self.added.insert(id, AddedToken { id, ..token });
@@ -108,7 +117,10 @@ impl<'a> Draft<'a> {
     }
 
     fn first_present<'t>(&self, tokens: impl IntoIterator<Item = Option<&'t str>>) -> Option<u32> {
-        tokens.into_iter().flatten().find_map(|token| self.vocabulary.id(token))
+        tokens
+            .into_iter()
+            .flatten()
+            .find_map(|token| self.vocabulary.id(token))
     }
 }
 
@@ -210,14 +222,31 @@ impl TokenizerBuilder {
     }
 
     /// Builds BERT's tokenizer on a list of tokens, whose ids are their positions from 0.
-    pub fn build_from_tokens(&self, tokens: impl IntoIterator<Item = impl AsRef<str>>) -> Result<Tokenizer> {
-        self.build_bert(Vocabulary::from_tokens(tokens)?, &Config::default(), "a list of tokens")
+    pub fn build_from_tokens(
+        &self,
+        tokens: impl IntoIterator<Item = impl AsRef<str>>,
+    ) -> Result<Tokenizer> {
+        self.build_bert(
+            Vocabulary::from_tokens(tokens)?,
+            &Config::default(),
+            "a list of tokens",
+        )
     }
 
     /// Builds from the text of a `tokenizer.json`, and of its `tokenizer_config.json` if there is one.
     pub fn build_from_json(&self, json: &str, config_json: Option<&str>) -> Result<Tokenizer> {
-        let settings = config_json.map(Config::parse_file).transpose()?.unwrap_or_default();
-        self.build_from_file(json, &Config { settings, ..Config::default() }, "tokenizer.json")
+        let settings = config_json
+            .map(Config::parse_file)
+            .transpose()?
+            .unwrap_or_default();
+        self.build_from_file(
+            json,
+            &Config {
+                settings,
+                ..Config::default()
+            },
+            "tokenizer.json",
+        )
     }
 
     /// Builds a tokenizer like `base`, with these settings on top.
@@ -225,28 +254,48 @@ impl TokenizerBuilder {
         if *self == Self::default() {
             return Ok(base.clone());
         }
-        let config = Config { settings: Config::parse_file(&base.to_config_json())?, ..Config::default() };
+        let config = Config {
+            settings: Config::parse_file(&base.to_config_json())?,
+            ..Config::default()
+        };
         let json = base.to_json();
         let mut draft = json::parse(&json)?;
-        if let Model::WordPiece { settings, accents_follow_case } = &mut draft.model {
-            *accents_follow_case = settings.normalizer.strip_accents == settings.normalizer.lowercase;
+        if let Model::WordPiece {
+            settings,
+            accents_follow_case,
+        } = &mut draft.model
+        {
+            *accents_follow_case =
+                settings.normalizer.strip_accents == settings.normalizer.lowercase;
         }
         self.finish(draft, &config, base.name())
     }
 
-    pub(crate) fn build_from_file(&self, json: &str, config: &Config, name: &str) -> Result<Tokenizer> {
+    pub(crate) fn build_from_file(
+        &self,
+        json: &str,
+        config: &Config,
+        name: &str,
+    ) -> Result<Tokenizer> {
         self.finish(json::parse(json)?, config, name)
     }
 
-    pub(crate) fn build_from_lines(&self, lines: &str, config: &Config, name: &str) -> Result<Tokenizer> {
+    pub(crate) fn build_from_lines(
+        &self,
+        lines: &str,
+        config: &Config,
+        name: &str,
+    ) -> Result<Tokenizer> {
         self.build_bert(Vocabulary::from_lines(lines)?, config, name)
     }
 
     fn build_bert(&self, vocabulary: Vocabulary, config: &Config, name: &str) -> Result<Tokenizer> {
         config.check_plain_bert()?;
-        let (lowercase, strip_accents) = (config.flag("do_lower_case")?, config.flag("strip_accents")?);
+        let (lowercase, strip_accents) =
+            (config.flag("do_lower_case")?, config.flag("strip_accents")?);
         let is_capitalized = |(_, token): &(u32, &str)| token.starts_with(char::is_uppercase);
-        let looks_cased = || vocabulary.entries().filter(is_capitalized).count() * 50 > vocabulary.len();
+        let looks_cased =
+            || vocabulary.entries().filter(is_capitalized).count() * 50 > vocabulary.len();
         let warn_of_case = lowercase.or(self.ignore_case).is_none() && looks_cased();
         let lowercase = lowercase.unwrap_or(true);
         let settings = Settings {
@@ -257,10 +306,16 @@ impl TokenizerBuilder {
             unknown: 0,
             prefix: "##".into(),
             max_word_chars: 100,
-            joiner: Some(PieceJoiner { prefix: "##".into(), cleanup: true }),
+            joiner: Some(PieceJoiner {
+                prefix: "##".into(),
+                cleanup: true,
+            }),
             pieces: vocabulary.len(),
         };
-        let model = Model::WordPiece { settings, accents_follow_case: strip_accents.is_none() };
+        let model = Model::WordPiece {
+            settings,
+            accents_follow_case: strip_accents.is_none(),
+        };
         let mut draft = Draft::new(vocabulary, model, Template::bare());
         if warn_of_case {
             draft.warnings.push(
@@ -269,22 +324,34 @@ impl TokenizerBuilder {
                     .into(),
             );
         }
-        config.added_tokens()?.into_iter().try_for_each(|token| draft.add(token).map(drop))?;
+        config
+            .added_tokens()?
+            .into_iter()
+            .try_for_each(|token| draft.add(token).map(drop))?;
         let token = |ours: &Option<String>, role, usual: &str| {
-            ours.as_deref().or(config.token(role)).unwrap_or(usual).to_owned()
+            ours.as_deref()
+                .or(config.token(role))
+                .unwrap_or(usual)
+                .to_owned()
         };
         let unknown = token(&self.unknown_token, "unk_token", "[UNK]");
         draft.special("unknown", &unknown)?;
         draft.unknown = Some(unknown);
         let start = draft.special("start", &token(&self.start_token, "cls_token", "[CLS]"))?;
-        let separator = draft.special("separator", &token(&self.separator_token, "sep_token", "[SEP]"))?;
+        let separator = draft.special(
+            "separator",
+            &token(&self.separator_token, "sep_token", "[SEP]"),
+        )?;
         draft.template = Template::bert(start, separator);
         // The caller's padding token changes no id, as long as the vocabulary has one of its own.
         let own_pad = [config.token("pad_token"), Some("<pad>"), Some("[PAD]")]
             .into_iter()
             .flatten()
             .find(|token| draft.vocabulary.id(token).is_some());
-        draft.special("pad", own_pad.or(self.pad_token.as_deref()).unwrap_or("[PAD]"))?;
+        draft.special(
+            "pad",
+            own_pad.or(self.pad_token.as_deref()).unwrap_or("[PAD]"),
+        )?;
         let mask = token(&self.mask_token, "mask_token", "[MASK]");
         if draft.vocabulary.id(&mask).is_some() {
             draft.special("mask", &mask)?;
@@ -294,7 +361,11 @@ impl TokenizerBuilder {
 
     fn finish(&self, mut draft: Draft, config: &Config, name: &str) -> Result<Tokenizer> {
         for (token, special) in &self.added {
-            draft.add(if *special { AddedToken::special(token) } else { AddedToken::word(token) })?;
+            draft.add(if *special {
+                AddedToken::special(token)
+            } else {
+                AddedToken::word(token)
+            })?;
         }
         self.replace_template_tokens(&mut draft)?;
         let pad = match &self.pad_token {
@@ -308,22 +379,35 @@ impl TokenizerBuilder {
         };
         let mask = match &self.mask_token {
             Some(token) => Some(draft.special("mask", token)?),
-            None => draft.first_present([config.token("mask_token"), Some("<mask>"), Some("[MASK]")]),
+            None => {
+                draft.first_present([config.token("mask_token"), Some("<mask>"), Some("[MASK]")])
+            }
         };
         let unknown = match (&self.unknown_token, draft.unknown.clone()) {
             (Some(token), _) => Some(draft.special("unknown", token)?),
-            (None, Some(token)) if matches!(draft.model, Model::WordPiece { .. }) => Some(draft.id("unknown", &token)?),
+            (None, Some(token)) if matches!(draft.model, Model::WordPiece { .. }) => {
+                Some(draft.id("unknown", &token)?)
+            }
             (None, token) => draft.first_present([token.as_deref()]),
         };
         let (context_size, context_size_origin) = match (self.context_size, config.context_size()) {
             (Some(size), _) if !(1..=MAX_CONTEXT_SIZE).contains(&size) => {
-                return Err(Error::usage(format!("the context size must be from 1 to {MAX_CONTEXT_SIZE}, not {size}")));
+                return Err(Error::usage(format!(
+                    "the context size must be from 1 to {MAX_CONTEXT_SIZE}, not {size}"
+                )));
             }
             (Some(size), _) => (size, "as requested"),
             (None, Some(size)) => (size, "the model's own"),
             (None, None) => (512, "the default: the model states none"),
         };
-        let Draft { vocabulary, model, template, added, warnings, .. } = draft;
+        let Draft {
+            vocabulary,
+            model,
+            template,
+            added,
+            warnings,
+            ..
+        } = draft;
         let added: Vec<AddedToken> = added.into_values().collect();
         let engine = self.engine(model, unknown, &added)?;
         let (name, fingerprint) = (name.to_owned(), OnceLock::new());
@@ -345,31 +429,47 @@ impl TokenizerBuilder {
 
     fn replace_template_tokens(&self, draft: &mut Draft) -> Result<()> {
         let (old_start, old_separator) = (draft.template.start(), draft.template.separator());
-        let mut replacement = |role: &str, token: &Option<String>, current: Option<u32>| match (token, current) {
-            (None, _) => Ok(None),
-            (Some(token), Some(_)) => draft.special(role, token).map(Some),
-            (Some(_), None) => {
-                Err(Error::usage(format!("{role}_token cannot be set: this tokenizer's template has no {role} token")))
-            }
-        };
+        let mut replacement =
+            |role: &str, token: &Option<String>, current: Option<u32>| match (token, current) {
+                (None, _) => Ok(None),
+                (Some(token), Some(_)) => draft.special(role, token).map(Some),
+                (Some(_), None) => Err(Error::usage(format!(
+                    "{role}_token cannot be set: this tokenizer's template has no {role} token"
+                ))),
+            };
         let start = replacement("start", &self.start_token, old_start)?;
         let separator = replacement("separator", &self.separator_token, old_separator)?;
         draft.template.replace(start, separator);
-        match draft.template.special_ids().find(|&id| draft.vocabulary.token(id).is_none()) {
-            Some(id) => Err(Error::tokenizer(format!("post_processor uses id {id}, which is not in the vocabulary"))),
+        match draft
+            .template
+            .special_ids()
+            .find(|&id| draft.vocabulary.token(id).is_none())
+        {
+            Some(id) => Err(Error::tokenizer(format!(
+                "post_processor uses id {id}, which is not in the vocabulary"
+            ))),
             None => Ok(()),
         }
     }
 
     fn engine(&self, model: Model, unknown: Option<u32>, added: &[AddedToken]) -> Result<Engine> {
         match model {
-            Model::WordPiece { mut settings, accents_follow_case } => {
+            Model::WordPiece {
+                mut settings,
+                accents_follow_case,
+            } => {
                 let normalizer = &mut settings.normalizer;
                 normalizer.lowercase = self.ignore_case.unwrap_or(normalizer.lowercase);
                 let followed = self.ignore_case.filter(|_| accents_follow_case);
-                normalizer.strip_accents = self.strip_accents.or(followed).unwrap_or(normalizer.strip_accents);
-                settings.unknown = unknown.ok_or_else(|| Error::tokenizer("the model names no unk_token"))?;
-                Ok(Engine::WordPiece(Box::new(WordPiece::new(settings, added)?)))
+                normalizer.strip_accents = self
+                    .strip_accents
+                    .or(followed)
+                    .unwrap_or(normalizer.strip_accents);
+                settings.unknown =
+                    unknown.ok_or_else(|| Error::tokenizer("the model names no unk_token"))?;
+                Ok(Engine::WordPiece(Box::new(WordPiece::new(
+                    settings, added,
+                )?)))
             }
             Model::Other { json, component } => {
                 let ours = [
@@ -390,13 +490,15 @@ impl TokenizerBuilder {
     #[cfg(feature = "other-families")]
     fn general_engine(json: &str, component: &str, added: &[AddedToken]) -> Result<Engine> {
         let engine = super::general::General::new(json, added);
-        Ok(Engine::General(Box::new(
-            engine.map_err(|error| Error::tokenizer(format!("{error} (the file has {component})")))?,
-        )))
+        Ok(Engine::General(Box::new(engine.map_err(|error| {
+            Error::tokenizer(format!("{error} (the file has {component})"))
+        })?)))
     }
 
     #[cfg(not(feature = "other-families"))]
     fn general_engine(_: &str, component: &str, _: &[AddedToken]) -> Result<Engine> {
-        Err(Error::tokenizer(format!("{component} needs the cargo feature other-families")))
+        Err(Error::tokenizer(format!(
+            "{component} needs the cargo feature other-families"
+        )))
     }
 }

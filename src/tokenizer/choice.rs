@@ -49,14 +49,23 @@ pub(crate) fn parse_bool(option: &str, value: &str) -> Result<bool> {
     match value.to_ascii_lowercase().as_str() {
         "true" => Ok(true),
         "false" => Ok(false),
-        _ => Err(Error::usage(format!("{option} must be true or false, not {value:?}"))),
+        _ => Err(Error::usage(format!(
+            "{option} must be true or false, not {value:?}"
+        ))),
     }
 }
 
 pub(crate) fn parse_count(option: &str, value: &str) -> Result<usize> {
-    value.parse().map_err(|_| Error::usage(format!("{option} must be a whole number, 0 or more, not {value:?}")))
+    value.parse().map_err(|_| {
+        Error::usage(format!(
+            "{option} must be a whole number, 0 or more, not {value:?}"
+        ))
+    })
 }
 
 pub(crate) fn unknown_option(name: &str, known: &[&str]) -> Error {
-    Error::usage(format!("there is no option {name:?}; the options are {}", known.join(", ")))
+    Error::usage(format!(
+        "there is no option {name:?}; the options are {}",
+        known.join(", ")
+    ))
 }

@@ -35,18 +35,22 @@ fn content(token: &Value) -> Option<&str> {
 
 impl Config {
     pub fn parse_file(text: &str) -> Result<Value> {
-        let value: Value =
-            serde_json::from_str(text).map_err(|error| Error::tokenizer(format!("this is not valid JSON: {error}")))?;
-        if value.is_object() { Ok(value) } else { Err(Error::tokenizer("this should hold a JSON object")) }
+        let value: Value = serde_json::from_str(text)
+            .map_err(|error| Error::tokenizer(format!("this is not valid JSON: {error}")))?;
+        if value.is_object() {
+            Ok(value)
+        } else {
+            Err(Error::tokenizer("this should hold a JSON object"))
+        }
     }
 
     pub fn flag(&self, name: &str) -> Result<Option<bool>> {
         match &self.settings[name] {
             Value::Null => Ok(None),
             Value::Bool(flag) => Ok(Some(*flag)),
-            other => {
-                Err(Error::tokenizer(format!("{name} in tokenizer_config.json must be true or false, not {other}")))
-            }
+            other => Err(Error::tokenizer(format!(
+                "{name} in tokenizer_config.json must be true or false, not {other}"
+            ))),
         }
     }
 
@@ -90,7 +94,10 @@ impl Config {
         let mut tokens = Vec::new();
         if let Some(listed) = self.settings["added_tokens_decoder"].as_object() {
             for (id, token) in listed {
-                let parsed = id.parse().ok().zip(serde_json::from_value::<AddedToken>(token.clone()).ok());
+                let parsed = id
+                    .parse()
+                    .ok()
+                    .zip(serde_json::from_value::<AddedToken>(token.clone()).ok());
                 tokens.push(
                     parsed
                         .map(|(id, token)| AddedToken { id, ..token })
@@ -99,15 +106,34 @@ impl Config {
             }
         } else if let Some(listed) = self.added_tokens.as_object() {
             for (token, id) in listed {
-                let id = id.as_u64().and_then(|id| id.try_into().ok()).ok_or_else(|| damaged("added_tokens.json"))?;
-                tokens.push(AddedToken { id, ..AddedToken::word(token) });
+                let id = id
+                    .as_u64()
+                    .and_then(|id| id.try_into().ok())
+                    .ok_or_else(|| damaged("added_tokens.json"))?;
+                tokens.push(AddedToken {
+                    id,
+                    ..AddedToken::word(token)
+                });
             }
         }
         tokens.sort_by_key(|token| token.id);
-        let lists = [&self.settings, &self.special_tokens_map]
-            .map(|file| [&file["additional_special_tokens"], &file["extra_special_tokens"]]);
-        for special in lists.into_iter().flatten().filter_map(Value::as_array).flatten().filter_map(content) {
-            if !tokens.iter().any(|token| token.special && token.content == special) {
+        let lists = [&self.settings, &self.special_tokens_map].map(|file| {
+            [
+                &file["additional_special_tokens"],
+                &file["extra_special_tokens"],
+            ]
+        });
+        for special in lists
+            .into_iter()
+            .flatten()
+            .filter_map(Value::as_array)
+            .flatten()
+            .filter_map(content)
+        {
+            if !tokens
+                .iter()
+                .any(|token| token.special && token.content == special)
+            {
                 tokens.push(AddedToken::special(special));
             }
         }

@@ -39,12 +39,13 @@ impl PieceJoiner {
         }
         if self.cleanup && token.bytes().any(|byte| b" .?!,'".contains(&byte)) {
             let piece = text.split_off(start);
-            text.push_str(
-                &CLEANUPS.iter().fold(
-                    piece,
-                    |piece, (from, to)| if piece.contains(from) { piece.replace(from, to) } else { piece },
-                ),
-            );
+            text.push_str(&CLEANUPS.iter().fold(piece, |piece, (from, to)| {
+                if piece.contains(from) {
+                    piece.replace(from, to)
+                } else {
+                    piece
+                }
+            }));
         }
     }
 }
@@ -57,18 +58,34 @@ impl Tokenizer {
         Ok(text)
     }
 
-    pub(crate) fn decode_into(&self, ids: &[u32], skip_special: bool, text: &mut String) -> Result<()> {
+    pub(crate) fn decode_into(
+        &self,
+        ids: &[u32],
+        skip_special: bool,
+        text: &mut String,
+    ) -> Result<()> {
         match &self.0.engine {
-            Engine::WordPiece(engine) => self.join_pieces(&engine.settings, ids, skip_special, text),
+            Engine::WordPiece(engine) => {
+                self.join_pieces(&engine.settings, ids, skip_special, text)
+            }
             #[cfg(feature = "other-families")]
             Engine::General(engine) => {
-                ids.iter().try_for_each(|&id| self.token_of(id.into()).map(drop))?;
-                engine.decode(ids, skip_special).map(|decoded| text.push_str(&decoded))
+                ids.iter()
+                    .try_for_each(|&id| self.token_of(id.into()).map(drop))?;
+                engine
+                    .decode(ids, skip_special)
+                    .map(|decoded| text.push_str(&decoded))
             }
         }
     }
 
-    fn join_pieces(&self, settings: &Settings, ids: &[u32], skip_special: bool, text: &mut String) -> Result<()> {
+    fn join_pieces(
+        &self,
+        settings: &Settings,
+        ids: &[u32],
+        skip_special: bool,
+        text: &mut String,
+    ) -> Result<()> {
         let mut is_first = true;
         for &id in ids {
             let mut token = self.token_of(id.into())?;
@@ -93,11 +110,14 @@ impl Tokenizer {
     }
 
     pub(crate) fn token_of(&self, id: i64) -> Result<&str> {
-        u32::try_from(id).ok().and_then(|id| self.id_to_token(id)).ok_or_else(|| {
-            Error::data(format!(
-                "id {id} is not in the vocabulary, whose ids go from 0 to {}",
-                self.vocab_size().saturating_sub(1)
-            ))
-        })
+        u32::try_from(id)
+            .ok()
+            .and_then(|id| self.id_to_token(id))
+            .ok_or_else(|| {
+                Error::data(format!(
+                    "id {id} is not in the vocabulary, whose ids go from 0 to {}",
+                    self.vocab_size().saturating_sub(1)
+                ))
+            })
     }
 }

@@ -17,7 +17,10 @@ pub struct TextInput<'a> {
 
 impl<'a> From<&'a str> for TextInput<'a> {
     fn from(text: &'a str) -> Self {
-        Self { first: Text::Plain(text), second: None }
+        Self {
+            first: Text::Plain(text),
+            second: None,
+        }
     }
 }
 
@@ -29,7 +32,10 @@ impl<'a> From<&'a String> for TextInput<'a> {
 
 impl<'a> From<&'a [&'a str]> for TextInput<'a> {
     fn from(words: &'a [&'a str]) -> Self {
-        Self { first: Text::Words(words), second: None }
+        Self {
+            first: Text::Words(words),
+            second: None,
+        }
     }
 }
 
@@ -51,7 +57,10 @@ where
     &'a B: Into<Self>,
 {
     fn from((first, second): (&'a A, &'a B)) -> Self {
-        Self { first: first.into().first, second: Some(second.into().first) }
+        Self {
+            first: first.into().first,
+            second: Some(second.into().first),
+        }
     }
 }
 
@@ -69,7 +78,13 @@ pub struct Encoding {
 
 impl Encoding {
     pub(super) fn of_row(rows: &TokenRows, row: usize, pad: Pad, spans: bool) -> Self {
-        fn padded<T: Copy>(rows: &TokenRows, row: usize, column: &[T], filler: T, pad: Pad) -> std::vec::IntoIter<T> {
+        fn padded<T: Copy>(
+            rows: &TokenRows,
+            row: usize,
+            column: &[T],
+            filler: T,
+            pad: Pad,
+        ) -> std::vec::IntoIter<T> {
             let mut values = Vec::new();
             rows.extend_padded(row, column, filler, pad, &mut values);
             values.into_iter()
@@ -93,7 +108,11 @@ impl Encoding {
             token_type_ids: mask(Mask::TypeIds).into_iter().flatten().collect(),
             sequence_ids: mask(Mask::SequenceIds),
             offsets: spans.then(offsets),
-            word_ids: spans.then(|| padded(rows, row, &rows.tokens.words, NO_WORD, pad).map(word_of).collect()),
+            word_ids: spans.then(|| {
+                padded(rows, row, &rows.tokens.words, NO_WORD, pad)
+                    .map(word_of)
+                    .collect()
+            }),
             truncated: rows.rows[row].truncated,
         }
     }
@@ -120,7 +139,10 @@ impl Encoding {
 
     /// 1 at the template's tokens and at padding.
     pub fn special_tokens_mask(&self) -> Vec<u32> {
-        self.sequence_ids.iter().map(|sequence| sequence.is_none().into()).collect()
+        self.sequence_ids
+            .iter()
+            .map(|sequence| sequence.is_none().into())
+            .collect()
     }
 
     /// Where each token stands in its text, or in its word. Ask for it with

@@ -38,14 +38,27 @@ pub(super) fn of(parts: &Parts) -> String {
                 normalizer.lowercase,
             ]);
             digest.text(&settings.prefix);
-            [settings.unknown as usize, settings.max_word_chars, settings.pieces]
-                .into_iter()
-                .for_each(|number| digest.number(number));
-            digest.flags(&[settings.joiner.is_some(), settings.joiner.as_ref().is_some_and(|joiner| joiner.cleanup)]);
+            [
+                settings.unknown as usize,
+                settings.max_word_chars,
+                settings.pieces,
+            ]
+            .into_iter()
+            .for_each(|number| digest.number(number));
+            digest.flags(&[
+                settings.joiner.is_some(),
+                settings
+                    .joiner
+                    .as_ref()
+                    .is_some_and(|joiner| joiner.cleanup),
+            ]);
             digest.text(settings.joiner.as_ref().map_or("", |joiner| &joiner.prefix));
         }
         #[cfg(feature = "other-families")]
-        Engine::General(engine) => engine.sections.iter().for_each(|section| digest.text(section)),
+        Engine::General(engine) => engine
+            .sections
+            .iter()
+            .for_each(|section| digest.text(section)),
     }
     digest.number(parts.vocabulary.len());
     for id in 0..parts.vocabulary.len() as u32 {
@@ -54,7 +67,13 @@ pub(super) fn of(parts: &Parts) -> String {
     digest.number(parts.added.len());
     for token in &parts.added {
         digest.number(token.id as usize);
-        digest.flags(&[token.single_word, token.lstrip, token.rstrip, token.normalized, token.special]);
+        digest.flags(&[
+            token.single_word,
+            token.lstrip,
+            token.rstrip,
+            token.normalized,
+            token.special,
+        ]);
     }
     for slots in [&parts.template.single, &parts.template.pair] {
         digest.number(slots.len());
@@ -67,6 +86,12 @@ pub(super) fn of(parts: &Parts) -> String {
             digest.number(which << 8 | usize::from(type_id));
         }
     }
-    digest.flags(&[parts.template.trim.is_some(), parts.template.trim.is_some_and(|trim| trim.add_prefix_space)]);
+    digest.flags(&[
+        parts.template.trim.is_some(),
+        parts
+            .template
+            .trim
+            .is_some_and(|trim| trim.add_prefix_space),
+    ]);
     format!("{:032x}", xxh3_128(&digest.0))
 }

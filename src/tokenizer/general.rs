@@ -43,21 +43,34 @@ fn minify(json: &str) -> String {
 impl General {
     pub fn new(json: &str, added: &[AddedToken]) -> Result<Self> {
         let file: Sections = serde_json::from_str(json).map_err(damaged)?;
-        let sections = [file.normalizer, file.pre_tokenizer, file.decoder, file.model]
-            .map(|raw| minify(raw.map_or("null", RawValue::get)));
+        let sections = [
+            file.normalizer,
+            file.pre_tokenizer,
+            file.decoder,
+            file.model,
+        ]
+        .map(|raw| minify(raw.map_or("null", RawValue::get)));
         let [normalizer, pre_tokenizer, decoder, model] = &sections;
         let bare = format!(
             "{{\"added_tokens\":{},\"normalizer\":{normalizer},\"pre_tokenizer\":{pre_tokenizer},\"decoder\":{decoder},\"model\":{model}}}",
             serde_json::json!(added)
         );
-        let engine: tokenizers::Tokenizer = contain_panic(ErrorKind::Tokenizer, || bare.parse().map_err(damaged))?;
-        if let Some(token) = added.iter().find(|token| engine.token_to_id(&token.content) != Some(token.id)) {
+        let engine: tokenizers::Tokenizer =
+            contain_panic(ErrorKind::Tokenizer, || bare.parse().map_err(damaged))?;
+        if let Some(token) = added
+            .iter()
+            .find(|token| engine.token_to_id(&token.content) != Some(token.id))
+        {
             return Err(Error::tokenizer(format!(
                 "the added token {:?} cannot have id {}: the ids below it have gaps",
                 token.content, token.id
             )));
         }
-        Ok(Self { sections, engine, splitting_special: OnceLock::new() })
+        Ok(Self {
+            sections,
+            engine,
+            splitting_special: OnceLock::new(),
+        })
     }
 
     pub fn tokenize(
@@ -73,31 +86,64 @@ impl General {
             engine.set_encode_special_tokens(true);
             engine
         };
-        let engine = if skip_special { self.splitting_special.get_or_init(splitting) } else { &self.engine };
+        let engine = if skip_special {
+            self.splitting_special.get_or_init(splitting)
+        } else {
+            &self.engine
+        };
         let encoding = contain_panic(ErrorKind::Data, || {
-            if spans { engine.encode(text, false) } else { engine.encode_fast(text, false) }.map_err(Error::data)
+            if spans {
+                engine.encode(text, false)
+            } else {
+                engine.encode_fast(text, false)
+            }
+            .map_err(Error::data)
         })?;
         out.ids.extend_from_slice(encoding.get_ids());
         if spans {
             let within = |offset: usize| offset.min(text.len()) as u32;
-            out.offsets.extend(encoding.get_offsets().iter().map(|&(start, end)| [within(start), within(end)]));
+            out.offsets.extend(
+                encoding
+                    .get_offsets()
+                    .iter()
+                    .map(|&(start, end)| [within(start), within(end)]),
+            );
             let mut previous = None;
-            out.words.extend(encoding.get_word_ids().iter().map(|&word| {
-                word.unwrap_or(0) | if std::mem::replace(&mut previous, word) == word { CONTINUES_WORD } else { 0 }
-            }));
+            out.words
+                .extend(encoding.get_word_ids().iter().map(|&word| {
+                    word.unwrap_or(0)
+                        | if std::mem::replace(&mut previous, word) == word {
+                            CONTINUES_WORD
+                        } else {
+                            0
+                        }
+                }));
         }
         if let Some(margins) = margins {
-            margins.extend(encoding.get_tokens().iter().map(|token| white_margins(token)));
+            margins.extend(
+                encoding
+                    .get_tokens()
+                    .iter()
+                    .map(|token| white_margins(token)),
+            );
         }
         Ok(())
     }
 
-    pub fn for_each_word(&self, text: &str, skip_special: bool, mut emit: impl FnMut(&str)) -> Result<()> {
+    pub fn for_each_word(
+        &self,
+        text: &str,
+        skip_special: bool,
+        mut emit: impl FnMut(&str),
+    ) -> Result<()> {
         let mut tokens = Tokens::default();
         self.tokenize(text, skip_special, true, &mut tokens, None)?;
         let mut first = 0;
         for pieces in tokens.words.chunk_by(|_, next| next & CONTINUES_WORD != 0) {
-            let (start, end) = (tokens.offsets[first][0], tokens.offsets[first + pieces.len() - 1][1]);
+            let (start, end) = (
+                tokens.offsets[first][0],
+                tokens.offsets[first + pieces.len() - 1][1],
+            );
             text.get(start as usize..end as usize)
                 .map(str::trim)
                 .filter(|word| !word.is_empty())
@@ -109,6 +155,8 @@ impl General {
     }
 
     pub fn decode(&self, ids: &[u32], skip_special: bool) -> Result<String> {
-        contain_panic(ErrorKind::Data, || self.engine.decode(ids, skip_special).map_err(Error::data))
+        contain_panic(ErrorKind::Data, || {
+            self.engine.decode(ids, skip_special).map_err(Error::data)
+        })
     }
 }

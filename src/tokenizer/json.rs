@@ -82,7 +82,9 @@ impl<'de> Deserialize<'de> for Pieces {
             fn visit_seq<A: SeqAccess<'de>>(self, mut list: A) -> Result<Pieces, A::Error> {
                 let mut vocabulary = Vocabulary::default();
                 while let Some((Borrowed(token), IgnoredAny)) = list.next_element()? {
-                    vocabulary.insert(&token, vocabulary.len()).map_err(de::Error::custom)?;
+                    vocabulary
+                        .insert(&token, vocabulary.len())
+                        .map_err(de::Error::custom)?;
                 }
                 Ok(Pieces(vocabulary))
             }
@@ -99,9 +101,22 @@ impl File {
     /// The first component that the WordPiece engine lacks.
     fn foreign_component(&self) -> Option<String> {
         // Google's files omit the model's type.
-        let looks_like_wordpiece = self.model.merges.is_none() && self.model.max_input_chars_per_word.is_some();
-        let guess = if self.model.merges.is_some() { "BPE" } else { "without a type" };
-        let model = self.model.kind.as_deref().unwrap_or(if looks_like_wordpiece { "WordPiece" } else { guess });
+        let looks_like_wordpiece =
+            self.model.merges.is_none() && self.model.max_input_chars_per_word.is_some();
+        let guess = if self.model.merges.is_some() {
+            "BPE"
+        } else {
+            "without a type"
+        };
+        let model = self
+            .model
+            .kind
+            .as_deref()
+            .unwrap_or(if looks_like_wordpiece {
+                "WordPiece"
+            } else {
+                guess
+            });
         let other = |section: &Value, ours: &str| section["type"] != ours;
         match () {
             () if model != "WordPiece" => Some(format!("the model {model}")),
@@ -121,7 +136,9 @@ impl File {
     /// Also says whether stripping accents was left to follow the case setting.
     fn wordpiece(&self) -> Result<(wordpiece::Settings, bool)> {
         let bert = Option::<BertNormalizer>::deserialize(&self.normalizer).map_err(damaged)?;
-        let accents_follow_case = bert.as_ref().is_none_or(|bert| bert.strip_accents.is_none());
+        let accents_follow_case = bert
+            .as_ref()
+            .is_none_or(|bert| bert.strip_accents.is_none());
         let normalizer = bert.map_or(Normalizer::IDENTITY, |bert| Normalizer {
             clean_text: bert.clean_text,
             handle_chinese_chars: bert.handle_chinese_chars,
@@ -151,30 +168,53 @@ pub(super) fn parse(text: &str) -> Result<Draft<'_>> {
     let text = text.trim_start_matches('\u{feff}');
     let file: File = serde_json::from_str(text).map_err(damaged)?;
     if let Some(version) = file.version.as_ref().filter(|version| *version != "1.0") {
-        return Err(Error::tokenizer(format!("version {version:?} of tokenizer.json is not supported")));
+        return Err(Error::tokenizer(format!(
+            "version {version:?} of tokenizer.json is not supported"
+        )));
     }
     if file.model.dropout.is_some_and(|dropout| dropout > 0.0) {
         return Err(Error::tokenizer(
             "BPE dropout is not supported, because it makes ids random; set model.dropout to null",
         ));
     }
-    if file.padding["pad_type_id"].as_u64().is_some_and(|id| id != 0) {
-        return Err(Error::tokenizer("a padding.pad_type_id other than 0 is not supported"));
+    if file.padding["pad_type_id"]
+        .as_u64()
+        .is_some_and(|id| id != 0)
+    {
+        return Err(Error::tokenizer(
+            "a padding.pad_type_id other than 0 is not supported",
+        ));
     }
     let pieces = &file.model.vocab.0;
-    let unknown =
-        file.model.unk_token.as_deref().or(file.model.unk_id.and_then(|id| pieces.token(id))).map(String::from);
+    let unknown = file
+        .model
+        .unk_token
+        .as_deref()
+        .or(file.model.unk_id.and_then(|id| pieces.token(id)))
+        .map(String::from);
     let model = match file.foreign_component() {
-        Some(component) => Model::Other { json: text, component },
+        Some(component) => Model::Other {
+            json: text,
+            component,
+        },
         None => {
             let (settings, accents_follow_case) = file.wordpiece()?;
-            Model::WordPiece { settings, accents_follow_case }
+            Model::WordPiece {
+                settings,
+                accents_follow_case,
+            }
         }
     };
-    let mut draft = Draft::new(file.model.vocab.0, model, Template::from_json(&file.post_processor)?);
+    let mut draft = Draft::new(
+        file.model.vocab.0,
+        model,
+        Template::from_json(&file.post_processor)?,
+    );
     draft.unknown = unknown;
     draft.stored_pad = file.padding["pad_token"].as_str().map(String::from);
-    file.added_tokens.into_iter().try_for_each(|token| draft.add_numbered(token))?;
+    file.added_tokens
+        .into_iter()
+        .try_for_each(|token| draft.add_numbered(token))?;
     Ok(draft)
 }
 
@@ -192,8 +232,12 @@ struct FirstEntries<'a>(&'a Vocabulary, usize);
 
 impl Serialize for FirstEntries<'_> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer
-            .collect_map(self.0.entries().take_while(|(id, _)| (*id as usize) < self.1).map(|(id, token)| (token, id)))
+        serializer.collect_map(
+            self.0
+                .entries()
+                .take_while(|(id, _)| (*id as usize) < self.1)
+                .map(|(id, token)| (token, id)),
+        )
     }
 }
 
@@ -229,8 +273,10 @@ impl Tokenizer {
             #[cfg(feature = "other-families")]
             Engine::General(engine) => engine.sections.clone(),
         };
-        let (added, processor) =
-            (canonical(json!(self.0.added)), canonical(self.0.template.to_json(&self.0.vocabulary)));
+        let (added, processor) = (
+            canonical(json!(self.0.added)),
+            canonical(self.0.template.to_json(&self.0.vocabulary)),
+        );
         format!(
             "{{\"version\":\"1.0\",\"truncation\":null,\"padding\":null,\"added_tokens\":{added},\"normalizer\":{normalizer},\
              \"pre_tokenizer\":{pre_tokenizer},\"post_processor\":{processor},\"decoder\":{decoder},\"model\":{model}}}\n"
@@ -247,7 +293,10 @@ impl Tokenizer {
             ("sep_token", self.separator_id()),
             ("mask_token", self.mask_id()),
         ];
-        for (role, token) in roles.into_iter().filter_map(|(role, id)| Some((role, self.id_to_token(id?)?))) {
+        for (role, token) in roles
+            .into_iter()
+            .filter_map(|(role, id)| Some((role, self.id_to_token(id?)?)))
+        {
             config[role] = token.into();
         }
         if let Some(settings) = self.wordpiece() {
@@ -255,15 +304,23 @@ impl Tokenizer {
             config["do_lower_case"] = normalizer.lowercase.into();
             config["strip_accents"] = normalizer.strip_accents.into();
             config["tokenize_chinese_chars"] = normalizer.handle_chinese_chars.into();
-            config["added_tokens_decoder"] =
-                self.0.added.iter().map(|token| (token.id.to_string(), token.without_id())).collect();
+            config["added_tokens_decoder"] = self
+                .0
+                .added
+                .iter()
+                .map(|token| (token.id.to_string(), token.without_id()))
+                .collect();
             config["model_input_names"] = json!(["input_ids", "token_type_ids", "attention_mask"]);
             // That class rebuilds BERT's pipeline from these settings, so nothing else may be unusual.
             let has_bert_template = self
                 .start_id()
                 .zip(self.separator_id())
                 .is_some_and(|(start, end)| self.0.template == Template::bert(start, end));
-            if has_bert_template && normalizer.clean_text && settings.prefix == "##" && settings.max_word_chars == 100 {
+            if has_bert_template
+                && normalizer.clean_text
+                && settings.prefix == "##"
+                && settings.max_word_chars == 100
+            {
                 config["tokenizer_class"] = "BertTokenizerFast".into();
             }
         }

@@ -28,7 +28,11 @@ impl Layout {
     pub fn new(tokenizer: &Tokenizer, options: &EncodeOptions, pairs: bool) -> Result<Self> {
         let refuse = |cause: String| Err(Error::usage(cause));
         let template = &tokenizer.0.template;
-        let mut slots = if pairs { template.pair.clone() } else { template.single.clone() };
+        let mut slots = if pairs {
+            template.pair.clone()
+        } else {
+            template.single.clone()
+        };
         if slots.is_empty() {
             return refuse("this tokenizer has no template for pairs of texts".into());
         }
@@ -48,7 +52,9 @@ impl Layout {
             );
         }
         match (options.overlap, budget) {
-            (Some(_), None) => return refuse("an overlap needs truncation, which is what cuts the windows".into()),
+            (Some(_), None) => {
+                return refuse("an overlap needs truncation, which is what cuts the windows".into());
+            }
             (Some(overlap), Some(budget)) if overlap >= budget => {
                 return refuse(format!(
                     "an overlap of {overlap} never advances: a context size of {context_size} leaves {budget} tokens \
@@ -60,19 +66,34 @@ impl Layout {
         if options.whole_words && options.truncation_side == Side::Left {
             return refuse("whole_words works with truncation_side right alone".into());
         }
-        let spans = options.whole_words || options.wants(Extra::OffsetMapping) || options.wants(Extra::WordIds);
+        let spans = options.whole_words
+            || options.wants(Extra::OffsetMapping)
+            || options.wants(Extra::WordIds);
         let pad = Self::check_padding(tokenizer, options, context_size)?;
-        Ok(Self { options: options.clone(), context_size, slots, budget, spans, pad })
+        Ok(Self {
+            options: options.clone(),
+            context_size,
+            slots,
+            budget,
+            spans,
+            pad,
+        })
     }
 
-    fn check_padding(tokenizer: &Tokenizer, options: &EncodeOptions, context_size: usize) -> Result<Pad> {
+    fn check_padding(
+        tokenizer: &Tokenizer,
+        options: &EncodeOptions,
+        context_size: usize,
+    ) -> Result<Pad> {
         let multiple = options.pad_to_multiple_of.unwrap_or(1);
         if options.padding.unwrap_or_default() == Padding::None && multiple == 1 {
             return Ok(Pad::NONE);
         }
-        let bounded =
-            options.truncation != Truncation::None || options.padding.unwrap_or_default() == Padding::MaxLength;
-        if !(1..=MAX_CONTEXT_SIZE).contains(&multiple) || (bounded && !context_size.is_multiple_of(multiple)) {
+        let bounded = options.truncation != Truncation::None
+            || options.padding.unwrap_or_default() == Padding::MaxLength;
+        if !(1..=MAX_CONTEXT_SIZE).contains(&multiple)
+            || (bounded && !context_size.is_multiple_of(multiple))
+        {
             return Err(Error::usage(format!(
                 "pad_to_multiple_of must divide the context size of {context_size}; {multiple} does not"
             )));
@@ -80,21 +101,38 @@ impl Layout {
         let id = tokenizer.pad_id().ok_or_else(|| {
             Error::usage("this tokenizer has no padding token; name one with --pad-token (the option pad_token), or turn padding off")
         })?;
-        let at_least = if options.padding.unwrap_or_default() == Padding::MaxLength { context_size } else { 0 };
-        Ok(Pad { id, side: options.padding_side, at_least, multiple })
+        let at_least = if options.padding.unwrap_or_default() == Padding::MaxLength {
+            context_size
+        } else {
+            0
+        };
+        Ok(Pad {
+            id,
+            side: options.padding_side,
+            at_least,
+            multiple,
+        })
     }
 
     /// The padding of these rows.
     pub fn pad(&self, rows: &TokenRows) -> Pad {
         match self.options.padding.unwrap_or_default() {
-            Padding::Longest => Pad { at_least: rows.longest(), ..self.pad },
+            Padding::Longest => Pad {
+                at_least: rows.longest(),
+                ..self.pad
+            },
             _ => self.pad,
         }
     }
 
     /// How many tokens of each text fit. A text that is absent has length 0.
     pub fn share(&self, lengths: [usize; 2], pair: bool) -> Result<[usize; 2]> {
-        let Some(budget) = self.budget.filter(|&budget| lengths[0] + lengths[1] > budget) else { return Ok(lengths) };
+        let Some(budget) = self
+            .budget
+            .filter(|&budget| lengths[0] + lengths[1] > budget)
+        else {
+            return Ok(lengths);
+        };
         if !pair || budget == 0 {
             return Ok([budget, 0]);
         }
@@ -105,7 +143,11 @@ impl Layout {
             _ => usize::from(lengths[0] <= lengths[1]),
         };
         let whole = lengths[1 - cut];
-        let kept = if self.options.truncation == Truncation::LongestFirst { whole.min(budget / 2) } else { whole };
+        let kept = if self.options.truncation == Truncation::LongestFirst {
+            whole.min(budget / 2)
+        } else {
+            whole
+        };
         if kept >= budget {
             return Err(self.no_room(1 - cut));
         }
@@ -115,8 +157,14 @@ impl Layout {
     }
 
     fn no_room(&self, crowding: usize) -> Error {
-        let [crowding, crowded] = if crowding == 0 { ["first", "second"] } else { ["second", "first"] };
-        let overlap = self.options.overlap.map_or(String::new(), |overlap| format!(" with an overlap of {overlap}"));
+        let [crowding, crowded] = if crowding == 0 {
+            ["first", "second"]
+        } else {
+            ["second", "first"]
+        };
+        let overlap = self.options.overlap.map_or(String::new(), |overlap| {
+            format!(" with an overlap of {overlap}")
+        });
         Error::data(format!(
             "the {crowding} text leaves no room for the {crowded} in a context size of {}{overlap}; \
              raise the context size, or shorten the {crowding} text",
@@ -138,8 +186,10 @@ impl Layout {
         if share < length && overlap.is_some_and(|overlap| overlap >= share) {
             return Err(self.no_room(1 - sequence));
         }
-        let starts_word =
-            |at: &usize| !self.options.whole_words || words.get(*at).is_none_or(|word| word & CONTINUES_WORD == 0);
+        let starts_word = |at: &usize| {
+            !self.options.whole_words
+                || words.get(*at).is_none_or(|word| word & CONTINUES_WORD == 0)
+        };
         let mut start = 0;
         loop {
             let full = length.min(start + share);
@@ -147,13 +197,22 @@ impl Layout {
             let reached = windows.last().map_or(0, |last| last.end);
             let end = (reached + 1..=full).rev().find(starts_word).unwrap_or(full);
             windows.push(start..end);
-            let Some(overlap) = overlap.filter(|_| end < length) else { break };
-            let next_word_end = (end + 1..=length.min(end + share)).find(starts_word).unwrap_or(end + 1);
-            let earliest = end.saturating_sub(overlap).max(start + 1).max(next_word_end.saturating_sub(share));
+            let Some(overlap) = overlap.filter(|_| end < length) else {
+                break;
+            };
+            let next_word_end = (end + 1..=length.min(end + share))
+                .find(starts_word)
+                .unwrap_or(end + 1);
+            let earliest = end
+                .saturating_sub(overlap)
+                .max(start + 1)
+                .max(next_word_end.saturating_sub(share));
             start = (earliest..end).find(starts_word).unwrap_or(end);
         }
         if self.options.truncation_side == Side::Left {
-            windows.iter_mut().for_each(|window| *window = length - window.end..length - window.start);
+            windows
+                .iter_mut()
+                .for_each(|window| *window = length - window.end..length - window.start);
         }
         Ok(())
     }

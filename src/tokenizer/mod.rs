@@ -93,7 +93,9 @@ choice! {
 
 impl Default for Tokenizer {
     fn default() -> Self {
-        Self::builder().build_default().expect("the embedded vocabulary has BERT's special tokens")
+        Self::builder()
+            .build_default()
+            .expect("the embedded vocabulary has BERT's special tokens")
     }
 }
 
@@ -128,7 +130,11 @@ impl Tokenizer {
     }
 
     /// Encodes a text, a list of words, or a pair. Options with an overlap need [`windows`](Self::windows).
-    pub fn encode<'a>(&self, input: impl Into<TextInput<'a>>, options: &EncodeOptions) -> Result<Encoding> {
+    pub fn encode<'a>(
+        &self,
+        input: impl Into<TextInput<'a>>,
+        options: &EncodeOptions,
+    ) -> Result<Encoding> {
         if options.overlap.is_some() {
             return Err(overlap_needs_windows());
         }
@@ -136,8 +142,15 @@ impl Tokenizer {
     }
 
     /// Encodes a long input as windows of the context size, which share the overlap: 0 unless set.
-    pub fn windows<'a>(&self, input: impl Into<TextInput<'a>>, options: &EncodeOptions) -> Result<Vec<Encoding>> {
-        self.encode_rows(input.into(), &options.clone().overlap(options.overlap.unwrap_or(0)))
+    pub fn windows<'a>(
+        &self,
+        input: impl Into<TextInput<'a>>,
+        options: &EncodeOptions,
+    ) -> Result<Vec<Encoding>> {
+        self.encode_rows(
+            input.into(),
+            &options.clone().overlap(options.overlap.unwrap_or(0)),
+        )
     }
 
     fn encode_rows(&self, input: TextInput, options: &EncodeOptions) -> Result<Vec<Encoding>> {
@@ -146,12 +159,22 @@ impl Tokenizer {
         let mut rows = TokenRows::default();
         Encoder::new(self, &layout)?.push(input.first, input.second, 0, &mut rows)?;
         let pad = layout.pad(&rows);
-        Ok((0..rows.len()).map(|row| Encoding::of_row(&rows, row, pad, layout.spans)).collect())
+        Ok((0..rows.len())
+            .map(|row| Encoding::of_row(&rows, row, pad, layout.spans))
+            .collect())
     }
 
     /// The subwords of a text. With [`EncodeOptions::text_only`] they are the text's own, all of them.
-    pub fn tokenize<'a>(&self, input: impl Into<TextInput<'a>>, options: &EncodeOptions) -> Result<Vec<&str>> {
-        self.encode(input, options)?.input_ids().iter().map(|&id| self.token_of(id.into())).collect()
+    pub fn tokenize<'a>(
+        &self,
+        input: impl Into<TextInput<'a>>,
+        options: &EncodeOptions,
+    ) -> Result<Vec<&str>> {
+        self.encode(input, options)?
+            .input_ids()
+            .iter()
+            .map(|&id| self.token_of(id.into()))
+            .collect()
     }
 
     /// The words and punctuation marks of a text, with their case and accents, before they become subwords.
@@ -163,7 +186,12 @@ impl Tokenizer {
         Ok(words)
     }
 
-    pub(crate) fn for_each_word(&self, text: &str, options: &EncodeOptions, mut emit: impl FnMut(&str)) -> Result<()> {
+    pub(crate) fn for_each_word(
+        &self,
+        text: &str,
+        options: &EncodeOptions,
+        mut emit: impl FnMut(&str),
+    ) -> Result<()> {
         if text.len() > encoder::MAX_ROW_BYTES {
             return Err(encoder::row_too_long());
         }
@@ -173,9 +201,13 @@ impl Tokenizer {
                     emit(self.token_of(id.into())?)
                 }
                 (template::Slot::Special { .. }, _) => {}
-                (_, Engine::WordPiece(engine)) => engine.for_each_word(text, options.split_special_tokens, &mut emit),
+                (_, Engine::WordPiece(engine)) => {
+                    engine.for_each_word(text, options.split_special_tokens, &mut emit)
+                }
                 #[cfg(feature = "other-families")]
-                (_, Engine::General(engine)) => engine.for_each_word(text, options.split_special_tokens, &mut emit)?,
+                (_, Engine::General(engine)) => {
+                    engine.for_each_word(text, options.split_special_tokens, &mut emit)?
+                }
             }
         }
         Ok(())
@@ -208,7 +240,11 @@ impl Tokenizer {
         Some(match self.added_token(id) {
             Some(added) if added.special => TokenKind::Special,
             Some(_) => TokenKind::Added,
-            None if token.strip_prefix("[unused").and_then(|rest| rest.strip_suffix(']')).is_some_and(is_slot) => {
+            None if token
+                .strip_prefix("[unused")
+                .and_then(|rest| rest.strip_suffix(']'))
+                .is_some_and(is_slot) =>
+            {
                 TokenKind::Reserved
             }
             None if self
@@ -274,17 +310,21 @@ impl Tokenizer {
 
     /// Whether text is lower-cased. `None` for a tokenizer that is not BERT's.
     pub fn ignore_case(&self) -> Option<bool> {
-        self.wordpiece().map(|settings| settings.normalizer.lowercase)
+        self.wordpiece()
+            .map(|settings| settings.normalizer.lowercase)
     }
 
     /// Whether accents are stripped. `None` for a tokenizer that is not BERT's.
     pub fn strip_accents(&self) -> Option<bool> {
-        self.wordpiece().map(|settings| settings.normalizer.strip_accents)
+        self.wordpiece()
+            .map(|settings| settings.normalizer.strip_accents)
     }
 
     /// What marks a piece that continues a word, such as `##`. `None` for a tokenizer that is not BERT's.
     pub fn continuation_prefix(&self) -> Option<&str> {
-        self.wordpiece().map(|settings| settings.prefix.as_str()).filter(|prefix| !prefix.is_empty())
+        self.wordpiece()
+            .map(|settings| settings.prefix.as_str())
+            .filter(|prefix| !prefix.is_empty())
     }
 
     /// The longest row, special tokens included, of calls that name no context size.
@@ -317,7 +357,11 @@ impl Tokenizer {
     }
 
     fn added_token(&self, id: u32) -> Option<&AddedToken> {
-        self.0.added.binary_search_by_key(&id, |token| token.id).ok().map(|at| &self.0.added[at])
+        self.0
+            .added
+            .binary_search_by_key(&id, |token| token.id)
+            .ok()
+            .map(|at| &self.0.added[at])
     }
 
     pub(crate) fn wordpiece(&self) -> Option<&wordpiece::Settings> {

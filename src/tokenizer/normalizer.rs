@@ -16,11 +16,20 @@ pub(crate) struct Normalizer {
 }
 
 impl Normalizer {
-    pub const IDENTITY: Self =
-        Self { clean_text: false, handle_chinese_chars: false, strip_accents: false, lowercase: false };
+    pub const IDENTITY: Self = Self {
+        clean_text: false,
+        handle_chinese_chars: false,
+        strip_accents: false,
+        lowercase: false,
+    };
 
     pub fn bert(ignore_case: bool, strip_accents: bool) -> Self {
-        Self { clean_text: true, handle_chinese_chars: true, strip_accents, lowercase: ignore_case }
+        Self {
+            clean_text: true,
+            handle_chinese_chars: true,
+            strip_accents,
+            lowercase: ignore_case,
+        }
     }
 
     pub fn deletes(self, c: char) -> bool {
@@ -39,11 +48,18 @@ impl Normalizer {
         let (bytes, mut at) = (text.as_bytes(), 0);
         while let Some(byte) = bytes.get(at) {
             if printable(byte) {
-                let folded = if self.lowercase { byte.to_ascii_lowercase() } else { *byte };
+                let folded = if self.lowercase {
+                    byte.to_ascii_lowercase()
+                } else {
+                    *byte
+                };
                 emit(char::from(folded), [at as u32, at as u32 + 1]);
                 at += 1;
             } else {
-                let end = bytes[at..].iter().position(printable).map_or(bytes.len(), |length| at + length);
+                let end = bytes[at..]
+                    .iter()
+                    .position(printable)
+                    .map_or(bytes.len(), |length| at + length);
                 self.each_of_stretch(&text[at..end], at, &mut emit);
                 at = end;
             }
@@ -51,12 +67,20 @@ impl Normalizer {
     }
 
     fn each_of_stretch(self, text: &str, base: usize, emit: &mut impl FnMut(char, Source)) {
-        let cleaned = text.char_indices().filter(move |&(_, c)| !self.deletes(c)).flat_map(move |(at, c)| {
-            let source = [(base + at) as u32, (base + at + c.len_utf8()) as u32];
-            let c = if self.clean_text && c.is_whitespace() { ' ' } else { c };
-            let margin = (self.handle_chinese_chars && is_ideograph(c)).then_some((' ', source));
-            [margin, Some((c, source)), margin].into_iter().flatten()
-        });
+        let cleaned = text
+            .char_indices()
+            .filter(move |&(_, c)| !self.deletes(c))
+            .flat_map(move |(at, c)| {
+                let source = [(base + at) as u32, (base + at + c.len_utf8()) as u32];
+                let c = if self.clean_text && c.is_whitespace() {
+                    ' '
+                } else {
+                    c
+                };
+                let margin =
+                    (self.handle_chinese_chars && is_ideograph(c)).then_some((' ', source));
+                [margin, Some((c, source)), margin].into_iter().flatten()
+            });
         let mut fold = |c: char, source| match self.lowercase {
             true => c.to_lowercase().for_each(|lower| emit(lower, source)),
             false => emit(c, source),
@@ -85,13 +109,19 @@ fn is_ideograph(c: char) -> bool {
 }
 
 pub(crate) fn is_punctuation(c: char) -> bool {
-    if c.is_ascii() { c.is_ascii_punctuation() } else { c.is_punctuation() }
+    if c.is_ascii() {
+        c.is_ascii_punctuation()
+    } else {
+        c.is_punctuation()
+    }
 }
 
 /// Calls `emit` with each word of normalized text and its first byte. Punctuation marks are words.
 pub(crate) fn for_each_word<'a>(normalized: &'a str, mut emit: impl FnMut(usize, &'a str)) {
     let mut start = 0;
-    for (at, separator) in normalized.match_indices(|c: char| c.is_whitespace() || is_punctuation(c)) {
+    for (at, separator) in
+        normalized.match_indices(|c: char| c.is_whitespace() || is_punctuation(c))
+    {
         if start < at {
             emit(start, &normalized[start..at]);
         }

@@ -155,7 +155,9 @@ impl EncodeOptions {
 
     /// Options for the text's own tokens, all of them: no special tokens and no truncation.
     pub fn text_only() -> Self {
-        Self::new().add_special_tokens(false).truncation(Truncation::None)
+        Self::new()
+            .add_special_tokens(false)
+            .truncation(Truncation::None)
     }
 
     /// The longest row, special tokens included. The default is the tokenizer's.
@@ -247,7 +249,9 @@ impl EncodeOptions {
             "split_special_tokens" => self.split_special_tokens(parse_bool(name, value)?),
             "with" => {
                 let mut names = value.split(',').filter(|name| !name.is_empty());
-                names.try_fold(self, |options, name| name.parse().map(|extra| options.with(extra)))?
+                names.try_fold(self, |options, name| {
+                    name.parse().map(|extra| options.with(extra))
+                })?
             }
             "offset_unit" => self.offset_unit(value.parse()?),
             _ => return Err(unknown_option(name, Self::NAMES)),

@@ -42,7 +42,12 @@ pub(crate) struct Pad {
 }
 
 impl Pad {
-    pub const NONE: Self = Self { id: 0, side: Side::Right, at_least: 0, multiple: 1 };
+    pub const NONE: Self = Self {
+        id: 0,
+        side: Side::Right,
+        at_least: 0,
+        multiple: 1,
+    };
 
     pub fn is_none(self) -> bool {
         self.at_least == 0 && self.multiple == 1
@@ -51,14 +56,22 @@ impl Pad {
     #[inline]
     pub fn padded(self, length: usize) -> usize {
         let length = length.max(self.at_least);
-        if self.multiple == 1 { length } else { length.next_multiple_of(self.multiple) }
+        if self.multiple == 1 {
+            length
+        } else {
+            length.next_multiple_of(self.multiple)
+        }
     }
 
     /// The padding before and after a row of `length` tokens.
     #[inline]
     pub fn margins(self, length: usize) -> (usize, usize) {
         let padding = self.padded(length) - length;
-        if self.side == Side::Left { (padding, 0) } else { (0, padding) }
+        if self.side == Side::Left {
+            (padding, 0)
+        } else {
+            (0, padding)
+        }
     }
 }
 
@@ -101,7 +114,8 @@ impl TokenRows {
     /// Where the rows before `row` end.
     #[inline]
     fn before(&self, row: usize) -> Row {
-        row.checked_sub(1).map_or(Row::default(), |previous| self.rows[previous])
+        row.checked_sub(1)
+            .map_or(Row::default(), |previous| self.rows[previous])
     }
 
     /// The tokens of a range of rows.
@@ -126,7 +140,10 @@ impl TokenRows {
     }
 
     pub fn longest(&self) -> usize {
-        (0..self.len()).map(|row| self.tokens_of(row).len()).max().unwrap_or(0)
+        (0..self.len())
+            .map(|row| self.tokens_of(row).len())
+            .max()
+            .unwrap_or(0)
     }
 
     #[inline]
@@ -141,12 +158,23 @@ impl TokenRows {
 
     #[inline]
     pub fn push_run(&mut self, length: usize, type_id: u8, sequence: Option<u8>) {
-        self.runs.push(Run { length: length as u32, type_id, sequence, starts_document: false });
+        self.runs.push(Run {
+            length: length as u32,
+            type_id,
+            sequence,
+            starts_document: false,
+        });
     }
 
     #[inline]
     pub fn end_row(&mut self, source: u32, window: u32, truncated: bool) {
-        self.rows.push(Row { tokens_end: self.tokens.len(), runs_end: self.runs.len(), source, window, truncated });
+        self.rows.push(Row {
+            tokens_end: self.tokens.len(),
+            runs_end: self.runs.len(),
+            source,
+            window,
+            truncated,
+        });
     }
 
     /// Keeps the first `rows` rows, and drops any row that was begun and not ended.
@@ -166,7 +194,8 @@ impl TokenRows {
                 self.tokens.offsets.extend_from_within(tokens.clone());
                 self.tokens.words.extend_from_within(tokens);
             }
-            self.runs.extend_from_within(self.before(row).runs_end..self.rows[row].runs_end);
+            self.runs
+                .extend_from_within(self.before(row).runs_end..self.rows[row].runs_end);
             self.end_row(source, self.rows[row].window, self.rows[row].truncated);
         }
     }
@@ -179,14 +208,24 @@ impl TokenRows {
         emit(mask.at_padding(), before);
         match mask {
             Mask::Attention => emit(1, length),
-            _ => self.runs_of(row).iter().for_each(|run| emit(mask.at(run), run.length as usize)),
+            _ => self
+                .runs_of(row)
+                .iter()
+                .for_each(|run| emit(mask.at(run), run.length as usize)),
         }
         emit(mask.at_padding(), after);
     }
 
     /// Appends a row of `column`, which has a value for each token, with `filler` as its padding.
     #[inline]
-    pub fn extend_padded<T: Copy>(&self, row: usize, column: &[T], filler: T, pad: Pad, out: &mut Vec<T>) {
+    pub fn extend_padded<T: Copy>(
+        &self,
+        row: usize,
+        column: &[T],
+        filler: T,
+        pad: Pad,
+        out: &mut Vec<T>,
+    ) {
         let values = &column[self.tokens_of(row)];
         let (before, after) = pad.margins(values.len());
         out.resize(out.len() + before, filler);

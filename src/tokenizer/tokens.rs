@@ -42,7 +42,8 @@ impl Tokens {
 
     pub fn push_added<const SPANS: bool>(&mut self, id: u32, matched: &str, source: Source) {
         if SPANS {
-            self.added_margins.push((self.len(), white_margins(matched)));
+            self.added_margins
+                .push((self.len(), white_margins(matched)));
         }
         self.push_word::<SPANS>(id, source);
     }
@@ -50,7 +51,8 @@ impl Tokens {
     pub fn extend_from(&mut self, other: &Self, range: std::ops::Range<usize>) {
         self.ids.extend_from_slice(&other.ids[range.clone()]);
         if !other.offsets.is_empty() {
-            self.offsets.extend_from_slice(&other.offsets[range.clone()]);
+            self.offsets
+                .extend_from_slice(&other.offsets[range.clone()]);
             self.words.extend_from_slice(&other.words[range]);
         }
     }
@@ -71,7 +73,12 @@ pub(crate) fn bytes_to_code_points(text: &str, offsets: &mut [Source]) {
                 trailing += trailing_bytes(&bytes[ascii_end..target]);
             }
             at = target;
-            ascii_end = at + 16 * bytes[at..].chunks_exact(16).take(64).take_while(|chunk| chunk.is_ascii()).count();
+            ascii_end = at
+                + 16 * bytes[at..]
+                    .chunks_exact(16)
+                    .take(64)
+                    .take_while(|chunk| chunk.is_ascii())
+                    .count();
         }
         *offset = (target - trailing) as u32;
     }
@@ -80,5 +87,8 @@ pub(crate) fn bytes_to_code_points(text: &str, offsets: &mut [Source]) {
 /// The white space at each end of a token, counting byte-level BPE's sign for a space.
 pub(super) fn white_margins(token: &str) -> [u32; 2] {
     let is_white = |c: &char| *c == 'Ġ' || c.is_whitespace();
-    [token.chars().take_while(is_white).count() as u32, token.chars().rev().take_while(is_white).count() as u32]
+    [
+        token.chars().take_while(is_white).count() as u32,
+        token.chars().rev().take_while(is_white).count() as u32,
+    ]
 }

@@ -22,7 +22,11 @@ pub(crate) struct Vocabulary {
 
 impl Vocabulary {
     pub fn with_capacity(tokens: usize) -> Self {
-        Self { text: String::new(), ranges: Vec::with_capacity(tokens), ids: HashTable::with_capacity(tokens) }
+        Self {
+            text: String::new(),
+            ranges: Vec::with_capacity(tokens),
+            ids: HashTable::with_capacity(tokens),
+        }
     }
 
     /// Numbers the tokens from 0.
@@ -37,25 +41,38 @@ impl Vocabulary {
 
     /// Reads `vocab.txt`. As in the reference, lines end at LF alone and lose trailing white space.
     pub fn from_lines(text: &str) -> Result<Self> {
-        let lines: Vec<&str> = text.trim_start_matches('\u{feff}').lines().take(MAX_ENTRIES + 1).collect();
+        let lines: Vec<&str> = text
+            .trim_start_matches('\u{feff}')
+            .lines()
+            .take(MAX_ENTRIES + 1)
+            .collect();
         Self::from_tokens(lines.into_iter().map(str::trim_end))
     }
 
     /// A token that is there already moves to the new id.
     pub fn insert(&mut self, token: &str, id: usize) -> Result<()> {
         if id >= MAX_ENTRIES || self.text.len() + token.len() >= u32::MAX as usize {
-            return Err(Error::tokenizer(format!("id {id} is past the limit of {MAX_ENTRIES} vocabulary entries")));
+            return Err(Error::tokenizer(format!(
+                "id {id} is past the limit of {MAX_ENTRIES} vocabulary entries"
+            )));
         }
         if let Some(holder) = self.token(id as u32).filter(|holder| *holder != token) {
-            return Err(Error::tokenizer(format!("the tokens {holder:?} and {token:?} both have id {id}")));
+            return Err(Error::tokenizer(format!(
+                "the tokens {holder:?} and {token:?} both have id {id}"
+            )));
         }
         if self.ranges.len() <= id {
             self.ranges.resize(id + 1, NO_TOKEN);
         }
         let Self { text, ranges, ids } = self;
-        let bytes_of = |id: &u32| &text.as_bytes()[ranges[*id as usize].0 as usize..ranges[*id as usize].1 as usize];
-        let entry =
-            ids.entry(xxh3_64(token.as_bytes()), |id| bytes_of(id) == token.as_bytes(), |id| xxh3_64(bytes_of(id)));
+        let bytes_of = |id: &u32| {
+            &text.as_bytes()[ranges[*id as usize].0 as usize..ranges[*id as usize].1 as usize]
+        };
+        let entry = ids.entry(
+            xxh3_64(token.as_bytes()),
+            |id| bytes_of(id) == token.as_bytes(),
+            |id| xxh3_64(bytes_of(id)),
+        );
         let earlier = std::mem::replace(entry.or_insert(id as u32).into_mut(), id as u32);
         ranges[earlier as usize] = NO_TOKEN;
         ranges[id] = (text.len() as u32, (text.len() + token.len()) as u32);
@@ -78,7 +95,11 @@ impl Vocabulary {
     }
 
     pub fn id(&self, token: &str) -> Option<u32> {
-        self.ids.find(xxh3_64(token.as_bytes()), |&id| self.token(id) == Some(token)).copied()
+        self.ids
+            .find(xxh3_64(token.as_bytes()), |&id| {
+                self.token(id) == Some(token)
+            })
+            .copied()
     }
 
     /// In order of id.

@@ -34,7 +34,9 @@ impl Table {
             |(place, _)| bytes(place) == word.as_bytes(),
             |(place, _)| xxh3_64(bytes(place)),
         );
-        let (_, total) = entry.or_insert_with(|| (text.len()..text.len() + word.len(), 0)).into_mut();
+        let (_, total) = entry
+            .or_insert_with(|| (text.len()..text.len() + word.len(), 0))
+            .into_mut();
         if *total == 0 {
             text.push_str(word);
         }
@@ -42,7 +44,9 @@ impl Table {
     }
 
     fn iter(&self) -> impl Iterator<Item = (&str, u64)> {
-        self.entries.iter().map(|(place, count)| (&self.text[place.clone()], *count))
+        self.entries
+            .iter()
+            .map(|(place, count)| (&self.text[place.clone()], *count))
     }
 
     fn bytes(&self) -> usize {
@@ -68,14 +72,22 @@ impl WordCounter {
     pub const TALLY_BYTES: usize = 64 << 20;
 
     pub fn new(normalizer: Normalizer, tally_bytes: usize) -> Self {
-        Self { normalizer, tally_bytes, spilled: Mutex::default() }
+        Self {
+            normalizer,
+            tally_bytes,
+            spilled: Mutex::default(),
+        }
     }
 
     pub fn add(&self, tally: &mut Tally, text: Text, count: u64) -> Result<()> {
         if count == 0 {
             return Ok(());
         }
-        for span in text.pieces().flat_map(|text| text.split([' ', '\n'])).filter(|span| !span.is_empty()) {
+        for span in text
+            .pieces()
+            .flat_map(|text| text.split([' ', '\n']))
+            .filter(|span| !span.is_empty())
+        {
             if span.len() <= MOST_SPAN_BYTES {
                 tally.spans.add(span, count)
             } else {
@@ -97,7 +109,9 @@ impl WordCounter {
     }
 
     fn words_of(&self, Tally { spans, mut words }: Tally) -> Table {
-        spans.iter().for_each(|(span, count)| self.add_words(span, count, &mut words));
+        spans
+            .iter()
+            .for_each(|(span, count)| self.add_words(span, count, &mut words));
         words
     }
 
@@ -109,9 +123,13 @@ impl WordCounter {
         for (word, count) in words.iter() {
             // Bits that the tables do not use for their own buckets.
             let file = &mut files[(xxh3_64(word.as_bytes()) >> 40) as usize % SPILL_FILES];
-            [&count.to_le_bytes()[..], &(word.len() as u16).to_le_bytes(), word.as_bytes()]
-                .iter()
-                .try_for_each(|part| file.write_all(part))?;
+            [
+                &count.to_le_bytes()[..],
+                &(word.len() as u16).to_le_bytes(),
+                word.as_bytes(),
+            ]
+            .iter()
+            .try_for_each(|part| file.write_all(part))?;
         }
         Ok(())
     }
@@ -120,8 +138,15 @@ impl WordCounter {
     pub fn finish(self, tallies: Vec<Tally>, limit: usize) -> Result<Vec<(String, u64)>> {
         let mut all = Table::default();
         for tally in tallies {
-            self.words_of(tally).iter().for_each(|(word, count)| all.add(word, count));
-            if all.bytes() > self.tally_bytes || !self.spilled.lock().unwrap_or_else(PoisonError::into_inner).is_empty()
+            self.words_of(tally)
+                .iter()
+                .for_each(|(word, count)| all.add(word, count));
+            if all.bytes() > self.tally_bytes
+                || !self
+                    .spilled
+                    .lock()
+                    .unwrap_or_else(PoisonError::into_inner)
+                    .is_empty()
             {
                 self.spill(&std::mem::take(&mut all))?;
             }
@@ -136,8 +161,14 @@ impl WordCounter {
             }
         };
         keep_best(all);
-        for file in self.spilled.into_inner().unwrap_or_else(PoisonError::into_inner) {
-            keep_best(read_back(file.into_inner().map_err(|error| error.into_error())?)?);
+        for file in self
+            .spilled
+            .into_inner()
+            .unwrap_or_else(PoisonError::into_inner)
+        {
+            keep_best(read_back(
+                file.into_inner().map_err(|error| error.into_error())?,
+            )?);
         }
         best.sort_unstable_by(order);
         Ok(best)
@@ -150,10 +181,15 @@ fn read_back(mut file: File) -> Result<Table> {
     let (mut reader, mut table, mut word) = (BufReader::new(file), Table::default(), Vec::new());
     while left > 0 {
         let (mut count, mut length) = ([0; 8], [0; 2]);
-        reader.read_exact(&mut count).and_then(|()| reader.read_exact(&mut length))?;
+        reader
+            .read_exact(&mut count)
+            .and_then(|()| reader.read_exact(&mut length))?;
         word.resize(u16::from_le_bytes(length).into(), 0);
         reader.read_exact(&mut word)?;
-        table.add(std::str::from_utf8(&word).map_err(Error::data)?, u64::from_le_bytes(count));
+        table.add(
+            std::str::from_utf8(&word).map_err(Error::data)?,
+            u64::from_le_bytes(count),
+        );
         left -= 10 + word.len() as u64;
     }
     Ok(table)
@@ -166,17 +202,24 @@ mod tests {
     #[test]
     fn spilling_to_disk_changes_no_count() {
         let count = |tally_bytes, threads: usize| {
-            let (counter, mut random) =
-                (WordCounter::new(Normalizer::bert(true, true), tally_bytes), fastrand::Rng::with_seed(1));
+            let (counter, mut random) = (
+                WordCounter::new(Normalizer::bert(true, true), tally_bytes),
+                fastrand::Rng::with_seed(1),
+            );
             let mut tallies = Vec::from_iter((0..threads).map(|_| Tally::default()));
             for row in 0..3000 {
                 let text = format!("É{} x{},", random.u8(..), random.u8(..9));
-                counter.add(&mut tallies[row % threads], Text::Plain(&text), 1 << 33).unwrap();
+                counter
+                    .add(&mut tallies[row % threads], Text::Plain(&text), 1 << 33)
+                    .unwrap();
             }
             counter.finish(tallies, 100).unwrap()
         };
         let in_memory = count(WordCounter::TALLY_BYTES, 1);
-        assert_eq!((in_memory.len(), &in_memory[0]), (100, &(",".into(), 3000 << 33)));
+        assert_eq!(
+            (in_memory.len(), &in_memory[0]),
+            (100, &(",".into(), 3000 << 33))
+        );
         assert_eq!(count(500, 3), in_memory);
     }
 }

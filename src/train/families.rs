@@ -25,34 +25,49 @@ impl Trainer {
         }
         let characters = characters_by_frequency(&words);
         let needed = special.len()
-            + if matches!(self.algorithm, Algorithm::Bpe | Algorithm::Unigram) { characters.len() } else { 1 };
+            + if matches!(self.algorithm, Algorithm::Bpe | Algorithm::Unigram) {
+                characters.len()
+            } else {
+                1
+            };
         if self.vocab_size < needed {
             return Err(too_small(self.vocab_size, needed));
         }
         let most_frequent = |entries: Vec<(String, u64)>| -> Value {
-            let frequent =
-                entries.into_iter().filter(|(token, count)| *count >= self.min_frequency && !special.contains(token));
-            special.iter().cloned().chain(frequent.map(|(token, _)| token)).take(self.vocab_size).zip(0..).collect()
+            let frequent = entries
+                .into_iter()
+                .filter(|(token, count)| *count >= self.min_frequency && !special.contains(token));
+            special
+                .iter()
+                .cloned()
+                .chain(frequent.map(|(token, _)| token))
+                .take(self.vocab_size)
+                .zip(0..)
+                .collect()
         };
         let model = contain_panic(ErrorKind::Data, || match self.algorithm {
             Algorithm::Bpe => self.bpe(&words),
             Algorithm::Unigram => self.unigram(&words),
-            Algorithm::Word => {
-                Ok(json!({"type": "WordLevel", "unk_token": UNKNOWN, "vocab": most_frequent(words.clone())}))
-            }
+            Algorithm::Word => Ok(
+                json!({"type": "WordLevel", "unk_token": UNKNOWN, "vocab": most_frequent(words.clone())}),
+            ),
             _ => {
-                let characters = characters.iter().map(|(c, count)| (c.to_string(), *count)).collect();
-                Ok(json!({"type": "BPE", "unk_token": UNKNOWN, "vocab": most_frequent(characters), "merges": []}))
+                let characters = characters
+                    .iter()
+                    .map(|(c, count)| (c.to_string(), *count))
+                    .collect();
+                Ok(
+                    json!({"type": "BPE", "unk_token": UNKNOWN, "vocab": most_frequent(characters), "merges": []}),
+                )
             }
         })?;
         // BERT's tokenizer on the special tokens alone has the normalizer and the template, with the same ids.
-        let mut file: Value = serde_json::from_str(&self.bert_on(special)?.to_json()).map_err(Error::data)?;
-        let marker =
-            json!({"type": "Metaspace", "replacement": WORD_START, "prepend_scheme": "always", "split": false});
+        let mut file: Value =
+            serde_json::from_str(&self.bert_on(special)?.to_json()).map_err(Error::data)?;
+        let marker = json!({"type": "Metaspace", "replacement": WORD_START, "prepend_scheme": "always", "split": false});
         (file["model"], file["decoder"]) = (model, Value::Null);
         if self.algorithm != Algorithm::Word {
-            file["pre_tokenizer"] =
-                json!({"type": "Sequence", "pretokenizers": [{"type": "BertPreTokenizer"}, marker]});
+            file["pre_tokenizer"] = json!({"type": "Sequence", "pretokenizers": [{"type": "BertPreTokenizer"}, marker]});
             file["decoder"] = marker;
         }
         file.sort_all_objects();
@@ -60,7 +75,10 @@ impl Trainer {
     }
 
     fn as_added_tokens(&self) -> Vec<AddedToken> {
-        self.all_special_tokens().into_iter().map(|token| AddedToken::from(token, true)).collect()
+        self.all_special_tokens()
+            .into_iter()
+            .map(|token| AddedToken::from(token, true))
+            .collect()
     }
 
     fn bpe(&self, words: &[(String, u64)]) -> Result<Value> {
@@ -68,9 +86,15 @@ impl Trainer {
             .vocab_size(self.vocab_size)
             .min_frequency(self.min_frequency.div_ceil(divisor(words)))
             .special_tokens(self.as_added_tokens());
-        let counts = within_31_bits(words).map(|(word, count)| (word.into(), count.into())).collect();
+        let counts = within_31_bits(words)
+            .map(|(word, count)| (word.into(), count.into()))
+            .collect();
         let mut model = BPE::default();
-        trainer.show_progress(false).build().do_train(&counts, &mut model).map_err(Error::data)?;
+        trainer
+            .show_progress(false)
+            .build()
+            .do_train(&counts, &mut model)
+            .map_err(Error::data)?;
         model.unk_token = Some(UNKNOWN.into());
         serde_json::to_value(model).map_err(Error::data)
     }
@@ -82,20 +106,31 @@ impl Trainer {
             .special_tokens(self.as_added_tokens())
             .unk_token(Some(UNKNOWN.into()))
             .show_progress(false);
-        let counts = within_31_bits(words).map(|(word, count)| (word.to_owned(), count)).collect();
+        let counts = within_31_bits(words)
+            .map(|(word, count)| (word.to_owned(), count))
+            .collect();
         let mut model = Unigram::default();
-        trainer.build().map_err(Error::usage)?.do_train(counts, &mut model).map_err(Error::data)?;
+        trainer
+            .build()
+            .map_err(Error::usage)?
+            .do_train(counts, &mut model)
+            .map_err(Error::data)?;
         serde_json::to_value(model).map_err(Error::data)
     }
 }
 
 /// The crate's trainers add counts up in 32 bits, so those of a large corpus are scaled down.
 fn divisor(words: &[(String, u64)]) -> u64 {
-    let total: u128 = words.iter().map(|(word, count)| u128::from(*count) * word.len() as u128).sum();
+    let total: u128 = words
+        .iter()
+        .map(|(word, count)| u128::from(*count) * word.len() as u128)
+        .sum();
     total.div_ceil(1 << 30).clamp(1, u64::MAX.into()) as u64
 }
 
 fn within_31_bits(words: &[(String, u64)]) -> impl Iterator<Item = (&str, u32)> {
     let divisor = divisor(words);
-    words.iter().map(move |(word, count)| (word.as_str(), count.div_ceil(divisor) as u32))
+    words
+        .iter()
+        .map(move |(word, count)| (word.as_str(), count.div_ceil(divisor) as u32))
 }

@@ -71,10 +71,14 @@ impl<'a> Merger<'a> {
     ) -> Result<Self> {
         if words
             .iter()
-            .try_fold(0u64, |sum, (word, count)| sum.checked_add(count.checked_mul(word.len() as u64)?))
+            .try_fold(0u64, |sum, (word, count)| {
+                sum.checked_add(count.checked_mul(word.len() as u64)?)
+            })
             .is_none()
         {
-            return Err(Error::data("the counts add up to more than 64 bits hold; scale them down"));
+            return Err(Error::data(
+                "the counts add up to more than 64 bits hold; scale them down",
+            ));
         }
         let mut merger = Self {
             prefix,
@@ -88,18 +92,33 @@ impl<'a> Merger<'a> {
             pairs: HashMap::new(),
             queue: BinaryHeap::new(),
         };
-        let longest_piece =
-            tokens.iter().filter(|token| !token.starts_with('[')).map(String::len).max().unwrap_or(0).max(4);
-        tokens.into_iter().for_each(|token| _ = merger.intern(token));
-        let mut characters = BTreeSet::new();
-        characters.extend(words.iter().flat_map(|(word, _)| word.char_indices().map(|(at, c)| (at > 0, c))));
-        characters
+        let longest_piece = tokens
+            .iter()
+            .filter(|token| !token.starts_with('['))
+            .map(String::len)
+            .max()
+            .unwrap_or(0)
+            .max(4);
+        tokens
             .into_iter()
-            .for_each(|(continues, c)| _ = merger.intern(format!("{}{c}", if continues { prefix } else { "" })));
+            .for_each(|token| _ = merger.intern(token));
+        let mut characters = BTreeSet::new();
+        characters.extend(
+            words
+                .iter()
+                .flat_map(|(word, _)| word.char_indices().map(|(at, c)| (at > 0, c))),
+        );
+        characters.into_iter().for_each(|(continues, c)| {
+            _ = merger.intern(format!("{}{c}", if continues { prefix } else { "" }))
+        });
         for (index, (word, count)) in words.iter().enumerate() {
             let pieces = merger.split(word, longest_piece);
-            pieces.iter().for_each(|&piece| merger.frequencies[piece as usize] += count);
-            pieces.windows(2).for_each(|pair| merger.add((pair[0], pair[1]), index as u32, *count));
+            pieces
+                .iter()
+                .for_each(|&piece| merger.frequencies[piece as usize] += count);
+            pieces
+                .windows(2)
+                .for_each(|pair| merger.add((pair[0], pair[1]), index as u32, *count));
             merger.words.push((pieces, *count));
         }
         merger.requeue_all();
@@ -136,14 +155,17 @@ impl<'a> Merger<'a> {
     fn split(&self, word: &str, longest_piece: usize) -> Vec<u32> {
         let (mut pieces, mut start, mut spelled) = (Vec::new(), 0, String::new());
         while start < word.len() {
-            let mut ends =
-                (start + 1..=word.len().min(start + longest_piece)).rev().filter(|&end| word.is_char_boundary(end));
+            let mut ends = (start + 1..=word.len().min(start + longest_piece))
+                .rev()
+                .filter(|&end| word.is_char_boundary(end));
             let lookup = |end: usize| {
                 spelled.clear();
                 spelled.extend([if start > 0 { self.prefix } else { "" }, &word[start..end]]);
                 self.ids.get(&spelled).map(|&id| (id, end))
             };
-            let Some((id, end)) = ends.find_map(lookup) else { break };
+            let Some((id, end)) = ends.find_map(lookup) else {
+                break;
+            };
             pieces.push(id);
             start = end;
         }
@@ -153,7 +175,9 @@ impl<'a> Merger<'a> {
     fn add(&mut self, pair: Pair, word: u32, count: u64) {
         let occurrences = self.pairs.entry(pair).or_insert_with(|| {
             if self.score == Score::Likelihood {
-                [pair.0, pair.1].into_iter().for_each(|piece| self.pairs_of[piece as usize].push(pair));
+                [pair.0, pair.1]
+                    .into_iter()
+                    .for_each(|piece| self.pairs_of[piece as usize].push(pair));
             }
             Occurrences::default()
         });
@@ -164,52 +188,81 @@ impl<'a> Merger<'a> {
     }
 
     fn subtract(&mut self, pair: Pair, count: u64) {
-        self.pairs.entry(pair).and_modify(|occurrences| occurrences.count -= count);
+        self.pairs
+            .entry(pair)
+            .and_modify(|occurrences| occurrences.count -= count);
     }
 
     fn candidate(&self, pair: Pair) -> Option<Candidate> {
-        let count =
-            self.pairs.get(&pair).map(|occurrences| occurrences.count).filter(|&count| count >= self.min_frequency)?;
+        let count = self
+            .pairs
+            .get(&pair)
+            .map(|occurrences| occurrences.count)
+            .filter(|&count| count >= self.min_frequency)?;
         let frequency = |piece: u32| u128::from(self.frequencies[piece as usize]);
         Some(Candidate {
             count,
-            divisor: if self.score == Score::Likelihood { frequency(pair.0) * frequency(pair.1) } else { 1 },
+            divisor: if self.score == Score::Likelihood {
+                frequency(pair.0) * frequency(pair.1)
+            } else {
+                1
+            },
             pair,
         })
     }
 
     fn requeue_all(&mut self) {
-        self.queue = self.pairs.keys().filter_map(|&pair| self.candidate(pair)).collect();
+        self.queue = self
+            .pairs
+            .keys()
+            .filter_map(|&pair| self.candidate(pair))
+            .collect();
     }
 
     fn merge(&mut self, pair @ (left, right): Pair) {
         let ending = &self.tokens[right as usize][self.prefix.len()..];
         let merged = self.intern(format!("{}{ending}", self.tokens[left as usize]));
         let mut changed = Vec::new();
-        for word in self.pairs.remove(&pair).map(|occurrences| occurrences.words).unwrap_or_default() {
+        for word in self
+            .pairs
+            .remove(&pair)
+            .map(|occurrences| occurrences.words)
+            .unwrap_or_default()
+        {
             let (mut pieces, count) = std::mem::take(&mut self.words[word as usize]);
             let mut at = 0;
             while at + 1 < pieces.len() {
                 if (pieces[at], pieces[at + 1]) == pair {
-                    let before = at.checked_sub(1).map(|before| ((pieces[before], left), (pieces[before], merged)));
-                    let after = pieces.get(at + 2).map(|&after| ((right, after), (merged, after)));
+                    let before = at
+                        .checked_sub(1)
+                        .map(|before| ((pieces[before], left), (pieces[before], merged)));
+                    let after = pieces
+                        .get(at + 2)
+                        .map(|&after| ((right, after), (merged, after)));
                     for (old, new) in before.into_iter().chain(after) {
                         self.subtract(old, count);
                         self.add(new, word, count);
                         changed.extend([old, new]);
                     }
                     pieces.splice(at..at + 2, [merged]);
-                    [left, right].into_iter().for_each(|piece| self.frequencies[piece as usize] -= count);
+                    [left, right]
+                        .into_iter()
+                        .for_each(|piece| self.frequencies[piece as usize] -= count);
                     self.frequencies[merged as usize] += count;
                 }
                 at += 1;
             }
             self.words[word as usize] = (pieces, count);
         }
-        [left, right, merged].into_iter().for_each(|piece| changed.extend(&self.pairs_of[piece as usize]));
+        [left, right, merged]
+            .into_iter()
+            .for_each(|piece| changed.extend(&self.pairs_of[piece as usize]));
         changed.sort_unstable();
         changed.dedup();
-        let candidates: Vec<_> = changed.into_iter().filter_map(|pair| self.candidate(pair)).collect();
+        let candidates: Vec<_> = changed
+            .into_iter()
+            .filter_map(|pair| self.candidate(pair))
+            .collect();
         self.queue.extend(candidates);
         if self.queue.len() > 4 * self.pairs.len() + 1024 {
             self.requeue_all();

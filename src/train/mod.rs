@@ -99,8 +99,14 @@ fn too_small(vocab_size: usize, needed: usize) -> Error {
 /// Most frequent first, with ties in the order of code points.
 fn characters_by_frequency(words: &[(String, u64)]) -> Vec<(char, u64)> {
     let mut counts = HashMap::<char, u64>::new();
-    for (c, count) in words.iter().flat_map(|(word, count)| word.chars().map(move |c| (c, *count))) {
-        counts.entry(c).and_modify(|total| *total = total.saturating_add(count)).or_insert(count);
+    for (c, count) in words
+        .iter()
+        .flat_map(|(word, count)| word.chars().map(move |c| (c, *count)))
+    {
+        counts
+            .entry(c)
+            .and_modify(|total| *total = total.saturating_add(count))
+            .or_insert(count);
     }
     let mut characters = Vec::from_iter(counts);
     characters.sort_unstable_by_key(|&(c, count)| (std::cmp::Reverse(count), c));
@@ -244,44 +250,79 @@ impl Trainer {
                 let options = self.corpus.options.clone().set(name, value)?;
                 self.input_options(options)
             }
-            _ => return Err(unknown_option(name, &[Self::NAMES, InputOptions::NAMES].concat())),
+            _ => {
+                return Err(unknown_option(
+                    name,
+                    &[Self::NAMES, InputOptions::NAMES].concat(),
+                ));
+            }
         })
     }
 
     /// Counts the words, and builds the vocabulary.
     pub fn run(&self) -> Result<Trained> {
         let counter = WordCounter::new(self.checked_normalizer()?, WordCounter::TALLY_BYTES);
-        let (tallies, mut warnings) =
-            self.corpus.scan(self.count_column.as_deref(), Tally::default, |tally, (text, count)| {
-                counter.add(tally, text, count.map_or(Ok(1), |(column, row)| read_count(column, row))?)
-            })?;
+        let (tallies, mut warnings) = self.corpus.scan(
+            self.count_column.as_deref(),
+            Tally::default,
+            |tally, (text, count)| {
+                counter.add(
+                    tally,
+                    text,
+                    count.map_or(Ok(1), |(column, row)| read_count(column, row))?,
+                )
+            },
+        )?;
         let mut words = counter.finish(tallies, self.max_words)?;
         if let Some(limit) = self.limit_alphabet {
-            let kept: HashSet<char> = characters_by_frequency(&words).into_iter().take(limit).map(|(c, _)| c).collect();
+            let kept: HashSet<char> = characters_by_frequency(&words)
+                .into_iter()
+                .take(limit)
+                .map(|(c, _)| c)
+                .collect();
             words.retain(|(word, _)| word.chars().all(|c| kept.contains(&c)));
         }
         let distinct_words = words.len();
         let tokenizer = match self.algorithm {
-            _ if words.is_empty() => return Err(Error::data("the input holds no words to train on")),
+            _ if words.is_empty() => {
+                return Err(Error::data("the input holds no words to train on"));
+            }
             Algorithm::WordPiece => self.train_wordpiece(&words)?,
             #[cfg(feature = "other-families")]
             _ => self.train_other_family(words)?,
             #[cfg(not(feature = "other-families"))]
-            other => return Err(Error::usage(format!("the algorithm {other} needs the cargo feature other-families"))),
+            other => {
+                return Err(Error::usage(format!(
+                    "the algorithm {other} needs the cargo feature other-families"
+                )));
+            }
         };
         let size = tokenizer.vocab_size();
-        warnings.extend(
-            (size < self.vocab_size).then(|| format!("the input yields only {size} entries, not {}", self.vocab_size)),
-        );
-        Ok(Trained { tokenizer, distinct_words, warnings })
+        warnings.extend((size < self.vocab_size).then(|| {
+            format!(
+                "the input yields only {size} entries, not {}",
+                self.vocab_size
+            )
+        }));
+        Ok(Trained {
+            tokenizer,
+            distinct_words,
+            warnings,
+        })
     }
 
     /// Refuses what cannot work, before any data is read.
     fn checked_normalizer(&self) -> Result<Normalizer> {
         let is_wordpiece = self.algorithm == Algorithm::WordPiece;
-        let base =
-            self.base.as_ref().map(|base| base.wordpiece().filter(|_| base.vocab().count() == base.vocab_size()));
-        let least = self.base.as_ref().map_or(SPECIAL_TOKENS.len(), Tokenizer::vocab_size) + 1;
+        let base = self.base.as_ref().map(|base| {
+            base.wordpiece()
+                .filter(|_| base.vocab().count() == base.vocab_size())
+        });
+        let least = self
+            .base
+            .as_ref()
+            .map_or(SPECIAL_TOKENS.len(), Tokenizer::vocab_size)
+            + 1;
         let refusal = match base {
             _ if !(least..=MAX_ENTRIES).contains(&self.vocab_size) => {
                 format!("vocab_size must be from {least} to {MAX_ENTRIES}, not {}", self.vocab_size)
@@ -321,7 +362,11 @@ impl Trainer {
     }
 
     fn builder(&self) -> crate::TokenizerBuilder {
-        self.special_tokens.iter().fold(Tokenizer::builder(), |builder, token| builder.add_special_token(token))
+        self.special_tokens
+            .iter()
+            .fold(Tokenizer::builder(), |builder, token| {
+                builder.add_special_token(token)
+            })
     }
 
     fn bert_on(&self, tokens: Vec<String>) -> Result<Tokenizer> {
@@ -337,8 +382,14 @@ impl Trainer {
         let (start, prefix) = match &self.base {
             None => (self.all_special_tokens(), "##"),
             Some(base) => {
-                let tokens = base.vocab().map(|(_, token)| token.to_owned()).chain(self.special_tokens.clone());
-                (tokens.collect(), base.continuation_prefix().unwrap_or_default())
+                let tokens = base
+                    .vocab()
+                    .map(|(_, token)| token.to_owned())
+                    .chain(self.special_tokens.clone());
+                (
+                    tokens.collect(),
+                    base.continuation_prefix().unwrap_or_default(),
+                )
             }
         };
         let merger = Merger::new(start, words, prefix, self.score, self.min_frequency)?;
@@ -346,9 +397,13 @@ impl Trainer {
             return Err(too_small(self.vocab_size, merger.len()));
         }
         let tokens = merger.grow_to(self.vocab_size, &self.corpus.progress)?;
-        let Some(base) = &self.base else { return self.bert_on(tokens) };
-        let mut file: serde_json::Value = serde_json::from_str(&base.to_json()).map_err(Error::data)?;
+        let Some(base) = &self.base else {
+            return self.bert_on(tokens);
+        };
+        let mut file: serde_json::Value =
+            serde_json::from_str(&base.to_json()).map_err(Error::data)?;
         file["model"]["vocab"] = tokens.into_iter().zip(0..).collect();
-        self.builder().build_from_json(&file.to_string(), Some(&base.to_config_json()))
+        self.builder()
+            .build_from_json(&file.to_string(), Some(&base.to_config_json()))
     }
 }

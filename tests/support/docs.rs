@@ -5,7 +5,8 @@ use std::process::Command;
 
 /// The commands of a page's `console` blocks, each with the lines shown after it.
 fn sessions(page: &str) -> Vec<(String, Vec<&str>)> {
-    let (mut commands, mut is_inside, mut continues) = (Vec::<(String, Vec<&str>)>::new(), false, false);
+    let (mut commands, mut is_inside, mut continues) =
+        (Vec::<(String, Vec<&str>)>::new(), false, false);
     for line in page.lines() {
         match (line.strip_prefix("$ "), commands.last_mut()) {
             _ if line.starts_with("```") => is_inside = line == "```console",
@@ -14,9 +15,9 @@ fn sessions(page: &str) -> Vec<(String, Vec<&str>)> {
             (Some(command), _) => commands.push((command.into(), Vec::new())),
             (None, last) => last.unwrap().1.push(line),
         }
-        continues = commands
-            .last()
-            .is_some_and(|(command, _)| command.ends_with('\\') || command.matches('"').count() % 2 == 1);
+        continues = commands.last().is_some_and(|(command, _)| {
+            command.ends_with('\\') || command.matches('"').count() % 2 == 1
+        });
     }
     commands
 }
@@ -26,16 +27,28 @@ fn sessions(page: &str) -> Vec<(String, Vec<&str>)> {
 pub fn check_pages(root: &Path, binary: &str) -> usize {
     let (binary, mut checked) = (Path::new(binary), 0);
     let name = format!("{} ", binary.file_name().unwrap().to_str().unwrap());
-    let search_path = format!("{}:{}", binary.parent().unwrap().display(), std::env::var("PATH").unwrap());
-    for page in
-        std::fs::read_dir(root.join("docs")).unwrap().map(|entry| entry.unwrap().path()).chain([root.join("README.md")])
+    let search_path = format!(
+        "{}:{}",
+        binary.parent().unwrap().display(),
+        std::env::var("PATH").unwrap()
+    );
+    for page in std::fs::read_dir(root.join("docs"))
+        .unwrap()
+        .map(|entry| entry.unwrap().path())
+        .chain([root.join("README.md")])
     {
         if page.extension().is_none_or(|extension| extension != "md") {
             continue;
         }
-        let (text, folder) = (std::fs::read_to_string(&page).unwrap(), tempfile::tempdir().unwrap());
+        let (text, folder) = (
+            std::fs::read_to_string(&page).unwrap(),
+            tempfile::tempdir().unwrap(),
+        );
         std::os::unix::fs::symlink(root.join("examples"), folder.path().join("examples")).unwrap();
-        for (command, shown) in sessions(&text).into_iter().filter(|(command, _)| command.starts_with(&name)) {
+        for (command, shown) in sessions(&text)
+            .into_iter()
+            .filter(|(command, _)| command.starts_with(&name))
+        {
             let output = Command::new("sh")
                 .args(["-c", &command])
                 .current_dir(&folder)
@@ -46,10 +59,15 @@ pub fn check_pages(root: &Path, binary: &str) -> usize {
             let printed = String::from_utf8([output.stderr, output.stdout].concat()).unwrap();
             assert!(output.status.success(), "{page:?}: {command}\n{printed}");
             let mut rest = printed.as_str();
-            for stretch in shown.split(|line| *line == "...").map(|lines| lines.join("\n")) {
+            for stretch in shown
+                .split(|line| *line == "...")
+                .map(|lines| lines.join("\n"))
+            {
                 rest = rest
                     .split_once(&stretch)
-                    .unwrap_or_else(|| panic!("{page:?}: {command}\nshows\n{stretch}\nand prints\n{printed}"))
+                    .unwrap_or_else(|| {
+                        panic!("{page:?}: {command}\nshows\n{stretch}\nand prints\n{printed}")
+                    })
                     .1;
             }
             checked += 1;

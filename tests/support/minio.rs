@@ -22,7 +22,9 @@ pub fn free_port() -> u16 {
     // Below the range that the system gives to connections, which could take the port before its server does.
     static TRIED: AtomicU16 = AtomicU16::new(0);
     let next = || 20_000 + (std::process::id() % 100) as u16 * 100 + TRIED.fetch_add(1, Relaxed);
-    std::iter::repeat_with(next).find(|&port| TcpListener::bind(("127.0.0.1", port)).is_ok()).unwrap()
+    std::iter::repeat_with(next)
+        .find(|&port| TcpListener::bind(("127.0.0.1", port)).is_ok())
+        .unwrap()
 }
 
 pub fn wait_until(what: &str, mut is_done: impl FnMut() -> bool) {
@@ -45,26 +47,48 @@ impl Minio {
         let (data, port) = (tempfile::tempdir().unwrap(), free_port());
         std::fs::create_dir(data.path().join("bucket")).unwrap();
         let process = Command::new("minio")
-            .args(["server", data.path().to_str().unwrap(), "--address", &format!("127.0.0.1:{port}")])
-            .envs([("MINIO_ROOT_USER", "testkey"), ("MINIO_ROOT_PASSWORD", "testsecret")])
-            .envs([("MINIO_UPDATE", "off"), ("MINIO_BROWSER", "off"), ("MINIO_CALLHOME_ENABLE", "off")])
+            .args([
+                "server",
+                data.path().to_str().unwrap(),
+                "--address",
+                &format!("127.0.0.1:{port}"),
+            ])
+            .envs([
+                ("MINIO_ROOT_USER", "testkey"),
+                ("MINIO_ROOT_PASSWORD", "testsecret"),
+            ])
+            .envs([
+                ("MINIO_UPDATE", "off"),
+                ("MINIO_BROWSER", "off"),
+                ("MINIO_CALLHOME_ENABLE", "off"),
+            ])
             .stdout(Stdio::null())
             .stderr(Stdio::null())
             .spawn();
-        let server = Self { port, _process: Process(process.expect("minio is on the PATH")), _data: data };
-        wait_until("MinIO", || server.health().is_ok_and(|answer| answer.contains(" 200 ")));
+        let server = Self {
+            port,
+            _process: Process(process.expect("minio is on the PATH")),
+            _data: data,
+        };
+        wait_until("MinIO", || {
+            server.health().is_ok_and(|answer| answer.contains(" 200 "))
+        });
         server
     }
 
     fn health(&self) -> std::io::Result<String> {
-        let (mut stream, mut answer) = (TcpStream::connect(("127.0.0.1", self.port))?, String::new());
+        let (mut stream, mut answer) =
+            (TcpStream::connect(("127.0.0.1", self.port))?, String::new());
         stream.write_all(b"GET /minio/health/cluster HTTP/1.0\r\nHost: localhost\r\n\r\n")?;
         stream.read_to_string(&mut answer).map(|_| answer)
     }
 
     pub fn environment(&self) -> Vec<(&'static str, String)> {
-        let fixed =
-            [("AWS_ACCESS_KEY_ID", "testkey"), ("AWS_SECRET_ACCESS_KEY", "testsecret"), ("AWS_REGION", "us-east-1")];
+        let fixed = [
+            ("AWS_ACCESS_KEY_ID", "testkey"),
+            ("AWS_SECRET_ACCESS_KEY", "testsecret"),
+            ("AWS_REGION", "us-east-1"),
+        ];
         fixed
             .into_iter()
             .map(|(name, value)| (name, value.into()))

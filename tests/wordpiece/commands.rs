@@ -14,12 +14,30 @@ fn encode_pads_by_default_and_says_where_its_settings_came_from() {
     assert_eq!((code, stdout.as_str()), (0, ""));
     assert_mentions(
         stderr,
-        &["bert-base-uncased (embedded), the default", "512, the model's own", "0 truncated", "unknown", "MB/s"],
+        &[
+            "bert-base-uncased (embedded), the default",
+            "512, the model's own",
+            "0 truncated",
+            "unknown",
+            "MB/s",
+        ],
     );
     let inspected = scratch.json(&["inspect", "out"]);
-    assert_eq!((&inspected["totals"]["padding_tokens"], &inspected["samples"]), (&json!(507), &json!(["a red fox"])));
-    assert_eq!(inspected["lengths"], json!([{"from": 5, "to": 8, "rows": 1}]));
-    assert_mentions(scratch.stdout(&["inspect", "out"]), &["99.02%", "5 to 8", "a red fox", "max_length"]);
+    assert_eq!(
+        (
+            &inspected["totals"]["padding_tokens"],
+            &inspected["samples"]
+        ),
+        (&json!(507), &json!(["a red fox"]))
+    );
+    assert_eq!(
+        inspected["lengths"],
+        json!([{"from": 5, "to": 8, "rows": 1}])
+    );
+    assert_mentions(
+        scratch.stdout(&["inspect", "out"]),
+        &["99.02%", "5 to 8", "a red fox", "max_length"],
+    );
     assert_eq!(scratch.json(&["verify", "out"])["ok"], true);
 }
 
@@ -38,7 +56,13 @@ fn wrong_usage_exits_2_before_any_work_and_a_failure_exits_1() {
         &["--keep", "input_ids"],
     ];
     for flags in usage {
-        assert_eq!(scratch.run(&[&["encode", "in.txt", "-o", "out"], flags].concat()).0, 2, "{flags:?}");
+        assert_eq!(
+            scratch
+                .run(&[&["encode", "in.txt", "-o", "out"], flags].concat())
+                .0,
+            2,
+            "{flags:?}"
+        );
     }
     assert_eq!(scratch.run(&["encode", "absent.txt", "-o", "out"]).0, 1);
     assert_eq!(scratch.run(&["verify", "out"]).0, 1);
@@ -49,14 +73,26 @@ fn wrong_usage_exits_2_before_any_work_and_a_failure_exits_1() {
 fn tokenize_and_decode_take_arguments_or_standard_input() {
     let scratch = Scratch::new();
     let piped = |arguments: &[&str], input: &str| {
-        outcome(scratch.command(arguments).stdin(File::open(scratch.write("stdin", input)).unwrap()).output().unwrap())
+        outcome(
+            scratch
+                .command(arguments)
+                .stdin(File::open(scratch.write("stdin", input)).unwrap())
+                .output()
+                .unwrap(),
+        )
     };
     assert_eq!(
         piped(&["tokenize"], "Cafés\n").1,
         "token     id  span  text\n[CLS]    101\ncafes  23812  0..5  Cafés\n[SEP]    102\n"
     );
-    assert_eq!(scratch.json(&["tokenize", "a", "b"])["token_type_ids"], json!([0, 0, 0, 1, 1]));
-    assert_eq!(scratch.stdout(&["decode", "[101, 3103,", "14156]", "--keep-special-tokens"]), "[CLS] sunflower\n");
+    assert_eq!(
+        scratch.json(&["tokenize", "a", "b"])["token_type_ids"],
+        json!([0, 0, 0, 1, 1])
+    );
+    assert_eq!(
+        scratch.stdout(&["decode", "[101, 3103,", "14156]", "--keep-special-tokens"]),
+        "[CLS] sunflower\n"
+    );
     let (code, stdout, stderr) = piped(&["decode"], "3103\n99999\n");
     assert_eq!((code, stdout.as_str()), (1, "sun\n"));
     assert_mentions(stderr, &["line 2", "99999"]);
@@ -66,8 +102,15 @@ fn tokenize_and_decode_take_arguments_or_standard_input() {
 fn users_text_never_steers_the_terminal() {
     let scratch = Scratch::new();
     scratch.write("\u{1b}[2J.csv", "\u{1b}[31m\nx\n");
-    for (_, stdout, stderr) in [scratch.run(&["tokenize", "su\u{1b}n"]), scratch.run(&["encode", ".", "-o", "out"])] {
-        assert!(!stdout.contains('\u{1b}') && !stderr.contains('\u{1b}') && (stdout + &stderr).contains("\\u{1b}"));
+    for (_, stdout, stderr) in [
+        scratch.run(&["tokenize", "su\u{1b}n"]),
+        scratch.run(&["encode", ".", "-o", "out"]),
+    ] {
+        assert!(
+            !stdout.contains('\u{1b}')
+                && !stderr.contains('\u{1b}')
+                && (stdout + &stderr).contains("\\u{1b}")
+        );
     }
 }
 
@@ -89,21 +132,53 @@ fn vocab_counts_and_searches() {
 #[test]
 fn compare_measures_groups_and_escapes_its_page() {
     let scratch = Scratch::new();
-    scratch.write("in.csv", "lang,text\n<script>,sunflowers sunflowers\n<script>,a\nxx,🫨 b\n");
-    let report = scratch.json(&["compare", "in.csv", "--by", "lang", "--context-size", "4", "--html", "report.html"]);
+    scratch.write(
+        "in.csv",
+        "lang,text\n<script>,sunflowers sunflowers\n<script>,a\nxx,🫨 b\n",
+    );
+    let report = scratch.json(&[
+        "compare",
+        "in.csv",
+        "--by",
+        "lang",
+        "--context-size",
+        "4",
+        "--html",
+        "report.html",
+    ]);
     let (all, ours) = (&report["all"], &report["all"]["tokenizers"][0]);
-    assert_eq!([&all["words"]["tokens"], &all["characters"]["tokens"], &ours["tokens"]], [5, 25, 9]);
     assert_eq!(
-        [&ours["tokens_per_word"], &ours["unknown_share"], &ours["over_context_share"]],
+        [
+            &all["words"]["tokens"],
+            &all["characters"]["tokens"],
+            &ours["tokens"]
+        ],
+        [5, 25, 9]
+    );
+    assert_eq!(
+        [
+            &ours["tokens_per_word"],
+            &ours["unknown_share"],
+            &ours["over_context_share"]
+        ],
         [1.8, 1.0 / 9.0, 1.0 / 3.0]
     );
-    assert_eq!(ours["lengths"], json!({"p50": 2, "p90": 6, "p99": 6, "max": 6}));
-    assert_eq!((&report["groups"][1]["name"], &report["groups"][1]["rows"]), (&json!("xx"), &json!(1)));
+    assert_eq!(
+        ours["lengths"],
+        json!({"p50": 2, "p90": 6, "p99": 6, "max": 6})
+    );
+    assert_eq!(
+        (&report["groups"][1]["name"], &report["groups"][1]["rows"]),
+        (&json!("xx"), &json!(1))
+    );
     assert_eq!(
         report["tokenizers"][0]["worst_words"][0],
         json!({"word": "sunflowers", "count": 2, "pieces": ["sun", "##flower", "##s"]})
     );
     let page = std::fs::read_to_string(scratch.path("report.html")).unwrap();
     assert!(page.contains("&lt;script&gt;") && !page.contains("<script"));
-    assert_mentions(scratch.stdout(&["compare", "--text", "Sunflowers"]), &["3  sun ##flower ##s"]);
+    assert_mentions(
+        scratch.stdout(&["compare", "--text", "Sunflowers"]),
+        &["3  sun ##flower ##s"],
+    );
 }

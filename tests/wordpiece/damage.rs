@@ -22,7 +22,9 @@ fn damaged(bytes: &[u8], random: &mut Rng) -> Vec<u8> {
 }
 
 fn small_tokenizer() -> Tokenizer {
-    Tokenizer::builder().build_from_tokens(["[PAD]", "[UNK]", "[CLS]", "[SEP]", "the", "red", "##s"]).unwrap()
+    Tokenizer::builder()
+        .build_from_tokens(["[PAD]", "[UNK]", "[CLS]", "[SEP]", "the", "red", "##s"])
+        .unwrap()
 }
 
 #[test]
@@ -39,7 +41,10 @@ fn tokenizer_files() {
             // The damage left another valid tokenizer, which must then work or refuse.
             Ok(tokenizer) => drop(
                 tokenizer
-                    .encode(("the reds", "é [SEP]"), &EncodeOptions::new().with(Extra::WordIds))
+                    .encode(
+                        ("the reds", "é [SEP]"),
+                        &EncodeOptions::new().with(Extra::WordIds),
+                    )
                     .map(|row| tokenizer.decode(row.input_ids(), false)),
             ),
         }
@@ -58,19 +63,35 @@ fn manifests_and_shards() {
         .compression(wordpiece_arrow::shards::Compression::None)
         .run()
         .unwrap();
-    for name in ["out/.wordpiece/manifest.json", "out/part-000000-0000.parquet"] {
+    for name in [
+        "out/.wordpiece/manifest.json",
+        "out/part-000000-0000.parquet",
+    ] {
         let sound = std::fs::read(scratch.path(name)).unwrap();
         for _ in 0..400 {
             let mut bytes = damaged(&sound, &mut random);
-            bytes.resize(if random.bool() { sound.len() } else { bytes.len() }, 0x55);
+            bytes.resize(
+                if random.bool() {
+                    sound.len()
+                } else {
+                    bytes.len()
+                },
+                0x55,
+            );
             scratch.write(name, bytes);
             assert!(
-                !Run::open(&scratch.path("out")).and_then(|run| run.verify()).is_ok_and(|problems| problems.is_empty())
+                !Run::open(&scratch.path("out"))
+                    .and_then(|run| run.verify())
+                    .is_ok_and(|problems| problems.is_empty())
             );
             let batches = Loader::open(&scratch.path("out"), LoaderOptions::new(16))
                 .and_then(|loader| loader.epoch(0)?.collect::<Result<Vec<_>, _>>());
             assert!(
-                batches.into_iter().all(|batches| batches.iter().map(|batch| batch.num_rows()).sum::<usize>() == 40)
+                batches.into_iter().all(|batches| batches
+                    .iter()
+                    .map(|batch| batch.num_rows())
+                    .sum::<usize>()
+                    == 40)
             );
         }
         scratch.write(name, sound);
@@ -80,11 +101,18 @@ fn manifests_and_shards() {
 #[test]
 fn inputs() {
     let (mut random, (texts, columns)) = (Rng::with_seed(3), corpus(30, 8));
-    let jsonl = String::from_iter(texts.iter().map(|text| format!("{{\"id\":1,\"text\":\"{text}\"}}\n")));
+    let jsonl = String::from_iter(
+        texts
+            .iter()
+            .map(|text| format!("{{\"id\":1,\"text\":\"{text}\"}}\n")),
+    );
     let csv = String::from_iter(texts.iter().map(|text| format!("1,\"{text}\"\n")));
     let files = [
         ("a.parquet", parquet_bytes(&columns, Default::default())),
-        ("a.jsonl.zst", zstd::encode_all(jsonl.as_bytes(), 1).unwrap()),
+        (
+            "a.jsonl.zst",
+            zstd::encode_all(jsonl.as_bytes(), 1).unwrap(),
+        ),
         ("a.jsonl", jsonl.into()),
         ("a.csv", format!("id,text\n{csv}").into()),
     ];
@@ -94,7 +122,13 @@ fn inputs() {
         for _ in 0..120 {
             let scratch = Scratch::new();
             scratch.write(name, damaged(&sound, &mut random));
-            match scratch.job(name).tokenizer(tokenizer.clone()).keep(["id"]).threads(1).run() {
+            match scratch
+                .job(name)
+                .tokenizer(tokenizer.clone())
+                .keep(["id"])
+                .threads(1)
+                .run()
+            {
                 Err(error) if error.file().is_some_and(|file| file.ends_with(name)) => errors += 1,
                 Err(error) => panic!("{name} is not named in: {error}"),
                 // Other text is still text, but a Parquet file knows its rows.

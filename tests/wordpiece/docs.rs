@@ -13,8 +13,19 @@ fn the_commands_in_the_docs_print_what_they_show() {
 
 #[test]
 fn the_readmes_first_command_runs_the_main_job() {
-    let (readme, scratch) = (std::fs::read_to_string(format!("{ROOT}/README.md")).unwrap(), Scratch::new());
-    let command = readme.lines().find_map(|line| line.strip_prefix("cargo run --release -- ")).unwrap();
+    let (readme, scratch) = (
+        std::fs::read_to_string(format!("{ROOT}/README.md")).unwrap(),
+        Scratch::new(),
+    );
+    let command = readme
+        .lines()
+        .find_map(|line| line.strip_prefix("cargo run --release -- "))
+        .unwrap();
     std::os::unix::fs::symlink(format!("{ROOT}/examples"), scratch.path("examples")).unwrap();
-    assert_eq!(scratch.json(&Vec::from_iter(command.split_whitespace().take_while(|word| *word != "#")))["rows"], 8);
+    assert_eq!(
+        scratch.json(&Vec::from_iter(
+            command.split_whitespace().take_while(|word| *word != "#")
+        ))["rows"],
+        8
+    );
 }

@@ -5,18 +5,24 @@ use std::sync::Arc;
 
 use arrow_array::builder::{Int32Builder, MapBuilder, StringBuilder};
 use arrow_array::{
-    Array, ArrayRef, BinaryArray, Int32Array, Int64Array, NullArray, StructArray, TimestampMillisecondArray,
+    Array, ArrayRef, BinaryArray, Int32Array, Int64Array, NullArray, StructArray,
+    TimestampMillisecondArray,
 };
 use arrow_schema::DataType;
 use parquet::basic::Compression;
 use parquet::file::properties::WriterProperties;
 use wordpiece_arrow::runner::EncodeJob;
 
-use crate::support::{Scratch, assert_mentions, parquet_bytes, rows_of, shown, strings, word_lists};
+use crate::support::{
+    Scratch, assert_mentions, parquet_bytes, rows_of, shown, strings, word_lists,
+};
 
 fn gzip(bytes: &[u8]) -> Vec<u8> {
     let mut encoder = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
-    encoder.write_all(bytes).and_then(|()| encoder.finish()).unwrap()
+    encoder
+        .write_all(bytes)
+        .and_then(|()| encoder.finish())
+        .unwrap()
 }
 
 fn utf16(text: &str) -> Vec<u8> {
@@ -24,42 +30,87 @@ fn utf16(text: &str) -> Vec<u8> {
 }
 
 /// The values of the first kept column.
-fn kept(name: &str, content: impl AsRef<[u8]>, options: &[(&str, &str)]) -> wordpiece_arrow::Result<Vec<String>> {
+fn kept(
+    name: &str,
+    content: impl AsRef<[u8]>,
+    options: &[(&str, &str)],
+) -> wordpiece_arrow::Result<Vec<String>> {
     let scratch = Scratch::new();
     scratch.write(name, content);
-    options.iter().try_fold(scratch.job(name).keep(["text"]), |job, (name, value)| job.set(name, value))?.run()?;
+    options
+        .iter()
+        .try_fold(scratch.job(name).keep(["text"]), |job, (name, value)| {
+            job.set(name, value)
+        })?
+        .run()?;
     Ok(shown(scratch.read("out").column(0)))
 }
 
 #[test]
 fn each_way_of_saving_gives_the_rows_of_a_clean_file() {
-    let (csv, jsonl) =
-        ("id,text\n1,café; x\n2,\"a, \"\"b\"\"\"\n", "{\"text\": \"caf\\u00e9; x\"}\n{\"text\": \"a, \\\"b\\\"\"}\n");
+    let (csv, jsonl) = (
+        "id,text\n1,café; x\n2,\"a, \"\"b\"\"\"\n",
+        "{\"text\": \"caf\\u00e9; x\"}\n{\"text\": \"a, \\\"b\\\"\"}\n",
+    );
     let cases: Vec<(&str, Vec<u8>)> = vec![
         ("clean.csv", csv.into()),
-        ("bom.csv", format!("\u{feff}{}", csv.replace('\n', "\r\n")).into()),
+        (
+            "bom.csv",
+            format!("\u{feff}{}", csv.replace('\n', "\r\n")).into(),
+        ),
         ("mac.csv", (csv.replace('\n', "\r") + "\n").into()),
         ("unended.CSV", csv.trim_end().into()),
         ("wide.csv", utf16(&format!("\u{feff}{csv}"))),
-        ("excel.csv", "sep=;\nReport of May;;\n\nid; TEXT ;\n1;\"café; x\";\n;;\n2;\"a, \"\"b\"\"\"\n".into()),
-        ("glue.tsv", "text\tid\ncafé; x\t\"1\na, \"b\"\t\"2\" x\n".into()),
-        ("pandas.tsv", "id\ttext\n1\tcafé; x\n2\t\"a, \"\"b\"\"\"\n".into()),
-        ("members.csv.gz", [gzip(&csv.as_bytes()[..12]), gzip(&csv.as_bytes()[12..])].concat()),
-        ("rows.jsonl.zst", zstd::encode_all(jsonl.as_bytes(), 1).unwrap()),
-        ("rows.json", format!("\u{feff}{}", jsonl.replace("text", "Text").replace('\n', "\r\n\r\n")).into()),
+        (
+            "excel.csv",
+            "sep=;\nReport of May;;\n\nid; TEXT ;\n1;\"café; x\";\n;;\n2;\"a, \"\"b\"\"\"\n".into(),
+        ),
+        (
+            "glue.tsv",
+            "text\tid\ncafé; x\t\"1\na, \"b\"\t\"2\" x\n".into(),
+        ),
+        (
+            "pandas.tsv",
+            "id\ttext\n1\tcafé; x\n2\t\"a, \"\"b\"\"\"\n".into(),
+        ),
+        (
+            "members.csv.gz",
+            [gzip(&csv.as_bytes()[..12]), gzip(&csv.as_bytes()[12..])].concat(),
+        ),
+        (
+            "rows.jsonl.zst",
+            zstd::encode_all(jsonl.as_bytes(), 1).unwrap(),
+        ),
+        (
+            "rows.json",
+            format!(
+                "\u{feff}{}",
+                jsonl.replace("text", "Text").replace('\n', "\r\n\r\n")
+            )
+            .into(),
+        ),
         ("lines.txt", "café; x\r\n\r\na, \"b\"".into()),
     ];
     for (name, content) in cases {
-        assert_eq!(kept(name, content, &[]).unwrap(), ["café; x", "a, \"b\""], "{name}");
+        assert_eq!(
+            kept(name, content, &[]).unwrap(),
+            ["café; x", "a, \"b\""],
+            "{name}"
+        );
     }
 }
 
 #[test]
 fn what_is_ambiguous_names_its_flag_which_settles_it() {
-    let settles = |name, content: &[u8], mentions: &[&str], options: &[(&str, &str)], expected: &str| {
-        assert_mentions(kept(name, content, &[]).unwrap_err(), mentions);
-        assert_eq!(kept(name, content, options).unwrap().last().unwrap(), expected, "{name}");
-    };
+    let settles =
+        |name, content: &[u8], mentions: &[&str], options: &[(&str, &str)], expected: &str| {
+            assert_mentions(kept(name, content, &[]).unwrap_err(), mentions);
+            assert_eq!(
+                kept(name, content, options).unwrap().last().unwrap(),
+                expected,
+                "{name}"
+            );
+        };
     settles(
         "a.csv",
         b"id,text\n\n1,caf\xE9\n",
@@ -67,7 +118,13 @@ fn what_is_ambiguous_names_its_flag_which_settles_it() {
         &[("encoding", "latin-1")],
         "café",
     );
-    settles("b.csv", &utf16("text\ncafé\n"), &["--encoding utf-16le"], &[("encoding", "utf-16le")], "café");
+    settles(
+        "b.csv",
+        &utf16("text\ncafé\n"),
+        &["--encoding utf-16le"],
+        &[("encoding", "utf-16le")],
+        "café",
+    );
     settles(
         "c.tsv",
         b"red fox\t1\n",
@@ -82,8 +139,20 @@ fn what_is_ambiguous_names_its_flag_which_settles_it() {
         &[("quoting", "false")],
         "\"Red\" fox",
     );
-    settles("e.csv", b"id:text\n1:fox\n", &["--delimiter"], &[("delimiter", ":")], "fox");
-    settles("f.dat", b"fox\n", &["--input-format"], &[("input_format", "text")], "fox");
+    settles(
+        "e.csv",
+        b"id:text\n1:fox\n",
+        &["--delimiter"],
+        &[("delimiter", ":")],
+        "fox",
+    );
+    settles(
+        "f.dat",
+        b"fox\n",
+        &["--input-format"],
+        &[("input_format", "text")],
+        "fox",
+    );
     settles(
         "paired.tsv",
         b"id\ttext\n1\t\"Open\n2\tsix foot 2\"\n",
@@ -92,36 +161,91 @@ fn what_is_ambiguous_names_its_flag_which_settles_it() {
         "six foot 2\"",
     );
     let headless = [("header", "false"), ("column", "0"), ("keep", "0")];
-    assert_mentions(kept("two.csv", "a;b,1\nc;d,0\n", &headless).unwrap_err(), &["--delimiter"]);
-    assert_mentions(kept("word.csv", "a\ntext\nb\n", &[]).unwrap_err(), &["--no-header"]);
     assert_mentions(
-        kept("wide.jsonl", "{\"text\":\"\",\"n\":0.5}\n{\"text\":\"\",\"n\":9007199254740993}", &[("keep", "n")])
-            .unwrap_err(),
+        kept("two.csv", "a;b,1\nc;d,0\n", &headless).unwrap_err(),
+        &["--delimiter"],
+    );
+    assert_mentions(
+        kept("word.csv", "a\ntext\nb\n", &[]).unwrap_err(),
+        &["--no-header"],
+    );
+    assert_mentions(
+        kept(
+            "wide.jsonl",
+            "{\"text\":\"\",\"n\":0.5}\n{\"text\":\"\",\"n\":9007199254740993}",
+            &[("keep", "n")],
+        )
+        .unwrap_err(),
         &["--all-varchar"],
     );
     let filler = format!("1\t{}\n", "x".repeat(999)).repeat(1100);
     let contradicted = format!("id\ttext\n1\t\"quoted\"\n{filler}2\t\"Red\" fox\n");
-    settles("g.tsv", contradicted.as_bytes(), &["row 1102", "--quoting false"], &[("quoting", "false")], "\"Red\" fox");
-    assert_eq!(kept("h.tsv", format!("id\ttext\n{filler}2\t\"Red\" fox\n"), &[]).unwrap()[1100], "\"Red\" fox");
+    settles(
+        "g.tsv",
+        contradicted.as_bytes(),
+        &["row 1102", "--quoting false"],
+        &[("quoting", "false")],
+        "\"Red\" fox",
+    );
+    assert_eq!(
+        kept("h.tsv", format!("id\ttext\n{filler}2\t\"Red\" fox\n"), &[]).unwrap()[1100],
+        "\"Red\" fox"
+    );
     let retyped = format!("id\ttext\n{filler}007\tfox\n");
     assert_mentions(
         kept("i.tsv", &retyped, &[("keep", "id"), ("on_bad_row", "skip")]).unwrap_err(),
         &["row 1101", "--all-varchar"],
     );
-    assert_eq!(kept("i.tsv", &retyped, &[("keep", "id"), ("all_varchar", "true")]).unwrap()[1100], "007");
+    assert_eq!(
+        kept(
+            "i.tsv",
+            &retyped,
+            &[("keep", "id"), ("all_varchar", "true")]
+        )
+        .unwrap()[1100],
+        "007"
+    );
 }
 
 #[test]
 fn a_bad_row_is_named_or_skipped_and_recorded() {
     let invalid: ArrayRef = Arc::new(BinaryArray::from(vec![&b"a"[..], b"\xFF", b"b"]));
     let cases: [(&str, Vec<u8>, &str); 7] = [
-        ("few.csv", b"id,text\n1,a\n2\n3,b\n".into(), "1 fields, not 2"),
-        ("many.csv", b"id,text\n1,a\n2,x,y\n3,b\n".into(), "3 fields, not 2"),
-        ("open.csv", b"id,text\n1,a\n2,\"x\n3,b\n".into(), "never closes"),
-        ("cut.jsonl", b"{\"text\":\"a\"}\n{\"text\":\"x\n{\"text\":\"b\"}\n".into(), "JSON"),
-        ("number.jsonl", b"{\"text\":\"a\"}\n{\"text\":4}\n{\"text\":\"b\"}\n".into(), "not a string"),
-        ("surrogate.txt", [utf16("\u{feff}a\n"), vec![0, 0xD8], utf16("\nb")].concat(), "UTF-8"),
-        ("bytes.parquet", parquet_bytes(&[("text", invalid)], Default::default()), "UTF-8"),
+        (
+            "few.csv",
+            b"id,text\n1,a\n2\n3,b\n".into(),
+            "1 fields, not 2",
+        ),
+        (
+            "many.csv",
+            b"id,text\n1,a\n2,x,y\n3,b\n".into(),
+            "3 fields, not 2",
+        ),
+        (
+            "open.csv",
+            b"id,text\n1,a\n2,\"x\n3,b\n".into(),
+            "never closes",
+        ),
+        (
+            "cut.jsonl",
+            b"{\"text\":\"a\"}\n{\"text\":\"x\n{\"text\":\"b\"}\n".into(),
+            "JSON",
+        ),
+        (
+            "number.jsonl",
+            b"{\"text\":\"a\"}\n{\"text\":4}\n{\"text\":\"b\"}\n".into(),
+            "not a string",
+        ),
+        (
+            "surrogate.txt",
+            [utf16("\u{feff}a\n"), vec![0, 0xD8], utf16("\nb")].concat(),
+            "UTF-8",
+        ),
+        (
+            "bytes.parquet",
+            parquet_bytes(&[("text", invalid)], Default::default()),
+            "UTF-8",
+        ),
     ];
     for (name, content, cause) in cases {
         let scratch = Scratch::new();
@@ -164,7 +288,10 @@ fn a_row_past_the_limit_is_refused() {
         .unwrap()
         .set_len(1 << 33)
         .unwrap();
-    assert_mentions(scratch.job("long.txt").run().unwrap_err(), &["long.txt", "row 1", "256 MiB"]);
+    assert_mentions(
+        scratch.job("long.txt").run().unwrap_err(),
+        &["long.txt", "row 1", "256 MiB"],
+    );
 }
 
 #[test]
@@ -185,24 +312,52 @@ fn folders_globs_partitions_codecs_and_string_types() {
         DataType::Dictionary(Box::new(DataType::Int8), Box::new(DataType::Utf8)),
     ];
     for (index, codec) in codecs.into_iter().enumerate() {
-        let text = arrow_cast::cast(&strings([index.to_string().as_str()]), &types[index % 4]).unwrap();
+        let text =
+            arrow_cast::cast(&strings([index.to_string().as_str()]), &types[index % 4]).unwrap();
         scratch.write(
             &format!("in/lang=a%2Fb/{index}"),
-            parquet_bytes(&[("Text", text)], WriterProperties::builder().set_compression(codec).build()),
+            parquet_bytes(
+                &[("Text", text)],
+                WriterProperties::builder().set_compression(codec).build(),
+            ),
         );
     }
-    scratch.parquet("in/lang=__HIVE_DEFAULT_PARTITION__/null.parquet", &[("text", Arc::new(NullArray::new(1)))], 1);
+    scratch.parquet(
+        "in/lang=__HIVE_DEFAULT_PARTITION__/null.parquet",
+        &[("text", Arc::new(NullArray::new(1)))],
+        1,
+    );
     scratch.write("in/lang=c/deep/er/last.txt", "6");
-    ["in/_SUCCESS", "in/.hidden.txt", "in/_temporary/x.txt", "in/lang=c/empty.csv"]
-        .iter()
-        .for_each(|name| drop(scratch.write(name, "")));
+    [
+        "in/_SUCCESS",
+        "in/.hidden.txt",
+        "in/_temporary/x.txt",
+        "in/lang=c/empty.csv",
+    ]
+    .iter()
+    .for_each(|name| drop(scratch.write(name, "")));
     let inputs = ["in/lang=c", "in/*=[_a]*", "in/**/*.txt"].map(|input| scratch.path(input));
-    EncodeJob::new(inputs, scratch.path("out")).keep(["lang", "text"]).run().unwrap();
+    EncodeJob::new(inputs, scratch.path("out"))
+        .keep(["lang", "text"])
+        .run()
+        .unwrap();
     let shards = scratch.read("out");
-    assert_eq!(shown(&shards["text"]), ["", "0", "1", "2", "3", "4", "5", "6"]);
-    assert_eq!(shown(&shards["lang"]).join(" "), " a/b a/b a/b a/b a/b a/b c");
-    assert_mentions(scratch.job("in").keep(["nope"]).run().unwrap_err(), &["null.parquet", "\"nope\"", "\"text\""]);
-    assert_mentions(scratch.job("in/*.xml").run().unwrap_err(), &["*.xml", "no such file"]);
+    assert_eq!(
+        shown(&shards["text"]),
+        ["", "0", "1", "2", "3", "4", "5", "6"]
+    );
+    assert_eq!(
+        shown(&shards["lang"]).join(" "),
+        " a/b a/b a/b a/b a/b a/b c"
+    );
+    assert_mentions(
+        scratch.job("in").keep(["nope"]).run().unwrap_err(),
+        &["null.parquet", "\"nope\"", "\"text\""],
+    );
+    assert_mentions(
+        scratch.job("in/*.xml").run().unwrap_err(),
+        &["*.xml", "no such file"],
+    );
 }
 
 #[test]
@@ -213,31 +368,59 @@ fn kept_columns_keep_their_values_and_agree_on_a_type() {
     map.values().append_value(1);
     map.append(true).unwrap();
     let nested: ArrayRef = Arc::new(
-        StructArray::try_from(vec![("a b", word_lists(&[&["x", "y"]])), ("map", Arc::new(map.finish()) as ArrayRef)])
-            .unwrap(),
+        StructArray::try_from(vec![
+            ("a b", word_lists(&[&["x", "y"]])),
+            ("map", Arc::new(map.finish()) as ArrayRef),
+        ])
+        .unwrap(),
     );
     let time: ArrayRef = Arc::new(TimestampMillisecondArray::from(vec![5]).with_timezone("+02:00"));
-    for (name, id) in
-        [("in/a", Arc::new(Int32Array::from(vec![1])) as ArrayRef), ("in/b", Arc::new(Int64Array::from(vec![1 << 40])))]
-    {
+    for (name, id) in [
+        ("in/a", Arc::new(Int32Array::from(vec![1])) as ArrayRef),
+        ("in/b", Arc::new(Int64Array::from(vec![1 << 40]))),
+    ] {
         scratch.parquet(
             name,
-            &[("text", strings(["x"])), ("id", id), ("nested", nested.clone()), ("time", time.clone())],
+            &[
+                ("text", strings(["x"])),
+                ("id", id),
+                ("nested", nested.clone()),
+                ("time", time.clone()),
+            ],
             1,
         );
     }
-    scratch.job("in").keep(["nested", "id", "time"]).run().unwrap();
+    scratch
+        .job("in")
+        .keep(["nested", "id", "time"])
+        .run()
+        .unwrap();
     let shards = scratch.read("out");
     assert_eq!(
-        (shown(&shards["nested"])[1].clone(), shown(&shards["id"]), shards["time"].data_type()),
-        (shown(&nested)[0].clone(), vec!["1".into(), "1099511627776".into()], time.data_type())
+        (
+            shown(&shards["nested"])[1].clone(),
+            shown(&shards["id"]),
+            shards["time"].data_type()
+        ),
+        (
+            shown(&nested)[0].clone(),
+            vec!["1".into(), "1099511627776".into()],
+            time.data_type()
+        )
     );
     scratch.write("in/c.jsonl", r#"{"text": "x", "id": true}"#);
-    assert_mentions(scratch.job("in").keep(["id"]).run().unwrap_err(), &["c.jsonl", "Boolean", "Int64"]);
+    assert_mentions(
+        scratch.job("in").keep(["id"]).run().unwrap_err(),
+        &["c.jsonl", "Boolean", "Int64"],
+    );
 
-    let rows = "{\"text\":\"x\",\"n\":1,\"tags\":[1,2],\"meta\":{\"a\": 1}}\n{\"text\":\"y\",\"n\":2.5}\n";
+    let rows =
+        "{\"text\":\"x\",\"n\":1,\"tags\":[1,2],\"meta\":{\"a\": 1}}\n{\"text\":\"y\",\"n\":2.5}\n";
     let column = |name| kept("a.jsonl", rows, &[("keep", name)]).unwrap();
-    assert_eq!([column("n"), column("tags"), column("meta")], [["1.0", "2.5"], ["[1, 2]", ""], ["{\"a\": 1}", ""]]);
+    assert_eq!(
+        [column("n"), column("tags"), column("meta")],
+        [["1.0", "2.5"], ["[1, 2]", ""], ["{\"a\": 1}", ""]]
+    );
 }
 
 #[test]
@@ -245,7 +428,10 @@ fn empty_input_gives_one_shard_with_the_schema() {
     for (name, content) in [
         ("a.csv", b"text\n".to_vec()),
         ("a.jsonl", Vec::new()),
-        ("a.parquet", parquet_bytes(&[("text", strings([""]).slice(0, 0))], Default::default())),
+        (
+            "a.parquet",
+            parquet_bytes(&[("text", strings([""]).slice(0, 0))], Default::default()),
+        ),
     ] {
         assert_eq!(kept(name, content, &[]).unwrap(), [""; 0]);
     }
@@ -256,7 +442,10 @@ fn a_file_without_values_does_not_decide_a_type() {
     let scratch = Scratch::new();
     scratch.write("in/a.csv", "text,n\n");
     scratch.write("in/b.jsonl", r#"{"text": "x"}"#);
-    assert_mentions(scratch.job("in/b.jsonl").keep(["n"]).run().unwrap_err(), &["b.jsonl", "no column \"n\""]);
+    assert_mentions(
+        scratch.job("in/b.jsonl").keep(["n"]).run().unwrap_err(),
+        &["b.jsonl", "no column \"n\""],
+    );
     scratch.write("in/c.jsonl", r#"{"text": "y", "n": [0.5]}"#);
     scratch.job("in").keep(["n"]).run().unwrap();
     assert_eq!(shown(&scratch.read("out")["n"]), ["", "[0.5]"]);
@@ -266,6 +455,14 @@ fn a_file_without_values_does_not_decide_a_type() {
 fn a_row_of_100_megabytes_works() {
     let scratch = Scratch::new();
     scratch.write("long.txt", "red fox ".repeat(12_500_000) + "\nend");
-    let totals = scratch.job("long.txt").options(Default::default()).run().unwrap().totals;
-    assert_eq!((totals.rows, totals.truncated_rows, totals.text_bytes), (2, 1, 100_000_003));
+    let totals = scratch
+        .job("long.txt")
+        .options(Default::default())
+        .run()
+        .unwrap()
+        .totals;
+    assert_eq!(
+        (totals.rows, totals.truncated_rows, totals.text_bytes),
+        (2, 1, 100_000_003)
+    );
 }

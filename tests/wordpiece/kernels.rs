@@ -10,7 +10,9 @@ use fastrand::Rng;
 use wordpiece_arrow::kernels::{self, Input};
 use wordpiece_arrow::{EncodeOptions, Extra, Padding, Side, Truncation};
 
-use crate::support::{BERT, assert_mentions, ids_of, rows_of, sentence, shown, strings, word_lists};
+use crate::support::{
+    BERT, assert_mentions, ids_of, rows_of, sentence, shown, strings, word_lists,
+};
 
 fn column(rows: &StructArray, name: &str) -> Vec<Vec<i32>> {
     rows_of(rows.column_by_name(name).unwrap())
@@ -33,13 +35,24 @@ fn every_layout_gives_the_same_rows_sliced_or_with_nulls() {
         None,
     ];
     let dictionary = |key| DataType::Dictionary(Box::new(key), Box::new(DataType::Utf8));
-    let options = EncodeOptions::new().with(Extra::OffsetMapping).with(Extra::Length);
+    let options = EncodeOptions::new()
+        .with(Extra::OffsetMapping)
+        .with(Extra::Length);
     let expected = kernels::encode(&BERT, &strings(texts[1..].to_vec()), &options).unwrap();
     assert_eq!(
         column(&expected, "input_ids"),
-        texts[1..].iter().map(|text| text.map_or(Vec::new(), ids_of)).collect::<Vec<_>>()
+        texts[1..]
+            .iter()
+            .map(|text| text.map_or(Vec::new(), ids_of))
+            .collect::<Vec<_>>()
     );
-    assert!(expected.is_null(1) && expected.columns().iter().all(|field| field.is_null(1) && field.is_valid(2)));
+    assert!(
+        expected.is_null(1)
+            && expected
+                .columns()
+                .iter()
+                .all(|field| field.is_null(1) && field.is_valid(2))
+    );
     for layout in [
         DataType::Utf8,
         DataType::LargeUtf8,
@@ -48,54 +61,106 @@ fn every_layout_gives_the_same_rows_sliced_or_with_nulls() {
         dictionary(DataType::Int8),
         dictionary(DataType::UInt32),
     ] {
-        let array = arrow_cast::cast(&strings(texts), &layout).unwrap().slice(1, 5);
-        assert_eq!(kernels::encode(&BERT, &array, &options).unwrap(), expected, "{layout}");
+        let array = arrow_cast::cast(&strings(texts), &layout)
+            .unwrap()
+            .slice(1, 5);
+        assert_eq!(
+            kernels::encode(&BERT, &array, &options).unwrap(),
+            expected,
+            "{layout}"
+        );
         assert_eq!(
             shown(&kernels::count(&BERT, &array, &EncodeOptions::text_only()).unwrap()),
             ["9", "", "0", "9", ""]
         );
-        let pairs = kernels::ids(&BERT, Input::new(&array.slice(0, 3)).pair(&array.slice(2, 3)), &options).unwrap();
+        let pairs = kernels::ids(
+            &BERT,
+            Input::new(&array.slice(0, 3)).pair(&array.slice(2, 3)),
+            &options,
+        )
+        .unwrap();
         assert_eq!((pairs.value_length(0), pairs.null_count()), (12, 2));
     }
-    assert_eq!(kernels::ids(&BERT, &NullArray::new(2), &options).unwrap().null_count(), 2);
+    assert_eq!(
+        kernels::ids(&BERT, &NullArray::new(2), &options)
+            .unwrap()
+            .null_count(),
+        2
+    );
 }
 
 #[test]
 fn padding_and_the_extra_columns() {
-    let options = EncodeOptions::new().padding(Padding::Longest).pad_to_multiple_of(4).padding_side(Side::Left);
-    let options = [Extra::SequenceIds, Extra::PositionIds, Extra::SpecialTokensMask, Extra::WordIds]
-        .into_iter()
-        .fold(options, EncodeOptions::with);
-    let rows =
-        kernels::encode(&BERT, Input::new(&strings(["[PAD]", "sunflowers"])).pair(&strings(["a", "b"])), &options)
-            .unwrap();
-    assert_eq!(column(&rows, "input_ids")[0], [0, 0, 0, 101, 0, 102, 1037, 102]);
+    let options = EncodeOptions::new()
+        .padding(Padding::Longest)
+        .pad_to_multiple_of(4)
+        .padding_side(Side::Left);
+    let options = [
+        Extra::SequenceIds,
+        Extra::PositionIds,
+        Extra::SpecialTokensMask,
+        Extra::WordIds,
+    ]
+    .into_iter()
+    .fold(options, EncodeOptions::with);
+    let rows = kernels::encode(
+        &BERT,
+        Input::new(&strings(["[PAD]", "sunflowers"])).pair(&strings(["a", "b"])),
+        &options,
+    )
+    .unwrap();
+    assert_eq!(
+        column(&rows, "input_ids")[0],
+        [0, 0, 0, 101, 0, 102, 1037, 102]
+    );
     assert_eq!(column(&rows, "attention_mask")[0], [0, 0, 0, 1, 1, 1, 1, 1]);
     assert_eq!(column(&rows, "token_type_ids")[0], [0, 0, 0, 0, 0, 0, 1, 1]);
-    assert_eq!(column(&rows, "sequence_ids")[0], [-1, -1, -1, -1, 0, -1, 1, -1]);
+    assert_eq!(
+        column(&rows, "sequence_ids")[0],
+        [-1, -1, -1, -1, 0, -1, 1, -1]
+    );
     assert_eq!(column(&rows, "position_ids")[0], [0, 0, 0, 0, 1, 2, 3, 4]);
-    assert_eq!(column(&rows, "special_tokens_mask")[0], [1, 1, 1, 1, 0, 1, 0, 1]);
+    assert_eq!(
+        column(&rows, "special_tokens_mask")[0],
+        [1, 1, 1, 1, 0, 1, 0, 1]
+    );
     assert_eq!(column(&rows, "word_ids")[1], [-1, -1, 0, 0, 0, -1, 0, -1]);
 }
 
 #[test]
 fn a_words_first_piece_takes_its_label_in_any_window() {
-    let (words, labels) = (word_lists(&[&["a", "\u{200b}", "sunflowers", "b"]]), integer_lists(&[&[1, 2, 3, 4]]));
+    let (words, labels) = (
+        word_lists(&[&["a", "\u{200b}", "sunflowers", "b"]]),
+        integer_lists(&[&[1, 2, 3, 4]]),
+    );
     let rows = kernels::encode(
         &BERT,
         Input::new(&words).labels(&labels),
-        &EncodeOptions::new().context_size(8).padding(Padding::MaxLength),
+        &EncodeOptions::new()
+            .context_size(8)
+            .padding(Padding::MaxLength),
     )
     .unwrap();
-    assert_eq!(column(&rows, "labels"), [[-100, 1, 3, -100, -100, 4, -100, -100]]);
-    let windows =
-        kernels::windows(&BERT, Input::new(&words).labels(&labels), &EncodeOptions::new().context_size(5)).unwrap();
+    assert_eq!(
+        column(&rows, "labels"),
+        [[-100, 1, 3, -100, -100, 4, -100, -100]]
+    );
+    let windows = kernels::windows(
+        &BERT,
+        Input::new(&words).labels(&labels),
+        &EncodeOptions::new().context_size(5),
+    )
+    .unwrap();
     assert_eq!(
         column(windows.values().as_struct(), "labels"),
         [vec![-100, 1, 3, -100, -100], vec![-100, -100, 4, -100]]
     );
-    let error =
-        kernels::encode(&BERT, Input::new(&words).labels(&integer_lists(&[&[1]])), &EncodeOptions::new()).unwrap_err();
+    let error = kernels::encode(
+        &BERT,
+        Input::new(&words).labels(&integer_lists(&[&[1]])),
+        &EncodeOptions::new(),
+    )
+    .unwrap_err();
     assert_mentions(error, &["row 1", "4 words", "1 labels"]);
 }
 
@@ -107,11 +172,24 @@ fn windows_carry_their_text() {
         &EncodeOptions::new().context_size(6).overlap(1),
     )
     .unwrap();
-    assert_eq!((windows.value_offsets(), windows.null_count()), (&[0, 2, 2, 3][..], 1));
+    assert_eq!(
+        (windows.value_offsets(), windows.null_count()),
+        (&[0, 2, 2, 3][..], 1)
+    );
     let field = |name| shown(windows.values().as_struct().column_by_name(name).unwrap());
     assert_eq!(
-        [field("text"), field("char_start"), field("char_end"), field("window_index")],
-        [["Café sunflowers", "s 東京 end", ""], ["0", "14", "0"], ["15", "22", "0"], ["0", "1", "0"]]
+        [
+            field("text"),
+            field("char_start"),
+            field("char_end"),
+            field("window_index")
+        ],
+        [
+            ["Café sunflowers", "s 東京 end", ""],
+            ["0", "14", "0"],
+            ["15", "22", "0"],
+            ["0", "1", "0"]
+        ]
     );
 }
 
@@ -125,33 +203,69 @@ fn whole_word_windows_cover_the_text_and_split_no_word_that_fits() {
             .context_size(room)
             .overlap(random.usize(..room))
             .whole_words(true);
-        let (mut covered, spans) = (Vec::new(), EncodeOptions::text_only().with(Extra::OffsetMapping));
+        let (mut covered, spans) = (
+            Vec::new(),
+            EncodeOptions::text_only().with(Extra::OffsetMapping),
+        );
         for window in BERT.windows(&text, &options).unwrap() {
             assert!(window.input_ids().len() <= room);
             assert!(
-                room < 3 || !BERT.id_to_token(window.input_ids()[0]).unwrap().starts_with("##"),
+                room < 3
+                    || !BERT
+                        .id_to_token(window.input_ids()[0])
+                        .unwrap()
+                        .starts_with("##"),
                 "{text:?} {options:?}"
             );
             let new = Vec::from_iter(
-                window.offset_mapping().unwrap().iter().filter(|span| !covered.contains(*span)).cloned(),
+                window
+                    .offset_mapping()
+                    .unwrap()
+                    .iter()
+                    .filter(|span| !covered.contains(*span))
+                    .cloned(),
             );
             assert!(!new.is_empty(), "{text:?} {options:?}");
             covered.extend(new);
         }
-        assert_eq!(covered, BERT.encode(&text, &spans).unwrap().offset_mapping().unwrap());
+        assert_eq!(
+            covered,
+            BERT.encode(&text, &spans)
+                .unwrap()
+                .offset_mapping()
+                .unwrap()
+        );
     }
 }
 
 #[test]
 fn tokens_as_strings() {
-    let (texts, options) = (strings([Some("Sunflowers, ok"), None]), EncodeOptions::text_only());
+    let (texts, options) = (
+        strings([Some("Sunflowers, ok"), None]),
+        EncodeOptions::text_only(),
+    );
     let tokens = kernels::tokenize(&BERT, &texts, &options).unwrap();
     assert_eq!(shown(&tokens), ["[sun, ##flower, ##s, ,, ok]", ""]);
-    assert_eq!(shown(&kernels::words(&BERT, &texts, &options).unwrap()), ["[Sunflowers, ,, ok]", ""]);
+    assert_eq!(
+        shown(&kernels::words(&BERT, &texts, &options).unwrap()),
+        ["[Sunflowers, ,, ok]", ""]
+    );
     let ids = kernels::token_to_id(&BERT, &tokens).unwrap();
-    assert_eq!(kernels::decode(&BERT, &ids, true).unwrap().iter().collect::<Vec<_>>(), [Some("sunflowers, ok"), None]);
-    assert_mentions(kernels::id_to_token(&BERT, &Int64Array::from(vec![0, -1])).unwrap_err(), &["row 2", "id -1"]);
-    assert_mentions(kernels::decode(&BERT, &integer_lists(&[&[1 << 32]]), true).unwrap_err(), &["id 4294967296"]);
+    assert_eq!(
+        kernels::decode(&BERT, &ids, true)
+            .unwrap()
+            .iter()
+            .collect::<Vec<_>>(),
+        [Some("sunflowers, ok"), None]
+    );
+    assert_mentions(
+        kernels::id_to_token(&BERT, &Int64Array::from(vec![0, -1])).unwrap_err(),
+        &["row 2", "id -1"],
+    );
+    assert_mentions(
+        kernels::decode(&BERT, &integer_lists(&[&[1 << 32]]), true).unwrap_err(),
+        &["id 4294967296"],
+    );
 }
 
 #[test]
@@ -159,15 +273,41 @@ fn what_cannot_work_is_an_error() {
     let (texts, new) = (strings(["a b c d"; 200]), EncodeOptions::new);
     let error = |input: Input, options| kernels::windows(&BERT, input, &options).unwrap_err();
     assert_mentions(
-        kernels::ids(&BERT, &texts, &new().context_size(1 << 24).padding(Padding::MaxLength)).unwrap_err(),
+        kernels::ids(
+            &BERT,
+            &texts,
+            &new().context_size(1 << 24).padding(Padding::MaxLength),
+        )
+        .unwrap_err(),
         &["32-bit", "fewer rows"],
     );
-    assert_mentions(error(Input::new(&Int64Array::from(vec![1])), new()), &["Int64"]);
-    assert_mentions(error(Input::new(&texts).pair(&texts.slice(0, 1)), new()), &["differ in length"]);
-    assert_mentions(error(Input::new(&texts), new().context_size(10).overlap(8)), &["overlap of 8"]);
-    assert_mentions(error(Input::new(&texts), new().context_size(10).pad_to_multiple_of(4)), &["must divide"]);
     assert_mentions(
-        error(Input::new(&texts).pair(&texts), new().context_size(8).overlap(1).truncation(Truncation::OnlySecond)),
+        error(Input::new(&Int64Array::from(vec![1])), new()),
+        &["Int64"],
+    );
+    assert_mentions(
+        error(Input::new(&texts).pair(&texts.slice(0, 1)), new()),
+        &["differ in length"],
+    );
+    assert_mentions(
+        error(Input::new(&texts), new().context_size(10).overlap(8)),
+        &["overlap of 8"],
+    );
+    assert_mentions(
+        error(
+            Input::new(&texts),
+            new().context_size(10).pad_to_multiple_of(4),
+        ),
+        &["must divide"],
+    );
+    assert_mentions(
+        error(
+            Input::new(&texts).pair(&texts),
+            new()
+                .context_size(8)
+                .overlap(1)
+                .truncation(Truncation::OnlySecond),
+        ),
         &["row 1", "no room"],
     );
 }

@@ -19,13 +19,27 @@ fn epoch(loader: &Loader, epoch: u64) -> Vec<Batch> {
 }
 
 fn row_ids(batches: &[Batch]) -> Vec<i64> {
-    batches.iter().flat_map(|batch| batch.other_columns()["id"].as_primitive::<Int64Type>().values().to_vec()).collect()
+    batches
+        .iter()
+        .flat_map(|batch| {
+            batch.other_columns()["id"]
+                .as_primitive::<Int64Type>()
+                .values()
+                .to_vec()
+        })
+        .collect()
 }
 
 fn written(rows: usize, options: EncodeOptions) -> (Scratch, Vec<String>) {
     let (scratch, (texts, columns)) = (Scratch::new(), corpus(rows, 20));
     scratch.parquet("in", &columns, 64);
-    scratch.job("in").keep(["id"]).options(options).shard_size(4000).run().unwrap();
+    scratch
+        .job("in")
+        .keep(["id"])
+        .options(options)
+        .shard_size(4000)
+        .run()
+        .unwrap();
     (scratch, texts)
 }
 
@@ -39,38 +53,85 @@ fn each_row_comes_once_and_a_resumed_loader_goes_on_exactly() {
             let tokens = Vec::from_iter(ids.iter().map(|&id| vec![id; random.usize(..6)]));
             rows += ids.len() as i64;
             let columns = [
-                ("input_ids", integer_lists(&Vec::from_iter(tokens.iter().map(Vec::as_slice)))),
+                (
+                    "input_ids",
+                    integer_lists(&Vec::from_iter(tokens.iter().map(Vec::as_slice))),
+                ),
                 ("id", Arc::new(Int64Array::from(ids)) as _),
             ];
             scratch.parquet(&format!("in/{file}.parquet"), &columns, random.usize(1..20));
         }
-        let (ranks, workers, batch_size, drops, drop_last) =
-            (random.usize(1..4), random.usize(1..4), random.usize(1..9), random.bool(), random.u8(..4) == 0);
+        let (ranks, workers, batch_size, drops, drop_last) = (
+            random.usize(1..4),
+            random.usize(1..4),
+            random.usize(1..9),
+            random.bool(),
+            random.u8(..4) == 0,
+        );
         let options = LoaderOptions::new(batch_size)
             .pad_id(0)
             .drop_last(drop_last)
             .shuffle_row_groups(random.usize(1..4))
             .group_by_length(random.bool());
-        let options = options.remainder(if drops { Remainder::Drop } else { Remainder::Repeat });
-        let (options, mut seen) = (if random.bool() { options.seed(random.u64(..)) } else { options }, Vec::new());
-        for (rank, worker) in (0..ranks).flat_map(|rank| (0..workers).map(move |worker| (rank, worker))) {
+        let options = options.remainder(if drops {
+            Remainder::Drop
+        } else {
+            Remainder::Repeat
+        });
+        let (options, mut seen) = (
+            if random.bool() {
+                options.seed(random.u64(..))
+            } else {
+                options
+            },
+            Vec::new(),
+        );
+        for (rank, worker) in
+            (0..ranks).flat_map(|rank| (0..workers).map(move |worker| (rank, worker)))
+        {
             let loader = Loader::open(&scratch.path("in"), options.clone().rank(rank, ranks))
                 .unwrap()
                 .worker(worker, workers)
                 .unwrap();
             let batches = epoch(&loader, 3);
             assert_eq!(batches.len() as u64, loader.num_batches());
-            assert!(batches.iter().rev().skip(usize::from(!drop_last)).all(|batch| batch.num_rows() == batch_size));
-            let (mut interrupted, taken) = (loader.epoch(3).unwrap(), random.usize(..=batches.len()));
+            assert!(
+                batches
+                    .iter()
+                    .rev()
+                    .skip(usize::from(!drop_last))
+                    .all(|batch| batch.num_rows() == batch_size)
+            );
+            let (mut interrupted, taken) =
+                (loader.epoch(3).unwrap(), random.usize(..=batches.len()));
             interrupted.by_ref().take(taken).for_each(drop);
             let state = LoaderState::from_json(&interrupted.state().to_json()).unwrap();
-            assert_eq!(Vec::from_iter(loader.resume(&state).unwrap().map(Result::unwrap)), batches[taken..]);
+            assert_eq!(
+                Vec::from_iter(loader.resume(&state).unwrap().map(Result::unwrap)),
+                batches[taken..]
+            );
             seen.extend(row_ids(&batches));
         }
         let (rows, streams, given) = (rows as usize, ranks * workers, seen.len());
-        let share = if drops { rows / streams } else { rows.div_ceil(streams) };
-        assert_eq!(given, streams * if drop_last { share - share % batch_size } else { share });
-        assert_eq!(std::collections::HashSet::<i64>::from_iter(seen).len(), given.min(rows), "{options:?}");
+        let share = if drops {
+            rows / streams
+        } else {
+            rows.div_ceil(streams)
+        };
+        assert_eq!(
+            given,
+            streams
+                * if drop_last {
+                    share - share % batch_size
+                } else {
+                    share
+                }
+        );
+        assert_eq!(
+            std::collections::HashSet::<i64>::from_iter(seen).len(),
+            given.min(rows),
+            "{options:?}"
+        );
     }
 }
 
@@ -83,20 +144,39 @@ fn batches_hold_what_the_shards_do() {
         .with(Extra::OffsetMapping);
     for options in [extras.clone(), extras.padding_side(Side::Left)] {
         let (scratch, _) = written(300, options);
-        let (stored, batches) =
-            (scratch.read("out"), epoch(&Loader::open(&scratch.path("out"), LoaderOptions::new(64)).unwrap(), 0));
+        let (stored, batches) = (
+            scratch.read("out"),
+            epoch(
+                &Loader::open(&scratch.path("out"), LoaderOptions::new(64)).unwrap(),
+                0,
+            ),
+        );
         for name in ["input_ids", "attention_mask", "token_type_ids", "word_ids"] {
             assert_eq!(
-                Vec::from_iter(batches.iter().flat_map(|batch| batch.token_column(name).unwrap().to_vec())),
+                Vec::from_iter(
+                    batches
+                        .iter()
+                        .flat_map(|batch| batch.token_column(name).unwrap().to_vec())
+                ),
                 rows_of(&stored[name]).concat(),
                 "{name}"
             );
         }
         let offsets = rows_of(stored["offset_mapping"].as_list::<i32>().values()).concat();
-        assert_eq!(batches[0].token_column("offset_mapping").unwrap(), &offsets[..64 * 32 * 2]);
+        assert_eq!(
+            batches[0].token_column("offset_mapping").unwrap(),
+            &offsets[..64 * 32 * 2]
+        );
         let foreign = Loader::open(&scratch.path("out/*.parquet"), LoaderOptions::new(64)).unwrap();
         assert_eq!(
-            futures::executor::block_on(foreign.epoch(0).unwrap().into_stream().try_collect::<Vec<_>>()).unwrap(),
+            futures::executor::block_on(
+                foreign
+                    .epoch(0)
+                    .unwrap()
+                    .into_stream()
+                    .try_collect::<Vec<_>>()
+            )
+            .unwrap(),
             batches
         );
     }
@@ -104,19 +184,47 @@ fn batches_hold_what_the_shards_do() {
 
 #[test]
 fn the_order_is_a_function_of_seed_and_epoch_and_grouping_saves_padding() {
-    let (scratch, texts) = written(500, EncodeOptions::text_only().padding(Padding::MaxLength).context_size(64));
-    let open = |options: LoaderOptions| Loader::open(&scratch.path("out"), options.padding(Padding::Longest)).unwrap();
+    let (scratch, texts) = written(
+        500,
+        EncodeOptions::text_only()
+            .padding(Padding::MaxLength)
+            .context_size(64),
+    );
+    let open = |options: LoaderOptions| {
+        Loader::open(&scratch.path("out"), options.padding(Padding::Longest)).unwrap()
+    };
     let order = |seed, number| row_ids(&epoch(&open(LoaderOptions::new(10).seed(seed)), number));
     assert!(order(1, 0) == order(1, 0) && order(1, 0) != order(1, 1) && order(1, 0) != order(2, 0));
-    assert!(order(1, 0).windows(2).filter(|pair| pair[1] == pair[0] + 1).count() < 25);
+    assert!(
+        order(1, 0)
+            .windows(2)
+            .filter(|pair| pair[1] == pair[0] + 1)
+            .count()
+            < 25
+    );
     let positions = |grouped| -> usize {
-        let batches = epoch(&open(LoaderOptions::new(10).seed(1).group_by_length(grouped)), 0);
+        let batches = epoch(
+            &open(LoaderOptions::new(10).seed(1).group_by_length(grouped)),
+            0,
+        );
         for batch in &batches {
-            let rows =
-                Vec::from_iter(row_ids(std::slice::from_ref(batch)).into_iter().map(|id| ids_of(&texts[id as usize])));
-            assert_eq!(batch.length(), rows.iter().map(|ids| ids.len() - 2).max().unwrap());
+            let rows = Vec::from_iter(
+                row_ids(std::slice::from_ref(batch))
+                    .into_iter()
+                    .map(|id| ids_of(&texts[id as usize])),
+            );
+            assert_eq!(
+                batch.length(),
+                rows.iter().map(|ids| ids.len() - 2).max().unwrap()
+            );
             let pad = |ids: &Vec<i32>| {
-                Vec::from_iter(ids[1..ids.len() - 1].iter().copied().chain(std::iter::repeat(0)).take(batch.length()))
+                Vec::from_iter(
+                    ids[1..ids.len() - 1]
+                        .iter()
+                        .copied()
+                        .chain(std::iter::repeat(0))
+                        .take(batch.length()),
+                )
             };
             assert_eq!(batch.input_ids(), Vec::from_iter(rows.iter().flat_map(pad)));
         }
@@ -128,29 +236,56 @@ fn the_order_is_a_function_of_seed_and_epoch_and_grouping_saves_padding() {
 #[test]
 fn a_rank_reads_only_its_own_shards_and_resuming_reads_no_earlier_ones() {
     let (scratch, _) = written(600, whole());
-    let [first, second] =
-        [0, 1].map(|rank| Loader::open(&scratch.path("out"), LoaderOptions::new(10).rank(rank, 2)).unwrap());
+    let [first, second] = [0, 1].map(|rank| {
+        Loader::open(&scratch.path("out"), LoaderOptions::new(10).rank(rank, 2)).unwrap()
+    });
     let mut batches = first.epoch(0).unwrap();
     batches.by_ref().take(20).for_each(drop);
     std::fs::remove_file(&scratch.shard_paths("out")[0]).unwrap();
     assert_eq!(row_ids(&epoch(&second, 0)), Vec::from_iter(300..600));
-    assert_eq!(first.resume(batches.state()).unwrap().map(Result::unwrap).count(), 10);
-    assert_mentions(first.epoch(0).unwrap().next().unwrap().unwrap_err(), &["part-000000-0000", "missing"]);
+    assert_eq!(
+        first
+            .resume(batches.state())
+            .unwrap()
+            .map(Result::unwrap)
+            .count(),
+        10
+    );
+    assert_mentions(
+        first.epoch(0).unwrap().next().unwrap().unwrap_err(),
+        &["part-000000-0000", "missing"],
+    );
 }
 
 #[test]
 fn masking_keeps_berts_proportions() {
-    let (scratch, _) = written(3000, EncodeOptions::new().context_size(40).padding(Padding::MaxLength));
-    let all =
-        |options: LoaderOptions, number| epoch(&Loader::open(&scratch.path("out"), options).unwrap(), number).remove(0);
+    let (scratch, _) = written(
+        3000,
+        EncodeOptions::new()
+            .context_size(40)
+            .padding(Padding::MaxLength),
+    );
+    let all = |options: LoaderOptions, number| {
+        epoch(
+            &Loader::open(&scratch.path("out"), options).unwrap(),
+            number,
+        )
+        .remove(0)
+    };
     let plain = all(LoaderOptions::new(3000), 0);
     for whole_words in [false, true] {
-        let options = LoaderOptions::new(3000).mlm(true).whole_word_mask(whole_words);
+        let options = LoaderOptions::new(3000)
+            .mlm(true)
+            .whole_word_mask(whole_words);
         let masked = all(options.clone(), 0);
         assert!(masked == all(options.clone(), 0) && masked != all(options, 1));
         let (labels, mut fates, mut split_words) = (masked.labels().unwrap(), [0.0; 4], 0);
         for (at, (&original, &id)) in plain.input_ids().iter().zip(masked.input_ids()).enumerate() {
-            assert!(if labels[at] == -100 { id == original } else { labels[at] == original && original > 103 });
+            assert!(if labels[at] == -100 {
+                id == original
+            } else {
+                labels[at] == original && original > 103
+            });
             fates[if labels[at] == -100 {
                 0
             } else if id == 103 {
@@ -182,30 +317,63 @@ fn word_labels_are_padded_with_the_ignored_label() {
     let scratch = Scratch::new();
     scratch.parquet(
         "in",
-        &[("text", word_lists(&[&["a", "b"], &["c"]])), ("tags", integer_lists(&[&[1, 2], &[3]]))],
+        &[
+            ("text", word_lists(&[&["a", "b"], &["c"]])),
+            ("tags", integer_lists(&[&[1, 2], &[3]])),
+        ],
         2,
     );
     scratch.job("in").label_column("tags").run().unwrap();
-    let batch = epoch(&Loader::open(&scratch.path("out"), LoaderOptions::new(2)).unwrap(), 0).remove(0);
-    assert_eq!(batch.labels().unwrap(), [-100, 1, 2, -100, -100, 3, -100, -100]);
+    let batch = epoch(
+        &Loader::open(&scratch.path("out"), LoaderOptions::new(2)).unwrap(),
+        0,
+    )
+    .remove(0);
+    assert_eq!(
+        batch.labels().unwrap(),
+        [-100, 1, 2, -100, -100, 3, -100, -100]
+    );
 }
 
 #[test]
 fn other_data_tokenizers_and_unfinished_runs_are_refused() {
     let ((scratch, _), (other, _)) = (written(50, whole()), written(51, whole()));
     let open = |scratch: &Scratch, options| Loader::open(&scratch.path("out"), options);
-    let state = open(&scratch, LoaderOptions::new(4).tokenizer(BERT.clone())).unwrap().start_of(0);
-    assert_mentions(open(&other, LoaderOptions::new(4)).unwrap().resume(&state).unwrap_err(), &["other data"]);
-    assert_mentions(open(&scratch, LoaderOptions::new(5)).unwrap().resume(&state).unwrap_err(), &["batch_size 4"]);
-    assert_mentions(LoaderState::from_json(r#"{"format_version": 2}"#).unwrap_err(), &["version 2"]);
-    let cased = Tokenizer::builder().ignore_case(false).build_default().unwrap();
+    let state = open(&scratch, LoaderOptions::new(4).tokenizer(BERT.clone()))
+        .unwrap()
+        .start_of(0);
+    assert_mentions(
+        open(&other, LoaderOptions::new(4))
+            .unwrap()
+            .resume(&state)
+            .unwrap_err(),
+        &["other data"],
+    );
+    assert_mentions(
+        open(&scratch, LoaderOptions::new(5))
+            .unwrap()
+            .resume(&state)
+            .unwrap_err(),
+        &["batch_size 4"],
+    );
+    assert_mentions(
+        LoaderState::from_json(r#"{"format_version": 2}"#).unwrap_err(),
+        &["version 2"],
+    );
+    let cased = Tokenizer::builder()
+        .ignore_case(false)
+        .build_default()
+        .unwrap();
     assert_mentions(
         open(&scratch, LoaderOptions::new(4).tokenizer(cased)).unwrap_err(),
         &["written with the tokenizer"],
     );
     std::fs::remove_file(scratch.path("out/.wordpiece/manifest.json")).unwrap();
     for source in ["out", "out/*.parquet"] {
-        assert_mentions(Loader::open(&scratch.path(source), LoaderOptions::new(4)).unwrap_err(), &["not finished"]);
+        assert_mentions(
+            Loader::open(&scratch.path(source), LoaderOptions::new(4)).unwrap_err(),
+            &["not finished"],
+        );
     }
 }
 
@@ -213,11 +381,23 @@ fn other_data_tokenizers_and_unfinished_runs_are_refused() {
 fn ranks_that_share_a_row_group_get_other_rows_each_epoch_and_share_a_checkpoint() {
     let (scratch, _) = written(40, whole());
     let [first, second] = [0, 1].map(|rank| {
-        Loader::open(&scratch.path("out"), LoaderOptions::new(20).seed(1).rank(rank, 2).mlm(false).mlm_probability(0.5))
-            .unwrap()
+        Loader::open(
+            &scratch.path("out"),
+            LoaderOptions::new(20)
+                .seed(1)
+                .rank(rank, 2)
+                .mlm(false)
+                .mlm_probability(0.5),
+        )
+        .unwrap()
     });
     let rows = |number| std::collections::BTreeSet::from_iter(row_ids(&epoch(&first, number)));
     assert_ne!(rows(0), rows(1));
-    let resumed = Vec::from_iter(second.resume(&first.start_of(4)).unwrap().map(Result::unwrap));
+    let resumed = Vec::from_iter(
+        second
+            .resume(&first.start_of(4))
+            .unwrap()
+            .map(Result::unwrap),
+    );
     assert!(resumed == epoch(&second, 4) && resumed[0].labels().is_none());
 }

@@ -3,10 +3,12 @@
 use fastrand::Rng;
 use serde_json::{Value, json};
 use tokenizers::{
-    PaddingDirection, PaddingParams, PaddingStrategy, PostProcessorWrapper, TruncationDirection, TruncationParams,
-    TruncationStrategy,
+    PaddingDirection, PaddingParams, PaddingStrategy, PostProcessorWrapper, TruncationDirection,
+    TruncationParams, TruncationStrategy,
 };
-use wordpiece_arrow::{EncodeOptions, Encoding, Extra, OffsetUnit, Padding, Side, Tokenizer, Truncation};
+use wordpiece_arrow::{
+    EncodeOptions, Encoding, Extra, OffsetUnit, Padding, Side, Tokenizer, Truncation,
+};
 
 use crate::support::{BERT, sentence, whole};
 
@@ -18,19 +20,37 @@ struct Twins {
 impl Twins {
     fn new(file: &Value) -> Self {
         let json = file.to_string();
-        Self { ours: Tokenizer::builder().build_from_json(&json, None).unwrap(), theirs: json.parse().unwrap() }
+        Self {
+            ours: Tokenizer::builder().build_from_json(&json, None).unwrap(),
+            theirs: json.parse().unwrap(),
+        }
     }
 
     #[track_caller]
     fn agree_on(&self, text: &str) {
         let expected = self.theirs.encode_char_offsets(text, true).unwrap();
-        assert_eq!(self.ours.encode(text, &whole()).unwrap().input_ids(), expected.get_ids(), "{text:?}");
-        assert_same(&self.ours.encode(text, &whole().with(Extra::OffsetMapping)).unwrap(), &expected, &text);
+        assert_eq!(
+            self.ours.encode(text, &whole()).unwrap().input_ids(),
+            expected.get_ids(),
+            "{text:?}"
+        );
+        assert_same(
+            &self
+                .ours
+                .encode(text, &whole().with(Extra::OffsetMapping))
+                .unwrap(),
+            &expected,
+            &text,
+        );
     }
 
     fn agree_on_decoding(&self, ids: &[u32]) {
         for skip in [true, false] {
-            assert_eq!(self.ours.decode(ids, skip).unwrap(), self.theirs.decode(ids, skip).unwrap(), "{ids:?}");
+            assert_eq!(
+                self.ours.decode(ids, skip).unwrap(),
+                self.theirs.decode(ids, skip).unwrap(),
+                "{ids:?}"
+            );
         }
     }
 }
@@ -38,12 +58,25 @@ impl Twins {
 #[track_caller]
 fn assert_same(ours: &Encoding, theirs: &tokenizers::Encoding, case: &dyn std::fmt::Debug) {
     assert_eq!(ours.input_ids(), theirs.get_ids(), "{case:?}");
-    assert_eq!(ours.attention_mask(), theirs.get_attention_mask(), "{case:?}");
+    assert_eq!(
+        ours.attention_mask(),
+        theirs.get_attention_mask(),
+        "{case:?}"
+    );
     assert_eq!(ours.token_type_ids(), theirs.get_type_ids(), "{case:?}");
-    assert_eq!(ours.special_tokens_mask(), theirs.get_special_tokens_mask(), "{case:?}");
+    assert_eq!(
+        ours.special_tokens_mask(),
+        theirs.get_special_tokens_mask(),
+        "{case:?}"
+    );
     assert_eq!(ours.word_ids().unwrap(), theirs.get_word_ids(), "{case:?}");
     assert_eq!(
-        Vec::from_iter(ours.offset_mapping().unwrap().iter().map(|span| (span.start, span.end))),
+        Vec::from_iter(
+            ours.offset_mapping()
+                .unwrap()
+                .iter()
+                .map(|span| (span.start, span.end))
+        ),
         theirs.get_offsets(),
         "{case:?}"
     );
@@ -56,12 +89,25 @@ fn bert_file() -> Value {
 fn small_file(pieces: impl IntoIterator<Item = String>) -> Value {
     let special = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]"].map(String::from);
     let pieces = std::collections::BTreeSet::from_iter(pieces);
-    serde_json::from_str(&Tokenizer::builder().build_from_tokens(special.into_iter().chain(pieces)).unwrap().to_json())
-        .unwrap()
+    serde_json::from_str(
+        &Tokenizer::builder()
+            .build_from_tokens(special.into_iter().chain(pieces))
+            .unwrap()
+            .to_json(),
+    )
+    .unwrap()
 }
 
 fn set_flags(file: &mut Value, flags: u8) {
-    for (bit, name) in ["clean_text", "handle_chinese_chars", "strip_accents", "lowercase"].into_iter().enumerate() {
+    for (bit, name) in [
+        "clean_text",
+        "handle_chinese_chars",
+        "strip_accents",
+        "lowercase",
+    ]
+    .into_iter()
+    .enumerate()
+    {
         file["normalizer"][name] = (flags >> bit & 1 == 1).into();
     }
 }
@@ -113,9 +159,14 @@ fn noise(random: &mut Rng) -> String {
     for _ in 0..random.usize(..50) {
         let (low, high) = BLOCKS[random.usize(..BLOCKS.len())];
         match random.u8(..100) {
-            0 => text += &["a", "é", "東", "ก"][random.usize(..4)].repeat([99, 100, 101, 1100][random.usize(..4)]),
+            0 => {
+                text += &["a", "é", "東", "ก"][random.usize(..4)]
+                    .repeat([99, 100, 101, 1100][random.usize(..4)])
+            }
             1..60 => text += PIECES[random.usize(..PIECES.len())],
-            _ => text.extend((0..random.usize(1..5)).filter_map(|_| char::from_u32(random.u32(low..=high)))),
+            _ => text.extend(
+                (0..random.usize(1..5)).filter_map(|_| char::from_u32(random.u32(low..=high))),
+            ),
         }
     }
     text
@@ -124,7 +175,10 @@ fn noise(random: &mut Rng) -> String {
 #[test]
 fn every_code_point() {
     // A piece for each character, so that a wrong fold cannot hide behind the unknown token.
-    let assigned = || ('\0'..='\u{2fa1f}').filter(|c| !c.is_whitespace() && !('\u{20000}'..'\u{2f800}').contains(c));
+    let assigned = || {
+        ('\0'..='\u{2fa1f}')
+            .filter(|c| !c.is_whitespace() && !('\u{20000}'..'\u{2f800}').contains(c))
+    };
     let mut file = small_file(assigned().flat_map(|c| [c.to_string(), format!("##{c}")]));
     for flags in [0b1111, 0b0011] {
         set_flags(&mut file, flags);
@@ -154,15 +208,32 @@ fn random_unicode_under_each_normalizer_flag() {
 #[test]
 fn random_small_vocabularies_and_added_tokens() {
     let mut random = Rng::with_seed(1);
-    let letters = ['a', 'a', 'b', 'b', 'A', 'é', '東', '\u{1d165}', '\u{302e}', '\u{301}', '.', '#', '\0'];
+    let letters = [
+        'a',
+        'a',
+        'b',
+        'b',
+        'A',
+        'é',
+        '東',
+        '\u{1d165}',
+        '\u{302e}',
+        '\u{301}',
+        '.',
+        '#',
+        '\0',
+    ];
     for _ in 0..300 {
         let word = |random: &mut Rng, longest| {
-            String::from_iter((0..random.usize(1..=longest)).map(|_| letters[random.usize(..letters.len())]))
+            String::from_iter(
+                (0..random.usize(1..=longest)).map(|_| letters[random.usize(..letters.len())]),
+            )
         };
         let prefix = ["##", "##", "", "b"][random.usize(..4)];
-        let mut file = small_file(Vec::from_iter(
-            (0..random.usize(..60)).map(|_| [prefix, ""][random.usize(..2)].to_owned() + &word(&mut random, 3)),
-        ));
+        let mut file =
+            small_file(Vec::from_iter((0..random.usize(..60)).map(|_| {
+                [prefix, ""][random.usize(..2)].to_owned() + &word(&mut random, 3)
+            })));
         set_flags(&mut file, random.u8(..16));
         file["model"]["continuing_subword_prefix"] = prefix.into();
         file["model"]["max_input_chars_per_word"] = [0, 3, 100, 100][random.usize(..4)].into();
@@ -170,19 +241,22 @@ fn random_small_vocabularies_and_added_tokens() {
             file["post_processor"] = json!({"type": "RobertaProcessing", "cls": ["[CLS]", 2], "sep": ["[SEP]", 3], "trim_offsets": true, "add_prefix_space": random.bool()});
         }
         for content in ["ab", "bA.", "<mask>"].into_iter().take(random.usize(..4)) {
-            let [single_word, lstrip, rstrip, normalized, special] = [(); 5].map(|()| random.bool());
+            let [single_word, lstrip, rstrip, normalized, special] =
+                [(); 5].map(|()| random.bool());
             let token = json!({"id": 0, "content": content, "single_word": single_word, "lstrip": lstrip, "rstrip": rstrip, "normalized": normalized, "special": special});
             file["added_tokens"].as_array_mut().unwrap().push(token);
         }
         let twins = Twins::new(&file);
         for _ in 0..20 {
-            let text = String::from_iter(
-                (0..random.usize(..12))
-                    .map(|_| word(&mut random, 5) + ["", " ", " ", "  ", "<mask>"][random.usize(..5)]),
-            );
+            let text =
+                String::from_iter((0..random.usize(..12)).map(|_| {
+                    word(&mut random, 5) + ["", " ", " ", "  ", "<mask>"][random.usize(..5)]
+                }));
             twins.agree_on(&text);
         }
-        twins.agree_on_decoding(&Vec::from_iter((0..20).map(|_| random.u32(..twins.ours.vocab_size() as u32))));
+        twins.agree_on_decoding(&Vec::from_iter(
+            (0..20).map(|_| random.u32(..twins.ours.vocab_size() as u32)),
+        ));
     }
 }
 
@@ -190,7 +264,9 @@ fn random_small_vocabularies_and_added_tokens() {
 fn split_words_byte_offsets_and_special_tokens_as_text() {
     let (mut twins, mut random) = (Twins::new(&bert_file()), Rng::with_seed(2));
     twins.theirs.set_encode_special_tokens(true);
-    let options = whole().offset_unit(OffsetUnit::Bytes).split_special_tokens(true);
+    let options = whole()
+        .offset_unit(OffsetUnit::Bytes)
+        .split_special_tokens(true);
     for _ in 0..300 {
         let text = noise(&mut random);
         let words = Vec::from_iter(text.split(' '));
@@ -212,8 +288,11 @@ fn decoding() {
             random.u32(range)
         })));
     }
-    let spaced = Twins::new(&small_file(["do not", "' x", "n't", "'s", "##.", "a ?"].map(String::from)));
-    (0..200).for_each(|_| spaced.agree_on_decoding(&Vec::from_iter((0..6).map(|_| random.u32(..11)))));
+    let spaced = Twins::new(&small_file(
+        ["do not", "' x", "n't", "'s", "##.", "a ?"].map(String::from),
+    ));
+    (0..200)
+        .for_each(|_| spaced.agree_on_decoding(&Vec::from_iter((0..6).map(|_| random.u32(..11)))));
 }
 
 /// The crate stops early itself when truncation is set, so it encodes whole texts and truncates late.
@@ -224,8 +303,12 @@ fn stopping_early_windows_and_padding() {
     bare.with_post_processor(None::<PostProcessorWrapper>);
     let whole_text = |text: &str, type_id| {
         let read = bare.encode_char_offsets(text, false).unwrap();
-        let (ids, tokens, words, offsets) =
-            (read.get_ids().into(), read.get_tokens().into(), read.get_word_ids().into(), read.get_offsets().into());
+        let (ids, tokens, words, offsets) = (
+            read.get_ids().into(),
+            read.get_tokens().into(),
+            read.get_word_ids().into(),
+            read.get_offsets().into(),
+        );
         tokenizers::Encoding::new(
             ids,
             vec![type_id; read.len()],
@@ -240,8 +323,16 @@ fn stopping_early_windows_and_padding() {
     };
     let mut compared = 0;
     for _ in 0..1500 {
-        let (first, second) = (sentence(&mut random, 40), random.bool().then(|| sentence(&mut random, 25)));
-        let (context, specials, left, pads_left) = (random.usize(4..50), random.bool(), random.bool(), random.bool());
+        let (first, second) = (
+            sentence(&mut random, 40),
+            random.bool().then(|| sentence(&mut random, 25)),
+        );
+        let (context, specials, left, pads_left) = (
+            random.usize(4..50),
+            random.bool(),
+            random.bool(),
+            random.bool(),
+        );
         let overlap = random.bool().then(|| random.usize(..context - 3));
         let (truncation, strategy) = [
             (Truncation::LongestFirst, TruncationStrategy::LongestFirst),
@@ -254,9 +345,12 @@ fn stopping_early_windows_and_padding() {
             .add_special_tokens(specials)
             .truncation(truncation)
             .truncation_side(side(left));
-        let options = options.padding(Padding::MaxLength).padding_side(side(pads_left));
-        let input =
-            second.as_ref().map_or((&first).into(), |second| wordpiece_arrow::TextInput::from((&first, second)));
+        let options = options
+            .padding(Padding::MaxLength)
+            .padding_side(side(pads_left));
+        let input = second.as_ref().map_or((&first).into(), |second| {
+            wordpiece_arrow::TextInput::from((&first, second))
+        });
         let encode = |options: EncodeOptions| match overlap {
             Some(overlap) => twins.ours.windows(input, &options.overlap(overlap)),
             None => twins.ours.encode(input, &options).map(|row| vec![row]),
@@ -268,7 +362,11 @@ fn stopping_early_windows_and_padding() {
             continue;
         }
         let ids_only = encode(options.clone());
-        let direction = if left { TruncationDirection::Left } else { TruncationDirection::Right };
+        let direction = if left {
+            TruncationDirection::Left
+        } else {
+            TruncationDirection::Right
+        };
         twins
             .theirs
             .with_truncation(Some(TruncationParams {
@@ -278,7 +376,11 @@ fn stopping_early_windows_and_padding() {
                 direction,
             }))
             .unwrap();
-        let direction = if pads_left { PaddingDirection::Left } else { PaddingDirection::Right };
+        let direction = if pads_left {
+            PaddingDirection::Left
+        } else {
+            PaddingDirection::Right
+        };
         twins.theirs.with_padding(Some(PaddingParams {
             strategy: PaddingStrategy::Fixed(context),
             direction,
@@ -290,9 +392,17 @@ fn stopping_early_windows_and_padding() {
             specials,
         );
         assert_eq!(ours.is_ok(), theirs.is_ok(), "{case:?}");
-        let (Ok(ours), Ok(ids_only), Ok(theirs)) = (ours, ids_only, theirs) else { continue };
-        let expected =
-            Vec::from_iter([&theirs].into_iter().chain(theirs.get_overflowing().iter().filter(|_| overlap.is_some())));
+        let (Ok(ours), Ok(ids_only), Ok(theirs)) = (ours, ids_only, theirs) else {
+            continue;
+        };
+        let expected = Vec::from_iter(
+            [&theirs].into_iter().chain(
+                theirs
+                    .get_overflowing()
+                    .iter()
+                    .filter(|_| overlap.is_some()),
+            ),
+        );
         assert_eq!(ours.len(), expected.len(), "{case:?}");
         for ((ours, ids_only), expected) in ours.iter().zip(&ids_only).zip(expected) {
             assert_same(ours, expected, &case);
@@ -309,8 +419,19 @@ fn stopping_early_in_awkward_text_gives_a_prefix() {
     for _ in 0..500 {
         let (text, context) = (noise(&mut random), random.usize(1..200));
         let all = BERT.encode(&text, &EncodeOptions::text_only()).unwrap();
-        let cut = BERT.encode(&text, &EncodeOptions::new().add_special_tokens(false).context_size(context)).unwrap();
-        assert_eq!(cut.input_ids(), &all.input_ids()[..context.min(all.input_ids().len())], "{text:?}");
+        let cut = BERT
+            .encode(
+                &text,
+                &EncodeOptions::new()
+                    .add_special_tokens(false)
+                    .context_size(context),
+            )
+            .unwrap();
+        assert_eq!(
+            cut.input_ids(),
+            &all.input_ids()[..context.min(all.input_ids().len())],
+            "{text:?}"
+        );
         assert_eq!(cut.is_truncated(), all.input_ids().len() > context);
     }
 }
@@ -318,13 +439,17 @@ fn stopping_early_in_awkward_text_gives_a_prefix() {
 #[test]
 fn components_that_the_engine_lacks_go_to_the_general_one() {
     let mut file = bert_file();
-    file["normalizer"] = json!({"type": "Sequence", "normalizers": [{"type": "NFKC"}, {"type": "Lowercase"}]});
+    file["normalizer"] =
+        json!({"type": "Sequence", "normalizers": [{"type": "NFKC"}, {"type": "Lowercase"}]});
     file["pre_tokenizer"] = json!({"type": "Whitespace"});
     let (twins, mut random) = (Twins::new(&file), Rng::with_seed(6));
     assert_eq!(twins.ours.ignore_case(), None);
     (0..200).for_each(|_| twins.agree_on(&noise(&mut random)));
     assert_eq!(
-        Tokenizer::builder().build_from_json(&twins.ours.to_json(), None).unwrap().fingerprint(),
+        Tokenizer::builder()
+            .build_from_json(&twins.ours.to_json(), None)
+            .unwrap()
+            .fingerprint(),
         twins.ours.fingerprint()
     );
 }

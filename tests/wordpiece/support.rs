@@ -19,11 +19,18 @@ pub static BERT: LazyLock<Tokenizer> = LazyLock::new(Tokenizer::default);
 pub const ROOT: &str = env!("CARGO_MANIFEST_DIR");
 
 pub fn whole() -> EncodeOptions {
-    EncodeOptions::new().truncation(Truncation::None).padding(Padding::None)
+    EncodeOptions::new()
+        .truncation(Truncation::None)
+        .padding(Padding::None)
 }
 
 pub fn ids_of(text: &str) -> Vec<i32> {
-    BERT.encode(text, &whole()).unwrap().input_ids().iter().map(|&id| id as i32).collect()
+    BERT.encode(text, &whole())
+        .unwrap()
+        .input_ids()
+        .iter()
+        .map(|&id| id as i32)
+        .collect()
 }
 
 pub fn strings<'a>(texts: impl IntoIterator<Item = impl Into<Option<&'a str>>>) -> ArrayRef {
@@ -32,30 +39,57 @@ pub fn strings<'a>(texts: impl IntoIterator<Item = impl Into<Option<&'a str>>>) 
 
 pub fn word_lists(rows: &[&[&str]]) -> ArrayRef {
     let mut lists = ListBuilder::new(StringBuilder::new());
-    rows.iter().for_each(|words| lists.append_value(words.iter().map(Some)));
+    rows.iter()
+        .for_each(|words| lists.append_value(words.iter().map(Some)));
     Arc::new(lists.finish())
 }
 
 /// Null items are -1, and null rows are empty.
 pub fn rows_of(lists: &dyn Array) -> Vec<Vec<i32>> {
-    let items = |row: ArrayRef| row.as_primitive::<Int32Type>().iter().map(|item| item.unwrap_or(-1)).collect();
-    lists.as_list::<i32>().iter().map(|row| row.map_or(Vec::new(), items)).collect()
+    let items = |row: ArrayRef| {
+        row.as_primitive::<Int32Type>()
+            .iter()
+            .map(|item| item.unwrap_or(-1))
+            .collect()
+    };
+    lists
+        .as_list::<i32>()
+        .iter()
+        .map(|row| row.map_or(Vec::new(), items))
+        .collect()
 }
 
 pub fn shown(column: &dyn Array) -> Vec<String> {
-    (0..column.len()).map(|row| arrow_cast::display::array_value_to_string(column, row).unwrap()).collect()
+    (0..column.len())
+        .map(|row| arrow_cast::display::array_value_to_string(column, row).unwrap())
+        .collect()
 }
 
 pub fn sentence(random: &mut Rng, most_words: usize) -> String {
-    let words =
-        ["the", "red", "Foxes", "sunflowers", "unaffable", "café", "東京", "42", ",", "ran", "of", "tokenizers"];
-    Vec::from_iter((0..random.usize(..=most_words)).map(|_| words[random.usize(..words.len())])).join(" ")
+    let words = [
+        "the",
+        "red",
+        "Foxes",
+        "sunflowers",
+        "unaffable",
+        "café",
+        "東京",
+        "42",
+        ",",
+        "ran",
+        "of",
+        "tokenizers",
+    ];
+    Vec::from_iter((0..random.usize(..=most_words)).map(|_| words[random.usize(..words.len())]))
+        .join(" ")
 }
 
 #[track_caller]
 pub fn assert_mentions(message: impl ToString, parts: &[&str]) {
     let message = message.to_string();
-    parts.iter().for_each(|part| assert!(message.contains(part), "{part:?} is not in {message:?}"));
+    parts
+        .iter()
+        .for_each(|part| assert!(message.contains(part), "{part:?} is not in {message:?}"));
 }
 
 pub struct Scratch(tempfile::TempDir);
@@ -79,19 +113,31 @@ impl Scratch {
     pub fn parquet(&self, name: &str, columns: &[(&str, ArrayRef)], group_rows: usize) -> String {
         self.write(
             name,
-            parquet_bytes(columns, WriterProperties::builder().set_max_row_group_row_count(Some(group_rows)).build()),
+            parquet_bytes(
+                columns,
+                WriterProperties::builder()
+                    .set_max_row_group_row_count(Some(group_rows))
+                    .build(),
+            ),
         )
     }
 
     /// A job from `input` to `out` that keeps every token and adds no padding.
     pub fn job(&self, input: &str) -> EncodeJob {
-        EncodeJob::new([self.path(input)], self.path("out")).tokenizer(BERT.clone()).options(whole())
+        EncodeJob::new([self.path(input)], self.path("out"))
+            .tokenizer(BERT.clone())
+            .options(whole())
     }
 
     pub fn shard_paths(&self, folder: &str) -> Vec<PathBuf> {
-        let entries = std::fs::read_dir(self.path(folder)).into_iter().flatten().map(|entry| entry.unwrap().path());
-        let mut paths =
-            Vec::from_iter(entries.filter(|path| path.extension().is_some_and(|extension| extension == "parquet")));
+        let entries = std::fs::read_dir(self.path(folder))
+            .into_iter()
+            .flatten()
+            .map(|entry| entry.unwrap().path());
+        let mut paths = Vec::from_iter(entries.filter(|path| {
+            path.extension()
+                .is_some_and(|extension| extension == "parquet")
+        }));
         paths.sort();
         paths
     }
@@ -99,14 +145,25 @@ impl Scratch {
     pub fn shard_bytes(&self, folder: &str) -> BTreeMap<PathBuf, Vec<u8>> {
         self.shard_paths(folder)
             .into_iter()
-            .map(|path| (path.file_name().unwrap().into(), std::fs::read(path).unwrap()))
+            .map(|path| {
+                (
+                    path.file_name().unwrap().into(),
+                    std::fs::read(path).unwrap(),
+                )
+            })
             .collect()
     }
 
     pub fn read(&self, folder: &str) -> RecordBatch {
-        let open = |path: &PathBuf| ParquetRecordBatchReaderBuilder::try_new(File::open(path).unwrap()).unwrap();
+        let open = |path: &PathBuf| {
+            ParquetRecordBatchReaderBuilder::try_new(File::open(path).unwrap()).unwrap()
+        };
         let paths = self.shard_paths(folder);
-        let batches = Vec::from_iter(paths.iter().flat_map(|path| open(path).build().unwrap().map(Result::unwrap)));
+        let batches = Vec::from_iter(
+            paths
+                .iter()
+                .flat_map(|path| open(path).build().unwrap().map(Result::unwrap)),
+        );
         arrow_select::concat::concat_batches(open(&paths[0]).schema(), &batches).unwrap()
     }
 

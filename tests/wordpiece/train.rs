@@ -11,35 +11,71 @@ use crate::shards::corpus;
 use crate::support::{BERT, Scratch, assert_mentions};
 
 fn entries(trainer: Trainer) -> Vec<String> {
-    trainer.run().unwrap().tokenizer.vocab().map(|(_, token)| token.to_owned()).collect()
+    trainer
+        .run()
+        .unwrap()
+        .tokenizer
+        .vocab()
+        .map(|(_, token)| token.to_owned())
+        .collect()
 }
 
 fn on_counts(scratch: &Scratch, words: &BTreeMap<String, u64>, size: usize) -> Trainer {
-    let table = String::from_iter(words.iter().map(|(word, count)| format!("{word},{count}\n")));
-    Trainer::new([scratch.write("counts.csv", format!("text,n\n{table}"))], size).count_column("n")
+    let table = String::from_iter(
+        words
+            .iter()
+            .map(|(word, count)| format!("{word},{count}\n")),
+    );
+    Trainer::new(
+        [scratch.write("counts.csv", format!("text,n\n{table}"))],
+        size,
+    )
+    .count_column("n")
 }
 
 /// Counts everything again for each merge.
 fn naive(words: &BTreeMap<String, u64>, score: Score, min_frequency: u64) -> Vec<String> {
     let spell = |(continues, c): (bool, char)| format!("{}{c}", if continues { "##" } else { "" });
     let characters = |word: &str| Vec::from_iter(word.char_indices().map(|(at, c)| (at > 0, c)));
-    let mut tokens =
-        Vec::from_iter(BTreeSet::from_iter(words.keys().flat_map(|word| characters(word))).into_iter().map(spell));
-    let id = |tokens: &[String], token: &str| tokens.iter().position(|known| known == token);
-    let mut splits = Vec::from_iter(
-        words.keys().map(|word| Vec::from_iter(characters(word).into_iter().map(|c| id(&tokens, &spell(c)).unwrap()))),
+    let mut tokens = Vec::from_iter(
+        BTreeSet::from_iter(words.keys().flat_map(|word| characters(word)))
+            .into_iter()
+            .map(spell),
     );
+    let id = |tokens: &[String], token: &str| tokens.iter().position(|known| known == token);
+    let mut splits = Vec::from_iter(words.keys().map(|word| {
+        Vec::from_iter(
+            characters(word)
+                .into_iter()
+                .map(|c| id(&tokens, &spell(c)).unwrap()),
+        )
+    }));
     loop {
-        let (mut singles, mut pairs) = (vec![0; tokens.len()], BTreeMap::<(usize, usize), u128>::new());
+        let (mut singles, mut pairs) = (
+            vec![0; tokens.len()],
+            BTreeMap::<(usize, usize), u128>::new(),
+        );
         for (pieces, &count) in splits.iter().zip(words.values()) {
-            pieces.iter().for_each(|&piece| singles[piece] += u128::from(count));
-            pieces.windows(2).for_each(|pair| *pairs.entry((pair[0], pair[1])).or_default() += u128::from(count));
+            pieces
+                .iter()
+                .for_each(|&piece| singles[piece] += u128::from(count));
+            pieces.windows(2).for_each(|pair| {
+                *pairs.entry((pair[0], pair[1])).or_default() += u128::from(count)
+            });
         }
-        let divisor = |(a, b): (usize, usize)| if score == Score::Likelihood { singles[a] * singles[b] } else { 1 };
-        let frequent = pairs.into_iter().filter(|(_, count)| *count >= min_frequency.into());
-        let Some(((a, b), _)) =
-            frequent.max_by(|x, y| (x.1 * divisor(y.0), Reverse(x.0)).cmp(&(y.1 * divisor(x.0), Reverse(y.0))))
-        else {
+        let divisor = |(a, b): (usize, usize)| {
+            if score == Score::Likelihood {
+                singles[a] * singles[b]
+            } else {
+                1
+            }
+        };
+        let frequent = pairs
+            .into_iter()
+            .filter(|(_, count)| *count >= min_frequency.into());
+        let Some(((a, b), _)) = frequent.max_by(|x, y| {
+            (x.1 * divisor(y.0), Reverse(x.0)).cmp(&(y.1 * divisor(x.0), Reverse(y.0)))
+        }) else {
             return tokens;
         };
         let merged = format!("{}{}", tokens[a], &tokens[b][2..]);
@@ -55,16 +91,32 @@ fn naive(words: &BTreeMap<String, u64>, score: Score, min_frequency: u64) -> Vec
 #[test]
 fn the_textbook_example() {
     let words = BTreeMap::from(
-        [("hug", 10), ("pug", 5), ("pun", 12), ("bun", 4), ("hugs", 5)].map(|(word, count)| (word.to_owned(), count)),
+        [
+            ("hug", 10),
+            ("pug", 5),
+            ("pun", 12),
+            ("bun", 4),
+            ("hugs", 5),
+        ]
+        .map(|(word, count)| (word.to_owned(), count)),
     );
     let scratch = Scratch::new();
-    assert_eq!(entries(on_counts(&scratch, &words, 13))[5..], ["b", "h", "p", "##g", "##n", "##s", "##u", "##ug"]);
-    assert_eq!(entries(on_counts(&scratch, &words, 13).score(Score::Likelihood))[12], "##gs");
+    assert_eq!(
+        entries(on_counts(&scratch, &words, 13))[5..],
+        ["b", "h", "p", "##g", "##n", "##s", "##u", "##ug"]
+    );
+    assert_eq!(
+        entries(on_counts(&scratch, &words, 13).score(Score::Likelihood))[12],
+        "##gs"
+    );
     assert_eq!(
         entries(on_counts(&scratch, &words, 99).limit_alphabet(4))[5..],
         ["p", "##g", "##n", "##u", "pu", "pun", "pug"]
     );
-    assert_mentions(on_counts(&scratch, &words, 11).run().unwrap_err(), &["12 tokens", "--limit-alphabet"]);
+    assert_mentions(
+        on_counts(&scratch, &words, 11).run().unwrap_err(),
+        &["12 tokens", "--limit-alphabet"],
+    );
 }
 
 #[test]
@@ -73,14 +125,21 @@ fn the_fast_trainer_agrees_with_a_naive_one_merge_for_merge() {
     for _ in 0..60 {
         let scale = if random.bool() { 1 } else { 1 << 28 };
         let word = |random: &mut Rng| {
-            String::from_iter((0..random.usize(1..9)).map(|_| ['a', 'a', 'b', 'c', 'ж'][random.usize(..5)]))
+            String::from_iter(
+                (0..random.usize(1..9)).map(|_| ['a', 'a', 'b', 'c', 'ж'][random.usize(..5)]),
+            )
         };
-        let words =
-            BTreeMap::from_iter((0..random.usize(1..40)).map(|_| (word(&mut random), scale * random.u64(1..20))));
+        let words = BTreeMap::from_iter(
+            (0..random.usize(1..40)).map(|_| (word(&mut random), scale * random.u64(1..20))),
+        );
         for score in [Score::Frequency, Score::Likelihood] {
             let least = random.u64(1..15);
             assert_eq!(
-                entries(on_counts(&scratch, &words, 9999).score(score).min_frequency(least))[5..],
+                entries(
+                    on_counts(&scratch, &words, 9999)
+                        .score(score)
+                        .min_frequency(least)
+                )[5..],
                 naive(&words, score, least),
                 "{score} {words:?}"
             );
@@ -95,9 +154,17 @@ fn every_algorithm_trains_saves_and_ignores_threads_and_file_order() {
         names
             .iter()
             .zip(texts.chunks(200))
-            .for_each(|(name, rows)| drop(scratch.write(&format!("{folder}/{name}.txt"), rows.join("\n"))));
+            .for_each(|(name, rows)| {
+                drop(scratch.write(&format!("{folder}/{name}.txt"), rows.join("\n")))
+            });
     }
-    for algorithm in [Algorithm::WordPiece, Algorithm::Bpe, Algorithm::Unigram, Algorithm::Word, Algorithm::Char] {
+    for algorithm in [
+        Algorithm::WordPiece,
+        Algorithm::Bpe,
+        Algorithm::Unigram,
+        Algorithm::Word,
+        Algorithm::Char,
+    ] {
         let train = |folder, threads| {
             Trainer::new([scratch.path(folder)], 60)
                 .algorithm(algorithm)
@@ -109,10 +176,17 @@ fn every_algorithm_trains_saves_and_ignores_threads_and_file_order() {
                 .tokenizer
         };
         let tokenizer = train("one", 1);
-        assert!(algorithm == Algorithm::Unigram || tokenizer.to_json() == train("other", 3).to_json(), "{algorithm}");
+        assert!(
+            algorithm == Algorithm::Unigram || tokenizer.to_json() == train("other", 3).to_json(),
+            "{algorithm}"
+        );
         tokenizer.save(scratch.path("saved")).unwrap();
         assert_eq!(Tokenizer::load(&scratch.path("saved")).unwrap(), tokenizer);
-        let ids = tokenizer.encode("<doc> red Foxes café", &EncodeOptions::new()).unwrap().input_ids().to_vec();
+        let ids = tokenizer
+            .encode("<doc> red Foxes café", &EncodeOptions::new())
+            .unwrap()
+            .input_ids()
+            .to_vec();
         assert_eq!(
             (&ids[..2], tokenizer.decode(&ids, true).unwrap().as_str()),
             (&[2, 5][..], "red Foxes café"),
@@ -132,13 +206,24 @@ fn every_algorithm_trains_saves_and_ignores_threads_and_file_order() {
 #[test]
 fn extending_moves_no_id() {
     let scratch = Scratch::new();
-    let extended = Trainer::new([scratch.write("in.txt", "Myocardial sunflowers myocardial 🫨")], 30_526)
-        .extend(BERT.clone())
-        .run()
-        .unwrap()
-        .tokenizer;
+    let extended = Trainer::new(
+        [scratch.write("in.txt", "Myocardial sunflowers myocardial 🫨")],
+        30_526,
+    )
+    .extend(BERT.clone())
+    .run()
+    .unwrap()
+    .tokenizer;
     assert!(extended.vocab_size() == 30_526 && extended.vocab().take(30_522).eq(BERT.vocab()));
-    assert_eq!(extended.tokenize("Myocardial 🫨", &EncodeOptions::text_only()).unwrap(), ["myocardial", "🫨"]);
+    assert_eq!(
+        extended
+            .tokenize("Myocardial 🫨", &EncodeOptions::text_only())
+            .unwrap(),
+        ["myocardial", "🫨"]
+    );
     scratch.stdout(&["train", "in.txt", "-o", "saved", "--vocab-size", "40"]);
-    assert_mentions(scratch.run(&["train", "in.txt", "-o", "saved"]).2, &["--overwrite"]);
+    assert_mentions(
+        scratch.run(&["train", "in.txt", "-o", "saved"]).2,
+        &["--overwrite"],
+    );
 }

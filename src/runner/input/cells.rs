@@ -23,14 +23,19 @@ pub(super) enum Cell<'a> {
 
 pub(super) fn decode(bytes: &[u8]) -> Result<&str> {
     crate::kernels::text::utf8(bytes).map_err(|error| {
-        Error::data(format!("{}; name the file's encoding with --encoding, such as windows-1252", error.cause()))
+        Error::data(format!(
+            "{}; name the file's encoding with --encoding, such as windows-1252",
+            error.cause()
+        ))
     })
 }
 
 /// The integer that prints as exactly this text, so that `007` and `+1` stay text.
 pub(super) fn exact_integer(text: &str) -> Option<i64> {
     let digits = text.strip_prefix('-').unwrap_or(text);
-    text.parse().ok().filter(|_| text == "0" || !digits.starts_with(['0', '+']))
+    text.parse()
+        .ok()
+        .filter(|_| text == "0" || !digits.starts_with(['0', '+']))
 }
 
 impl Cell<'_> {
@@ -42,17 +47,27 @@ impl Cell<'_> {
             Self::Integer(_) => DataType::Int64,
             Self::Float(_) => DataType::Float64,
             Self::Boolean(_) => DataType::Boolean,
-            Self::List(items) => list_type(items.iter().fold(DataType::Null, |so_far, item| item.widen(&so_far))),
+            Self::List(items) => list_type(
+                items
+                    .iter()
+                    .fold(DataType::Null, |so_far, item| item.widen(&so_far)),
+            ),
         };
         common_type(so_far, &own).unwrap_or(DataType::Utf8)
     }
 
     pub fn fits(&self, data_type: &DataType) -> bool {
         match (self, data_type) {
-            (Self::List(items), DataType::List(item)) => items.iter().all(|cell| cell.fits(item.data_type())),
-            (Self::Null, _) | (Self::Text(_), DataType::Utf8) | (Self::Boolean(_), DataType::Boolean) => true,
+            (Self::List(items), DataType::List(item)) => {
+                items.iter().all(|cell| cell.fits(item.data_type()))
+            }
+            (Self::Null, _)
+            | (Self::Text(_), DataType::Utf8)
+            | (Self::Boolean(_), DataType::Boolean) => true,
             (Self::Integer(_), DataType::Int64) | (Self::Float(_), DataType::Float64) => true,
-            (Self::Integer(value), DataType::Float64) => value.unsigned_abs() <= 1 << f64::MANTISSA_DIGITS,
+            (Self::Integer(value), DataType::Float64) => {
+                value.unsigned_abs() <= 1 << f64::MANTISSA_DIGITS
+            }
             _ => false,
         }
     }
@@ -85,22 +100,46 @@ fn array_of(cells: Vec<Cell>, data_type: &DataType) -> Result<ArrayRef> {
     }
     Ok(match data_type {
         DataType::Int64 => collect!(Int64Array, Cell::Integer(value) => value),
-        DataType::Float64 => collect!(Float64Array, Cell::Float(value) => value, Cell::Integer(value) => value as f64),
+        DataType::Float64 => {
+            collect!(Float64Array, Cell::Float(value) => value, Cell::Integer(value) => value as f64)
+        }
         DataType::Boolean => collect!(BooleanArray, Cell::Boolean(value) => value),
         DataType::Utf8 => {
-            let texts = || cells.iter().map(|cell| if let Cell::Text(text) = cell { Some(text) } else { None });
-            let mut builder = StringBuilder::with_capacity(cells.len(), texts().flatten().map(|text| text.len()).sum());
+            let texts = || {
+                cells.iter().map(|cell| {
+                    if let Cell::Text(text) = cell {
+                        Some(text)
+                    } else {
+                        None
+                    }
+                })
+            };
+            let mut builder = StringBuilder::with_capacity(
+                cells.len(),
+                texts().flatten().map(|text| text.len()).sum(),
+            );
             builder.extend(texts());
             Arc::new(builder.finish())
         }
         DataType::List(item) => {
-            let lists: Vec<_> =
-                cells.into_iter().map(|cell| if let Cell::List(items) = cell { Some(items) } else { None }).collect();
+            let lists: Vec<_> = cells
+                .into_iter()
+                .map(|cell| {
+                    if let Cell::List(items) = cell {
+                        Some(items)
+                    } else {
+                        None
+                    }
+                })
+                .collect();
             let offsets = offsets_of(lists.iter().map(|items| items.as_ref().map_or(0, Vec::len)))?;
             let nulls = lists.iter().map(Option::is_some).collect();
             Arc::new(list_of(
                 offsets,
-                array_of(lists.into_iter().flatten().flatten().collect(), item.data_type())?,
+                array_of(
+                    lists.into_iter().flatten().flatten().collect(),
+                    item.data_type(),
+                )?,
                 Some(nulls),
             ))
         }
@@ -131,30 +170,70 @@ impl<'a> Rows<'a> {
     }
 
     /// Adds a row, whose cells `cell` makes, or else its error.
-    pub fn push(&mut self, number: u64, line: u64, mut cell: impl FnMut(usize) -> Result<Cell<'a>>) {
-        match self.columns.iter_mut().enumerate().try_for_each(|(at, column)| cell(at).map(|cell| column.push(cell))) {
+    pub fn push(
+        &mut self,
+        number: u64,
+        line: u64,
+        mut cell: impl FnMut(usize) -> Result<Cell<'a>>,
+    ) {
+        match self
+            .columns
+            .iter_mut()
+            .enumerate()
+            .try_for_each(|(at, column)| cell(at).map(|cell| column.push(cell)))
+        {
             Ok(()) => {
                 self.numbers.push(number);
                 self.lines.push(line);
             }
             Err(error) => {
-                self.columns.iter_mut().for_each(|column| column.truncate(self.numbers.len()));
+                self.columns
+                    .iter_mut()
+                    .for_each(|column| column.truncate(self.numbers.len()));
                 self.bad.push(error.at_row(number).at_line(line));
             }
         }
     }
 
     pub fn inferred_types(&self) -> Vec<DataType> {
-        self.columns.iter().map(|cells| cells.iter().fold(DataType::Null, |so_far, cell| cell.widen(&so_far))).collect()
+        self.columns
+            .iter()
+            .map(|cells| {
+                cells
+                    .iter()
+                    .fold(DataType::Null, |so_far, cell| cell.widen(&so_far))
+            })
+            .collect()
     }
 
-    pub fn into_batch(self, origins: &[Origin], types: &[DataType], fraction: f64) -> Result<Batch> {
-        let Self { columns, numbers, lines, bad } = self;
+    pub fn into_batch(
+        self,
+        origins: &[Origin],
+        types: &[DataType],
+        fraction: f64,
+    ) -> Result<Batch> {
+        let Self {
+            columns,
+            numbers,
+            lines,
+            bad,
+        } = self;
         let array = |((cells, origin), data_type): ((_, &Origin), _)| match origin {
             Origin::Partition(value) => Ok(constant(value, numbers.len())),
             Origin::Column(_) => array_of(cells, data_type),
         };
-        let columns = columns.into_iter().zip(origins).zip(types).map(array).collect::<Result<_>>()?;
-        Ok(Batch { columns, numbers, lines, bad, fraction })
+        let columns = columns
+            .into_iter()
+            .zip(origins)
+            .zip(types)
+            .map(array)
+            .collect::<Result<_>>()?;
+        Ok(Batch {
+            columns,
+            numbers,
+            lines,
+            bad,
+            fraction,
+        })
     }
 }

@@ -45,15 +45,28 @@ pub(crate) struct DelimitedReader {
 impl Table {
     fn check(&self, fields: &[Field]) -> Result<()> {
         // Spreadsheets write columns without a name or a value at the end of some lines.
-        let named = self.names.iter().rposition(|name| !name.trim().is_empty()).map_or(0, |last| last + 1);
-        if fields.len() < named || fields.iter().skip(self.names.len()).any(|field| !field.is_blank()) {
+        let named = self
+            .names
+            .iter()
+            .rposition(|name| !name.trim().is_empty())
+            .map_or(0, |last| last + 1);
+        if fields.len() < named
+            || fields
+                .iter()
+                .skip(self.names.len())
+                .any(|field| !field.is_blank())
+        {
             let (found, expected) = (fields.len(), self.names.len());
             return Err(Error::data(format!(
                 "the row has {found} fields, not {expected}; mend it, or check --delimiter and --quoting"
             )));
         }
         let is_name = |(field, name): (&Field, &String)| {
-            field.bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(field.bytes) == name.as_bytes()
+            field
+                .bytes
+                .strip_prefix("\u{feff}".as_bytes())
+                .unwrap_or(field.bytes)
+                == name.as_bytes()
         };
         if self.has_header && named > 1 && fields.iter().zip(&self.names).all(is_name) {
             return Err(Error::data("the row repeats the header; remove it"));
@@ -63,15 +76,27 @@ impl Table {
 
     /// Whether a record reads as well as several rows, two of which have a stray quote.
     fn could_be_several(&self, record: &[u8], fields: &[Field], dialect: Dialect) -> bool {
-        let spans_lines =
-            |field: &Field| field.is_quoted && field.bytes.contains(&dialect.newline) && !field.bytes.contains(&b'"');
-        let is_row = |line: &[u8]| memchr::memchr_iter(dialect.delimiter, line).count() + 1 == self.names.len();
-        fields.iter().any(spans_lines) && record.split_inclusive(|&byte| byte == dialect.newline).all(is_row)
+        let spans_lines = |field: &Field| {
+            field.is_quoted
+                && field.bytes.contains(&dialect.newline)
+                && !field.bytes.contains(&b'"')
+        };
+        let is_row = |line: &[u8]| {
+            memchr::memchr_iter(dialect.delimiter, line).count() + 1 == self.names.len()
+        };
+        fields.iter().any(spans_lines)
+            && record
+                .split_inclusive(|&byte| byte == dialect.newline)
+                .all(is_row)
     }
 
     /// Only whole numbers are inferred, since any other value might not print as it was written.
     fn cell<'a>(&self, fields: &[Field<'a>], at: usize) -> Result<Cell<'a>> {
-        let field = if let Origin::Column(column) = self.origins[at] { fields.get(column) } else { None };
+        let field = if let Origin::Column(column) = self.origins[at] {
+            fields.get(column)
+        } else {
+            None
+        };
         let Some(field) = field.filter(|field| field.is_quoted || !field.bytes.is_empty()) else {
             return Ok(Cell::Null);
         };
@@ -80,9 +105,9 @@ impl Table {
             DataType::Utf8 => Ok(Cell::Text(text)),
             _ if text.is_empty() => Ok(Cell::Null),
             DataType::Null => Ok(exact_integer(&text).map_or(Cell::Text(text), Cell::Integer)),
-            integer => {
-                exact_integer(&text).map(Cell::Integer).ok_or_else(|| type_mismatch(&self.wanted[at].name, integer))
-            }
+            integer => exact_integer(&text)
+                .map(Cell::Integer)
+                .ok_or_else(|| type_mismatch(&self.wanted[at].name, integer)),
         }
     }
 
@@ -94,7 +119,8 @@ impl Table {
             let (length, verdict) = match state.dialect.split(rest, ended, &mut fields) {
                 Outcome::Incomplete => break,
                 Outcome::Record(length)
-                    if state.quoting_is_guessed && self.could_be_several(&rest[..length], &fields, state.dialect) =>
+                    if state.quoting_is_guessed
+                        && self.could_be_several(&rest[..length], &fields, state.dialect) =>
                 {
                     let cause = "a quote opens here and closes lines later, and each of those lines could be a row; pass --quoting true or false";
                     (length, Err(Error::new(ErrorKind::Conflict, cause)))
@@ -105,7 +131,9 @@ impl Table {
                     continue;
                 }
                 fault => {
-                    let Some(line) = memchr::memchr(newline, rest).map(|end| end + 1).or(ended.then_some(rest.len()))
+                    let Some(line) = memchr::memchr(newline, rest)
+                        .map(|end| end + 1)
+                        .or(ended.then_some(rest.len()))
                     else {
                         break;
                     };
@@ -114,7 +142,10 @@ impl Table {
                     } else {
                         "has text after its closing quote"
                     };
-                    fields = vec![Field { bytes: rest, is_quoted: true }];
+                    fields = vec![Field {
+                        bytes: rest,
+                        is_quoted: true,
+                    }];
                     (
                         line,
                         Err(Error::data(format!(
@@ -132,7 +163,11 @@ impl Table {
                 });
                 state.next_row += 1;
             }
-            state.next_line += if is_quoted { memchr::memchr_iter(newline, &rest[..length]).count() as u64 } else { 1 };
+            state.next_line += if is_quoted {
+                memchr::memchr_iter(newline, &rest[..length]).count() as u64
+            } else {
+                1
+            };
             at += length;
         }
         (rows, at)
@@ -149,14 +184,25 @@ impl DelimitedReader {
     ) -> Result<Self> {
         let mut wanted = wanted.to_vec();
         let empty = || Header {
-            dialect: Dialect { delimiter: b',', newline: stream.newline, quoting: true },
+            dialect: Dialect {
+                delimiter: b',',
+                newline: stream.newline,
+                quoting: true,
+            },
             names: wanted.iter().map(|wanted| wanted.name.clone()).collect(),
             length: stream.buffered().len(),
             title_lines: 0,
         };
         let header = Header::detect(&stream, format, options, &wanted)?;
-        let (is_empty, Header { dialect, names, length, title_lines }) =
-            (header.is_none(), header.unwrap_or_else(empty));
+        let (
+            is_empty,
+            Header {
+                dialect,
+                names,
+                length,
+                title_lines,
+            },
+        ) = (header.is_none(), header.unwrap_or_else(empty));
         for wanted in wanted.iter_mut().filter(|_| !options.header && !is_empty) {
             if wanted.name.parse::<usize>().is_ok() {
                 wanted.name.insert_str(0, "column");
@@ -173,27 +219,63 @@ impl DelimitedReader {
             true => (0..wanted.len()).map(Origin::Column).collect(),
             false => resolve(file, &names, &wanted, advice)?,
         };
-        let next_line = 1 + memchr::memchr_iter(dialect.newline, &stream.buffered()[..length]).count() as u64;
+        let next_line =
+            1 + memchr::memchr_iter(dialect.newline, &stream.buffered()[..length]).count() as u64;
         stream.consume(length);
-        let quoting_is_open = options.quoting.is_none() && dialect.delimiter == b'\t' && dialect.quoting;
-        let state = State { dialect, quoting_is_open, quoting_is_guessed: quoting_is_open, next_row: 0, next_line };
+        let quoting_is_open =
+            options.quoting.is_none() && dialect.delimiter == b'\t' && dialect.quoting;
+        let state = State {
+            dialect,
+            quoting_is_open,
+            quoting_is_guessed: quoting_is_open,
+            next_row: 0,
+            next_line,
+        };
         let types = wanted
             .iter()
-            .map(|wanted| if wanted.is_text || options.all_varchar { DataType::Utf8 } else { DataType::Null })
+            .map(|wanted| {
+                if wanted.is_text || options.all_varchar {
+                    DataType::Utf8
+                } else {
+                    DataType::Null
+                }
+            })
             .collect();
-        let mut table = Table { names, has_header: options.header, wanted, origins, types };
-        let inferred = table.parse(stream.buffered(), stream.ended, &mut state.clone()).0.inferred_types();
+        let mut table = Table {
+            names,
+            has_header: options.header,
+            wanted,
+            origins,
+            types,
+        };
+        let inferred = table
+            .parse(stream.buffered(), stream.ended, &mut state.clone())
+            .0
+            .inferred_types();
         table.types = inferred.iter().map(settle).collect();
-        Ok(Self { stream, table, state, title_lines, inferred })
+        Ok(Self {
+            stream,
+            table,
+            state,
+            title_lines,
+            inferred,
+        })
     }
 }
 
 impl PartReader for DelimitedReader {
     fn next(&mut self) -> Result<Option<Unparsed>> {
         loop {
-            let (rows, length) = self.table.parse(self.stream.buffered(), self.stream.ended, &mut self.state);
-            let batch = (!rows.is_empty())
-                .then(|| rows.into_batch(&self.table.origins, &self.table.types, self.stream.fraction()));
+            let (rows, length) =
+                self.table
+                    .parse(self.stream.buffered(), self.stream.ended, &mut self.state);
+            let batch = (!rows.is_empty()).then(|| {
+                rows.into_batch(
+                    &self.table.origins,
+                    &self.table.types,
+                    self.stream.fraction(),
+                )
+            });
             self.stream.consume(length);
             if batch.is_some() || self.stream.ended {
                 return Ok(batch.map(|batch| Box::new(|| batch) as Unparsed));
@@ -202,11 +284,14 @@ impl PartReader for DelimitedReader {
                 && memchr::memchr(self.state.dialect.newline, self.stream.buffered()).is_some();
             self.stream.fill().map_err(|error| {
                 let error = if is_in_quotes {
-                    error.advising("a quote is open here; if it is plain text, pass --quoting false")
+                    error
+                        .advising("a quote is open here; if it is plain text, pass --quoting false")
                 } else {
                     error
                 };
-                error.at_row(self.state.next_row).at_line(self.state.next_line)
+                error
+                    .at_row(self.state.next_row)
+                    .at_line(self.state.next_line)
             })?;
         }
     }

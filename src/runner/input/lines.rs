@@ -56,14 +56,23 @@ impl<'de> Visitor<'de> for Object<'de> {
 }
 
 fn json_error(error: serde_json::Error) -> Error {
-    let message: String = error.to_string().replace(" at line 1 column", " at column").chars().take(200).collect();
+    let message: String = error
+        .to_string()
+        .replace(" at line 1 column", " at column")
+        .chars()
+        .take(200)
+        .collect();
     Error::data(format!("this is not valid JSON Lines: {message}"))
 }
 
 fn parse_object(line: &[u8]) -> Result<Object<'_>> {
     // Joining files can leave a byte-order mark on any line.
-    let mut parser = serde_json::Deserializer::from_str(decode(line)?.trim_start_matches('\u{feff}'));
-    parser.deserialize_map(Object::default()).and_then(|object| parser.end().map(|()| object)).map_err(json_error)
+    let mut parser =
+        serde_json::Deserializer::from_str(decode(line)?.trim_start_matches('\u{feff}'));
+    parser
+        .deserialize_map(Object::default())
+        .and_then(|object| parser.end().map(|()| object))
+        .map_err(json_error)
 }
 
 /// Parses a value. Where text is `expected`, any other value is kept as its JSON.
@@ -72,13 +81,26 @@ fn parse_value<'a>(raw: &'a RawValue, expected: &DataType, depth: usize) -> Resu
     let as_written = Cell::Text(json.into());
     Ok(match (json.as_bytes()[0], expected) {
         (b'n', _) => Cell::Null,
-        (b'"', _) => Cell::Text(serde_json::from_str::<JsonText>(json).map_err(json_error)?.0),
+        (b'"', _) => Cell::Text(
+            serde_json::from_str::<JsonText>(json)
+                .map_err(json_error)?
+                .0,
+        ),
         (b'{', _) | (_, DataType::Utf8) => as_written,
         (b'[', _) if depth == MOST_NESTING => as_written,
         (b'[', _) => {
-            let item = if let DataType::List(item) = expected { item.data_type() } else { &DataType::Null };
+            let item = if let DataType::List(item) = expected {
+                item.data_type()
+            } else {
+                &DataType::Null
+            };
             let items: Vec<&RawValue> = serde_json::from_str(json).map_err(json_error)?;
-            Cell::List(items.into_iter().map(|raw| parse_value(raw, item, depth + 1)).collect::<Result<_>>()?)
+            Cell::List(
+                items
+                    .into_iter()
+                    .map(|raw| parse_value(raw, item, depth + 1))
+                    .collect::<Result<_>>()?,
+            )
         }
         (b't' | b'f', _) => Cell::Boolean(json == "true"),
         // An integer past 64 bits would lose digits as a float.
@@ -103,7 +125,9 @@ impl Parser {
             let number = first_line + index;
             if self.is_json {
                 let object = parse_object(line);
-                rows.push(number, number + 1, |at| self.cell(object.as_ref().map_err(Error::clone)?, at));
+                rows.push(number, number + 1, |at| {
+                    self.cell(object.as_ref().map_err(Error::clone)?, at)
+                });
             } else {
                 rows.push(number, number + 1, |_| Ok(Cell::Text(decode(line)?.into())));
             }
@@ -114,7 +138,9 @@ impl Parser {
     /// A key that is absent means null, which is how Spark writes nulls.
     fn cell<'a>(&self, Object(keys, values): &Object<'a>, at: usize) -> Result<Cell<'a>> {
         let (wanted, data_type) = (&self.wanted[at], &self.types[at]);
-        let Some(raw) = position(keys, &wanted.name)?.map(|key| values[key]) else { return Ok(Cell::Null) };
+        let Some(raw) = position(keys, &wanted.name)?.map(|key| values[key]) else {
+            return Ok(Cell::Null);
+        };
         if wanted.is_text {
             let cell = parse_value(raw, &DataType::Null, 0)?;
             let is_text = || {
@@ -124,14 +150,25 @@ impl Parser {
                     cell.fits(data_type)
                 }
             };
-            let form = if data_type.is_nested() { "a list of strings" } else { "a string" };
+            let form = if data_type.is_nested() {
+                "a list of strings"
+            } else {
+                "a string"
+            };
             return match raw.get().starts_with(['"', '[', 'n']) && is_text() {
                 true => Ok(cell),
-                false => Err(Error::data(format!("the value of {:?} is not {form}", wanted.name))),
+                false => Err(Error::data(format!(
+                    "the value of {:?} is not {form}",
+                    wanted.name
+                ))),
             };
         }
         let cell = parse_value(raw, data_type, 0)?;
-        if data_type.is_null() || cell.fits(data_type) { Ok(cell) } else { Err(type_mismatch(&wanted.name, data_type)) }
+        if data_type.is_null() || cell.fits(data_type) {
+            Ok(cell)
+        } else {
+            Err(type_mismatch(&wanted.name, data_type))
+        }
     }
 }
 
@@ -142,7 +179,11 @@ fn json_keys(sample: &[u8], newline: u8) -> Result<Vec<String>> {
         match parse_object(line) {
             Ok(object) => {
                 for key in &object.0 {
-                    if keys.len() < 1000 && !keys.iter().any(|known| super::columns::same_name(known, key)) {
+                    if keys.len() < 1000
+                        && !keys
+                            .iter()
+                            .any(|known| super::columns::same_name(known, key))
+                    {
                         keys.push(key.to_string());
                     }
                 }
@@ -150,7 +191,9 @@ fn json_keys(sample: &[u8], newline: u8) -> Result<Vec<String>> {
             Err(error) => first_error = first_error.or(Some(error.at_row(index))),
         }
     }
-    first_error.filter(|_| keys.is_empty()).map_or(Ok(keys), Err)
+    first_error
+        .filter(|_| keys.is_empty())
+        .map_or(Ok(keys), Err)
 }
 
 pub(crate) struct LineReader {
@@ -170,42 +213,71 @@ impl LineReader {
         wanted: &[Wanted],
         all_varchar: bool,
     ) -> Result<Self> {
-        let (newline, sample) = (stream.newline, &stream.buffered()[..Self::whole_lines(&stream)]);
+        let (newline, sample) = (
+            stream.newline,
+            &stream.buffered()[..Self::whole_lines(&stream)],
+        );
         if is_json && sample.trim_ascii_start().starts_with(b"[") {
             return Err(Error::data(
                 "this is a JSON array, and JSON Lines has one object a line; convert it, as with jq -c '.[]'",
             ));
         }
         let mut names = match is_json {
-            true if sample.trim_ascii().is_empty() => {
-                std::collections::BTreeSet::from_iter(wanted.iter().map(|wanted| wanted.name.clone()))
-                    .into_iter()
-                    .collect()
-            }
+            true if sample.trim_ascii().is_empty() => std::collections::BTreeSet::from_iter(
+                wanted.iter().map(|wanted| wanted.name.clone()),
+            )
+            .into_iter()
+            .collect(),
             true => json_keys(sample, newline)?,
             false => vec![DEFAULT_COLUMN.into()],
         };
-        let advice =
-            if is_json { "" } else { "; the file is read as plain text, so pass --input-format if it has columns" };
+        let advice = if is_json {
+            ""
+        } else {
+            "; the file is read as plain text, so pass --input-format if it has columns"
+        };
         // A key that these rows lack may be in later ones, or in other files.
         let mut unseen = Vec::new();
         for wanted in wanted.iter().filter(|wanted| is_json && !wanted.is_text) {
             unseen.extend(
-                resolve(file, &names, std::slice::from_ref(wanted), " (in the first megabyte)")
-                    .err()
-                    .map(|error| (wanted.name.clone(), error.in_file(file))),
+                resolve(
+                    file,
+                    &names,
+                    std::slice::from_ref(wanted),
+                    " (in the first megabyte)",
+                )
+                .err()
+                .map(|error| (wanted.name.clone(), error.in_file(file))),
             );
         }
         names.extend(unseen.iter().map(|(name, _)| name.clone()));
         let origins = resolve(file, &names, wanted, advice)?;
         let types = wanted
             .iter()
-            .map(|wanted| if all_varchar && !wanted.is_text { DataType::Utf8 } else { DataType::Null })
+            .map(|wanted| {
+                if all_varchar && !wanted.is_text {
+                    DataType::Utf8
+                } else {
+                    DataType::Null
+                }
+            })
             .collect();
-        let mut parser = Parser { is_json, wanted: wanted.to_vec(), origins, types, newline };
+        let mut parser = Parser {
+            is_json,
+            wanted: wanted.to_vec(),
+            origins,
+            types,
+            newline,
+        };
         let inferred = parser.parse(sample, 0).inferred_types();
         parser.types = inferred.iter().map(settle).collect();
-        Ok(Self { stream, parser: Arc::new(parser), next_line: 0, inferred, unseen })
+        Ok(Self {
+            stream,
+            parser: Arc::new(parser),
+            next_line: 0,
+            inferred,
+            unseen,
+        })
     }
 
     fn whole_lines(stream: &TextStream) -> usize {
@@ -223,13 +295,21 @@ impl PartReader for LineReader {
             if self.stream.ended {
                 return Ok(None);
             }
-            self.stream.fill().map_err(|error| error.at_row(self.next_line))?;
+            self.stream
+                .fill()
+                .map_err(|error| error.at_row(self.next_line))?;
         }
         let block = self.stream.take(Self::whole_lines(&self.stream));
-        let (parser, first_line, fraction) = (Arc::clone(&self.parser), self.next_line, self.stream.fraction());
+        let (parser, first_line, fraction) = (
+            Arc::clone(&self.parser),
+            self.next_line,
+            self.stream.fraction(),
+        );
         self.next_line += memchr::memchr_iter(parser.newline, &block).count() as u64;
         Ok(Some(Box::new(move || {
-            parser.parse(&block, first_line).into_batch(&parser.origins, &parser.types, fraction)
+            parser
+                .parse(&block, first_line)
+                .into_batch(&parser.origins, &parser.types, fraction)
         })))
     }
 }

@@ -51,7 +51,12 @@ pub(crate) struct Batch {
 impl Batch {
     /// Makes an error about a row of the batch name the row of the file.
     pub fn locate(&self, error: Error, row: usize) -> Error {
-        self.lines.get(row).into_iter().fold(error.at_row(self.numbers[row]), |error, &line| error.at_line(line))
+        self.lines
+            .get(row)
+            .into_iter()
+            .fold(error.at_row(self.numbers[row]), |error, &line| {
+                error.at_line(line)
+            })
     }
 }
 
@@ -105,7 +110,12 @@ fn format_by_name(name: &str) -> Option<InputFormat> {
 
 impl InputFile {
     /// Opens the version of the file that `stat` describes.
-    pub fn open(file: &Location, stat: &Stat, options: &InputOptions, wanted: &[Wanted]) -> Result<Self> {
+    pub fn open(
+        file: &Location,
+        stat: &Stat,
+        options: &InputOptions,
+        wanted: &[Wanted],
+    ) -> Result<Self> {
         let open = || {
             let format = options.input_format.or_else(|| format_by_name(file.name()));
             let head = if format == Some(InputFormat::Parquet) {
@@ -114,7 +124,9 @@ impl InputFile {
                 file.read(0..stat.size.min(BATCH_BYTES as u64), stat)?
             };
             let format = match format {
-                _ if options.input_format.is_none() && head.starts_with(b"PAR1\x15") => InputFormat::Parquet,
+                _ if options.input_format.is_none() && head.starts_with(b"PAR1\x15") => {
+                    InputFormat::Parquet
+                }
                 Some(format) => format,
                 None if head.starts_with(b"PAR1") => InputFormat::Parquet,
                 None if head.is_empty() => InputFormat::Csv,
@@ -126,11 +138,19 @@ impl InputFile {
                 }
             };
             if format == InputFormat::Parquet {
-                return Ok(Self::Parquet(Arc::new(ParquetInput::new(ParquetFile::open(file, stat)?, wanted)?)));
+                return Ok(Self::Parquet(Arc::new(ParquetInput::new(
+                    ParquetFile::open(file, stat)?,
+                    wanted,
+                )?)));
             }
             let stream = TextStream::open(file, stat, head, options.text_encoding()?)?;
             let parts = vec![PartEstimate {
-                bytes: stat.size * if stream.is_compressed { COMPRESSION_GUESS } else { 1 },
+                bytes: stat.size
+                    * if stream.is_compressed {
+                        COMPRESSION_GUESS
+                    } else {
+                        1
+                    },
                 rows: 0,
             }];
             let describe = |types: &[DataType], warning, unseen| Description {
@@ -142,11 +162,24 @@ impl InputFile {
             };
             if matches!(format, InputFormat::Csv | InputFormat::Tsv) {
                 let reader = DelimitedReader::open(file, stream, format, options, wanted)?;
-                let warning = format!("{file}: {} line(s) above the header were taken for a title", reader.title_lines);
-                let description = describe(&reader.inferred, (reader.title_lines > 0).then_some(warning), Vec::new());
+                let warning = format!(
+                    "{file}: {} line(s) above the header were taken for a title",
+                    reader.title_lines
+                );
+                let description = describe(
+                    &reader.inferred,
+                    (reader.title_lines > 0).then_some(warning),
+                    Vec::new(),
+                );
                 return Ok(Self::Text(Box::new(reader), description));
             }
-            let reader = LineReader::open(file, stream, format == InputFormat::Jsonl, wanted, options.all_varchar)?;
+            let reader = LineReader::open(
+                file,
+                stream,
+                format == InputFormat::Jsonl,
+                wanted,
+                options.all_varchar,
+            )?;
             let description = describe(&reader.inferred, None, reader.unseen.clone());
             Ok(Self::Text(Box::new(reader), description))
         };

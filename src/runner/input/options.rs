@@ -67,8 +67,16 @@ pub(super) const DEFAULT_COLUMN: &str = "text";
 
 impl InputOptions {
     /// The names that [`set`](Self::set) takes.
-    pub const NAMES: &[&str] =
-        &["column", "input_format", "encoding", "delimiter", "quoting", "header", "all_varchar", "on_bad_row"];
+    pub const NAMES: &[&str] = &[
+        "column",
+        "input_format",
+        "encoding",
+        "delimiter",
+        "quoting",
+        "header",
+        "all_varchar",
+        "on_bad_row",
+    ];
 
     /// Reads the column `text`, and detects the rest.
     pub fn new() -> Self {
@@ -150,10 +158,14 @@ impl InputOptions {
     pub(super) fn text_encoding(&self) -> Result<Option<&'static encoding_rs::Encoding>> {
         let find = |label: &String| {
             // Python's spellings, such as latin-1 and utf_8_sig, are not all in the WHATWG's list.
-            let dashed = label.to_ascii_lowercase().replace('_', "-").replace("-sig", "");
+            let dashed = label
+                .to_ascii_lowercase()
+                .replace('_', "-")
+                .replace("-sig", "");
             let spellings = [label.clone(), dashed.replace('-', ""), dashed];
-            let found =
-                spellings.iter().find_map(|label| encoding_rs::Encoding::for_label_no_replacement(label.as_bytes()));
+            let found = spellings.iter().find_map(|label| {
+                encoding_rs::Encoding::for_label_no_replacement(label.as_bytes())
+            });
             found.ok_or_else(|| {
                 Error::usage(format!(
                     "{label:?} is not a known encoding; try utf-8, utf-16le, windows-1252, shift_jis or gbk"
@@ -171,5 +183,9 @@ fn bad_delimiter(text: &str) -> Error {
 }
 
 pub(crate) fn parse_delimiter(text: &str) -> Result<char> {
-    if matches!(text, "\\t" | "tab") { Ok('\t') } else { text.parse().map_err(|_| bad_delimiter(text)) }
+    if matches!(text, "\\t" | "tab") {
+        Ok('\t')
+    } else {
+        text.parse().map_err(|_| bad_delimiter(text))
+    }
 }

@@ -33,11 +33,12 @@ pub(crate) struct ParquetInput {
 fn as_bytes(column: &TypePtr) -> Result<TypePtr> {
     let info = column.get_basic_info();
     let rebuilt = match &**column {
-        Type::PrimitiveType { physical_type: Physical::BYTE_ARRAY, .. } => {
-            Type::primitive_type_builder(info.name(), Physical::BYTE_ARRAY)
-                .with_repetition(info.repetition())
-                .build()?
-        }
+        Type::PrimitiveType {
+            physical_type: Physical::BYTE_ARRAY,
+            ..
+        } => Type::primitive_type_builder(info.name(), Physical::BYTE_ARRAY)
+            .with_repetition(info.repetition())
+            .build()?,
         Type::GroupType { basic_info, fields } => Type::GroupType {
             basic_info: basic_info.clone(),
             fields: fields.iter().map(as_bytes).collect::<Result<_>>()?,
@@ -50,11 +51,24 @@ fn as_bytes(column: &TypePtr) -> Result<TypePtr> {
 impl ParquetInput {
     pub fn new(file: ParquetFile, wanted: &[Wanted]) -> Result<Self> {
         let fields = file.fields()?;
-        let origins = resolve(&file.location, &Vec::from_iter(fields.iter().map(|field| field.name())), wanted, "")?;
-        let root_of = |origin: &Origin| if let Origin::Column(root) = origin { Some(*root) } else { None };
+        let origins = resolve(
+            &file.location,
+            &Vec::from_iter(fields.iter().map(|field| field.name())),
+            wanted,
+            "",
+        )?;
+        let root_of = |origin: &Origin| {
+            if let Origin::Column(root) = origin {
+                Some(*root)
+            } else {
+                None
+            }
+        };
         let types = origins
             .iter()
-            .map(|origin| root_of(origin).map_or(DataType::Utf8, |root| plain_type(fields[root].data_type())))
+            .map(|origin| {
+                root_of(origin).map_or(DataType::Utf8, |root| plain_type(fields[root].data_type()))
+            })
             .collect();
         let mut roots: Vec<usize> = origins.iter().filter_map(root_of).collect();
         roots.sort_unstable();
@@ -66,8 +80,10 @@ impl ParquetInput {
         let mut word_lists = Vec::new();
         for &root in &roots {
             let plain = plain_type(fields[root].data_type());
-            let is_text =
-                wanted.iter().zip(&origins).any(|(wanted, origin)| wanted.is_text && root_of(origin) == Some(root));
+            let is_text = wanted
+                .iter()
+                .zip(&origins)
+                .any(|(wanted, origin)| wanted.is_text && root_of(origin) == Some(root));
             if matches!(plain, DataType::Utf8 | DataType::Binary) {
                 columns[root] = as_bytes(&columns[root])?;
                 hints[root].set_data_type(DataType::Binary);
@@ -81,15 +97,31 @@ impl ParquetInput {
             fields: columns,
         }));
         for root in word_lists {
-            hints[root] = parquet_to_arrow_schema(&descriptor, None)?.field(root).clone();
+            hints[root] = parquet_to_arrow_schema(&descriptor, None)?
+                .field(root)
+                .clone();
         }
-        let hints = hints.into_iter().map(|hint| hint.clone().with_data_type(with_views(hint.data_type()))).collect();
-        Ok(Self { file, descriptor, hints, origins, roots, types })
+        let hints = hints
+            .into_iter()
+            .map(|hint| hint.clone().with_data_type(with_views(hint.data_type())))
+            .collect();
+        Ok(Self {
+            file,
+            descriptor,
+            hints,
+            origins,
+            roots,
+            types,
+        })
     }
 
     /// Only an estimate: a dictionary hides how large its rows are.
     pub fn estimates(&self) -> Vec<PartEstimate> {
-        let leaves: Vec<usize> = self.roots.iter().flat_map(|&root| self.file.leaves_of(root)).collect();
+        let leaves: Vec<usize> = self
+            .roots
+            .iter()
+            .flat_map(|&root| self.file.leaves_of(root))
+            .collect();
         let estimate = |group: &parquet::file::metadata::RowGroupMetaData| PartEstimate {
             bytes: leaves
                 .iter()
@@ -97,16 +129,26 @@ impl ParquetInput {
                 .fold(0, u64::saturating_add),
             rows: group.num_rows() as u64,
         };
-        self.file.metadata.row_groups().iter().map(estimate).collect()
+        self.file
+            .metadata
+            .row_groups()
+            .iter()
+            .map(estimate)
+            .collect()
     }
 
     pub fn read(self: &Arc<Self>, group: usize) -> Result<RowGroupReader> {
         let first_row = self.file.rows_by_group().take(group).sum();
         let metadata = self.file.metadata.row_group(group);
-        let (rows, leaves) =
-            (metadata.num_rows() as u64, self.roots.iter().flat_map(|&root| self.file.leaves_of(root)));
-        let bytes =
-            leaves.map(|leaf| metadata.column(leaf).uncompressed_size().max(0) as u64).fold(1, u64::saturating_add);
+        let (rows, leaves) = (
+            metadata.num_rows() as u64,
+            self.roots
+                .iter()
+                .flat_map(|&root| self.file.leaves_of(root)),
+        );
+        let bytes = leaves
+            .map(|leaf| metadata.column(leaf).uncompressed_size().max(0) as u64)
+            .fold(1, u64::saturating_add);
         let step = (rows.saturating_mul(BATCH_BYTES as u64) / bytes).clamp(1, MOST_ROWS_A_STEP);
         let open = || {
             self.file
@@ -147,8 +189,12 @@ impl PartReader for RowGroupReader {
         let (first_row, mut steps, mut bytes) = (self.next_row, Vec::new(), 0);
         while bytes < BATCH_BYTES && ((self.next_row - first_row) as usize) < MOST_ROWS_A_BATCH {
             let Some(step) = self.step()? else { break };
-            let bytes_of =
-                |rows: usize| step.columns().iter().map(|column| value_bytes(column, 0..rows)).sum::<usize>();
+            let bytes_of = |rows: usize| {
+                step.columns()
+                    .iter()
+                    .map(|column| value_bytes(column, 0..rows))
+                    .sum::<usize>()
+            };
             // Views into a dictionary can stand for far more text than they take.
             let mut rows = step.num_rows();
             while rows > 1 && bytes_of(rows) > 2 * BATCH_BYTES {
@@ -156,11 +202,13 @@ impl PartReader for RowGroupReader {
             }
             bytes += bytes_of(rows);
             self.next_row += rows as u64;
-            self.left_over = (rows < step.num_rows()).then(|| step.slice(rows, step.num_rows() - rows));
+            self.left_over =
+                (rows < step.num_rows()).then(|| step.slice(rows, step.num_rows() - rows));
             steps.push(step.slice(0, rows));
         }
         let (input, numbers) = (Arc::clone(&self.input), first_row..self.next_row);
-        let fraction = (self.next_row - self.rows.start) as f64 / (self.rows.end - self.rows.start).max(1) as f64;
+        let fraction = (self.next_row - self.rows.start) as f64
+            / (self.rows.end - self.rows.start).max(1) as f64;
         Ok((!steps.is_empty()).then(|| -> Unparsed {
             Box::new(move || {
                 let numbers: Vec<u64> = numbers.collect();
@@ -168,11 +216,19 @@ impl PartReader for RowGroupReader {
                     Origin::Partition(value) => Ok(constant(value, numbers.len())),
                     Origin::Column(root) => {
                         let at = input.roots.partition_point(|other| other < root);
-                        concat(&Vec::from_iter(steps.iter().map(|step| step.column(at) as &dyn Array)))
+                        concat(&Vec::from_iter(
+                            steps.iter().map(|step| step.column(at) as &dyn Array),
+                        ))
                     }
                 };
                 let columns = input.origins.iter().map(column).collect::<Result<_, _>>()?;
-                Ok(Batch { columns, numbers, lines: Vec::new(), bad: Vec::new(), fraction })
+                Ok(Batch {
+                    columns,
+                    numbers,
+                    lines: Vec::new(),
+                    bad: Vec::new(),
+                    fraction,
+                })
             })
         }))
     }

@@ -27,7 +27,11 @@ impl<'a> Field<'a> {
 
     pub fn text(&self) -> Result<Cow<'a, str>> {
         let text = decode(self.bytes)?;
-        Ok(if self.is_quoted && text.contains('"') { text.replace("\"\"", "\"").into() } else { text.into() })
+        Ok(if self.is_quoted && text.contains('"') {
+            text.replace("\"\"", "\"").into()
+        } else {
+            text.into()
+        })
     }
 }
 
@@ -52,9 +56,16 @@ impl Dialect {
         loop {
             if self.quoting && bytes.get(at) == Some(&b'"') {
                 let Some(length) = quoted_length(&bytes[at + 1..]) else {
-                    return if ended { Outcome::UnclosedQuote } else { Outcome::Incomplete };
+                    return if ended {
+                        Outcome::UnclosedQuote
+                    } else {
+                        Outcome::Incomplete
+                    };
                 };
-                fields.push(Field { bytes: &bytes[at + 1..][..length], is_quoted: true });
+                fields.push(Field {
+                    bytes: &bytes[at + 1..][..length],
+                    is_quoted: true,
+                });
                 at += length + 2;
                 while self.newline != b'\r' && bytes.get(at) == Some(&b'\r') {
                     at += 1;
@@ -63,11 +74,16 @@ impl Dialect {
                 let end = memchr::memchr2(self.delimiter, self.newline, &bytes[at..])
                     .map_or(bytes.len(), |length| at + length);
                 let mut field = &bytes[at..end];
-                while let Some(shorter) = field.strip_suffix(b"\r").filter(|_| bytes.get(end) != Some(&self.delimiter))
+                while let Some(shorter) = field
+                    .strip_suffix(b"\r")
+                    .filter(|_| bytes.get(end) != Some(&self.delimiter))
                 {
                     field = shorter;
                 }
-                fields.push(Field { bytes: field, is_quoted: false });
+                fields.push(Field {
+                    bytes: field,
+                    is_quoted: false,
+                });
                 at = end;
             }
             match bytes.get(at) {
@@ -82,7 +98,14 @@ impl Dialect {
 
     /// Whether the fields of `sample` that open with a quote look like quoted fields.
     pub fn looks_quoted(self, mut sample: &[u8], ended: bool) -> bool {
-        let (dialect, mut fields, mut is_proven) = (Self { quoting: true, ..self }, Vec::new(), false);
+        let (dialect, mut fields, mut is_proven) = (
+            Self {
+                quoting: true,
+                ..self
+            },
+            Vec::new(),
+            false,
+        );
         loop {
             match dialect.split(sample, ended, &mut fields) {
                 Outcome::Record(length) => sample = &sample[length..],
@@ -91,7 +114,9 @@ impl Dialect {
                 // After doubled quotes, which only a quoting writer makes, this is a file cut short.
                 Outcome::UnclosedQuote => return is_proven,
             }
-            is_proven |= fields.iter().any(|field| field.is_quoted && field.bytes.contains(&b'"'));
+            is_proven |= fields
+                .iter()
+                .any(|field| field.is_quoted && field.bytes.contains(&b'"'));
         }
     }
 }

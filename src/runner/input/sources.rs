@@ -46,18 +46,35 @@ impl Sources {
         wanted: Vec<Wanted>,
         progress: &Progress,
     ) -> Result<(Self, Vec<Description>)> {
-        let threads = if listed.iter().any(|(file, _)| file.is_remote()) { REQUESTS } else { 2 };
-        let described = try_map(&Vec::from_iter(listed.iter().enumerate()), threads, |&(index, (file, stat))| {
-            progress.check()?;
-            let opened = InputFile::open(file, stat, options, &wanted)?;
-            let footer = if let InputFile::Parquet(input) = &opened { Some(Arc::clone(input)) } else { None };
-            Ok((opened.describe(), footer.filter(|_| index < KEPT_FOOTERS)))
-        })?;
+        let threads = if listed.iter().any(|(file, _)| file.is_remote()) {
+            REQUESTS
+        } else {
+            2
+        };
+        let described = try_map(
+            &Vec::from_iter(listed.iter().enumerate()),
+            threads,
+            |&(index, (file, stat))| {
+                progress.check()?;
+                let opened = InputFile::open(file, stat, options, &wanted)?;
+                let footer = if let InputFile::Parquet(input) = &opened {
+                    Some(Arc::clone(input))
+                } else {
+                    None
+                };
+                Ok((opened.describe(), footer.filter(|_| index < KEPT_FOOTERS)))
+            },
+        )?;
         let (descriptions, footers): (Vec<Description>, Vec<_>) = described.into_iter().unzip();
-        let lacks =
-            |name: &String, description: &Description| description.unseen.iter().any(|(other, _)| other == name);
+        let lacks = |name: &String, description: &Description| {
+            description.unseen.iter().any(|(other, _)| other == name)
+        };
         let with_content = || {
-            descriptions.iter().zip(&listed).filter(|(_, (_, stat))| stat.size > 0).map(|(description, _)| description)
+            descriptions
+                .iter()
+                .zip(&listed)
+                .filter(|(_, (_, stat))| stat.size > 0)
+                .map(|(description, _)| description)
         };
         if let Some((_, error)) = with_content()
             .take(1)
@@ -72,9 +89,16 @@ impl Sources {
             identity: description.identity.clone(),
         };
         let entries = listed.iter().zip(&descriptions).map(entry).collect();
-        let part_counts = descriptions.iter().map(|description| description.parts.len()).collect();
+        let part_counts = descriptions
+            .iter()
+            .map(|description| description.parts.len())
+            .collect();
         Ok((
-            Self { listed, footers, ..Self::planned(entries, part_counts, Locator::default(), options, wanted) },
+            Self {
+                listed,
+                footers,
+                ..Self::planned(entries, part_counts, Locator::default(), options, wanted)
+            },
             descriptions,
         ))
     }
@@ -133,13 +157,21 @@ impl Sources {
     fn open_file(&self, input: usize) -> Result<InputFile> {
         let entry = &self.entries[input];
         let changed = |what: &str| {
-            Error::new(ErrorKind::Conflict, format!("the file {what} since the job was planned")).in_file(&entry.url)
+            Error::new(
+                ErrorKind::Conflict,
+                format!("the file {what} since the job was planned"),
+            )
+            .in_file(&entry.url)
         };
         let (file, stat) = match self.listed.get(input) {
             Some(listed) => listed.clone(),
             None => {
                 let file = self.locator.locate(&entry.url)?;
-                (file.clone(), file.stat()?.ok_or_else(|| changed("is out of this process's reach, or is gone"))?)
+                (
+                    file.clone(),
+                    file.stat()?
+                        .ok_or_else(|| changed("is out of this process's reach, or is gone"))?,
+                )
             }
         };
         let opened = InputFile::open(&file, &stat, &self.options, &self.wanted)?;

@@ -30,9 +30,14 @@ impl Read for Stored {
             Some(rest) => rest.read(buffer)?,
             None if self.head.has_remaining() => (&mut self.head).reader().read(buffer)?,
             None => {
-                let rest =
-                    RangeReader::new(&self.file, &self.stat, self.position.load(Ordering::Relaxed)..self.stat.size);
-                self.rest.insert(rest.map_err(io::Error::other)?).read(buffer)?
+                let rest = RangeReader::new(
+                    &self.file,
+                    &self.stat,
+                    self.position.load(Ordering::Relaxed)..self.stat.size,
+                );
+                self.rest
+                    .insert(rest.map_err(io::Error::other)?)
+                    .read(buffer)?
             }
         };
         self.position.fetch_add(length as u64, Ordering::Relaxed);
@@ -57,8 +62,9 @@ impl Read for Transcoder {
             self.ended = length == 0;
             let (mut raw, mut decoded, mut room) = (&raw[..length], Vec::new(), [0; 1 << 14]);
             loop {
-                let (outcome, read, written) =
-                    self.decoder.decode_to_utf8_without_replacement(raw, &mut room, self.ended);
+                let (outcome, read, written) = self
+                    .decoder
+                    .decode_to_utf8_without_replacement(raw, &mut room, self.ended);
                 decoded.extend_from_slice(&room[..written]);
                 raw = &raw[read..];
                 match outcome {
@@ -74,14 +80,19 @@ impl Read for Transcoder {
 }
 
 fn read_error(error: io::Error) -> Error {
-    error
-        .downcast()
-        .unwrap_or_else(|error| Error::data(format!("the compressed data is damaged or cut short here: {error}")))
+    error.downcast().unwrap_or_else(|error| {
+        Error::data(format!(
+            "the compressed data is damaged or cut short here: {error}"
+        ))
+    })
 }
 
 fn decompress(stored: Stored) -> Result<(Source, bool)> {
-    let unsupported =
-        |kind: &str| Err(Error::data(format!("this is a {kind} file; unpack it, or compress it with gzip or zstd")));
+    let unsupported = |kind: &str| {
+        Err(Error::data(format!(
+            "this is a {kind} file; unpack it, or compress it with gzip or zstd"
+        )))
+    };
     match &stored.head[..] {
         [0x1F, 0x8B, ..] => Ok((Box::new(flate2::read::MultiGzDecoder::new(stored)), true)),
         [0x28, 0xB5, 0x2F, 0xFD, ..] | [0x50..=0x5F, 0x2A, 0x4D, 0x18, ..] => {
@@ -110,7 +121,12 @@ pub(super) struct TextStream {
 
 impl TextStream {
     /// Opens the stream with its first block, and at least one whole line, in the buffer.
-    pub fn open(file: &Location, stat: &Stat, head: Bytes, encoding: Option<&'static Encoding>) -> Result<Self> {
+    pub fn open(
+        file: &Location,
+        stat: &Stat,
+        head: Bytes,
+        encoding: Option<&'static Encoding>,
+    ) -> Result<Self> {
         let position = Arc::new(AtomicU64::new(0));
         let (mut source, is_compressed) = decompress(Stored {
             file: file.clone(),
@@ -120,9 +136,15 @@ impl TextStream {
             position: Arc::clone(&position),
         })?;
         let mut start = Vec::new();
-        source.by_ref().take(64).read_to_end(&mut start).map_err(|error| read_error(error).at_row(0))?;
+        source
+            .by_ref()
+            .take(64)
+            .read_to_end(&mut start)
+            .map_err(|error| read_error(error).at_row(0))?;
         if start.starts_with(&[0xFF, 0xFE, 0, 0]) || start.starts_with(&[0, 0, 0xFE, 0xFF]) {
-            return Err(Error::data("UTF-32 is not supported; save the file as UTF-8"));
+            return Err(Error::data(
+                "UTF-32 is not supported; save the file as UTF-8",
+            ));
         }
         let (marked, mark_length) = Encoding::for_bom(&start).unzip();
         let encoding = marked.or(encoding);
@@ -131,7 +153,10 @@ impl TextStream {
                 "the file starts with zero bytes; if it is UTF-16 text, pass --encoding utf-16le or utf-16be",
             ));
         }
-        source = Box::new(Read::chain(io::Cursor::new(start.split_off(mark_length.unwrap_or(0))), source));
+        source = Box::new(Read::chain(
+            io::Cursor::new(start.split_off(mark_length.unwrap_or(0))),
+            source,
+        ));
         if let Some(encoding) = encoding.filter(|&encoding| encoding != UTF_8) {
             source = Box::new(Transcoder {
                 source,
@@ -158,8 +183,11 @@ impl TextStream {
             }
         }
         let count = |byte| memchr::memchr_iter(byte, &stream.buffer).count();
-        let from_first_end = &stream.buffer[memchr::memchr2(b'\n', b'\r', &stream.buffer).unwrap_or(0)..];
-        if from_first_end.iter().find(|&&byte| byte != b'\r') != Some(&b'\n') && count(b'\r') > count(b'\n') {
+        let from_first_end =
+            &stream.buffer[memchr::memchr2(b'\n', b'\r', &stream.buffer).unwrap_or(0)..];
+        if from_first_end.iter().find(|&&byte| byte != b'\r') != Some(&b'\n')
+            && count(b'\r') > count(b'\n')
+        {
             stream.newline = b'\r';
         }
         Ok(stream)
@@ -190,7 +218,12 @@ impl TextStream {
         }
         let wanted = self.buffer.len().max(BATCH_BYTES).min(room);
         self.buffer.reserve_exact(wanted);
-        match self.source.by_ref().take(wanted as u64).read_to_end(&mut self.buffer) {
+        match self
+            .source
+            .by_ref()
+            .take(wanted as u64)
+            .read_to_end(&mut self.buffer)
+        {
             Ok(read) => self.ended = read < wanted,
             Err(error) => self.failure = Some(read_error(error)),
         }

@@ -31,7 +31,10 @@ static LONG_MASKS: [[u8; LONG_BYTES]; LONG_BYTES + 2] = key_masks();
 
 #[inline(always)]
 fn key<const WORDS: usize>(window: &Window, start: usize, mask: &[u8]) -> [u64; WORDS] {
-    let (bytes, mask) = (window[start % WINDOW..][..8 * WORDS].as_chunks().0, mask.as_chunks().0);
+    let (bytes, mask) = (
+        window[start % WINDOW..][..8 * WORDS].as_chunks().0,
+        mask.as_chunks().0,
+    );
     std::array::from_fn(|word| !u64::from_le_bytes(bytes[word]) & u64::from_le_bytes(mask[word]))
 }
 
@@ -55,7 +58,8 @@ impl<const N: usize> Ids<N> {
     #[inline(always)]
     pub fn new(ids: &[u32]) -> Option<Self> {
         (ids.len() <= N).then(|| {
-            let mut lanes: [u32; N] = std::array::from_fn(|lane| ids.get(lane).copied().unwrap_or(0));
+            let mut lanes: [u32; N] =
+                std::array::from_fn(|lane| ids.get(lane).copied().unwrap_or(0));
             lanes[N - 1] |= (ids.len() as u32) << COUNT_SHIFT;
             Self(lanes)
         })
@@ -114,8 +118,15 @@ pub(super) struct LongEntry {
 /// The line that a key belongs to, in a table of `lines`, which is a power of two.
 #[inline(always)]
 pub(super) fn line_of<const WORDS: usize>(key: [u64; WORDS], lines: usize) -> usize {
-    const ODD: [u64; 4] = [0x9E37_79B9_7F4A_7C15, 0xC2B2_AE3D_27D4_EB4F, 0xD6E8_FEB8_6659_FD93, 0xA076_1D64_78BD_642F];
-    let mixed = (0..WORDS).fold(0u64, |sum, word| sum.wrapping_add(key[word].wrapping_mul(ODD[word])));
+    const ODD: [u64; 4] = [
+        0x9E37_79B9_7F4A_7C15,
+        0xC2B2_AE3D_27D4_EB4F,
+        0xD6E8_FEB8_6659_FD93,
+        0xA076_1D64_78BD_642F,
+    ];
+    let mixed = (0..WORDS).fold(0u64, |sum, word| {
+        sum.wrapping_add(key[word].wrapping_mul(ODD[word]))
+    });
     (mixed >> 1 >> (63 - lines.trailing_zeros())) as usize
 }
 
@@ -131,7 +142,15 @@ impl Cache {
     pub fn new(lines: usize) -> Result<Self> {
         let mut short = Table::new(lines)?;
         // Overlong spans probe line 0 with the zero key, so that line must never look empty.
-        short.as_mut_slice()[0] = ShortSet([ShortEntry { key: [0, 1], ids: Ids::zeroed() }; 2]);
-        Ok(Self { short, long: Table::new(lines)? })
+        short.as_mut_slice()[0] = ShortSet(
+            [ShortEntry {
+                key: [0, 1],
+                ids: Ids::zeroed(),
+            }; 2],
+        );
+        Ok(Self {
+            short,
+            long: Table::new(lines)?,
+        })
     }
 }

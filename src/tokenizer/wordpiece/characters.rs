@@ -51,7 +51,11 @@ pub(super) struct Characters {
 
 impl Characters {
     pub fn new() -> Self {
-        Self { basic: bytemuck::zeroed_box(), supplementary: Vec::new(), letters: Vec::new() }
+        Self {
+            basic: bytemuck::zeroed_box(),
+            supplementary: Vec::new(),
+            letters: Vec::new(),
+        }
     }
 
     #[inline(always)]
@@ -107,8 +111,12 @@ impl Characters {
             Some([c]) if is_letter(c) => Class::new(Class::LETTER, model.trie.code(*c)),
             Some([c] | [' ', c, ' ']) => word(*c),
             Some(letters) if letters.iter().all(is_letter) => {
-                let class = Class::new(Class::LETTERS, (self.letters.len() << 3 | letters.len()) as u32);
-                self.letters.extend(letters.iter().map(|&c| model.trie.code(c)));
+                let class = Class::new(
+                    Class::LETTERS,
+                    (self.letters.len() << 3 | letters.len()) as u32,
+                );
+                self.letters
+                    .extend(letters.iter().map(|&c| model.trie.code(c)));
                 class
             }
             _ => Class::new(Class::IRREGULAR, 0),

@@ -1,7 +1,10 @@
 //! The hot loop: scan a window, hash and prefetch its spans, then copy their ids out of the cache.
 
 use super::Model;
-use super::cache::{Cache, Ids, LONG_BYTES, LongEntry, SHORT_BYTES, ShortKey, ShortSet, line_of, long_key, short_key};
+use super::cache::{
+    Cache, Ids, LONG_BYTES, LongEntry, SHORT_BYTES, ShortKey, ShortSet, line_of, long_key,
+    short_key,
+};
 use super::scan::{Cpu, Spans, WINDOW, Window, is_boundary};
 use super::words::WordSplitter;
 use crate::error::Result;
@@ -43,7 +46,12 @@ impl Scratch {
             full_lines: cache_lines,
             until_full: Some(16 << 10),
             splitter: WordSplitter::new(),
-            batch: Box::new(Batch { spans: Spans::new(), keys: [[0; 2]; _], lines: [0; _], stage: [0; _] }),
+            batch: Box::new(Batch {
+                spans: Spans::new(),
+                keys: [[0; 2]; _],
+                lines: [0; _],
+                stage: [0; _],
+            }),
             tail: Box::new([0; _]),
             pieces: Tokens::default(),
         })
@@ -53,7 +61,11 @@ impl Scratch {
     fn count_towards_full(&mut self, left: usize, bytes: usize) {
         self.until_full = left.checked_sub(bytes);
         // Without the memory for it, the small cache still serves.
-        if let Some(Ok(full)) = self.until_full.is_none().then(|| Cache::new(self.full_lines)) {
+        if let Some(Ok(full)) = self
+            .until_full
+            .is_none()
+            .then(|| Cache::new(self.full_lines))
+        {
             self.cache = full;
         }
     }
@@ -72,13 +84,28 @@ impl Scratch {
         if let Some(left) = self.until_full {
             self.count_towards_full(left, text.len());
         }
-        let Self { cache, splitter, batch, tail, pieces, .. } = self;
-        let mut probe =
-            Probe { model, short: cache.short.as_mut_slice(), long: cache.long.as_mut_slice(), splitter, pieces };
+        let Self {
+            cache,
+            splitter,
+            batch,
+            tail,
+            pieces,
+            ..
+        } = self;
+        let mut probe = Probe {
+            model,
+            short: cache.short.as_mut_slice(),
+            long: cache.long.as_mut_slice(),
+            splitter,
+            pieces,
+        };
         let mut at = 0;
         while at < text.len() && out.len() < stop {
             let rest = &text[at..];
-            let length = rest.len().min((stop - out.len()).min(WINDOW) * BYTES_PER_TOKEN + 32).min(WINDOW);
+            let length = rest
+                .len()
+                .min((stop - out.len()).min(WINDOW) * BYTES_PER_TOKEN + 32)
+                .min(WINDOW);
             let window: &Window = match rest.as_bytes().first_chunk() {
                 Some(window) => window,
                 None => {
@@ -87,7 +114,10 @@ impl Scratch {
                 }
             };
             let (mut count, mut consumed) = (batch.spans.find(cpu, window, length), length);
-            if length < rest.len() && count > 0 && usize::from(batch.spans.ends[count - 1]) == length {
+            if length < rest.len()
+                && count > 0
+                && usize::from(batch.spans.ends[count - 1]) == length
+            {
                 // The last span may go on, so the next window starts with it.
                 count -= 1;
                 consumed = usize::from(batch.spans.starts[count]);
@@ -137,7 +167,11 @@ impl Batch {
             long_spans[found % MOST_LONG_SPANS] = span as u16;
             found += usize::from(self.range(span).len() > SHORT_BYTES);
         }
-        for range in long_spans.iter().take(found).map(|&span| self.range(span.into())) {
+        for range in long_spans
+            .iter()
+            .take(found)
+            .map(|&span| self.range(span.into()))
+        {
             cpu.prefetch(&long[line_of(long_key(window, range.start, range.len()), long.len())]);
         }
     }
@@ -153,7 +187,14 @@ struct Probe<'a> {
 
 impl Probe<'_> {
     #[inline(always)]
-    fn ids(&mut self, batch: &mut Batch, count: usize, window: &Window, text: &str, out: &mut Vec<u32>) {
+    fn ids(
+        &mut self,
+        batch: &mut Batch,
+        count: usize,
+        window: &Window,
+        text: &str,
+        out: &mut Vec<u32>,
+    ) {
         let (count, mut span, mut staged) = (count.min(WINDOW), 0, 0);
         loop {
             let short = &*self.short;
@@ -185,18 +226,27 @@ impl Probe<'_> {
         text: &str,
         out: &mut Vec<u32>,
     ) -> usize {
-        let (range, key, line) = (batch.range(span), batch.keys[span], batch.lines[span] as usize);
+        let (range, key, line) = (
+            batch.range(span),
+            batch.keys[span],
+            batch.lines[span] as usize,
+        );
         if let Some(ids) = self.short[line].find(key) {
             return stage(&mut batch.stage, staged, ids);
         }
         let long_key = long_key(window, range.start, range.len());
-        let long_line =
-            (SHORT_BYTES + 1..=LONG_BYTES).contains(&range.len()).then(|| line_of(long_key, self.long.len()));
-        if let Some(entry) = long_line.map(|line| &self.long[line]).filter(|entry| entry.key == long_key) {
+        let long_line = (SHORT_BYTES + 1..=LONG_BYTES)
+            .contains(&range.len())
+            .then(|| line_of(long_key, self.long.len()));
+        if let Some(entry) = long_line
+            .map(|line| &self.long[line])
+            .filter(|entry| entry.key == long_key)
+        {
             return stage(&mut batch.stage, staged, entry.ids);
         }
         self.pieces.ids.clear();
-        self.splitter.encode::<false>(self.model, &text[range.clone()], 0, usize::MAX, self.pieces);
+        self.splitter
+            .encode::<false>(self.model, &text[range.clone()], 0, usize::MAX, self.pieces);
         if let Some(ids) = Ids::new(&self.pieces.ids).filter(|_| range.len() <= SHORT_BYTES) {
             self.short[line].insert(key, ids);
             return stage(&mut batch.stage, staged, ids);
@@ -214,25 +264,48 @@ impl Probe<'_> {
 
     /// The cache holds no offsets, but a plain word of one token needs none: it is its span.
     #[inline(always)]
-    fn tokens_with_spans(&mut self, batch: &Batch, count: usize, text: &str, base: usize, out: &mut Tokens) {
+    fn tokens_with_spans(
+        &mut self,
+        batch: &Batch,
+        count: usize,
+        text: &str,
+        base: usize,
+        out: &mut Tokens,
+    ) {
         for span in 0..count.min(WINDOW) {
-            let (range, key, line) = (batch.range(span), batch.keys[span], batch.lines[span] as usize);
+            let (range, key, line) = (
+                batch.range(span),
+                batch.keys[span],
+                batch.lines[span] as usize,
+            );
             let cached = self.short[line].find(key);
             if let Some(ids) = cached.filter(|ids| ids.count() == 1 && is_printable_ascii(key)) {
-                out.push_word::<true>(ids.lanes()[0], [(base + range.start) as u32, (base + range.end) as u32]);
+                out.push_word::<true>(
+                    ids.lanes()[0],
+                    [(base + range.start) as u32, (base + range.end) as u32],
+                );
                 continue;
             }
             let before = out.len();
             self.encode_long::<true>(&text[range.clone()], base + range.start, usize::MAX, out);
-            if let Some(ids) = Ids::new(&out.ids[before..]).filter(|_| cached.is_none() && range.len() <= SHORT_BYTES) {
+            if let Some(ids) = Ids::new(&out.ids[before..])
+                .filter(|_| cached.is_none() && range.len() <= SHORT_BYTES)
+            {
                 self.short[line].insert(key, ids);
             }
         }
     }
 
     #[inline(never)]
-    fn encode_long<const SPANS: bool>(&mut self, span: &str, base: usize, stop: usize, out: &mut Tokens) {
-        self.splitter.encode::<SPANS>(self.model, span, base, stop, out);
+    fn encode_long<const SPANS: bool>(
+        &mut self,
+        span: &str,
+        base: usize,
+        stop: usize,
+        out: &mut Tokens,
+    ) {
+        self.splitter
+            .encode::<SPANS>(self.model, span, base, stop, out);
     }
 }
 

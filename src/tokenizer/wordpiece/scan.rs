@@ -45,10 +45,20 @@ impl Cpu for Portable {
         fn mask(block: &[u8; 64], test: impl Fn(u8) -> bool) -> u64 {
             let flags: [u8; 64] = std::array::from_fn(|at| u8::from(test(block[at])));
             // The product gathers the low bit of each of eight bytes in the top byte.
-            let gather = |eight: &[u8; 8]| u64::from_le_bytes(*eight).wrapping_mul(0x0102_0408_1020_4080) >> 56;
-            flags.as_chunks().0.iter().enumerate().fold(0, |mask, (at, eight)| mask | gather(eight) << (8 * at))
+            let gather = |eight: &[u8; 8]| {
+                u64::from_le_bytes(*eight).wrapping_mul(0x0102_0408_1020_4080) >> 56
+            };
+            flags
+                .as_chunks()
+                .0
+                .iter()
+                .enumerate()
+                .fold(0, |mask, (at, eight)| mask | gather(eight) << (8 * at))
         }
-        Masks { space: mask(block, is_space), punctuation: mask(block, |byte| byte.is_ascii_punctuation()) }
+        Masks {
+            space: mask(block, is_space),
+            punctuation: mask(block, |byte| byte.is_ascii_punctuation()),
+        }
     }
 
     #[inline(always)]
@@ -76,26 +86,42 @@ mod avx2 {
     impl Avx2 {
         pub fn detect() -> Option<Self> {
             let bits = is_x86_feature_detected!("bmi1") && is_x86_feature_detected!("bmi2");
-            (bits && is_x86_feature_detected!("avx2") && is_x86_feature_detected!("popcnt")).then_some(Self(()))
+            (bits && is_x86_feature_detected!("avx2") && is_x86_feature_detected!("popcnt"))
+                .then_some(Self(()))
         }
     }
 
     /// A byte's class is the AND of what its two nibbles look up. Each bit is one row of the ASCII
     /// chart: bits 0 to 4 are rows with punctuation, and bits 5 and 6 rows with white space.
-    const BY_HIGH_NIBBLE: [u8; 16] = [0x20, 0, 0x41, 0x02, 0x04, 0x08, 0x04, 0x10, 0, 0, 0, 0, 0, 0, 0, 0];
-    const BY_LOW_NIBBLE: [u8; 16] = [0x44, 1, 1, 1, 1, 1, 1, 1, 1, 0x21, 0x23, 0x1B, 0x1B, 0x3B, 0x1B, 0x0B];
+    const BY_HIGH_NIBBLE: [u8; 16] = [
+        0x20, 0, 0x41, 0x02, 0x04, 0x08, 0x04, 0x10, 0, 0, 0, 0, 0, 0, 0, 0,
+    ];
+    const BY_LOW_NIBBLE: [u8; 16] = [
+        0x44, 1, 1, 1, 1, 1, 1, 1, 1, 0x21, 0x23, 0x1B, 0x1B, 0x3B, 0x1B, 0x0B,
+    ];
 
     #[inline]
     #[target_feature(enable = "avx2")]
     fn classify(block: &[u8; 64]) -> Masks {
         let [by_high, by_low]: [__m256i; 2] =
             bytemuck::cast([BY_HIGH_NIBBLE, BY_HIGH_NIBBLE, BY_LOW_NIBBLE, BY_LOW_NIBBLE]);
-        let mut masks = Masks { space: 0, punctuation: 0 };
-        for (half, bytes) in bytemuck::cast::<_, [__m256i; 2]>(*block).into_iter().enumerate() {
+        let mut masks = Masks {
+            space: 0,
+            punctuation: 0,
+        };
+        for (half, bytes) in bytemuck::cast::<_, [__m256i; 2]>(*block)
+            .into_iter()
+            .enumerate()
+        {
             let high = _mm256_and_si256(_mm256_srli_epi16(bytes, 4), _mm256_set1_epi8(0x0F));
-            let class = _mm256_and_si256(_mm256_shuffle_epi8(by_high, high), _mm256_shuffle_epi8(by_low, bytes));
-            let space = _mm256_movemask_epi8(_mm256_cmpgt_epi8(class, _mm256_set1_epi8(0x1F))) as u32;
-            let either = _mm256_movemask_epi8(_mm256_cmpgt_epi8(class, _mm256_setzero_si256())) as u32;
+            let class = _mm256_and_si256(
+                _mm256_shuffle_epi8(by_high, high),
+                _mm256_shuffle_epi8(by_low, bytes),
+            );
+            let space =
+                _mm256_movemask_epi8(_mm256_cmpgt_epi8(class, _mm256_set1_epi8(0x1F))) as u32;
+            let either =
+                _mm256_movemask_epi8(_mm256_cmpgt_epi8(class, _mm256_setzero_si256())) as u32;
             masks.space |= u64::from(space) << (32 * half);
             masks.punctuation |= u64::from(either ^ space) << (32 * half);
         }
@@ -152,7 +178,10 @@ pub(super) struct Spans {
 
 impl Spans {
     pub fn new() -> Self {
-        Self { starts: [0; _], ends: [0; _] }
+        Self {
+            starts: [0; _],
+            ends: [0; _],
+        }
     }
 
     /// Finds the spans of the first `length` bytes and returns their number.
@@ -160,13 +189,24 @@ impl Spans {
     pub fn find(&mut self, cpu: impl Cpu, window: &Window, length: usize) -> usize {
         let (mut starts, mut ends) = (0, 0);
         let (mut in_word, mut after_punctuation) = (0, 0);
-        for (index, block) in window.as_chunks::<64>().0.iter().take(length.div_ceil(64)).enumerate() {
+        for (index, block) in window
+            .as_chunks::<64>()
+            .0
+            .iter()
+            .take(length.div_ceil(64))
+            .enumerate()
+        {
             let base = index * 64;
             let Masks { space, punctuation } = cpu.classify(block);
             let present = u64::MAX >> 64usize.saturating_sub(length - base);
             let (word, punctuation) = (!(space | punctuation) & present, punctuation & present);
             let follows_word = word << 1 | in_word;
-            append_positions(&mut self.starts, &mut starts, base, punctuation | (word & !follows_word));
+            append_positions(
+                &mut self.starts,
+                &mut starts,
+                base,
+                punctuation | (word & !follows_word),
+            );
             append_positions(
                 &mut self.ends,
                 &mut ends,
@@ -201,7 +241,11 @@ mod tests {
 
     fn naive(bytes: &[u8]) -> Vec<(u16, u16)> {
         let mut spans: Vec<(u16, u16)> = Vec::new();
-        for (at, &byte) in bytes.iter().enumerate().filter(|(_, byte)| !is_space(**byte)) {
+        for (at, &byte) in bytes
+            .iter()
+            .enumerate()
+            .filter(|(_, byte)| !is_space(**byte))
+        {
             match spans.last_mut() {
                 Some(last) if !is_boundary(byte) && !is_boundary(bytes[at - 1]) => last.1 += 1,
                 _ => spans.push((at as u16, at as u16 + 1)),
@@ -215,18 +259,36 @@ mod tests {
             for at in 0..64 {
                 let mut block = [b'a'; 64];
                 block[at] = value;
-                let (space, punctuation) =
-                    (u64::from(is_space(value)) << at, u64::from(value.is_ascii_punctuation()) << at);
-                assert_eq!(cpu.classify(&block), Masks { space, punctuation }, "byte {value} at {at}");
+                let (space, punctuation) = (
+                    u64::from(is_space(value)) << at,
+                    u64::from(value.is_ascii_punctuation()) << at,
+                );
+                assert_eq!(
+                    cpu.classify(&block),
+                    Masks { space, punctuation },
+                    "byte {value} at {at}"
+                );
             }
         }
         let mut random = fastrand::Rng::with_seed(1);
         for length in 1..=WINDOW {
-            for alphabet in [&b"a ."[..], b"aaaaaaaaaaaaaaaaaaaa\xC3\x0B\n", b".", b"a", b" "] {
-                let window: Window = std::array::from_fn(|_| alphabet[random.usize(..alphabet.len())]);
+            for alphabet in [
+                &b"a ."[..],
+                b"aaaaaaaaaaaaaaaaaaaa\xC3\x0B\n",
+                b".",
+                b"a",
+                b" ",
+            ] {
+                let window: Window =
+                    std::array::from_fn(|_| alphabet[random.usize(..alphabet.len())]);
                 let mut spans = Spans::new();
                 let count = cpu.run(|| spans.find(cpu, &window, length));
-                let found: Vec<_> = spans.starts.into_iter().zip(spans.ends).take(count).collect();
+                let found: Vec<_> = spans
+                    .starts
+                    .into_iter()
+                    .zip(spans.ends)
+                    .take(count)
+                    .collect();
                 assert_eq!(found, naive(&window[..length]), "length {length}");
             }
         }

@@ -52,14 +52,23 @@ impl Trie {
         for (id, token) in entries {
             // Punctuation is always a word of its own, so a piece that holds it and more never matches.
             let reachable = |piece: &&str| {
-                piece.len() == 1 || !(piece.is_empty() || piece.bytes().any(|b| b.is_ascii_punctuation()))
+                piece.len() == 1
+                    || !(piece.is_empty() || piece.bytes().any(|b| b.is_ascii_punctuation()))
             };
-            for (keys, piece) in keys.iter_mut().zip([Some(token), token.strip_prefix(prefix)]) {
+            for (keys, piece) in keys
+                .iter_mut()
+                .zip([Some(token), token.strip_prefix(prefix)])
+            {
                 if let Some(piece) = piece.filter(reachable) {
                     let start = codes.len() as u32;
                     codes.extend(piece.chars().map(u32::from));
                     codes.push(0);
-                    keys.push(Key { code: 0, at: start, end: codes.len() as u32 - 1, id });
+                    keys.push(Key {
+                        code: 0,
+                        at: start,
+                        end: codes.len() as u32 - 1,
+                        id,
+                    });
                 }
             }
         }
@@ -68,25 +77,47 @@ impl Trie {
             return None;
         }
         let mut builder = Builder::new();
-        let roots = [builder.add(&mut keys[0], &codes)?, builder.add(&mut keys[1], &codes)?];
+        let roots = [
+            builder.add(&mut keys[0], &codes)?,
+            builder.add(&mut keys[1], &codes)?,
+        ];
         let mut nodes = Table::new(builder.nodes.len()).ok()?;
         nodes.as_mut_slice().copy_from_slice(&builder.nodes);
-        Some(Self { nodes, roots, alphabet })
+        Some(Self {
+            nodes,
+            roots,
+            alphabet,
+        })
     }
 
     /// A character outside the alphabet gets a code that no node has.
     pub fn code(&self, c: char) -> u32 {
-        self.alphabet.binary_search(&c).unwrap_or(self.alphabet.len()) as u32 + 1
+        self.alphabet
+            .binary_search(&c)
+            .unwrap_or(self.alphabet.len()) as u32
+            + 1
     }
 
     /// The id and the length of the longest piece that `codes` starts with.
     #[inline(always)]
     pub fn longest(&self, codes: &[u32], continues_word: bool) -> Option<(u32, usize)> {
-        let (nodes, mut base) = (self.nodes.as_slice(), self.roots[usize::from(continues_word)]);
+        let (nodes, mut base) = (
+            self.nodes.as_slice(),
+            self.roots[usize::from(continues_word)],
+        );
         let (mut id, mut length) = (NO_ID, 0);
         for (at, &code) in codes.iter().enumerate() {
-            let Some(node) = nodes.get(base + code as usize).filter(|node| node.code() == code) else { break };
-            (id, length) = std::hint::select_unpredictable(node.id() != NO_ID, (node.id(), at + 1), (id, length));
+            let Some(node) = nodes
+                .get(base + code as usize)
+                .filter(|node| node.code() == code)
+            else {
+                break;
+            };
+            (id, length) = std::hint::select_unpredictable(
+                node.id() != NO_ID,
+                (node.id(), at + 1),
+                (id, length),
+            );
             base = node.base();
         }
         (length > 0).then_some((id, length))
@@ -98,11 +129,17 @@ fn number_characters(points: &mut [u32]) -> Vec<char> {
     let mut code_of = vec![0u32; points.iter().max().map_or(0, |&max| max as usize + 1)];
     points.iter().for_each(|&point| code_of[point as usize] = 1);
     let mut alphabet = Vec::new();
-    for (point, code) in code_of.iter_mut().enumerate().filter(|(_, code)| **code != 0) {
+    for (point, code) in code_of
+        .iter_mut()
+        .enumerate()
+        .filter(|(_, code)| **code != 0)
+    {
         alphabet.extend(char::from_u32(point as u32));
         *code = alphabet.len() as u32;
     }
-    points.iter_mut().for_each(|point| *point = code_of[*point as usize]);
+    points
+        .iter_mut()
+        .for_each(|point| *point = code_of[*point as usize]);
     alphabet
 }
 
@@ -145,7 +182,12 @@ impl Builder {
     fn new() -> Self {
         let mut taken_bases = Bits::default();
         taken_bases.set(0); // the base of leaves
-        Self { nodes: Vec::new(), taken_slots: Bits::default(), taken_bases, cursors: [0; 6] }
+        Self {
+            nodes: Vec::new(),
+            taken_slots: Bits::default(),
+            taken_bases,
+            cursors: [0; 6],
+        }
     }
 
     /// Adds one trie, depth first so that a word's nodes lie close, and returns its root's base.
@@ -155,7 +197,11 @@ impl Builder {
         while let Some((parent, range)) = pending.pop() {
             let group = &mut keys[range.clone()];
             for key in group.iter_mut() {
-                key.code = if key.at < key.end { codes[key.at as usize] } else { 0 };
+                key.code = if key.at < key.end {
+                    codes[key.at as usize]
+                } else {
+                    0
+                };
                 key.at += 1;
             }
             group.sort_unstable_by_key(|key| key.code);
@@ -167,10 +213,19 @@ impl Builder {
                 next += child.len();
             }
             let base = self.place(&children)?;
-            pending.extend(children.drain(..).rev().map(|(code, keys)| (Some(base + code as usize), keys)));
+            pending.extend(
+                children
+                    .drain(..)
+                    .rev()
+                    .map(|(code, keys)| (Some(base + code as usize), keys)),
+            );
             match parent {
                 Some(slot) => {
-                    self.nodes[slot] = Node::new(self.nodes[slot].code(), ended.map_or(NO_ID, |key| key.id), base)
+                    self.nodes[slot] = Node::new(
+                        self.nodes[slot].code(),
+                        ended.map_or(NO_ID, |key| key.id),
+                        base,
+                    )
                 }
                 None => root = base,
             }
@@ -180,7 +235,9 @@ impl Builder {
 
     /// Finds a free base whose children's slots are all free, trying 64 bases at once.
     fn place<T>(&mut self, children: &[(u32, T)]) -> Option<usize> {
-        let (Some((lowest, _)), Some((highest, _))) = (children.first(), children.last()) else { return Some(0) };
+        let (Some((lowest, _)), Some((highest, _))) = (children.first(), children.last()) else {
+            return Some(0);
+        };
         let cursor = &mut self.cursors[(children.len().ilog2() as usize).min(5)];
         let mut first = cursor.saturating_sub(*lowest as usize);
         let base = loop {
@@ -202,7 +259,8 @@ impl Builder {
         }
         self.taken_bases.set(base);
         if self.nodes.len() <= base + *highest as usize {
-            self.nodes.resize(base + *highest as usize + 1, Node::default());
+            self.nodes
+                .resize(base + *highest as usize + 1, Node::default());
         }
         for (code, _) in children {
             self.taken_slots.set(base + *code as usize);

@@ -42,15 +42,21 @@ impl Word {
     /// Greedy longest match. One stretch that matches nothing makes the whole word unknown.
     #[inline(always)]
     fn split<const SPANS: bool>(&self, model: &Model, out: &mut Tokens) {
-        let source =
-            |first: usize, end: usize| if SPANS { [self.sources[first][0], self.sources[end - 1][1]] } else { [0; 2] };
+        let source = |first: usize, end: usize| {
+            if SPANS {
+                [self.sources[first][0], self.sources[end - 1][1]]
+            } else {
+                [0; 2]
+            }
+        };
         let (before, mut at) = (out.len(), 0);
         if self.codes.len() <= model.settings.max_word_chars {
             while let Some((id, length)) = model.trie.longest(&self.codes[at..], at > 0) {
                 out.ids.push(id);
                 if SPANS {
                     out.offsets.push(source(at, at + length));
-                    out.words.push(out.next_word | if at > 0 { CONTINUES_WORD } else { 0 });
+                    out.words
+                        .push(out.next_word | if at > 0 { CONTINUES_WORD } else { 0 });
                 }
                 at += length;
                 if at == self.codes.len() {
@@ -74,12 +80,24 @@ pub(super) struct WordSplitter {
 
 impl WordSplitter {
     pub fn new() -> Self {
-        Self { characters: Characters::new(), word: Word::default(), normalized: String::new(), sources: Vec::new() }
+        Self {
+            characters: Characters::new(),
+            word: Word::default(),
+            normalized: String::new(),
+            sources: Vec::new(),
+        }
     }
 
     /// Appends the tokens of `span`, which starts at byte `base` of its text. It may stop once `out` holds `stop`.
     #[inline(always)]
-    pub fn encode<const SPANS: bool>(&mut self, model: &Model, span: &str, base: usize, stop: usize, out: &mut Tokens) {
+    pub fn encode<const SPANS: bool>(
+        &mut self,
+        model: &Model,
+        span: &str,
+        base: usize,
+        stop: usize,
+        out: &mut Tokens,
+    ) {
         let before = (out.len(), out.next_word);
         for (at, c) in span.char_indices() {
             let class = self.characters.class(c, model);
@@ -117,7 +135,10 @@ impl WordSplitter {
         model.settings.normalizer.for_each(text, |c, source| {
             self.normalized.push(c);
             if SPANS {
-                self.sources.resize(self.normalized.len(), source.map(|offset| offset + base as u32));
+                self.sources.resize(
+                    self.normalized.len(),
+                    source.map(|offset| offset + base as u32),
+                );
             }
         });
         &self.normalized
@@ -132,13 +153,26 @@ impl WordSplitter {
         skip_special: bool,
         out: &mut Tokens,
     ) {
-        let Self { word, normalized, sources, .. } = self;
-        let source = |first: usize, last: usize| if SPANS { [sources[first][0], sources[last][1]] } else { [0; 2] };
+        let Self {
+            word,
+            normalized,
+            sources,
+            ..
+        } = self;
+        let source = |first: usize, last: usize| {
+            if SPANS {
+                [sources[first][0], sources[last][1]]
+            } else {
+                [0; 2]
+            }
+        };
         added::split(added, normalized, skip_special, |part| {
             match part {
-                Part::Token(id, range) => {
-                    out.push_added::<SPANS>(id, &normalized[range.clone()], source(range.start, range.end - 1))
-                }
+                Part::Token(id, range) => out.push_added::<SPANS>(
+                    id,
+                    &normalized[range.clone()],
+                    source(range.start, range.end - 1),
+                ),
                 Part::Text(range) => for_each_word(&normalized[range.clone()], |start, text| {
                     for (at, c) in text.char_indices() {
                         let at = range.start + start + at;

@@ -29,9 +29,17 @@ pub struct Encode {
 
 async fn ask(context: &SessionContext, request: &Request) -> Result<Reply> {
     let call = ScalarUDF::from(RunUnit::planner()).call(vec![lit(serde_json::to_string(request)?)]);
-    let batches = context.read_empty()?.select([call.alias("reply")])?.collect().await?;
-    let reply = batches.iter().find_map(|batch| batch.column(0).as_string_opt::<i32>()?.iter().next()?);
-    Ok(serde_json::from_str(reply.ok_or("the cluster gave no reply")?)?)
+    let batches = context
+        .read_empty()?
+        .select([call.alias("reply")])?
+        .collect()
+        .await?;
+    let reply = batches
+        .iter()
+        .find_map(|batch| batch.column(0).as_string_opt::<i32>()?.iter().next()?);
+    Ok(serde_json::from_str(
+        reply.ok_or("the cluster gave no reply")?,
+    )?)
 }
 
 impl Encode {
@@ -68,9 +76,18 @@ impl Encode {
                 Ok(Reply::Done(_)) => return Ok(()),
                 Ok(Reply::Failed(cause)) => return Err(cause.into()),
                 Ok(Reply::Faltered(cause)) => cause,
-                Err(error) => self.scheduler.check().await.err().unwrap_or(error).to_string(),
+                Err(error) => self
+                    .scheduler
+                    .check()
+                    .await
+                    .err()
+                    .unwrap_or(error)
+                    .to_string(),
             };
         }
-        Err(format!("{cause} (finished shards are kept, and the same command goes on from them)").into())
+        Err(
+            format!("{cause} (finished shards are kept, and the same command goes on from them)")
+                .into(),
+        )
     }
 }

@@ -37,8 +37,12 @@ impl Executor {
     pub async fn run(self) -> Result<()> {
         let (workers, scheduler) = (Workers::new(self.threads)?, self.scheduler.scheduler);
         let vcores = workers.threads();
-        let state =
-            server_state(session::config(), shell::runtime()?, &self.server.tokenizers(), RunUnit::executor(workers))?;
+        let state = server_state(
+            session::config(),
+            shell::runtime()?,
+            &self.server.tokenizers(),
+            RunUnit::executor(workers),
+        )?;
         eprintln!(
             "executor starting on {}:{}, for the scheduler at {}:{}",
             self.server.bound_host(),

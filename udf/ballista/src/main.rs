@@ -42,7 +42,9 @@ async fn main() -> ExitCode {
         Command::Scheduler(command) => command.run().await.map(|()| 0),
         Command::Executor(command) => command.run().await.map(|()| 0),
         Command::Encode(command) => command.run().await.map(|()| 0),
-        Command::Sql { scheduler, shell } => async { Ok(shell.run(scheduler.connect().await?).await) }.await,
+        Command::Sql { scheduler, shell } => {
+            async { Ok(shell.run(scheduler.connect().await?).await) }.await
+        }
     };
     ExitCode::from(outcome.unwrap_or_else(|error| match error.downcast_ref() {
         Some(ours) => report_failure(ours),

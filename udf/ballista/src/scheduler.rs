@@ -28,7 +28,10 @@ pub struct Scheduler {
 
 impl Scheduler {
     pub async fn run(self) -> Result<()> {
-        let (tokenizers, address) = (self.server.tokenizers(), SocketAddr::new(self.server.bind_host, self.port));
+        let (tokenizers, address) = (
+            self.server.tokenizers(),
+            SocketAddr::new(self.server.bind_host, self.port),
+        );
         let config = SchedulerConfig {
             bind_host: self.server.bound_host(),
             bind_port: self.port,
@@ -46,6 +49,11 @@ impl Scheduler {
             ..SchedulerConfig::default()
         };
         eprintln!("scheduler starting on {address}");
-        Ok(start_server(BallistaCluster::new_from_config(&config).await?, address, Arc::new(config)).await?)
+        Ok(start_server(
+            BallistaCluster::new_from_config(&config).await?,
+            address,
+            Arc::new(config),
+        )
+        .await?)
     }
 }

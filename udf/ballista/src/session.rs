@@ -21,9 +21,12 @@ pub struct HostAndPort {
 }
 
 fn parse_address(text: &str) -> std::result::Result<HostAndPort, String> {
-    let parsed = text
-        .rsplit_once(':')
-        .and_then(|(host, port)| Some(HostAndPort { host: host.into(), port: port.parse().ok()? }));
+    let parsed = text.rsplit_once(':').and_then(|(host, port)| {
+        Some(HostAndPort {
+            host: host.into(),
+            port: port.parse().ok()?,
+        })
+    });
     parsed
         .filter(|address| !address.host.is_empty() && !address.host.contains('/'))
         .ok_or_else(|| "write it like 127.0.0.1:50050".into())
@@ -40,10 +43,16 @@ impl SchedulerAddress {
     /// Ballista's client connects only when it has a query, and then says little.
     pub async fn check(&self) -> Result<()> {
         let HostAndPort { host, port } = &self.scheduler;
-        let connecting =
-            tokio::time::timeout(Duration::from_secs(10), tokio::net::TcpStream::connect(format!("{host}:{port}")));
-        let connected = connecting.await.unwrap_or_else(|elapsed| Err(elapsed.into()));
-        Ok(connected.map(drop).map_err(|error| format!("no scheduler answers at {host}:{port}: {error}"))?)
+        let connecting = tokio::time::timeout(
+            Duration::from_secs(10),
+            tokio::net::TcpStream::connect(format!("{host}:{port}")),
+        );
+        let connected = connecting
+            .await
+            .unwrap_or_else(|elapsed| Err(elapsed.into()));
+        Ok(connected
+            .map(drop)
+            .map_err(|error| format!("no scheduler answers at {host}:{port}: {error}"))?)
     }
 
     pub async fn connect(&self) -> Result<SessionContext> {
@@ -75,7 +84,11 @@ pub struct Server {
 impl Server {
     /// With the brackets that an IPv6 address needs before a port.
     pub fn bound_host(&self) -> String {
-        if self.bind_host.is_ipv6() { format!("[{}]", self.bind_host) } else { self.bind_host.to_string() }
+        if self.bind_host.is_ipv6() {
+            format!("[{}]", self.bind_host)
+        } else {
+            self.bind_host.to_string()
+        }
     }
 
     pub fn external_host(&self) -> Result<String> {
@@ -89,7 +102,9 @@ impl Server {
     }
 
     pub fn tokenizers(&self) -> Tokenizers {
-        Tokenizers::new().allow_downloads(true).allow_paths(self.allow_local_tokenizers)
+        Tokenizers::new()
+            .allow_downloads(true)
+            .allow_paths(self.allow_local_tokenizers)
     }
 }
 
@@ -104,9 +119,13 @@ pub fn server_state(
     tokenizers: &Tokenizers,
     run_unit: RunUnit,
 ) -> datafusion::error::Result<SessionState> {
-    let mut state =
-        SessionStateBuilder::new_from_existing(default_session_builder(config)?).with_runtime_env(runtime).build();
-    for function in scalar_functions(tokenizers).into_iter().chain([run_unit.into()]) {
+    let mut state = SessionStateBuilder::new_from_existing(default_session_builder(config)?)
+        .with_runtime_env(runtime)
+        .build();
+    for function in scalar_functions(tokenizers)
+        .into_iter()
+        .chain([run_unit.into()])
+    {
         state.register_udf(Arc::new(function))?;
     }
     Ok(state)

@@ -6,7 +6,9 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use datafusion::arrow::datatypes::DataType;
 use datafusion::common::{Result, ScalarValue, exec_datafusion_err, exec_err};
-use datafusion::logical_expr::{ColumnarValue, ScalarFunctionArgs, ScalarUDFImpl, Signature, Volatility};
+use datafusion::logical_expr::{
+    ColumnarValue, ScalarFunctionArgs, ScalarUDFImpl, Signature, Volatility,
+};
 use serde::{Deserialize, Serialize};
 use wordpiece_arrow::ErrorKind;
 use wordpiece_arrow::runner::{Plan, Progress, Workers};
@@ -40,10 +42,18 @@ struct Runner {
 
 impl Runner {
     fn plan(&self, request: &Request) -> wordpiece_arrow::Result<Arc<Plan>> {
-        let mut last = self.last_plan.lock().unwrap_or_else(PoisonError::into_inner);
-        match last.as_ref().filter(|plan| plan.id() == request.plan_id && plan.output() == request.output) {
+        let mut last = self
+            .last_plan
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner);
+        match last
+            .as_ref()
+            .filter(|plan| plan.id() == request.plan_id && plan.output() == request.output)
+        {
             Some(plan) => Ok(Arc::clone(plan)),
-            None => Ok(Arc::clone(last.insert(Arc::new(Plan::open(&request.output)?)))),
+            None => Ok(Arc::clone(
+                last.insert(Arc::new(Plan::open(&request.output)?)),
+            )),
         }
     }
 
@@ -56,16 +66,24 @@ impl Runner {
         }
         let outcome = match self.plan(request) {
             Ok(plan) if plan.id() != request.plan_id => {
-                return Reply::Failed(format!("{}: an executor finds another job's plan here", request.output));
+                return Reply::Failed(format!(
+                    "{}: an executor finds another job's plan here",
+                    request.output
+                ));
             }
-            plan => plan.and_then(|plan| plan.run_unit(request.unit, &self.workers, &Progress::new())),
+            plan => {
+                plan.and_then(|plan| plan.run_unit(request.unit, &self.workers, &Progress::new()))
+            }
         };
         match outcome {
             Ok(totals) => Reply::Done(totals),
             Err(error) if error.kind() == ErrorKind::Io => Reply::Faltered(error.to_string()),
             Err(error) => {
                 // The folder may have been claimed anew.
-                *self.last_plan.lock().unwrap_or_else(PoisonError::into_inner) = None;
+                *self
+                    .last_plan
+                    .lock()
+                    .unwrap_or_else(PoisonError::into_inner) = None;
                 Reply::Failed(error.to_string())
             }
         }
@@ -83,11 +101,20 @@ impl RunUnit {
     /// For the client and the scheduler, which plan calls and make none.
     pub fn planner() -> Self {
         // Volatile, so that no optimizer runs it ahead of time.
-        Self { signature: Signature::exact(vec![DataType::Utf8], Volatility::Volatile), runner: None }
+        Self {
+            signature: Signature::exact(vec![DataType::Utf8], Volatility::Volatile),
+            runner: None,
+        }
     }
 
     pub fn executor(workers: Workers) -> Self {
-        Self { runner: Some(Runner { workers, last_plan: Mutex::default() }), ..Self::planner() }
+        Self {
+            runner: Some(Runner {
+                workers,
+                last_plan: Mutex::default(),
+            }),
+            ..Self::planner()
+        }
     }
 }
 
@@ -124,8 +151,13 @@ impl ScalarUDFImpl for RunUnit {
         else {
             return exec_err!("{} is for `wordpiece-cluster encode` alone", self.name());
         };
-        let reply = serde_json::from_str(request).and_then(|request| serde_json::to_string(&runner.run(&request)));
-        Ok(ColumnarValue::Scalar(reply.map_err(|error| exec_datafusion_err!("{error}"))?.into()))
+        let reply = serde_json::from_str(request)
+            .and_then(|request| serde_json::to_string(&runner.run(&request)));
+        Ok(ColumnarValue::Scalar(
+            reply
+                .map_err(|error| exec_datafusion_err!("{error}"))?
+                .into(),
+        ))
     }
 }
 
@@ -135,9 +167,18 @@ mod tests {
 
     #[test]
     fn another_version_is_refused_before_any_file_is_read() {
-        let runner = Runner { workers: Workers::new(Some(1)).unwrap(), last_plan: Mutex::default() };
-        let reply =
-            runner.run(&Request { version: "0.0.0".into(), output: "nowhere".into(), plan_id: String::new(), unit: 0 });
-        assert!(matches!(reply, Reply::Failed(cause) if cause.contains("0.0.0") && cause.contains(VERSION)));
+        let runner = Runner {
+            workers: Workers::new(Some(1)).unwrap(),
+            last_plan: Mutex::default(),
+        };
+        let reply = runner.run(&Request {
+            version: "0.0.0".into(),
+            output: "nowhere".into(),
+            plan_id: String::new(),
+            unit: 0,
+        });
+        assert!(
+            matches!(reply, Reply::Failed(cause) if cause.contains("0.0.0") && cause.contains(VERSION))
+        );
     }
 }

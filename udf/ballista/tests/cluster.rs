@@ -30,47 +30,91 @@ struct Cluster {
 
 impl Cluster {
     fn new(minio: Option<Minio>) -> Self {
-        let (folder, runtime) = (tempfile::tempdir().unwrap(), tokio::runtime::Runtime::new().unwrap());
+        let (folder, runtime) = (
+            tempfile::tempdir().unwrap(),
+            tokio::runtime::Runtime::new().unwrap(),
+        );
         let (root, store): (_, Box<dyn ObjectStore>) = match &minio {
             Some(minio) => ("s3://bucket".into(), Box::new(minio.client())),
-            None => (folder.path().display().to_string(), Box::new(LocalFileSystem::new_with_prefix(&folder).unwrap())),
+            None => (
+                folder.path().display().to_string(),
+                Box::new(LocalFileSystem::new_with_prefix(&folder).unwrap()),
+            ),
         };
-        let cluster = Self { folder, root, store, minio, runtime, address: String::new(), servers: Vec::new() };
+        let cluster = Self {
+            folder,
+            root,
+            store,
+            minio,
+            runtime,
+            address: String::new(),
+            servers: Vec::new(),
+        };
         for file in 0..FILES {
             cluster.put(
                 &format!("in/{file:02}.csv"),
                 String::from_iter(
-                    ["id,text\n".into()].into_iter().chain((0..2000).map(|row| format!("{row},Red foxes {file}\n"))),
+                    ["id,text\n".into()]
+                        .into_iter()
+                        .chain((0..2000).map(|row| format!("{row},Red foxes {file}\n"))),
                 ),
             );
         }
         let tiny = Tokenizer::builder()
-            .build_from_tokens(["[PAD]", "[UNK]", "[CLS]", "[SEP]", "red", "fox", "##es", "7"])
+            .build_from_tokens([
+                "[PAD]", "[UNK]", "[CLS]", "[SEP]", "red", "fox", "##es", "7",
+            ])
             .unwrap();
         cluster.put("model/tokenizer.json", tiny.to_json());
         cluster
     }
 
     fn put(&self, name: &str, content: String) {
-        self.runtime.block_on(self.store.put(&name.into(), content.into())).unwrap();
+        self.runtime
+            .block_on(self.store.put(&name.into(), content.into()))
+            .unwrap();
     }
 
     fn shard_names(&self, output: &str) -> Vec<object_store::path::Path> {
-        let listed = self.runtime.block_on(self.store.list_with_delimiter(Some(&output.into())));
-        listed.map_or(Vec::new(), |listed| listed.objects.into_iter().map(|object| object.location).collect())
+        let listed = self
+            .runtime
+            .block_on(self.store.list_with_delimiter(Some(&output.into())));
+        listed.map_or(Vec::new(), |listed| {
+            listed
+                .objects
+                .into_iter()
+                .map(|object| object.location)
+                .collect()
+        })
     }
 
     fn shards(&self, output: &str) -> BTreeMap<String, Vec<u8>> {
-        let read = async |name| self.store.get(name).await?.into_stream().map_ok(Vec::from).try_concat().await;
+        let read = async |name| {
+            self.store
+                .get(name)
+                .await?
+                .into_stream()
+                .map_ok(Vec::from)
+                .try_concat()
+                .await
+        };
         self.shard_names(output)
             .iter()
-            .map(|name| (name.filename().unwrap().into(), self.runtime.block_on(read(name)).unwrap()))
+            .map(|name| {
+                (
+                    name.filename().unwrap().into(),
+                    self.runtime.block_on(read(name)).unwrap(),
+                )
+            })
             .collect()
     }
 
     fn command(&self, program: impl AsRef<std::ffi::OsStr>) -> Command {
         let mut command = Command::new(program);
-        command.env_clear().env("TMPDIR", self.folder.path()).envs(self.minio.iter().flat_map(Minio::environment));
+        command
+            .env_clear()
+            .env("TMPDIR", self.folder.path())
+            .envs(self.minio.iter().flat_map(Minio::environment));
         command
     }
 
@@ -84,7 +128,10 @@ impl Cluster {
         self.servers.clear();
         let port = free_port();
         self.address = format!("127.0.0.1:{port}");
-        self.serve(&format!("scheduler --port {port} --executor-timeout 10 --allow-local-tokenizers"), port);
+        self.serve(
+            &format!("scheduler --port {port} --executor-timeout 10 --allow-local-tokenizers"),
+            port,
+        );
         for _ in 0..2 {
             let (port, grpc_port) = (free_port(), free_port());
             self.serve(
@@ -98,7 +145,9 @@ impl Cluster {
     }
 
     fn serve(&mut self, words: &str, port: u16) {
-        self.servers.push(Process(self.binary(words).stderr(Stdio::null()).spawn().unwrap()));
+        self.servers.push(Process(
+            self.binary(words).stderr(Stdio::null()).spawn().unwrap(),
+        ));
         wait_until(words, || TcpStream::connect(("127.0.0.1", port)).is_ok());
     }
 
@@ -110,19 +159,30 @@ impl Cluster {
     }
 
     fn encode(&self, output: &str) -> Process {
-        let words = format!("encode --scheduler {} --queued-units 4 {}", self.address, self.flags(output));
+        let words = format!(
+            "encode --scheduler {} --queued-units 4 {}",
+            self.address,
+            self.flags(output)
+        );
         Process(self.binary(&words).spawn().unwrap())
     }
 
     /// Runs `wordpiece` on one machine, in a process with the store's credentials.
     fn alone(&self, words: &str) -> Command {
         let mut command = self.command(std::env::current_exe().unwrap());
-        command.args(["--exact", "wordpiece_itself"]).env("WORDPIECE", words).stdout(Stdio::null());
+        command
+            .args(["--exact", "wordpiece_itself"])
+            .env("WORDPIECE", words)
+            .stdout(Stdio::null());
         command
     }
 
     fn encode_alone(&self, output: &str) -> Process {
-        Process(self.alone(&format!("encode {}", self.flags(output))).spawn().unwrap())
+        Process(
+            self.alone(&format!("encode {}", self.flags(output)))
+                .spawn()
+                .unwrap(),
+        )
     }
 
     fn await_shards(&self, output: &str) {
@@ -132,13 +192,25 @@ impl Cluster {
     #[track_caller]
     fn assert_finishes(&self, mut job: Process, output: &str) {
         assert!(exit_code(&mut job) == Some(0), "{output}");
-        assert!(self.shards(output).len() == FILES && self.shards(output) == self.shards("alone"), "{output}");
-        assert!(self.alone(&format!("verify {}/{output}", self.root)).status().unwrap().success(), "{output}");
+        assert!(
+            self.shards(output).len() == FILES && self.shards(output) == self.shards("alone"),
+            "{output}"
+        );
+        assert!(
+            self.alone(&format!("verify {}/{output}", self.root))
+                .status()
+                .unwrap()
+                .success(),
+            "{output}"
+        );
     }
 
     fn sql(&self, query: &str) -> String {
-        let output =
-            self.binary(&format!("sql --scheduler {} --format csv -c", self.address)).arg(query).output().unwrap();
+        let output = self
+            .binary(&format!("sql --scheduler {} --format csv -c", self.address))
+            .arg(query)
+            .output()
+            .unwrap();
         String::from_utf8([output.stdout, output.stderr].concat()).unwrap()
     }
 }
@@ -152,7 +224,10 @@ fn exit_code(process: &mut Process) -> Option<i32> {
 #[test]
 fn wordpiece_itself() {
     let words = std::env::var("WORDPIECE").unwrap_or_else(|_| "--version".into());
-    assert_eq!(wordpiece_arrow::internal::cli::main(["wordpiece"].into_iter().chain(words.split(' '))), 0);
+    assert_eq!(
+        wordpiece_arrow::internal::cli::main(["wordpiece"].into_iter().chain(words.split(' '))),
+        0
+    );
 }
 
 fn survives_each_death(mut cluster: Cluster) {
@@ -165,7 +240,11 @@ fn survives_each_death(mut cluster: Cluster) {
         cluster.await_shards(output);
         drop(client);
         cluster.assert_finishes(
-            if is_finished_alone { cluster.encode_alone(output) } else { cluster.encode(output) },
+            if is_finished_alone {
+                cluster.encode_alone(output)
+            } else {
+                cluster.encode(output)
+            },
             output,
         );
     }
@@ -177,7 +256,10 @@ fn survives_each_death(mut cluster: Cluster) {
     let client = cluster.encode("executor");
     cluster.await_shards("executor");
     cluster.servers.pop();
-    assert!(cluster.shard_names("executor").len() < FILES, "the executor died mid-job");
+    assert!(
+        cluster.shard_names("executor").len() < FILES,
+        "the executor died mid-job"
+    );
     cluster.assert_finishes(client, "executor");
 
     let mut client = cluster.encode("scheduler");
@@ -213,10 +295,15 @@ fn a_unit_is_tried_again_after_a_storage_fault() {
     let client = cluster.encode("out");
     cluster.await_shards("out");
     // A link to itself fails every read, until it is taken away.
-    let (input, aside) = (cluster.folder.path().join("in/39.csv"), cluster.folder.path().join("aside"));
+    let (input, aside) = (
+        cluster.folder.path().join("in/39.csv"),
+        cluster.folder.path().join("aside"),
+    );
     std::fs::rename(&input, &aside).unwrap();
     std::os::unix::fs::symlink(&input, &input).unwrap();
-    wait_until("the other units", || cluster.shard_names("out").len() == FILES - 1);
+    wait_until("the other units", || {
+        cluster.shard_names("out").len() == FILES - 1
+    });
     std::fs::rename(&aside, &input).unwrap();
     cluster.assert_finishes(client, "out");
 }
@@ -227,16 +314,33 @@ fn sql_has_every_function_and_no_executors_disk_and_a_bad_row_is_named() {
     cluster.start("");
     let table = format!("'{}/in/07.csv'", cluster.root);
     let nested = "wordpiece_decode(wordpiece_encode(text, {context_size: 3})['input_ids']) AS a, tokenizer_count(text) AS b, wordpiece_windows(text)[1]['text'] AS c";
-    assert_eq!(cluster.sql(&format!("SELECT DISTINCT {nested} FROM {table}")), "a,b,c\nred,3,Red foxes 7\n");
-    assert_eq!(cluster.sql("SELECT token FROM wordpiece_vocab() WHERE id = 101"), "token\n[CLS]\n");
-    let refusal =
-        cluster.sql(&format!("SELECT wordpiece_ids(text, {{tokenizer: '{}/model'}}) FROM {table}", cluster.root));
-    assert!(refusal.contains("does not let SQL load one from a path"), "{refusal}");
+    assert_eq!(
+        cluster.sql(&format!("SELECT DISTINCT {nested} FROM {table}")),
+        "a,b,c\nred,3,Red foxes 7\n"
+    );
+    assert_eq!(
+        cluster.sql("SELECT token FROM wordpiece_vocab() WHERE id = 101"),
+        "token\n[CLS]\n"
+    );
+    let refusal = cluster.sql(&format!(
+        "SELECT wordpiece_ids(text, {{tokenizer: '{}/model'}}) FROM {table}",
+        cluster.root
+    ));
+    assert!(
+        refusal.contains("does not let SQL load one from a path"),
+        "{refusal}"
+    );
 
     cluster.put("bad.csv", "id,text\n1,a\n2\n".into());
     let output = cluster
-        .binary(&format!("encode --scheduler {} {1}/bad.csv -o {1}/bad", cluster.address, cluster.root))
+        .binary(&format!(
+            "encode --scheduler {} {1}/bad.csv -o {1}/bad",
+            cluster.address, cluster.root
+        ))
         .output()
         .unwrap();
-    assert!(output.status.code() == Some(1) && String::from_utf8_lossy(&output.stderr).contains("bad.csv: row 2"));
+    assert!(
+        output.status.code() == Some(1)
+            && String::from_utf8_lossy(&output.stderr).contains("bad.csv: row 2")
+    );
 }

@@ -6,10 +6,12 @@ use datafusion_wordpiece::{Tokenizers, configure, register_with};
 
 #[tokio::main]
 async fn main() -> Result<(), Box<dyn std::error::Error>> {
-    let tiny = Tokenizer::builder().build_from_tokens(["[PAD]", "[UNK]", "[CLS]", "[SEP]", "red", "fox", "##es"])?;
+    let tiny = Tokenizer::builder()
+        .build_from_tokens(["[PAD]", "[UNK]", "[CLS]", "[SEP]", "red", "fox", "##es"])?;
     let context = SessionContext::new_with_config(configure(SessionConfig::new()));
     register_with(&context, &Tokenizers::new().named("tiny", tiny));
-    let query = "SELECT wordpiece_encode(text) AS bert, wordpiece_ids(text, {tokenizer: 'tiny'}) AS tiny
+    let query =
+        "SELECT wordpiece_encode(text) AS bert, wordpiece_ids(text, {tokenizer: 'tiny'}) AS tiny
                  FROM (VALUES ('Red foxes')) AS t(text)";
     Ok(context.sql(query).await?.show().await?)
 }

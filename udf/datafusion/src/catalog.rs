@@ -22,9 +22,15 @@ pub(crate) struct Spec {
     pub kernel: fn(&Call, &[ArrayRef]) -> Result<ArrayRef>,
 }
 
-const TEXT: (&str, &str) = ("text", "A string, or a list of words that are already split.");
+const TEXT: (&str, &str) = (
+    "text",
+    "A string, or a list of words that are already split.",
+);
 const PAIR: (&str, &str) = ("pair", "A second text.");
-const LABELS: (&str, &str) = ("labels", "A list of integers, one for each word of the text.");
+const LABELS: (&str, &str) = (
+    "labels",
+    "A list of integers, one for each word of the text.",
+);
 
 const SPECIAL_TOKENS: &[&str] = &["add_special_tokens", "split_special_tokens"];
 const LENGTH: &[&str] = &[
@@ -37,8 +43,14 @@ const LENGTH: &[&str] = &[
     "padding_side",
     "pad_to_multiple_of",
 ];
-const EXTRAS: &[&str] =
-    &["offset_mapping", "word_ids", "sequence_ids", "special_tokens_mask", "position_ids", "length"];
+const EXTRAS: &[&str] = &[
+    "offset_mapping",
+    "word_ids",
+    "sequence_ids",
+    "special_tokens_mask",
+    "position_ids",
+    "length",
+];
 
 /// After the text come its pair, its labels, or both. Labels are known by their type.
 fn input(arguments: &[ArrayRef]) -> Input<'_> {
@@ -53,7 +65,9 @@ fn input(arguments: &[ArrayRef]) -> Input<'_> {
 
 /// For the functions that give no labels.
 fn texts(arguments: &[ArrayRef]) -> Input<'_> {
-    arguments[1..].iter().fold(Input::new(&arguments[0]), |input, pair| input.pair(pair))
+    arguments[1..]
+        .iter()
+        .fold(Input::new(&arguments[0]), |input, pair| input.pair(pair))
 }
 
 pub(crate) static FUNCTIONS: [Spec; 9] = [
@@ -64,7 +78,13 @@ pub(crate) static FUNCTIONS: [Spec; 9] = [
         example: "SELECT wordpiece_encode('A red fox', {context_size: 8, padding: 'max_length'})",
         options: &[LENGTH, SPECIAL_TOKENS, EXTRAS],
         defaults: EncodeOptions::new,
-        kernel: |call, arguments| Ok(Arc::new(kernels::encode(&call.tokenizer, input(arguments), &call.options)?)),
+        kernel: |call, arguments| {
+            Ok(Arc::new(kernels::encode(
+                &call.tokenizer,
+                input(arguments),
+                &call.options,
+            )?))
+        },
     },
     Spec {
         name: "ids",
@@ -73,7 +93,13 @@ pub(crate) static FUNCTIONS: [Spec; 9] = [
         example: "SELECT wordpiece_ids('A red fox')",
         options: &[LENGTH, SPECIAL_TOKENS],
         defaults: EncodeOptions::new,
-        kernel: |call, arguments| Ok(Arc::new(kernels::ids(&call.tokenizer, texts(arguments), &call.options)?)),
+        kernel: |call, arguments| {
+            Ok(Arc::new(kernels::ids(
+                &call.tokenizer,
+                texts(arguments),
+                &call.options,
+            )?))
+        },
     },
     Spec {
         name: "count",
@@ -82,7 +108,13 @@ pub(crate) static FUNCTIONS: [Spec; 9] = [
         example: "SELECT wordpiece_count('Sunflowers bloom')",
         options: &[SPECIAL_TOKENS],
         defaults: EncodeOptions::text_only,
-        kernel: |call, arguments| Ok(Arc::new(kernels::count(&call.tokenizer, texts(arguments), &call.options)?)),
+        kernel: |call, arguments| {
+            Ok(Arc::new(kernels::count(
+                &call.tokenizer,
+                texts(arguments),
+                &call.options,
+            )?))
+        },
     },
     Spec {
         name: "tokenize",
@@ -91,7 +123,13 @@ pub(crate) static FUNCTIONS: [Spec; 9] = [
         example: "SELECT wordpiece_tokenize('Sunflowers bloom')",
         options: &[SPECIAL_TOKENS],
         defaults: EncodeOptions::text_only,
-        kernel: |call, arguments| Ok(Arc::new(kernels::tokenize(&call.tokenizer, texts(arguments), &call.options)?)),
+        kernel: |call, arguments| {
+            Ok(Arc::new(kernels::tokenize(
+                &call.tokenizer,
+                texts(arguments),
+                &call.options,
+            )?))
+        },
     },
     Spec {
         name: "words",
@@ -100,7 +138,13 @@ pub(crate) static FUNCTIONS: [Spec; 9] = [
         example: "SELECT wordpiece_words('Sunflowers bloom!')",
         options: &[SPECIAL_TOKENS],
         defaults: EncodeOptions::text_only,
-        kernel: |call, arguments| Ok(Arc::new(kernels::words(&call.tokenizer, &arguments[0], &call.options)?)),
+        kernel: |call, arguments| {
+            Ok(Arc::new(kernels::words(
+                &call.tokenizer,
+                &arguments[0],
+                &call.options,
+            )?))
+        },
     },
     Spec {
         name: "windows",
@@ -109,7 +153,13 @@ pub(crate) static FUNCTIONS: [Spec; 9] = [
         example: "SELECT unnest(wordpiece_windows('one two three four five', {context_size: 5, overlap: 1}))",
         options: &[&["overlap"], LENGTH, SPECIAL_TOKENS, EXTRAS],
         defaults: EncodeOptions::new,
-        kernel: |call, arguments| Ok(Arc::new(kernels::windows(&call.tokenizer, input(arguments), &call.options)?)),
+        kernel: |call, arguments| {
+            Ok(Arc::new(kernels::windows(
+                &call.tokenizer,
+                input(arguments),
+                &call.options,
+            )?))
+        },
     },
     Spec {
         name: "decode",
@@ -119,7 +169,11 @@ pub(crate) static FUNCTIONS: [Spec; 9] = [
         options: &[&[SKIP_SPECIAL_TOKENS]],
         defaults: EncodeOptions::new,
         kernel: |call, arguments| {
-            Ok(Arc::new(kernels::decode(&call.tokenizer, &arguments[0], call.skip_special_tokens)?))
+            Ok(Arc::new(kernels::decode(
+                &call.tokenizer,
+                &arguments[0],
+                call.skip_special_tokens,
+            )?))
         },
     },
     Spec {

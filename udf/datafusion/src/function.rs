@@ -6,11 +6,13 @@ use std::sync::{Arc, LazyLock};
 use datafusion::arrow::array::{ArrayRef, StructArray, new_empty_array};
 use datafusion::arrow::datatypes::DataType;
 use datafusion::arrow::util::display::array_value_to_string;
-use datafusion::common::{DataFusionError, Result, ScalarValue, exec_datafusion_err, plan_datafusion_err, plan_err};
+use datafusion::common::{
+    DataFusionError, Result, ScalarValue, exec_datafusion_err, plan_datafusion_err, plan_err,
+};
 use datafusion::logical_expr::simplify::{ExprSimplifyResult, SimplifyContext};
 use datafusion::logical_expr::{
-    ColumnarValue, DocSection, Documentation, Expr, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature,
-    Volatility, lit,
+    ColumnarValue, DocSection, Documentation, Expr, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl,
+    Signature, Volatility, lit,
 };
 use wordpiece_arrow::Tokenizer;
 
@@ -18,7 +20,11 @@ use crate::catalog::Spec;
 use crate::options::{Call, check_names};
 use crate::tokenizers::{Cache, Tokenizers};
 
-const SECTION: DocSection = DocSection { include: true, label: "Tokenizer Functions", description: None };
+const SECTION: DocSection = DocSection {
+    include: true,
+    label: "Tokenizer Functions",
+    description: None,
+};
 
 #[derive(Clone, Debug)]
 pub(crate) struct Function {
@@ -49,17 +55,25 @@ impl Hash for Function {
 impl Function {
     pub fn new(spec: &'static Spec, tokenizers: Tokenizers) -> Self {
         let name = format!("wordpiece_{}", spec.name);
-        let optional: String = spec.arguments[1..].iter().map(|(argument, _)| format!(" [, {argument}]")).collect();
+        let optional: String = spec.arguments[1..]
+            .iter()
+            .map(|(argument, _)| format!(" [, {argument}]"))
+            .collect();
         let syntax = format!("{name}({}{optional} [, options])", spec.arguments[0].0);
         let options = format!(
             "A struct literal with any of: {}.",
-            [&["tokenizer"], &spec.options.concat()[..]].concat().join(", ")
+            [&["tokenizer"], &spec.options.concat()[..]]
+                .concat()
+                .join(", ")
         );
-        let documentation = Documentation::builder(SECTION, spec.description, syntax).with_sql_example(spec.example);
+        let documentation = Documentation::builder(SECTION, spec.description, syntax)
+            .with_sql_example(spec.example);
         let documentation = spec
             .arguments
             .iter()
-            .fold(documentation, |docs, (name, description)| docs.with_argument(*name, *description));
+            .fold(documentation, |docs, (name, description)| {
+                docs.with_argument(*name, *description)
+            });
         Self {
             aliases: [format!("tokenizer_{}", spec.name)],
             // No coercion: the kernels read every layout as it comes.
@@ -73,31 +87,56 @@ impl Function {
     }
 
     fn call(&self, literal: Option<&Arc<StructArray>>) -> Result<Arc<Call>> {
-        let parse =
-            || Call::parse(literal.map(|literal| &**literal), (self.spec.defaults)(), &self.tokenizers).map(Arc::new);
-        self.calls.get_or_make(literal.cloned().map(ScalarValue::Struct), parse)
+        let parse = || {
+            Call::parse(
+                literal.map(|literal| &**literal),
+                (self.spec.defaults)(),
+                &self.tokenizers,
+            )
+            .map(Arc::new)
+        };
+        self.calls
+            .get_or_make(literal.cloned().map(ScalarValue::Struct), parse)
     }
 
     /// Runs the kernel on no rows, which finds every fault of types and options, and gives the result's type.
     fn rehearse(&self, call: &Call, types: &[DataType]) -> Result<DataType> {
         if !(1..=self.spec.arguments.len()).contains(&types.len()) {
-            return plan_err!("wrong number of arguments; the call is {}", self.documentation.syntax_example);
+            return plan_err!(
+                "wrong number of arguments; the call is {}",
+                self.documentation.syntax_example
+            );
         }
         let result = (self.spec.kernel)(call, &Vec::from_iter(types.iter().map(new_empty_array)));
-        Ok(result.map_err(|error| plan_datafusion_err!("{}: {error}", self.name))?.data_type().clone())
+        Ok(result
+            .map_err(|error| plan_datafusion_err!("{}: {error}", self.name))?
+            .data_type()
+            .clone())
     }
 
     /// A row's place in its batch would mean nothing to the user, so its value stands for it.
-    fn failure(&self, error: &wordpiece_arrow::Error, first_argument: &ArrayRef) -> DataFusionError {
-        let value = error.row_index().and_then(|row| array_value_to_string(first_argument, row as usize).ok());
+    fn failure(
+        &self,
+        error: &wordpiece_arrow::Error,
+        first_argument: &ArrayRef,
+    ) -> DataFusionError {
+        let value = error
+            .row_index()
+            .and_then(|row| array_value_to_string(first_argument, row as usize).ok());
         let row = value.map_or(String::new(), |value| {
-            format!(", in the row that starts {:?}", value.chars().take(60).collect::<String>())
+            format!(
+                ", in the row that starts {:?}",
+                value.chars().take(60).collect::<String>()
+            )
         });
         exec_datafusion_err!("{}{row}: {}", self.name, error.cause())
     }
 
     fn not_constant<T>(&self) -> Result<T> {
-        plan_err!("the options of {} must be constant, such as {{context_size: 128}}", self.name)
+        plan_err!(
+            "the options of {} must be constant, such as {{context_size: 128}}",
+            self.name
+        )
     }
 }
 
@@ -120,22 +159,45 @@ impl ScalarUDFImpl for Function {
 
     fn return_type(&self, types: &[DataType]) -> Result<DataType> {
         // The type depends on no tokenizer, so the smallest one stands in.
-        static STAND_IN: LazyLock<wordpiece_arrow::Result<Tokenizer>> =
-            LazyLock::new(|| Tokenizer::builder().build_from_tokens(["[PAD]", "[UNK]", "[CLS]", "[SEP]"]));
+        static STAND_IN: LazyLock<wordpiece_arrow::Result<Tokenizer>> = LazyLock::new(|| {
+            Tokenizer::builder().build_from_tokens(["[PAD]", "[UNK]", "[CLS]", "[SEP]"])
+        });
         let (types, options) = match types {
-            [types @ .., DataType::Struct(fields)] => {
-                (types, check_names(&self.name, self.spec.options, fields, (self.spec.defaults)())?)
-            }
+            [types @ .., DataType::Struct(fields)] => (
+                types,
+                check_names(
+                    &self.name,
+                    self.spec.options,
+                    fields,
+                    (self.spec.defaults)(),
+                )?,
+            ),
             _ => (types, (self.spec.defaults)()),
         };
         let tokenizer = STAND_IN.clone().map_err(crate::external)?;
-        self.rehearse(&Call { tokenizer, options, skip_special_tokens: true, is_unpinned: false }, types)
+        self.rehearse(
+            &Call {
+                tokenizer,
+                options,
+                skip_special_tokens: true,
+                is_unpinned: false,
+            },
+            types,
+        )
     }
 
     /// The options' values are first known here, once DataFusion has folded the struct to a literal.
-    fn simplify(&self, mut arguments: Vec<Expr>, context: &SimplifyContext) -> Result<ExprSimplifyResult> {
-        let types = arguments.iter().map(|argument| context.get_data_type(argument)).collect::<Result<Vec<_>>>()?;
-        let (Some(options), [types @ .., DataType::Struct(_)]) = (arguments.last_mut(), &types[..]) else {
+    fn simplify(
+        &self,
+        mut arguments: Vec<Expr>,
+        context: &SimplifyContext,
+    ) -> Result<ExprSimplifyResult> {
+        let types = arguments
+            .iter()
+            .map(|argument| context.get_data_type(argument))
+            .collect::<Result<Vec<_>>>()?;
+        let (Some(options), [types @ .., DataType::Struct(_)]) = (arguments.last_mut(), &types[..])
+        else {
             return Ok(ExprSimplifyResult::Original(arguments));
         };
         match options {
@@ -144,7 +206,9 @@ impl ScalarUDFImpl for Function {
                 self.rehearse(&call, types)?;
                 if call.is_unpinned {
                     *options = lit(call.pinned(literal)?);
-                    return Ok(ExprSimplifyResult::Simplified(ScalarUDF::from(self.clone()).call(arguments)));
+                    return Ok(ExprSimplifyResult::Simplified(
+                        ScalarUDF::from(self.clone()).call(arguments),
+                    ));
                 }
             }
             _ if options.any_column_refs() => return self.not_constant(),
@@ -155,13 +219,22 @@ impl ScalarUDFImpl for Function {
 
     fn invoke_with_args(&self, invocation: ScalarFunctionArgs) -> Result<ColumnarValue> {
         let (values, call) = match &invocation.args[..] {
-            [values @ .., ColumnarValue::Scalar(ScalarValue::Struct(literal))] => (values, self.call(Some(literal))?),
-            [.., last] if matches!(last.data_type(), DataType::Struct(_)) => return self.not_constant(),
+            [
+                values @ ..,
+                ColumnarValue::Scalar(ScalarValue::Struct(literal)),
+            ] => (values, self.call(Some(literal))?),
+            [.., last] if matches!(last.data_type(), DataType::Struct(_)) => {
+                return self.not_constant();
+            }
             values => (values, self.call(None)?),
         };
         let arrays = ColumnarValue::values_to_arrays(values)?;
-        let result = (self.spec.kernel)(&call, &arrays).map_err(|error| self.failure(&error, &arrays[0]))?;
-        if values.iter().all(|value| matches!(value, ColumnarValue::Scalar(_))) {
+        let result =
+            (self.spec.kernel)(&call, &arrays).map_err(|error| self.failure(&error, &arrays[0]))?;
+        if values
+            .iter()
+            .all(|value| matches!(value, ColumnarValue::Scalar(_)))
+        {
             return ScalarValue::try_from_array(&result, 0).map(ColumnarValue::Scalar);
         }
         Ok(ColumnarValue::Array(result))

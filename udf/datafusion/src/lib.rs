@@ -34,7 +34,9 @@ pub fn register_all(context: &SessionContext) {
 
 /// Registers every function, with the tokenizers that SQL may use.
 pub fn register_with(context: &SessionContext, tokenizers: &Tokenizers) {
-    scalar_functions(tokenizers).into_iter().for_each(|function| context.register_udf(function));
+    scalar_functions(tokenizers)
+        .into_iter()
+        .for_each(|function| context.register_udf(function));
     let vocab = Arc::new(vocab::Vocab(tokenizers.clone()));
     ["wordpiece_vocab", "tokenizer_vocab"]
         .into_iter()
@@ -43,13 +45,19 @@ pub fn register_with(context: &SessionContext, tokenizers: &Tokenizers) {
 
 /// The scalar functions, for a host that keeps a registry of its own.
 pub fn scalar_functions(tokenizers: &Tokenizers) -> Vec<ScalarUDF> {
-    catalog::FUNCTIONS.iter().map(|spec| function::Function::new(spec, tokenizers.clone()).into()).collect()
+    catalog::FUNCTIONS
+        .iter()
+        .map(|spec| function::Function::new(spec, tokenizers.clone()).into())
+        .collect()
 }
 
 /// Turns `datafusion.optimizer.enable_leaf_expression_pushdown` off. With it on, selecting three
 /// fields of `wordpiece_encode(text)` tokenizes the text three times, even through a subquery.
 pub fn configure(mut config: SessionConfig) -> SessionConfig {
-    config.options_mut().optimizer.enable_leaf_expression_pushdown = false;
+    config
+        .options_mut()
+        .optimizer
+        .enable_leaf_expression_pushdown = false;
     config
 }
 

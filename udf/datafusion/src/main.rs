@@ -20,6 +20,7 @@ struct Command {
 #[tokio::main]
 async fn main() -> datafusion::error::Result<ExitCode> {
     let command = Command::parse();
-    let context = SessionContext::new_with_config_rt(shell::config(SessionConfig::new()), shell::runtime()?);
+    let context =
+        SessionContext::new_with_config_rt(shell::config(SessionConfig::new()), shell::runtime()?);
     Ok(command.shell.run(context).await.into())
 }

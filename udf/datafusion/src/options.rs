@@ -36,8 +36,15 @@ pub(crate) fn check_names(
     fields: &Fields,
     options: EncodeOptions,
 ) -> Result<EncodeOptions> {
-    let settings = TokenizerBuilder::NAMES.iter().copied().filter(|name| *name != "context_size");
-    let known: Vec<&str> = [TOKENIZER, FINGERPRINT].into_iter().chain(own.concat()).chain(settings).collect();
+    let settings = TokenizerBuilder::NAMES
+        .iter()
+        .copied()
+        .filter(|name| *name != "context_size");
+    let known: Vec<&str> = [TOKENIZER, FINGERPRINT]
+        .into_iter()
+        .chain(own.concat())
+        .chain(settings)
+        .collect();
     fields.iter().map(|field| field.name()).try_fold(options, |options, name| match name.as_str() {
         name if known.contains(&name) => Ok(name.parse::<Extra>().into_iter().fold(options, EncodeOptions::with)),
         "with" if known.contains(&"word_ids") => {
@@ -49,51 +56,89 @@ pub(crate) fn check_names(
 
 impl Call {
     /// The names must have been checked.
-    pub fn parse(literal: Option<&StructArray>, mut options: EncodeOptions, tokenizers: &Tokenizers) -> Result<Self> {
+    pub fn parse(
+        literal: Option<&StructArray>,
+        mut options: EncodeOptions,
+        tokenizers: &Tokenizers,
+    ) -> Result<Self> {
         let (mut settings, mut source, mut fingerprint, mut skip_special_tokens) =
             (Tokenizer::builder(), None, None, true);
-        for (field, column) in literal.into_iter().flat_map(|literal| literal.fields().iter().zip(literal.columns())) {
+        for (field, column) in literal
+            .into_iter()
+            .flat_map(|literal| literal.fields().iter().zip(literal.columns()))
+        {
             let (name, value) = (field.name().as_str(), array_value_to_string(column, 0)?);
             if column.logical_null_count() > 0 || column.data_type().is_nested() {
                 return plan_err!("the option {name} must be a string, a number or a boolean");
             }
             match (name, name.parse::<Extra>()) {
                 (_, Ok(extra)) if value == "true" => options = options.with(extra),
-                (_, Ok(_)) => return plan_err!("the option {name} adds a column, so it must be true or left out"),
+                (_, Ok(_)) => {
+                    return plan_err!(
+                        "the option {name} adds a column, so it must be true or left out"
+                    );
+                }
                 (TOKENIZER, _) => source = Some(value),
                 (FINGERPRINT, _) => fingerprint = Some(value),
                 (SKIP_SPECIAL_TOKENS, _) => {
-                    skip_special_tokens =
-                        value.parse().map_err(|_| plan_datafusion_err!("{name} must be true or false"))?
+                    skip_special_tokens = value
+                        .parse()
+                        .map_err(|_| plan_datafusion_err!("{name} must be true or false"))?
                 }
-                ("padding", _) if value.parse().is_ok_and(|padding: Padding| padding == Padding::Longest) => {
+                ("padding", _)
+                    if value
+                        .parse()
+                        .is_ok_and(|padding: Padding| padding == Padding::Longest) =>
+                {
                     return plan_err!(
                         "padding to the longest row would depend on how rows are batched; use max_length or none"
                     );
                 }
-                _ if EncodeOptions::NAMES.contains(&name) => options = options.set(name, &value).map_err(refused)?,
+                _ if EncodeOptions::NAMES.contains(&name) => {
+                    options = options.set(name, &value).map_err(refused)?
+                }
                 _ => settings = settings.set(name, &value).map_err(refused)?,
             }
         }
         let tokenizer = tokenizers.get(source.as_deref(), settings)?;
-        if let Some(expected) = fingerprint.as_ref().filter(|expected| *expected != tokenizer.fingerprint()) {
+        if let Some(expected) = fingerprint
+            .as_ref()
+            .filter(|expected| *expected != tokenizer.fingerprint())
+        {
             return plan_err!(
                 "the tokenizer {:?} has the fingerprint {} here, not {expected:?}",
                 tokenizer.name(),
                 tokenizer.fingerprint()
             );
         }
-        let is_unpinned = fingerprint.is_none() && source.is_some_and(|source| !tokenizers.is_registered(&source));
-        Ok(Self { tokenizer, options, skip_special_tokens, is_unpinned })
+        let is_unpinned = fingerprint.is_none()
+            && source.is_some_and(|source| !tokenizers.is_registered(&source));
+        Ok(Self {
+            tokenizer,
+            options,
+            skip_special_tokens,
+            is_unpinned,
+        })
     }
 
     /// The literal with the tokenizer's fingerprint added, so that every process that runs the plan
     /// must load the same tokenizer.
     pub fn pinned(&self, literal: &StructArray) -> Result<ScalarValue> {
-        let fields =
-            literal.fields().iter().cloned().chain([Arc::new(Field::new(FINGERPRINT, DataType::Utf8, true))]).collect();
+        let fields = literal
+            .fields()
+            .iter()
+            .cloned()
+            .chain([Arc::new(Field::new(FINGERPRINT, DataType::Utf8, true))])
+            .collect();
         let fingerprint: ArrayRef = Arc::new(StringArray::from(vec![self.tokenizer.fingerprint()]));
-        let columns = literal.columns().iter().cloned().chain([fingerprint]).collect();
-        Ok(ScalarValue::Struct(Arc::new(StructArray::try_new(fields, columns, None)?)))
+        let columns = literal
+            .columns()
+            .iter()
+            .cloned()
+            .chain([fingerprint])
+            .collect();
+        Ok(ScalarValue::Struct(Arc::new(StructArray::try_new(
+            fields, columns, None,
+        )?)))
     }
 }

@@ -76,24 +76,39 @@ impl Tokenizers {
 
     /// The tokenizer of calls that name none.
     pub fn default_tokenizer(self, tokenizer: Tokenizer) -> Self {
-        Self { default: Some(tokenizer), built: Cache::default(), ..self }
+        Self {
+            default: Some(tokenizer),
+            built: Cache::default(),
+            ..self
+        }
     }
 
     /// Makes `{tokenizer: 'name'}` mean this tokenizer.
     pub fn named(mut self, name: impl Into<String>, tokenizer: Tokenizer) -> Self {
         self.named.insert(name.into(), tokenizer);
-        Self { built: Cache::default(), ..self }
+        Self {
+            built: Cache::default(),
+            ..self
+        }
     }
 
     /// Lets SQL text load tokenizers from this machine's disk.
     pub fn allow_paths(self, yes: bool) -> Self {
-        Self { allows_paths: yes, built: Cache::default(), ..self }
+        Self {
+            allows_paths: yes,
+            built: Cache::default(),
+            ..self
+        }
     }
 
     /// Lets SQL text load tokenizers from the hub and from URLs, as far as the features `hub` and
     /// `storage` of `wordpiece-arrow` are on.
     pub fn allow_downloads(self, yes: bool) -> Self {
-        Self { allows_downloads: yes, built: Cache::default(), ..self }
+        Self {
+            allows_downloads: yes,
+            built: Cache::default(),
+            ..self
+        }
     }
 
     pub(crate) fn is_registered(&self, name: &str) -> bool {
@@ -101,26 +116,44 @@ impl Tokenizers {
     }
 
     pub(crate) fn get(&self, name: Option<&str>, settings: TokenizerBuilder) -> Result<Tokenizer> {
-        self.built.get_or_make((name.map(String::from), settings.clone()), || {
-            let built = match name.map(|name| (name, self.named.get(name))) {
-                None => settings.build_from(self.default.as_ref().unwrap_or_else(|| &EMBEDDED)),
-                Some((_, Some(registered))) => settings.build_from(registered),
-                Some((source, None)) => self.check_allowed(source).map(|()| settings.load(source))?,
-            };
-            built.map_err(external)
-        })
+        self.built
+            .get_or_make((name.map(String::from), settings.clone()), || {
+                let built = match name.map(|name| (name, self.named.get(name))) {
+                    None => settings.build_from(self.default.as_ref().unwrap_or_else(|| &EMBEDDED)),
+                    Some((_, Some(registered))) => settings.build_from(registered),
+                    Some((source, None)) => {
+                        self.check_allowed(source).map(|()| settings.load(source))?
+                    }
+                };
+                built.map_err(external)
+            })
     }
 
     fn check_allowed(&self, source: &str) -> Result<()> {
         let is_path = source.to_ascii_lowercase().starts_with("file:")
             || source.starts_with(['/', '.', '~'])
             || Path::new(source).exists();
-        if if is_path { self.allows_paths } else { self.allows_downloads } {
+        if if is_path {
+            self.allows_paths
+        } else {
+            self.allows_downloads
+        } {
             return Ok(());
         }
-        let (from, known) = (if is_path { "a path" } else { "the hub or a URL" }, Vec::from_iter(self.named.keys()));
+        let (from, known) = (
+            if is_path {
+                "a path"
+            } else {
+                "the hub or a URL"
+            },
+            Vec::from_iter(self.named.keys()),
+        );
         // A URL's query may be a secret.
-        let shown = if source.contains("://") { "this URL" } else { source };
+        let shown = if source.contains("://") {
+            "this URL"
+        } else {
+            source
+        };
         plan_err!(
             "no tokenizer is registered as {shown:?}, and this host does not let SQL load one from {from}; the registered ones are {known:?}"
         )

@@ -20,20 +20,41 @@ impl TableFunctionImpl for Vocab {
         let literal = match arguments.exprs() {
             [] => None,
             [Expr::Literal(ScalarValue::Struct(literal), _)] => Some(&**literal),
-            _ => return plan_err!("wordpiece_vocab takes nothing, or options such as {{tokenizer: 'name'}}"),
+            _ => {
+                return plan_err!(
+                    "wordpiece_vocab takes nothing, or options such as {{tokenizer: 'name'}}"
+                );
+            }
         };
         literal
-            .map(|literal| check_names("wordpiece_vocab", &[], literal.fields(), EncodeOptions::new()))
+            .map(|literal| {
+                check_names(
+                    "wordpiece_vocab",
+                    &[],
+                    literal.fields(),
+                    EncodeOptions::new(),
+                )
+            })
             .transpose()?;
-        let table =
-            kernels::vocab(&Call::parse(literal, EncodeOptions::new(), &self.0)?.tokenizer).map_err(external)?;
+        let table = kernels::vocab(&Call::parse(literal, EncodeOptions::new(), &self.0)?.tokenizer)
+            .map_err(external)?;
         // Unnested literals, unlike a table in memory, can travel in a plan to a cluster.
         let names = table.schema_ref().fields().iter().map(|field| field.name());
-        let list = |column| lit(SingleRowListArrayBuilder::new(Arc::clone(column)).build_list_scalar());
-        let lists = LogicalPlanBuilder::empty(true)
-            .project(table.columns().iter().zip(names.clone()).map(|(column, name)| list(column).alias(name)))?;
-        let plan =
-            lists.unnest_columns_with_options(names.map(Column::from_name).collect(), UnnestOptions::new())?.build()?;
+        let list =
+            |column| lit(SingleRowListArrayBuilder::new(Arc::clone(column)).build_list_scalar());
+        let lists = LogicalPlanBuilder::empty(true).project(
+            table
+                .columns()
+                .iter()
+                .zip(names.clone())
+                .map(|(column, name)| list(column).alias(name)),
+        )?;
+        let plan = lists
+            .unnest_columns_with_options(
+                names.map(Column::from_name).collect(),
+                UnnestOptions::new(),
+            )?
+            .build()?;
         Ok(Arc::new(ViewTable::new(plan, None)))
     }
 }

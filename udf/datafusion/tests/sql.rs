@@ -12,22 +12,39 @@ use datafusion::arrow::array::RecordBatch;
 use datafusion::arrow::datatypes::DataType;
 use datafusion::arrow::util::display::{ArrayFormatter, FormatOptions};
 use datafusion::error::{DataFusionError, Result};
-use datafusion::logical_expr::{ColumnarValue, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature};
+use datafusion::logical_expr::{
+    ColumnarValue, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature,
+};
 use datafusion::prelude::{SessionConfig, SessionContext};
 use datafusion_wordpiece::wordpiece_arrow::Tokenizer;
 use datafusion_wordpiece::{Tokenizers, configure, register_with, scalar_functions};
 use sqllogictest::{AsyncDB, DBOutput, DefaultColumnType, Runner};
 
 fn tiny(word: &str) -> Tokenizer {
-    Tokenizer::builder().build_from_tokens(["[PAD]", "[UNK]", "[CLS]", "[SEP]", word]).unwrap()
+    Tokenizer::builder()
+        .build_from_tokens(["[PAD]", "[UNK]", "[CLS]", "[SEP]", word])
+        .unwrap()
 }
 
 struct Session(SessionContext);
 
 fn cells(batch: &RecordBatch) -> Vec<Vec<String>> {
     let options = FormatOptions::new().with_null("NULL");
-    let cell = |column, row| ArrayFormatter::try_new(column, &options).unwrap().value(row).to_string();
-    (0..batch.num_rows()).map(|row| batch.columns().iter().map(|column| cell(column, row)).collect()).collect()
+    let cell = |column, row| {
+        ArrayFormatter::try_new(column, &options)
+            .unwrap()
+            .value(row)
+            .to_string()
+    };
+    (0..batch.num_rows())
+        .map(|row| {
+            batch
+                .columns()
+                .iter()
+                .map(|column| cell(column, row))
+                .collect()
+        })
+        .collect()
 }
 
 #[async_trait::async_trait]
@@ -38,7 +55,10 @@ impl AsyncDB for Session {
     async fn run(&mut self, sql: &str) -> Result<DBOutput<DefaultColumnType>> {
         let frame = self.0.sql(sql).await?;
         let types = vec![DefaultColumnType::Text; frame.schema().fields().len()];
-        Ok(DBOutput::Rows { types, rows: frame.collect().await?.iter().flat_map(cells).collect() })
+        Ok(DBOutput::Rows {
+            types,
+            rows: frame.collect().await?.iter().flat_map(cells).collect(),
+        })
     }
 
     async fn shutdown(&mut self) {}
@@ -48,12 +68,17 @@ impl AsyncDB for Session {
 async fn slt_files() {
     for name in ["encode", "tokens"] {
         let connect = || async {
-            let context = SessionContext::new_with_config(SessionConfig::new().with_information_schema(true));
+            let context =
+                SessionContext::new_with_config(SessionConfig::new().with_information_schema(true));
             register_with(&context, &Tokenizers::new().named("tiny", tiny("red")));
             Ok(Session(context))
         };
-        let outcome =
-            Runner::new(connect).run_file_async(format!("{}/tests/slt/{name}.slt", env!("CARGO_MANIFEST_DIR"))).await;
+        let outcome = Runner::new(connect)
+            .run_file_async(format!(
+                "{}/tests/slt/{name}.slt",
+                env!("CARGO_MANIFEST_DIR")
+            ))
+            .await;
         outcome.unwrap_or_else(|error| panic!("{error}"));
     }
 }
@@ -87,7 +112,9 @@ async fn three_columns_cost_one_pass() -> Result<()> {
     let folder = tempfile::tempdir()?;
     let file = folder.path().join("file.parquet").display().to_string();
     SessionContext::new()
-        .sql(&format!("COPY (SELECT * FROM (VALUES ('a'), ('b')) AS t(text)) TO '{file}'"))
+        .sql(&format!(
+            "COPY (SELECT * FROM (VALUES ('a'), ('b')) AS t(text)) TO '{file}'"
+        ))
         .await?
         .collect()
         .await?;
@@ -117,7 +144,8 @@ async fn three_columns_cost_one_pass() -> Result<()> {
 
 #[test]
 fn functions_are_equal_only_with_equal_tokenizers() {
-    let function = |word| scalar_functions(&Tokenizers::new().default_tokenizer(tiny(word))).remove(0);
+    let function =
+        |word| scalar_functions(&Tokenizers::new().default_tokenizer(tiny(word))).remove(0);
     let hash = |word| {
         std::hash::BuildHasher::hash_one(
             &std::hash::BuildHasherDefault::<std::hash::DefaultHasher>::new(),
@@ -139,24 +167,48 @@ fn the_binary_runs_files_copies_and_prints_each_format() {
     let copy = "COPY (SELECT 'Red; x' AS text) TO 'in.parquet';\n-- a comment\nSELECT wordpiece_ids(text, {tokenizer: 'model'}) AS ids, NULL AS n FROM 'in.parquet';";
     std::fs::write(folder.path().join("script.sql"), copy).unwrap();
     let run = |arguments: &[&str]| {
-        let output =
-            Command::new(env!("CARGO_BIN_EXE_wordpiece-sql")).args(arguments).current_dir(&folder).output().unwrap();
-        (output.status.code().unwrap(), String::from_utf8([output.stdout, output.stderr].concat()).unwrap())
+        let output = Command::new(env!("CARGO_BIN_EXE_wordpiece-sql"))
+            .args(arguments)
+            .current_dir(&folder)
+            .output()
+            .unwrap();
+        (
+            output.status.code().unwrap(),
+            String::from_utf8([output.stdout, output.stderr].concat()).unwrap(),
+        )
     };
     assert_eq!(
         run(&["-f", "script.sql", "--format", "json"]),
-        (0, "{\"count\":1}\n{\"ids\":[2,4,1,1,3],\"n\":null}\n".into())
+        (
+            0,
+            "{\"count\":1}\n{\"ids\":[2,4,1,1,3],\"n\":null}\n".into()
+        )
     );
-    assert_eq!(run(&["-f", "script.sql", "--format", "csv"]).1, "count\n1\nids,n\n\"[2, 4, 1, 1, 3]\",\n");
-    assert!(run(&["-c", "SELECT chr(27) AS c"]).1.contains("| \\u{1b} |"));
-    assert_eq!((run(&["-c", "SELECT wordpiece_ids(1)"]).0, run(&["--format", "xml"]).0), (1, 2));
+    assert_eq!(
+        run(&["-f", "script.sql", "--format", "csv"]).1,
+        "count\n1\nids,n\n\"[2, 4, 1, 1, 3]\",\n"
+    );
+    assert!(
+        run(&["-c", "SELECT chr(27) AS c"])
+            .1
+            .contains("| \\u{1b} |")
+    );
+    assert_eq!(
+        (
+            run(&["-c", "SELECT wordpiece_ids(1)"]).0,
+            run(&["--format", "xml"]).0
+        ),
+        (1, 2)
+    );
 }
 
 #[test]
 #[cfg(unix)]
 fn the_queries_in_the_docs_print_what_they_show() {
     assert!(
-        pages::check_pages(concat!(env!("CARGO_MANIFEST_DIR"), "/../..").as_ref(), env!("CARGO_BIN_EXE_wordpiece-sql"))
-            > 3
+        pages::check_pages(
+            concat!(env!("CARGO_MANIFEST_DIR"), "/../..").as_ref(),
+            env!("CARGO_BIN_EXE_wordpiece-sql")
+        ) > 3
     );
 }

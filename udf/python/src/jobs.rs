@@ -20,14 +20,23 @@ pub fn encode_files(
     options: Options,
 ) -> PyResult<String> {
     let progress = Progress::new();
-    let job = EncodeJob::new(inputs, output).tokenizer(tokenizer.0.clone()).keep(keep).progress(progress.clone());
+    let job = EncodeJob::new(inputs, output)
+        .tokenizer(tokenizer.0.clone())
+        .keep(keep)
+        .progress(progress.clone());
     let job = apply(job, &options, EncodeJob::set)?;
-    Ok(serde_json::json!(interruptible(py, Some(&progress), move || job.run())?.map_err(raise)?).to_string())
+    Ok(
+        serde_json::json!(interruptible(py, Some(&progress), move || job.run())?.map_err(raise)?)
+            .to_string(),
+    )
 }
 
 #[pyfunction]
 pub fn verify(py: Python<'_>, folder: String) -> PyResult<String> {
-    Ok(serde_json::json!(interruptible(py, None, move || Run::open(&folder)?.verify())?.map_err(raise)?).to_string())
+    Ok(serde_json::json!(
+        interruptible(py, None, move || Run::open(&folder)?.verify())?.map_err(raise)?
+    )
+    .to_string())
 }
 
 #[pyfunction]
@@ -40,9 +49,15 @@ pub fn train(
     options: Options,
 ) -> PyResult<(Tokenizer, Vec<String>)> {
     let progress = Progress::new();
-    let trainer = Trainer::new(inputs, vocab_size).special_tokens(special_tokens).progress(progress.clone());
-    let trainer =
-        apply(base.into_iter().fold(trainer, |trainer, base| trainer.extend(base.0.clone())), &options, Trainer::set)?;
+    let trainer = Trainer::new(inputs, vocab_size)
+        .special_tokens(special_tokens)
+        .progress(progress.clone());
+    let trainer = apply(
+        base.into_iter()
+            .fold(trainer, |trainer, base| trainer.extend(base.0.clone())),
+        &options,
+        Trainer::set,
+    )?;
     let trained = interruptible(py, Some(&progress), move || trainer.run())?.map_err(raise)?;
     Ok((Tokenizer::ready(Ok(trained.tokenizer))?, trained.warnings))
 }

@@ -9,7 +9,9 @@ use std::sync::Mutex;
 use std::sync::mpsc::{RecvTimeoutError, channel};
 use std::time::Duration;
 
-use pyo3::exceptions::{PyFileNotFoundError, PyKeyboardInterrupt, PyOSError, PyRuntimeError, PyValueError};
+use pyo3::exceptions::{
+    PyFileNotFoundError, PyKeyboardInterrupt, PyOSError, PyRuntimeError, PyValueError,
+};
 use pyo3::prelude::*;
 use wordpiece_arrow::runner::Progress;
 use wordpiece_arrow::{Error, ErrorKind};
@@ -33,8 +35,15 @@ fn raise(error: Error) -> PyErr {
     }
 }
 
-fn apply<T>(target: T, options: &Options, set: fn(T, &str, &str) -> wordpiece_arrow::Result<T>) -> PyResult<T> {
-    options.iter().try_fold(target, |target, (name, value)| set(target, name, value)).map_err(raise)
+fn apply<T>(
+    target: T,
+    options: &Options,
+    set: fn(T, &str, &str) -> wordpiece_arrow::Result<T>,
+) -> PyResult<T> {
+    options
+        .iter()
+        .try_fold(target, |target, (name, value)| set(target, name, value))
+        .map_err(raise)
 }
 
 /// Runs `work` on a thread of its own, without the GIL, and answers Ctrl-C meanwhile. Work that has
@@ -49,14 +58,20 @@ fn interruptible<T: Send + 'static>(
     let receiver = Mutex::new(receiver);
     let wait = |time| {
         py.detach(|| {
-            receiver.lock().map_or(Err(RecvTimeoutError::Disconnected), |receiver| receiver.recv_timeout(time))
+            receiver
+                .lock()
+                .map_or(Err(RecvTimeoutError::Disconnected), |receiver| {
+                    receiver.recv_timeout(time)
+                })
         })
     };
     loop {
         match wait(SIGNAL_INTERVAL) {
             Ok(outcome) => return Ok(outcome),
             Err(RecvTimeoutError::Disconnected) => {
-                return Err(PyRuntimeError::new_err("the native code failed; please report this"));
+                return Err(PyRuntimeError::new_err(
+                    "the native code failed; please report this",
+                ));
             }
             Err(RecvTimeoutError::Timeout) => py.check_signals().inspect_err(|_| {
                 if let Some(progress) = progress {

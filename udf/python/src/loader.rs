@@ -32,9 +32,13 @@ impl Loader {
         options: Options,
     ) -> PyResult<Self> {
         let options = apply(LoaderOptions::new(batch_size), &options, LoaderOptions::set)?;
-        let options = tokenizer.into_iter().fold(options, |options, tokenizer| options.tokenizer(tokenizer.0.clone()));
+        let options = tokenizer.into_iter().fold(options, |options, tokenizer| {
+            options.tokenizer(tokenizer.0.clone())
+        });
         let options = columns.into_iter().fold(options, LoaderOptions::columns);
-        interruptible(py, None, move || loader::Loader::open(&source, options))?.map(Self).map_err(raise)
+        interruptible(py, None, move || loader::Loader::open(&source, options))?
+            .map(Self)
+            .map_err(raise)
     }
 
     fn worker(&self, worker: usize, num_workers: usize) -> PyResult<Self> {
@@ -54,12 +58,20 @@ impl Loader {
     }
 
     fn check_state(&self, state: &str) -> PyResult<()> {
-        LoaderState::from_json(state).and_then(|state| self.0.check_state(&state)).map_err(raise)
+        LoaderState::from_json(state)
+            .and_then(|state| self.0.check_state(&state))
+            .map_err(raise)
     }
 
     fn resume(&self, state: &str, as_int64: bool) -> PyResult<Batches> {
-        let batches = LoaderState::from_json(state).and_then(|state| self.0.resume(&state)).map_err(raise)?;
-        Ok(Batches { stream: Mutex::new(batches.into_stream()), as_int64, process: std::process::id() })
+        let batches = LoaderState::from_json(state)
+            .and_then(|state| self.0.resume(&state))
+            .map_err(raise)?;
+        Ok(Batches {
+            stream: Mutex::new(batches.into_stream()),
+            as_int64,
+            process: std::process::id(),
+        })
     }
 }
 
@@ -95,7 +107,11 @@ impl Batches {
     }
 }
 
-fn shaped<'py, T: Element>(py: Python<'py>, values: Vec<T>, shape: &[usize]) -> PyResult<Bound<'py, PyAny>> {
+fn shaped<'py, T: Element>(
+    py: Python<'py>,
+    values: Vec<T>,
+    shape: &[usize],
+) -> PyResult<Bound<'py, PyAny>> {
     Ok(values.into_pyarray(py).reshape(shape)?.into_any())
 }
 
@@ -115,17 +131,33 @@ impl Batches {
                 Poll::Pending => py.check_signals()?,
             }
         };
-        let (full_shape, (tokens, others), arrays) =
-            ([batch.num_rows(), batch.length(), 2], batch.into_parts(), PyDict::new(py));
+        let (full_shape, (tokens, others), arrays) = (
+            [batch.num_rows(), batch.length(), 2],
+            batch.into_parts(),
+            PyDict::new(py),
+        );
         for (name, values) in tokens {
-            let shape = &full_shape[..if name == Extra::OffsetMapping.name() { 3 } else { 2 }];
+            let shape = &full_shape[..if name == Extra::OffsetMapping.name() {
+                3
+            } else {
+                2
+            }];
             let array = if self.as_int64 {
-                shaped(py, values.iter().map(|&value| i64::from(value)).collect(), shape)
+                shaped(
+                    py,
+                    values.iter().map(|&value| i64::from(value)).collect(),
+                    shape,
+                )
             } else {
                 shaped(py, values, shape)
             };
             arrays.set_item(name, array?)?;
         }
-        Ok(Some((arrays, (others.num_columns() > 0).then(|| others.to_pyarrow(py)).transpose()?)))
+        Ok(Some((
+            arrays,
+            (others.num_columns() > 0)
+                .then(|| others.to_pyarrow(py))
+                .transpose()?,
+        )))
     }
 }

@@ -47,21 +47,38 @@ impl Shell {
     /// Adds our functions to a session, runs the statements, and gives the exit code.
     pub async fn run(&self, context: SessionContext) -> u8 {
         let context = context.enable_url_table();
-        crate::register_with(&context, &Tokenizers::new().allow_paths(true).allow_downloads(true));
+        crate::register_with(
+            &context,
+            &Tokenizers::new().allow_paths(true).allow_downloads(true),
+        );
         let read = |path: &PathBuf| {
-            std::fs::read_to_string(path).map_err(|error| std::io::Error::other(format!("{}: {error}", path.display())))
+            std::fs::read_to_string(path)
+                .map_err(|error| std::io::Error::other(format!("{}: {error}", path.display())))
         };
         let script = match (&self.command, &self.file) {
             (Some(sql), _) => Ok(sql.clone()),
             (_, Some(path)) => read(path),
             _ if std::io::stdin().is_terminal() => {
-                return self.prompt(&context).await.inspect_err(report).map_or(1, |()| 0);
+                return self
+                    .prompt(&context)
+                    .await
+                    .inspect_err(report)
+                    .map_or(1, |()| 0);
             }
             _ => std::io::read_to_string(std::io::stdin()),
         };
-        match async { self.execute(&context, script?.trim_start_matches('\u{feff}')).await }.await {
+        match async {
+            self.execute(&context, script?.trim_start_matches('\u{feff}'))
+                .await
+        }
+        .await
+        {
             // A reader that has gone, such as `head`, is no failure.
-            Err(DataFusionError::IoError(error)) if error.kind() == std::io::ErrorKind::BrokenPipe => 0,
+            Err(DataFusionError::IoError(error))
+                if error.kind() == std::io::ErrorKind::BrokenPipe =>
+            {
+                0
+            }
             outcome => outcome.inspect_err(report).map_or(1, |()| 0),
         }
     }
@@ -69,7 +86,11 @@ impl Shell {
     async fn execute(&self, context: &SessionContext, sql: &str) -> Result<()> {
         for statement in DFParser::parse_sql(sql)? {
             let plan = context.state().statement_to_plan(statement).await?;
-            let results = context.execute_logical_plan(plan).await?.execute_stream().await?;
+            let results = context
+                .execute_logical_plan(plan)
+                .await?
+                .execute_stream()
+                .await?;
             self.format.print(results).await?;
         }
         Ok(())
@@ -83,7 +104,10 @@ impl Shell {
         let mut sql = String::new();
         loop {
             match editor.readline(if sql.is_empty() { "sql> " } else { "  -> " }) {
-                Ok(line) if sql.is_empty() && ["exit", "quit", "\\q"].contains(&line.trim().trim_end_matches(';')) => {
+                Ok(line)
+                    if sql.is_empty()
+                        && ["exit", "quit", "\\q"].contains(&line.trim().trim_end_matches(';')) =>
+                {
                     return Ok(());
                 }
                 Ok(line) if sql.is_empty() && line.trim().is_empty() => {}
@@ -93,7 +117,9 @@ impl Shell {
                 Err(error) => return Err(std::io::Error::other(error).into()),
             }
             if sql.trim_end().ends_with(';') {
-                editor.add_history_entry(sql.trim_end()).map_err(std::io::Error::other)?;
+                editor
+                    .add_history_entry(sql.trim_end())
+                    .map_err(std::io::Error::other)?;
                 tokio::select! {
                     outcome = self.execute(context, &sql) => outcome.unwrap_or_else(|error| report(&error)),
                     _ = tokio::signal::ctrl_c() => eprintln!("interrupted"),

@@ -23,15 +23,29 @@ pub(super) enum Format {
 /// Every column as strings, since CSV has no lists. Line ends stay, for the sake of `EXPLAIN`.
 fn as_text(batch: &RecordBatch, for_terminal: bool) -> Result<RecordBatch> {
     let clean = |text: &str| {
-        if for_terminal { Vec::from_iter(text.split('\n').map(printable)).join("\n") } else { text.to_owned() }
+        if for_terminal {
+            Vec::from_iter(text.split('\n').map(printable)).join("\n")
+        } else {
+            text.to_owned()
+        }
     };
     let mut columns = Vec::new();
     for (field, column) in batch.schema_ref().fields().iter().zip(batch.columns()) {
-        let (formatter, nulls) =
-            (ArrayFormatter::try_new(column, &FormatOptions::new().with_null("NULL"))?, column.logical_nulls());
+        let (formatter, nulls) = (
+            ArrayFormatter::try_new(column, &FormatOptions::new().with_null("NULL"))?,
+            column.logical_nulls(),
+        );
         let is_shown = |row| for_terminal || nulls.as_ref().is_none_or(|nulls| nulls.is_valid(row));
-        let cell =
-            |row| is_shown(row).then(|| formatter.value(row).try_to_string().map(|text| clean(&text))).transpose();
+        let cell = |row| {
+            is_shown(row)
+                .then(|| {
+                    formatter
+                        .value(row)
+                        .try_to_string()
+                        .map(|text| clean(&text))
+                })
+                .transpose()
+        };
         let cells: StringArray = (0..column.len()).map(cell).collect::<Result<_, _>>()?;
         columns.push((clean(field.name()), Arc::new(cells) as ArrayRef, true));
     }

@@ -12,7 +12,11 @@ use url::Url;
 struct FromEnvironment(DefaultObjectStoreRegistry);
 
 impl ObjectStoreRegistry for FromEnvironment {
-    fn register_store(&self, url: &Url, store: Arc<dyn ObjectStore>) -> Option<Arc<dyn ObjectStore>> {
+    fn register_store(
+        &self,
+        url: &Url,
+        store: Arc<dyn ObjectStore>,
+    ) -> Option<Arc<dyn ObjectStore>> {
         self.0.register_store(url, store)
     }
 
@@ -27,5 +31,7 @@ impl ObjectStoreRegistry for FromEnvironment {
 
 /// A runtime that reaches `s3://`, `gs://`, `az://` and `http(s)://` as the environment configures them.
 pub fn runtime() -> Result<Arc<RuntimeEnv>> {
-    RuntimeEnvBuilder::new().with_object_store_registry(Arc::new(FromEnvironment::default())).build_arc()
+    RuntimeEnvBuilder::new()
+        .with_object_store_registry(Arc::new(FromEnvironment::default()))
+        .build_arc()
 }
