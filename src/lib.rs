@@ -23,11 +23,13 @@ mod error;
 #[doc(hidden)]
 pub mod internal;
 pub mod kernels;
-mod load;
 #[cfg(feature = "shards")]
 pub mod loader;
+mod pretrained;
 #[cfg(feature = "runner")]
 pub mod runner;
+#[cfg(any(feature = "hub", feature = "storage"))]
+mod runtime;
 #[cfg(feature = "shards")]
 pub mod shards;
 #[cfg(feature = "storage")]

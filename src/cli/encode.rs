@@ -65,9 +65,9 @@ pub struct Encode {
     /// Round each row's length up to a multiple of N
     #[arg(long, value_name = "N")]
     pad_to_multiple_of: Option<usize>,
-    /// Where padding goes: right or left
-    #[arg(long, default_value = "right", value_name = "SIDE")]
-    padding_side: Side,
+    /// Where padding goes: right or left [default: as the tokenizer says, else right]
+    #[arg(long, value_name = "SIDE")]
+    padding_side: Option<Side>,
     /// Fill rows of exactly the context size from consecutive documents
     #[arg(long)]
     pack: bool,
@@ -80,19 +80,16 @@ impl Encode {
     /// Loads the tokenizer, and turns the flags into a job.
     pub fn job(&self) -> Result<(EncodeJob, Tokenizer)> {
         let tokenizer = self.tokenizer.load()?;
-        let options = self
-            .rows
-            .options()
-            .padding(self.padding)
-            .padding_side(self.padding_side);
-        let options = self.with.iter().copied().fold(
-            given(
-                options,
-                self.pad_to_multiple_of,
-                EncodeOptions::pad_to_multiple_of,
-            ),
-            EncodeOptions::with,
+        let mut options = self.rows.options().padding(self.padding);
+        options = given(options, self.padding_side, EncodeOptions::padding_side);
+        options = given(
+            options,
+            self.pad_to_multiple_of,
+            EncodeOptions::pad_to_multiple_of,
         );
+        for &extra in &self.with {
+            options = options.with(extra);
+        }
         let mut job = EncodeJob::new(&self.inputs, &self.output)
             .tokenizer(tokenizer.clone())
             .options(options)

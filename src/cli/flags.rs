@@ -19,7 +19,7 @@ pub(super) fn given<B, T>(builder: B, flag: Option<T>, set: impl FnOnce(B, T) ->
 #[derive(Args, Debug)]
 #[command(next_help_heading = "Tokenizer")]
 pub(super) struct TokenizerFlags {
-    /// A hub id, a model folder, a tokenizer.json, a vocab.txt or a URL [default: bert-base-uncased, embedded]
+    /// A hub id, a model's or a run's folder, a tokenizer.json, a vocab.txt or a URL [default: bert-base-uncased, embedded]
     #[arg(long, short = 't', value_name = "ID_OR_PATH")]
     pub tokenizer: Option<String>,
     /// Lower-case the text [default: as the tokenizer says]
@@ -28,6 +28,9 @@ pub(super) struct TokenizerFlags {
     /// Reduce accented letters to their base [default: as the tokenizer says, else as --ignore-case]
     #[arg(long, value_name = "BOOL")]
     strip_accents: Option<bool>,
+    /// Encode each text, and each split word, as if a space stood before it [default: as the tokenizer says]
+    #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true")]
+    add_prefix_space: Option<bool>,
     /// The token that pads rows
     #[arg(long, value_name = "TOKEN")]
     pad_token: Option<String>,
@@ -53,6 +56,11 @@ impl TokenizerFlags {
             TokenizerBuilder::ignore_case,
         );
         builder = given(builder, self.strip_accents, TokenizerBuilder::strip_accents);
+        builder = given(
+            builder,
+            self.add_prefix_space,
+            TokenizerBuilder::add_prefix_space,
+        );
         builder = given(
             builder,
             self.pad_token.as_ref(),
@@ -96,9 +104,9 @@ pub(super) struct RowFlags {
     /// Which text to shorten: longest-first, only-first, only-second or none
     #[arg(long, default_value = "longest-first", value_name = "HOW")]
     truncation: Truncation,
-    /// Which end of a long text is cut off: right or left
-    #[arg(long, default_value = "right", value_name = "SIDE")]
-    truncation_side: Side,
+    /// Which end of a long text is cut off: right or left [default: as the tokenizer says, else right]
+    #[arg(long, value_name = "SIDE")]
+    truncation_side: Option<Side>,
     /// Make a long text several windows that share N tokens (Hugging Face's stride)
     #[arg(long, value_name = "N")]
     pub overlap: Option<usize>,
@@ -108,24 +116,29 @@ pub(super) struct RowFlags {
     /// Leave out the template's tokens, such as [CLS] and [SEP]
     #[arg(long)]
     no_special_tokens: bool,
-    /// Treat a special token written in the text as plain text
-    #[arg(long)]
-    split_special_tokens: bool,
+    /// Treat a special token written in the text as plain text [default: as the tokenizer says]
+    #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true")]
+    split_special_tokens: Option<bool>,
 }
 
 impl RowFlags {
     pub fn options(&self) -> EncodeOptions {
-        let options = EncodeOptions::new()
+        let mut options = EncodeOptions::new()
             .truncation(self.truncation)
-            .truncation_side(self.truncation_side)
             .whole_words(self.whole_words)
-            .add_special_tokens(!self.no_special_tokens)
-            .split_special_tokens(self.split_special_tokens);
-        given(
-            given(options, self.context_size, EncodeOptions::context_size),
-            self.overlap,
-            EncodeOptions::overlap,
-        )
+            .add_special_tokens(!self.no_special_tokens);
+        options = given(options, self.context_size, EncodeOptions::context_size);
+        options = given(
+            options,
+            self.truncation_side,
+            EncodeOptions::truncation_side,
+        );
+        options = given(
+            options,
+            self.split_special_tokens,
+            EncodeOptions::split_special_tokens,
+        );
+        given(options, self.overlap, EncodeOptions::overlap)
     }
 }
 

@@ -10,7 +10,7 @@ use super::flags::{InputFlags, given};
 use super::watch::watched;
 use crate::Tokenizer;
 use crate::error::{Error, ErrorKind, Result};
-use crate::load::{CONFIG_FILE, TOKENIZER_FILE, VOCAB_FILE};
+use crate::pretrained::{CONFIG_FILE, TOKENIZER_FILE, VOCAB_FILE};
 use crate::terminal::printable;
 use crate::train::{Algorithm, Score, Trainer};
 

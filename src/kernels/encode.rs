@@ -12,7 +12,7 @@ use crate::error::Result;
 use crate::tokenizer::layout::Layout;
 use crate::tokenizer::overlap_needs_windows;
 use crate::tokenizer::rows::{Mask, Pad};
-use crate::{EncodeOptions, Padding, Tokenizer, Truncation};
+use crate::{EncodeOptions, Tokenizer};
 
 /// Encodes every row. With `null_rows`, a null gives an empty row; without, it gives none.
 pub(crate) fn encode_all(
@@ -135,12 +135,11 @@ pub fn count<'a>(
     options: &EncodeOptions,
 ) -> Result<Int64Array> {
     let input = input.into();
-    let whole = EncodeOptions::new()
-        .truncation(Truncation::None)
-        .padding(Padding::None);
-    let whole = whole
-        .add_special_tokens(options.add_special_tokens)
-        .split_special_tokens(options.split_special_tokens);
+    let whole = EncodeOptions {
+        add_special_tokens: options.add_special_tokens,
+        split_special_tokens: options.split_special_tokens,
+        ..EncodeOptions::text_only()
+    };
     let layout = input.layout(tokenizer, &whole)?;
     let mut encoder = BatchEncoder::new(tokenizer, &layout, input)?;
     let count_row = |row: usize| {

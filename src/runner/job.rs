@@ -229,7 +229,7 @@ impl EncodeJob {
         let mut settings = self.settings.clone();
         settings.options.padding.get_or_insert(Padding::MaxLength);
         let shape = settings.shape(&tokenizer)?;
-        settings.options.context_size = Some(shape.layout.context_size);
+        settings.options = tokenizer.complete(&settings.options);
         settings.pad_token = tokenizer
             .pad_id()
             .filter(|_| !shape.pad.is_none())

@@ -14,7 +14,7 @@ use super::settings::{Settings, Shape};
 use super::unit::sum;
 use crate::Tokenizer;
 use crate::error::{Error, ErrorKind, InFile, Result};
-use crate::load::{CONFIG_FILE, TOKENIZER_FILE};
+use crate::pretrained::{CONFIG_FILE, TOKENIZER_FILE};
 use crate::shards::folder::{MANIFEST, PLAN, PRIVATE, STAGING, is_litter, is_shard_name, put};
 use crate::shards::manifest::{
     ColumnEntry, Manifest, SEAL_BYTES, Shard, TokenizerEntry, checksum_text, seal,

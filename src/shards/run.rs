@@ -9,7 +9,7 @@ use super::folder::{MANIFEST, PLAN, PRIVATE, is_litter, is_private, is_shard_nam
 use super::manifest::{Manifest, Shard, Totals, unseal};
 use crate::Tokenizer;
 use crate::error::{Error, ErrorKind, InFile, Result};
-use crate::load::{CONFIG_FILE, TOKENIZER_FILE};
+use crate::pretrained::{CONFIG_FILE, TOKENIZER_FILE};
 use crate::storage::threads::try_map;
 use crate::storage::{Location, Stat};
 
@@ -49,7 +49,7 @@ pub(crate) fn stored_tokenizer(folder: &Location, fingerprint: &str) -> Result<T
             .in_file(file(name))
     };
     let tokenizer = Tokenizer::builder()
-        .build_from_json(&read(TOKENIZER_FILE)?, Some(&read(CONFIG_FILE)?))
+        .restore(&read(TOKENIZER_FILE)?, &read(CONFIG_FILE)?)
         .in_file(file(TOKENIZER_FILE))?;
     if tokenizer.fingerprint() != fingerprint {
         return Err(

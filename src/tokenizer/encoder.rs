@@ -106,7 +106,8 @@ impl<'a> Encoder<'a> {
             return Err(row_too_long());
         }
         let (rows, options) = (out.len(), &self.source.layout.options);
-        let keeps_a_prefix = options.overlap.is_none() && options.truncation_side == Side::Right;
+        let keeps_a_prefix =
+            options.overlap.is_none() && self.source.layout.in_force.truncation_side == Side::Right;
         // One token past the budget shows that the text was cut.
         let limit = self
             .source
@@ -299,7 +300,7 @@ impl TokenSource<'_> {
         let (start, spans, skip_special) = (
             out.len(),
             self.layout.spans,
-            self.layout.options.split_special_tokens,
+            self.layout.in_force.split_special_tokens,
         );
         out.next_word = 0;
         out.added_margins.clear();

@@ -3,60 +3,34 @@
 
 use std::sync::OnceLock;
 
-use serde::Deserialize;
-use serde_json::value::RawValue;
-
 use super::added::AddedToken;
-
-use super::json::damaged;
+use super::files::sections::Sections;
 use super::tokens::{CONTINUES_WORD, Tokens, white_margins};
 use crate::error::{Error, ErrorKind, Result, contain_panic};
 
 pub(crate) struct General {
-    /// The JSON of the normalizer, pre-tokenizer, decoder and model, as read but without white space.
-    pub sections: [String; 4],
+    pub sections: Sections,
     engine: tokenizers::Tokenizer,
     splitting_special: OnceLock<tokenizers::Tokenizer>,
 }
 
-#[derive(Deserialize)]
-struct Sections<'a> {
-    #[serde(borrow)]
-    normalizer: Option<&'a RawValue>,
-    pre_tokenizer: Option<&'a RawValue>,
-    decoder: Option<&'a RawValue>,
-    model: Option<&'a RawValue>,
-}
-
-/// Numbers stay as written: parsing and printing a score could change its last digit.
-fn minify(json: &str) -> String {
-    let (mut in_string, mut escaped) = (false, false);
-    let mut compact = json.to_owned();
-    compact.retain(|c| {
-        in_string ^= c == '"' && !escaped;
-        escaped = c == '\\' && !escaped;
-        in_string || !c.is_ascii_whitespace()
-    });
-    compact
-}
-
 impl General {
-    pub fn new(json: &str, added: &[AddedToken]) -> Result<Self> {
-        let file: Sections = serde_json::from_str(json).map_err(damaged)?;
-        let sections = [
-            file.normalizer,
-            file.pre_tokenizer,
-            file.decoder,
-            file.model,
-        ]
-        .map(|raw| minify(raw.map_or("null", RawValue::get)));
-        let [normalizer, pre_tokenizer, decoder, model] = &sections;
+    pub fn new(sections: Sections, added: &[AddedToken]) -> Result<Self> {
+        let Sections {
+            normalizer,
+            pre_tokenizer,
+            decoder,
+            model,
+        } = &sections;
         let bare = format!(
-            "{{\"added_tokens\":{},\"normalizer\":{normalizer},\"pre_tokenizer\":{pre_tokenizer},\"decoder\":{decoder},\"model\":{model}}}",
+            "{{\"added_tokens\":{},\"normalizer\":{normalizer},\"pre_tokenizer\":{pre_tokenizer},\
+             \"decoder\":{decoder},\"model\":{model}}}",
             serde_json::json!(added)
         );
-        let engine: tokenizers::Tokenizer =
-            contain_panic(ErrorKind::Tokenizer, || bare.parse().map_err(damaged))?;
+        let engine: tokenizers::Tokenizer = contain_panic(ErrorKind::Tokenizer, || {
+            bare.parse()
+                .map_err(|error| Error::tokenizer(format!("the tokenizer is not valid: {error}")))
+        })?;
         if let Some(token) = added
             .iter()
             .find(|token| engine.token_to_id(&token.content) != Some(token.id))

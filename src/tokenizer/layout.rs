@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::Tokenizer;
-use super::options::{EncodeOptions, Extra, Padding, Side, Truncation};
+use super::options::{EncodeOptions, Extra, Padding, RowDefaults, Side, Truncation};
 use super::rows::{Pad, TokenRows};
 use super::template::Slot;
 use super::tokens::CONTINUES_WORD;
@@ -16,6 +16,8 @@ pub(crate) const MAX_CONTEXT_SIZE: usize = 1 << 24;
 pub(crate) struct Layout {
     pub options: EncodeOptions,
     pub context_size: usize,
+    /// As the options say, or else the tokenizer.
+    pub in_force: RowDefaults,
     pub slots: Vec<Slot>,
     /// The tokens left for text, or `None` without truncation.
     pub budget: Option<usize>,
@@ -53,7 +55,9 @@ impl Layout {
         }
         match (options.overlap, budget) {
             (Some(_), None) => {
-                return refuse("an overlap needs truncation, which is what cuts the windows".into());
+                return refuse(
+                    "an overlap needs truncation, which is what cuts the windows".into(),
+                );
             }
             (Some(overlap), Some(budget)) if overlap >= budget => {
                 return refuse(format!(
@@ -63,7 +67,8 @@ impl Layout {
             }
             _ => {}
         }
-        if options.whole_words && options.truncation_side == Side::Left {
+        let in_force = tokenizer.0.defaults.under(options);
+        if options.whole_words && in_force.truncation_side == Side::Left {
             return refuse("whole_words works with truncation_side right alone".into());
         }
         let spans = options.whole_words
@@ -73,6 +78,7 @@ impl Layout {
         Ok(Self {
             options: options.clone(),
             context_size,
+            in_force,
             slots,
             budget,
             spans,
@@ -108,7 +114,7 @@ impl Layout {
         };
         Ok(Pad {
             id,
-            side: options.padding_side,
+            side: tokenizer.0.defaults.under(options).padding_side,
             at_least,
             multiple,
         })
@@ -209,7 +215,7 @@ impl Layout {
                 .max(next_word_end.saturating_sub(share));
             start = (earliest..end).find(starts_word).unwrap_or(end);
         }
-        if self.options.truncation_side == Side::Left {
+        if self.in_force.truncation_side == Side::Left {
             windows
                 .iter_mut()
                 .for_each(|window| *window = length - window.end..length - window.start);

@@ -1,16 +1,13 @@
 //! Text to ids. Nothing here knows of Arrow, threads or files.
 
 mod added;
-mod builder;
 pub(crate) mod choice;
-pub(crate) mod config;
 mod decode;
 pub(crate) mod encoder;
 mod encoding;
-mod fingerprint;
+pub(crate) mod files;
 #[cfg(feature = "other-families")]
 mod general;
-mod json;
 pub(crate) mod layout;
 pub(crate) mod normalizer;
 mod options;
@@ -24,11 +21,12 @@ use std::fmt;
 use std::sync::{Arc, OnceLock};
 
 use self::added::AddedToken;
-pub use self::builder::TokenizerBuilder;
 use self::choice::choice;
 use self::encoder::{Encoder, Text};
 pub use self::encoding::{Encoding, TextInput};
+pub use self::files::TokenizerBuilder;
 use self::layout::Layout;
+use self::options::RowDefaults;
 pub use self::options::{EncodeOptions, Extra, OffsetUnit, Padding, Side, Truncation};
 use self::rows::TokenRows;
 use self::template::Template;
@@ -62,6 +60,8 @@ struct Parts {
     unknown: Option<u32>,
     context_size: usize,
     context_size_origin: &'static str,
+    defaults: RowDefaults,
+    extras: files::Extras,
     name: String,
     warnings: Vec<String>,
     fingerprint: OnceLock<String>,
@@ -108,7 +108,8 @@ impl fmt::Debug for Tokenizer {
     }
 }
 
-/// Tokenizers are equal when they give the same rows: their fingerprints, context sizes and padding agree.
+/// Tokenizers are equal when they give the same rows: their fingerprints, context sizes, padding and
+/// default options agree.
 impl PartialEq for Tokenizer {
     fn eq(&self, other: &Self) -> bool {
         self.identity() == other.identity()
@@ -195,6 +196,7 @@ impl Tokenizer {
         if text.len() > encoder::MAX_ROW_BYTES {
             return Err(encoder::row_too_long());
         }
+        let splits_special = self.0.defaults.under(options).split_special_tokens;
         for slot in &self.0.template.single {
             match (slot, &self.0.engine) {
                 (&template::Slot::Special { id, .. }, _) if options.add_special_tokens => {
@@ -202,11 +204,11 @@ impl Tokenizer {
                 }
                 (template::Slot::Special { .. }, _) => {}
                 (_, Engine::WordPiece(engine)) => {
-                    engine.for_each_word(text, options.split_special_tokens, &mut emit)
+                    engine.for_each_word(text, splits_special, &mut emit)
                 }
                 #[cfg(feature = "other-families")]
                 (_, Engine::General(engine)) => {
-                    engine.for_each_word(text, options.split_special_tokens, &mut emit)?
+                    engine.for_each_word(text, splits_special, &mut emit)?
                 }
             }
         }
@@ -320,6 +322,27 @@ impl Tokenizer {
             .map(|settings| settings.normalizer.strip_accents)
     }
 
+    /// Whether each text is encoded as if a space stood before it. `None` for a tokenizer in which a space
+    /// is no part of a token, such as BERT's.
+    pub fn add_prefix_space(&self) -> Option<bool> {
+        self.sections()?.prefix_space()
+    }
+
+    /// Where padding goes, in calls that do not say.
+    pub fn padding_side(&self) -> Side {
+        self.0.defaults.padding_side
+    }
+
+    /// Which end of a long text is cut off, in calls that do not say.
+    pub fn truncation_side(&self) -> Side {
+        self.0.defaults.truncation_side
+    }
+
+    /// Whether a special token written in the text is plain text, in calls that do not say.
+    pub fn split_special_tokens(&self) -> bool {
+        self.0.defaults.split_special_tokens
+    }
+
     /// What marks a piece that continues a word, such as `##`. `None` for a tokenizer that is not BERT's.
     pub fn continuation_prefix(&self) -> Option<&str> {
         self.wordpiece()
@@ -345,15 +368,58 @@ impl Tokenizer {
     /// A digest of all that decides the ids of a text. It is the same in every release, and does
     /// not depend on the name, the context size or the choice of padding token.
     pub fn fingerprint(&self) -> &str {
-        self.0.fingerprint.get_or_init(|| fingerprint::of(&self.0))
+        self.0
+            .fingerprint
+            .get_or_init(|| files::fingerprint::of(&self.0))
     }
 
     pub(crate) fn context_size_origin(&self) -> &'static str {
         self.0.context_size_origin
     }
 
-    fn identity(&self) -> (&str, usize, Option<u32>) {
-        (self.fingerprint(), self.context_size(), self.pad_id())
+    /// What a caller who passes words that are already split should hear of.
+    pub(crate) fn split_words_warning(&self) -> Option<&'static str> {
+        let sections = self.sections()?;
+        (sections.is_byte_level() && sections.prefix_space() == Some(false)).then_some(
+            "the text is already split into words, and this byte-level tokenizer encodes each as \
+             if no space stood before it; set --add-prefix-space (the option add_prefix_space)",
+        )
+    }
+
+    /// Adds to the warnings of a tokenizer that has just been built.
+    pub(crate) fn with_warning(mut self, warning: Option<String>) -> Self {
+        if let Some(parts) = Arc::get_mut(&mut self.0) {
+            parts.warnings.extend(warning);
+        }
+        self
+    }
+
+    /// The options with the tokenizer's defaults written out, as a plan stores them.
+    pub(crate) fn complete(&self, options: &EncodeOptions) -> EncodeOptions {
+        let in_force = self.0.defaults.under(options);
+        options
+            .clone()
+            .context_size(options.context_size.unwrap_or(self.context_size()))
+            .padding_side(in_force.padding_side)
+            .truncation_side(in_force.truncation_side)
+            .split_special_tokens(in_force.split_special_tokens)
+    }
+
+    fn sections(&self) -> Option<&files::sections::Sections> {
+        match &self.0.engine {
+            Engine::WordPiece(_) => None,
+            #[cfg(feature = "other-families")]
+            Engine::General(engine) => Some(&engine.sections),
+        }
+    }
+
+    fn identity(&self) -> (&str, usize, Option<u32>, RowDefaults) {
+        (
+            self.fingerprint(),
+            self.context_size(),
+            self.pad_id(),
+            self.0.defaults,
+        )
     }
 
     fn added_token(&self, id: u32) -> Option<&AddedToken> {

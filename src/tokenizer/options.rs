@@ -81,6 +81,27 @@ choice! {
     }
 }
 
+/// The options that a model's files may set, for calls that do not.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub(crate) struct RowDefaults {
+    pub padding_side: Side,
+    pub truncation_side: Side,
+    pub split_special_tokens: bool,
+}
+
+impl RowDefaults {
+    /// What holds for a call with these options.
+    pub fn under(self, options: &EncodeOptions) -> Self {
+        Self {
+            padding_side: options.padding_side.unwrap_or(self.padding_side),
+            truncation_side: options.truncation_side.unwrap_or(self.truncation_side),
+            split_special_tokens: options
+                .split_special_tokens
+                .unwrap_or(self.split_special_tokens),
+        }
+    }
+}
+
 /// The options of encoding. By default rows get special tokens, are truncated to the tokenizer's
 /// context size, and are not padded.
 ///
@@ -99,13 +120,17 @@ pub struct EncodeOptions {
     /// Unset, it is the caller's default: none, but `max_length` in a job.
     pub(crate) padding: Option<Padding>,
     pub(crate) pad_to_multiple_of: Option<usize>,
-    pub(crate) padding_side: Side,
+    /// This and the next two options that can be unset are then the tokenizer's.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) padding_side: Option<Side>,
     pub(crate) truncation: Truncation,
-    pub(crate) truncation_side: Side,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) truncation_side: Option<Side>,
     pub(crate) overlap: Option<usize>,
     pub(crate) whole_words: bool,
     pub(crate) add_special_tokens: bool,
-    pub(crate) split_special_tokens: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) split_special_tokens: Option<bool>,
     #[serde(rename = "with")]
     pub(crate) extras: Vec<Extra>,
     pub(crate) offset_unit: OffsetUnit,
@@ -117,13 +142,13 @@ impl Default for EncodeOptions {
             context_size: None,
             padding: None,
             pad_to_multiple_of: None,
-            padding_side: Side::Right,
+            padding_side: None,
             truncation: Truncation::LongestFirst,
-            truncation_side: Side::Right,
+            truncation_side: None,
             overlap: None,
             whole_words: false,
             add_special_tokens: true,
-            split_special_tokens: false,
+            split_special_tokens: None,
             extras: Vec::new(),
             offset_unit: OffsetUnit::CodePoints,
         }
@@ -178,9 +203,9 @@ impl EncodeOptions {
         self
     }
 
-    /// Where padding goes.
+    /// Where padding goes. The default is the tokenizer's.
     pub fn padding_side(mut self, side: Side) -> Self {
-        self.padding_side = side;
+        self.padding_side = Some(side);
         self
     }
 
@@ -190,9 +215,9 @@ impl EncodeOptions {
         self
     }
 
-    /// Which end of a long text is cut off.
+    /// Which end of a long text is cut off. The default is the tokenizer's.
     pub fn truncation_side(mut self, side: Side) -> Self {
-        self.truncation_side = side;
+        self.truncation_side = Some(side);
         self
     }
 
@@ -214,9 +239,10 @@ impl EncodeOptions {
         self
     }
 
-    /// Treats a special token written in the text, such as `[SEP]`, as plain text.
+    /// Treats a special token written in the text, such as `[SEP]`, as plain text. The default is the
+    /// tokenizer's.
     pub fn split_special_tokens(mut self, yes: bool) -> Self {
-        self.split_special_tokens = yes;
+        self.split_special_tokens = Some(yes);
         self
     }
 

@@ -51,12 +51,28 @@ impl Template {
         }
     }
 
-    fn roberta(start: u32, separator: u32) -> Self {
+    pub fn roberta(start: u32, separator: u32) -> Self {
         let single = Self::bert(start, separator).single;
         let second = [special(separator, 0), text(1, 0), special(separator, 0)];
         Self {
             pair: [&single[..], &second].concat(),
             single,
+            trim: None,
+        }
+    }
+
+    /// The same tokens, if any, before and after each text.
+    pub fn around_each_text(start: Option<u32>, end: Option<u32>) -> Self {
+        let around = |sequence| {
+            let start = start.map(|id| special(id, sequence));
+            let end = end.map(|id| special(id, sequence));
+            [start, Some(text(sequence, sequence)), end]
+                .into_iter()
+                .flatten()
+        };
+        Self {
+            single: around(0).collect(),
+            pair: around(0).chain(around(1)).collect(),
             trim: None,
         }
     }

@@ -404,6 +404,6 @@ impl Trainer {
             serde_json::from_str(&base.to_json()).map_err(Error::data)?;
         file["model"]["vocab"] = tokens.into_iter().zip(0..).collect();
         self.builder()
-            .build_from_json(&file.to_string(), Some(&base.to_config_json()))
+            .restore(&file.to_string(), &base.to_config_json())
     }
 }

@@ -4,8 +4,8 @@
 
 use xxhash_rust::xxh3::xxh3_128;
 
-use super::template::Slot;
-use super::{Engine, Parts};
+use crate::tokenizer::template::Slot;
+use crate::tokenizer::{Engine, Parts};
 
 #[derive(Default)]
 struct Digest(Vec<u8>);
@@ -25,7 +25,7 @@ impl Digest {
     }
 }
 
-pub(super) fn of(parts: &Parts) -> String {
+pub(in crate::tokenizer) fn of(parts: &Parts) -> String {
     let mut digest = Digest::default();
     match &parts.engine {
         Engine::WordPiece(engine) => {
@@ -55,10 +55,12 @@ pub(super) fn of(parts: &Parts) -> String {
             digest.text(settings.joiner.as_ref().map_or("", |joiner| &joiner.prefix));
         }
         #[cfg(feature = "other-families")]
-        Engine::General(engine) => engine
-            .sections
-            .iter()
-            .for_each(|section| digest.text(section)),
+        Engine::General(engine) => {
+            digest.text(&engine.sections.normalizer);
+            digest.text(&engine.sections.pre_tokenizer);
+            digest.text(&engine.sections.decoder);
+            digest.text(&engine.sections.model);
+        }
     }
     digest.number(parts.vocabulary.len());
     for id in 0..parts.vocabulary.len() as u32 {

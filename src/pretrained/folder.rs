@@ -1,0 +1,83 @@
+//! A place that holds a model's files.
+
+use std::fs::File;
+use std::io::Read;
+use std::path::Path;
+
+use crate::error::{Error, InFile, Result};
+
+const MAX_FILE_BYTES: u64 = 128 << 20;
+
+pub(super) trait Folder {
+    /// `None` if there is no such file.
+    fn read(&self, name: &str) -> Result<Option<Vec<u8>>>;
+
+    /// The file's path or URL, for messages.
+    fn describe(&self, name: &str) -> String;
+
+    fn read_text(&self, name: &str) -> Result<Option<String>> {
+        let bytes = self.read(name).in_file(self.describe(name))?;
+        bytes.map(decode).transpose().in_file(self.describe(name))
+    }
+}
+
+fn decode(bytes: Vec<u8>) -> Result<String> {
+    String::from_utf8(bytes).map_err(|error| {
+        let valid = &error.as_bytes()[..error.utf8_error().valid_up_to()];
+        let line = memchr::memchr_iter(b'\n', valid).count() + 1;
+        Error::tokenizer("this is not UTF-8 text; save the file as UTF-8").at_line(line as u64)
+    })
+}
+
+pub(super) fn check_size(bytes: u64) -> Result<()> {
+    if bytes > MAX_FILE_BYTES {
+        return Err(Error::tokenizer(format!(
+            "a tokenizer file may hold {} MiB at most; is this the right file?",
+            MAX_FILE_BYTES >> 20
+        )));
+    }
+    Ok(())
+}
+
+pub(super) fn read_file(file: File) -> Result<Vec<u8>> {
+    let size = file.metadata()?.len();
+    check_size(size)?;
+    // A pipe has no size.
+    let mut bytes = Vec::with_capacity(size as usize);
+    file.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes)?;
+    check_size(bytes.len() as u64)?;
+    Ok(bytes)
+}
+
+impl Folder for &Path {
+    fn read(&self, name: &str) -> Result<Option<Vec<u8>>> {
+        let path = self.join(name);
+        match File::open(&path) {
+            // A broken link is a file that has gone missing, not one that the model lacks.
+            Err(error) if error.kind() == std::io::ErrorKind::NotFound && !path.is_symlink() => {
+                Ok(None)
+            }
+            file => read_file(file?).map(Some),
+        }
+    }
+
+    fn describe(&self, name: &str) -> String {
+        self.join(name).display().to_string()
+    }
+}
+
+#[cfg(feature = "storage")]
+impl Folder for crate::storage::Location {
+    fn read(&self, name: &str) -> Result<Option<Vec<u8>>> {
+        let file = self.join(name);
+        let Some(stat) = file.stat()? else {
+            return Ok(None);
+        };
+        check_size(stat.size)?;
+        Ok(Some(file.read(0..stat.size, &stat)?.into()))
+    }
+
+    fn describe(&self, name: &str) -> String {
+        self.join(name).to_string()
+    }
+}

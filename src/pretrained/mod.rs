@@ -1,0 +1,224 @@
+//! Finds a tokenizer's files: on disk, on a store, or on the Hugging Face hub.
+
+mod folder;
+#[cfg(feature = "hub")]
+mod hub;
+
+use std::path::Path;
+
+use serde_json::Value;
+
+use self::folder::Folder;
+use crate::error::{Error, ErrorKind, InFile, Result};
+use crate::tokenizer::files::{Config, VocabularyFiles, parse_side_file};
+use crate::tokenizer::{Tokenizer, TokenizerBuilder};
+
+pub(crate) const TOKENIZER_FILE: &str = "tokenizer.json";
+pub(crate) const CONFIG_FILE: &str = "tokenizer_config.json";
+pub(crate) const VOCAB_FILE: &str = "vocab.txt";
+const BPE_VOCAB_FILE: &str = "vocab.json";
+const MERGES_FILE: &str = "merges.txt";
+const SPECIAL_TOKENS_FILE: &str = "special_tokens_map.json";
+const ADDED_TOKENS_FILE: &str = "added_tokens.json";
+const VOCABULARY_FILES: [&str; 3] = [TOKENIZER_FILE, VOCAB_FILE, BPE_VOCAB_FILE];
+/// The hidden folder in which a run keeps its own files, and its tokenizer among them.
+pub(crate) const RUN_FOLDER: &str = ".wordpiece";
+
+fn read_side_file(folder: &dyn Folder, name: &str) -> Result<Value> {
+    match folder.read_text(name)? {
+        Some(text) => parse_side_file(&text).in_file(folder.describe(name)),
+        None => Ok(Value::Null),
+    }
+}
+
+/// Reads the side files that can change anything.
+fn read_config(folder: &dyn Folder) -> Result<Config> {
+    let mut config = Config {
+        settings: read_side_file(folder, CONFIG_FILE)?,
+        is_applied: Path::new(&folder.describe("")).ends_with(RUN_FOLDER),
+        ..Config::default()
+    };
+    if !config.names_class() {
+        config.model = read_side_file(folder, "config.json")?;
+    }
+    if !config.lists_added_tokens() && !config.is_applied {
+        config.special_tokens_map = read_side_file(folder, SPECIAL_TOKENS_FILE)?;
+        config.added_tokens = read_side_file(folder, ADDED_TOKENS_FILE)?;
+    }
+    Ok(config)
+}
+
+fn not_found(cause: impl std::fmt::Display) -> Error {
+    Error::new(ErrorKind::NotFound, cause)
+}
+
+fn no_vocabulary(source: &str) -> Error {
+    not_found(format!(
+        "there is no {} here",
+        VOCABULARY_FILES.join(" or ")
+    ))
+    .in_file(source)
+}
+
+impl TokenizerBuilder {
+    /// Loads a model's folder, a run's folder, a `tokenizer.json`, a `vocab.txt` or a `vocab.json`, from a
+    /// path or (with the feature `storage`) a URL. With the feature `hub`, a source that is no path is a
+    /// hub id such as `google-bert/bert-base-cased`, with an optional `@revision`. The side files, such as
+    /// `tokenizer_config.json`, are obeyed as transformers' `AutoTokenizer` obeys them.
+    pub fn load(&self, source: &str) -> Result<Tokenizer> {
+        let path = Path::new(source);
+        if path.is_dir() {
+            return self.load_folder(&path, &path.join(RUN_FOLDER).as_path(), source);
+        }
+        if path.exists()
+            && let Some(folder) = path.parent()
+            && let Some(name) = path.file_name().and_then(|name| name.to_str())
+        {
+            return self.load_file(&folder, name, source);
+        }
+        if source.contains("://") {
+            return self.load_url(source);
+        }
+        self.load_hub_id(source)
+    }
+
+    #[cfg(feature = "hub")]
+    fn load_hub_id(&self, id: &str) -> Result<Tokenizer> {
+        let Some(model) = hub::HubModel::find(id)? else {
+            let cause = "there is no such tokenizer file or folder, and it is no hub id either";
+            return Err(not_found(cause).in_file(id));
+        };
+        let tokenizer = self.load_first(&model, &VOCABULARY_FILES, id)?;
+        let tokenizer = tokenizer.ok_or_else(|| model.explain_absence().in_file(id))?;
+        Ok(tokenizer.with_warning(model.warning()))
+    }
+
+    #[cfg(not(feature = "hub"))]
+    fn load_hub_id(&self, id: &str) -> Result<Tokenizer> {
+        let cause =
+            "there is no such tokenizer file or folder, and hub ids need the cargo feature hub";
+        Err(not_found(cause).in_file(id))
+    }
+
+    #[cfg(feature = "storage")]
+    fn load_url(&self, url: &str) -> Result<Tokenizer> {
+        let location = crate::storage::Location::parse(url)?;
+        let shown = location.to_string();
+        let name = location.name();
+        if name.ends_with(".json") || name.ends_with(".txt") {
+            self.load_file(&location.parent(), name, &shown)
+        } else {
+            self.load_folder(&location, &location.join(RUN_FOLDER), &shown)
+        }
+    }
+
+    #[cfg(not(feature = "storage"))]
+    fn load_url(&self, _: &str) -> Result<Tokenizer> {
+        Err(Error::usage(
+            "a tokenizer on a store needs the cargo feature storage",
+        ))
+    }
+
+    fn load_folder(
+        &self,
+        folder: &dyn Folder,
+        of_run: &dyn Folder,
+        source: &str,
+    ) -> Result<Tokenizer> {
+        match self.load_first(folder, &VOCABULARY_FILES, source)? {
+            Some(tokenizer) => Ok(tokenizer),
+            None => self
+                .load_first(of_run, &[TOKENIZER_FILE], source)?
+                .ok_or_else(|| no_vocabulary(source)),
+        }
+    }
+
+    fn load_file(&self, folder: &dyn Folder, name: &str, source: &str) -> Result<Tokenizer> {
+        self.load_first(folder, &[name], source)?
+            .ok_or_else(|| not_found("there is no such file").in_file(source))
+    }
+
+    /// Loads from the first of the vocabulary files `names` that the folder has.
+    fn load_first(
+        &self,
+        folder: &dyn Folder,
+        names: &[&str],
+        source: &str,
+    ) -> Result<Option<Tokenizer>> {
+        for name in names {
+            let Some(text) = folder.read_text(name)? else {
+                continue;
+            };
+            let config = read_config(folder)?;
+            let merges;
+            let files = if *name == BPE_VOCAB_FILE {
+                merges = folder.read_text(MERGES_FILE)?.ok_or_else(|| {
+                    not_found("vocab.json needs this file beside it")
+                        .in_file(folder.describe(MERGES_FILE))
+                })?;
+                VocabularyFiles::Merges {
+                    vocab: &text,
+                    merges: &merges,
+                }
+            } else if is_json(name, &text) {
+                VocabularyFiles::TokenizerJson(&text)
+            } else {
+                VocabularyFiles::Lines(&text)
+            };
+            return self
+                .build(files, &config, source)
+                .in_file(folder.describe(name))
+                .map(Some);
+        }
+        Ok(None)
+    }
+}
+
+fn is_json(name: &str, text: &str) -> bool {
+    let opens_object = text
+        .trim_start_matches('\u{feff}')
+        .trim_start()
+        .starts_with('{');
+    name.ends_with(".json") || (opens_object && !name.ends_with(".txt"))
+}
+
+impl Tokenizer {
+    /// Loads a tokenizer as its files describe it. See [`TokenizerBuilder::load`] for the sources.
+    pub fn load(source: &str) -> Result<Self> {
+        Self::builder().load(source)
+    }
+
+    /// Writes `tokenizer.json`, `tokenizer_config.json` and, for BERT's tokenizer, `vocab.txt` into a
+    /// local folder, from which Hugging Face's `AutoTokenizer` loads it too.
+    pub fn save(&self, folder: impl AsRef<Path>) -> Result<()> {
+        let folder = folder.as_ref();
+        std::fs::create_dir_all(folder).in_file(folder.display())?;
+        let write = |name: &str, text: String| {
+            std::fs::write(folder.join(name), text).in_file(folder.describe(name))
+        };
+        write(CONFIG_FILE, self.to_config_json())?;
+        write(TOKENIZER_FILE, self.to_json())?;
+
+        // Files that an earlier tokenizer left would contradict the new ones.
+        let mut stale = vec![SPECIAL_TOKENS_FILE, ADDED_TOKENS_FILE];
+        match self.vocab_lines() {
+            Some(lines) => write(VOCAB_FILE, lines)?,
+            None => stale.push(VOCAB_FILE),
+        }
+        for name in stale.into_iter().filter(|name| folder.join(name).exists()) {
+            std::fs::remove_file(folder.join(name)).in_file(folder.describe(name))?;
+        }
+        Ok(())
+    }
+
+    /// A file of lines cannot say a gap, or a token with white space in it.
+    fn vocab_lines(&self) -> Option<String> {
+        let token = |id| {
+            self.id_to_token(id)
+                .filter(|token| !token.contains(char::is_whitespace))
+        };
+        (0..self.wordpiece()?.pieces as u32)
+            .map(|id| Some(format!("{}\n", token(id)?)))
+            .collect()
+    }
+}

@@ -1,0 +1,429 @@
+//! The caller's settings, which have the last word on a tokenizer.
+
+use std::sync::{Arc, OnceLock};
+
+use super::config::{Config, parse_side_file};
+use super::draft::{Components, Draft};
+use super::sections::Sections;
+use super::{Extras, VocabularyFiles, json, vocab_files};
+use crate::error::{Error, Result};
+use crate::tokenizer::added::AddedToken;
+use crate::tokenizer::choice::{parse_bool, parse_count, unknown_option};
+use crate::tokenizer::layout::MAX_CONTEXT_SIZE;
+use crate::tokenizer::template::Template;
+use crate::tokenizer::vocabulary::Vocabulary;
+use crate::tokenizer::wordpiece::WordPiece;
+use crate::tokenizer::{Engine, Parts, Tokenizer};
+
+const EMBEDDED_VOCABULARY: &str = include_str!("../../../assets/bert-base-uncased-vocab.txt");
+const USUAL_PAD_TOKENS: [&str; 2] = ["<pad>", "[PAD]"];
+const USUAL_MASK_TOKENS: [&str; 2] = ["<mask>", "[MASK]"];
+
+/// Settings that override what a tokenizer's files say.
+///
+/// ```
+/// use wordpiece_arrow::Tokenizer;
+///
+/// let tokens = ["math", "science", "engineering", "[PAD]", "[CLS]", "[UNK]", "[SEP]"];
+/// let tokenizer = Tokenizer::builder().context_size(64).build_from_tokens(tokens)?;
+/// assert_eq!(tokenizer.pad_id(), Some(3));
+/// # Ok::<(), wordpiece_arrow::Error>(())
+/// ```
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct TokenizerBuilder {
+    ignore_case: Option<bool>,
+    strip_accents: Option<bool>,
+    add_prefix_space: Option<bool>,
+    context_size: Option<usize>,
+    pad_token: Option<String>,
+    start_token: Option<String>,
+    unknown_token: Option<String>,
+    separator_token: Option<String>,
+    mask_token: Option<String>,
+    added: Vec<AddedToken>,
+}
+
+impl TokenizerBuilder {
+    /// The names that [`set`](Self::set) takes.
+    pub const NAMES: &[&str] = &[
+        "ignore_case",
+        "strip_accents",
+        "context_size",
+        "pad_token",
+        "start_token",
+        "unknown_token",
+        "separator_token",
+        "mask_token",
+        "add_prefix_space",
+    ];
+
+    /// Lower-cases the text. Unless [`strip_accents`](Self::strip_accents) or the file says otherwise, accents follow.
+    pub fn ignore_case(mut self, yes: bool) -> Self {
+        self.ignore_case = Some(yes);
+        self
+    }
+
+    /// Reduces accented letters to their base letters.
+    pub fn strip_accents(mut self, yes: bool) -> Self {
+        self.strip_accents = Some(yes);
+        self
+    }
+
+    /// Encodes each text, and each word that is already split, as if a space stood before it. Byte-level
+    /// models such as RoBERTa need that for split words. It changes nothing in BERT's tokenizer.
+    pub fn add_prefix_space(mut self, yes: bool) -> Self {
+        self.add_prefix_space = Some(yes);
+        self
+    }
+
+    /// The context size of calls that name none.
+    pub fn context_size(mut self, tokens: usize) -> Self {
+        self.context_size = Some(tokens);
+        self
+    }
+
+    /// The token that pads rows.
+    pub fn pad_token(mut self, token: impl Into<String>) -> Self {
+        self.pad_token = Some(token.into());
+        self
+    }
+
+    /// The token that opens a row.
+    pub fn start_token(mut self, token: impl Into<String>) -> Self {
+        self.start_token = Some(token.into());
+        self
+    }
+
+    /// The token of a word that the vocabulary cannot spell.
+    pub fn unknown_token(mut self, token: impl Into<String>) -> Self {
+        self.unknown_token = Some(token.into());
+        self
+    }
+
+    /// The token that closes each text.
+    pub fn separator_token(mut self, token: impl Into<String>) -> Self {
+        self.separator_token = Some(token.into());
+        self
+    }
+
+    /// The token that hides others in masked language modelling.
+    pub fn mask_token(mut self, token: impl Into<String>) -> Self {
+        self.mask_token = Some(token.into());
+        self
+    }
+
+    /// Adds a token that is matched in normalized text and never split. A new token gets the next id.
+    pub fn add_token(mut self, token: impl Into<String>) -> Self {
+        self.added.push(AddedToken::word(&token.into()));
+        self
+    }
+
+    /// Adds a token that is matched exactly as written, and that decoding skips.
+    pub fn add_special_token(mut self, token: impl Into<String>) -> Self {
+        self.added.push(AddedToken::special(&token.into()));
+        self
+    }
+
+    /// Sets a setting by name, from its text.
+    pub fn set(self, name: &str, value: &str) -> Result<Self> {
+        Ok(match name {
+            "ignore_case" => self.ignore_case(parse_bool(name, value)?),
+            "strip_accents" => self.strip_accents(parse_bool(name, value)?),
+            "add_prefix_space" => self.add_prefix_space(parse_bool(name, value)?),
+            "context_size" => self.context_size(parse_count(name, value)?),
+            "pad_token" => self.pad_token(value),
+            "start_token" => self.start_token(value),
+            "unknown_token" => self.unknown_token(value),
+            "separator_token" => self.separator_token(value),
+            "mask_token" => self.mask_token(value),
+            _ => return Err(unknown_option(name, Self::NAMES)),
+        })
+    }
+
+    /// Builds on the embedded vocabulary of `bert-base-uncased`.
+    pub fn build_default(&self) -> Result<Tokenizer> {
+        let config = Config {
+            settings: serde_json::json!({"do_lower_case": true, "model_max_length": 512}),
+            ..Config::default()
+        };
+        let files = VocabularyFiles::Lines(EMBEDDED_VOCABULARY);
+        self.build(files, &config, "bert-base-uncased (embedded)")
+    }
+
+    /// Builds BERT's tokenizer on a list of tokens, whose ids are their positions from 0.
+    pub fn build_from_tokens(
+        &self,
+        tokens: impl IntoIterator<Item = impl AsRef<str>>,
+    ) -> Result<Tokenizer> {
+        let config = Config::default();
+        let draft = self.bert_draft(Vocabulary::from_tokens(tokens)?, &config)?;
+        self.finish(draft, &config, "a list of tokens")
+    }
+
+    /// Builds from the text of a `tokenizer.json`, and of its `tokenizer_config.json` if there is one.
+    pub fn build_from_json(&self, json: &str, config_json: Option<&str>) -> Result<Tokenizer> {
+        let settings = config_json.map(parse_side_file).transpose()?;
+        let config = Config {
+            settings: settings.unwrap_or_default(),
+            ..Config::default()
+        };
+        self.build(
+            VocabularyFiles::TokenizerJson(json),
+            &config,
+            "tokenizer.json",
+        )
+    }
+
+    /// Builds a tokenizer like `base`, with these settings on top.
+    pub fn build_from(&self, base: &Tokenizer) -> Result<Tokenizer> {
+        if *self == Self::default() {
+            return Ok(base.clone());
+        }
+        let config = Config::applied(&base.to_config_json())?;
+        let mut draft = json::parse(&base.to_json())?;
+        draft.obey(&config, &[])?;
+        if let Components::Bert(bert) = &mut draft.components {
+            bert.accents_follow_case = base.strip_accents() == base.ignore_case();
+        }
+        self.finish(draft, &config, base.name())
+    }
+
+    /// Builds from what [`Tokenizer::to_json`] and [`Tokenizer::to_config_json`] gave in any release.
+    pub(crate) fn restore(&self, json: &str, config_json: &str) -> Result<Tokenizer> {
+        let config = Config::applied(config_json)?;
+        self.build(
+            VocabularyFiles::TokenizerJson(json),
+            &config,
+            "tokenizer.json",
+        )
+    }
+
+    pub(crate) fn build(
+        &self,
+        files: VocabularyFiles,
+        config: &Config,
+        name: &str,
+    ) -> Result<Tokenizer> {
+        let draft = match files {
+            VocabularyFiles::TokenizerJson(text) => {
+                let mut draft = json::parse(text)?;
+                draft.obey(config, &[])?;
+                draft
+            }
+            VocabularyFiles::Lines(text) => {
+                self.bert_draft(Vocabulary::from_lines(text)?, config)?
+            }
+            VocabularyFiles::Merges { vocab, merges } => {
+                vocab_files::byte_level(vocab, merges, config)?
+            }
+        };
+        self.finish(draft, config, name)
+    }
+
+    /// A bare vocabulary need not have BERT's special tokens, so the caller's take their place.
+    fn bert_draft(&self, vocabulary: Vocabulary, config: &Config) -> Result<Draft> {
+        let mut draft = vocab_files::bert(vocabulary, config)?;
+        let is_case_stated = config.flag("do_lower_case")?.or(self.ignore_case).is_some();
+        if !is_case_stated && vocab_files::looks_cased(&draft.vocabulary) {
+            draft.warnings.push(
+                "the vocabulary looks cased, but nothing says so, and text will be lower-cased; \
+                 set --ignore-case (the option ignore_case) to false or true"
+                    .into(),
+            );
+        }
+        let own_tokens = [
+            ("unk_token", &self.unknown_token),
+            ("cls_token", &self.start_token),
+            ("sep_token", &self.separator_token),
+            ("mask_token", &self.mask_token),
+        ];
+        let own_roles = own_tokens.iter().filter(|(_, token)| token.is_some());
+        draft.obey(config, &Vec::from_iter(own_roles.map(|(role, _)| *role)))?;
+
+        let token = |own: &Option<String>, role, usual: &str| {
+            let token = own.as_deref().or(draft.named_token(role));
+            token.unwrap_or(usual).to_owned()
+        };
+        let unknown = token(&self.unknown_token, "unk_token", "[UNK]");
+        let start = token(&self.start_token, "cls_token", "[CLS]");
+        let separator = token(&self.separator_token, "sep_token", "[SEP]");
+        let mask = token(&self.mask_token, "mask_token", "[MASK]");
+        // The caller's padding token changes no id, as long as the vocabulary has one of its own.
+        let own_pad = draft.first_present(USUAL_PAD_TOKENS);
+        let own_pad = own_pad.and_then(|id| draft.vocabulary.token(id));
+        let pad = token(
+            &None,
+            "pad_token",
+            own_pad.or(self.pad_token.as_deref()).unwrap_or("[PAD]"),
+        );
+
+        draft.special("unknown_token", &unknown)?;
+        draft.unknown = Some(unknown);
+        let start = draft.special("start_token", &start)?;
+        let separator = draft.special("separator_token", &separator)?;
+        draft.template = Template::bert(start, separator);
+        if !config.is_plain(&pad) {
+            draft.special("pad_token", &pad)?;
+        }
+        if draft.vocabulary.id(&mask).is_some() && !config.is_plain(&mask) {
+            draft.special("mask_token", &mask)?;
+        }
+        vocab_files::check_never_split(&draft, config)?;
+        Ok(draft)
+    }
+
+    fn finish(&self, mut draft: Draft, config: &Config, name: &str) -> Result<Tokenizer> {
+        for token in &self.added {
+            draft.add(token.clone())?;
+        }
+        self.replace_template_tokens(&mut draft)?;
+        self.adjust_components(&mut draft)?;
+        let pad = self.pad_id(&draft)?;
+        let mask = match &self.mask_token {
+            Some(token) => Some(draft.special("mask_token", token)?),
+            None => draft
+                .named_id("mask_token")
+                .or(draft.first_present(USUAL_MASK_TOKENS)),
+        };
+        let unknown = self.unknown_id(&mut draft)?;
+        let (context_size, context_size_origin) = match (self.context_size, config.context_size()) {
+            (Some(size), _) if !(1..=MAX_CONTEXT_SIZE).contains(&size) => {
+                return Err(Error::usage(format!(
+                    "the context size must be from 1 to {MAX_CONTEXT_SIZE}, not {size}"
+                )));
+            }
+            (Some(size), _) => (size, "as requested"),
+            (None, Some(size)) => (size, "the model's own"),
+            (None, None) => (512, "the default: the model states none"),
+        };
+        let added: Vec<AddedToken> = draft.added.into_values().collect();
+        Ok(Tokenizer(Arc::new(Parts {
+            engine: engine(draft.components, unknown, &added)?,
+            vocabulary: draft.vocabulary,
+            added,
+            template: draft.template,
+            pad,
+            mask,
+            unknown,
+            context_size,
+            context_size_origin,
+            defaults: draft.defaults,
+            extras: Extras::new(draft.named, config),
+            name: name.to_owned(),
+            warnings: draft.warnings,
+            fingerprint: OnceLock::new(),
+        })))
+    }
+
+    fn pad_id(&self, draft: &Draft) -> Result<Option<u32>> {
+        if let Some(token) = &self.pad_token {
+            return draft.id("pad_token", token).map(Some);
+        }
+        let stated = [draft.named_token("pad_token"), draft.stored_pad.as_deref()];
+        Ok(draft.first_present(stated.into_iter().flatten().chain(USUAL_PAD_TOKENS)))
+    }
+
+    fn unknown_id(&self, draft: &mut Draft) -> Result<Option<u32>> {
+        if let Some(token) = &self.unknown_token {
+            return draft.special("unknown_token", token).map(Some);
+        }
+        match (&draft.unknown, &draft.components) {
+            (Some(token), Components::Bert(_)) => draft.id("unknown_token", token).map(Some),
+            (None, Components::Bert(_)) => Ok(None),
+            (own, _) => Ok(draft
+                .first_present(own.as_deref())
+                .or(draft.named_id("unk_token"))),
+        }
+    }
+
+    fn replace_template_tokens(&self, draft: &mut Draft) -> Result<()> {
+        let old_start = draft.template.start();
+        let old_separator = draft.template.separator();
+        let mut replacement = |setting: &str, token: &Option<String>, old: Option<u32>| match token
+        {
+            None => Ok(None),
+            Some(token) if old.is_some() => draft.special(setting, token).map(Some),
+            Some(_) => Err(Error::usage(format!(
+                "{setting} cannot be set: this tokenizer's template has no such token"
+            ))),
+        };
+        let start = replacement("start_token", &self.start_token, old_start)?;
+        let separator = replacement("separator_token", &self.separator_token, old_separator)?;
+        draft.template.replace(start, separator);
+
+        let mut ids = draft.template.special_ids();
+        match ids.find(|&id| draft.vocabulary.token(id).is_none()) {
+            Some(id) => Err(Error::tokenizer(format!(
+                "post_processor uses id {id}, which is not in the vocabulary"
+            ))),
+            None => Ok(()),
+        }
+    }
+
+    fn adjust_components(&self, draft: &mut Draft) -> Result<()> {
+        let (sections, component) = match &mut draft.components {
+            Components::Other {
+                sections,
+                component,
+            } => (sections, component),
+            Components::Bert(bert) => {
+                bert.set_casing(self.ignore_case, self.strip_accents);
+                return Ok(());
+            }
+        };
+        let bert_settings = [
+            ("ignore_case", self.ignore_case.is_some()),
+            ("strip_accents", self.strip_accents.is_some()),
+            ("unknown_token", self.unknown_token.is_some()),
+        ];
+        if let Some((setting, _)) = bert_settings.iter().find(|(_, is_set)| *is_set) {
+            return Err(Error::usage(format!(
+                "{setting} is a setting of BERT's tokenizer, and this one has {component}"
+            )));
+        }
+        match self.add_prefix_space {
+            Some(true) if sections.prefix_space().is_none() => Err(Error::usage(
+                "add_prefix_space needs a ByteLevel or Metaspace pre_tokenizer, and this tokenizer has neither",
+            )),
+            Some(yes) => {
+                draft.set_prefix_space(yes);
+                Ok(())
+            }
+            None => Ok(()),
+        }
+    }
+}
+
+fn engine(components: Components, unknown: Option<u32>, added: &[AddedToken]) -> Result<Engine> {
+    match components {
+        Components::Bert(bert) => {
+            let mut settings = bert.settings;
+            settings.unknown =
+                unknown.ok_or_else(|| Error::tokenizer("the model names no unk_token"))?;
+            Ok(Engine::WordPiece(Box::new(WordPiece::new(
+                settings, added,
+            )?)))
+        }
+        Components::Other {
+            sections,
+            component,
+        } => general_engine(sections, &component, added),
+    }
+}
+
+#[cfg(feature = "other-families")]
+fn general_engine(sections: Sections, component: &str, added: &[AddedToken]) -> Result<Engine> {
+    match crate::tokenizer::general::General::new(sections, added) {
+        Ok(engine) => Ok(Engine::General(Box::new(engine))),
+        Err(error) => Err(Error::tokenizer(format!(
+            "{error} (the file has {component})"
+        ))),
+    }
+}
+
+#[cfg(not(feature = "other-families"))]
+fn general_engine(_: Sections, component: &str, _: &[AddedToken]) -> Result<Engine> {
+    Err(Error::tokenizer(format!(
+        "{component} needs the cargo feature other-families"
+    )))
+}

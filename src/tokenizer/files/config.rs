@@ -1,0 +1,250 @@
+//! The side files of a model folder: `tokenizer_config.json` and its companions.
+
+use std::collections::BTreeMap;
+
+use serde_json::Value;
+
+use super::class::{Class, Family};
+use super::without_bom;
+use crate::error::{Error, Result};
+use crate::tokenizer::added::AddedToken;
+use crate::tokenizer::layout::MAX_CONTEXT_SIZE;
+use crate::tokenizer::options::Side;
+
+/// The roles that every class knows, in the order in which transformers gives new tokens their ids.
+pub(super) const ROLES: [&str; 7] = [
+    "bos_token",
+    "eos_token",
+    "unk_token",
+    "sep_token",
+    "pad_token",
+    "cls_token",
+    "mask_token",
+];
+pub(super) const ADDED_TOKENS_DECODER: &str = "added_tokens_decoder";
+pub(super) const ADDITIONAL_TOKENS: &str = "additional_special_tokens";
+pub(super) const EXTRA_TOKENS: &str = "extra_special_tokens";
+/// Our own key: the tokens that have a role and are not special, such as an ordinary word used as padding.
+pub(super) const PLAIN_TOKENS: &str = "wordpiece_arrow_plain_tokens";
+
+/// Each file's JSON, or null where there is no such file.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Config {
+    /// `tokenizer_config.json`
+    pub settings: Value,
+    /// `config.json`
+    pub model: Value,
+    /// `special_tokens_map.json`
+    pub special_tokens_map: Value,
+    /// `added_tokens.json`
+    pub added_tokens: Value,
+    /// The files were written from a finished tokenizer, so the settings change nothing in its pipeline.
+    pub is_applied: bool,
+}
+
+/// A special token and its role, such as `pad_token`.
+pub(super) struct NamedToken {
+    pub role: String,
+    pub token: AddedToken,
+}
+
+/// Python writes `Infinity` for an unknown length, which JSON5 allows and JSON does not.
+pub(crate) fn parse_side_file(text: &str) -> Result<Value> {
+    let value: Value = json5::from_str(without_bom(text))
+        .map_err(|error| Error::tokenizer(format!("this is not valid JSON: {error}")))?;
+    if !value.is_object() {
+        return Err(Error::tokenizer("this should hold a JSON object"));
+    }
+    Ok(value)
+}
+
+/// A special token is written as its text, or as an object with its text and flags.
+fn special_token(value: &Value) -> Option<AddedToken> {
+    if let Some(content) = value.as_str() {
+        return Some(AddedToken::special(content));
+    }
+    value["content"].as_str()?;
+    let token: AddedToken = serde_json::from_value(value.clone()).ok()?;
+    Some(AddedToken {
+        special: true,
+        ..token
+    })
+}
+
+fn special_tokens(list: &Value) -> Vec<AddedToken> {
+    let items = list.as_array().into_iter().flatten();
+    items.filter_map(special_token).collect()
+}
+
+fn invalid(name: &str, expected: &str, found: &Value) -> Error {
+    Error::tokenizer(format!(
+        "{name} in tokenizer_config.json must be {expected}, not {found}"
+    ))
+}
+
+impl Config {
+    /// The config that [`Tokenizer::to_config_json`](crate::Tokenizer::to_config_json) wrote.
+    pub fn applied(text: &str) -> Result<Self> {
+        Ok(Self {
+            settings: parse_side_file(text)?,
+            is_applied: true,
+            ..Self::default()
+        })
+    }
+
+    /// Whether `config.json` can change nothing.
+    pub fn names_class(&self) -> bool {
+        self.settings["tokenizer_class"].is_string()
+    }
+
+    /// Whether `special_tokens_map.json` and `added_tokens.json` can change nothing.
+    pub fn lists_added_tokens(&self) -> bool {
+        self.settings[ADDED_TOKENS_DECODER].is_object()
+    }
+
+    pub(super) fn class(&self) -> Class<'_> {
+        let named = self.settings["tokenizer_class"]
+            .as_str()
+            .or(self.model["tokenizer_class"].as_str());
+        match (named, self.model["model_type"].as_str()) {
+            (Some(name), _) => Class::named(name),
+            (None, Some(model_type)) => Class::of_model_type(model_type),
+            (None, None) => Class::Unnamed,
+        }
+    }
+
+    /// The same files, as if they named a class of `family`.
+    pub(super) fn with_class(&self, family: Family) -> Self {
+        let mut config = self.clone();
+        config.settings["tokenizer_class"] = family.class_name().into();
+        config
+    }
+
+    pub(super) fn states(&self, name: &str) -> bool {
+        self.settings.get(name).is_some()
+    }
+
+    pub(super) fn flag(&self, name: &str) -> Result<Option<bool>> {
+        match &self.settings[name] {
+            Value::Null => Ok(None),
+            Value::Bool(flag) => Ok(Some(*flag)),
+            other => Err(invalid(name, "true or false", other)),
+        }
+    }
+
+    pub(super) fn side(&self, name: &str) -> Result<Option<Side>> {
+        let value = &self.settings[name];
+        serde_json::from_value(value.clone()).map_err(|_| invalid(name, "right or left", value))
+    }
+
+    /// Many files hold 1e30 to mean that the length is unknown.
+    pub(super) fn context_size(&self) -> Option<usize> {
+        let stated = self.settings.get("model_max_length");
+        let length = stated.unwrap_or(&self.settings["max_len"]).as_f64()?;
+        (1.0..=MAX_CONTEXT_SIZE as f64)
+            .contains(&length)
+            .then_some(length as usize)
+    }
+
+    /// Refuses a word splitter that is a program of its own.
+    pub(super) fn check_word_splitter(&self) -> Result<()> {
+        let stated = self.settings["word_tokenizer_type"].as_str();
+        let splitter = stated.filter(|splitter| *splitter != "basic");
+        let Some(splitter) = splitter.or(self.class().word_splitter()) else {
+            return Ok(());
+        };
+        let model = match self.class() {
+            Class::Other(name) => name,
+            _ => "the model",
+        };
+        Err(Error::tokenizer(format!(
+            "{model} splits words with {splitter}, which is not supported"
+        )))
+    }
+
+    /// The tokens that have a role. The usual roles come first.
+    pub(super) fn named_tokens(&self) -> Vec<NamedToken> {
+        let mut by_role = BTreeMap::new();
+        for file in [&self.settings, &self.special_tokens_map] {
+            let entries = file.as_object().into_iter().flatten();
+            let roles = entries.filter(|(key, _)| key.ends_with("_token"));
+            let own_roles = file[EXTRA_TOKENS].as_object().into_iter().flatten();
+            for (role, value) in roles.chain(own_roles) {
+                if let Some(token) = special_token(value) {
+                    by_role.insert(role.clone(), token);
+                }
+            }
+        }
+        let mut named: Vec<_> = by_role
+            .into_iter()
+            .map(|(role, token)| NamedToken { role, token })
+            .collect();
+        named.sort_by_key(|named| {
+            let usual = ROLES.iter().position(|role| *role == named.role);
+            usual.unwrap_or(ROLES.len())
+        });
+        named
+    }
+
+    /// The special tokens that have no role.
+    pub(super) fn unnamed_tokens(&self) -> Vec<AddedToken> {
+        let has_list = [EXTRA_TOKENS, ADDITIONAL_TOKENS]
+            .iter()
+            .any(|key| self.settings[key].is_array());
+        let tokens = self.early_unnamed_tokens();
+        if has_list || !tokens.is_empty() {
+            return tokens;
+        }
+        special_tokens(&self.special_tokens_map[ADDITIONAL_TOKENS])
+    }
+
+    /// Those that transformers knows of by the time it reads `added_tokens.json`.
+    fn early_unnamed_tokens(&self) -> Vec<AddedToken> {
+        let mut tokens = special_tokens(&self.settings[EXTRA_TOKENS]);
+        if tokens.is_empty() {
+            tokens = special_tokens(&self.settings[ADDITIONAL_TOKENS]);
+        }
+        tokens.extend(special_tokens(&self.special_tokens_map[EXTRA_TOKENS]));
+        tokens
+    }
+
+    pub(super) fn is_plain(&self, token: &str) -> bool {
+        let mut listed = self.settings[PLAIN_TOKENS].as_array().into_iter().flatten();
+        listed.any(|plain| plain == token)
+    }
+
+    /// The tokens that the side files list with an id.
+    pub(super) fn numbered_tokens(&self) -> Result<BTreeMap<u32, AddedToken>> {
+        match self.settings[ADDED_TOKENS_DECODER].as_object() {
+            Some(listed) => listed.iter().map(decoder_entry).collect(),
+            None => self.legacy_numbered_tokens(),
+        }
+    }
+
+    fn legacy_numbered_tokens(&self) -> Result<BTreeMap<u32, AddedToken>> {
+        let mut special = self.early_unnamed_tokens();
+        special.extend(self.named_tokens().into_iter().map(|named| named.token));
+        let mut tokens = BTreeMap::new();
+        for (content, id) in self.added_tokens.as_object().into_iter().flatten() {
+            let id = serde_json::from_value(id.clone())
+                .map_err(|_| Error::tokenizer("added_tokens.json is damaged"))?;
+            let token = if special.iter().any(|token| token.content == *content) {
+                AddedToken::special(content)
+            } else {
+                AddedToken::word(content)
+            };
+            tokens.insert(id, AddedToken { id, ..token });
+        }
+        Ok(tokens)
+    }
+}
+
+fn decoder_entry((id, entry): (&String, &Value)) -> Result<(u32, AddedToken)> {
+    let damaged = || Error::tokenizer("added_tokens_decoder in tokenizer_config.json is damaged");
+    let mut token: AddedToken = serde_json::from_value(entry.clone()).map_err(|_| damaged())?;
+    token.id = id.parse().map_err(|_| damaged())?;
+    if entry.get("normalized").is_none() {
+        token.normalized = !token.special;
+    }
+    Ok((token.id, token))
+}

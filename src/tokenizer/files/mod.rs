@@ -1,0 +1,36 @@
+//! From a model's files to a tokenizer, and back.
+//!
+//! The vocabulary file gives a draft. The side files then change it as they do in transformers'
+//! `AutoTokenizer`, and the caller's settings change it last.
+
+mod builder;
+mod class;
+mod config;
+mod draft;
+pub(super) mod fingerprint;
+mod json;
+mod obey;
+mod save;
+pub(super) mod sections;
+mod vocab_files;
+
+pub use self::builder::TokenizerBuilder;
+pub(crate) use self::config::{Config, parse_side_file};
+pub(super) use self::save::Extras;
+
+/// The files that hold a tokenizer's vocabulary.
+#[derive(Clone, Copy)]
+pub(crate) enum VocabularyFiles<'a> {
+    TokenizerJson(&'a str),
+    /// BERT's `vocab.txt`.
+    Lines(&'a str),
+    /// `vocab.json` and `merges.txt` of a byte-level BPE model.
+    Merges {
+        vocab: &'a str,
+        merges: &'a str,
+    },
+}
+
+fn without_bom(text: &str) -> &str {
+    text.trim_start_matches('\u{feff}')
+}

@@ -1,0 +1,171 @@
+//! The older vocabulary files, which leave the pipeline to the model's class: BERT's `vocab.txt`,
+//! and the `vocab.json` and `merges.txt` of byte-level BPE.
+
+use serde_json::{Value, json};
+
+use super::class::{Class, Family};
+use super::config::Config;
+use super::draft::{BertComponents, Components, Draft};
+use super::sections::{Sections, canonical};
+use super::{json, without_bom};
+use crate::error::{Error, Result};
+use crate::tokenizer::decode::PieceJoiner;
+use crate::tokenizer::normalizer::{Normalizer, for_each_word};
+use crate::tokenizer::template::{Template, TrimOffsets};
+use crate::tokenizer::vocabulary::Vocabulary;
+use crate::tokenizer::wordpiece::Settings;
+
+fn unsupported(what: &str, file: &str) -> Error {
+    Error::tokenizer(format!(
+        "{what} is not supported with {file}; use the model's tokenizer.json"
+    ))
+}
+
+fn unsupported_class(class: Class, file: &str) -> Error {
+    let name = match class {
+        Class::Other(name) => name,
+        Class::Known(family) => family.class_name(),
+        Class::Generic | Class::Unnamed => "PreTrainedTokenizerFast",
+    };
+    unsupported(&format!("the tokenizer class or model type {name}"), file)
+}
+
+/// BERT's uncased pipeline on a vocabulary, without special tokens.
+pub(super) fn bert(vocabulary: Vocabulary, config: &Config) -> Result<Draft> {
+    config.check_word_splitter()?;
+    if !matches!(config.class(), Class::Unnamed | Class::Known(Family::Bert)) {
+        return Err(unsupported_class(config.class(), "vocab.txt"));
+    }
+    if config.flag("do_basic_tokenize")? == Some(false) {
+        return Err(unsupported("do_basic_tokenize: false", "vocab.txt"));
+    }
+    let settings = Settings {
+        normalizer: Normalizer::bert(true, true),
+        unknown: 0,
+        prefix: "##".into(),
+        max_word_chars: 100,
+        joiner: Some(PieceJoiner {
+            prefix: "##".into(),
+            cleanup: true,
+        }),
+        pieces: vocabulary.len(),
+    };
+    let components = Components::Bert(BertComponents {
+        settings,
+        accents_follow_case: true,
+    });
+    Ok(Draft::new(vocabulary, "WordPiece", components))
+}
+
+pub(super) fn looks_cased(vocabulary: &Vocabulary) -> bool {
+    let tokens = vocabulary.entries().map(|(_, token)| token);
+    let capitalized = tokens.filter(|token| token.starts_with(char::is_uppercase));
+    capitalized.count() * 50 > vocabulary.len()
+}
+
+/// Accepts `never_split` where it changes nothing: on added tokens, and on words that stay whole anyway.
+pub(super) fn check_never_split(draft: &Draft, config: &Config) -> Result<()> {
+    let Components::Bert(bert) = &draft.components else {
+        return Ok(());
+    };
+    let words = config.settings["never_split"]
+        .as_array()
+        .into_iter()
+        .flatten();
+    for word in words.filter_map(Value::as_str) {
+        let mut stays_whole = false;
+        let normalized = bert.settings.normalizer.normalize(word);
+        for_each_word(&normalized, |_, found| stays_whole |= found == word);
+        if !stays_whole && draft.added.values().all(|token| token.content != word) {
+            return Err(unsupported(
+                &format!("never_split of {word:?}"),
+                "vocab.txt",
+            ));
+        }
+    }
+    Ok(())
+}
+
+fn parse_merges(text: &str) -> Result<Vec<(&str, &str)>> {
+    let mut merges = Vec::new();
+    for (number, line) in (1..).zip(without_bom(text).lines()) {
+        if line.is_empty() || line.starts_with("#version") {
+            continue;
+        }
+        let pair = line.split_once(' ').ok_or_else(|| {
+            Error::tokenizer(format!(
+                "line {number} of merges.txt is not two tokens with a space between them"
+            ))
+        })?;
+        merges.push(pair);
+    }
+    Ok(merges)
+}
+
+/// The family of a byte-level vocabulary, by its class or else by its special tokens.
+fn byte_level_family(draft: &mut Draft, config: &Config) -> Result<Family> {
+    let has = |token| draft.vocabulary.id(token).is_some();
+    match config.class() {
+        Class::Known(family @ (Family::Roberta | Family::Gpt2)) => Ok(family),
+        Class::Unnamed if !has("Ġ") || has("!</w>") => Err(unsupported(
+            "a vocabulary that is not byte-level",
+            "vocab.json",
+        )),
+        Class::Unnamed => {
+            let (family, name) = if has("<s>") && has("</s>") {
+                (Family::Roberta, "RoBERTa")
+            } else {
+                (Family::Gpt2, "GPT-2")
+            };
+            draft.warnings.push(format!(
+                "no file names the tokenizer's class, and by its special tokens it is taken for {name}'s"
+            ));
+            Ok(family)
+        }
+        other => Err(unsupported_class(other, "vocab.json")),
+    }
+}
+
+/// Byte-level BPE with its side files obeyed.
+pub(super) fn byte_level(vocab: &str, merges: &str, config: &Config) -> Result<Draft> {
+    config.check_word_splitter()?;
+    let vocabulary = json::parse_vocab(vocab)?;
+    let entries: serde_json::Map<_, _> = vocabulary
+        .entries()
+        .map(|(id, token)| (token.to_owned(), id.into()))
+        .collect();
+    let byte_level = canonical(json!({
+        "type": "ByteLevel", "add_prefix_space": false, "trim_offsets": true, "use_regex": true,
+    }));
+    let sections = Sections {
+        normalizer: "null".into(),
+        pre_tokenizer: byte_level.clone(),
+        decoder: byte_level,
+        model: canonical(json!({"type": "BPE", "vocab": entries, "merges": parse_merges(merges)?})),
+    };
+    let components = Components::Other {
+        sections,
+        component: "the model BPE".into(),
+    };
+    let mut draft = Draft::new(vocabulary, "BPE", components);
+
+    let family = byte_level_family(&mut draft, config)?;
+    if family == Family::Roberta {
+        draft.template.trim = Some(TrimOffsets {
+            add_prefix_space: false,
+        });
+    }
+    draft.obey(&config.with_class(family), &[])?;
+    if family == Family::Gpt2 {
+        let start = template_token(&draft, config, "bos_token")?;
+        let end = template_token(&draft, config, "eos_token")?;
+        draft.template = Template::around_each_text(start, end);
+    }
+    Ok(draft)
+}
+
+/// The id of a role's token, if the config asks for it in each text, as with `add_bos_token`.
+fn template_token(draft: &Draft, config: &Config, role: &str) -> Result<Option<u32>> {
+    let is_wanted = config.flag(&format!("add_{role}"))? == Some(true);
+    Ok(draft.named_id(role).filter(|_| is_wanted))
+}
