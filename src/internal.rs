@@ -4,31 +4,66 @@
 pub mod cli {
     pub use crate::cli::{Encode, main, progress_bar, report_failure};
 }
+pub use crate::error::Spelling;
+pub use crate::kernels::catalog::Kernel;
+#[cfg(feature = "storage")]
+pub use crate::stages::Stage;
 #[cfg(feature = "storage")]
 pub use crate::storage::stores::{object_store, redact};
-pub use crate::terminal::printable;
+#[cfg(feature = "command-line")]
+pub use crate::terminal::parse_command_line;
+pub use crate::terminal::{printable, printable_json, show_notices};
+use crate::{Error, Result, Tokenizer};
+
+/// The error with its options named as one kind of caller writes them.
+pub fn spelled(error: Error, spelling: Spelling) -> Error {
+    error.spelled(spelling)
+}
+
+/// The tokenizer that gave `json` and `config_json`, in this release or an earlier one.
+pub fn restore_tokenizer(json: &str, config_json: &str) -> Result<Tokenizer> {
+    Tokenizer::builder().restore(json, config_json)
+}
+
+/// What a caller who passes this tokenizer words that are already split should hear of.
+pub fn split_words_warning(tokenizer: &Tokenizer) -> Option<&'static str> {
+    tokenizer.split_words_warning()
+}
+
+/// Logs [`split_words_warning`], for a caller that has no other way to warn.
+pub fn warn_of_split_words(tokenizer: &Tokenizer) {
+    if let Some(warning) = tokenizer.split_words_warning() {
+        log::warn!("{warning}");
+    }
+}
 
 /// Tokenizes `texts`, and gives a call that encodes them as the pages of one row group.
 #[cfg(feature = "shards")]
 pub fn page_writer(
-    tokenizer: &crate::Tokenizer,
+    tokenizer: &Tokenizer,
     texts: &dyn arrow_array::Array,
     options: &crate::EncodeOptions,
-) -> crate::Result<impl Fn() -> crate::Result<()> + use<>> {
+) -> Result<impl Fn() -> Result<()> + use<>> {
+    use crate::shards::format::ShardFormat;
+    use crate::shards::pages::RowRange;
+
     let input = crate::kernels::Input::new(texts);
     let layout = input.layout(tokenizer, options)?;
-    let rows = crate::kernels::encode::encode_all(tokenizer, &layout, input, true)?
-        .0
-        .rows;
-    let format = crate::shards::writer::ShardFormat::new(
+    let (encoded, _) = crate::kernels::encode::encode_all(tokenizer, &layout, input, true)?;
+    let format = ShardFormat::new(
         Vec::new(),
         Vec::new(),
         tokenizer.vocab_size(),
         Default::default(),
     )?;
     Ok(move || {
+        let rows = &encoded.rows;
+        let all = RowRange {
+            rows,
+            range: 0..rows.len(),
+        };
         format
-            .encode(&[(&rows, 0..rows.len())], layout.pad(&rows), &[])
+            .encode(&[all], layout.pad(rows), Vec::new())
             .map(drop)
     })
 }

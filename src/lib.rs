@@ -17,14 +17,22 @@
 
 #[cfg(feature = "cli")]
 mod cli;
+#[cfg(feature = "shards")]
+mod column_types;
 #[cfg(feature = "runner")]
 pub mod compare;
+mod digest;
 mod error;
 #[doc(hidden)]
 pub mod internal;
 pub mod kernels;
 #[cfg(feature = "shards")]
 pub mod loader;
+mod options;
+#[cfg(feature = "shards")]
+mod parquet_io;
+#[cfg(feature = "runner")]
+mod pipeline;
 mod pretrained;
 #[cfg(feature = "runner")]
 pub mod runner;
@@ -32,6 +40,10 @@ pub mod runner;
 mod runtime;
 #[cfg(feature = "shards")]
 pub mod shards;
+#[cfg(feature = "runner")]
+mod source;
+#[cfg(feature = "storage")]
+mod stages;
 #[cfg(feature = "storage")]
 mod storage;
 mod terminal;
@@ -40,7 +52,5 @@ mod tokenizer;
 pub mod train;
 
 pub use self::error::{Error, ErrorKind, Result};
-pub use self::tokenizer::{
-    EncodeOptions, Encoding, Extra, OffsetUnit, Padding, Side, TextInput, TokenKind, Tokenizer,
-    TokenizerBuilder, Truncation,
-};
+pub use self::options::{EncodeOptions, Extra, OffsetUnit, Padding, Side, Truncation};
+pub use self::tokenizer::{Encoding, TextInput, TokenKind, Tokenizer, TokenizerBuilder};

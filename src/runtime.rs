@@ -2,7 +2,7 @@
 
 use std::panic::resume_unwind;
 use std::pin::Pin;
-use std::sync::{Mutex, PoisonError};
+use std::sync::OnceLock;
 use std::task::{Context, Poll, ready};
 
 use tokio::runtime::{Builder, Handle, Runtime};
@@ -11,21 +11,24 @@ use tokio::task::JoinHandle;
 /// Readers on the blocking pool wait for reads on the same pool, so it must never be full.
 const MOST_BLOCKING_THREADS: usize = 1 << 16;
 
-/// A runtime, and the process whose threads run it.
+/// A runtime, and the process whose threads run it. A forked child inherits the runtime without its
+/// threads, and starts another. No lock guards this, since a fork could find one held.
 struct Started {
     process: u32,
-    runtime: &'static Runtime,
+    runtime: Runtime,
+    in_child: OnceLock<Box<Started>>,
 }
 
 fn handle() -> &'static Handle {
-    static STARTED: Mutex<Option<Started>> = Mutex::new(None);
-    let mut started = STARTED.lock().unwrap_or_else(PoisonError::into_inner);
-    // A forked child inherits the runtime without its threads.
-    started.take_if(|started| started.process != std::process::id());
-    started.get_or_insert_with(start).runtime.handle()
+    static FIRST: OnceLock<Box<Started>> = OnceLock::new();
+    let mut started = FIRST.get_or_init(start);
+    while started.process != std::process::id() {
+        started = started.in_child.get_or_init(start);
+    }
+    started.runtime.handle()
 }
 
-fn start() -> Started {
+fn start() -> Box<Started> {
     let cores = std::thread::available_parallelism().map_or(1, usize::from);
     let runtime = Builder::new_multi_thread()
         .worker_threads(cores.div_ceil(4).max(2))
@@ -34,10 +37,11 @@ fn start() -> Started {
         .enable_all()
         .build()
         .expect("the system lets the process start its I/O threads");
-    Started {
+    Box::new(Started {
         process: std::process::id(),
-        runtime: Box::leak(Box::new(runtime)),
-    }
+        runtime,
+        in_child: OnceLock::new(),
+    })
 }
 
 /// Runs a future to its end, on any thread, even one that belongs to the caller's own runtime.

@@ -7,7 +7,7 @@ use unicode_width::UnicodeWidthStr;
 
 use crate::error::{Error, Result};
 pub(crate) use crate::terminal::count;
-use crate::terminal::printable;
+use crate::terminal::{printable, printable_json};
 
 pub(crate) fn share(part: u64, whole: u64) -> String {
     format!("{:.2}%", 100.0 * part as f64 / whole.max(1) as f64)
@@ -35,10 +35,8 @@ pub(crate) fn print(text: &str) -> Result<()> {
 }
 
 pub(crate) fn print_json(value: &impl Serialize) -> Result<()> {
-    print(&format!(
-        "{}\n",
-        serde_json::to_string(value).map_err(Error::data)?
-    ))
+    let json = serde_json::to_string(value).map_err(Error::data)?;
+    print(&format!("{}\n", printable_json(&json)))
 }
 
 /// Prints to stderr, whose failure has nowhere to be reported.

@@ -6,8 +6,7 @@ use super::display::{Table, count, print_json, report, share, size, warn};
 use super::flags::{InputFlags, RowFlags, TokenizerFlags, given};
 use super::watch::watched;
 use crate::error::{ErrorKind, Result};
-use crate::runner::settings::parse_size;
-use crate::runner::{EncodeJob, OnNull, Summary};
+use crate::runner::{EncodeJob, OnNull, Summary, parse_size};
 use crate::shards::{Compression, Totals};
 use crate::{EncodeOptions, Extra, Padding, Side, Tokenizer};
 
@@ -23,9 +22,9 @@ pub struct Encode {
     /// Replace another job's shards, or this job's finished ones
     #[arg(long)]
     overwrite: bool,
-    /// A shard ends at about this much input text, or this many output tokens
-    #[arg(long, default_value = "256MB", value_name = "SIZE", value_parser = parse_size)]
-    shard_size: u64,
+    /// A shard ends at about this much input text, or this many output tokens [default: 256MB]
+    #[arg(long, value_name = "SIZE", value_parser = parse_size)]
+    shard_size: Option<u64>,
     /// The codec of the shards: snappy, zstd or none
     #[arg(long, default_value_t, value_name = "CODEC")]
     compression: Compression,
@@ -54,14 +53,14 @@ pub struct Encode {
     #[arg(long, value_delimiter = ',', value_name = "COL,COL")]
     keep: Vec<String>,
     /// What a null text becomes: empty, skip or fail
-    #[arg(long, default_value = "empty", value_name = "ACTION")]
+    #[arg(long, default_value_t, value_name = "ACTION")]
     on_null: OnNull,
 
     #[command(flatten)]
     rows: RowFlags,
-    /// max-length or none
-    #[arg(long, default_value = "max-length", value_name = "HOW")]
-    padding: Padding,
+    /// max-length or none [default: max-length]
+    #[arg(long, value_name = "HOW")]
+    padding: Option<Padding>,
     /// Round each row's length up to a multiple of N
     #[arg(long, value_name = "N")]
     pad_to_multiple_of: Option<usize>,
@@ -80,7 +79,7 @@ impl Encode {
     /// Loads the tokenizer, and turns the flags into a job.
     pub fn job(&self) -> Result<(EncodeJob, Tokenizer)> {
         let tokenizer = self.tokenizer.load()?;
-        let mut options = self.rows.options().padding(self.padding);
+        let mut options = given(self.rows.options(), self.padding, EncodeOptions::padding);
         options = given(options, self.padding_side, EncodeOptions::padding_side);
         options = given(
             options,
@@ -97,9 +96,9 @@ impl Encode {
             .keep(&self.keep)
             .on_null(self.on_null)
             .pack(self.pack)
-            .shard_size(self.shard_size)
             .compression(self.compression)
             .overwrite(self.overwrite);
+        job = given(job, self.shard_size, EncodeJob::shard_size);
         job = given(job, self.pair_column.as_ref(), EncodeJob::pair_column);
         job = given(job, self.label_column.as_ref(), EncodeJob::label_column);
         Ok((given(job, self.threads, EncodeJob::threads), tokenizer))

@@ -4,8 +4,7 @@ use clap::Args;
 
 use super::display::warn;
 use crate::error::Result;
-use crate::runner::input::options::parse_delimiter;
-use crate::runner::{InputFormat, InputOptions, OnBadRow};
+use crate::source::{InputFormat, InputOptions, OnBadRow, parse_delimiter};
 use crate::{EncodeOptions, Side, Tokenizer, TokenizerBuilder, Truncation};
 
 /// Applies a builder's method if the flag was given.
@@ -102,7 +101,7 @@ pub(super) struct RowFlags {
     #[arg(long, visible_alias = "max-length", value_name = "N")]
     pub context_size: Option<usize>,
     /// Which text to shorten: longest-first, only-first, only-second or none
-    #[arg(long, default_value = "longest-first", value_name = "HOW")]
+    #[arg(long, default_value_t, value_name = "HOW")]
     truncation: Truncation,
     /// Which end of a long text is cut off: right or left [default: as the tokenizer says, else right]
     #[arg(long, value_name = "SIDE")]
@@ -146,7 +145,7 @@ impl RowFlags {
 #[command(next_help_heading = "Input")]
 pub(super) struct InputFlags {
     /// The column of the text; a list of strings means words that are already split
-    #[arg(long, default_value = "text", value_name = "NAME")]
+    #[arg(long, default_value_t = InputOptions::new().column, value_name = "NAME")]
     column: String,
     /// parquet, jsonl, csv, tsv or text [default: by each file's name and first bytes]
     #[arg(long, value_name = "FORMAT")]
@@ -167,7 +166,7 @@ pub(super) struct InputFlags {
     #[arg(long)]
     all_varchar: bool,
     /// What a row that cannot be read or encoded does: fail or skip
-    #[arg(long, default_value = "fail", value_name = "ACTION")]
+    #[arg(long, default_value_t, value_name = "ACTION")]
     on_bad_row: OnBadRow,
 }
 

@@ -1,6 +1,6 @@
 //! `wordpiece inspect`
 
-use arrow_array::cast::AsArray;
+use arrow_array::RecordBatch;
 use clap::Args;
 use serde_json::json;
 
@@ -8,9 +8,12 @@ use super::display::{Table, count, print, print_json, size};
 use super::encode::describe_totals;
 use crate::error::{Error, ErrorKind, InFile, Result};
 use crate::kernels::{self, columns::MODEL_INPUTS};
+use crate::parquet_io::{ParquetFile, RowGroupDecoder};
+use crate::runtime::block_on;
 use crate::shards::Run;
+use crate::shards::checks::fetch_columns;
 use crate::shards::manifest::Histogram;
-use crate::shards::parquet_file::ParquetFile;
+use crate::storage::{Location, PinnedFile};
 
 const LISTED_BAD_ROWS: usize = 20;
 const SHOWN_CHARACTERS: usize = 160;
@@ -29,45 +32,42 @@ pub(super) struct Inspect {
     json: bool,
 }
 
+/// The ids of the first rows of a shard that has rows.
+async fn first_ids(shard: Location, rows: usize) -> Result<Option<RecordBatch>> {
+    let file = PinnedFile::find(shard).await?;
+    let file = ParquetFile::open(
+        file.ok_or_else(|| Error::new(ErrorKind::NotFound, "the shard is missing"))?,
+    )
+    .await?;
+    let fields = file.fields()?;
+    let column = fields
+        .find(MODEL_INPUTS[0])
+        .filter(|_| file.metadata.num_row_groups() > 0);
+    let (column, _) =
+        column.ok_or_else(|| Error::data("the shard is damaged; run wordpiece verify"))?;
+    let pages = fetch_columns(&file, 0, file.leaves_of(&[column])).await?;
+    RowGroupDecoder::new(
+        &file,
+        0,
+        file.descriptor(),
+        &fields,
+        pages,
+        rows.min(1 << 17),
+    )?
+    .next_batch()
+}
+
 fn first_rows(run: &Run, rows: usize) -> Result<Vec<String>> {
-    let Some(shard) = run
-        .manifest
-        .shards
-        .iter()
-        .find(|shard| rows > 0 && shard.note.totals.rows > 0)
-    else {
+    let mut shards = run.manifest.shards.iter();
+    let Some(shard) = shards.find(|shard| rows > 0 && shard.note.totals.rows > 0) else {
         return Ok(Vec::new());
     };
-    let (location, tokenizer) = (run.folder.join(&shard.name), run.tokenizer()?);
-    let decode = || -> Result<_> {
-        let file = ParquetFile::open(
-            &location,
-            &location
-                .stat()?
-                .ok_or_else(|| Error::new(ErrorKind::NotFound, "the shard is missing"))?,
-        )?;
-        let fields = file.fields()?;
-        let column = fields
-            .find(MODEL_INPUTS[0])
-            .filter(|_| file.metadata.num_row_groups() > 0);
-        let (column, _) =
-            column.ok_or_else(|| Error::data("the shard is damaged; run wordpiece verify"))?;
-        let Some(batch) = file
-            .row_group(0)
-            .batches(file.descriptor(), &fields, &[column], rows.min(1 << 17))?
-            .next()?
-        else {
-            return Ok(Vec::new());
-        };
-        Ok(
-            kernels::decode(&tokenizer, batch.column(0).as_list::<i32>(), true)?
-                .iter()
-                .flatten()
-                .map(String::from)
-                .collect(),
-        )
+    let location = run.folder.join(&shard.name);
+    let Some(batch) = block_on(first_ids(location.clone(), rows)).in_file(&location)? else {
+        return Ok(Vec::new());
     };
-    decode().in_file(&location)
+    let texts = kernels::decode(&run.tokenizer()?, batch.column(0), true).in_file(&location)?;
+    Ok(texts.iter().flatten().map(String::from).collect())
 }
 
 impl Inspect {

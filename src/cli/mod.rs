@@ -18,8 +18,8 @@ use clap::Parser;
 
 pub use self::encode::Encode;
 pub use self::watch::progress_bar;
-use crate::error::{Error, ErrorKind};
-use crate::terminal::printable;
+use crate::error::{Error, ErrorKind, Spelling, is_contained};
+use crate::terminal::{parse_command_line, printable, show_notices};
 
 /// A fast, exact BERT WordPiece tokenizer: from text files to training shards
 #[derive(Debug, Parser)]
@@ -41,9 +41,11 @@ enum Command {
 }
 
 /// Runs the command line, whose first word is the program's name, and gives the exit code.
-pub fn main(arguments: impl IntoIterator<Item = impl Into<OsString> + Clone>) -> u8 {
-    let outcome = match Command::try_parse_from(arguments) {
-        Err(usage) => return usage.print().map_or(1, |()| usage.exit_code() as u8),
+pub fn main(arguments: impl IntoIterator<Item = impl Into<OsString>>) -> u8 {
+    show_notices();
+    hide_contained_panics();
+    let outcome = match parse_command_line(arguments) {
+        Err(exit_code) => return exit_code,
         Ok(Command::Encode(command)) => command.run(),
         Ok(Command::Tokenize(command)) => command.run(),
         Ok(Command::Decode(command)) => command.run(),
@@ -56,9 +58,21 @@ pub fn main(arguments: impl IntoIterator<Item = impl Into<OsString> + Clone>) ->
     outcome.map_or_else(|error| report_failure(&error), |()| 0)
 }
 
+/// A parser's panic on a damaged file is reported as an error. The library leaves the hook alone, but this
+/// command owns its process, and need not report the same thing twice.
+fn hide_contained_panics() {
+    let report = std::panic::take_hook();
+    std::panic::set_hook(Box::new(move |panic| {
+        if !is_contained() {
+            report(panic);
+        }
+    }));
+}
+
 /// Prints an error, and gives its exit code.
 pub fn report_failure(error: &Error) -> u8 {
-    display::report(&format!("error: {}\n", printable(&error.to_string())));
+    let message = error.clone().spelled(Spelling::Flags).to_string();
+    display::report(&format!("error: {}\n", printable(&message)));
     if error.kind() == ErrorKind::Usage {
         2
     } else {

@@ -84,7 +84,7 @@ impl Train {
         if let Some(file) = existing.filter(|_| !self.overwrite) {
             return Err(Error::new(
                 ErrorKind::Conflict,
-                "a tokenizer is here already; choose another output, or pass --overwrite",
+                "a tokenizer is here already; choose another output, or pass ⟦overwrite=true⟧",
             )
             .in_file(file.display()));
         }

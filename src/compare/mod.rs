@@ -4,6 +4,7 @@ mod html;
 mod report;
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use arrow_array::Array;
 use arrow_cast::display::array_value_to_string;
@@ -13,8 +14,8 @@ pub(crate) use self::report::COLUMNS;
 pub use self::report::{Group, Lengths, Measures, Report, SplitWord, TokenizerReport};
 use crate::error::{Error, Result};
 use crate::kernels::text::Strings;
-use crate::runner::scan::Corpus;
-use crate::runner::{InputOptions, Progress};
+use crate::pipeline::Progress;
+use crate::source::{Corpus, CorpusRow, InputOptions, Scanned};
 use crate::tokenizer::encoder::{Encoder, Text};
 use crate::tokenizer::layout::Layout;
 use crate::tokenizer::normalizer::Normalizer;
@@ -136,30 +137,20 @@ impl Comparison {
             .iter()
             .map(|tokenizer| Layout::new(tokenizer, &EncodeOptions::text_only(), false))
             .collect::<Result<Vec<_>>>()?;
-        let counter = WordCounter::new(Normalizer::bert(false, false), WordCounter::TALLY_BYTES);
-        let (tallies, warnings) =
-            self.corpus
-                .scan(self.by.as_deref(), Tally::default, |tally, (text, by)| {
-                    let name = by
-                        .map(|(column, row)| group_name(column, row))
-                        .transpose()?
-                        .unwrap_or_default();
-                    let lengths = self.measure(text, &layouts, &mut tally.rows)?;
-                    let group = tally.groups.entry(name).or_default();
-                    group.bytes += text.bytes() as u64;
-                    group.splits.resize_with(lengths.len(), Counts::default);
-                    for (counts, (length, unknown)) in group.splits.iter_mut().zip(lengths) {
-                        *counts.lengths.entry(length as u64).or_default() += 1;
-                        counts.unknown += unknown as u64;
-                    }
-                    check_groups(&tally.groups)
-                        .and_then(|()| counter.add(&mut tally.words, text, 1))
-                })?;
-        let (mut all, mut groups, mut words) = (
-            GroupCounts::default(),
-            BTreeMap::<String, GroupCounts>::new(),
-            Vec::new(),
-        );
+        let counter = Arc::new(WordCounter::new(
+            Normalizer::bert(false, false),
+            WordCounter::TALLY_BYTES,
+        ));
+        let comparison = self.clone();
+        let shared = Arc::clone(&counter);
+        let measure_row = move |tally: &mut Tally, row: CorpusRow| {
+            comparison.add_row(&row, &layouts, tally)?;
+            shared.add(&mut tally.words, row.text, 1)
+        };
+        let Scanned { tallies, warnings } = self.corpus.scan(self.by.as_deref(), measure_row)?;
+        let mut all = GroupCounts::default();
+        let mut groups = BTreeMap::<String, GroupCounts>::new();
+        let mut words = Vec::new();
         for tally in tallies {
             tally.groups.values().for_each(|counts| all.merge(counts));
             tally
@@ -188,6 +179,22 @@ impl Comparison {
             by: self.by.clone(),
             warnings,
         })
+    }
+
+    fn add_row(&self, row: &CorpusRow, layouts: &[Layout], tally: &mut Tally) -> Result<()> {
+        let name = row
+            .side_column
+            .map(|column| group_name(column, row.index))
+            .transpose()?;
+        let lengths = self.measure(row.text, layouts, &mut tally.rows)?;
+        let group = tally.groups.entry(name.unwrap_or_default()).or_default();
+        group.bytes += row.text.bytes() as u64;
+        group.splits.resize_with(lengths.len(), Counts::default);
+        for (counts, (length, unknown)) in group.splits.iter_mut().zip(lengths) {
+            *counts.lengths.entry(length as u64).or_default() += 1;
+            counts.unknown += unknown as u64;
+        }
+        check_groups(&tally.groups)
     }
 
     /// A text's length and unknown tokens under each way of splitting.

@@ -11,10 +11,14 @@ use crate::tokenizer::encoder::{Encoder, Text};
 use crate::tokenizer::layout::Layout;
 use crate::tokenizer::rows::TokenRows;
 use crate::tokenizer::tokens::CONTINUES_WORD;
+use crate::tokenizer::windows::Windows;
 use crate::{EncodeOptions, Tokenizer};
 
 /// The label that losses ignore.
 pub(crate) const IGNORED_LABEL: i32 = -100;
+
+/// A job writes out a row's windows at once only up to this many, since they may overlap almost wholly.
+const MOST_EAGER_WINDOWS: usize = 4;
 
 /// The arrays to encode: texts, and perhaps their pairs and their words' labels.
 ///
@@ -105,6 +109,24 @@ pub(crate) struct Encoded {
     pub labels: Vec<i32>,
 }
 
+/// A row whose windows are written out only when a row group needs them.
+pub(crate) struct DeferredRow {
+    pub windows: Windows,
+    word_labels: Option<Vec<i32>>,
+    source: u32,
+}
+
+impl DeferredRow {
+    pub fn write(&self, windows: Range<usize>) -> Encoded {
+        let mut encoded = Encoded::default();
+        self.windows.write(windows, self.source, &mut encoded.rows);
+        if let Some(word_labels) = &self.word_labels {
+            align_labels(word_labels, 0, &mut encoded);
+        }
+        encoded
+    }
+}
+
 pub(crate) struct BatchEncoder<'a> {
     encoder: Encoder<'a>,
     first: Texts<'a>,
@@ -113,7 +135,10 @@ pub(crate) struct BatchEncoder<'a> {
     word_labels: Vec<i32>,
     /// The rows of each dictionary value met so far.
     seen: HashMap<usize, Range<usize>>,
+    /// A row with more windows goes to `deferred` in place of `out`.
+    most_windows: usize,
     pub out: Encoded,
+    pub deferred: Vec<DeferredRow>,
     /// The bytes of text in the last row.
     pub last_bytes: usize,
 }
@@ -130,9 +155,16 @@ impl<'a> BatchEncoder<'a> {
             encoder: Encoder::new(tokenizer, layout)?,
             word_labels: Vec::new(),
             seen: HashMap::new(),
+            most_windows: usize::MAX,
             out: Encoded::default(),
+            deferred: Vec::new(),
             last_bytes: 0,
         })
+    }
+
+    pub fn deferring_windows(mut self) -> Self {
+        self.most_windows = MOST_EAGER_WINDOWS;
+        self
     }
 
     /// Makes room for `rows` rows at once, since growing the buffer would copy it.
@@ -150,7 +182,7 @@ impl<'a> BatchEncoder<'a> {
             out.tokens.words.reserve(tokens);
         }
         out.rows.reserve(rows);
-        out.runs.reserve(rows * layout.slots.len());
+        out.segments.reserve(rows * layout.slots.len());
     }
 
     /// For a caller who has no further use for the rows so far.
@@ -180,7 +212,8 @@ impl<'a> BatchEncoder<'a> {
         if !is_whole && !null_is_empty {
             return Ok(false);
         }
-        let (key, start) = (key.filter(|_| is_whole), self.out.rows.len());
+        let key = key.filter(|_| is_whole);
+        let start = self.out.rows.len();
         if let Some(earlier) = key.and_then(|key| self.seen.get(&key)) {
             self.out.rows.repeat(earlier.clone(), row as u32);
             return Ok(true);
@@ -189,12 +222,20 @@ impl<'a> BatchEncoder<'a> {
         if let Some(labels) = labels {
             read_labels(labels.into_iter().flatten(), first, &mut self.word_labels)?;
         }
-        self.encoder.push(
-            first,
-            second.map(|text| text.unwrap_or(Text::Words(&[]))),
-            row as u32,
-            &mut self.out.rows,
-        )?;
+        let second = second.map(|text| text.unwrap_or(Text::Words(&[])));
+        let source = row as u32;
+        let out = &mut self.out.rows;
+        if let Some(windows) =
+            self.encoder
+                .push_at_most(self.most_windows, first, second, source, out)?
+        {
+            self.deferred.push(DeferredRow {
+                windows: windows.take(),
+                word_labels: self.labels.as_ref().map(|_| self.word_labels.clone()),
+                source,
+            });
+            return Ok(is_whole);
+        }
         if let Some(key) = key {
             self.seen.insert(key, start..self.out.rows.len());
         }
@@ -230,9 +271,9 @@ fn read_labels(
 }
 
 fn align_labels(word_labels: &[i32], first_row: usize, Encoded { rows, labels }: &mut Encoded) {
-    for run in (first_row..rows.len()).flat_map(|row| rows.runs_of(row)) {
-        let words = &rows.tokens.words[labels.len()..][..run.length as usize];
-        let starts_word = |word: u32| run.sequence == Some(0) && word & CONTINUES_WORD == 0;
+    for segment in (first_row..rows.len()).flat_map(|row| rows.segments_of(row)) {
+        let words = &rows.tokens.words[labels.len()..][..segment.length as usize];
+        let starts_word = |word: u32| segment.sequence == Some(0) && word & CONTINUES_WORD == 0;
         labels.extend(words.iter().map(|&word| {
             if starts_word(word) {
                 word_labels[word as usize]

@@ -150,7 +150,14 @@ impl<'a> Columns<'a> {
     pub fn mask(&self, mask: Mask) -> ArrayRef {
         let (mut values, mut at) = (vec![0; self.total()], 0);
         // Memory that stays zero is never touched.
-        if mask != Mask::TypeIds || self.encoded.rows.runs.iter().any(|run| run.type_id != 0) {
+        if mask != Mask::TypeIds
+            || self
+                .encoded
+                .rows
+                .segments
+                .iter()
+                .any(|segment| segment.type_id != 0)
+        {
             for (row, pad) in self.rows() {
                 self.encoded.rows.mask_runs(row, mask, pad, |value, count| {
                     if value != 0 {
@@ -244,9 +251,9 @@ impl<'a> Columns<'a> {
             let (before, after) = pad.margins(self.encoded.rows.tokens_of(row).len());
             values.resize(values.len() + before, 0);
             let mut next = 0;
-            for run in self.encoded.rows.runs_of(row) {
-                let first = if run.starts_document { 0 } else { next };
-                next = first + run.length as i32;
+            for segment in self.encoded.rows.segments_of(row) {
+                let first = if segment.starts_document { 0 } else { next };
+                next = first + segment.length as i32;
                 values.extend(first..next);
             }
             values.resize(values.len() + after, 0);

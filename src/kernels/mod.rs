@@ -12,6 +12,7 @@
 //! ```
 
 pub(crate) mod batch;
+pub(crate) mod catalog;
 pub(crate) mod columns;
 pub(crate) mod encode;
 mod strings;

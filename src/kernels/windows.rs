@@ -82,9 +82,9 @@ fn excerpts(
             .transpose()?
             .flatten();
         let (mut first, mut bounds) = (rows.tokens_of(row).start, [0, 0]);
-        for run in rows.runs_of(row) {
-            let end = first + run.length as usize;
-            if run.sequence == Some(sequence) && first < end {
+        for segment in rows.segments_of(row) {
+            let end = first + segment.length as usize;
+            if segment.sequence == Some(sequence) && first < end {
                 bounds = [
                     rows.tokens.offsets[first][0],
                     rows.tokens.offsets[end - 1][1],

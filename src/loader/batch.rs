@@ -158,7 +158,12 @@ impl Shared {
     }
 
     fn other_columns(&self, blocks: &[Arc<Block>], rows: &[(usize, usize)]) -> Result<RecordBatch> {
-        let names = &self.dataset.other_columns;
+        let names = Vec::from_iter(
+            self.dataset
+                .other_columns
+                .iter()
+                .map(|column| column.name.as_str()),
+        );
         let gather = |at: usize| {
             let gathered = interleave(
                 &Vec::from_iter(blocks.iter().map(|block| block.others[at].as_ref())),
@@ -176,7 +181,7 @@ impl Shared {
             names
                 .iter()
                 .zip(&columns)
-                .map(|(name, column)| Field::new(name, column.data_type().clone(), true)),
+                .map(|(name, column)| Field::new(*name, column.data_type().clone(), true)),
         );
         Ok(RecordBatch::try_new_with_options(
             Arc::new(Schema::new(fields)),

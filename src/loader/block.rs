@@ -1,19 +1,27 @@
 //! One row group, decoded.
 
+use std::collections::BTreeMap;
 use std::ops::Range;
 
 use arrow_array::cast::AsArray;
 use arrow_array::types::Int32Type;
 use arrow_array::{Array, ArrayRef, RecordBatch};
-use arrow_cast::{CastOptions, cast_with_options};
-use arrow_schema::DataType;
+use arrow_schema::{DataType, Fields};
 use arrow_select::concat::concat;
+
+use parquet::column::page::PageReader;
 
 use super::dataset::{Dataset, Group, TokenColumn};
 use super::values::Values;
+use crate::column_types::cast_exactly;
 use crate::error::{Error, InFile, Result};
 use crate::kernels::columns::{MODEL_INPUTS, list_type};
-use crate::shards::parquet_file::ParquetFile;
+use crate::parquet_io::{ParquetFile, RowGroupDecoder};
+use crate::runtime::wait;
+use crate::shards::checks::fetch_columns;
+
+/// The pages of each leaf that is still to be decoded.
+type Pages = BTreeMap<usize, Box<dyn PageReader>>;
 
 const ROWS_A_STEP: usize = 1024;
 
@@ -28,9 +36,43 @@ pub(super) struct Block {
     attended: Vec<Range<usize>>,
 }
 
+/// The top-level columns of a file that the data set loads.
+fn wanted_roots(dataset: &Dataset, fields: &Fields) -> Result<Vec<usize>> {
+    let tokens = dataset.token_columns.iter().map(|column| column.name);
+    let others = dataset
+        .other_columns
+        .iter()
+        .map(|column| column.name.as_str());
+    let mut roots = Vec::new();
+    for name in tokens.chain(others) {
+        match fields.find(name) {
+            Some((root, _)) => roots.push(root),
+            None if MODEL_INPUTS[1..].contains(&name) && dataset.run.is_none() => {}
+            None => {
+                return Err(Error::data(format!(
+                    "the column {name:?}, which the first file has, is missing; choose the columns to load"
+                )));
+            }
+        }
+    }
+    Ok(roots)
+}
+
 impl Block {
+    /// It blocks.
     pub fn read(dataset: &Dataset, group: &Group, find_padding: bool) -> Result<Self> {
-        let file = dataset.open_file(group)?;
+        let file = wait(dataset.open_file(group))?;
+        let mut block = Self::decode(dataset, &file, group).in_file(file.location())?;
+        if find_padding {
+            block.find_padding();
+        }
+        Ok(block)
+    }
+
+    fn decode(dataset: &Dataset, file: &ParquetFile, group: &Group) -> Result<Self> {
+        let fields = file.fields()?;
+        let roots = wanted_roots(dataset, &fields)?;
+        let mut pages = wait(fetch_columns(file, group.index, file.leaves_of(&roots)))?;
         let mut block = Self {
             tokens: dataset
                 .token_columns
@@ -39,15 +81,25 @@ impl Block {
                 .collect(),
             ..Self::default()
         };
+        // A run's model inputs are read straight from their pages, and all else through Arrow.
         let own_pages = if dataset.run.is_some() {
             MODEL_INPUTS.len()
         } else {
             0
         };
-        block
-            .read_own_pages(&file, group, own_pages)
-            .and_then(|()| block.read_arrays(dataset, &file, group, own_pages))
-            .in_file(&file.location)?;
+        for (column, root) in roots[..own_pages].iter().enumerate() {
+            let leaf = file
+                .leaves_of(&[*root])
+                .pop()
+                .and_then(|leaf| pages.remove(&leaf));
+            let leaf =
+                leaf.ok_or_else(|| Error::data("the file is damaged: a column has no pages"))?;
+            block.tokens[column] =
+                Values::from_pages(leaf, (column == 0).then_some(&mut block.offsets))?;
+        }
+        if !pages.is_empty() {
+            block.read_arrays(dataset, file, group, pages, own_pages)?;
+        }
         let tokens = block.tokens[0].len();
         block.offsets.push(tokens);
         // A foreign file may hold ids alone.
@@ -65,13 +117,9 @@ impl Block {
             .all(|(values, column)| values.len() == tokens * column.width);
         if !is_aligned || block.offsets.len() as u64 != group.rows + 1 || !block.offsets.is_sorted()
         {
-            return Err(
-                Error::data("the file is damaged: its columns differ in length")
-                    .in_file(&file.location),
-            );
-        }
-        if find_padding {
-            block.find_padding();
+            return Err(Error::data(
+                "the file is damaged: its columns differ in length",
+            ));
         }
         Ok(block)
     }
@@ -100,75 +148,48 @@ impl Block {
         }
     }
 
-    fn read_own_pages(&mut self, file: &ParquetFile, group: &Group, columns: usize) -> Result<()> {
-        let (source, fields) = (file.row_group(group.index), file.fields()?);
-        source.failure.guard(|| {
-            let leaf = |name| {
-                fields
-                    .find(name)
-                    .and_then(|(root, _)| file.leaves_of(root).next())
-                    .ok_or_else(|| Error::data(format!("{name} is missing")))
-            };
-            // All are opened first, so that a store sends them at once.
-            let readers = MODEL_INPUTS[..columns]
-                .iter()
-                .map(|name| Ok(source.pages(leaf(name)?)?))
-                .collect::<Result<Vec<_>>>()?;
-            for (column, pages) in readers.into_iter().enumerate() {
-                self.tokens[column] =
-                    Values::from_pages(pages, (column == 0).then_some(&mut self.offsets))?;
-            }
-            Ok(())
-        })
-    }
-
     /// Reads, through Arrow, the token columns from `first` on and the other columns.
     fn read_arrays(
         &mut self,
         dataset: &Dataset,
         file: &ParquetFile,
         group: &Group,
+        pages: Pages,
         first: usize,
     ) -> Result<()> {
         let fields = file.fields()?;
-        let names = dataset.token_columns[first..]
-            .iter()
-            .map(|column| column.name)
-            .chain(dataset.other_columns.iter().map(String::as_str));
-        let mut roots = Vec::new();
-        for name in names {
-            match fields.find(name) {
-                Some((root, _)) => roots.push(root),
-                None if MODEL_INPUTS[1..].contains(&name) => {}
-                None => {
-                    return Err(Error::data(format!(
-                        "the column {name:?}, which the first file has, is missing; choose the columns to load"
-                    )));
-                }
-            }
-        }
-        if roots.is_empty() {
-            return Ok(());
-        }
-        let mut batches =
-            file.row_group(group.index)
-                .batches(file.descriptor(), &fields, &roots, ROWS_A_STEP)?;
-        let (mut others, mut row) = (vec![Vec::new(); dataset.other_columns.len()], 0);
+        let mut decoder = RowGroupDecoder::new(
+            file,
+            group.index,
+            file.descriptor(),
+            &fields,
+            pages,
+            ROWS_A_STEP,
+        )?;
+        let mut batches = Vec::new();
+        let mut row = 0;
         let rows_before: u64 = file.rows_by_group().take(group.index).sum();
-        while let Some(batch) = batches.next()? {
+        while let Some(batch) = decoder.next_batch()? {
             for (at, column) in dataset.token_columns.iter().enumerate().skip(first) {
                 self.append(at, column, &batch, row, rows_before)?;
             }
-            others
-                .iter_mut()
-                .zip(&dataset.other_columns)
-                .for_each(|(arrays, name)| arrays.extend(batch.column_by_name(name).cloned()));
             row += batch.num_rows();
+            let others = dataset.other_columns.iter();
+            batches.push(Vec::from_iter(
+                others.filter_map(|column| batch.column_by_name(&column.name).cloned()),
+            ));
         }
-        self.others = others
-            .iter()
-            .map(|arrays| concat(&Vec::from_iter(arrays.iter().map(AsRef::as_ref))))
-            .collect::<Result<_, _>>()?;
+        for (at, column) in dataset.other_columns.iter().enumerate() {
+            let pieces: Vec<&dyn Array> =
+                batches.iter().map(|arrays| arrays[at].as_ref()).collect();
+            let array = concat(&pieces)?;
+            self.others.push(match &column.common_type {
+                Some(common) => {
+                    cast_exactly(&array, common).map_err(|error| error.prefixed(&column.name))?
+                }
+                None => array,
+            });
+        }
         Ok(())
     }
 
@@ -188,14 +209,7 @@ impl Block {
         } else {
             list_type(DataType::Int32)
         };
-        let lists = cast_with_options(
-            array,
-            &list_type(item),
-            &CastOptions {
-                safe: false,
-                ..CastOptions::default()
-            },
-        );
+        let lists = cast_exactly(array, &list_type(item));
         let lists = lists.map_err(|error| {
             Error::data(format!(
                 "{} must hold 32-bit integers: {error}",

@@ -1,20 +1,25 @@
 //! The row groups to load: those of a finished run, or of Parquet files that another tool wrote.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use arrow_schema::DataType;
-use xxhash_rust::xxh3::xxh3_128;
+use arrow_schema::{DataType, Fields};
 
+use crate::column_types::{common_type, plain_type};
+use crate::digest::digest;
 use crate::error::{Error, ErrorKind, InFile, Result};
 use crate::kernels::batch::IGNORED_LABEL;
 use crate::kernels::columns::{LABELS, MODEL_INPUTS};
+use crate::options::{Extra, Side};
+use crate::parquet_io::ParquetFile;
 use crate::shards::Run;
-use crate::shards::manifest::{FOOTER_KEY, checksum_text};
-use crate::shards::parquet_file::ParquetFile;
+use crate::shards::checks::Checks;
+use crate::shards::folder::is_shard_name;
+use crate::shards::manifest::FOOTER_KEY;
+use crate::shards::run::other_tokenizer;
 use crate::storage::discover::discover;
-use crate::storage::threads::{REQUESTS, try_map};
-use crate::storage::{Location, Locator};
-use crate::{Extra, Side};
+use crate::storage::{Location, Locator, PinnedFile, REQUESTS, try_map};
+use crate::tokenizer::Tokenizer;
 
 /// Foreign row groups are weighed by their tokens, against the 2 million of one of ours.
 pub(super) const USUAL_WEIGHT: usize = 32;
@@ -31,12 +36,104 @@ pub(super) struct Group {
     pub weight: usize,
 }
 
-pub(super) struct File {
-    pub location: Location,
+/// What shows that a file is still the one that was listed.
+enum Identity {
+    FooterChecksum(String),
+    /// For a shard of format version 1, whose manifest has no checksum of its footer.
+    PlanId(String),
+}
+
+struct File {
+    location: Location,
     bytes: u64,
-    /// The plan's id for a shard, and the footer's checksum for a foreign file.
-    identity: String,
+    identity: Identity,
     opened: Option<Arc<ParquetFile>>,
+}
+
+/// A column with one value a row.
+pub(super) struct RowColumn {
+    pub name: String,
+    /// The type to give it, if its files differ.
+    pub common_type: Option<DataType>,
+}
+
+/// A column as the data set lists it.
+struct Listed {
+    name: String,
+    may_have_token_values: bool,
+    /// Each type that a file gives it, with the first such file.
+    types: BTreeMap<DataType, Location>,
+}
+
+impl Listed {
+    fn common_type(&self) -> Result<Option<DataType>> {
+        if self.types.len() < 2 {
+            return Ok(None);
+        }
+        let mut common = DataType::Null;
+        for (own, file) in &self.types {
+            let conflict = || {
+                let name = &self.name;
+                Error::data(format!(
+                    "the column {name:?} is {own} here and {common} in other files; choose the columns to load"
+                ))
+            };
+            common = common_type(&common, &plain_type(own))
+                .ok_or_else(conflict)
+                .in_file(file)?;
+        }
+        Ok(Some(common))
+    }
+}
+
+/// The tokenizer that wrote some of the shards.
+struct Writer {
+    name: String,
+    fingerprint: String,
+    /// Where those shards are.
+    place: Location,
+}
+
+/// What a file's footer tells.
+struct Footer {
+    file: Option<Arc<ParquetFile>>,
+    checksum: String,
+    fields: Fields,
+    groups: Vec<Group>,
+    is_shard: bool,
+    fingerprint: Option<String>,
+}
+
+impl Footer {
+    async fn read(pinned: PinnedFile, index: usize) -> Result<Self> {
+        let file = ParquetFile::open(pinned).await?;
+        let fields = file.fields()?;
+        let ids = fields
+            .find(MODEL_INPUTS[0])
+            .filter(|(_, field)| holds_integer_lists(field.data_type()));
+        let Some(leaf) = ids.and_then(|(root, _)| file.leaves_of(&[root]).first().copied()) else {
+            let names = Vec::from_iter(fields.iter().map(|field| field.name()));
+            let cause = format!(
+                "there is no column input_ids of lists of integers; the columns are {names:?}"
+            );
+            return Err(Error::data(cause).in_file(file.location()));
+        };
+        let group = |(group, rows): (usize, u64)| Group {
+            file: index,
+            index: group,
+            rows,
+            weight: (file.column(group, leaf).num_values() / TOKENS_A_WEIGHT).max(1) as usize,
+        };
+        let groups: Vec<Group> = file.rows_by_group().enumerate().map(group).collect();
+        Ok(Self {
+            checksum: file.footer_checksum.clone(),
+            fields,
+            is_shard: file.key_value(FOOTER_KEY).is_some() || is_shard_name(file.location().name()),
+            fingerprint: Checks::of(&file)?.map(|checks| checks.tokenizer),
+            file: (groups.len() > MANY_GROUPS).then(|| Arc::new(file)),
+            groups,
+        })
+    }
 }
 
 /// A column with a value, or for `offset_mapping` two, at each token.
@@ -73,172 +170,229 @@ impl TokenColumn {
     }
 }
 
+#[derive(Default)]
 pub(super) struct Dataset {
+    /// The run that was opened by its folder.
     pub run: Option<Run>,
-    pub files: Vec<File>,
+    /// The first run that a glob, or a folder above it, has reached.
+    reached_run: Option<Run>,
+    writers: Vec<Writer>,
+    files: Vec<File>,
     pub groups: Vec<Group>,
     pub fingerprint: String,
     /// The three model inputs come first.
     pub token_columns: Vec<TokenColumn>,
-    pub other_columns: Vec<String>,
+    pub other_columns: Vec<RowColumn>,
 }
 
 fn holds_integer_lists(data_type: &DataType) -> bool {
-    matches!(data_type, DataType::List(item) | DataType::LargeList(item) | DataType::FixedSizeList(item, _) if item.data_type().is_integer() || item.data_type().is_nested())
+    match data_type {
+        DataType::List(item) | DataType::LargeList(item) | DataType::FixedSizeList(item, _) => {
+            item.data_type().is_integer() || item.data_type().is_nested()
+        }
+        _ => false,
+    }
+}
+
+fn changed(location: &Location) -> Error {
+    let cause =
+        "the file is missing or damaged, or has changed since the data set was written or opened";
+    Error::new(ErrorKind::Conflict, cause).in_file(location)
 }
 
 impl Dataset {
-    pub fn open(source: &str, chosen: Option<&[String]>) -> Result<Self> {
+    pub async fn open(source: &str, chosen: Option<&[String]>) -> Result<Self> {
         let locator = Locator::default();
-        let token_columns = MODEL_INPUTS.map(|name| TokenColumn::new(name, 0)).into();
-        let mut dataset = Self {
-            run: None,
-            files: Vec::new(),
-            groups: Vec::new(),
-            fingerprint: String::new(),
-            token_columns,
-            other_columns: Vec::new(),
+        let location = locator.locate(source)?;
+        let mut dataset = Self::default();
+        // A signed URL may be refused any other file.
+        let is_one_web_file = location.is_http() && location.name().ends_with(".parquet");
+        let run = if is_one_web_file {
+            None
+        } else {
+            Run::find(&location).await?
         };
-        let columns = match Run::find(&locator.locate(source)?)? {
+        let columns = match run {
             Some(run) => dataset.add_run(run),
-            None => dataset.add_foreign(&locator, source)?,
+            None => dataset.add_files(&locator, source).await?,
         };
+        dataset.choose_columns(columns, chosen)?;
+        Ok(dataset)
+    }
+
+    fn choose_columns(&mut self, columns: Vec<Listed>, chosen: Option<&[String]>) -> Result<()> {
+        let names = Vec::from_iter(columns.iter().map(|column| &column.name));
         if let Some(name) = chosen
             .into_iter()
             .flatten()
-            .find(|name| !columns.iter().any(|(known, _)| known == *name))
+            .find(|name| !names.contains(name))
         {
-            let names = Vec::from_iter(columns.iter().map(|(name, _)| name));
             return Err(Error::usage(format!(
                 "there is no column {name:?}; the columns are {names:?}"
             )));
         }
-        for (name, may_be_aligned) in columns {
-            if !MODEL_INPUTS.contains(&name.as_str())
-                && chosen.is_none_or(|chosen| chosen.contains(&name))
-            {
-                match TokenColumn::named(&name).filter(|_| may_be_aligned) {
-                    Some(column) => dataset.token_columns.push(column),
-                    None => dataset.other_columns.push(name),
-                }
+        self.token_columns = MODEL_INPUTS.map(|name| TokenColumn::new(name, 0)).into();
+        for column in columns {
+            let is_chosen = chosen.is_none_or(|chosen| chosen.contains(&column.name));
+            if !is_chosen || MODEL_INPUTS.contains(&column.name.as_str()) {
+                continue;
+            }
+            match TokenColumn::named(&column.name).filter(|_| column.may_have_token_values) {
+                Some(tokens) => self.token_columns.push(tokens),
+                None => self.other_columns.push(RowColumn {
+                    common_type: column.common_type()?,
+                    name: column.name,
+                }),
             }
         }
-        Ok(dataset)
+        Ok(())
     }
 
-    /// Gives each column, and whether it may have a value at each token.
-    fn add_run(&mut self, run: Run) -> Vec<(String, bool)> {
+    fn add_writer_of(&mut self, run: &Run) {
+        self.writers.push(Writer {
+            name: run.manifest.tokenizer.name.clone(),
+            fingerprint: run.manifest.tokenizer.fingerprint.clone(),
+            place: run.folder.clone(),
+        });
+    }
+
+    fn add_run(&mut self, run: Run) -> Vec<Listed> {
         let manifest = &run.manifest;
+        let mut checksums = String::new();
         for (file, shard) in manifest.shards.iter().enumerate() {
             self.files.push(File {
                 location: run.folder.join(&shard.name),
                 bytes: shard.bytes,
-                identity: manifest.plan_id.clone(),
+                identity: match &shard.footer_checksum {
+                    Some(checksum) => Identity::FooterChecksum(checksum.clone()),
+                    None => Identity::PlanId(manifest.plan_id.clone()),
+                },
                 opened: None,
             });
-            self.groups.extend(
-                shard
-                    .row_groups
-                    .iter()
-                    .enumerate()
-                    .map(|(index, &rows)| Group {
-                        file,
-                        index,
-                        rows,
-                        weight: USUAL_WEIGHT,
-                    }),
-            );
+            for (index, &rows) in shard.row_groups.iter().enumerate() {
+                self.groups.push(Group {
+                    file,
+                    index,
+                    rows,
+                    weight: USUAL_WEIGHT,
+                });
+            }
+            checksums.push_str(&shard.checksum);
         }
-        self.fingerprint = checksum_text(xxh3_128(
-            String::from_iter(manifest.shards.iter().map(|shard| shard.checksum.as_str()))
-                .as_bytes(),
-        ));
-        let kept = manifest
-            .columns
-            .iter()
-            .take_while(|column| column.name != MODEL_INPUTS[0])
-            .count();
-        let columns = manifest
-            .columns
-            .iter()
-            .enumerate()
-            .map(|(at, column)| (column.name.clone(), at >= kept))
-            .collect();
+        self.fingerprint = digest(checksums.as_bytes());
+
+        let mut columns = Vec::new();
+        let mut is_past_kept = false;
+        for column in &manifest.columns {
+            is_past_kept |= column.name == MODEL_INPUTS[0];
+            columns.push(Listed {
+                name: column.name.clone(),
+                may_have_token_values: is_past_kept,
+                types: BTreeMap::new(),
+            });
+        }
+        self.add_writer_of(&run);
         self.run = Some(run);
         columns
     }
 
-    fn add_foreign(&mut self, locator: &Locator, source: &str) -> Result<Vec<(String, bool)>> {
-        let listed = discover(locator, &[source.to_owned()], None)?;
-        let describe = |(location, stat): &(Location, _)| {
-            let file = ParquetFile::open(location, stat)?;
-            let fields = file.fields()?;
-            let names = || Vec::from_iter(fields.iter().map(|field| field.name()));
-            let ids = fields
-                .find(MODEL_INPUTS[0])
-                .filter(|(_, field)| holds_integer_lists(field.data_type()));
-            let leaf = ids.and_then(|(root, _)| file.leaves_of(root).next());
-            let leaf = leaf
-                .ok_or_else(|| {
-                    Error::data(format!(
-                        "there is no column input_ids of lists of integers; the columns are {:?}",
-                        names()
-                    ))
-                })
-                .in_file(location)?;
-            let sizes: Vec<_> = file
-                .metadata
-                .row_groups()
-                .iter()
-                .map(|group| (group.num_rows() as u64, group.column(leaf).num_values()))
-                .collect();
-            Ok((
-                file.key_value(FOOTER_KEY).is_some(),
-                file.footer_checksum.clone(),
-                (sizes.len() > MANY_GROUPS).then(|| Arc::new(file)),
-                sizes,
-                fields,
-            ))
+    /// Any Parquet files, of which some may be the shards of runs.
+    async fn add_files(&mut self, locator: &Locator, source: &str) -> Result<Vec<Listed>> {
+        let listed = discover(locator, &[source.to_owned()], None).await?;
+        let footers = try_map(0..listed.len(), REQUESTS, |index| {
+            Footer::read(listed[index].clone(), index)
+        });
+        let footers = footers.await?;
+        self.check_against_runs(&listed, &footers).await?;
+
+        let column = |field: &arrow_schema::FieldRef| Listed {
+            name: field.name().clone(),
+            may_have_token_values: holds_integer_lists(field.data_type()),
+            types: BTreeMap::new(),
         };
-        let mut columns = Vec::new();
-        for (file, ((location, stat), (is_shard, identity, opened, sizes, fields))) in listed
-            .iter()
-            .zip(try_map(&listed, REQUESTS, describe)?)
-            .enumerate()
-        {
-            // A glob must not get round the refusal of an unfinished run.
-            if is_shard
-                && self
-                    .files
-                    .last()
-                    .is_none_or(|last| last.location.parent().path() != location.parent().path())
-            {
-                Run::find(&location.parent())?;
+        let mut columns: Vec<Listed> = footers[0].fields.iter().map(column).collect();
+        let mut checksums = String::new();
+        for (file, footer) in listed.into_iter().zip(footers) {
+            for column in &mut columns {
+                if let Some((_, field)) = footer.fields.find(&column.name) {
+                    let own = column.types.entry(field.data_type().clone());
+                    own.or_insert_with(|| file.location.clone());
+                }
             }
-            if file == 0 {
-                columns = fields
-                    .iter()
-                    .map(|field| (field.name().clone(), holds_integer_lists(field.data_type())))
-                    .collect();
-            }
-            let group = |(index, (rows, tokens)): (usize, (u64, i64))| Group {
-                file,
-                index,
-                rows,
-                weight: (tokens / TOKENS_A_WEIGHT).max(1) as usize,
-            };
-            self.groups.extend(sizes.into_iter().enumerate().map(group));
+            checksums.push_str(&footer.checksum);
+            self.groups.extend(footer.groups);
             self.files.push(File {
-                location: location.clone(),
-                bytes: stat.size,
-                identity,
-                opened,
+                bytes: file.size(),
+                location: file.location,
+                identity: Identity::FooterChecksum(footer.checksum),
+                opened: footer.file,
             });
         }
-        self.fingerprint = checksum_text(xxh3_128(
-            String::from_iter(self.files.iter().map(|file| file.identity.as_str())).as_bytes(),
-        ));
+        self.fingerprint = digest(checksums.as_bytes());
         Ok(columns)
+    }
+
+    /// A glob must not get round what a run's manifest guards: its being finished, its footers and its tokenizer.
+    async fn check_against_runs(&mut self, files: &[PinnedFile], footers: &[Footer]) -> Result<()> {
+        let mut runs = BTreeMap::<String, Option<Run>>::new();
+        for (file, footer) in files.iter().zip(footers) {
+            let location = &file.location;
+            let folder = location.parent();
+            if !footer.is_shard {
+                continue;
+            }
+            if !runs.contains_key(folder.path()) {
+                let run = match Run::find(&folder).await {
+                    Err(error) if folder.is_http() && error.kind() == ErrorKind::Io => None,
+                    run => run?,
+                };
+                runs.insert(folder.path().into(), run);
+            }
+            let shards = runs[folder.path()]
+                .as_ref()
+                .map_or(&[][..], |run| &run.manifest.shards);
+            let entry = shards.binary_search_by(|shard| shard.name.as_str().cmp(location.name()));
+            let expected = entry
+                .ok()
+                .and_then(|at| shards[at].footer_checksum.as_ref());
+            if expected.is_some_and(|expected| *expected != footer.checksum) {
+                return Err(changed(location));
+            }
+            if let Some(fingerprint) = footer.fingerprint.clone().filter(|_| entry.is_err()) {
+                self.writers.push(Writer {
+                    name: format!("of the fingerprint {fingerprint:.8}"),
+                    fingerprint,
+                    place: location.clone(),
+                });
+            }
+        }
+        for run in runs.into_values().flatten() {
+            self.add_writer_of(&run);
+            self.reached_run.get_or_insert(run);
+        }
+        Ok(())
+    }
+
+    /// Fails unless all shards were written by one tokenizer, which is `expected` if that is given.
+    pub fn check_tokenizer(&self, expected: Option<&Tokenizer>) -> Result<()> {
+        let (name, fingerprint) = match (expected, self.writers.first()) {
+            (Some(tokenizer), _) => (tokenizer.name(), tokenizer.fingerprint()),
+            (None, Some(first)) => (first.name.as_str(), first.fingerprint.as_str()),
+            (None, None) => return Ok(()),
+        };
+        match self
+            .writers
+            .iter()
+            .find(|writer| writer.fingerprint != fingerprint)
+        {
+            Some(other) => Err(other_tokenizer(&other.name, name).in_file(&other.place)),
+            None => Ok(()),
+        }
+    }
+
+    /// A run that can say which tokenizer wrote the shards.
+    pub fn any_run(&self) -> Option<&Run> {
+        self.run.as_ref().or(self.reached_run.as_ref())
     }
 
     pub fn rows(&self) -> u64 {
@@ -268,38 +422,23 @@ impl Dataset {
     }
 
     /// Opens a row group's file, which must be the one that was listed.
-    pub fn open_file(&self, group: &Group) -> Result<Arc<ParquetFile>> {
-        let File {
-            location,
-            bytes,
-            identity,
-            opened,
-        } = &self.files[group.file];
-        if let Some(file) = opened {
+    pub async fn open_file(&self, group: &Group) -> Result<Arc<ParquetFile>> {
+        let listed = &self.files[group.file];
+        if let Some(file) = &listed.opened {
             return Ok(Arc::clone(file));
         }
-        let changed = || {
-            Error::new(
-                ErrorKind::Conflict,
-                "the file is missing, or has changed since the data set was written or opened",
-            )
-            .in_file(location)
-        };
-        let file = ParquetFile::open(
-            location,
-            &location
-                .stat()?
-                .filter(|stat| stat.size == *bytes)
-                .ok_or_else(changed)?,
-        )?;
-        let is_same = file.footer_checksum == *identity
-            || file
+        let pinned = PinnedFile::find(listed.location.clone()).await?;
+        let pinned = pinned.filter(|pinned| pinned.size() == listed.bytes);
+        let file = ParquetFile::open(pinned.ok_or_else(|| changed(&listed.location))?).await?;
+        let is_same = match &listed.identity {
+            Identity::FooterChecksum(checksum) => file.footer_checksum == *checksum,
+            Identity::PlanId(id) => file
                 .key_value(FOOTER_KEY)
-                .is_some_and(|note| note.contains(identity));
-        if is_same && file.rows_by_group().nth(group.index) == Some(group.rows) {
-            Ok(Arc::new(file))
-        } else {
-            Err(changed())
+                .is_some_and(|note| note.contains(id)),
+        };
+        if !is_same || file.rows_by_group().nth(group.index) != Some(group.rows) {
+            return Err(changed(&listed.location));
         }
+        Ok(Arc::new(file))
     }
 }

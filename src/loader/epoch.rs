@@ -1,9 +1,10 @@
 //! One pass over the data: a thread that reads ahead, and the iterator and stream that it feeds.
 
 use std::collections::VecDeque;
+use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::pin::Pin;
 use std::sync::Arc;
-use std::task::{Context, Poll};
+use std::task::{Context, Poll, ready};
 
 use futures::channel::mpsc::{Receiver, Sender, channel};
 use futures::executor::block_on;
@@ -16,19 +17,22 @@ use super::random::{Purpose, Random};
 use super::schedule::{Pool, pools};
 use super::{Batch, LoaderState, Shared};
 use crate::Padding;
-use crate::error::{ErrorKind, Result, contain_panic};
-use crate::storage::threads::Pending;
+use crate::error::Result;
+use crate::runtime::{Task, spawn_blocking, wait};
 
 const BATCHES_AHEAD: usize = 8;
-/// Row groups are decoded ahead, each on a thread: this many, or fewer large ones.
+/// Row groups are decoded ahead, in parallel: this many, or fewer large ones.
 const BLOCKS_AHEAD: usize = 4;
 /// Rows are sorted by length within this many batches, so that batches still differ from epoch to epoch.
 const BATCHES_A_SORT: usize = 64;
 
+/// A panic in the producer is a bug, which must not pass for the end of an epoch.
+type Produced = std::thread::Result<Result<Batch>>;
+
 /// The batches of an epoch, as an async stream. It needs no particular runtime, and ends after an error.
 #[derive(Debug)]
 pub struct BatchStream {
-    receiver: Receiver<Result<Batch>>,
+    receiver: Receiver<Produced>,
     state: LoaderState,
 }
 
@@ -43,9 +47,12 @@ impl Stream for BatchStream {
     type Item = Result<Batch>;
 
     fn poll_next(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Option<Self::Item>> {
-        let polled = self.receiver.poll_next_unpin(context);
-        self.state.batches += u64::from(matches!(polled, Poll::Ready(Some(Ok(_)))));
-        polled
+        let produced = ready!(self.receiver.poll_next_unpin(context));
+        let batch = produced.map(|produced| produced.unwrap_or_else(|panic| resume_unwind(panic)));
+        if let Some(Ok(_)) = batch {
+            self.state.batches += 1;
+        }
+        Poll::Ready(batch)
     }
 }
 
@@ -65,10 +72,13 @@ impl Batches {
         std::thread::Builder::new()
             .name("wordpiece-loader".into())
             .spawn(move || {
-                if let Err(error) = contain_panic(ErrorKind::Data, || producer.run(&mut sender)) {
-                    // Nobody listens if the batches were dropped.
-                    let _ = block_on(sender.send(Err(error)));
-                }
+                let failure = match catch_unwind(AssertUnwindSafe(|| producer.run(&mut sender))) {
+                    Ok(Ok(())) => return,
+                    Ok(Err(error)) => Ok(Err(error)),
+                    Err(panic) => Err(panic),
+                };
+                // Nobody listens if the batches were dropped.
+                let _ = block_on(sender.send(failure));
             })?;
         Ok(Self(BatchStream { receiver, state }))
     }
@@ -99,70 +109,83 @@ struct Producer {
     first_batch: u64,
 }
 
-impl Producer {
-    fn run(&self, sender: &mut Sender<Result<Batch>>) -> Result<()> {
+/// Decodes row groups ahead of their use, in a given order.
+struct BlockReader {
+    shared: Arc<Shared>,
+    find_padding: bool,
+    unread: std::vec::IntoIter<usize>,
+    reading: VecDeque<(usize, Task<Result<Block>>)>,
+    /// The last row group that was given, which the next pool may share.
+    last: Option<(usize, Arc<Block>)>,
+}
+
+impl BlockReader {
+    fn read_ahead(&mut self) {
         let groups = &self.shared.dataset.groups;
-        let mut pools = pools(groups, &self.order, self.epoch);
-        pools.drain(
-            ..pools
-                .partition_point(|pool| pool.first_batch <= self.first_batch)
-                .saturating_sub(1),
-        );
+        while self
+            .reading
+            .iter()
+            .map(|(group, _)| groups[*group].weight)
+            .sum::<usize>()
+            < BLOCKS_AHEAD * USUAL_WEIGHT
+            && self.reading.len() < BLOCKS_AHEAD
+            && let Some(group) = self.unread.next()
+        {
+            let shared = Arc::clone(&self.shared);
+            let find_padding = self.find_padding;
+            let read =
+                move || Block::read(&shared.dataset, &shared.dataset.groups[group], find_padding);
+            self.reading.push_back((group, spawn_blocking(read)));
+        }
+    }
+
+    /// `group` must be the last one again, or the next in the order.
+    fn block(&mut self, group: usize) -> Result<Arc<Block>> {
+        if let Some((_, block)) = self.last.as_ref().filter(|(last, _)| *last == group) {
+            return Ok(Arc::clone(block));
+        }
+        self.read_ahead();
+        let (_, read) = self
+            .reading
+            .pop_front()
+            .expect("the order lists every row group");
+        let block = Arc::new(wait(read)?);
+        self.last = Some((group, Arc::clone(&block)));
+        Ok(block)
+    }
+}
+
+impl Producer {
+    fn run(&self, sender: &mut Sender<Produced>) -> Result<()> {
+        let mut pools = pools(&self.shared.dataset.groups, &self.order, self.epoch);
+        let started = pools.partition_point(|pool| pool.first_batch <= self.first_batch);
+        pools.drain(..started.saturating_sub(1));
         // A row group that two pools share is read once.
-        let mut to_read: Vec<usize> = pools
+        let mut order: Vec<usize> = pools
             .iter()
             .flat_map(|pool| &pool.pieces)
             .map(|piece| piece.group)
             .collect();
-        to_read.dedup();
-        let (mut to_read, mut reading) = (
-            to_read.into_iter(),
-            VecDeque::<(usize, Pending<Block>)>::new(),
-        );
-        let find_padding =
-            self.order.group_by_length || self.shared.options.padding != Padding::None;
-        let mut read_ahead = |reading: &mut VecDeque<(usize, _)>| -> Result<()> {
-            while reading
-                .iter()
-                .map(|(group, _)| groups[*group].weight)
-                .sum::<usize>()
-                < BLOCKS_AHEAD * USUAL_WEIGHT
-                && reading.len() < BLOCKS_AHEAD
-                && let Some(group) = to_read.next()
-            {
-                let shared = Arc::clone(&self.shared);
-                reading.push_back((
-                    group,
-                    Pending::start(move || {
-                        Block::read(&shared.dataset, &shared.dataset.groups[group], find_padding)
-                    })?,
-                ));
-            }
-            Ok(())
+        order.dedup();
+        let mut reader = BlockReader {
+            shared: Arc::clone(&self.shared),
+            find_padding: self.order.group_by_length
+                || self.shared.options.padding != Padding::None,
+            unread: order.into_iter(),
+            reading: VecDeque::new(),
+            last: None,
         };
-        let mut last: Option<(usize, Arc<Block>)> = None;
         for pool in &pools {
-            let mut blocks = Vec::new();
-            for piece in &pool.pieces {
-                if last.as_ref().is_none_or(|(group, _)| *group != piece.group) {
-                    read_ahead(&mut reading)?;
-                    last = reading
-                        .pop_front()
-                        .map(|(group, block)| block.wait().map(|block| (group, Arc::new(block))))
-                        .transpose()?;
-                }
-                blocks.extend(last.as_ref().map(|(_, block)| Arc::clone(block)));
-            }
-            read_ahead(&mut reading)?;
+            let blocks = pool.pieces.iter().map(|piece| reader.block(piece.group));
+            let blocks: Vec<Arc<Block>> = blocks.collect::<Result<_>>()?;
+            reader.read_ahead();
             let rows = self.arrange(pool, &blocks);
-            for (index, rows) in (pool.first_batch..)
-                .zip(rows.chunks(self.order.batch_size))
-                .filter(|(index, _)| *index >= self.first_batch)
-            {
+            let batches = (pool.first_batch..).zip(rows.chunks(self.order.batch_size));
+            for (index, rows) in batches.filter(|(index, _)| *index >= self.first_batch) {
                 let batch =
                     self.shared
                         .assemble(&blocks, rows, self.random(Purpose::Masking, index))?;
-                if block_on(sender.feed(Ok(batch))).is_err() {
+                if block_on(sender.feed(Ok(Ok(batch)))).is_err() {
                     return Ok(());
                 }
             }
@@ -203,15 +226,14 @@ impl Producer {
                     .map(|&row| (block, row)),
             );
         }
-        let (mut random, batch_size) = (
-            self.order
-                .seed
-                .map(|_| self.random(Purpose::Rows, pool.index)),
-            self.order.batch_size,
-        );
-        random
-            .iter_mut()
-            .for_each(|random| random.shuffle(&mut rows));
+        let batch_size = self.order.batch_size;
+        let mut random = self
+            .order
+            .seed
+            .map(|_| self.random(Purpose::Rows, pool.index));
+        if let Some(random) = &mut random {
+            random.shuffle(&mut rows);
+        }
         if !self.order.group_by_length {
             return rows;
         }
@@ -219,9 +241,9 @@ impl Producer {
             .for_each(|rows| rows.sort_by_key(|&(block, row)| blocks[block].attended(row).len()));
         let mut batches: Vec<_> = rows.chunks(batch_size).collect();
         // A short batch stays last.
-        random
-            .iter_mut()
-            .for_each(|random| random.shuffle(&mut batches[..rows.len() / batch_size]));
+        if let Some(random) = &mut random {
+            random.shuffle(&mut batches[..rows.len() / batch_size]);
+        }
         batches.concat()
     }
 }

@@ -26,7 +26,7 @@ impl Masking {
         })? as i32;
         if whole_words && !has_word_ids && tokenizer.continuation_prefix().is_none() {
             return Err(Error::usage(
-                "with this tokenizer, whole_word_mask needs shards written --with word_ids",
+                "with this tokenizer, ⟦whole_word_mask⟧ needs shards written with ⟦with=word_ids⟧",
             ));
         }
         let mut kinds: Vec<_> = (0..tokenizer.vocab_size() as u32)

@@ -34,6 +34,8 @@ pub use self::options::{LoaderOptions, Remainder};
 pub use self::state::LoaderState;
 use crate::error::{Error, Result};
 use crate::kernels::columns::LABELS;
+use crate::runtime::block_on;
+use crate::shards::Run;
 use crate::{Extra, Padding, Side, Tokenizer};
 
 /// Reads a data set as batches, one epoch at a time. Clones are cheap.
@@ -67,14 +69,14 @@ fn masking(dataset: &Dataset, options: &LoaderOptions, probability: f64) -> Resu
             .token_columns
             .iter()
             .any(|column| column.name == name)
-            || dataset.other_columns.iter().any(|other| other == name)
+            || dataset.other_columns.iter().any(|other| other.name == name)
     };
     if has(LABELS) {
         return Err(Error::usage(
             "masking makes labels, and the data has a column of that name; leave it out of the columns to load",
         ));
     }
-    let tokenizer = match (&options.tokenizer, &dataset.run) {
+    let tokenizer = match (&options.tokenizer, dataset.any_run()) {
         (Some(tokenizer), _) => tokenizer.clone(),
         (None, Some(run)) => run.tokenizer()?,
         (None, None) => {
@@ -96,20 +98,14 @@ impl Loader {
     /// glob is read as Parquet with a column `input_ids`.
     pub fn open(source: &str, options: LoaderOptions) -> Result<Self> {
         options.check()?;
-        let dataset = Dataset::open(source, options.columns.as_deref())?;
-        dataset
-            .run
-            .as_ref()
-            .zip(options.tokenizer.as_ref())
-            .map_or(Ok(()), |(run, tokenizer)| run.check_tokenizer(tokenizer))?;
-        let stored_pad = dataset
-            .run
-            .as_ref()
-            .and_then(|run| run.manifest.tokenizer.pad_id);
+        let dataset = block_on(Dataset::open(source, options.columns.as_deref()))?;
+        dataset.check_tokenizer(options.tokenizer.as_ref())?;
+        let pad_of = |run: &Run| run.manifest.tokenizer.pad_id;
         let pad_id = options
             .pad_id
-            .or(stored_pad)
-            .or(options.tokenizer.as_ref().and_then(Tokenizer::pad_id));
+            .or(dataset.run.as_ref().and_then(pad_of))
+            .or(options.tokenizer.as_ref().and_then(Tokenizer::pad_id))
+            .or(dataset.any_run().and_then(pad_of));
         let context_size = dataset
             .context_size()
             .or(options.tokenizer.as_ref().map(Tokenizer::context_size));

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use crate::error::{Error, Result};
-use crate::tokenizer::choice::{choice, parse_bool, parse_count, unknown_option};
+use crate::options::{choice, parse_bool, parse_count, unknown_option};
 use crate::tokenizer::layout::MAX_CONTEXT_SIZE;
 use crate::{Padding, Tokenizer};
 

@@ -6,6 +6,7 @@ use parquet::basic::Encoding;
 use parquet::column::page::{Page, PageReader};
 
 use crate::error::{Error, Result};
+use crate::parquet_io::decoding;
 use crate::shards::hybrid::{self, Stretch};
 use crate::shards::pages::PRESENT;
 
@@ -62,7 +63,7 @@ impl Values {
         mut row_starts: Option<&mut Vec<usize>>,
     ) -> Result<Self> {
         let (mut values, mut dictionary) = (Self::default(), Vec::new());
-        while let Some(page) = pages.get_next_page()? {
+        while let Some(page) = decoding(|| pages.get_next_page())? {
             match page {
                 Page::DictionaryPage { buf, .. } => {
                     dictionary = buf

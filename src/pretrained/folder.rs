@@ -69,15 +69,40 @@ impl Folder for &Path {
 #[cfg(feature = "storage")]
 impl Folder for crate::storage::Location {
     fn read(&self, name: &str) -> Result<Option<Vec<u8>>> {
-        let file = self.join(name);
-        let Some(stat) = file.stat()? else {
-            return Ok(None);
-        };
-        check_size(stat.size)?;
-        Ok(Some(file.read(0..stat.size, &stat)?.into()))
+        crate::runtime::block_on(async {
+            let Some(file) = crate::storage::PinnedFile::find(self.join(name)).await? else {
+                return Ok(None);
+            };
+            check_size(file.size())?;
+            Ok(Some(file.read(0..file.size()).await?.into()))
+        })
     }
 
     fn describe(&self, name: &str) -> String {
         self.join(name).to_string()
+    }
+}
+
+/// The folder of a file whose URL is signed. The signature may cover that file alone.
+#[cfg(feature = "storage")]
+pub(super) struct SignedFolder {
+    pub file: crate::storage::Location,
+    pub was_denied: std::cell::Cell<bool>,
+}
+
+#[cfg(feature = "storage")]
+impl Folder for SignedFolder {
+    fn read(&self, name: &str) -> Result<Option<Vec<u8>>> {
+        match self.file.parent().read(name) {
+            Err(error) if crate::storage::remote::is_denied(&error) && name != self.file.name() => {
+                self.was_denied.set(true);
+                Ok(None)
+            }
+            outcome => outcome,
+        }
+    }
+
+    fn describe(&self, name: &str) -> String {
+        self.file.parent().describe(name)
     }
 }

@@ -201,7 +201,8 @@ fn explain(failure: HFError) -> Error {
         other => Error::new(
             ErrorKind::Io,
             format!("the hub failed, and the cache lacks the file; try again: {other}"),
-        ),
+        )
+        .caused_by(other),
     }
 }
 

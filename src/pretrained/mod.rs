@@ -102,14 +102,22 @@ impl TokenizerBuilder {
 
     #[cfg(feature = "storage")]
     fn load_url(&self, url: &str) -> Result<Tokenizer> {
-        let location = crate::storage::Location::parse(url)?;
+        let location = crate::storage::Locator::default().locate(url)?;
         let shown = location.to_string();
         let name = location.name();
-        if name.ends_with(".json") || name.ends_with(".txt") {
-            self.load_file(&location.parent(), name, &shown)
-        } else {
-            self.load_folder(&location, &location.join(RUN_FOLDER), &shown)
+        if !name.ends_with(".json") && !name.ends_with(".txt") {
+            return self.load_folder(&location, &location.join(RUN_FOLDER), &shown);
         }
+        if !location.is_http() || !url.contains('?') {
+            return self.load_file(&location.parent(), name, &shown);
+        }
+        let folder = folder::SignedFolder {
+            file: location.clone(),
+            was_denied: false.into(),
+        };
+        let tokenizer = self.load_file(&folder, name, &shown)?;
+        let warning = format!("the URL gives access to {name} alone, so no {CONFIG_FILE} was read");
+        Ok(tokenizer.with_warning(folder.was_denied.get().then_some(warning)))
     }
 
     #[cfg(not(feature = "storage"))]

@@ -1,133 +1,213 @@
 //! Claims an output folder for a plan, or finds that the same plan has it already.
 
-use std::collections::BTreeMap;
+use futures::future::join_all;
 
-use super::plan_file::PlanFile;
+use super::changes;
+use super::plan_file::{ON_BAD_ROW, PlanFile, StoredPlan};
 use crate::error::{Error, ErrorKind, InFile, Result};
-use crate::shards::folder::{MANIFEST, PLAN, STAGING, is_private, is_shard_name, put};
-use crate::shards::manifest::{SEAL_BYTES, seal, unseal};
+use crate::shards::Run;
+use crate::shards::folder::{MANIFEST, PLAN, STAGING, is_litter, is_private, is_shard_name, put};
+use crate::shards::manifest::FormatVersion;
 use crate::storage::local::is_abandoned;
-use crate::storage::threads::{REQUESTS, try_map};
-use crate::storage::{Commit, Location, Stat};
+use crate::storage::{Commit, Listing, Location, PinnedFile, REQUESTS, try_map};
 
-pub(super) type Listing = BTreeMap<String, Stat>;
+/// An output folder before it is claimed.
+pub(super) struct Unclaimed {
+    location: Location,
+    /// Made before the plan is read, so that whatever it shows of ours has its plan by then.
+    listing: Listing,
+    /// The run whose folder holds this one.
+    outer_run: Option<Location>,
+}
 
 pub(super) struct Claim {
     /// The folder's plan, which an earlier release may have divided otherwise.
-    pub plan: PlanFile,
-    pub seal: Vec<u8>,
+    pub stored: StoredPlan,
     /// The files that were there, and still are.
     pub listing: Listing,
 }
 
-fn conflict(folder: &Location, cause: impl std::fmt::Display) -> Error {
-    Error::new(ErrorKind::Conflict, cause).in_file(folder)
+async fn if_run(folder: Location) -> Option<Location> {
+    // The folders above an output are often closed to its writer.
+    let is_run = matches!(folder.join(PLAN).stat().await, Ok(Some(_)));
+    is_run.then_some(folder)
 }
 
-pub(super) fn read_plan(folder: &Location) -> Result<Option<(PlanFile, Vec<u8>)>> {
-    let parse = |bytes: bytes::Bytes| {
-        Ok((
-            unseal(&bytes)?,
-            bytes[..bytes.len().min(SEAL_BYTES)].to_vec(),
-        ))
-    };
-    folder
-        .join(PLAN)
-        .read_if_present(None)?
-        .map(parse)
-        .transpose()
-        .map_err(|error: Error| error.in_file(folder.join(PLAN)))
-}
+impl Unclaimed {
+    pub async fn survey(location: Location) -> Result<Self> {
+        let outer_runs = join_all(location.ancestors().into_iter().map(if_run));
+        let (listing, outer_runs) = futures::join!(location.list(is_litter), outer_runs);
+        Ok(Self {
+            listing: listing?,
+            outer_run: outer_runs.into_iter().flatten().next(),
+            location,
+        })
+    }
 
-/// `listing` must have been made before this call, so that whatever it shows of ours has its plan by now.
-pub(super) fn claim(
-    folder: &Location,
-    plan: PlanFile,
-    mut listing: Listing,
-    overwrite: bool,
-) -> Result<Claim> {
-    let mut stored = match if listing.is_empty() {
-        Ok(None)
-    } else {
-        read_plan(folder)
-    } {
-        Err(error) if error.kind() == ErrorKind::Io => return Err(error),
-        Err(error) if !overwrite => return Err(error.advising("--overwrite starts again")),
-        stored => stored.unwrap_or(None),
-    };
-    let is_ours = stored.is_some()
-        || (overwrite && (listing.contains_key(PLAN) || listing.contains_key(MANIFEST)));
-    let may_stay = |name: &str| {
-        name.starts_with(STAGING) || (is_ours && (is_private(name) || is_shard_name(name)))
-    };
-    if let Some(name) = listing.keys().find(|name| !may_stay(name)) {
-        return Err(conflict(
-            folder,
-            format!(
-                "the folder holds files that this job did not write, such as {name:?}; choose a new or empty folder"
-            ),
-        ));
+    fn conflict(&self, cause: impl std::fmt::Display) -> Error {
+        Error::new(ErrorKind::Conflict, cause).in_file(&self.location)
     }
-    // Even with --overwrite an unfinished run of the same plan goes on, so one command can be retried.
-    let is_resumable = |(stored, _): &(PlanFile, _)| {
-        !listing.contains_key(MANIFEST) && matches!(stored.difference(&plan), Ok(None))
-    };
-    if overwrite && is_ours && !stored.as_ref().is_some_and(is_resumable) {
-        clear(folder, std::mem::take(&mut listing))?;
-        stored = None;
+
+    /// `files` are the plan's inputs, as they are now.
+    pub async fn claim(
+        mut self,
+        plan: PlanFile,
+        files: &[PinnedFile],
+        overwrite: bool,
+    ) -> Result<Claim> {
+        let stored = self.stored_plan(overwrite).await?;
+        let has_our_files = self.listing.contains_key(PLAN) || self.listing.contains_key(MANIFEST);
+        let is_ours = stored.is_some() || (overwrite && has_our_files);
+        self.check_free(is_ours)?;
+        self.sweep_staging().await?;
+
+        // Even when overwriting, an unfinished run of the same plan goes on, so one command can be retried.
+        let is_finished = self.listing.contains_key(MANIFEST);
+        if let Some(stored) = stored.filter(|_| !(overwrite && is_finished)) {
+            match self.change(&stored, &plan, files).await {
+                Ok(None) => return self.resume(stored, &plan).await,
+                Ok(Some(_)) if overwrite => {}
+                Ok(Some(change)) => return Err(self.other_job(&change)),
+                Err(error) if overwrite && error.kind() == ErrorKind::Data => {}
+                Err(error) => return Err(error),
+            }
+        }
+        if is_ours {
+            self.clear().await?;
+        }
+        self.start(plan, files).await
     }
-    for name in listing
-        .keys()
-        .filter(|name| name.starts_with(STAGING) && !folder.is_remote())
-    {
-        if is_abandoned(folder.join(name).path()) {
-            folder.join(name).delete()?;
+
+    async fn stored_plan(&self, overwrite: bool) -> Result<Option<StoredPlan>> {
+        if self.listing.is_empty() {
+            return Ok(None);
+        }
+        match StoredPlan::read(&self.location).await {
+            Err(error) if error.kind() == ErrorKind::Io => Err(error),
+            Err(_) if overwrite => Ok(None),
+            stored => stored.map_err(|error| error.advising("⟦overwrite=true⟧ starts again")),
         }
     }
-    if stored.is_none() {
-        let bytes = seal(&plan)?;
-        if put(folder, PLAN, &bytes, Commit::IfAbsent)? {
+
+    fn check_free(&self, is_ours: bool) -> Result<()> {
+        let may_stay = |name: &str| {
+            name.starts_with(STAGING) || (is_ours && (is_private(name) || is_shard_name(name)))
+        };
+        if let Some(name) = self.listing.keys().find(|name| !may_stay(name)) {
+            return Err(self.conflict(format!(
+                "the folder holds files that this job did not write, such as {name:?}; choose a new or empty folder"
+            )));
+        }
+        match &self.outer_run {
+            Some(outer) if !is_ours => Err(self.conflict(format!(
+                "the folder lies inside the run {outer}, whose readers would take these shards for its own; \
+                 choose another output"
+            ))),
+            _ => Ok(()),
+        }
+    }
+
+    async fn sweep_staging(&self) -> Result<()> {
+        if self.location.is_remote() {
+            return Ok(());
+        }
+        for name in self.listing.keys() {
+            if name.starts_with(STAGING) && is_abandoned(self.location.join(name).path()) {
+                self.location.join(name).delete().await?;
+            }
+        }
+        Ok(())
+    }
+
+    async fn change(
+        &self,
+        stored: &StoredPlan,
+        plan: &PlanFile,
+        files: &[PinnedFile],
+    ) -> Result<Option<String>> {
+        match changes::between_plans(&stored.plan, plan).in_file(self.location.join(PLAN))? {
+            None => changes::in_content(&stored.plan, files, &self.location, &self.listing).await,
+            change => Ok(change),
+        }
+    }
+
+    fn other_job(&self, change: &str) -> Error {
+        self.conflict(format!(
+            "the folder holds another job: {change}; choose another output, or pass ⟦overwrite=true⟧"
+        ))
+    }
+
+    /// The manifest goes first and the plan last, so a crash on the way leaves an unfinished old run.
+    async fn clear(&mut self) -> Result<()> {
+        let mut listing = std::mem::take(&mut self.listing);
+        listing.retain(|name, _| name != PLAN && name != MANIFEST);
+        let folder = &self.location;
+        folder.join(MANIFEST).delete().await?;
+        try_map(listing.into_keys(), REQUESTS, |name| async move {
+            folder.join(&name).delete().await
+        })
+        .await?;
+        folder.join(PLAN).delete().await
+    }
+
+    async fn start(self, plan: PlanFile, files: &[PinnedFile]) -> Result<Claim> {
+        let (ours, bytes) = StoredPlan::sealed(plan, FormatVersion::LATEST)?;
+        if put(&self.location, PLAN, bytes, Commit::IfAbsent).await? {
             return Ok(Claim {
-                plan,
-                seal: bytes[..SEAL_BYTES].to_vec(),
-                listing,
+                stored: ours,
+                listing: self.listing,
             });
         }
-        stored = read_plan(folder)?;
+        // Another run has been quicker.
+        let Some(theirs) = StoredPlan::read(&self.location).await? else {
+            return Err(self.conflict("another run is claiming the folder; run the job again"));
+        };
+        match self.change(&theirs, &ours.plan, files).await? {
+            Some(change) => Err(self.other_job(&change)),
+            None => self.resume(theirs, &ours.plan).await,
+        }
     }
-    let (mut stored, mut stored_seal) = stored.ok_or_else(|| {
-        conflict(
-            folder,
-            "another run is claiming the folder; run the job again",
-        )
-    })?;
-    if stored.adopt_skipping(&plan) {
-        let bytes = seal(&stored)?;
-        put(folder, PLAN, &bytes, Commit::Replace)?;
-        stored_seal = bytes[..SEAL_BYTES].to_vec();
-    }
-    match stored.difference(&plan).in_file(folder.join(PLAN))? {
-        Some(change) => Err(conflict(
-            folder,
-            format!(
-                "the folder holds another job: {change}; choose another output, or pass --overwrite"
-            ),
-        )),
-        None => Ok(Claim {
-            plan: stored,
-            seal: stored_seal,
-            listing,
-        }),
-    }
-}
 
-/// The manifest goes first and the plan last, so a crash on the way leaves an unfinished old run.
-fn clear(folder: &Location, listing: Listing) -> Result<()> {
-    folder.join(MANIFEST).delete()?;
-    let names: Vec<String> = listing
-        .into_keys()
-        .filter(|name| name != PLAN && name != MANIFEST)
-        .collect();
-    try_map(&names, REQUESTS, |name| folder.join(name).delete())?;
-    folder.join(PLAN).delete()
+    /// Brings the stored plan up to date with what may change in one job: skipping, and the inputs' stamps.
+    async fn resume(self, mut stored: StoredPlan, now: &PlanFile) -> Result<Claim> {
+        let plan = &mut stored.plan;
+        let starts_skipping = changes::starts_skipping(plan, now);
+        let is_restamped = stored.version != FormatVersion::First && plan.inputs != now.inputs;
+        if starts_skipping {
+            plan.settings[ON_BAD_ROW] = now.settings[ON_BAD_ROW].clone();
+        }
+        if is_restamped {
+            plan.inputs.clone_from(&now.inputs);
+        }
+        if starts_skipping || is_restamped {
+            let (updated, bytes) = StoredPlan::sealed(stored.plan, stored.version)?;
+            put(&self.location, PLAN, bytes, Commit::Replace).await?;
+            stored = updated;
+        }
+        self.withdraw_stale_manifest().await?;
+        Ok(Claim {
+            stored,
+            listing: self.listing,
+        })
+    }
+
+    /// Takes the manifest away if a shard has gone missing since, for it means that all are there.
+    async fn withdraw_stale_manifest(&self) -> Result<()> {
+        if !self.listing.contains_key(MANIFEST) {
+            return Ok(());
+        }
+        let is_whole = match Run::find(&self.location).await {
+            Ok(Some(run)) => run
+                .manifest
+                .shards
+                .iter()
+                .all(|shard| self.listing.contains_key(&shard.name)),
+            Err(error) if error.kind() == ErrorKind::Io => return Err(error),
+            Ok(None) | Err(_) => false,
+        };
+        if !is_whole {
+            self.location.join(MANIFEST).delete().await?;
+        }
+        Ok(())
+    }
 }

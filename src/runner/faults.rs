@@ -6,14 +6,16 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 
+use async_trait::async_trait;
 use bytes::Bytes;
 
 use super::EncodeJob;
 use crate::error::{Error, ErrorKind, Result};
+use crate::runtime::block_on;
 use crate::shards::Run;
 use crate::storage::local::Local;
 use crate::storage::remote::Remote;
-use crate::storage::{Backend, Commit, Location, Stat, Upload};
+use crate::storage::{Backend, Commit, Fetched, Listing, Location, Stat, Upload};
 use crate::{EncodeOptions, Tokenizer};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -30,60 +32,81 @@ struct Trigger {
 }
 
 impl Trigger {
-    fn run<T>(&self, operation: impl FnOnce() -> Result<T>) -> Result<T> {
-        let (number, injected) = (
-            self.operations.fetch_add(1, SeqCst),
-            Error::new(ErrorKind::Io, "injected"),
-        );
+    async fn run<T>(&self, operation: impl Future<Output = Result<T>>) -> Result<T> {
+        let number = self.operations.fetch_add(1, SeqCst);
+        let injected = Error::new(ErrorKind::Io, "injected");
         match self.fault {
-            Fault::AfterItsEffect if number == self.at => operation().and(Err(injected)),
+            Fault::AfterItsEffect if number == self.at => operation.await.and(Err(injected)),
             Fault::FromThenOn if number > self.at => Err(injected),
             _ if number == self.at => Err(injected),
-            _ => operation(),
+            _ => operation.await,
         }
     }
 }
 
-struct Faulty<T>(T, Arc<Trigger>);
+struct Faulty<T> {
+    inner: T,
+    trigger: Arc<Trigger>,
+}
 
+#[async_trait]
 impl Backend for Faulty<Arc<dyn Backend>> {
-    fn list(&self, folder: &str, skip: fn(&str) -> bool) -> Result<Vec<(String, Stat)>> {
-        self.1.run(|| self.0.list(folder, skip))
+    async fn list(&self, folder: &str, skip: for<'a> fn(&'a str) -> bool) -> Result<Listing> {
+        self.trigger.run(self.inner.list(folder, skip)).await
     }
 
-    fn stat(&self, path: &str) -> Result<Option<Stat>> {
-        self.1.run(|| self.0.stat(path))
+    async fn stat(&self, path: &str) -> Result<Option<Stat>> {
+        self.trigger.run(self.inner.stat(path)).await
     }
 
-    fn read(&self, path: &str, range: Option<Range<u64>>) -> Result<(Bytes, Stat)> {
-        self.1.run(|| self.0.read(path, range))
+    async fn read(&self, path: &str, range: Option<Range<u64>>) -> Result<Fetched> {
+        self.trigger.run(self.inner.read(path, range)).await
     }
 
-    fn upload(&self, path: &str, staging: &str, commit: Commit) -> Result<Box<dyn Upload>> {
-        Ok(Box::new(Faulty(
-            self.1.run(|| self.0.upload(path, staging, commit))?,
-            Arc::clone(&self.1),
-        )))
+    async fn upload(&self, path: &str, staging: &str, commit: Commit) -> Result<Box<dyn Upload>> {
+        let upload = self.inner.upload(path, staging, commit);
+        Ok(Box::new(Faulty {
+            inner: self.trigger.run(upload).await?,
+            trigger: Arc::clone(&self.trigger),
+        }))
     }
 
-    fn delete(&self, path: &str) -> Result<()> {
-        self.1.run(|| self.0.delete(path))
+    async fn delete(&self, path: &str) -> Result<()> {
+        self.trigger.run(self.inner.delete(path)).await
     }
 
     fn is_remote(&self) -> bool {
-        self.0.is_remote()
+        self.inner.is_remote()
     }
 }
 
+#[async_trait]
 impl Upload for Faulty<Box<dyn Upload>> {
-    fn write(&mut self, bytes: &[u8]) -> Result<()> {
-        self.1.run(|| self.0.write(bytes))
+    async fn write(&mut self, pieces: Vec<Bytes>) -> Result<()> {
+        self.trigger.run(self.inner.write(pieces)).await
     }
 
-    fn commit(self: Box<Self>) -> Result<bool> {
-        let Self(upload, trigger) = *self;
-        trigger.run(|| upload.commit())
+    async fn flush(&mut self) -> Result<()> {
+        self.trigger.run(self.inner.flush()).await
     }
+
+    async fn commit(self: Box<Self>) -> Result<bool> {
+        self.trigger.run(self.inner.commit()).await
+    }
+
+    async fn abort(self: Box<Self>) {
+        self.inner.abort().await;
+    }
+}
+
+/// Every file below a folder, by its relative path.
+pub(super) fn contents(folder: &Location) -> BTreeMap<String, Bytes> {
+    let mut contents = BTreeMap::new();
+    for name in block_on(folder.list(|_| false)).unwrap().into_keys() {
+        let bytes = block_on(folder.join(&name).read_if_present(None));
+        contents.insert(name, bytes.unwrap().unwrap());
+    }
+    contents
 }
 
 fn parquet_input() -> Vec<u8> {
@@ -100,22 +123,22 @@ fn parquet_input() -> Vec<u8> {
 
 /// `bucket` is the key of the backend, and empty for local disk.
 fn survives_every_fault(backend: Arc<dyn Backend>, bucket: &str, path: &str) {
-    let root = Location::new(
-        Arc::clone(&backend),
-        &if bucket.is_empty() {
-            String::new()
-        } else {
-            format!("{bucket}/")
-        },
-        path,
-    );
+    let origin = if bucket.is_empty() {
+        String::new()
+    } else {
+        format!("{bucket}/")
+    };
+    let root = Location::new(Arc::clone(&backend), &origin, path);
+    let staging = root.join("staging");
     for (name, content) in [
         ("in/a.parquet", parquet_input()),
         ("in/b.txt", "b a b a b a b a b a b a\n".repeat(3).into()),
     ] {
-        root.join(name)
-            .put(&content, &root.join("staging"), Commit::Disposable)
-            .unwrap();
+        block_on(
+            root.join(name)
+                .put(content.into(), &staging, Commit::Disposable),
+        )
+        .unwrap();
     }
     let tokenizer = Tokenizer::builder()
         .build_from_tokens(["[PAD]", "[UNK]", "[CLS]", "[SEP]", "a", "b"])
@@ -129,20 +152,6 @@ fn survives_every_fault(backend: Arc<dyn Backend>, bucket: &str, path: &str) {
             .shard_size(50)
             .threads(threads)
             .run()
-    };
-    let contents = |output: &Location| -> BTreeMap<String, Bytes> {
-        let read = |(name, _): (String, _)| {
-            (
-                name.clone(),
-                output.join(&name).read_if_present(None).unwrap().unwrap(),
-            )
-        };
-        output
-            .list(|_| false)
-            .unwrap()
-            .into_iter()
-            .map(read)
-            .collect()
     };
     assert_eq!(
         run(Arc::clone(&backend), &root.join("clean"), 8, 1)
@@ -168,12 +177,11 @@ fn survives_every_fault(backend: Arc<dyn Backend>, bucket: &str, path: &str) {
                 at,
                 operations: AtomicUsize::new(0),
             });
-            let outcome = run(
-                Arc::new(Faulty(Arc::clone(&backend), Arc::clone(&trigger))),
-                &output,
-                8,
-                2,
-            );
+            let faulty = Faulty {
+                inner: Arc::clone(&backend),
+                trigger: Arc::clone(&trigger),
+            };
+            let outcome = run(Arc::new(faulty), &output, 8, 2);
             if trigger.operations.load(SeqCst) <= at {
                 assert!(outcome.is_ok() && at > 30);
                 break;
@@ -184,7 +192,7 @@ fn survives_every_fault(backend: Arc<dyn Backend>, bucket: &str, path: &str) {
                     .is_none_or(|error| error.to_string().contains("injected")),
                 "{output}"
             );
-            if let Ok(Some(finished)) = Run::find(&output) {
+            if let Ok(Some(finished)) = block_on(Run::find(&output)) {
                 assert_eq!(
                     finished.verify().unwrap(),
                     [],
@@ -213,12 +221,5 @@ fn on_local_disk() {
 #[test]
 fn on_a_store() {
     let store = Arc::new(object_store::memory::InMemory::new());
-    survives_every_fault(
-        Arc::new(Remote {
-            store,
-            secrets: Vec::new(),
-        }),
-        "mem://bucket",
-        "root",
-    );
+    survives_every_fault(Arc::new(Remote::new(store)), "mem://bucket", "root");
 }

@@ -1,23 +1,23 @@
 //! The description of an ETL job, and running it on this machine.
 
 use std::fmt;
-use std::time::Instant;
 
-use super::claim::claim;
-use super::input::options::InputOptions;
-use super::input::sources::Sources;
-use super::plan::{Plan, Summary};
+use super::claim::{Claim, Unclaimed};
+use super::plan::{Attempt, Plan};
 use super::plan_file::PlanFile;
-use super::settings::{OnNull, Settings, parse_size};
-use super::workers::{Progress, Workers};
-use crate::error::{Error, ErrorKind, Result};
+use super::settings::{JobSettings, OnNull, parse_size};
+use super::summary::Summary;
+use crate::error::{Error, Result};
+use crate::options::{EncodeOptions, Padding, parse_bool, parse_count, unknown_option};
+use crate::pipeline::{Pool, Progress, Workers};
+use crate::runtime::{block_on, spawn_blocking};
 use crate::shards::Compression;
-use crate::shards::folder::is_litter;
+use crate::shards::manifest::FormatVersion;
+use crate::source::{Description, InputOptions, Source, warnings};
+use crate::stages::Stage;
 use crate::storage::Locator;
 use crate::storage::discover::discover;
-use crate::storage::threads::{both, try_map};
-use crate::tokenizer::choice::{parse_bool, parse_count, unknown_option};
-use crate::{EncodeOptions, Padding, Tokenizer};
+use crate::tokenizer::Tokenizer;
 
 /// Files in, training shards out. Running the same job again finishes what a crash left undone.
 ///
@@ -33,7 +33,7 @@ pub struct EncodeJob {
     inputs: Vec<String>,
     output: String,
     tokenizer: Option<Tokenizer>,
-    settings: Settings,
+    settings: JobSettings,
     threads: Option<usize>,
     overwrite: bool,
     progress: Progress,
@@ -73,7 +73,7 @@ impl EncodeJob {
             inputs: inputs.into_iter().map(Into::into).collect(),
             output: output.into(),
             tokenizer: None,
-            settings: Settings::default(),
+            settings: JobSettings::default(),
             threads: None,
             overwrite: false,
             progress: Progress::new(),
@@ -190,84 +190,103 @@ impl EncodeJob {
 
     /// Lists and checks the input, divides it into units, and claims the output folder.
     pub fn plan(&self) -> Result<Plan> {
-        let plan = self.claim(self.tokenizer.clone().unwrap_or_default())?;
-        plan.store_tokenizer().map(|()| plan)
+        block_on(async {
+            let plan = self
+                .claim(self.tokenizer.clone().unwrap_or_default())
+                .await?;
+            plan.store_tokenizer().await?;
+            Ok(plan)
+        })
     }
 
     /// Plans, runs every unit, and finishes.
     pub fn run(&self) -> Result<Summary> {
-        let (workers, tokenizer) = (
-            Workers::new(self.threads)?,
-            self.tokenizer.clone().unwrap_or_default(),
-        );
-        // The tokenizer builds its tables while the input is listed and the first pages are decoded.
-        let cold = tokenizer.clone();
-        std::thread::spawn(move || cold.encode("", &EncodeOptions::text_only()).is_ok());
-        let plan = self.claim(tokenizer)?;
-        let run_units = || {
-            let stop = self.progress.child();
-            // The next unit is ready to read while one commits its last shard.
-            let outcomes = try_map(
-                &Vec::from_iter(0..plan.num_units()),
-                2 * workers.most_streams(),
-                |&unit| match plan
-                    .run_unit(unit, &workers, &stop)
-                    .inspect_err(|_| stop.cancel())
-                {
-                    Err(error) if error.kind() == ErrorKind::Interrupted => Ok(()),
-                    outcome => outcome.map(drop),
-                },
-            );
-            outcomes.and_then(|_| stop.check())
-        };
-        both(|| plan.store_tokenizer(), run_units)?;
-        plan.finish()
+        self.run_on(&Workers::new(self.threads)?.0)
     }
 
-    fn claim(&self, tokenizer: Tokenizer) -> Result<Plan> {
-        let started = Instant::now();
+    pub(super) fn run_on(&self, pool: &Pool) -> Result<Summary> {
+        let tokenizer = self.tokenizer.clone().unwrap_or_default();
+        // The tokenizer builds its tables while the input is listed.
+        let cold = tokenizer.clone();
+        let _warm_up = pool.spawn(Stage::Tokenize, move || cold.build_tables());
+        block_on(async {
+            let plan = self.claim(tokenizer).await?;
+            let storing = self.progress.unless_cancelled(plan.store_tokenizer());
+            let (stored, ran) = futures::join!(storing, plan.run_all(pool, &self.progress));
+            stored.and(ran)?;
+            self.progress.unless_cancelled(plan.publish()).await
+        })
+    }
+
+    /// The settings as a plan stores them, with every default written out.
+    fn complete_settings(&self, tokenizer: &Tokenizer) -> Result<JobSettings> {
         let mut settings = self.settings.clone();
         settings.options.padding.get_or_insert(Padding::MaxLength);
-        let shape = settings.shape(&tokenizer)?;
         settings.options = tokenizer.complete(&settings.options);
-        settings.pad_token = tokenizer
-            .pad_id()
-            .filter(|_| !shape.pad.is_none())
-            .and_then(|id| tokenizer.id_to_token(id))
-            .map(String::from);
-        let folder = self.locator.locate(&self.output)?;
-        if folder.is_http() {
+        if !settings.shape(tokenizer)?.pad.is_none() {
+            settings.pad_token = tokenizer.pad_token().map(String::from);
+        }
+        Ok(settings)
+    }
+
+    async fn claim(&self, tokenizer: Tokenizer) -> Result<Plan> {
+        let mut attempt = Attempt::start(&tokenizer);
+        if self.settings.options.context_size.is_some() {
+            attempt.context_size_origin = "as requested";
+        }
+        let settings = self.complete_settings(&tokenizer)?;
+        let shape = settings.shape(&tokenizer)?;
+        let output = self.locator.locate(&self.output)?;
+        if output.is_http() {
             return Err(Error::usage(
                 "an http(s) URL can be read but not written; use a folder, s3://, gs:// or az://",
             ));
         }
-        let describe = || {
-            let listed = discover(&self.locator, &self.inputs, Some(&folder))?;
-            self.progress
-                .expect(listed.iter().map(|(_, stat)| stat.size).sum());
-            Sources::describe(listed, &settings.input, settings.wanted(), &self.progress)
+
+        let unhashed = tokenizer.clone();
+        let _fingerprinting = spawn_blocking(move || unhashed.fingerprint().len());
+        let describing = async {
+            let listed = discover(&self.locator, &self.inputs, Some(&output)).await?;
+            Source::describe(listed, &settings.input, settings.wanted(), &self.progress).await
         };
-        let ((sources, descriptions), listing) = both(describe, || {
-            folder
-                .list(is_litter)
-                .inspect(|_| _ = tokenizer.fingerprint())
-        })?;
-        let planned = PlanFile::new(&tokenizer, &settings, &shape, &sources, &descriptions)?;
-        let claim = claim(
-            &folder,
-            planned,
-            listing.into_iter().collect(),
-            self.overwrite,
-        )?;
-        let mut plan = Plan::new(folder, tokenizer, sources, claim, true)?;
-        plan.started = started;
-        plan.is_context_size_requested = self.settings.options.context_size.is_some();
-        plan.warnings.extend(
-            descriptions
-                .into_iter()
-                .filter_map(|description| description.warning)
-                .take(10),
-        );
-        plan.withdraw_stale_manifest().map(|()| plan)
+        let claiming = async {
+            let (described, folder) = futures::join!(describing, Unclaimed::survey(output.clone()));
+            let (source, descriptions) = described?;
+            let plan = PlanFile::new(
+                &tokenizer,
+                &settings,
+                &shape,
+                &source.entries,
+                &descriptions,
+            )?;
+            attempt
+                .warnings
+                .extend(input_warnings(&tokenizer, &settings, &descriptions));
+            let claim = folder?.claim(plan, &source.listed, self.overwrite).await?;
+            Ok((source, claim))
+        };
+        let (source, Claim { stored, listing }) = self.progress.unless_cancelled(claiming).await?;
+        if stored.version == FormatVersion::First {
+            attempt.warnings.push(
+                "this run has format version 1, which recorded no digests of its input, so a change \
+                 that kept a file's size may go unnoticed; to be sure, start again in another folder"
+                    .into(),
+            );
+        }
+        Plan::new(output, stored, Some(listing), tokenizer, source, attempt)
     }
+}
+
+fn input_warnings(
+    tokenizer: &Tokenizer,
+    settings: &JobSettings,
+    descriptions: &[Description],
+) -> Vec<String> {
+    let texts = 1 + usize::from(settings.pair_column.is_some());
+    let mut text_types = descriptions.iter().flat_map(|file| &file.types[..texts]);
+    let mut found = warnings(descriptions);
+    if text_types.any(|data_type| data_type.is_nested()) {
+        found.extend(tokenizer.split_words_warning().map(String::from));
+    }
+    found
 }

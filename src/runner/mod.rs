@@ -1,22 +1,27 @@
-//! The ETL job: find the input, plan, run and publish. `docs/jobs.md` explains its guarantees.
+//! The ETL job: find the input, plan, run and publish. `docs/jobs.md` explains its guarantees, and
+//! `docs/design.md` its pipeline.
 
-mod chunk;
+mod blueprint;
+mod changes;
 mod claim;
 #[cfg(test)]
 mod faults;
-mod gather;
-pub(crate) mod input;
 mod job;
+mod kept;
 mod plan;
 mod plan_file;
-mod pump;
-pub(crate) mod scan;
-pub(crate) mod settings;
+mod row_group;
+mod settings;
+#[cfg(test)]
+mod stress;
+mod summary;
+mod tokenize;
 mod unit;
-mod workers;
 
-pub use self::input::options::{InputFormat, InputOptions, OnBadRow};
 pub use self::job::EncodeJob;
-pub use self::plan::{Plan, Summary};
+pub use self::plan::Plan;
 pub use self::settings::OnNull;
-pub use self::workers::{Progress, Workers};
+pub(crate) use self::settings::parse_size;
+pub use self::summary::Summary;
+pub use crate::pipeline::{Progress, Workers};
+pub use crate::source::{InputFormat, InputOptions, OnBadRow};

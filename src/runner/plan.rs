@@ -1,29 +1,29 @@
 //! A job that has claimed its folder: its units can be run anywhere, and then it is finished.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::fmt;
-use std::sync::{Mutex, PoisonError};
-use std::time::{Duration, Instant};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Instant;
 
-use serde::Serialize;
+use futures::{StreamExt, stream};
 
-use super::claim::{Claim, Listing, read_plan};
-use super::input::sources::Sources;
-use super::plan_file::{CREATED_BY, Unit, kept_fields};
-use super::settings::{Settings, Shape};
-use super::unit::sum;
-use crate::Tokenizer;
-use crate::error::{Error, ErrorKind, InFile, Result};
-use crate::pretrained::{CONFIG_FILE, TOKENIZER_FILE};
-use crate::shards::folder::{MANIFEST, PLAN, PRIVATE, STAGING, is_litter, is_shard_name, put};
-use crate::shards::manifest::{
-    ColumnEntry, Manifest, SEAL_BYTES, Shard, TokenizerEntry, checksum_text, seal,
-};
+use super::blueprint::Blueprint;
+use super::plan_file::{CREATED_BY, StoredPlan};
+use super::summary::{Summary, doubt};
+use super::unit::Units;
+use crate::digest::digest;
+use crate::error::{Error, ErrorKind, Result};
+use crate::pipeline::{Pool, Progress, Workers};
+use crate::pretrained::{CONFIG_FILE, RUN_FOLDER, TOKENIZER_FILE};
+use crate::runtime::{self, block_on};
+use crate::shards::folder::{MANIFEST, STAGING, is_litter, is_shard_name, put};
+use crate::shards::manifest::{ColumnEntry, Manifest, Shard, TokenizerEntry, Totals};
+use crate::shards::output::Output;
 use crate::shards::run::stored_tokenizer;
-use crate::shards::writer::ShardFormat;
-use crate::shards::{Run, Totals};
-use crate::storage::threads::{REQUESTS, both, try_map};
-use crate::storage::{Commit, Location, Locator, Stat};
+use crate::shards::seal::seal;
+use crate::source::Source;
+use crate::storage::{Commit, Listing, Location, Locator, REQUESTS, try_map};
+use crate::tokenizer::Tokenizer;
 
 /// A planned job. [`EncodeJob::run`](super::EncodeJob::run) is this, on one machine:
 ///
@@ -38,108 +38,75 @@ use crate::storage::{Commit, Location, Locator, Stat};
 /// # Ok::<(), wordpiece_arrow::Error>(())
 /// ```
 pub struct Plan {
-    pub(super) id: String,
-    pub(super) folder: Location,
-    pub(super) tokenizer: Tokenizer,
-    pub(super) settings: Settings,
-    pub(super) shape: Shape,
-    pub(super) format: ShardFormat,
-    pub(super) sources: Sources,
-    pub(super) units: Vec<Unit>,
-    pub(super) warnings: Vec<String>,
-    pub(super) started: Instant,
-    pub(super) is_context_size_requested: bool,
+    units: Arc<Units>,
     tokenizer_entry: TokenizerEntry,
-    seal: Vec<u8>,
-    /// The folder when it was claimed, which saves a request a shard. `None` in another process.
-    listing: Option<Listing>,
+    attempt: Attempt,
     /// The shards of the units that this process has run.
     finished: Mutex<BTreeMap<usize, Vec<Shard>>>,
+}
+
+/// What the summary says of this attempt at the job.
+pub(super) struct Attempt {
+    pub started: Instant,
+    pub context_size_origin: &'static str,
+    pub warnings: Vec<String>,
+}
+
+impl Attempt {
+    pub fn start(tokenizer: &Tokenizer) -> Self {
+        Self {
+            started: Instant::now(),
+            context_size_origin: tokenizer.context_size_origin(),
+            warnings: tokenizer.warnings().to_vec(),
+        }
+    }
 }
 
 impl fmt::Debug for Plan {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Plan")
-            .field("id", &self.id)
+            .field("id", &self.units.output.plan_id)
             .field("units", &self.num_units())
             .finish_non_exhaustive()
     }
 }
 
-/// What a finished job did.
-#[derive(Clone, Debug, Serialize)]
-#[non_exhaustive]
-pub struct Summary {
-    /// The output folder, as a full path or URL.
-    pub output: String,
-    /// Where the tokenizer came from.
-    pub tokenizer: String,
-    /// The tokenizer's fingerprint.
-    pub fingerprint: String,
-    /// The context size.
-    pub context_size: usize,
-    /// Where the context size came from, for people to read.
-    pub context_size_origin: String,
-    /// The counts over all shards, those of earlier attempts included.
-    #[serde(flatten)]
-    pub totals: Totals,
-    /// The number of input files.
-    pub input_files: usize,
-    /// The number of shards.
-    pub shards: usize,
-    /// How many of them an earlier attempt had written.
-    pub reused_shards: usize,
-    /// The size of all shards.
-    pub shard_bytes: u64,
-    /// The text behind the shards that this attempt wrote.
-    pub new_text_bytes: u64,
-    /// How long this attempt took.
-    #[serde(rename = "seconds", serialize_with = "as_seconds")]
-    pub elapsed: Duration,
-    /// What had to be assumed about the tokenizer or the input.
-    pub warnings: Vec<String>,
-}
-
-fn as_seconds<S: serde::Serializer>(duration: &Duration, serializer: S) -> Result<S::Ok, S::Error> {
-    serializer.serialize_f64(duration.as_secs_f64())
-}
-
 impl Plan {
+    /// `listing` is the folder's when it was claimed, if this process claimed it.
     pub(super) fn new(
         folder: Location,
-        tokenizer: Tokenizer,
-        sources: Sources,
-        claim: Claim,
-        is_listed: bool,
-    ) -> Result<Self> {
-        let Claim {
+        StoredPlan {
             plan,
+            version,
+            seal,
+        }: StoredPlan,
+        listing: Option<Listing>,
+        tokenizer: Tokenizer,
+        mut source: Source,
+        attempt: Attempt,
+    ) -> Result<Self> {
+        let blueprint = Blueprint::new(tokenizer, plan.settings()?, plan.kept_fields()?, version)?;
+        source.entries = plan.inputs;
+        source.part_counts = plan.part_counts;
+        source.stretch_bytes = plan.stretch_bytes;
+        let output = Output {
+            folder,
+            plan_id: plan.id,
+            version,
             seal,
             listing,
-        } = claim;
-        let settings = plan.settings()?;
-        let kept = kept_fields(&plan.kept_columns)?;
+        };
+        let units = Units {
+            list: plan.units,
+            source: Arc::new(source),
+            blueprint,
+            output: Arc::new(output),
+        };
         Ok(Self {
-            format: ShardFormat::new(
-                kept,
-                settings.extra_fields(),
-                tokenizer.vocab_size(),
-                settings.compression,
-            )?,
-            shape: settings.shape(&tokenizer)?,
-            warnings: tokenizer.warnings().to_vec(),
-            id: plan.id,
-            units: plan.units,
+            units: Arc::new(units),
             tokenizer_entry: plan.tokenizer,
-            listing: is_listed.then_some(listing),
-            started: Instant::now(),
-            is_context_size_requested: false,
+            attempt,
             finished: Mutex::default(),
-            folder,
-            tokenizer,
-            settings,
-            sources,
-            seal,
         })
     }
 
@@ -147,225 +114,209 @@ impl Plan {
     pub fn open(output: &str) -> Result<Self> {
         let locator = Locator::default();
         let folder = locator.locate(output)?;
-        let missing = || {
-            Error::new(
-                ErrorKind::NotFound,
-                "there is no plan here; does this process reach the same storage?",
-            )
-            .in_file(&folder)
+        let Some(stored) = block_on(StoredPlan::read(&folder))? else {
+            let cause = "there is no plan here; does this process reach the same storage?";
+            return Err(Error::new(ErrorKind::NotFound, cause).in_file(&folder));
         };
-        let (mut plan, seal) = read_plan(&folder)?.ok_or_else(missing)?;
-        let (settings, tokenizer) = (
-            plan.settings()?,
-            stored_tokenizer(&folder, &plan.tokenizer.fingerprint)?,
-        );
-        if plan.inputs.len() != plan.part_counts.len() {
-            return Err(Error::data("the plan is damaged").in_file(folder.join(PLAN)));
-        }
-        let (inputs, part_counts) = (
-            std::mem::take(&mut plan.inputs),
-            std::mem::take(&mut plan.part_counts),
-        );
-        let sources = Sources::planned(
-            inputs,
-            part_counts,
-            locator,
-            &settings.input,
-            settings.wanted(),
-        );
-        Self::new(
-            folder,
-            tokenizer,
-            sources,
-            Claim {
-                plan,
-                seal,
-                listing: Listing::new(),
-            },
-            false,
-        )
+        let settings = stored.plan.settings()?;
+        let tokenizer = block_on(stored_tokenizer(
+            &folder,
+            &stored.plan.tokenizer.fingerprint,
+        ))?;
+        let source = Source::unlisted(locator, &settings.input, settings.wanted());
+        let attempt = Attempt::start(&tokenizer);
+        Self::new(folder, stored, None, tokenizer, source, attempt)
     }
 
     /// A digest of the stored plan, by which two processes know that they have the same one.
     pub fn id(&self) -> String {
-        checksum_text(xxhash_rust::xxh3::xxh3_128(&self.seal))
+        digest(&self.units.output.seal)
     }
 
     /// The output folder, as a full path or URL.
     pub fn output(&self) -> String {
-        self.folder.to_string()
+        self.units.output.folder.to_string()
     }
 
     /// The number of units. It does not depend on threads or machines.
     pub fn num_units(&self) -> usize {
-        self.units.len()
+        self.units.list.len()
     }
 
-    pub(super) fn store_tokenizer(&self) -> Result<()> {
-        let store = |name: &str, text: &dyn Fn() -> String| {
-            let name = format!("{PRIVATE}/{name}");
-            if self.stat(&name)?.is_some() {
-                Ok(false)
-            } else {
-                put(&self.folder, &name, text().as_bytes(), Commit::IfAbsent)
-            }
-        };
-        both(
-            || store(TOKENIZER_FILE, &|| self.tokenizer.to_json()),
-            || store(CONFIG_FILE, &|| self.tokenizer.to_config_json()),
-        )
-        .map(drop)
-    }
-
-    /// Takes the manifest away if a shard has gone missing since, for it means that all are there.
-    pub(super) fn withdraw_stale_manifest(&self) -> Result<()> {
-        if self.stat(MANIFEST)?.is_none() {
-            return Ok(());
-        }
-        let is_whole = |run: Run| {
-            run.manifest
-                .shards
-                .iter()
-                .all(|shard| matches!(self.stat(&shard.name), Ok(Some(_))))
-        };
-        match Run::find(&self.folder) {
-            Err(error) if error.kind() == ErrorKind::Io => Err(error),
-            found => {
-                if found.ok().flatten().is_some_and(is_whole) {
-                    Ok(())
-                } else {
-                    self.folder.join(MANIFEST).delete()
-                }
-            }
-        }
-    }
-
-    pub(super) fn stat(&self, name: &str) -> Result<Option<Stat>> {
-        self.listing.as_ref().map_or_else(
-            || self.folder.join(name).stat(),
-            |listing| Ok(listing.get(name).cloned()),
-        )
-    }
-
-    pub(super) fn check_still_ours(&self) -> Result<()> {
-        match self
-            .folder
-            .join(PLAN)
-            .read_if_present(Some(SEAL_BYTES as u64))?
-        {
-            Some(seal) if seal == self.seal => Ok(()),
-            _ => Err(Error::new(
-                ErrorKind::Conflict,
-                "the plan was replaced or deleted while the job ran",
-            )
-            .in_file(&self.folder)),
-        }
-    }
-
-    pub(super) fn record(&self, unit: usize, shards: Vec<Shard>) {
-        self.finished
-            .lock()
-            .unwrap_or_else(PoisonError::into_inner)
-            .insert(unit, shards);
+    /// Writes the shards of one unit that are not there yet, and gives the unit's totals.
+    ///
+    /// Any process may run any unit, at any time and as often as it likes: the bytes are the same.
+    pub fn run_unit(&self, unit: usize, workers: &Workers, progress: &Progress) -> Result<Totals> {
+        block_on(self.run_one(unit, &workers.0, progress))
     }
 
     /// Checks that every unit is done, and writes the manifest.
     pub fn finish(&self) -> Result<Summary> {
-        let finished = self
-            .finished
-            .lock()
-            .unwrap_or_else(PoisonError::into_inner)
-            .clone();
-        let listing: Listing = if finished.len() < self.num_units() {
-            self.folder.list(is_litter)?.into_iter().collect()
-        } else {
-            Listing::new()
-        };
-        let shards_of = |unit: &usize| match finished.get(unit) {
-            Some(shards) => Ok(shards.clone()),
-            None => match self.stored_shards(*unit, &|name| Ok(listing.get(name).cloned()))? {
-                (shards, None) => Ok(shards),
-                _ => Err(Error::new(
-                    ErrorKind::Conflict,
-                    format!("unit {unit} is not finished; run the job again"),
-                )
-                .in_file(&self.folder)),
-            },
-        };
-        let shards = try_map(
-            &Vec::from_iter(0..self.num_units()),
-            if listing.is_empty() { 1 } else { REQUESTS },
-            shards_of,
-        )?
-        .concat();
-        let names = std::collections::HashSet::<&str>::from_iter(
-            shards.iter().map(|shard| shard.name.as_str()),
-        );
-        if let Some(extra) = self
-            .listing
-            .iter()
-            .flat_map(Listing::keys)
-            .find(|name| is_shard_name(name) && !names.contains(name.as_str()))
-        {
-            return Err(Error::new(
-                ErrorKind::Conflict,
-                "this shard is no part of the job; remove it",
-            )
-            .in_file(self.folder.join(extra)));
+        block_on(self.publish())
+    }
+
+    fn finished(&self) -> MutexGuard<'_, BTreeMap<usize, Vec<Shard>>> {
+        self.finished.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    async fn run_one(&self, unit: usize, pool: &Pool, progress: &Progress) -> Result<Totals> {
+        let units = Arc::clone(&self.units);
+        let shards = runtime::spawn(units.run(unit, pool.clone(), progress.clone())).await?;
+        let totals = Totals::of(&shards);
+        self.finished().insert(unit, shards);
+        Ok(totals)
+    }
+
+    /// One unit's failure stops the others, which are then awaited, since they have uploads to abort.
+    pub(super) async fn run_all(&self, pool: &Pool, progress: &Progress) -> Result<()> {
+        let stop = &progress.child();
+        let runs = stream::iter(0..self.num_units())
+            .take_until(stop.cancelled())
+            .map(|unit| async move { (unit, self.run_one(unit, pool, stop).await) });
+        // The next unit is ready to read while one commits its last shard.
+        let mut runs = std::pin::pin!(runs.buffer_unordered(2 * pool.most_streams()));
+        let mut failures = BTreeMap::new();
+        while let Some((unit, outcome)) = runs.next().await {
+            if let Some(error) = outcome
+                .err()
+                .filter(|error| error.kind() != ErrorKind::Interrupted)
+            {
+                stop.cancel();
+                failures.insert(unit, error);
+            }
         }
-        let column = |field: &arrow_schema::FieldRef| ColumnEntry {
-            name: field.name().clone(),
-            data_type: field.data_type().to_string(),
+        match failures.into_values().next() {
+            Some(error) => Err(error),
+            None => stop.check(),
+        }
+    }
+
+    pub(super) async fn store_tokenizer(&self) -> Result<()> {
+        let json = self.store_once(TOKENIZER_FILE, Tokenizer::to_json);
+        let config = self.store_once(CONFIG_FILE, Tokenizer::to_config_json);
+        let (json, config) = futures::join!(json, config);
+        json.and(config)
+    }
+
+    async fn store_once(&self, name: &str, text_of: fn(&Tokenizer) -> String) -> Result<()> {
+        let output = &self.units.output;
+        let name = format!("{RUN_FOLDER}/{name}");
+        if output.stat(&name).await?.is_none() {
+            let tokenizer = self.units.blueprint.tokenizer.clone();
+            let text = runtime::spawn_blocking(move || text_of(&tokenizer)).await;
+            put(&output.folder, &name, text.into(), Commit::IfAbsent).await?;
+        }
+        Ok(())
+    }
+
+    /// The shards of all units, of which other processes may have run some.
+    async fn all_shards(&self) -> Result<Vec<Shard>> {
+        let finished = self.finished().clone();
+        if finished.len() == self.num_units() {
+            return Ok(finished.into_values().flatten().collect());
+        }
+        let output = &Output {
+            listing: Some(self.units.output.folder.list(is_litter).await?),
+            ..Output::clone(&self.units.output)
         };
+        let finished = &finished;
+        let by_unit = try_map(0..self.num_units(), REQUESTS, |unit| async move {
+            if let Some(shards) = finished.get(&unit) {
+                return Ok(shards.clone());
+            }
+            let stored = output.stored_shards(unit).await?;
+            if stored.next.is_some() {
+                let cause = format!("unit {unit} is not finished; run the job again");
+                return Err(Error::new(ErrorKind::Conflict, cause).in_file(&output.folder));
+            }
+            Ok(stored.shards)
+        });
+        Ok(by_unit.await?.concat())
+    }
+
+    fn check_no_other_shard(&self, shards: &[Shard]) -> Result<()> {
+        let output = &self.units.output;
+        let names: HashSet<&String> = shards.iter().map(|shard| &shard.name).collect();
+        let mut listed = output.listing.iter().flat_map(Listing::keys);
+        match listed.find(|name| is_shard_name(name) && !names.contains(name)) {
+            Some(other) => {
+                let cause = "this shard is no part of the job; remove it";
+                Err(Error::new(ErrorKind::Conflict, cause).in_file(output.folder.join(other)))
+            }
+            None => Ok(()),
+        }
+    }
+
+    pub(super) async fn publish(&self) -> Result<Summary> {
+        let Units {
+            source,
+            blueprint,
+            output,
+            ..
+        } = &*self.units;
+        let shards = self.all_shards().await?;
+        self.check_no_other_shard(&shards)?;
         let manifest = Manifest {
-            plan_id: self.id.clone(),
+            plan_id: output.plan_id.clone(),
             created_by: CREATED_BY.into(),
             tokenizer: self.tokenizer_entry.clone(),
-            settings: self.settings.to_map(),
-            columns: self.format.schema.fields().iter().map(column).collect(),
-            totals: sum(&shards),
-            inputs: self.sources.entries.clone(),
+            settings: blueprint.settings.to_map(),
+            columns: blueprint
+                .format
+                .schema
+                .fields()
+                .iter()
+                .map(|field| ColumnEntry::of(field))
+                .collect(),
+            totals: Totals::of(&shards),
+            inputs: source.entries.clone(),
             shards,
         };
-        self.check_still_ours()?;
-        put(&self.folder, MANIFEST, &seal(&manifest)?, Commit::IfAbsent)?;
-        if !self.folder.is_remote() {
-            let staging = self.folder.join(STAGING);
-            staging
-                .list(is_litter)?
-                .iter()
-                .try_for_each(|(name, _)| staging.join(name).delete())
-                .in_file(&staging)?;
+        output.check_still_ours().await?;
+        put(
+            &output.folder,
+            MANIFEST,
+            seal(output.version, &manifest)?,
+            Commit::IfAbsent,
+        )
+        .await?;
+        if !output.folder.is_remote() {
+            let staging = output.folder.join(STAGING);
+            for name in staging.list(is_litter).await?.into_keys() {
+                staging.join(&name).delete().await?;
+            }
         }
         Ok(self.summarize(&manifest))
     }
 
     fn summarize(&self, manifest: &Manifest) -> Summary {
-        let is_new = |shard: &&Shard| {
-            self.listing
+        let Units {
+            blueprint, output, ..
+        } = &*self.units;
+        let was_there = |shard: &Shard| {
+            output
+                .listing
                 .as_ref()
-                .is_none_or(|listing| !listing.contains_key(&shard.name))
+                .is_some_and(|listing| listing.contains_key(&shard.name))
         };
-        let new_shards = || manifest.shards.iter().filter(is_new);
+        let (reused, new): (Vec<&Shard>, Vec<&Shard>) =
+            manifest.shards.iter().partition(|shard| was_there(shard));
+        let mut warnings = self.attempt.warnings.clone();
+        warnings.extend(doubt(&manifest.totals));
         Summary {
             output: self.output(),
-            tokenizer: self.tokenizer.name().into(),
+            tokenizer: blueprint.tokenizer.name().into(),
             fingerprint: manifest.tokenizer.fingerprint.clone(),
-            context_size: self.shape.layout.context_size,
-            context_size_origin: if self.is_context_size_requested {
-                "as requested"
-            } else {
-                self.tokenizer.context_size_origin()
-            }
-            .into(),
+            context_size: blueprint.shape.layout.context_size,
+            context_size_origin: self.attempt.context_size_origin.into(),
             totals: manifest.totals,
             input_files: manifest.inputs.len(),
             shards: manifest.shards.len(),
-            reused_shards: manifest.shards.len() - new_shards().count(),
+            reused_shards: reused.len(),
             shard_bytes: manifest.shards.iter().map(|shard| shard.bytes).sum(),
-            new_text_bytes: new_shards().map(|shard| shard.note.totals.text_bytes).sum(),
-            elapsed: self.started.elapsed(),
-            warnings: self.warnings.clone(),
+            new_text_bytes: new.iter().map(|shard| shard.note.totals.text_bytes).sum(),
+            elapsed: self.attempt.started.elapsed(),
+            warnings,
         }
     }
 }

@@ -5,16 +5,15 @@ use arrow_schema::{DataType, Field};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use super::input::columns::Wanted;
-use super::input::options::InputOptions;
-use crate::error::{Error, Result};
+use crate::error::{Error, ErrorKind, Result};
 use crate::kernels::Input;
 use crate::kernels::columns::{LABELS, MODEL_INPUTS, WINDOW_INDEX, extra_type, list_type};
+use crate::options::{EncodeOptions, Extra, Padding, Truncation, choice};
 use crate::shards::Compression;
-use crate::tokenizer::choice::choice;
+use crate::source::{InputOptions, Wanted};
+use crate::tokenizer::Tokenizer;
 use crate::tokenizer::layout::Layout;
 use crate::tokenizer::rows::{Pad, TokenRows};
-use crate::{EncodeOptions, Extra, Padding, Tokenizer, Truncation};
 
 choice! {
     /// What becomes of a row whose text is null.
@@ -32,7 +31,7 @@ choice! {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
-pub(crate) struct Settings {
+pub(crate) struct JobSettings {
     #[serde(flatten)]
     pub input: InputOptions,
     #[serde(flatten)]
@@ -48,7 +47,7 @@ pub(crate) struct Settings {
     pub pad_token: Option<String>,
 }
 
-impl Default for Settings {
+impl Default for JobSettings {
     fn default() -> Self {
         Self {
             input: InputOptions::default(),
@@ -74,32 +73,15 @@ pub(crate) struct Shape {
 
 /// Reads sizes such as `256MB`, `1.5GiB` and `4096`.
 pub(crate) fn parse_size(text: &str) -> Result<u64> {
-    let (number, unit) = text.trim().split_at(
-        text.trim()
-            .find(|c: char| !c.is_ascii_digit() && c != '.')
-            .unwrap_or(text.trim().len()),
-    );
-    let unit = unit.trim().to_ascii_lowercase();
-    let (prefix, base) = unit.strip_suffix("ib").map_or(
-        (unit.strip_suffix('b').unwrap_or(&unit), 1000f64),
-        |prefix| (prefix, 1024f64),
-    );
-    let power = ["", "k", "m", "g", "t"]
-        .iter()
-        .position(|known| *known == prefix);
-    let bytes = number
-        .parse::<f64>()
-        .ok()
-        .zip(power)
-        .map(|(number, power)| (number * base.powi(power as i32)) as u64);
-    bytes.filter(|&bytes| bytes > 0).ok_or_else(|| {
-        Error::usage(format!(
+    match text.trim().parse() {
+        Ok(bytesize::ByteSize(bytes)) if bytes > 0 => Ok(bytes),
+        _ => Err(Error::usage(format!(
             "{text:?} is not a size; write it like 256MB or 1GiB"
-        ))
-    })
+        ))),
+    }
 }
 
-impl Settings {
+impl JobSettings {
     /// Refuses what can never work, before any data is read.
     pub fn shape(&self, tokenizer: &Tokenizer) -> Result<Shape> {
         self.input.check()?;
@@ -108,23 +90,10 @@ impl Settings {
         }
         if self.options.padding == Some(Padding::Longest) {
             return Err(Error::usage(
-                "padding to the longest row depends on the batch; write shards with padding none, and let the loader pad",
+                "padding to the longest row depends on the batch; write shards with ⟦padding=none⟧, and let the loader pad",
             ));
         }
-        let extras = self.extra_fields();
-        let taken: Vec<&str> = MODEL_INPUTS
-            .into_iter()
-            .chain(extras.iter().map(|field| field.name().as_str()))
-            .collect();
-        if let Some((_, name)) =
-            self.keep.iter().enumerate().find(|(at, name)| {
-                taken.contains(&name.as_str()) || self.keep[..*at].contains(name)
-            })
-        {
-            return Err(Error::usage(format!(
-                "the column {name:?} cannot be kept: the shards have a column of that name already"
-            )));
-        }
+        self.check_kept_names()?;
         let mut layout = Layout::new(tokenizer, &self.options, self.pair_column.is_some())?;
         let pad = layout.pad(&TokenRows::default());
         layout.spans |= self.label_column.is_some();
@@ -139,6 +108,21 @@ impl Settings {
         Ok(Shape { layout, pad })
     }
 
+    fn check_kept_names(&self) -> Result<()> {
+        let extras = self.extra_fields();
+        let mut taken = Vec::from(MODEL_INPUTS);
+        taken.extend(extras.iter().map(|field| field.name().as_str()));
+        for name in &self.keep {
+            if taken.contains(&name.as_str()) {
+                return Err(Error::usage(format!(
+                    "the column {name:?} cannot be kept: the shards have a column of that name already"
+                )));
+            }
+            taken.push(name);
+        }
+        Ok(())
+    }
+
     fn check_packing(&self) -> Result<()> {
         let survives = |extra: &&Extra| {
             matches!(
@@ -151,7 +135,7 @@ impl Settings {
             self.options.overlap.map(|_| "an overlap"),
             self.label_column.as_ref().map(|_| "labels"),
             self.keep.first().map(|_| "kept columns"),
-            self.options.whole_words.then_some("whole_words"),
+            self.options.whole_words.then_some("⟦whole_words⟧"),
             self.options
                 .extras
                 .iter()
@@ -168,24 +152,11 @@ impl Settings {
 
     /// The text, its pair, the labels, and then the kept columns.
     pub fn wanted(&self) -> Vec<Wanted> {
-        let texts = [&self.input.column]
-            .into_iter()
-            .chain(&self.pair_column)
-            .map(|name| Wanted {
-                name: name.clone(),
-                is_text: true,
-            });
-        texts
-            .chain(
-                self.label_column
-                    .iter()
-                    .chain(&self.keep)
-                    .map(|name| Wanted {
-                        name: name.clone(),
-                        is_text: false,
-                    }),
-            )
-            .collect()
+        let mut wanted = vec![Wanted::text(&self.input.column)];
+        wanted.extend(self.pair_column.as_deref().map(Wanted::text));
+        wanted.extend(self.label_column.as_deref().map(Wanted::value));
+        wanted.extend(self.keep.iter().map(|name| Wanted::value(name)));
+        wanted
     }
 
     /// Splits what belongs to the wanted columns into the kernel's input and the kept rest.
@@ -215,7 +186,7 @@ impl Settings {
         self.split(&columns)
             .0
             .check_types()
-            .map_err(|error| Error::data(error.cause()))
+            .map_err(|error| error.with_kind(ErrorKind::Data))
     }
 
     /// The columns after the three model inputs.

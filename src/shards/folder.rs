@@ -1,19 +1,22 @@
 //! The names within a run's output folder.
 
+use bytes::Bytes;
 use xxhash_rust::xxh3::Xxh3;
 
-use super::manifest::{FOOTER_KEY, Shard, checksum_text};
-use super::parquet_file::ParquetFile;
+use super::manifest::{FOOTER_KEY, FormatVersion, Shard, ShardNote};
+use crate::digest::as_text;
 use crate::error::{Error, InFile, Result};
-use crate::storage::reader::RangeReader;
-use crate::storage::{Commit, Location, Stat};
+use crate::parquet_io::ParquetFile;
+use crate::pretrained::RUN_FOLDER;
+use crate::storage::blocks::Blocks;
+use crate::storage::{Commit, Location, PinnedFile};
 
-/// Hidden, so that readers of the folder see the shards alone.
-pub(crate) const PRIVATE: &str = ".wordpiece";
+// They are hidden, so that readers of the folder see the shards alone.
 pub(crate) const PLAN: &str = ".wordpiece/plan.json";
 pub(crate) const MANIFEST: &str = ".wordpiece/manifest.json";
-pub(crate) const RECEIPTS: &str = ".wordpiece/receipts";
 pub(crate) const STAGING: &str = ".wordpiece/staging";
+const RECEIPTS: &str = ".wordpiece/receipts";
+const READS: &str = ".wordpiece/reads";
 
 pub(crate) fn shard_name(unit: usize, piece: usize) -> String {
     // A number that outgrows its digits gets an `x`, which sorts after them.
@@ -24,14 +27,23 @@ pub(crate) fn shard_name(unit: usize, piece: usize) -> String {
     format!("part-{}-{}.parquet", number(unit, 6), number(piece, 4))
 }
 
+/// The unit and the piece in the name of a shard.
+pub(crate) fn parse_shard_name(name: &str) -> Option<(usize, usize)> {
+    let (unit, piece) = name
+        .strip_prefix("part-")?
+        .strip_suffix(".parquet")?
+        .split_once('-')?;
+    let unit = unit.trim_start_matches('x').parse().ok()?;
+    let piece = piece.trim_start_matches('x').parse().ok()?;
+    (shard_name(unit, piece) == name).then_some((unit, piece))
+}
+
 pub(crate) fn is_shard_name(name: &str) -> bool {
-    let numbers = name
-        .strip_prefix("part-")
-        .and_then(|rest| rest.strip_suffix(".parquet")?.split_once('-'));
-    let number = |text: &str| text.trim_start_matches('x').parse().ok();
-    numbers
-        .and_then(|(unit, piece)| number(unit).zip(number(piece)))
-        .is_some_and(|(unit, piece)| shard_name(unit, piece) == name)
+    parse_shard_name(name).is_some()
+}
+
+pub(crate) fn reads_name(unit: usize) -> String {
+    format!("{READS}/unit-{unit:06}.json")
 }
 
 pub(crate) fn receipt_name(shard: &str) -> String {
@@ -39,39 +51,48 @@ pub(crate) fn receipt_name(shard: &str) -> String {
 }
 
 pub(crate) fn is_private(name: &str) -> bool {
-    name.strip_prefix(PRIVATE)
+    name.strip_prefix(RUN_FOLDER)
         .is_some_and(|rest| rest.starts_with('/'))
 }
 
-/// What file systems and file browsers leave in any folder.
+/// What file systems, file browsers and Hadoop leave in any folder.
 pub(crate) fn is_litter(name: &str) -> bool {
-    matches!(name, ".DS_Store" | "lost+found")
+    matches!(name, ".DS_Store" | "lost+found") || name.ends_with("_$folder$")
 }
 
 /// Writes a small file of the folder.
-pub(crate) fn put(folder: &Location, name: &str, bytes: &[u8], commit: Commit) -> Result<bool> {
-    folder.join(name).put(bytes, &folder.join(STAGING), commit)
+pub(crate) async fn put(
+    folder: &Location,
+    name: &str,
+    bytes: Bytes,
+    commit: Commit,
+) -> Result<bool> {
+    folder
+        .join(name)
+        .put(bytes, &folder.join(STAGING), commit)
+        .await
 }
 
 /// Reads a shard from end to end, and gives the entry that describes it.
-pub(crate) fn measure_shard(file: &Location, stat: &Stat) -> Result<Shard> {
-    let parquet = ParquetFile::open(file, stat)?;
-    let note = parquet
-        .key_value(FOOTER_KEY)
-        .and_then(|note| serde_json::from_str(note).ok());
-    let note = note
+pub(crate) async fn measure_shard(file: &PinnedFile) -> Result<Shard> {
+    let parquet = ParquetFile::open(file.clone()).await?;
+    let note = parquet.key_value(FOOTER_KEY);
+    let note: ShardNote = note
+        .and_then(|note| serde_json::from_str(note).ok())
         .ok_or_else(|| Error::data("the footer does not name the run that wrote it"))
-        .in_file(file)?;
-    let (mut reader, mut checksum) = (RangeReader::new(file, stat, 0..stat.size)?, Xxh3::new());
-    while reader.position() < stat.size {
-        checksum.update(&reader.next(1 << 20)?);
+        .in_file(&file.location)?;
+    let mut blocks = Blocks::ahead(file, 0..file.size());
+    let mut checksum = Xxh3::new();
+    while let Some(block) = blocks.next_block().await {
+        checksum.update(&block?);
     }
-    let row_groups = parquet.rows_by_group().collect();
+    let has_checks = note.format_version != FormatVersion::First;
     Ok(Shard {
-        name: file.name().into(),
-        bytes: stat.size,
-        checksum: checksum_text(checksum.digest128()),
-        row_groups,
+        name: file.location.name().into(),
+        bytes: file.size(),
+        checksum: as_text(checksum.digest128()),
+        row_groups: parquet.rows_by_group().collect(),
+        footer_checksum: has_checks.then_some(parquet.footer_checksum),
         note,
     })
 }

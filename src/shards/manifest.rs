@@ -2,18 +2,48 @@
 
 use std::ops::AddAssign;
 
-use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
-use xxhash_rust::xxh3::xxh3_128;
 
 use crate::error::{Error, ErrorKind, Result};
+use crate::storage::{Stat, is_stamp_of};
 
-/// The version of the manifest, the plan, receipts and shard footers.
-pub(crate) const FORMAT_VERSION: u32 = 1;
 pub(crate) const FOOTER_KEY: &str = "wordpiece_arrow";
 
-pub(crate) fn checksum_text(checksum: u128) -> String {
-    format!("{checksum:032x}")
+/// The version of a run's manifest, plan, receipts and shard footers.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(into = "u32", try_from = "u32")]
+pub(crate) enum FormatVersion {
+    First = 1,
+    /// It adds the checksums of row groups, the stamps and digests of inputs, and stretches of text files.
+    Second = 2,
+}
+
+impl FormatVersion {
+    pub const LATEST: Self = Self::Second;
+}
+
+impl From<FormatVersion> for u32 {
+    fn from(version: FormatVersion) -> Self {
+        version as Self
+    }
+}
+
+impl TryFrom<u32> for FormatVersion {
+    type Error = Error;
+
+    fn try_from(number: u32) -> Result<Self> {
+        match number {
+            1 => Ok(Self::First),
+            2 => Ok(Self::Second),
+            _ => Err(Error::new(
+                ErrorKind::Conflict,
+                format!(
+                    "the file has format version {number}, and this release reads up to {}; upgrade",
+                    u32::from(Self::LATEST)
+                ),
+            )),
+        }
+    }
 }
 
 /// Counts over a shard or a run.
@@ -39,6 +69,16 @@ pub struct Totals {
     pub null_rows: u64,
     /// Input rows skipped as bad.
     pub bad_rows: u64,
+}
+
+impl Totals {
+    pub(crate) fn of(shards: &[Shard]) -> Self {
+        let mut totals = Self::default();
+        for shard in shards {
+            totals += shard.note.totals;
+        }
+        totals
+    }
 }
 
 impl AddAssign for Totals {
@@ -111,16 +151,23 @@ pub(crate) struct SkippedRow {
 /// A place in a unit of work.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Cursor {
-    /// Which of the unit's row groups or text files.
+    /// Which of the unit's parts.
     pub part: usize,
-    /// The row's index in its file.
+    /// The row's index in its file, or in its stretch of a divided text file.
     pub row: u64,
+    /// How many of the row's windows earlier shards hold.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub window: usize,
+}
+
+fn is_zero(number: &usize) -> bool {
+    *number == 0
 }
 
 /// What a shard says about itself, in its footer.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct ShardNote {
-    pub format_version: u32,
+    pub format_version: FormatVersion,
     pub plan_id: String,
     pub totals: Totals,
     pub length_histogram: Histogram,
@@ -135,6 +182,9 @@ pub(crate) struct Shard {
     pub name: String,
     pub bytes: u64,
     pub checksum: String,
+    /// It vouches for the checksums of row groups in the footer. Version 1 has none.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub footer_checksum: Option<String>,
     /// The rows of each row group.
     pub row_groups: Vec<u64>,
     #[serde(flatten)]
@@ -153,8 +203,32 @@ pub(crate) struct TokenizerEntry {
 pub(crate) struct InputEntry {
     pub url: String,
     pub bytes: u64,
-    /// A Parquet footer's checksum, or a text file's ETag or modification time.
+    /// The digest of a Parquet file's footer, or of a text file's first megabyte. Version 1 has a text
+    /// file's ETag or modification time here.
     pub identity: String,
+    /// While it stays the same, the file is taken to be unchanged. Version 1 has none.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub stamp: Option<String>,
+}
+
+impl InputEntry {
+    pub fn new(url: String, stat: &Stat, identity: String) -> Self {
+        Self {
+            url,
+            bytes: stat.size,
+            identity,
+            stamp: Some(stat.stamp()),
+        }
+    }
+
+    /// Whether planning sees no difference between the file as it was and as it is `now`.
+    pub fn looks_like(&self, now: &Self) -> bool {
+        let has_same_identity = match (&self.stamp, &now.stamp) {
+            (None, Some(stamp)) if is_stamp_of(stamp, &self.identity) => true,
+            _ => self.identity == now.identity,
+        };
+        self.bytes == now.bytes && has_same_identity
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -162,6 +236,15 @@ pub(crate) struct ColumnEntry {
     pub name: String,
     #[serde(rename = "type")]
     pub data_type: String,
+}
+
+impl ColumnEntry {
+    pub fn of(field: &arrow_schema::Field) -> Self {
+        Self {
+            name: field.name().clone(),
+            data_type: field.data_type().to_string(),
+        }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -174,41 +257,4 @@ pub(crate) struct Manifest {
     pub totals: Totals,
     pub inputs: Vec<InputEntry>,
     pub shards: Vec<Shard>,
-}
-
-#[derive(Deserialize)]
-struct Envelope<'a> {
-    format_version: u32,
-    checksum: Option<String>,
-    #[serde(borrow)]
-    content: Option<&'a serde_json::value::RawValue>,
-}
-
-/// The length of the start of a sealed file that holds its checksum, and so identifies it.
-pub(crate) const SEAL_BYTES: usize = 66;
-
-/// Wraps a record in its format version and a checksum of its text.
-pub(crate) fn seal(record: &impl Serialize) -> Result<Vec<u8>> {
-    let content = serde_json::to_string(record).map_err(Error::data)?;
-    let checksum = checksum_text(xxh3_128(content.as_bytes()));
-    Ok(format!("{{\"format_version\":{FORMAT_VERSION},\"checksum\":\"{checksum}\",\"content\":{content}}}\n")
-        .into_bytes())
-}
-
-pub(crate) fn unseal<T: DeserializeOwned>(bytes: &[u8]) -> Result<T> {
-    let damaged =
-        |cause: &dyn std::fmt::Display| Error::data(format!("the file is damaged: {cause}"));
-    let envelope: Envelope = serde_json::from_slice(bytes).map_err(|error| damaged(&error))?;
-    if envelope.format_version != FORMAT_VERSION {
-        let cause = format!(
-            "the file has format version {}, and this release reads {FORMAT_VERSION}; upgrade",
-            envelope.format_version
-        );
-        return Err(Error::new(ErrorKind::Conflict, cause));
-    }
-    let content = envelope.content.map(|content| content.get());
-    let content = content
-        .filter(|content| envelope.checksum == Some(checksum_text(xxh3_128(content.as_bytes()))));
-    serde_json::from_str(content.ok_or_else(|| damaged(&"its checksum is wrong"))?)
-        .map_err(|error| damaged(&error))
 }

@@ -1,48 +1,23 @@
 //! The stored format: Parquet shards and their manifest. `docs/formats.md` specifies it.
 
+pub(crate) mod assembly;
+pub(crate) mod checks;
+pub(crate) mod chunk;
+mod compression;
+pub(crate) mod cutter;
 pub(crate) mod folder;
+pub(crate) mod format;
 pub(crate) mod hybrid;
 pub(crate) mod manifest;
+pub(crate) mod output;
+pub(crate) mod packer;
 pub(crate) mod pages;
-pub(crate) mod parquet_file;
+pub(crate) mod reads;
 pub(crate) mod run;
-pub(crate) mod writer;
+pub(crate) mod seal;
+#[cfg(feature = "runner")]
+pub(crate) mod sink;
 
+pub use self::compression::Compression;
 pub use self::manifest::Totals;
 pub use self::run::{Problem, Run};
-use crate::error::{Error, Result};
-use crate::tokenizer::choice::choice;
-
-choice! {
-    /// The codec of a shard's pages.
-    #[derive(Default)]
-    pub enum Compression for "compression" {
-        /// Quick to write and to read. It shrinks padding and masks, and leaves the packed ids as they are.
-        #[default]
-        Snappy = "snappy",
-        /// Smaller, and slower to write.
-        Zstd = "zstd",
-        /// None at all.
-        None = "none",
-    }
-}
-
-impl Compression {
-    fn codec(self) -> parquet::basic::Compression {
-        match self {
-            Self::Snappy => parquet::basic::Compression::SNAPPY,
-            Self::Zstd => parquet::basic::Compression::ZSTD(Default::default()),
-            Self::None => parquet::basic::Compression::UNCOMPRESSED,
-        }
-    }
-
-    fn compress(self, page: Vec<u8>) -> Result<Vec<u8>> {
-        match self {
-            Self::Snappy => snap::raw::Encoder::new()
-                .compress_vec(&page)
-                .map_err(Error::data),
-            Self::Zstd => Ok(zstd::bulk::compress(&page, 1)?),
-            Self::None => Ok(page),
-        }
-    }
-}

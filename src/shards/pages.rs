@@ -6,12 +6,11 @@ use std::ops::Range;
 use bytes::Bytes;
 use parquet::basic::Encoding;
 use parquet::column::page::{CompressedPage, Page, PageWriter};
-use parquet::column::writer::ColumnCloseResult;
 use parquet::file::metadata::ColumnChunkMetaData;
 use parquet::file::writer::{SerializedPageWriter, TrackedWrite};
 use parquet::schema::types::ColumnDescPtr;
 
-use super::Compression;
+use super::compression::Compression;
 use super::hybrid::HybridWriter;
 use crate::error::{Error, Result};
 use crate::tokenizer::rows::{Mask, Pad, TokenRows};
@@ -23,10 +22,35 @@ const TOKENS_PER_ENTRY: usize = 48;
 /// The definition level of a value that is present, in a list that cannot be null.
 pub(crate) const PRESENT: u32 = 2;
 
-pub(crate) type Slice<'a> = (&'a TokenRows, Range<usize>);
+/// Consecutive rows.
+pub(crate) struct RowRange<'a> {
+    pub rows: &'a TokenRows,
+    pub range: Range<usize>,
+}
 
-/// A finished column chunk, ready to be appended to a file.
-pub(crate) type Chunk = (Bytes, ColumnCloseResult);
+impl<'a> RowRange<'a> {
+    pub fn ids(&self) -> &'a [u32] {
+        &self.rows.tokens.ids[self.rows.tokens_in(self.range.clone())]
+    }
+}
+
+#[derive(Clone, Copy)]
+struct OneRow<'a> {
+    rows: &'a TokenRows,
+    index: usize,
+}
+
+impl<'a> OneRow<'a> {
+    fn ids(self) -> &'a [u32] {
+        self.rows.ids_of(self.index)
+    }
+}
+
+/// The pages of one leaf in one row group, ready to be appended to a file.
+pub(crate) struct ColumnChunk {
+    pub bytes: Bytes,
+    pub metadata: ColumnChunkMetaData,
+}
 
 /// The ids that a row group's dictionary holds.
 enum Dictionary {
@@ -37,21 +61,25 @@ enum Dictionary {
 }
 
 impl Dictionary {
-    fn new(slices: &[Slice], pad: Pad, vocab_size: usize) -> Self {
-        let ids = || {
-            slices
-                .iter()
-                .map(|(rows, range)| &rows.tokens.ids[rows.tokens_in(range.clone())])
-        };
-        if ids().map(<[u32]>::len).sum::<usize>() >= TOKENS_PER_ENTRY * vocab_size {
+    fn new(ranges: &[RowRange], pad: Pad, vocab_size: usize) -> Self {
+        let tokens: usize = ranges.iter().map(|range| range.ids().len()).sum();
+        if tokens >= TOKENS_PER_ENTRY * vocab_size {
             return Self::Whole(vocab_size as u32);
         }
         let mut occurs = vec![false; vocab_size];
         occurs[pad.id as usize] = true;
-        ids().for_each(|ids| ids.iter().for_each(|&id| occurs[id as usize] = true));
-        let (mut ids, mut index_of, mut used) = (vec![0; vocab_size], vec![0; vocab_size], 0);
+        for range in ranges {
+            for &id in range.ids() {
+                occurs[id as usize] = true;
+            }
+        }
+        // Without a branch, which would be mispredicted half of the time.
+        let mut ids = vec![0; vocab_size];
+        let mut index_of = vec![0; vocab_size];
+        let mut used = 0;
         for (id, occurs) in occurs.into_iter().enumerate() {
-            (ids[used], index_of[id]) = (id as u32, used as u32);
+            ids[used] = id as u32;
+            index_of[id] = used as u32;
             used += usize::from(occurs);
         }
         ids.truncate(used);
@@ -149,7 +177,7 @@ impl ChunkWriter {
         })
     }
 
-    fn finish(self, column: &ColumnDescPtr, rows: usize) -> Result<Chunk> {
+    fn finish(self, column: &ColumnDescPtr) -> Result<ColumnChunk> {
         let bytes = Bytes::from(self.sink.into_inner()?);
         let metadata = ColumnChunkMetaData::builder(column.clone())
             .set_compression(self.compression.codec())
@@ -164,18 +192,7 @@ impl ChunkWriter {
             .set_dictionary_page_offset(Some(0))
             .set_data_page_offset(self.first_data_page as i64)
             .build()?;
-        let (bytes_written, rows_written) = (bytes.len() as u64, rows as u64);
-        Ok((
-            bytes,
-            ColumnCloseResult {
-                bytes_written,
-                rows_written,
-                metadata,
-                bloom_filter: None,
-                column_index: None,
-                offset_index: None,
-            },
-        ))
+        Ok(ColumnChunk { bytes, metadata })
     }
 }
 
@@ -187,11 +204,9 @@ struct Levels {
 
 impl Levels {
     fn new(lengths: impl Iterator<Item = usize>) -> Result<Self> {
-        let (mut repetition, mut definition, mut count) = (
-            HybridWriter::new(1, Vec::new()),
-            HybridWriter::new(2, Vec::new()),
-            0,
-        );
+        let mut repetition = HybridWriter::new(1, Vec::new());
+        let mut definition = HybridWriter::new(2, Vec::new());
+        let mut count = 0;
         for length in lengths {
             // An empty list still takes one level.
             let levels = length.max(1);
@@ -216,70 +231,60 @@ impl Levels {
 
 /// Encodes one row group. The bytes depend on the rows alone, not on how they are sliced.
 pub(crate) fn encode(
-    slices: &[Slice],
+    ranges: &[RowRange],
     pad: Pad,
     vocab_size: usize,
     compression: Compression,
     columns: &[ColumnDescPtr],
-) -> Result<[Chunk; 3]> {
-    let all_rows: Vec<(&TokenRows, usize)> = slices
+) -> Result<[ColumnChunk; 3]> {
+    let mut all_rows = Vec::new();
+    for RowRange { rows, range } in ranges {
+        all_rows.extend(range.clone().map(|index| OneRow { rows, index }));
+    }
+    let tokens = |rows: &[OneRow]| rows.iter().map(|row| row.ids().len()).sum();
+    let padded = |row: &OneRow| pad.padded(row.ids().len());
+    let segments = all_rows
         .iter()
-        .flat_map(|(rows, range)| range.clone().map(move |row| (*rows, row)))
-        .collect();
-    let tokens = |rows: &[(&TokenRows, usize)]| {
-        rows.iter()
-            .map(|(rows, row)| rows.tokens_of(*row).len())
-            .sum()
-    };
-    let padded = |(rows, row): &(&TokenRows, usize)| pad.padded(rows.tokens_of(*row).len());
-    let type_ids = all_rows
-        .iter()
-        .flat_map(|(rows, row)| rows.runs_of(*row))
-        .map(|run| u32::from(run.type_id));
+        .flat_map(|row| row.rows.segments_of(row.index));
+    let last_type = segments.map(|segment| u32::from(segment.type_id)).max();
 
-    let dictionary = Dictionary::new(slices, pad, vocab_size);
+    let dictionary = Dictionary::new(ranges, pad, vocab_size);
     let mut ids = ChunkWriter::new(&dictionary.values(), tokens(&all_rows), compression)?;
     let mut attention = ChunkWriter::new(&[0, 1], 0, compression)?;
-    let mut types = ChunkWriter::new(
-        &Vec::from_iter(0..=type_ids.max().unwrap_or(0)),
-        0,
-        compression,
-    )?;
-    let mut rest = &all_rows[..];
-    while !rest.is_empty() {
-        let mut values = 0;
-        let fills_page = |row| {
-            values += padded(row);
-            values >= PAGE_VALUES
-        };
-        let page;
-        (page, rest) = rest.split_at(
-            rest.iter()
-                .position(fills_page)
-                .map_or(rest.len(), |last| last + 1),
-        );
+    let mut types = ChunkWriter::new(&Vec::from_iter(0..=last_type.unwrap_or(0)), 0, compression)?;
+
+    let mut values = 0;
+    let pages = all_rows.split_inclusive(|row| {
+        values += padded(row);
+        let is_full = values >= PAGE_VALUES;
+        if is_full {
+            values = 0;
+        }
+        is_full
+    });
+    for page in pages {
         let levels = Levels::new(page.iter().map(padded))?;
         ids.data_page(&levels, tokens(page), |out| {
-            page.iter()
-                .for_each(|(rows, row)| dictionary.write_row(rows.ids_of(*row), pad, out))
+            for row in page {
+                dictionary.write_row(row.ids(), pad, out);
+            }
         })?;
         for (writer, mask) in [
             (&mut attention, Mask::Attention),
             (&mut types, Mask::TypeIds),
         ] {
             writer.data_page(&levels, 0, |out| {
-                page.iter().for_each(|(rows, row)| {
-                    rows.mask_runs(*row, mask, pad, |value, count| {
+                for row in page {
+                    row.rows.mask_runs(row.index, mask, pad, |value, count| {
                         out.repeat(value as u32, count)
-                    })
-                });
+                    });
+                }
             })?;
         }
     }
-    let rows = all_rows.len();
     Ok([
-        ids.finish(&columns[0], rows)?,
-        attention.finish(&columns[1], rows)?,
-        types.finish(&columns[2], rows)?,
+        ids.finish(&columns[0])?,
+        attention.finish(&columns[1])?,
+        types.finish(&columns[2])?,
     ])
 }

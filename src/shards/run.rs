@@ -1,17 +1,17 @@
 //! A finished run: opening it and checking it.
 
-use std::collections::BTreeMap;
 use std::fmt;
 
 use serde::Serialize;
 
-use super::folder::{MANIFEST, PLAN, PRIVATE, is_litter, is_private, is_shard_name, measure_shard};
-use super::manifest::{Manifest, Shard, Totals, unseal};
-use crate::Tokenizer;
+use super::folder::{MANIFEST, PLAN, is_litter, is_private, is_shard_name, measure_shard};
+use super::manifest::{Manifest, Shard, Totals};
+use super::seal::unseal;
 use crate::error::{Error, ErrorKind, InFile, Result};
-use crate::pretrained::{CONFIG_FILE, TOKENIZER_FILE};
-use crate::storage::threads::try_map;
-use crate::storage::{Location, Stat};
+use crate::pretrained::{CONFIG_FILE, RUN_FOLDER, TOKENIZER_FILE};
+use crate::runtime::{self, block_on};
+use crate::storage::{Location, Locator, PinnedFile, try_map};
+use crate::tokenizer::Tokenizer;
 
 /// The shards that a job has finished writing, with their manifest.
 pub struct Run {
@@ -37,58 +37,94 @@ pub struct Problem {
     pub cause: String,
 }
 
+impl Problem {
+    fn new(file: &str, cause: impl Into<String>) -> Self {
+        Self {
+            file: file.into(),
+            cause: cause.into(),
+        }
+    }
+}
+
+async fn read_text(file: &Location) -> Result<String> {
+    let bytes = file.read_if_present(None).await?;
+    let bytes = bytes
+        .ok_or_else(|| Error::new(ErrorKind::NotFound, "the file is missing").in_file(file))?;
+    String::from_utf8(bytes.into())
+        .map_err(|error| Error::from_source(ErrorKind::Tokenizer, error).in_file(file))
+}
+
 /// The tokenizer that a run stores beside its plan, which must have the fingerprint given.
-pub(crate) fn stored_tokenizer(folder: &Location, fingerprint: &str) -> Result<Tokenizer> {
-    let file = |name: &str| folder.join(PRIVATE).join(name);
-    let read = |name: &str| {
-        let bytes = file(name)
-            .read_if_present(None)?
-            .ok_or_else(|| Error::new(ErrorKind::NotFound, "the file is missing"));
-        bytes
-            .and_then(|bytes| String::from_utf8(bytes.into()).map_err(Error::tokenizer))
-            .in_file(file(name))
-    };
+pub(crate) async fn stored_tokenizer(folder: &Location, fingerprint: &str) -> Result<Tokenizer> {
+    let file = folder.join(RUN_FOLDER).join(TOKENIZER_FILE);
+    let config_file = folder.join(RUN_FOLDER).join(CONFIG_FILE);
+    let (json, config) = futures::try_join!(read_text(&file), read_text(&config_file))?;
     let tokenizer = Tokenizer::builder()
-        .restore(&read(TOKENIZER_FILE)?, &read(CONFIG_FILE)?)
-        .in_file(file(TOKENIZER_FILE))?;
+        .restore(&json, &config)
+        .in_file(&file)?;
     if tokenizer.fingerprint() != fingerprint {
-        return Err(
-            Error::tokenizer("this is not the tokenizer that the job was planned with")
-                .in_file(file(TOKENIZER_FILE)),
-        );
+        let cause = "this is not the tokenizer that the job was planned with";
+        return Err(Error::tokenizer(cause).in_file(file));
     }
     Ok(tokenizer)
+}
+
+/// What is wrong with a shard's file, if anything.
+async fn damage(expected: &Shard, file: &PinnedFile) -> Result<Option<String>> {
+    if file.size() != expected.bytes {
+        return Ok(Some(format!(
+            "it has {} bytes, not {}",
+            file.size(),
+            expected.bytes
+        )));
+    }
+    let found = match measure_shard(file).await {
+        Err(error) if error.kind() == ErrorKind::Data => return Ok(Some(error.cause().into())),
+        found => found?,
+    };
+    let rows: u64 = found.row_groups.iter().sum();
+    Ok(if found.checksum != expected.checksum {
+        Some("its checksum is wrong".into())
+    } else if found != *expected || rows != expected.note.totals.rows {
+        Some("its counts are not the manifest's".into())
+    } else {
+        None
+    })
+}
+
+async fn check_shard(expected: Shard, file: Option<PinnedFile>) -> Result<Option<Problem>> {
+    let cause = match file {
+        None => Some("missing: run the job again to restore it".into()),
+        Some(file) => damage(&expected, &file)
+            .await?
+            .map(|damage| format!("damaged: {damage}; delete it and run the job again")),
+    };
+    Ok(cause.map(|cause| Problem::new(&expected.name, cause)))
 }
 
 impl Run {
     /// Opens the output folder of a job, on disk or on a store. An unfinished job is an error.
     pub fn open(folder: &str) -> Result<Self> {
-        let folder = Location::parse(folder)?;
-        Self::find(&folder)?.ok_or_else(|| {
-            Error::new(
-                ErrorKind::NotFound,
-                format!(
-                    "there is no {MANIFEST} here, so this is not the output of wordpiece encode"
-                ),
-            )
-            .in_file(folder)
+        let folder = Locator::default().locate(folder)?;
+        block_on(Self::find(&folder))?.ok_or_else(|| {
+            let cause = format!(
+                "there is no {MANIFEST} here, so this is not the output of wordpiece encode"
+            );
+            Error::new(ErrorKind::NotFound, cause).in_file(folder)
         })
     }
 
     /// `None` if no job has claimed the folder.
-    pub(crate) fn find(folder: &Location) -> Result<Option<Self>> {
+    pub(crate) async fn find(folder: &Location) -> Result<Option<Self>> {
         let file = folder.join(MANIFEST);
-        let Some(bytes) = file.read_if_present(None)? else {
-            let unfinished = Error::new(
-                ErrorKind::Conflict,
-                "the run is not finished; run its command again to finish it",
-            );
-            return folder
-                .join(PLAN)
-                .stat()?
-                .map_or(Ok(None), |_| Err(unfinished.in_file(folder)));
+        let Some(bytes) = file.read_if_present(None).await? else {
+            if folder.join(PLAN).stat().await?.is_none() {
+                return Ok(None);
+            }
+            let cause = "the run is not finished; run its command again to finish it";
+            return Err(Error::new(ErrorKind::Conflict, cause).in_file(folder));
         };
-        let manifest: Manifest = unseal(&bytes).in_file(&file)?;
+        let manifest: Manifest = unseal(&bytes).in_file(&file)?.content;
         if let Some(shard) = manifest
             .shards
             .iter()
@@ -111,16 +147,18 @@ impl Run {
 
     /// The path or URL of each shard, in the order of the input.
     pub fn shards(&self) -> Vec<String> {
-        self.manifest
-            .shards
-            .iter()
+        let shards = self.manifest.shards.iter();
+        shards
             .map(|shard| self.folder.join(&shard.name).to_string())
             .collect()
     }
 
     /// The tokenizer that wrote the shards.
     pub fn tokenizer(&self) -> Result<Tokenizer> {
-        stored_tokenizer(&self.folder, &self.manifest.tokenizer.fingerprint)
+        block_on(stored_tokenizer(
+            &self.folder,
+            &self.manifest.tokenizer.fingerprint,
+        ))
     }
 
     /// Fails unless `tokenizer` gives the ids that the shards hold.
@@ -129,89 +167,55 @@ impl Run {
         if theirs.fingerprint == tokenizer.fingerprint() {
             return Ok(());
         }
-        let cause = format!(
-            "the shards were written with the tokenizer {}, and their ids mean something else to {}",
-            theirs.name,
-            tokenizer.name()
-        );
-        Err(Error::new(ErrorKind::Conflict, cause).in_file(&self.folder))
+        Err(other_tokenizer(&theirs.name, tokenizer.name()).in_file(&self.folder))
     }
 
     /// Reads every shard, and compares it with the manifest. No problems means that all is well.
     pub fn verify(&self) -> Result<Vec<Problem>> {
-        let mut present: BTreeMap<String, Stat> = self
-            .folder
-            .list(is_litter)?
-            .into_iter()
-            .filter(|(name, _)| !is_private(name))
-            .collect();
-        let expected: Vec<_> = self
-            .manifest
-            .shards
-            .iter()
-            .map(|shard| (shard, present.remove(&shard.name)))
-            .collect();
-        let threads = std::thread::available_parallelism()
-            .map_or(2, usize::from)
-            .max(4);
-        let faults = try_map(&expected, threads, |(shard, stat)| {
-            Ok(self
-                .fault_of(shard, stat.as_ref())?
-                .map(|cause| (shard.name.clone(), cause)))
-        })?;
-        let mut faults: Vec<(String, String)> = faults.into_iter().flatten().collect();
-        faults.extend(
-            present
-                .into_keys()
-                .map(|name| (name, "extra: the manifest does not list it".into())),
-        );
-
-        let mut sum = Totals::default();
-        self.manifest
-            .shards
-            .iter()
-            .for_each(|shard| sum += shard.note.totals);
-        if sum != self.manifest.totals {
-            faults.push((
-                MANIFEST.into(),
-                "damaged: its totals are not the sum of its shards".into(),
+        let mut problems = block_on(self.check_files())?;
+        if Totals::of(&self.manifest.shards) != self.manifest.totals {
+            problems.push(Problem::new(
+                MANIFEST,
+                "damaged: its totals are not the sum of its shards",
             ));
         }
         match self.tokenizer() {
             Err(error) if error.kind() == ErrorKind::Io => return Err(error),
-            Err(error) => faults.push((
-                format!("{PRIVATE}/{TOKENIZER_FILE}"),
-                format!("damaged: {}", error.cause()),
-            )),
+            Err(error) => {
+                let file = format!("{RUN_FOLDER}/{TOKENIZER_FILE}");
+                problems.push(Problem::new(&file, format!("damaged: {}", error.cause())));
+            }
             Ok(_) => {}
         }
-        Ok(faults
-            .into_iter()
-            .map(|(file, cause)| Problem { file, cause })
-            .collect())
+        Ok(problems)
     }
 
-    fn fault_of(&self, expected: &Shard, stat: Option<&Stat>) -> Result<Option<String>> {
-        let Some(stat) = stat else {
-            return Ok(Some("missing: run the job again to restore it".into()));
-        };
-        let damage = match measure_shard(&self.folder.join(&expected.name), stat) {
-            _ if stat.size != expected.bytes => {
-                format!("it has {} bytes, not {}", stat.size, expected.bytes)
-            }
-            Err(error) if error.kind() == ErrorKind::Data => error.cause().into(),
-            Err(error) => return Err(error),
-            Ok(found) if found.checksum != expected.checksum => "its checksum is wrong".into(),
-            Ok(found)
-                if found != *expected
-                    || found.row_groups.iter().sum::<u64>() != expected.note.totals.rows =>
-            {
-                "its counts are not the manifest's".into()
-            }
-            Ok(_) => return Ok(None),
-        };
-        Ok(Some(format!(
-            "damaged: {damage}; delete it and run the job again"
-        )))
+    async fn check_files(&self) -> Result<Vec<Problem>> {
+        let mut unexpected = self.folder.list(is_litter).await?;
+        unexpected.retain(|name, _| !is_private(name));
+        let shards = &self.manifest.shards;
+        let at_once = std::thread::available_parallelism()
+            .map_or(2, usize::from)
+            .max(4);
+        let checked = try_map(0..shards.len(), at_once, |index| {
+            let shard = shards[index].clone();
+            let stat = unexpected.remove(&shard.name);
+            let file = stat.map(|stat| PinnedFile::new(self.folder.join(&shard.name), stat));
+            runtime::spawn(check_shard(shard, file))
+        });
+        let mut problems: Vec<Problem> = checked.await?.into_iter().flatten().collect();
+        for name in unexpected.keys() {
+            problems.push(Problem::new(name, "extra: the manifest does not list it"));
+        }
+        Ok(problems)
     }
+}
+
+pub(crate) fn other_tokenizer(writer: &str, reader: &str) -> Error {
+    Error::new(
+        ErrorKind::Conflict,
+        format!(
+            "the shards were written with the tokenizer {writer}, and their ids mean something else to {reader}"
+        ),
+    )
 }

@@ -2,101 +2,124 @@
 
 use std::sync::Arc;
 
-use super::reader::RangeReader;
+use bytes::Bytes;
+use futures::future::join_all;
+
+use super::blocks::Blocks;
 use super::remote::{PART_BYTES, Remote};
-use super::{Commit, Location};
+use super::{Commit, Location, Locator, PinnedFile};
 use crate::ErrorKind;
+use crate::runtime::{spawn, wait};
 
 #[path = "../../tests/support/minio.rs"]
 mod minio;
 
-fn conforms(root: &Location) {
-    let (staging, file) = (root.join(".staging"), root.join("in/a b%20+é.txt"));
-    let names = |skip| {
-        let mut names = Vec::from_iter(root.list(skip).unwrap().into_iter().map(|(name, _)| name));
-        names.sort();
-        names
-    };
-    assert!(
-        names(|_| false).is_empty()
-            && file.stat().unwrap().is_none()
-            && file.read_if_present(None).unwrap().is_none()
-    );
-    file.delete().unwrap();
+const NAME: &str = "a b%20+é.txt";
 
-    let put = |writer: u8| {
-        file.put(&[writer; 10], &staging, Commit::IfAbsent)
-            .unwrap()
-            .then_some(writer)
-    };
-    let winners = std::thread::scope(|scope| {
-        let racers = Vec::from_iter((0..8).map(|writer| scope.spawn(move || put(writer))));
-        Vec::from_iter(racers.into_iter().filter_map(|racer| racer.join().unwrap()))
-    });
-    assert_eq!(winners.len(), 1, "one racing writer wins");
-    assert_eq!(
-        file.read_if_present(Some(100)).unwrap().unwrap()[..],
-        [winners[0]; 10]
-    );
+async fn names(folder: &Location, skip: fn(&str) -> bool) -> Vec<String> {
+    folder.list(skip).await.unwrap().into_keys().collect()
+}
 
-    let stat = file.stat().unwrap().unwrap();
+async fn pinned(file: &Location) -> PinnedFile {
+    PinnedFile::find(file.clone()).await.unwrap().unwrap()
+}
+
+async fn what_is_absent_is_no_error(root: &Location) {
+    let file = root.join("in").join(NAME);
+    assert!(names(root, |_| false).await.is_empty());
+    assert!(file.stat().await.unwrap().is_none());
+    assert!(file.read_if_present(None).await.unwrap().is_none());
+    file.delete().await.unwrap();
+}
+
+async fn one_racing_writer_wins(root: &Location) {
+    let file = root.join("in").join(NAME);
+    let race = |writer: u8| {
+        let file = file.clone();
+        let staging = root.join(".staging");
+        spawn(async move {
+            let content = Bytes::from(vec![writer; 10]);
+            let has_won = file.put(content, &staging, Commit::IfAbsent).await;
+            has_won.unwrap().then_some(writer)
+        })
+    };
+    let winners = Vec::from_iter(join_all((0..8).map(race)).await.into_iter().flatten());
+    assert_eq!(winners.len(), 1);
+    let content = file.read_if_present(Some(100)).await.unwrap().unwrap();
+    assert_eq!(content[..], [winners[0]; 10]);
+}
+
+async fn a_folder_is_neither_a_prefix_nor_a_file(root: &Location) {
+    let folder = root.join("in");
+    let listing = Vec::from_iter(folder.list(|_| false).await.unwrap());
     assert_eq!(
-        root.join("in").list(|_| false).unwrap(),
-        [("a b%20+é.txt".to_owned(), stat.clone())]
+        listing,
+        [(NAME.to_owned(), pinned(&folder.join(NAME)).await.stat)]
     );
-    assert!(
-        root.join("i").list(|_| false).unwrap().is_empty(),
-        "a folder is no mere prefix"
-    );
-    assert!(root.join("in").stat().unwrap().is_none() && names(|name| name == "in").is_empty());
-    assert_eq!(file.read(2..5, &stat).unwrap().len(), 3);
-    assert_eq!(file.read(2..11, &stat).unwrap_err().kind(), ErrorKind::Data);
-    file.put(b"other bytes", &staging, Commit::Disposable)
+    assert!(names(&root.join("i"), |_| false).await.is_empty());
+    assert!(folder.stat().await.unwrap().is_none());
+    assert!(names(root, |name| name == "in").await.is_empty());
+}
+
+async fn reads_are_pinned_to_a_version(root: &Location) {
+    let file = pinned(&root.join("in").join(NAME)).await;
+    assert_eq!(file.read(2..5).await.unwrap().len(), 3);
+    assert_eq!(file.read(2..11).await.unwrap_err().kind(), ErrorKind::Data);
+    let other = Bytes::from("other bytes");
+    let staging = root.join(".staging");
+    file.location
+        .put(other, &staging, Commit::Replace)
+        .await
         .unwrap();
     assert_eq!(
-        file.read(2..5, &stat).unwrap_err().kind(),
-        ErrorKind::Conflict,
-        "reads are pinned to a version"
+        file.read(2..5).await.unwrap_err().kind(),
+        ErrorKind::Conflict
     );
-    file.delete().unwrap();
+    file.location.delete().await.unwrap();
+}
 
+async fn a_large_file_appears_whole_or_not_at_all(root: &Location) {
     let content = Vec::from_iter(0..=250u8).repeat(2 * PART_BYTES / 251 + 5000);
-    let write = || {
-        let mut upload = root
-            .join("large")
-            .upload(&staging, Commit::IfAbsent)
-            .unwrap();
-        content
-            .chunks(300_000)
-            .for_each(|chunk| upload.write(chunk).unwrap());
-        assert!(
-            root.join("large").stat().unwrap().is_none(),
-            "nothing shows before the commit"
-        );
+    let file = root.join("large");
+    let write = async || {
+        let staging = root.join(".staging");
+        let mut upload = file.upload(&staging, Commit::IfAbsent).await.unwrap();
+        for chunk in content.chunks(300_000) {
+            upload
+                .write(vec![Bytes::copy_from_slice(chunk)])
+                .await
+                .unwrap();
+        }
+        upload.flush().await.unwrap();
+        assert!(file.stat().await.unwrap().is_none());
         upload
     };
-    drop(write());
-    assert!(
-        names(|_| false).is_empty(),
-        "a dropped upload leaves nothing"
-    );
-    assert!(write().commit().unwrap());
-    let stat = root.join("large").stat().unwrap().unwrap();
-    let mut reader = RangeReader::new(&root.join("large"), &stat, 7..stat.size).unwrap();
-    assert_eq!(reader.next(3).unwrap()[..], content[7..10]);
-    reader.skip_to(100).unwrap();
-    assert!(
-        reader.exactly(content.len() - 100).unwrap() == content[100..]
-            && reader.next(1).unwrap().is_empty()
-    );
+    write().await.abort().await;
+    assert!(names(root, |_| false).await.is_empty());
+    assert!(write().await.commit().await.unwrap());
+
+    let file = pinned(&file).await;
+    let mut blocks = Blocks::ahead(&file, 7..file.size());
+    let mut read = Vec::new();
+    while let Some(block) = blocks.next_block().await {
+        read.extend_from_slice(&block.unwrap());
+    }
+    assert!(read == content[7..]);
+}
+
+fn conforms(root: &Location) {
+    wait(async {
+        what_is_absent_is_no_error(root).await;
+        one_racing_writer_wins(root).await;
+        a_folder_is_neither_a_prefix_nor_a_file(root).await;
+        reads_are_pinned_to_a_version(root).await;
+        a_large_file_appears_whole_or_not_at_all(root).await;
+    });
 }
 
 fn on_store(store: impl object_store::ObjectStore) -> Location {
     Location::new(
-        Arc::new(Remote {
-            store: Arc::new(store),
-            secrets: Vec::new(),
-        }),
+        Arc::new(Remote::new(Arc::new(store))),
         "s3://bucket/",
         "root",
     )
@@ -105,7 +128,8 @@ fn on_store(store: impl object_store::ObjectStore) -> Location {
 #[test]
 fn local_disk_conforms() {
     let folder = tempfile::tempdir().unwrap();
-    conforms(&Location::parse(folder.path().join("root").to_str().unwrap()).unwrap());
+    let root = folder.path().join("root");
+    conforms(&Locator::default().locate(root.to_str().unwrap()).unwrap());
 }
 
 #[test]

@@ -1,12 +1,13 @@
 //! From paths, globs and folders to a sorted list of files.
 
-use globset::GlobBuilder;
+use globset::{GlobBuilder, GlobMatcher};
 
+use super::backend::Listing;
+use super::location::{Location, REQUESTS, try_map};
+use super::locator::Locator;
+use super::pinned::PinnedFile;
+use super::tables::{is_log_folder, refuse_tables};
 use crate::error::{Error, ErrorKind, Result};
-use crate::storage::threads::{REQUESTS, both, try_map};
-use crate::storage::{Location, Locator, Stat};
-
-type Found = Vec<(Location, Stat)>;
 
 /// Spark's rule: side files start with `.` or `_`, and a partition's key may start with `_` too.
 fn is_hidden(name: &str) -> bool {
@@ -15,98 +16,117 @@ fn is_hidden(name: &str) -> bool {
         || name.ends_with("_$folder$")
 }
 
-fn files_below(folder: &Location) -> Result<Found> {
-    Ok(folder
-        .list(is_hidden)?
-        .into_iter()
-        .map(|(name, stat)| (folder.join(&name), stat))
-        .collect())
-}
-
-fn file_or_folder(location: Location) -> Result<Found> {
-    let (listed, stat) = match location.is_remote() && !location.is_http() {
-        true => both(|| Ok(Some(files_below(&location))), || location.stat())?,
-        false => (None, location.stat()?),
-    };
-    match stat {
-        Some(stat) => Ok(vec![(location, stat)]),
-        None if location.is_http() => Ok(Vec::new()),
-        None => listed.unwrap_or_else(|| files_below(&location)),
-    }
+/// Lists a folder's visible files, and the logs that show it to hold a table.
+async fn list(folder: &Location) -> Result<Listing> {
+    folder
+        .list(|name| is_hidden(name) && !is_log_folder(name))
+        .await
 }
 
 /// A pattern that matches a folder takes everything in it.
-fn glob(locator: &Locator, input: &str, first_wildcard: usize) -> Result<Found> {
-    let (base, pattern) = input.split_at(
-        input[..first_wildcard]
-            .rfind('/')
-            .map_or(0, |slash| slash + 1),
-    );
+fn matches(glob: &GlobMatcher, name: &str) -> bool {
+    let mut folders = name.match_indices('/').map(|(slash, _)| &name[..slash]);
+    glob.is_match(name) || folders.any(|folder| glob.is_match(folder))
+}
+
+async fn select(
+    folder: &Location,
+    listing: Listing,
+    glob: Option<GlobMatcher>,
+) -> Result<Vec<PinnedFile>> {
+    let mut files = Vec::new();
+    for (name, stat) in &listing {
+        if !name.split('/').any(is_hidden) && glob.as_ref().is_none_or(|glob| matches(glob, name)) {
+            files.push(PinnedFile::new(folder.join(name), stat.clone()));
+        }
+    }
+    if !files.is_empty() {
+        refuse_tables(folder, &listing, &files).await?;
+    }
+    Ok(files)
+}
+
+async fn file_or_folder(location: &Location) -> Result<Vec<PinnedFile>> {
+    let file = PinnedFile::find(location.clone());
+    if location.is_http() {
+        return Ok(Vec::from_iter(file.await?));
+    }
+    if !location.is_remote() {
+        return match file.await? {
+            Some(file) => Ok(vec![file]),
+            None => select(location, list(location).await?, None).await,
+        };
+    }
+    // On a store one name can be both, and a policy may allow only one of the two requests.
+    match futures::join!(file, list(location)) {
+        (Ok(Some(file)), _) if file.size() > 0 => Ok(vec![file]),
+        (_, Ok(listing)) if !listing.is_empty() => select(location, listing, None).await,
+        (Ok(None), Err(error)) => Err(error),
+        (file, _) => Ok(Vec::from_iter(file?)),
+    }
+}
+
+async fn glob(locator: &Locator, input: &str, first_wildcard: usize) -> Result<Vec<PinnedFile>> {
+    let last_slash = input[..first_wildcard].rfind('/');
+    let (base, pattern) = input.split_at(last_slash.map_or(0, |slash| slash + 1));
     let glob = GlobBuilder::new(pattern.trim_end_matches('/'))
         .literal_separator(true)
         .build()
-        .map_err(Error::usage)?
-        .compile_matcher();
+        .map_err(Error::usage)?;
     let base = locator.locate(if base.is_empty() { "." } else { base })?;
-    let matches = |name: &str| {
-        glob.is_match(name)
-            || name
-                .match_indices('/')
-                .any(|(slash, _)| glob.is_match(&name[..slash]))
-    };
-    Ok(base
-        .list(is_hidden)?
-        .into_iter()
-        .filter(|(name, _)| matches(name))
-        .map(|(name, stat)| (base.join(&name), stat))
-        .collect())
+    select(&base, list(&base).await?, Some(glob.compile_matcher())).await
 }
 
-/// Each file once, in order of path, without any that lie in the folder `exclude`.
-pub(crate) fn discover(
+async fn find(
+    locator: &Locator,
+    input: &str,
+    output: Option<&Location>,
+) -> Result<Vec<PinnedFile>> {
+    let location = locator.locate(input)?;
+    let mut found = file_or_folder(&location).await;
+    // A name that exists is taken as it stands, even with a wildcard in it.
+    let is_literal = match &found {
+        Ok(files) => !files.is_empty(),
+        Err(error) => error.kind() != ErrorKind::Io,
+    };
+    if let Some(wildcard) = input.find(['*', '?', '[', '{'])
+        && !is_literal
+        && !location.is_http()
+    {
+        found = glob(locator, input, wildcard).await;
+    }
+    let mut files = found?;
+    if files.is_empty() {
+        let cause = "there is no such file, and no folder or glob with files that are not hidden";
+        return Err(Error::new(ErrorKind::NotFound, cause).in_file(location));
+    }
+    files.retain(|file| output.is_none_or(|output| !file.location.is_inside(output)));
+    if files.is_empty() {
+        let cause = "this input lies in the output folder; choose another output";
+        return Err(Error::usage(cause).in_file(location));
+    }
+    Ok(files)
+}
+
+/// Each file once, in order of path, without any that lie in the folder `output`.
+pub(crate) async fn discover(
     locator: &Locator,
     inputs: &[String],
-    exclude: Option<&Location>,
-) -> Result<Found> {
+    output: Option<&Location>,
+) -> Result<Vec<PinnedFile>> {
     if inputs.is_empty() {
         return Err(Error::usage(
             "there is no input; name a file, a folder or a glob",
         ));
     }
-    let excluded = exclude.map(|folder| folder.join("x").to_string());
-    let excluded = excluded.as_ref().map(|inside| &inside[..inside.len() - 1]);
-    let find = |input: &String| {
-        let location = locator.locate(input)?;
-        let mut found = file_or_folder(location.clone())?;
-        if let Some(wildcard) = input
-            .find(['*', '?', '[', '{'])
-            .filter(|_| found.is_empty() && !location.is_http())
-        {
-            found = glob(locator, input, wildcard)?;
-        }
-        let before = found.len();
-        found.retain(|(file, _)| {
-            excluded.is_none_or(|folder| !file.to_string().starts_with(folder))
-        });
-        match found.len() {
-            0 if before > 0 => Err(Error::usage(
-                "this input lies in the output folder; choose another output",
-            )
-            .in_file(location)),
-            0 => Err(Error::new(
-                ErrorKind::NotFound,
-                "there is no such file, and no folder or glob with files that are not hidden",
-            )
-            .in_file(location)),
-            _ => Ok(found),
-        }
-    };
-    let mut files: Found = try_map(inputs, REQUESTS, find)?
-        .into_iter()
-        .flatten()
-        .collect();
-    let order = |file: &Location| (file.origin().to_owned(), file.path().to_owned());
-    files.sort_by_cached_key(|(file, _)| order(file));
-    files.dedup_by(|(a, _), (b, _)| a.origin() == b.origin() && a.path() == b.path());
+    fn key(file: &PinnedFile) -> (&str, &str) {
+        (file.location.origin(), file.location.path())
+    }
+    let found = try_map(0..inputs.len(), REQUESTS, |at| {
+        find(locator, &inputs[at], output)
+    });
+    let mut files: Vec<PinnedFile> = found.await?.into_iter().flatten().collect();
+    files.sort_by(|a, b| key(a).cmp(&key(b)));
+    files.dedup_by(|a, b| key(a) == key(b));
     Ok(files)
 }

@@ -1,17 +1,22 @@
-//! Local disk. A file is staged, synced, and then linked or renamed to its name.
+//! Local disk. A file is staged, synced, and then linked or renamed to its name. That is our own code
+//! because `object_store` never syncs.
 
 use std::fs::{self, File, Metadata};
 use std::io::{self, Read, Seek, SeekFrom, Write};
 use std::ops::Range;
 use std::path::{Path, PathBuf};
-use std::thread::JoinHandle;
+use std::sync::Arc;
 use std::time::UNIX_EPOCH;
 
+use async_trait::async_trait;
 use bytes::Bytes;
-use tempfile::NamedTempFile;
+use tempfile::TempPath;
+use walkdir::WalkDir;
 
-use super::{Backend, Commit, Stat, Upload};
+use super::backend::{Backend, Commit, Fetched, Listing, Stat, Upload};
 use crate::error::{Error, InFile, Result};
+use crate::runtime::{Task, spawn_blocking};
+use crate::stages::Stage;
 
 /// The disk is set to work after this many bytes, so that the last sync has little left to do.
 const WRITE_BEHIND_BYTES: usize = 4 << 20;
@@ -27,24 +32,32 @@ pub(super) fn resolve(path: &Path) -> Result<String> {
             _ => path.canonicalize(),
         }
     }
-    resolved(&std::path::absolute(path)?)?
-        .into_os_string()
-        .into_string()
-        .map_err(|_| not_utf8())
+    let path = resolved(&std::path::absolute(path)?)?;
+    path.into_os_string().into_string().map_err(|_| not_utf8())
 }
 
 fn not_utf8() -> Error {
     Error::data("the path is not valid UTF-8; rename the file")
 }
 
+#[cfg(unix)]
+fn inode_changed(metadata: &Metadata) -> Option<i128> {
+    use std::os::unix::fs::MetadataExt;
+    Some(i128::from(metadata.ctime()) * 1_000_000_000 + i128::from(metadata.ctime_nsec()))
+}
+
+#[cfg(not(unix))]
+fn inode_changed(_: &Metadata) -> Option<i128> {
+    None
+}
+
 fn stat_of(metadata: &Metadata) -> Stat {
-    let modified = metadata
-        .modified()
-        .ok()
-        .and_then(|time| time.duration_since(UNIX_EPOCH).ok());
+    let modified = metadata.modified().unwrap_or(UNIX_EPOCH);
+    let since_epoch = modified.duration_since(UNIX_EPOCH).unwrap_or_default();
     Stat {
         size: metadata.len(),
-        version: modified.unwrap_or_default().as_nanos().to_string(),
+        version: since_epoch.as_nanos().to_string(),
+        inode_changed: inode_changed(metadata),
     }
 }
 
@@ -55,103 +68,109 @@ fn is_absent(error: &io::Error) -> bool {
     )
 }
 
-fn walk(
-    folder: &Path,
-    prefix: &str,
-    skip: fn(&str) -> bool,
-    ancestors: &mut Vec<PathBuf>,
-    files: &mut Vec<(String, Stat)>,
-) -> Result<()> {
-    let entries = match fs::read_dir(folder) {
-        Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(()),
-        entries => entries.in_file(folder.display())?,
-    };
-    let real = folder.canonicalize()?;
-    if ancestors.contains(&real) {
-        return Err(
-            Error::data("this link leads back to a folder above it; remove it")
-                .in_file(folder.display()),
-        );
+/// What a walk's failure means, if anything.
+fn check_walk(failure: walkdir::Error, skip: fn(&str) -> bool) -> Result<()> {
+    let path = failure.path().map(PathBuf::from).unwrap_or_default();
+    let name = path.file_name().unwrap_or_default().to_string_lossy();
+    if failure.depth() > 0 && skip(&name) {
+        return Ok(());
     }
-    ancestors.push(real);
-    for entry in entries {
-        let entry = entry?;
-        let (path, name) = (entry.path(), entry.file_name());
-        if skip(&name.to_string_lossy()) {
-            continue;
-        }
-        let name = name.to_str().ok_or_else(not_utf8).in_file(path.display())?;
-        match fs::metadata(&path) {
-            Ok(metadata) if metadata.is_dir() => {
-                walk(&path, &format!("{prefix}{name}/"), skip, ancestors, files)?
-            }
-            Ok(metadata) => files.push((format!("{prefix}{name}"), stat_of(&metadata))),
-            // Another process has just moved it. A broken link, though, is data gone missing.
-            Err(error) if is_absent(&error) && !path.is_symlink() => {}
-            Err(error) => return Err(error).in_file(path.display()),
-        }
+    match failure.into_io_error() {
+        // Another process has just moved it. A broken link, though, is data gone missing.
+        Some(error) if error.kind() == io::ErrorKind::NotFound && !path.is_symlink() => Ok(()),
+        Some(error) => Err(error).in_file(path.display()),
+        None => Err(Error::data(
+            "this link leads back to a folder above it; remove it",
+        ))
+        .in_file(path.display()),
     }
-    ancestors.pop();
-    Ok(())
 }
 
-impl Backend for Local {
-    fn list(&self, folder: &str, skip: fn(&str) -> bool) -> Result<Vec<(String, Stat)>> {
-        let mut files = Vec::new();
-        walk(Path::new(folder), "", skip, &mut Vec::new(), &mut files)?;
-        Ok(files)
+fn list(folder: &Path, skip: fn(&str) -> bool) -> Result<Listing> {
+    if folder.is_file() {
+        return Err(io::Error::from(io::ErrorKind::NotADirectory).into());
     }
-
-    fn stat(&self, path: &str) -> Result<Option<Stat>> {
-        match fs::metadata(path) {
-            Ok(metadata) if metadata.is_file() => Ok(Some(stat_of(&metadata))),
-            Ok(metadata) if metadata.is_dir() => Ok(None),
-            Ok(_) => Err(Error::data(
-                "this is a pipe or a device, which cannot be read twice; save it to a file first",
-            )),
-            Err(error) if is_absent(&error) => Ok(None),
-            Err(error) => Err(error.into()),
+    let walk = WalkDir::new(folder)
+        .min_depth(1)
+        .follow_links(true)
+        .into_iter();
+    let mut listing = Listing::new();
+    for entry in walk.filter_entry(|entry| !skip(&entry.file_name().to_string_lossy())) {
+        match entry.and_then(|entry| Ok((entry.metadata()?, entry.into_path()))) {
+            Err(failure) => check_walk(failure, skip)?,
+            Ok((metadata, _)) if metadata.is_dir() => {}
+            Ok((metadata, path)) => {
+                let relative = path.strip_prefix(folder).unwrap_or(&path);
+                let name = relative
+                    .to_str()
+                    .ok_or_else(not_utf8)
+                    .in_file(path.display())?;
+                listing.insert(
+                    name.replace(std::path::MAIN_SEPARATOR, "/"),
+                    stat_of(&metadata),
+                );
+            }
         }
     }
+    Ok(listing)
+}
 
-    fn read(&self, path: &str, range: Option<Range<u64>>) -> Result<(Bytes, Stat)> {
-        let mut file = File::open(path)?;
-        let size = file.metadata()?.len();
-        let range = range.unwrap_or(0..size);
-        let length = range.end.min(size).saturating_sub(range.start);
-        let mut bytes = Vec::with_capacity(length as usize);
-        file.seek(SeekFrom::Start(range.start))?;
-        (&file).take(length).read_to_end(&mut bytes)?;
-        Ok((bytes.into(), stat_of(&file.metadata()?)))
+fn stat(path: &Path) -> Result<Option<Stat>> {
+    match fs::metadata(path) {
+        Ok(metadata) if metadata.is_file() => Ok(Some(stat_of(&metadata))),
+        Ok(metadata) if metadata.is_dir() => Ok(None),
+        Ok(_) => Err(Error::data(
+            "this is a pipe or a device, which cannot be read twice; save it to a file first",
+        )),
+        Err(error) if is_absent(&error) => Ok(None),
+        Err(error) => Err(error.into()),
+    }
+}
+
+fn read(path: &Path, range: Option<Range<u64>>) -> Result<Fetched> {
+    let mut file = File::open(path)?;
+    let size = file.metadata()?.len();
+    let range = range.unwrap_or(0..size);
+    let length = range.end.min(size).saturating_sub(range.start);
+    let mut bytes = Vec::with_capacity(length as usize);
+    file.seek(SeekFrom::Start(range.start))?;
+    (&file).take(length).read_to_end(&mut bytes)?;
+    Ok(Fetched {
+        bytes: bytes.into(),
+        stat: stat_of(&file.metadata()?),
+    })
+}
+
+#[async_trait]
+impl Backend for Local {
+    async fn list(&self, folder: &str, skip: for<'a> fn(&'a str) -> bool) -> Result<Listing> {
+        let folder = PathBuf::from(folder);
+        spawn_blocking(move || list(&folder, skip)).await
     }
 
-    fn upload(&self, path: &str, staging: &str, commit: Commit) -> Result<Box<dyn Upload>> {
-        fs::create_dir_all(staging)?;
-        let create = |path: &Path| File::create_new(path);
-        let staged = tempfile::Builder::new()
-            .prefix("")
-            .suffix(".tmp")
-            .rand_bytes(12)
-            .make_in(staging, create)?;
-        // The lock tells a live run's file from a dead one's. Not every file system has locks.
-        let _ = staged.as_file().try_lock();
-        Ok(Box::new(Staged {
-            staged,
-            target: path.into(),
-            commit,
-            unsynced: 0,
-            syncing: None,
-        }))
+    async fn stat(&self, path: &str) -> Result<Option<Stat>> {
+        let path = PathBuf::from(path);
+        spawn_blocking(move || stat(&path)).await
     }
 
-    fn delete(&self, path: &str) -> Result<()> {
-        fs::remove_file(path).or_else(|error| {
-            if is_absent(&error) {
-                Ok(())
-            } else {
-                Err(error.into())
-            }
-        })
+    async fn read(&self, path: &str, range: Option<Range<u64>>) -> Result<Fetched> {
+        let path = PathBuf::from(path);
+        spawn_blocking(move || Stage::Fetch.time(|| read(&path, range))).await
+    }
+
+    async fn upload(&self, path: &str, staging: &str, commit: Commit) -> Result<Box<dyn Upload>> {
+        let target = PathBuf::from(path);
+        let staging = PathBuf::from(staging);
+        let staged = spawn_blocking(move || Staged::create(target, &staging, commit)).await?;
+        Ok(Box::new(staged))
+    }
+
+    async fn delete(&self, path: &str) -> Result<()> {
+        let path = PathBuf::from(path);
+        match spawn_blocking(|| fs::remove_file(path)).await {
+            Err(error) if !is_absent(&error) => Err(error.into()),
+            _ => Ok(()),
+        }
     }
 
     fn is_remote(&self) -> bool {
@@ -161,78 +180,112 @@ impl Backend for Local {
 
 /// Whether a staged file was left by a process that has ended.
 pub(crate) fn is_abandoned(path: &str) -> bool {
+    let Ok(file) = File::open(path) else {
+        return false;
+    };
     // An empty file may be one whose writer is about to lock it.
-    File::open(path).is_ok_and(|file| {
-        file.metadata().is_ok_and(|metadata| metadata.len() > 0) && file.try_lock().is_ok()
-    })
+    file.metadata().is_ok_and(|metadata| metadata.len() > 0) && file.try_lock().is_ok()
 }
 
 struct Staged {
-    staged: NamedTempFile,
+    /// Dropping it deletes the file.
+    path: TempPath,
+    file: Arc<File>,
     target: PathBuf,
     commit: Commit,
-    unsynced: usize,
-    syncing: Option<JoinHandle<io::Result<()>>>,
+    unsynced_bytes: usize,
+    syncing: Option<Task<io::Result<()>>>,
 }
 
 impl Staged {
-    /// A failed sync is reported once, so its outcome must not be dropped.
-    fn await_sync(&mut self) -> io::Result<()> {
-        self.syncing.take().map_or(Ok(()), |thread| {
-            thread
-                .join()
-                .unwrap_or_else(|_| Err(io::Error::other("syncing failed")))
+    fn create(target: PathBuf, staging: &Path, commit: Commit) -> io::Result<Self> {
+        fs::create_dir_all(staging)?;
+        let (file, path) = tempfile::Builder::new()
+            .prefix("")
+            .suffix(".tmp")
+            .rand_bytes(12)
+            .make_in(staging, |path| File::create_new(path))?
+            .into_parts();
+        // The lock tells a live run's file from a dead one's. Not every file system has locks.
+        let _ = file.try_lock();
+        Ok(Self {
+            path,
+            file: Arc::new(file),
+            target,
+            commit,
+            unsynced_bytes: 0,
+            syncing: None,
         })
+    }
+
+    /// A failed sync is reported once, so its outcome must not be dropped.
+    async fn finish_sync(&mut self) -> io::Result<()> {
+        match self.syncing.take() {
+            Some(sync) => sync.await,
+            None => Ok(()),
+        }
+    }
+
+    async fn start_sync(&mut self) -> io::Result<()> {
+        self.finish_sync().await?;
+        let file = Arc::clone(&self.file);
+        self.syncing = Some(spawn_blocking(move || {
+            Stage::Sync.time(|| file.sync_data())
+        }));
+        self.unsynced_bytes = 0;
+        Ok(())
+    }
+
+    fn place(self) -> Result<bool> {
+        let folder = self.target.parent().unwrap_or(&self.target);
+        fs::create_dir_all(folder)?;
+        let placed = match self.commit {
+            Commit::IfAbsent => self.path.persist_noclobber(&self.target),
+            Commit::Replace | Commit::Disposable => self.path.persist(&self.target),
+        };
+        match placed {
+            // A run that finished first may also have swept the staged file away.
+            Err(_) if self.commit != Commit::Replace && self.target.is_file() => return Ok(false),
+            Err(failure) => return Err(failure.error.into()),
+            Ok(()) => {}
+        }
+        if self.commit != Commit::Disposable && cfg!(unix) {
+            File::open(folder)?.sync_all()?;
+        }
+        Ok(true)
     }
 }
 
+#[async_trait]
 impl Upload for Staged {
-    fn write(&mut self, bytes: &[u8]) -> Result<()> {
-        self.staged.as_file().write_all(bytes)?;
-        self.unsynced += bytes.len();
-        if self.unsynced >= WRITE_BEHIND_BYTES
-            && self.syncing.as_ref().is_none_or(JoinHandle::is_finished)
-        {
-            self.await_sync()?;
-            let file = self.staged.as_file().try_clone()?;
-            (self.unsynced, self.syncing) = (
-                0,
-                Some(std::thread::Builder::new().spawn(move || file.sync_data())?),
-            );
+    async fn write(&mut self, pieces: Vec<Bytes>) -> Result<()> {
+        self.unsynced_bytes += pieces.iter().map(Bytes::len).sum::<usize>();
+        let file = Arc::clone(&self.file);
+        let write = move || {
+            pieces
+                .iter()
+                .try_for_each(|piece| (&*file).write_all(piece))
+        };
+        spawn_blocking(|| Stage::Write.time(write)).await?;
+
+        let is_disk_idle = self.syncing.as_ref().is_none_or(Task::is_finished);
+        if self.unsynced_bytes >= WRITE_BEHIND_BYTES && is_disk_idle {
+            self.start_sync().await?;
         }
         Ok(())
     }
 
-    fn commit(mut self: Box<Self>) -> Result<bool> {
-        self.await_sync()?;
-        let Self {
-            staged,
-            target,
-            commit,
-            ..
-        } = *self;
-        let folder = target.parent().unwrap_or(&target);
-        fs::create_dir_all(folder)?;
-        let placed = match commit {
-            Commit::Disposable => staged.persist(&target),
-            Commit::Replace => staged
-                .as_file()
-                .sync_data()
-                .map(|()| staged.persist(&target))?,
-            Commit::IfAbsent => staged
-                .as_file()
-                .sync_data()
-                .map(|()| staged.persist_noclobber(&target))?,
-        };
-        match placed {
-            // A run that finished first may also have swept the staged file away.
-            Err(_) if commit != Commit::Replace && target.is_file() => return Ok(false),
-            Err(failure) => return Err(failure.error.into()),
-            Ok(_) if commit != Commit::Disposable && cfg!(unix) => {
-                File::open(folder)?.sync_all()?
-            }
-            Ok(_) => {}
+    async fn flush(&mut self) -> Result<()> {
+        if self.unsynced_bytes > 0 && self.commit != Commit::Disposable {
+            self.start_sync().await?;
         }
-        Ok(true)
+        Ok(self.finish_sync().await?)
     }
+
+    async fn commit(mut self: Box<Self>) -> Result<bool> {
+        self.flush().await?;
+        spawn_blocking(|| Stage::Sync.time(|| self.place())).await
+    }
+
+    async fn abort(self: Box<Self>) {}
 }

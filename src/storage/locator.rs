@@ -6,10 +6,11 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use url::{Position, Url};
 
+use super::backend::Backend;
 use super::local::{Local, resolve};
+use super::location::Location;
 use super::remote::Remote;
 use super::stores::object_store;
-use super::{Backend, Location};
 use crate::error::{Error, InFile, Result};
 
 /// Keeps one client a bucket, so that its connections are reused.
@@ -67,10 +68,9 @@ impl Locator {
                     .filter(|secret| !secret.is_empty())
                     .map(String::from)
                     .collect();
-                Ok(Arc::new(Remote {
-                    store: object_store(&url)?,
-                    secrets,
-                }))
+                Ok(Arc::new(
+                    Remote::new(object_store(&url)?).with_secrets(secrets),
+                ))
             },
         )?;
         let path = if is_http {

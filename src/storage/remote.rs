@@ -1,215 +1,203 @@
-//! Object stores. Requests run on a small runtime of their own, so callers block and never need one.
+//! Object stores, through the `object_store` crate, which also retries what fails.
 
-use std::collections::VecDeque;
 use std::ops::Range;
-use std::sync::{Arc, Mutex, PoisonError, mpsc};
-use std::time::Duration;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
+use async_trait::async_trait;
 use bytes::Bytes;
 use futures::TryStreamExt;
 use object_store::path::Path;
 use object_store::{
     GetOptions, MultipartUpload, ObjectMeta, ObjectStore, ObjectStoreExt, PutMode, PutPayload,
+    PutResult, UploadPart, WriteMultipart,
 };
-use tokio::runtime::{Builder, Handle, Runtime};
 
+use super::backend::{Backend, Commit, Fetched, Listing, Stat, Upload};
+use super::location::{REQUESTS, try_map};
 use super::stores::redact;
-use super::{Backend, Commit, Stat, Upload};
 use crate::error::{Error, ErrorKind, Result};
 
 /// Some stores want parts of one size. S3's 10,000 parts then make 80 GB.
 pub(crate) const PART_BYTES: usize = 8 << 20;
 const PARTS_IN_FLIGHT: usize = 4;
-/// The client retries failed requests itself. These are for a body that breaks off.
-const BODY_ATTEMPTS: u32 = 5;
+const DENIED: &str = "access is denied; check the credentials";
 
-fn runtime() -> Result<Handle> {
-    static RUNTIME: Mutex<Option<(u32, &Runtime)>> = Mutex::new(None);
-    let mut current = RUNTIME.lock().unwrap_or_else(PoisonError::into_inner);
-    // A forked child inherits the runtime without its threads.
-    if let Some((_, runtime)) = current.filter(|(process, _)| *process == std::process::id()) {
-        return Ok(runtime.handle().clone());
-    }
-    let threads = std::thread::available_parallelism()
-        .map_or(1, usize::from)
-        .div_ceil(4)
-        .max(2);
-    let runtime = Box::leak(Box::new(
-        Builder::new_multi_thread()
-            .worker_threads(threads)
-            .thread_name("wordpiece-io")
-            .enable_all()
-            .build()?,
-    ));
-    *current = Some((std::process::id(), runtime));
-    Ok(runtime.handle().clone())
-}
-
-struct Request<T>(mpsc::Receiver<object_store::Result<T>>);
-
-impl<T: Send + 'static> Request<T> {
-    fn start(
-        request: impl Future<Output = object_store::Result<T>> + Send + 'static,
-    ) -> Result<Self> {
-        let (sender, receiver) = mpsc::channel();
-        runtime()?.spawn(async move { sender.send(request.await).is_ok() });
-        Ok(Self(receiver))
-    }
-
-    fn wait(self) -> Result<T> {
-        self.0
-            .recv()
-            .map_err(|_| {
-                Error::new(
-                    ErrorKind::Io,
-                    "the store's client stopped without an answer",
-                )
-            })?
-            .map_err(convert)
+impl From<object_store::Error> for Error {
+    /// The error is not kept as the source, because its text may hold secrets.
+    fn from(error: object_store::Error) -> Self {
+        use object_store::Error::{NotFound, PermissionDenied, Unauthenticated};
+        let mut message = error.to_string();
+        let causes =
+            std::iter::successors(std::error::Error::source(&error), |cause| cause.source());
+        if let Some(root) = causes.last().map(ToString::to_string)
+            && !message.contains(&root)
+        {
+            message = format!("{message}: {root}");
+        }
+        if matches!(error, PermissionDenied { .. } | Unauthenticated { .. })
+            || message.contains("403 Forbidden")
+        {
+            message = format!("{DENIED}: {message}");
+        }
+        let kind = match error {
+            NotFound { .. } => ErrorKind::NotFound,
+            _ => ErrorKind::Io,
+        };
+        Self::new(kind, redact(&message))
     }
 }
 
-fn call<T: Send + 'static>(
-    request: impl Future<Output = object_store::Result<T>> + Send + 'static,
-) -> Result<T> {
-    Request::start(request)?.wait()
-}
-
-fn convert(error: object_store::Error) -> Error {
-    use object_store::Error::{NotFound, PermissionDenied, Unauthenticated};
-    let mut message = error.to_string();
-    if let Some(root) =
-        std::iter::successors(std::error::Error::source(&error), |cause| cause.source()).last()
-        && !message.contains(&root.to_string())
-    {
-        message = format!("{message}: {root}");
-    }
-    let denied = matches!(error, PermissionDenied { .. } | Unauthenticated { .. })
-        || message.contains("403 Forbidden");
-    let advice = if denied {
-        "access is denied; check the credentials in the environment: "
-    } else {
-        ""
-    };
-    let kind = if matches!(error, NotFound { .. }) {
-        ErrorKind::NotFound
-    } else {
-        ErrorKind::Io
-    };
-    Error::new(kind, format!("{advice}{}", redact(&message)))
+/// Whether a store refused a request for want of permission.
+pub(crate) fn is_denied(error: &Error) -> bool {
+    error.cause().starts_with(DENIED)
 }
 
 fn stat_of(meta: &ObjectMeta) -> Stat {
-    // Azure quotes an ETag in a response and not in a listing.
-    let tag = meta
-        .e_tag
-        .as_ref()
-        .map(|tag| tag.trim_matches('"').to_owned());
+    let version = match &meta.e_tag {
+        // Azure quotes an ETag in a response and not in a listing.
+        Some(tag) => tag.trim_matches('"').to_owned(),
+        None => meta.last_modified.timestamp().to_string(),
+    };
     Stat {
         size: meta.size,
-        version: tag.unwrap_or_else(|| meta.last_modified.timestamp().to_string()),
+        version,
+        inode_changed: None,
     }
+}
+
+fn parse(path: &str) -> Result<Path> {
+    Path::parse(path).map_err(Error::usage)
 }
 
 pub(crate) struct Remote {
-    pub store: Arc<dyn ObjectStore>,
+    store: Arc<dyn ObjectStore>,
     /// The query and password of the URL, which messages must not repeat.
-    pub secrets: Vec<String>,
+    secrets: Vec<String>,
+    /// A presigned URL allows GET and nothing else.
+    allows_head: bool,
 }
 
 impl Remote {
-    fn target(&self, path: &str) -> Result<(Arc<dyn ObjectStore>, Path)> {
-        Ok((
-            Arc::clone(&self.store),
-            Path::parse(path).map_err(Error::usage)?,
-        ))
+    pub fn new(store: Arc<dyn ObjectStore>) -> Self {
+        Self {
+            store,
+            secrets: Vec::new(),
+            allows_head: true,
+        }
     }
 
-    fn hide_secrets(&self, error: Error) -> Error {
-        Error::new(
-            error.kind(),
-            self.secrets
-                .iter()
-                .fold(error.cause().to_owned(), |cause, secret| {
-                    cause.replace(secret, "***")
-                }),
-        )
+    /// For a URL that carries its own authorization.
+    pub fn with_secrets(self, secrets: Vec<String>) -> Self {
+        Self {
+            allows_head: secrets.is_empty(),
+            secrets,
+            ..self
+        }
+    }
+
+    fn explain(&self, error: object_store::Error) -> Error {
+        let error = Error::from(error);
+        let mut cause = error.cause().to_owned();
+        for secret in &self.secrets {
+            cause = cause.replace(secret, "***");
+        }
+        Error::new(error.kind(), cause)
+    }
+
+    /// Consoles and Hadoop mark a folder with an empty object whose key ends in a slash. The client
+    /// drops that slash, so a marker shows as an empty file.
+    async fn is_folder_marker(&self, folder: &Path, name: &str, listing: &Listing) -> Result<bool> {
+        let inside = format!("{name}/");
+        let mut later = listing.range(inside.clone()..);
+        if later
+            .next()
+            .is_some_and(|(other, _)| other.starts_with(&inside))
+        {
+            return Ok(true);
+        }
+        let has_extension = name
+            .rsplit('/')
+            .next()
+            .is_some_and(|last| last.contains('.'));
+        Ok(!has_extension && self.stat(&format!("{folder}/{name}")).await?.is_none())
     }
 }
 
+#[async_trait]
 impl Backend for Remote {
-    fn list(&self, folder: &str, skip: fn(&str) -> bool) -> Result<Vec<(String, Stat)>> {
-        let (store, path) = self.target(folder)?;
-        let prefix = path.as_ref().len();
-        let objects: Vec<ObjectMeta> = call(store.list(Some(&path)).try_collect())?;
-        let relative = objects.iter().filter_map(|meta| {
-            Some((
-                meta.location
-                    .as_ref()
-                    .get(prefix..)?
-                    .trim_start_matches('/'),
-                meta,
-            ))
+    async fn list(&self, folder: &str, skip: for<'a> fn(&'a str) -> bool) -> Result<Listing> {
+        let folder = parse(folder)?;
+        let mut objects = self.store.list(Some(&folder));
+        let mut listing = Listing::new();
+        while let Some(meta) = objects.try_next().await? {
+            let below = meta.location.as_ref().strip_prefix(folder.as_ref());
+            let name = below.unwrap_or_default().trim_start_matches('/');
+            // A marker must not take the place of a real object of the same name.
+            let is_shadowed = meta.size == 0 && listing.contains_key(name);
+            if !name.is_empty() && !name.split('/').any(skip) && !is_shadowed {
+                listing.insert(name.into(), stat_of(&meta));
+            }
+        }
+
+        let empty = listing.iter().filter(|(_, stat)| stat.size == 0);
+        let empty: Vec<String> = empty.map(|(name, _)| name.clone()).collect();
+        let (folder, listed) = (&folder, &listing);
+        let markers = try_map(empty, REQUESTS, |name| async move {
+            let is_marker = self.is_folder_marker(folder, &name, listed).await?;
+            Ok(is_marker.then_some(name))
         });
-        Ok(relative
-            .filter(|(name, _)| !name.is_empty() && !name.split('/').any(skip))
-            .map(|(name, meta)| (name.into(), stat_of(meta)))
-            .collect())
+        for marker in markers.await?.into_iter().flatten() {
+            listing.remove(&marker);
+        }
+        Ok(listing)
     }
 
-    fn stat(&self, path: &str) -> Result<Option<Stat>> {
-        let (store, path) = self.target(path)?;
+    async fn stat(&self, path: &str) -> Result<Option<Stat>> {
+        let path = parse(path)?;
         if path.as_ref().is_empty() {
             return Ok(None);
         }
-        match call(async move { store.head(&path).await }) {
-            Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
-            outcome => outcome
-                .map(|meta| Some(stat_of(&meta)))
-                .map_err(|error| self.hide_secrets(error)),
+        let options = GetOptions {
+            head: self.allows_head,
+            ..GetOptions::default()
+        };
+        match self.store.get_opts(&path, options).await {
+            Ok(response) => Ok(Some(stat_of(&response.meta))),
+            Err(object_store::Error::NotFound { .. }) => Ok(None),
+            Err(error) => Err(self.explain(error)),
         }
     }
 
-    fn read(&self, path: &str, range: Option<Range<u64>>) -> Result<(Bytes, Stat)> {
-        let (store, path) = self.target(path)?;
-        let read = call(async move {
-            let mut attempt = 1;
-            loop {
-                let options = GetOptions {
-                    range: range.clone().map(Into::into),
-                    ..GetOptions::default()
-                };
-                let response = store.get_opts(&path, options).await?;
-                let stat = stat_of(&response.meta);
-                match response.bytes().await {
-                    Err(_) if attempt < BODY_ATTEMPTS => {
-                        tokio::time::sleep(Duration::from_millis(25 << attempt)).await
-                    }
-                    body => return body.map(|bytes| (bytes, stat)),
-                }
-                attempt += 1;
-            }
-        });
-        read.map_err(|error| self.hide_secrets(error))
+    async fn read(&self, path: &str, range: Option<Range<u64>>) -> Result<Fetched> {
+        let path = parse(path)?;
+        let options = GetOptions {
+            range: range.map(Into::into),
+            ..GetOptions::default()
+        };
+        let response = self.store.get_opts(&path, options).await;
+        let response = response.map_err(|error| self.explain(error))?;
+        let stat = stat_of(&response.meta);
+        let bytes = response
+            .bytes()
+            .await
+            .map_err(|error| self.explain(error))?;
+        Ok(Fetched { bytes, stat })
     }
 
-    fn upload(&self, path: &str, _: &str, commit: Commit) -> Result<Box<dyn Upload>> {
-        let (store, path) = self.target(path)?;
-        Ok(Box::new(Parts {
-            store,
-            path,
+    async fn upload(&self, path: &str, _: &str, commit: Commit) -> Result<Box<dyn Upload>> {
+        Ok(Box::new(RemoteUpload {
+            store: Arc::clone(&self.store),
+            path: parse(path)?,
             commit,
-            buffer: Vec::new(),
+            held: Vec::new(),
             multipart: None,
-            in_flight: VecDeque::new(),
         }))
     }
 
-    fn delete(&self, path: &str) -> Result<()> {
-        let (store, path) = self.target(path)?;
-        match call(async move { store.delete(&path).await }) {
-            Err(error) if error.kind() == ErrorKind::NotFound => Ok(()),
-            outcome => outcome,
+    async fn delete(&self, path: &str) -> Result<()> {
+        match self.store.delete(&parse(path)?).await {
+            Ok(()) | Err(object_store::Error::NotFound { .. }) => Ok(()),
+            Err(error) => Err(error.into()),
         }
     }
 
@@ -218,102 +206,113 @@ impl Backend for Remote {
     }
 }
 
-/// One put, or a multipart upload once a write follows a full part.
-struct Parts {
+/// One conditional put, or a multipart upload once a write follows a full part.
+struct RemoteUpload {
     store: Arc<dyn ObjectStore>,
     path: Path,
     commit: Commit,
-    buffer: Vec<u8>,
-    multipart: Option<Box<dyn MultipartUpload>>,
-    in_flight: VecDeque<Request<()>>,
+    /// What has been written before the upload had parts.
+    held: Vec<Bytes>,
+    multipart: Option<Multipart>,
 }
 
-impl Parts {
-    fn send_part(&mut self) -> Result<()> {
-        let rest = self.buffer.split_off(self.buffer.len().min(PART_BYTES));
-        let part = std::mem::replace(&mut self.buffer, rest);
-        let multipart = match &mut self.multipart {
-            Some(multipart) => multipart,
-            None => {
-                let (store, path) = (Arc::clone(&self.store), self.path.clone());
-                self.multipart
-                    .insert(call(async move { store.put_multipart(&path).await })?)
-            }
-        };
-        self.in_flight
-            .push_back(Request::start(multipart.put_part(part.into()))?);
-        self.wait_until(PARTS_IN_FLIGHT)
-    }
+struct Multipart {
+    writer: WriteMultipart,
+    upload: SharedUpload,
+}
 
-    fn wait_until(&mut self, in_flight: usize) -> Result<()> {
-        while self.in_flight.len() > in_flight {
-            self.in_flight.pop_front().map_or(Ok(()), Request::wait)?;
+#[async_trait]
+impl Upload for RemoteUpload {
+    async fn write(&mut self, pieces: Vec<Bytes>) -> Result<()> {
+        if self.multipart.is_none() && self.held.iter().map(Bytes::len).sum::<usize>() >= PART_BYTES
+        {
+            let upload = SharedUpload::new(self.store.put_multipart(&self.path).await?);
+            let writer = WriteMultipart::new_with_chunk_size(Box::new(upload.clone()), PART_BYTES);
+            self.multipart = Some(Multipart { writer, upload });
+        }
+        self.held.extend(pieces);
+        if let Some(Multipart { writer, .. }) = &mut self.multipart {
+            for piece in self.held.drain(..) {
+                writer.put(piece);
+            }
+            writer.wait_for_capacity(PARTS_IN_FLIGHT).await?;
         }
         Ok(())
     }
 
-    fn put_whole(&mut self) -> Result<bool> {
-        let (store, path) = (Arc::clone(&self.store), self.path.clone());
-        let payload = PutPayload::from(std::mem::take(&mut self.buffer));
-        let mode = if self.commit == Commit::IfAbsent {
-            PutMode::Create
-        } else {
-            PutMode::Overwrite
-        };
-        call(async move {
-            match store.put_opts(&path, payload, mode.into()).await {
-                Err(
-                    object_store::Error::AlreadyExists { .. }
-                    | object_store::Error::Precondition { .. },
-                ) => Ok(false),
-                outcome => outcome.map(|_| true),
-            }
-        })
-    }
-}
-
-impl Upload for Parts {
-    fn write(&mut self, bytes: &[u8]) -> Result<()> {
-        while self.buffer.len() >= PART_BYTES {
-            self.send_part()?;
+    async fn flush(&mut self) -> Result<()> {
+        if let Some(Multipart { writer, .. }) = &mut self.multipart {
+            writer.wait_for_capacity(0).await?;
         }
-        if !self.buffer.is_empty() || self.multipart.is_some() {
-            self.buffer
-                .reserve((PART_BYTES + bytes.len()).saturating_sub(self.buffer.len()));
-        }
-        self.buffer.extend_from_slice(bytes);
         Ok(())
     }
 
-    fn flush(&mut self) -> Result<()> {
-        while self.multipart.is_some() && !self.buffer.is_empty() {
-            self.send_part()?;
+    async fn commit(self: Box<Self>) -> Result<bool> {
+        if let Some(Multipart { writer, mut upload }) = self.multipart {
+            let finished = writer.finish().await;
+            // This does nothing after a success, and after a failure that failure is the one to report.
+            let _ = upload.abort().await;
+            return Ok(finished.map(|_| true)?);
         }
-        self.wait_until(0)
-    }
-
-    fn commit(mut self: Box<Self>) -> Result<bool> {
-        self.flush()?;
-        let Some(mut multipart) = self.multipart.take() else {
-            return self.put_whole();
+        let mode = match self.commit {
+            Commit::IfAbsent => PutMode::Create,
+            Commit::Replace | Commit::Disposable => PutMode::Overwrite,
         };
-        call(async move {
-            let completed = multipart.complete().await;
-            if completed.is_err() {
-                // The first failure is the one to report.
-                let _ = multipart.abort().await;
-            }
-            completed.map(|_| true)
-        })
+        let payload = PutPayload::from_iter(self.held);
+        use object_store::Error::{AlreadyExists, Precondition};
+        match self.store.put_opts(&self.path, payload, mode.into()).await {
+            Ok(_) => Ok(true),
+            Err(AlreadyExists { .. } | Precondition { .. }) => Ok(false),
+            Err(error) => Err(error.into()),
+        }
     }
-}
 
-impl Drop for Parts {
-    fn drop(&mut self) {
-        if let Some(mut multipart) = self.multipart.take() {
+    async fn abort(self: Box<Self>) {
+        if let Some(Multipart { mut writer, .. }) = self.multipart {
             // A part that lands after the abort would be kept. Failures here have nobody to go to.
-            self.in_flight.drain(..).for_each(|part| drop(part.wait()));
-            let _ = call(async move { multipart.abort().await });
+            while writer.wait_for_capacity(0).await.is_err() {}
+            let _ = writer.abort().await;
         }
+    }
+}
+
+/// An upload that we can still abort after [`WriteMultipart::finish`], which does not when the last part fails.
+#[derive(Clone, Debug)]
+struct SharedUpload(Arc<Mutex<Option<Box<dyn MultipartUpload>>>>);
+
+impl SharedUpload {
+    fn new(upload: Box<dyn MultipartUpload>) -> Self {
+        Self(Arc::new(Mutex::new(Some(upload))))
+    }
+
+    /// It is empty once the upload has ended.
+    fn slot(&self) -> MutexGuard<'_, Option<Box<dyn MultipartUpload>>> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+#[async_trait]
+impl MultipartUpload for SharedUpload {
+    fn put_part(&mut self, part: PutPayload) -> UploadPart {
+        let mut slot = self.slot();
+        slot.as_mut()
+            .expect("no part follows the end")
+            .put_part(part)
+    }
+
+    async fn complete(&mut self) -> object_store::Result<PutResult> {
+        let mut upload = self.slot().take().expect("an upload is completed once");
+        let completed = upload.complete().await;
+        if completed.is_err() {
+            *self.slot() = Some(upload);
+        }
+        completed
+    }
+
+    async fn abort(&mut self) -> object_store::Result<()> {
+        let Some(mut upload) = self.slot().take() else {
+            return Ok(());
+        };
+        upload.abort().await
     }
 }

@@ -2,15 +2,20 @@
 
 use std::sync::Arc;
 
-use object_store::aws::AmazonS3Builder;
-use object_store::azure::MicrosoftAzureBuilder;
-use object_store::gcp::GoogleCloudStorageBuilder;
+use object_store::ClientConfigKey::Timeout;
+use object_store::aws::{AmazonS3Builder, AmazonS3ConfigKey};
+use object_store::azure::{AzureConfigKey, MicrosoftAzureBuilder};
+use object_store::gcp::{GoogleCloudStorageBuilder, GoogleConfigKey};
 use object_store::http::HttpBuilder;
 use object_store::{ClientOptions, ObjectStore};
 use url::{Position, Url};
 
+use super::connection::{Connector, retries};
 use crate::error::{Error, Result};
 
+/// The client's own 30 seconds are too few for several parts that share a slow uplink. A dead
+/// connection is noticed long before this, by TCP's keep-alive.
+const REQUEST_TIMEOUT: &str = "15m";
 const SCHEMES: &str = "s3://, gs://, az://, abfss://, http://, https:// and file://";
 
 /// The client for a URL's bucket, container or host, configured by the environment.
@@ -20,29 +25,44 @@ pub fn object_store(url: &Url) -> Result<Arc<dyn ObjectStore>> {
     let store = match url.scheme() {
         "s3" | "s3a" => {
             check_aws_credentials()?;
-            AmazonS3Builder::from_env()
+            let builder = AmazonS3Builder::from_env()
                 .with_url(root)
-                .with_allow_http(true)
-                .build()
-                .map(|store| Arc::new(store) as _)
+                .with_allow_http(true);
+            let builder = builder.with_config(AmazonS3ConfigKey::Client(Timeout), timeout("AWS"));
+            let builder = builder
+                .with_retry(retries())
+                .with_http_connector(Connector::default());
+            builder.build().map(shared)
         }
-        "gs" => GoogleCloudStorageBuilder::from_env()
-            .with_url(root)
-            .build()
-            .map(|store| Arc::new(store) as _),
-        "az" | "abfs" | "abfss" => MicrosoftAzureBuilder::from_env()
-            .with_url(root)
-            .with_allow_http(true)
-            .build()
-            .map(|store| Arc::new(store) as _),
+        "gs" => {
+            let builder = GoogleCloudStorageBuilder::from_env().with_url(root);
+            let builder = builder.with_config(GoogleConfigKey::Client(Timeout), timeout("GOOGLE"));
+            let builder = builder
+                .with_retry(retries())
+                .with_http_connector(Connector::default());
+            builder.build().map(shared)
+        }
+        "az" | "abfs" | "abfss" => {
+            let builder = MicrosoftAzureBuilder::from_env()
+                .with_url(root)
+                .with_allow_http(true);
+            let builder = builder.with_config(AzureConfigKey::Client(Timeout), timeout("AZURE"));
+            let builder = builder
+                .with_retry(retries())
+                .with_http_connector(Connector::default());
+            builder.build().map(shared)
+        }
         "http" | "https" => {
             let base = format!("{root}/{}", &url[Position::AfterPath..Position::AfterQuery]);
             let options = ClientOptions::new().with_allow_http(true);
+            let signed_url = url.query().map(|_| url.clone());
             HttpBuilder::new()
                 .with_url(base)
-                .with_client_options(options)
+                .with_client_options(options.with_config(Timeout, REQUEST_TIMEOUT))
+                .with_retry(retries())
+                .with_http_connector(Connector { signed_url })
                 .build()
-                .map(|store| Arc::new(store) as _)
+                .map(shared)
         }
         other => {
             return Err(Error::usage(format!(
@@ -51,6 +71,15 @@ pub fn object_store(url: &Url) -> Result<Arc<dyn ObjectStore>> {
         }
     };
     store.map_err(|error| Error::usage(redact(&error.to_string())))
+}
+
+fn shared(store: impl ObjectStore) -> Arc<dyn ObjectStore> {
+    Arc::new(store)
+}
+
+/// The user's own timeout for a cloud, such as `AWS_TIMEOUT`, or ours.
+fn timeout(cloud: &str) -> String {
+    std::env::var(format!("{cloud}_TIMEOUT")).unwrap_or_else(|_| REQUEST_TIMEOUT.into())
 }
 
 /// The client falls back to the instance metadata service, and does not know the variable that forbids it.

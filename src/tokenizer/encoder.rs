@@ -1,14 +1,13 @@
 //! One thread's way from texts to rows: tokenize, truncate or window, and apply the template.
 
-use std::ops::Range;
-
 use super::layout::Layout;
-use super::options::{OffsetUnit, Side, Truncation};
 use super::rows::TokenRows;
 use super::template::{Slot, TrimOffsets};
 use super::tokens::{CONTINUES_WORD, Tokens, bytes_to_code_points, white_margins};
+use super::windows::{Sequence, Windows};
 use super::{Engine, Tokenizer, wordpiece};
 use crate::error::{Error, Result};
+use crate::options::{OffsetUnit, Side, Truncation};
 
 /// The longest text, or list of words, in one row.
 pub(crate) const MAX_ROW_BYTES: usize = 256 << 20;
@@ -51,18 +50,10 @@ enum Session<'a> {
     General(&'a super::general::General),
 }
 
-/// One text of the row in hand.
-#[derive(Default)]
-struct Sequence {
-    tokens: Tokens,
-    /// For each token, the white space at its two ends. Empty unless the template trims offsets.
-    margins: Vec<[u32; 2]>,
-    windows: Vec<Range<usize>>,
-}
-
 pub(crate) struct Encoder<'a> {
     source: TokenSource<'a>,
-    sequences: [Sequence; 2],
+    /// Those of the row in hand.
+    windows: Windows,
 }
 
 /// Turns one text into tokens, as the layout asks.
@@ -90,7 +81,7 @@ impl<'a> Encoder<'a> {
                 session,
                 trim,
             },
-            sequences: Default::default(),
+            windows: Windows::new(&layout.slots, layout.spans, trim),
         })
     }
 
@@ -102,29 +93,47 @@ impl<'a> Encoder<'a> {
         source: u32,
         out: &mut TokenRows,
     ) -> Result<()> {
+        self.push_at_most(usize::MAX, first, second, source, out)
+            .map(drop)
+    }
+
+    /// As [`push`](Self::push), but gives the windows back unwritten if there are more than `most_windows`.
+    #[inline]
+    pub fn push_at_most(
+        &mut self,
+        most_windows: usize,
+        first: Text,
+        second: Option<Text>,
+        source: u32,
+        out: &mut TokenRows,
+    ) -> Result<Option<&mut Windows>> {
         if first.bytes() + second.map_or(0, Text::bytes) > MAX_ROW_BYTES {
             return Err(row_too_long());
         }
-        let (rows, options) = (out.len(), &self.source.layout.options);
+        let layout = self.source.layout;
         let keeps_a_prefix =
-            options.overlap.is_none() && self.source.layout.in_force.truncation_side == Side::Right;
-        // One token past the budget shows that the text was cut.
-        let limit = self
-            .source
-            .layout
-            .budget
-            .filter(|_| keeps_a_prefix)
-            .map_or(usize::MAX, |budget| budget + 1);
-        let pushed = if keeps_a_prefix
+            layout.options.overlap.is_none() && layout.in_force.truncation_side == Side::Right;
+        let limit = match layout.budget {
+            // One token past the budget shows that the text was cut.
+            Some(budget) if keeps_a_prefix => budget + 1,
+            _ => usize::MAX,
+        };
+        if keeps_a_prefix
             && second.is_none()
-            && !options.whole_words
+            && !layout.options.whole_words
             && self.source.trim.is_none()
         {
+            let rows = out.len();
             self.push_in_place(first, limit, source, out)
-        } else {
-            self.push_windows(first, second, limit, source, out)
-        };
-        pushed.inspect_err(|_| out.truncate(rows))
+                .inspect_err(|_| out.truncate(rows))?;
+            return Ok(None);
+        }
+        self.cut_windows([Some(first), second], limit)?;
+        if self.windows.len() > most_windows {
+            return Ok(Some(&mut self.windows));
+        }
+        self.windows.write(0..self.windows.len(), source, out);
+        Ok(None)
     }
 
     /// The common case, in which ids go straight to their final buffer.
@@ -136,7 +145,8 @@ impl<'a> Encoder<'a> {
         source: u32,
         out: &mut TokenRows,
     ) -> Result<()> {
-        let (layout, mut truncated) = (self.source.layout, false);
+        let layout = self.source.layout;
+        let mut truncated = false;
         for slot in &layout.slots {
             match *slot {
                 Slot::Special { id, type_id } => out.push_special(id, type_id, layout.spans),
@@ -152,7 +162,7 @@ impl<'a> Encoder<'a> {
                     if truncated {
                         out.tokens.truncate(start + limit - 1);
                     }
-                    out.push_run(out.tokens.len() - start, type_id, Some(sequence));
+                    out.push_segment(out.tokens.len() - start, type_id, Some(sequence));
                 }
             }
         }
@@ -160,106 +170,51 @@ impl<'a> Encoder<'a> {
         Ok(())
     }
 
-    fn push_windows(
-        &mut self,
-        first: Text,
-        second: Option<Text>,
-        limit: usize,
-        source: u32,
-        out: &mut TokenRows,
-    ) -> Result<()> {
+    fn cut_windows(&mut self, texts: [Option<Text>; 2], limit: usize) -> Result<()> {
         let layout = self.source.layout;
-        let mut lengths = self.read([Some(first), second], limit)?;
+        let mut lengths = self.read(texts, limit)?;
         let has_odd_token = layout.options.truncation == Truncation::LongestFirst
             && layout.budget.is_some_and(|budget| budget % 2 == 1);
         if has_odd_token && lengths == [limit; 2] {
             // Which text is longer decides who gets it.
-            lengths = self.read([Some(first), second], usize::MAX)?;
+            lengths = self.read(texts, usize::MAX)?;
         }
-        let shares = layout.share(lengths, second.is_some())?;
-        for (
-            index,
-            Sequence {
-                tokens, windows, ..
-            },
-        ) in self.sequences.iter_mut().enumerate()
-        {
-            layout.windows(index, lengths[index], shares[index], &tokens.words, windows)?;
+        let shares = layout.share(lengths, texts[1].is_some())?;
+        for (index, text) in self.windows.sequences.iter_mut().enumerate() {
+            layout.windows(
+                index,
+                lengths[index],
+                shares[index],
+                &text.tokens.words,
+                &mut text.windows,
+            )?;
         }
-        let [firsts, seconds] = self
-            .sequences
-            .each_ref()
-            .map(|sequence| sequence.windows.len());
-        if firsts
-            .saturating_mul(seconds)
-            .saturating_mul(shares[0] + shares[1])
-            > i32::MAX as usize
-        {
+        self.windows.is_truncated = layout.options.overlap.is_none() && shares != lengths;
+
+        let windows = self.windows.len();
+        if windows.saturating_mul(shares[0] + shares[1]) > i32::MAX as usize {
             return Err(Error::data(format!(
-                "the row would make {firsts} x {seconds} windows; lower the overlap, or truncate one text alone"
+                "the row would make {windows} windows; lower ⟦overlap⟧, or truncate one text alone"
             )));
-        }
-        // The reference's order: the first text's later windows come before the second's.
-        let later_firsts = (1..firsts).flat_map(|a| (0..seconds).map(move |b| [a, b]));
-        let order = [[0, 0]]
-            .into_iter()
-            .chain(later_firsts)
-            .chain((1..seconds).map(|b| [0, b]));
-        for (window, choice) in order.enumerate() {
-            self.write_row(choice, out);
-            out.end_row(
-                source,
-                window as u32,
-                layout.options.overlap.is_none() && shares != lengths,
-            );
         }
         Ok(())
     }
 
     /// Tokenizes both texts, and gives their lengths, or `limit` for any that is longer.
     fn read(&mut self, texts: [Option<Text>; 2], limit: usize) -> Result<[usize; 2]> {
-        for (
-            text,
-            Sequence {
+        let mut lengths = [0; 2];
+        for (index, text) in texts.into_iter().enumerate() {
+            let Sequence {
                 tokens, margins, ..
-            },
-        ) in texts.into_iter().zip(&mut self.sequences)
-        {
+            } = &mut self.windows.sequences[index];
             tokens.truncate(0);
             margins.clear();
             if let Some(text) = text {
                 self.source.tokenize(text, limit, tokens, margins)?;
             }
+            lengths[index] = tokens.len().min(limit);
         }
-        Ok(self
-            .sequences
-            .each_ref()
-            .map(|sequence| sequence.tokens.len().min(limit)))
-    }
-
-    fn write_row(&self, windows: [usize; 2], out: &mut TokenRows) {
-        let layout = self.source.layout;
-        for slot in &layout.slots {
-            match *slot {
-                Slot::Special { id, type_id } => out.push_special(id, type_id, layout.spans),
-                Slot::Text { sequence, type_id } => {
-                    let text = &self.sequences[usize::from(sequence)];
-                    let (window, start) = (
-                        text.windows[windows[usize::from(sequence)]].clone(),
-                        out.tokens.len(),
-                    );
-                    out.tokens.extend_from(&text.tokens, window.clone());
-                    out.push_run(window.len(), type_id, Some(sequence));
-                    if let Some(trim) = self.source.trim {
-                        trim_offsets(
-                            trim,
-                            &mut out.tokens.offsets[start..],
-                            &text.margins[window],
-                        );
-                    }
-                }
-            }
-        }
+        Ok(lengths)
     }
 }
 
@@ -297,11 +252,9 @@ impl TokenSource<'_> {
         out: &mut Tokens,
         margins: &mut Vec<[u32; 2]>,
     ) -> Result<()> {
-        let (start, spans, skip_special) = (
-            out.len(),
-            self.layout.spans,
-            self.layout.in_force.split_special_tokens,
-        );
+        let start = out.len();
+        let spans = self.layout.spans;
+        let skip_special = self.layout.in_force.split_special_tokens;
         out.next_word = 0;
         out.added_margins.clear();
         match &mut self.session {
@@ -333,17 +286,5 @@ impl TokenSource<'_> {
             bytes_to_code_points(text, &mut out.offsets[start..]);
         }
         Ok(())
-    }
-}
-
-fn trim_offsets(trim: TrimOffsets, offsets: &mut [[u32; 2]], margins: &[[u32; 2]]) {
-    for (at, ([start, end], &[leading, trailing])) in offsets.iter_mut().zip(margins).enumerate() {
-        let is_added_space = trim.add_prefix_space && leading == 1 && (at == 0 || *start == 0);
-        if !is_added_space {
-            *start = (*start + leading).min(*end);
-        }
-        if let Some(trimmed) = end.checked_sub(trailing) {
-            *end = trimmed.max(*start);
-        }
     }
 }

@@ -3,11 +3,11 @@
 use std::ops::Range;
 
 use super::Tokenizer;
-use super::options::{EncodeOptions, Extra, Padding, RowDefaults, Side, Truncation};
 use super::rows::{Pad, TokenRows};
 use super::template::Slot;
 use super::tokens::CONTINUES_WORD;
 use crate::error::{Error, Result};
+use crate::options::{EncodeOptions, Extra, Padding, RowDefaults, Side, Truncation};
 
 pub(crate) const MAX_CONTEXT_SIZE: usize = 1 << 24;
 
@@ -50,7 +50,7 @@ impl Layout {
         let budget = (options.truncation != Truncation::None).then_some(context_size - specials);
         if options.truncation == Truncation::OnlySecond && !pairs {
             return refuse(
-                "truncation only_second needs a second text; give a pair or choose another truncation".into(),
+                "⟦truncation=only_second⟧ needs a second text; give a pair or choose another truncation".into(),
             );
         }
         match (options.overlap, budget) {
@@ -69,7 +69,7 @@ impl Layout {
         }
         let in_force = tokenizer.0.defaults.under(options);
         if options.whole_words && in_force.truncation_side == Side::Left {
-            return refuse("whole_words works with truncation_side right alone".into());
+            return refuse("⟦whole_words⟧ works with ⟦truncation_side=right⟧ alone".into());
         }
         let spans = options.whole_words
             || options.wants(Extra::OffsetMapping)
@@ -101,11 +101,11 @@ impl Layout {
             || (bounded && !context_size.is_multiple_of(multiple))
         {
             return Err(Error::usage(format!(
-                "pad_to_multiple_of must divide the context size of {context_size}; {multiple} does not"
+                "⟦pad_to_multiple_of⟧ must divide the context size of {context_size}; {multiple} does not"
             )));
         }
         let id = tokenizer.pad_id().ok_or_else(|| {
-            Error::usage("this tokenizer has no padding token; name one with --pad-token (the option pad_token), or turn padding off")
+            Error::usage("this tokenizer has no padding token; name one with ⟦pad_token⟧, or turn padding off")
         })?;
         let at_least = if options.padding.unwrap_or_default() == Padding::MaxLength {
             context_size

@@ -1,7 +1,6 @@
 //! Text to ids. Nothing here knows of Arrow, threads or files.
 
 mod added;
-pub(crate) mod choice;
 mod decode;
 pub(crate) mod encoder;
 mod encoding;
@@ -10,28 +9,26 @@ pub(crate) mod files;
 mod general;
 pub(crate) mod layout;
 pub(crate) mod normalizer;
-mod options;
 pub(crate) mod rows;
 mod template;
 pub(crate) mod tokens;
 pub(crate) mod vocabulary;
+pub(crate) mod windows;
 mod wordpiece;
 
 use std::fmt;
 use std::sync::{Arc, OnceLock};
 
 use self::added::AddedToken;
-use self::choice::choice;
 use self::encoder::{Encoder, Text};
 pub use self::encoding::{Encoding, TextInput};
 pub use self::files::TokenizerBuilder;
 use self::layout::Layout;
-use self::options::RowDefaults;
-pub use self::options::{EncodeOptions, Extra, OffsetUnit, Padding, Side, Truncation};
 use self::rows::TokenRows;
 use self::template::Template;
 use self::vocabulary::Vocabulary;
 use crate::error::{Error, Result};
+use crate::options::{EncodeOptions, RowDefaults, Side, choice};
 
 /// An immutable tokenizer. Clones are cheap, and any number of threads may share one.
 ///
@@ -384,6 +381,11 @@ impl Tokenizer {
             "the text is already split into words, and this byte-level tokenizer encodes each as \
              if no space stood before it; set --add-prefix-space (the option add_prefix_space)",
         )
+    }
+
+    /// Builds the tables that the first text would otherwise wait for.
+    pub(crate) fn build_tables(&self) -> Result<()> {
+        self.encode("", &EncodeOptions::text_only()).map(drop)
     }
 
     /// Adds to the warnings of a tokenizer that has just been built.

@@ -1,13 +1,13 @@
-//! Encoded rows in their compact form: ids without padding, and runs in place of masks.
+//! Encoded rows in their compact form: ids without padding, and segments in place of masks.
 
 use std::ops::Range;
 
-use super::options::Side;
 use super::tokens::{NO_WORD, Tokens};
+use crate::options::Side;
 
 /// Consecutive tokens that agree in every mask.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Run {
+pub(crate) struct Segment {
     pub length: u32,
     pub type_id: u8,
     /// `None` for the template's special tokens.
@@ -18,7 +18,7 @@ pub(crate) struct Run {
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Row {
     pub tokens_end: usize,
-    pub runs_end: usize,
+    pub segments_end: usize,
     /// The index of the text that it came from, in the batch.
     pub source: u32,
     pub window: u32,
@@ -28,7 +28,7 @@ pub(crate) struct Row {
 #[derive(Clone, Debug, Default)]
 pub(crate) struct TokenRows {
     pub tokens: Tokens,
-    pub runs: Vec<Run>,
+    pub segments: Vec<Segment>,
     pub rows: Vec<Row>,
 }
 
@@ -75,7 +75,7 @@ impl Pad {
     }
 }
 
-/// A column that is constant within a run.
+/// A column that is constant within a segment.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Mask {
     Attention,
@@ -96,12 +96,12 @@ impl Mask {
     }
 
     #[inline]
-    pub fn at(self, run: &Run) -> i32 {
+    pub fn at(self, segment: &Segment) -> i32 {
         match self {
             Self::Attention => 1,
-            Self::TypeIds => run.type_id.into(),
-            Self::SpecialTokens => run.sequence.is_none().into(),
-            Self::SequenceIds => run.sequence.map_or(-1, i32::from),
+            Self::TypeIds => segment.type_id.into(),
+            Self::SpecialTokens => segment.sequence.is_none().into(),
+            Self::SequenceIds => segment.sequence.map_or(-1, i32::from),
         }
     }
 }
@@ -135,8 +135,8 @@ impl TokenRows {
     }
 
     #[inline]
-    pub fn runs_of(&self, row: usize) -> &[Run] {
-        &self.runs[self.before(row).runs_end..self.rows[row].runs_end]
+    pub fn segments_of(&self, row: usize) -> &[Segment] {
+        &self.segments[self.before(row).segments_end..self.rows[row].segments_end]
     }
 
     pub fn longest(&self) -> usize {
@@ -153,12 +153,12 @@ impl TokenRows {
             self.tokens.offsets.push([0, 0]);
             self.tokens.words.push(NO_WORD);
         }
-        self.push_run(1, type_id, None);
+        self.push_segment(1, type_id, None);
     }
 
     #[inline]
-    pub fn push_run(&mut self, length: usize, type_id: u8, sequence: Option<u8>) {
-        self.runs.push(Run {
+    pub fn push_segment(&mut self, length: usize, type_id: u8, sequence: Option<u8>) {
+        self.segments.push(Segment {
             length: length as u32,
             type_id,
             sequence,
@@ -170,7 +170,7 @@ impl TokenRows {
     pub fn end_row(&mut self, source: u32, window: u32, truncated: bool) {
         self.rows.push(Row {
             tokens_end: self.tokens.len(),
-            runs_end: self.runs.len(),
+            segments_end: self.segments.len(),
             source,
             window,
             truncated,
@@ -181,7 +181,7 @@ impl TokenRows {
     pub fn truncate(&mut self, rows: usize) {
         let end = self.before(rows);
         self.tokens.truncate(end.tokens_end);
-        self.runs.truncate(end.runs_end);
+        self.segments.truncate(end.segments_end);
         self.rows.truncate(rows);
     }
 
@@ -194,8 +194,8 @@ impl TokenRows {
                 self.tokens.offsets.extend_from_within(tokens.clone());
                 self.tokens.words.extend_from_within(tokens);
             }
-            self.runs
-                .extend_from_within(self.before(row).runs_end..self.rows[row].runs_end);
+            self.segments
+                .extend_from_within(self.before(row).segments_end..self.rows[row].segments_end);
             self.end_row(source, self.rows[row].window, self.rows[row].truncated);
         }
     }
@@ -209,9 +209,9 @@ impl TokenRows {
         match mask {
             Mask::Attention => emit(1, length),
             _ => self
-                .runs_of(row)
+                .segments_of(row)
                 .iter()
-                .for_each(|run| emit(mask.at(run), run.length as usize)),
+                .for_each(|segment| emit(mask.at(segment), segment.length as usize)),
         }
         emit(mask.at_padding(), after);
     }

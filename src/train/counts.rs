@@ -3,7 +3,7 @@
 
 use std::fs::File;
 use std::io::{BufReader, BufWriter, Read, Seek, Write};
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use hashbrown::HashTable;
 use xxhash_rust::xxh3::xxh3_64;
@@ -116,7 +116,7 @@ impl WordCounter {
     }
 
     fn spill(&self, words: &Table) -> Result<()> {
-        let mut files = self.spilled.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut files = self.spill_files();
         while files.len() < SPILL_FILES {
             files.push(BufWriter::new(tempfile::tempfile()?));
         }
@@ -134,20 +134,18 @@ impl WordCounter {
         Ok(())
     }
 
+    fn spill_files(&self) -> MutexGuard<'_, Vec<BufWriter<File>>> {
+        self.spilled.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
     /// The `limit` most frequent words, most frequent first, with ties in the order of their bytes.
-    pub fn finish(self, tallies: Vec<Tally>, limit: usize) -> Result<Vec<(String, u64)>> {
+    pub fn finish(&self, tallies: Vec<Tally>, limit: usize) -> Result<Vec<(String, u64)>> {
         let mut all = Table::default();
         for tally in tallies {
-            self.words_of(tally)
-                .iter()
-                .for_each(|(word, count)| all.add(word, count));
-            if all.bytes() > self.tally_bytes
-                || !self
-                    .spilled
-                    .lock()
-                    .unwrap_or_else(PoisonError::into_inner)
-                    .is_empty()
-            {
+            for (word, count) in self.words_of(tally).iter() {
+                all.add(word, count);
+            }
+            if all.bytes() > self.tally_bytes || !self.spill_files().is_empty() {
                 self.spill(&std::mem::take(&mut all))?;
             }
         }
@@ -161,14 +159,9 @@ impl WordCounter {
             }
         };
         keep_best(all);
-        for file in self
-            .spilled
-            .into_inner()
-            .unwrap_or_else(PoisonError::into_inner)
-        {
-            keep_best(read_back(
-                file.into_inner().map_err(|error| error.into_error())?,
-            )?);
+        for writer in std::mem::take(&mut *self.spill_files()) {
+            let file = writer.into_inner().map_err(|error| error.into_error())?;
+            keep_best(read_back(file)?);
         }
         best.sort_unstable_by(order);
         Ok(best)

@@ -45,7 +45,7 @@ impl Trainer {
                 .zip(0..)
                 .collect()
         };
-        let model = contain_panic(ErrorKind::Data, || match self.algorithm {
+        let model = match self.algorithm {
             Algorithm::Bpe => self.bpe(&words),
             Algorithm::Unigram => self.unigram(&words),
             Algorithm::Word => Ok(
@@ -60,7 +60,7 @@ impl Trainer {
                     json!({"type": "BPE", "unk_token": UNKNOWN, "vocab": most_frequent(characters), "merges": []}),
                 )
             }
-        })?;
+        }?;
         // BERT's tokenizer on the special tokens alone has the normalizer and the template, with the same ids.
         let mut file: Value =
             serde_json::from_str(&self.bert_on(special)?.to_json()).map_err(Error::data)?;
@@ -90,11 +90,10 @@ impl Trainer {
             .map(|(word, count)| (word.into(), count.into()))
             .collect();
         let mut model = BPE::default();
-        trainer
-            .show_progress(false)
-            .build()
-            .do_train(&counts, &mut model)
-            .map_err(Error::data)?;
+        let trainer = trainer.show_progress(false).build();
+        contain_panic(ErrorKind::Data, || {
+            trainer.do_train(&counts, &mut model).map_err(Error::data)
+        })?;
         model.unk_token = Some(UNKNOWN.into());
         serde_json::to_value(model).map_err(Error::data)
     }
@@ -110,11 +109,10 @@ impl Trainer {
             .map(|(word, count)| (word.to_owned(), count))
             .collect();
         let mut model = Unigram::default();
-        trainer
-            .build()
-            .map_err(Error::usage)?
-            .do_train(counts, &mut model)
-            .map_err(Error::data)?;
+        let trainer = trainer.build().map_err(Error::usage)?;
+        contain_panic(ErrorKind::Data, || {
+            trainer.do_train(counts, &mut model).map_err(Error::data)
+        })?;
         serde_json::to_value(model).map_err(Error::data)
     }
 }

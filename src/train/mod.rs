@@ -13,6 +13,7 @@ mod families;
 mod merges;
 
 use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
 
 use arrow_array::Array;
 
@@ -21,9 +22,9 @@ use self::merges::Merger;
 use crate::Tokenizer;
 use crate::error::{Error, Result};
 use crate::kernels::text::{Integers, Strings};
-use crate::runner::scan::Corpus;
-use crate::runner::{InputOptions, Progress};
-use crate::tokenizer::choice::{choice, parse_bool, parse_count, unknown_option};
+use crate::options::{choice, parse_bool, parse_count, unknown_option};
+use crate::pipeline::Progress;
+use crate::source::{Corpus, CorpusRow, InputOptions, Scanned};
 use crate::tokenizer::normalizer::Normalizer;
 use crate::tokenizer::vocabulary::MAX_ENTRIES;
 
@@ -92,7 +93,7 @@ pub struct Trained {
 
 fn too_small(vocab_size: usize, needed: usize) -> Error {
     Error::usage(format!(
-        "a vocabulary of {vocab_size} cannot hold the {needed} tokens that training starts from; raise --vocab-size, or set --limit-alphabet"
+        "a vocabulary of {vocab_size} cannot hold the {needed} tokens that training starts from; raise ⟦vocab_size⟧, or set ⟦limit_alphabet⟧"
     ))
 }
 
@@ -261,18 +262,21 @@ impl Trainer {
 
     /// Counts the words, and builds the vocabulary.
     pub fn run(&self) -> Result<Trained> {
-        let counter = WordCounter::new(self.checked_normalizer()?, WordCounter::TALLY_BYTES);
-        let (tallies, mut warnings) = self.corpus.scan(
-            self.count_column.as_deref(),
-            Tally::default,
-            |tally, (text, count)| {
-                counter.add(
-                    tally,
-                    text,
-                    count.map_or(Ok(1), |(column, row)| read_count(column, row))?,
-                )
-            },
-        )?;
+        let counter = Arc::new(WordCounter::new(
+            self.checked_normalizer()?,
+            WordCounter::TALLY_BYTES,
+        ));
+        let shared = Arc::clone(&counter);
+        let count_row = move |tally: &mut Tally, row: CorpusRow| {
+            let count = row
+                .side_column
+                .map_or(Ok(1), |counts| read_count(counts, row.index))?;
+            shared.add(tally, row.text, count)
+        };
+        let Scanned {
+            tallies,
+            mut warnings,
+        } = self.corpus.scan(self.count_column.as_deref(), count_row)?;
         let mut words = counter.finish(tallies, self.max_words)?;
         if let Some(limit) = self.limit_alphabet {
             let kept: HashSet<char> = characters_by_frequency(&words)
@@ -325,13 +329,13 @@ impl Trainer {
             + 1;
         let refusal = match base {
             _ if !(least..=MAX_ENTRIES).contains(&self.vocab_size) => {
-                format!("vocab_size must be from {least} to {MAX_ENTRIES}, not {}", self.vocab_size)
+                format!("⟦vocab_size⟧ must be from {least} to {MAX_ENTRIES}, not {}", self.vocab_size)
             }
             _ if !is_wordpiece && self.score != Score::default() => {
-                "score is an option of the algorithm wordpiece alone".into()
+                "⟦score⟧ is an option of the algorithm wordpiece alone".into()
             }
             _ if self.algorithm == Algorithm::Unigram && self.min_frequency > 1 => {
-                "the algorithm unigram has no min_frequency".into()
+                "the algorithm unigram has no ⟦min_frequency⟧".into()
             }
             _ if self.special_tokens.iter().any(|token| token.is_empty() || token.contains(char::is_whitespace)) => {
                 "a special token cannot be empty or hold white space".into()

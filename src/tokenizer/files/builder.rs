@@ -7,8 +7,8 @@ use super::draft::{Components, Draft};
 use super::sections::Sections;
 use super::{Extras, VocabularyFiles, json, vocab_files};
 use crate::error::{Error, Result};
+use crate::options::{parse_bool, parse_count, unknown_option};
 use crate::tokenizer::added::AddedToken;
-use crate::tokenizer::choice::{parse_bool, parse_count, unknown_option};
 use crate::tokenizer::layout::MAX_CONTEXT_SIZE;
 use crate::tokenizer::template::Template;
 use crate::tokenizer::vocabulary::Vocabulary;
@@ -344,7 +344,7 @@ impl TokenizerBuilder {
             None => Ok(None),
             Some(token) if old.is_some() => draft.special(setting, token).map(Some),
             Some(_) => Err(Error::usage(format!(
-                "{setting} cannot be set: this tokenizer's template has no such token"
+                "⟦{setting}⟧ cannot be set: this tokenizer's template has no such token"
             ))),
         };
         let start = replacement("start_token", &self.start_token, old_start)?;
@@ -378,12 +378,12 @@ impl TokenizerBuilder {
         ];
         if let Some((setting, _)) = bert_settings.iter().find(|(_, is_set)| *is_set) {
             return Err(Error::usage(format!(
-                "{setting} is a setting of BERT's tokenizer, and this one has {component}"
+                "⟦{setting}⟧ is a setting of BERT's tokenizer, and this one has {component}"
             )));
         }
         match self.add_prefix_space {
             Some(true) if sections.prefix_space().is_none() => Err(Error::usage(
-                "add_prefix_space needs a ByteLevel or Metaspace pre_tokenizer, and this tokenizer has neither",
+                "⟦add_prefix_space⟧ needs a ByteLevel or Metaspace pre_tokenizer, and this tokenizer has neither",
             )),
             Some(yes) => {
                 draft.set_prefix_space(yes);

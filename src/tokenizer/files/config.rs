@@ -7,9 +7,9 @@ use serde_json::Value;
 use super::class::{Class, Family};
 use super::without_bom;
 use crate::error::{Error, Result};
+use crate::options::Side;
 use crate::tokenizer::added::AddedToken;
 use crate::tokenizer::layout::MAX_CONTEXT_SIZE;
-use crate::tokenizer::options::Side;
 
 /// The roles that every class knows, in the order in which transformers gives new tokens their ids.
 pub(super) const ROLES: [&str; 7] = [

@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 
 use super::sections::Sections;
 use crate::error::{Error, Result};
+use crate::options::RowDefaults;
 use crate::tokenizer::added::AddedToken;
-use crate::tokenizer::options::RowDefaults;
 use crate::tokenizer::template::Template;
 use crate::tokenizer::vocabulary::Vocabulary;
 use crate::tokenizer::wordpiece::Settings;
@@ -107,8 +107,7 @@ impl Draft {
         self.vocabulary.id(token).ok_or_else(|| {
             let role = setting.trim_end_matches("_token");
             Error::tokenizer(format!(
-                "the vocabulary lacks the {role} token {token:?}; \
-                 name one that it has with --{role}-token (the option {setting})"
+                "the vocabulary lacks the {role} token {token:?}; name one that it has with ⟦{setting}⟧"
             ))
         })
     }

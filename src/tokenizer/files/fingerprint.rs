@@ -2,8 +2,6 @@
 //!
 //! Manifests store it, so what goes into it, and in what order, must never change.
 
-use xxhash_rust::xxh3::xxh3_128;
-
 use crate::tokenizer::template::Slot;
 use crate::tokenizer::{Engine, Parts};
 
@@ -95,5 +93,5 @@ pub(in crate::tokenizer) fn of(parts: &Parts) -> String {
             .trim
             .is_some_and(|trim| trim.add_prefix_space),
     ]);
-    format!("{:032x}", xxh3_128(&digest.0))
+    crate::digest::digest(&digest.0)
 }

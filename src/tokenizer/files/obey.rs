@@ -5,8 +5,8 @@ use super::class::{Class, Family};
 use super::config::{Config, NamedToken, ROLES};
 use super::draft::{Components, Draft};
 use crate::error::{Error, Result};
+use crate::options::Side;
 use crate::tokenizer::added::AddedToken;
-use crate::tokenizer::options::Side;
 use crate::tokenizer::template::Template;
 
 impl Draft {

@@ -7,7 +7,7 @@ use serde_json::{Map, Value, json};
 
 use super::config::{ADDED_TOKENS_DECODER, ADDITIONAL_TOKENS, Config, EXTRA_TOKENS, PLAIN_TOKENS};
 use super::sections::{Sections, canonical};
-use crate::tokenizer::options::RowDefaults;
+use crate::options::RowDefaults;
 use crate::tokenizer::template::Template;
 use crate::tokenizer::wordpiece::Settings;
 use crate::tokenizer::{Engine, Tokenizer};

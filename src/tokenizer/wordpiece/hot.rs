@@ -24,14 +24,14 @@ pub(crate) struct Scratch {
     /// The bytes of text left before the cache gets its full size, which a few sentences do not repay.
     until_full: Option<usize>,
     pub(super) splitter: WordSplitter,
-    batch: Box<Batch>,
+    lookups: Box<Lookups>,
     /// Holds the end of a text, where loads would run past it.
     tail: Box<Window>,
     pieces: Tokens,
 }
 
 /// The working arrays of one window.
-struct Batch {
+struct Lookups {
     spans: Spans,
     keys: [ShortKey; WINDOW],
     lines: [u32; WINDOW],
@@ -46,7 +46,7 @@ impl Scratch {
             full_lines: cache_lines,
             until_full: Some(16 << 10),
             splitter: WordSplitter::new(),
-            batch: Box::new(Batch {
+            lookups: Box::new(Lookups {
                 spans: Spans::new(),
                 keys: [[0; 2]; _],
                 lines: [0; _],
@@ -87,7 +87,7 @@ impl Scratch {
         let Self {
             cache,
             splitter,
-            batch,
+            lookups,
             tail,
             pieces,
             ..
@@ -113,28 +113,28 @@ impl Scratch {
                     tail
                 }
             };
-            let (mut count, mut consumed) = (batch.spans.find(cpu, window, length), length);
+            let (mut count, mut consumed) = (lookups.spans.find(cpu, window, length), length);
             if length < rest.len()
                 && count > 0
-                && usize::from(batch.spans.ends[count - 1]) == length
+                && usize::from(lookups.spans.ends[count - 1]) == length
             {
                 // The last span may go on, so the next window starts with it.
                 count -= 1;
-                consumed = usize::from(batch.spans.starts[count]);
+                consumed = usize::from(lookups.spans.starts[count]);
             }
             if consumed == 0 {
                 consumed = rest.bytes().position(is_boundary).unwrap_or(rest.len());
                 probe.encode_long::<SPANS>(&rest[..consumed], base + at, stop, out);
             } else {
-                batch.hash(cpu, window, count, probe.short);
+                lookups.hash(cpu, window, count, probe.short);
                 // Only text with long words, as in most non-Latin scripts, repays a second loop.
                 if count * SHORT_BYTES / 2 < consumed {
-                    batch.prefetch_long(cpu, window, count, probe.long);
+                    lookups.prefetch_long(cpu, window, count, probe.long);
                 }
                 if SPANS {
-                    probe.tokens_with_spans(batch, count, rest, base + at, out);
+                    probe.tokens_with_spans(lookups, count, rest, base + at, out);
                 } else {
-                    probe.ids(batch, count, window, rest, &mut out.ids);
+                    probe.ids(lookups, count, window, rest, &mut out.ids);
                 }
             }
             at += consumed;
@@ -142,7 +142,7 @@ impl Scratch {
     }
 }
 
-impl Batch {
+impl Lookups {
     #[inline(always)]
     fn range(&self, span: usize) -> std::ops::Range<usize> {
         usize::from(self.spans.starts[span])..usize::from(self.spans.ends[span])
@@ -189,7 +189,7 @@ impl Probe<'_> {
     #[inline(always)]
     fn ids(
         &mut self,
-        batch: &mut Batch,
+        lookups: &mut Lookups,
         count: usize,
         window: &Window,
         text: &str,
@@ -199,27 +199,30 @@ impl Probe<'_> {
         loop {
             let short = &*self.short;
             while span < count {
-                let (entry, key) = (&short[batch.lines[span] as usize].0[0], batch.keys[span]);
+                let (entry, key) = (
+                    &short[lookups.lines[span] as usize].0[0],
+                    lookups.keys[span],
+                );
                 if (entry.key[0] ^ key[0]) | (entry.key[1] ^ key[1]) != 0 {
                     break;
                 }
-                staged = stage(&mut batch.stage, staged, entry.ids);
+                staged = stage(&mut lookups.stage, staged, entry.ids);
                 span += 1;
             }
             if span >= count {
                 break;
             }
-            staged = self.miss(batch, span, staged, window, text, out);
+            staged = self.miss(lookups, span, staged, window, text, out);
             span += 1;
         }
-        out.extend_from_slice(&batch.stage[..staged]);
+        out.extend_from_slice(&lookups.stage[..staged]);
     }
 
     /// Handles a span that is not first in its line, and returns the new number of staged ids.
     #[inline(never)]
     fn miss(
         &mut self,
-        batch: &mut Batch,
+        lookups: &mut Lookups,
         span: usize,
         staged: usize,
         window: &Window,
@@ -227,12 +230,12 @@ impl Probe<'_> {
         out: &mut Vec<u32>,
     ) -> usize {
         let (range, key, line) = (
-            batch.range(span),
-            batch.keys[span],
-            batch.lines[span] as usize,
+            lookups.range(span),
+            lookups.keys[span],
+            lookups.lines[span] as usize,
         );
         if let Some(ids) = self.short[line].find(key) {
-            return stage(&mut batch.stage, staged, ids);
+            return stage(&mut lookups.stage, staged, ids);
         }
         let long_key = long_key(window, range.start, range.len());
         let long_line = (SHORT_BYTES + 1..=LONG_BYTES)
@@ -242,22 +245,22 @@ impl Probe<'_> {
             .map(|line| &self.long[line])
             .filter(|entry| entry.key == long_key)
         {
-            return stage(&mut batch.stage, staged, entry.ids);
+            return stage(&mut lookups.stage, staged, entry.ids);
         }
         self.pieces.ids.clear();
         self.splitter
             .encode::<false>(self.model, &text[range.clone()], 0, usize::MAX, self.pieces);
         if let Some(ids) = Ids::new(&self.pieces.ids).filter(|_| range.len() <= SHORT_BYTES) {
             self.short[line].insert(key, ids);
-            return stage(&mut batch.stage, staged, ids);
+            return stage(&mut lookups.stage, staged, ids);
         }
         if let Some(ids) = Ids::new(&self.pieces.ids) {
             if let Some(line) = long_line {
                 self.long[line] = LongEntry { key: long_key, ids };
             }
-            return stage(&mut batch.stage, staged, ids);
+            return stage(&mut lookups.stage, staged, ids);
         }
-        out.extend_from_slice(&batch.stage[..staged]);
+        out.extend_from_slice(&lookups.stage[..staged]);
         out.extend_from_slice(&self.pieces.ids);
         0
     }
@@ -266,7 +269,7 @@ impl Probe<'_> {
     #[inline(always)]
     fn tokens_with_spans(
         &mut self,
-        batch: &Batch,
+        lookups: &Lookups,
         count: usize,
         text: &str,
         base: usize,
@@ -274,9 +277,9 @@ impl Probe<'_> {
     ) {
         for span in 0..count.min(WINDOW) {
             let (range, key, line) = (
-                batch.range(span),
-                batch.keys[span],
-                batch.lines[span] as usize,
+                lookups.range(span),
+                lookups.keys[span],
+                lookups.lines[span] as usize,
             );
             let cached = self.short[line].find(key);
             if let Some(ids) = cached.filter(|ids| ids.count() == 1 && is_printable_ascii(key)) {

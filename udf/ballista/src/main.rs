@@ -11,7 +11,7 @@ use std::process::ExitCode;
 use clap::Parser;
 use datafusion_wordpiece::shell::Shell;
 use wordpiece_arrow::internal::cli::report_failure;
-use wordpiece_arrow::internal::{printable, redact};
+use wordpiece_arrow::internal::{parse_command_line, printable, redact, show_notices};
 
 use self::session::SchedulerAddress;
 
@@ -38,7 +38,12 @@ enum Command {
 
 #[tokio::main]
 async fn main() -> ExitCode {
-    let outcome = match Command::parse() {
+    show_notices();
+    let command = match parse_command_line(std::env::args_os()) {
+        Ok(command) => command,
+        Err(exit_code) => return exit_code.into(),
+    };
+    let outcome = match command {
         Command::Scheduler(command) => command.run().await.map(|()| 0),
         Command::Executor(command) => command.run().await.map(|()| 0),
         Command::Encode(command) => command.run().await.map(|()| 0),

@@ -11,6 +11,7 @@ use datafusion::logical_expr::{
 };
 use serde::{Deserialize, Serialize};
 use wordpiece_arrow::ErrorKind;
+use wordpiece_arrow::internal::{Spelling, spelled};
 use wordpiece_arrow::runner::{Plan, Progress, Workers};
 use wordpiece_arrow::shards::Totals;
 
@@ -75,7 +76,7 @@ impl Runner {
                 plan.and_then(|plan| plan.run_unit(request.unit, &self.workers, &Progress::new()))
             }
         };
-        match outcome {
+        match outcome.map_err(|error| spelled(error, Spelling::Flags)) {
             Ok(totals) => Reply::Done(totals),
             Err(error) if error.kind() == ErrorKind::Io => Reply::Faltered(error.to_string()),
             Err(error) => {

@@ -52,33 +52,30 @@ impl Hash for Function {
     }
 }
 
+fn document(name: &str, spec: &Spec) -> Documentation {
+    let optional: String = spec.arguments[1..]
+        .iter()
+        .map(|(argument, _)| format!(" [, {argument}]"))
+        .collect();
+    let syntax = format!("{name}({}{optional} [, options])", spec.arguments[0].0);
+    let mut builder =
+        Documentation::builder(SECTION, spec.description, syntax).with_sql_example(spec.example);
+    for (argument, description) in spec.arguments {
+        builder = builder.with_argument(*argument, *description);
+    }
+    let options = [vec!["tokenizer"], spec.kernel.options()].concat();
+    let options = format!("A struct literal with any of: {}.", options.join(", "));
+    builder.with_argument("options", options).build()
+}
+
 impl Function {
     pub fn new(spec: &'static Spec, tokenizers: Tokenizers) -> Self {
-        let name = format!("wordpiece_{}", spec.name);
-        let optional: String = spec.arguments[1..]
-            .iter()
-            .map(|(argument, _)| format!(" [, {argument}]"))
-            .collect();
-        let syntax = format!("{name}({}{optional} [, options])", spec.arguments[0].0);
-        let options = format!(
-            "A struct literal with any of: {}.",
-            [&["tokenizer"], &spec.options.concat()[..]]
-                .concat()
-                .join(", ")
-        );
-        let documentation = Documentation::builder(SECTION, spec.description, syntax)
-            .with_sql_example(spec.example);
-        let documentation = spec
-            .arguments
-            .iter()
-            .fold(documentation, |docs, (name, description)| {
-                docs.with_argument(*name, *description)
-            });
+        let name = format!("wordpiece_{}", spec.kernel);
         Self {
-            aliases: [format!("tokenizer_{}", spec.name)],
+            aliases: [format!("tokenizer_{}", spec.kernel)],
             // No coercion: the kernels read every layout as it comes.
             signature: Signature::variadic_any(Volatility::Immutable),
-            documentation: documentation.with_argument("options", options).build(),
+            documentation: document(&name, spec),
             calls: Cache::default(),
             spec,
             tokenizers,
@@ -90,13 +87,24 @@ impl Function {
         let parse = || {
             Call::parse(
                 literal.map(|literal| &**literal),
-                (self.spec.defaults)(),
+                self.spec.kernel.defaults(),
                 &self.tokenizers,
             )
             .map(Arc::new)
         };
         self.calls
             .get_or_make(literal.cloned().map(ScalarValue::Struct), parse)
+    }
+
+    fn run(&self, call: &Call, arguments: &[ArrayRef]) -> wordpiece_arrow::Result<ArrayRef> {
+        let input = self.spec.input(arguments);
+        let kernel = self.spec.kernel;
+        kernel.run(
+            &call.tokenizer,
+            input,
+            &call.options,
+            call.skip_special_tokens,
+        )
     }
 
     /// Runs the kernel on no rows, which finds every fault of types and options, and gives the result's type.
@@ -107,11 +115,10 @@ impl Function {
                 self.documentation.syntax_example
             );
         }
-        let result = (self.spec.kernel)(call, &Vec::from_iter(types.iter().map(new_empty_array)));
-        Ok(result
-            .map_err(|error| plan_datafusion_err!("{}: {error}", self.name))?
-            .data_type()
-            .clone())
+        let no_rows = Vec::from_iter(types.iter().map(new_empty_array));
+        let result = self.run(call, &no_rows);
+        let result = result.map_err(|error| plan_datafusion_err!("{}: {error}", self.name))?;
+        Ok(result.data_type().clone())
     }
 
     /// A row's place in its batch would mean nothing to the user, so its value stands for it.
@@ -163,27 +170,13 @@ impl ScalarUDFImpl for Function {
             Tokenizer::builder().build_from_tokens(["[PAD]", "[UNK]", "[CLS]", "[SEP]"])
         });
         let (types, options) = match types {
-            [types @ .., DataType::Struct(fields)] => (
-                types,
-                check_names(
-                    &self.name,
-                    self.spec.options,
-                    fields,
-                    (self.spec.defaults)(),
-                )?,
-            ),
-            _ => (types, (self.spec.defaults)()),
+            [types @ .., DataType::Struct(fields)] => {
+                (types, check_names(&self.name, self.spec.kernel, fields)?)
+            }
+            _ => (types, self.spec.kernel.defaults()),
         };
         let tokenizer = STAND_IN.clone().map_err(crate::external)?;
-        self.rehearse(
-            &Call {
-                tokenizer,
-                options,
-                skip_special_tokens: true,
-                is_unpinned: false,
-            },
-            types,
-        )
+        self.rehearse(&Call::new(tokenizer, options), types)
     }
 
     /// The options' values are first known here, once DataFusion has folded the struct to a literal.
@@ -229,8 +222,11 @@ impl ScalarUDFImpl for Function {
             values => (values, self.call(None)?),
         };
         let arrays = ColumnarValue::values_to_arrays(values)?;
-        let result =
-            (self.spec.kernel)(&call, &arrays).map_err(|error| self.failure(&error, &arrays[0]))?;
+        if self.spec.kernel.encodes() && arrays[0].data_type().is_nested() {
+            call.warn_of_split_words();
+        }
+        let result = self.run(&call, &arrays);
+        let result = result.map_err(|error| self.failure(&error, &arrays[0]))?;
         if values
             .iter()
             .all(|value| matches!(value, ColumnarValue::Scalar(_)))

@@ -5,6 +5,7 @@ use std::process::ExitCode;
 use clap::Parser;
 use datafusion::prelude::{SessionConfig, SessionContext};
 use datafusion_wordpiece::shell::{self, Shell};
+use wordpiece_arrow::internal::{parse_command_line, show_notices};
 
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
@@ -19,7 +20,11 @@ struct Command {
 
 #[tokio::main]
 async fn main() -> datafusion::error::Result<ExitCode> {
-    let command = Command::parse();
+    show_notices();
+    let command: Command = match parse_command_line(std::env::args_os()) {
+        Ok(command) => command,
+        Err(exit_code) => return Ok(exit_code.into()),
+    };
     let context =
         SessionContext::new_with_config_rt(shell::config(SessionConfig::new()), shell::runtime()?);
     Ok(command.shell.run(context).await.into())

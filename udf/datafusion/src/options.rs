@@ -1,18 +1,19 @@
 //! The struct literal that ends a call, such as `{context_size: 128}`.
 
-use std::sync::Arc;
+use std::sync::{Arc, Once};
 
 use datafusion::arrow::array::{ArrayRef, StringArray, StructArray};
 use datafusion::arrow::datatypes::{DataType, Field, Fields};
 use datafusion::arrow::util::display::array_value_to_string;
 use datafusion::common::{DataFusionError, Result, ScalarValue, plan_datafusion_err, plan_err};
+use wordpiece_arrow::internal::{Kernel, warn_of_split_words};
 use wordpiece_arrow::{EncodeOptions, Extra, Padding, Tokenizer, TokenizerBuilder};
 
 use crate::Tokenizers;
 
 const TOKENIZER: &str = "tokenizer";
 const FINGERPRINT: &str = "fingerprint";
-pub(crate) const SKIP_SPECIAL_TOKENS: &str = "skip_special_tokens";
+const SKIP_SPECIAL_TOKENS: &str = "skip_special_tokens";
 
 /// A call's options, parsed.
 #[derive(Debug)]
@@ -22,6 +23,7 @@ pub(crate) struct Call {
     pub skip_special_tokens: bool,
     /// The tokenizer was loaded by name, and no fingerprint says which one is meant.
     pub is_unpinned: bool,
+    warning: Once,
 }
 
 fn refused(error: wordpiece_arrow::Error) -> DataFusionError {
@@ -29,81 +31,115 @@ fn refused(error: wordpiece_arrow::Error) -> DataFusionError {
 }
 
 /// Checks the names alone, which is all that is known when a call's type must be. So each extra
-/// column is an option of its own, and these are added to `options`.
+/// column is an option of its own. Gives the kernel's defaults with those columns.
 pub(crate) fn check_names(
     function: &str,
-    own: &[&[&str]],
+    kernel: Kernel,
     fields: &Fields,
-    options: EncodeOptions,
 ) -> Result<EncodeOptions> {
-    let settings = TokenizerBuilder::NAMES
-        .iter()
-        .copied()
-        .filter(|name| *name != "context_size");
-    let known: Vec<&str> = [TOKENIZER, FINGERPRINT]
-        .into_iter()
-        .chain(own.concat())
-        .chain(settings)
-        .collect();
-    fields.iter().map(|field| field.name()).try_fold(options, |options, name| match name.as_str() {
-        name if known.contains(&name) => Ok(name.parse::<Extra>().into_iter().fold(options, EncodeOptions::with)),
-        "with" if known.contains(&"word_ids") => {
-            plan_err!("{function} takes each extra column as an option, such as {{offset_mapping: true}}")
+    let mut known = vec![TOKENIZER, FINGERPRINT];
+    known.extend(kernel.options());
+    known.extend(
+        TokenizerBuilder::NAMES
+            .iter()
+            .filter(|name| **name != "context_size"),
+    );
+
+    let mut options = kernel.defaults();
+    for name in fields.iter().map(|field| field.name().as_str()) {
+        if name == "with" && known.contains(&"word_ids") {
+            return plan_err!(
+                "{function} takes each extra column as an option, such as {{offset_mapping: true}}"
+            );
         }
-        _ => plan_err!("{function} has no option {name:?}; its options are {}", known.join(", ")),
-    })
+        if !known.contains(&name) {
+            let known = known.join(", ");
+            return plan_err!("{function} has no option {name:?}; its options are {known}");
+        }
+        if let Ok(extra) = name.parse::<Extra>() {
+            options = options.with(extra);
+        }
+    }
+    Ok(options)
+}
+
+/// What a struct literal says, before its tokenizer is loaded.
+struct Stated {
+    options: EncodeOptions,
+    settings: TokenizerBuilder,
+    source: Option<String>,
+    fingerprint: Option<String>,
+    skip_special_tokens: bool,
+}
+
+impl Stated {
+    fn set(mut self, name: &str, value: String) -> Result<Self> {
+        if let Ok(extra) = name.parse::<Extra>() {
+            if value != "true" {
+                return plan_err!(
+                    "the option {name} adds a column, so it must be true or left out"
+                );
+            }
+            self.options = self.options.with(extra);
+            return Ok(self);
+        }
+        match name {
+            TOKENIZER => self.source = Some(value),
+            FINGERPRINT => self.fingerprint = Some(value),
+            SKIP_SPECIAL_TOKENS => match value.parse() {
+                Ok(skip) => self.skip_special_tokens = skip,
+                Err(_) => return plan_err!("{name} must be true or false"),
+            },
+            "padding" if matches!(value.parse(), Ok(Padding::Longest)) => {
+                return plan_err!(
+                    "padding to the longest row would depend on how rows are batched; use max_length or none"
+                );
+            }
+            _ if EncodeOptions::NAMES.contains(&name) => {
+                self.options = self.options.set(name, &value).map_err(refused)?;
+            }
+            _ => self.settings = self.settings.set(name, &value).map_err(refused)?,
+        }
+        Ok(self)
+    }
 }
 
 impl Call {
+    pub fn new(tokenizer: Tokenizer, options: EncodeOptions) -> Self {
+        Self {
+            tokenizer,
+            options,
+            skip_special_tokens: true,
+            is_unpinned: false,
+            warning: Once::new(),
+        }
+    }
+
     /// The names must have been checked.
     pub fn parse(
         literal: Option<&StructArray>,
-        mut options: EncodeOptions,
+        defaults: EncodeOptions,
         tokenizers: &Tokenizers,
     ) -> Result<Self> {
-        let (mut settings, mut source, mut fingerprint, mut skip_special_tokens) =
-            (Tokenizer::builder(), None, None, true);
-        for (field, column) in literal
-            .into_iter()
-            .flat_map(|literal| literal.fields().iter().zip(literal.columns()))
-        {
-            let (name, value) = (field.name().as_str(), array_value_to_string(column, 0)?);
-            if column.logical_null_count() > 0 || column.data_type().is_nested() {
-                return plan_err!("the option {name} must be a string, a number or a boolean");
-            }
-            match (name, name.parse::<Extra>()) {
-                (_, Ok(extra)) if value == "true" => options = options.with(extra),
-                (_, Ok(_)) => {
-                    return plan_err!(
-                        "the option {name} adds a column, so it must be true or left out"
-                    );
+        let mut stated = Stated {
+            options: defaults,
+            settings: Tokenizer::builder(),
+            source: None,
+            fingerprint: None,
+            skip_special_tokens: true,
+        };
+        if let Some(literal) = literal {
+            for (field, column) in literal.fields().iter().zip(literal.columns()) {
+                let name = field.name();
+                if column.logical_null_count() > 0 || column.data_type().is_nested() {
+                    return plan_err!("the option {name} must be a string, a number or a boolean");
                 }
-                (TOKENIZER, _) => source = Some(value),
-                (FINGERPRINT, _) => fingerprint = Some(value),
-                (SKIP_SPECIAL_TOKENS, _) => {
-                    skip_special_tokens = value
-                        .parse()
-                        .map_err(|_| plan_datafusion_err!("{name} must be true or false"))?
-                }
-                ("padding", _)
-                    if value
-                        .parse()
-                        .is_ok_and(|padding: Padding| padding == Padding::Longest) =>
-                {
-                    return plan_err!(
-                        "padding to the longest row would depend on how rows are batched; use max_length or none"
-                    );
-                }
-                _ if EncodeOptions::NAMES.contains(&name) => {
-                    options = options.set(name, &value).map_err(refused)?
-                }
-                _ => settings = settings.set(name, &value).map_err(refused)?,
+                stated = stated.set(name, array_value_to_string(column, 0)?)?;
             }
         }
-        let tokenizer = tokenizers.get(source.as_deref(), settings)?;
-        if let Some(expected) = fingerprint
-            .as_ref()
-            .filter(|expected| *expected != tokenizer.fingerprint())
+        let tokenizer = tokenizers.get(stated.source.as_deref(), stated.settings)?;
+        if let Some(expected) = &stated.fingerprint
+            && expected != tokenizer.fingerprint()
         {
             return plan_err!(
                 "the tokenizer {:?} has the fingerprint {} here, not {expected:?}",
@@ -111,14 +147,20 @@ impl Call {
                 tokenizer.fingerprint()
             );
         }
-        let is_unpinned = fingerprint.is_none()
-            && source.is_some_and(|source| !tokenizers.is_registered(&source));
+        let is_loaded = stated
+            .source
+            .is_some_and(|source| !tokenizers.is_registered(&source));
         Ok(Self {
-            tokenizer,
-            options,
-            skip_special_tokens,
-            is_unpinned,
+            skip_special_tokens: stated.skip_special_tokens,
+            is_unpinned: is_loaded && stated.fingerprint.is_none(),
+            ..Self::new(tokenizer, stated.options)
         })
+    }
+
+    /// Once for the call, not once a batch.
+    pub fn warn_of_split_words(&self) {
+        self.warning
+            .call_once(|| warn_of_split_words(&self.tokenizer));
     }
 
     /// The literal with the tokenizer's fingerprint added, so that every process that runs the plan

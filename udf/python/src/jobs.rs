@@ -25,18 +25,15 @@ pub fn encode_files(
         .keep(keep)
         .progress(progress.clone());
     let job = apply(job, &options, EncodeJob::set)?;
-    Ok(
-        serde_json::json!(interruptible(py, Some(&progress), move || job.run())?.map_err(raise)?)
-            .to_string(),
-    )
+    let summary = interruptible(py, Some(&progress), move || job.run())?.map_err(raise)?;
+    Ok(serde_json::json!(summary).to_string())
 }
 
 #[pyfunction]
 pub fn verify(py: Python<'_>, folder: String) -> PyResult<String> {
-    Ok(serde_json::json!(
-        interruptible(py, None, move || Run::open(&folder)?.verify())?.map_err(raise)?
-    )
-    .to_string())
+    let verify = move || Run::open(&folder)?.verify();
+    let problems = interruptible(py, None, verify)?.map_err(raise)?;
+    Ok(serde_json::json!(problems).to_string())
 }
 
 #[pyfunction]
@@ -49,15 +46,13 @@ pub fn train(
     options: Options,
 ) -> PyResult<(Tokenizer, Vec<String>)> {
     let progress = Progress::new();
-    let trainer = Trainer::new(inputs, vocab_size)
+    let mut trainer = Trainer::new(inputs, vocab_size)
         .special_tokens(special_tokens)
         .progress(progress.clone());
-    let trainer = apply(
-        base.into_iter()
-            .fold(trainer, |trainer, base| trainer.extend(base.0.clone())),
-        &options,
-        Trainer::set,
-    )?;
+    if let Some(base) = base {
+        trainer = trainer.extend(base.0.clone());
+    }
+    let trainer = apply(trainer, &options, Trainer::set)?;
     let trained = interruptible(py, Some(&progress), move || trainer.run())?.map_err(raise)?;
     Ok((Tokenizer::ready(Ok(trained.tokenizer))?, trained.warnings))
 }

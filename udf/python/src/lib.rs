@@ -1,5 +1,6 @@
 //! The native half of the Python package. Its Python half converts arguments and documents the API.
 
+mod call;
 mod jobs;
 mod loader;
 mod tokenizer;
@@ -13,6 +14,7 @@ use pyo3::exceptions::{
     PyFileNotFoundError, PyKeyboardInterrupt, PyOSError, PyRuntimeError, PyValueError,
 };
 use pyo3::prelude::*;
+use wordpiece_arrow::internal::{Spelling, spelled};
 use wordpiece_arrow::runner::Progress;
 use wordpiece_arrow::{Error, ErrorKind};
 
@@ -26,6 +28,7 @@ const SIGNAL_INTERVAL: Duration = Duration::from_millis(50);
 type Options = BTreeMap<String, String>;
 
 fn raise(error: Error) -> PyErr {
+    let error = spelled(error, Spelling::Python);
     let message = error.to_string();
     match error.kind() {
         ErrorKind::NotFound => PyFileNotFoundError::new_err(message),
@@ -94,4 +97,10 @@ mod _native {
 
     #[pymodule_export]
     const VERSION: &str = env!("CARGO_PKG_VERSION");
+
+    #[pymodule_init]
+    fn init(_: &pyo3::Bound<'_, pyo3::types::PyModule>) -> pyo3::PyResult<()> {
+        wordpiece_arrow::internal::show_notices();
+        Ok(())
+    }
 }

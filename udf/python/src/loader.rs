@@ -31,11 +31,13 @@ impl Loader {
         columns: Option<Vec<String>>,
         options: Options,
     ) -> PyResult<Self> {
-        let options = apply(LoaderOptions::new(batch_size), &options, LoaderOptions::set)?;
-        let options = tokenizer.into_iter().fold(options, |options, tokenizer| {
-            options.tokenizer(tokenizer.0.clone())
-        });
-        let options = columns.into_iter().fold(options, LoaderOptions::columns);
+        let mut options = apply(LoaderOptions::new(batch_size), &options, LoaderOptions::set)?;
+        if let Some(tokenizer) = tokenizer {
+            options = options.tokenizer(tokenizer.0.clone());
+        }
+        if let Some(columns) = columns {
+            options = options.columns(columns);
+        }
         interruptible(py, None, move || loader::Loader::open(&source, options))?
             .map(Self)
             .map_err(raise)
@@ -131,33 +133,20 @@ impl Batches {
                 Poll::Pending => py.check_signals()?,
             }
         };
-        let (full_shape, (tokens, others), arrays) = (
-            [batch.num_rows(), batch.length(), 2],
-            batch.into_parts(),
-            PyDict::new(py),
-        );
+        let full_shape = [batch.num_rows(), batch.length(), 2];
+        let (tokens, others) = batch.into_parts();
+        let arrays = PyDict::new(py);
         for (name, values) in tokens {
-            let shape = &full_shape[..if name == Extra::OffsetMapping.name() {
-                3
-            } else {
-                2
-            }];
+            let has_pairs = name == Extra::OffsetMapping.name();
+            let shape = &full_shape[..2 + usize::from(has_pairs)];
             let array = if self.as_int64 {
-                shaped(
-                    py,
-                    values.iter().map(|&value| i64::from(value)).collect(),
-                    shape,
-                )
+                shaped(py, values.iter().copied().map(i64::from).collect(), shape)?
             } else {
-                shaped(py, values, shape)
+                shaped(py, values, shape)?
             };
-            arrays.set_item(name, array?)?;
+            arrays.set_item(name, array)?;
         }
-        Ok(Some((
-            arrays,
-            (others.num_columns() > 0)
-                .then(|| others.to_pyarrow(py))
-                .transpose()?,
-        )))
+        let others = (others.num_columns() > 0).then(|| others.to_pyarrow(py));
+        Ok(Some((arrays, others.transpose()?)))
     }
 }

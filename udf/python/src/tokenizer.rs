@@ -1,25 +1,13 @@
-//! The tokenizer and its kernels.
+//! The tokenizer.
 
-use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
-
-use arrow_array::{Array, ArrayRef, make_array};
-use arrow_pyarrow::{FromPyArrow, ToPyArrow};
-use pyo3::exceptions::PyValueError;
+use arrow_array::Array;
+use arrow_pyarrow::ToPyArrow;
 use pyo3::prelude::*;
-use wordpiece_arrow::kernels::{self, Input};
-use wordpiece_arrow::{EncodeOptions, Error, TokenizerBuilder};
+use wordpiece_arrow::internal::{restore_tokenizer, split_words_warning};
+use wordpiece_arrow::{EncodeOptions, TokenizerBuilder, kernels};
 
+use crate::call::{Call, Piece};
 use crate::{Options, apply, interruptible, raise};
-
-/// The main array, its pair and its labels.
-type Piece<T> = (T, Option<T>, Option<T>);
-type Kernel = fn(
-    &wordpiece_arrow::Tokenizer,
-    &ArrayRef,
-    Input,
-    &EncodeOptions,
-) -> wordpiece_arrow::Result<ArrayRef>;
 
 #[pyclass(frozen, module = "wordpiece_arrow._native")]
 pub struct Tokenizer(pub wordpiece_arrow::Tokenizer);
@@ -29,100 +17,14 @@ fn builder(
     added: Vec<String>,
     special: Vec<String>,
 ) -> PyResult<TokenizerBuilder> {
-    let builder = added.into_iter().fold(
-        apply(
-            wordpiece_arrow::Tokenizer::builder(),
-            settings,
-            TokenizerBuilder::set,
-        )?,
-        TokenizerBuilder::add_token,
-    );
-    Ok(special
-        .into_iter()
-        .fold(builder, TokenizerBuilder::add_special_token))
-}
-
-fn kernel_named(name: &str) -> PyResult<(Kernel, EncodeOptions)> {
-    let kernel: Kernel = match name {
-        "encode" => {
-            |tokenizer, _, input, options| Ok(Arc::new(kernels::encode(tokenizer, input, options)?))
-        }
-        "ids" => {
-            |tokenizer, _, input, options| Ok(Arc::new(kernels::ids(tokenizer, input, options)?))
-        }
-        "windows" => |tokenizer, _, input, options| {
-            Ok(Arc::new(kernels::windows(tokenizer, input, options)?))
-        },
-        "count" => {
-            |tokenizer, _, input, options| Ok(Arc::new(kernels::count(tokenizer, input, options)?))
-        }
-        "tokenize" => |tokenizer, _, input, options| {
-            Ok(Arc::new(kernels::tokenize(tokenizer, input, options)?))
-        },
-        "words" => {
-            |tokenizer, text, _, options| Ok(Arc::new(kernels::words(tokenizer, text, options)?))
-        }
-        "decode" => |tokenizer, ids, _, _| Ok(Arc::new(kernels::decode(tokenizer, ids, true)?)),
-        "decode_all" => {
-            |tokenizer, ids, _, _| Ok(Arc::new(kernels::decode(tokenizer, ids, false)?))
-        }
-        "token_to_id" => |tokenizer, tokens, _, _| kernels::token_to_id(tokenizer, tokens),
-        "id_to_token" => |tokenizer, ids, _, _| kernels::id_to_token(tokenizer, ids),
-        _ => {
-            return Err(PyValueError::new_err(format!(
-                "there is no kernel {name:?}"
-            )));
-        }
-    };
-    Ok((
-        kernel,
-        if matches!(name, "count" | "tokenize" | "words") {
-            EncodeOptions::text_only()
-        } else {
-            EncodeOptions::new()
-        },
-    ))
-}
-
-/// Runs `work` on each piece, on up to `threads` threads, and gives the outcomes in order.
-fn in_parallel<T: Sync, R: Send>(
-    pieces: &[T],
-    threads: usize,
-    work: impl Fn(&T) -> R + Sync,
-) -> Vec<R> {
-    let next = AtomicUsize::new(0);
-    let claim = || Some(next.fetch_add(1, Relaxed)).filter(|&index| index < pieces.len());
-    let drain =
-        || Vec::from_iter(std::iter::from_fn(claim).map(|index| (index, work(&pieces[index]))));
-    let mut outcomes = std::thread::scope(|scope| {
-        let helpers: Vec<_> = (1..threads.min(pieces.len()))
-            .map(|_| scope.spawn(drain))
-            .collect();
-        let own = drain();
-        Vec::from_iter(
-            helpers
-                .into_iter()
-                .flat_map(|helper| {
-                    helper
-                        .join()
-                        .unwrap_or_else(|panic| std::panic::resume_unwind(panic))
-                })
-                .chain(own),
-        )
-    });
-    outcomes.sort_by_key(|(index, _)| *index);
-    outcomes.into_iter().map(|(_, outcome)| outcome).collect()
-}
-
-fn raise_in_piece(error: Error, first_row: usize) -> PyErr {
-    match error.row_index() {
-        Some(row) => PyValueError::new_err(format!(
-            "the row at index {}: {}",
-            first_row as u64 + row,
-            error.cause()
-        )),
-        None => raise(error),
+    let mut builder = wordpiece_arrow::Tokenizer::builder();
+    for token in added {
+        builder = builder.add_token(token);
     }
+    for token in special {
+        builder = builder.add_special_token(token);
+    }
+    apply(builder, settings, TokenizerBuilder::set)
 }
 
 #[pymethods]
@@ -155,7 +57,7 @@ impl Tokenizer {
 
     #[staticmethod]
     fn from_json(json: &str, config_json: &str) -> PyResult<Self> {
-        Self::ready(wordpiece_arrow::Tokenizer::builder().build_from_json(json, Some(config_json)))
+        Self::ready(restore_tokenizer(json, config_json))
     }
 
     fn to_json(&self) -> (String, String) {
@@ -170,15 +72,36 @@ impl Tokenizer {
     fn describe(&self) -> String {
         let tokenizer = &self.0;
         let description = serde_json::json!({
-            "name": tokenizer.name(), "fingerprint": tokenizer.fingerprint(), "vocab_size": tokenizer.vocab_size(),
-            "context_size": tokenizer.context_size(), "ignore_case": tokenizer.ignore_case(), "strip_accents": tokenizer.strip_accents(),
-            "pad_id": tokenizer.pad_id(), "start_id": tokenizer.start_id(), "unknown_id": tokenizer.unknown_id(),
-            "separator_id": tokenizer.separator_id(), "mask_id": tokenizer.mask_id(),
-            "pad_token": tokenizer.pad_token(), "start_token": tokenizer.start_token(), "mask_token": tokenizer.mask_token(),
-            "unknown_token": tokenizer.unknown_token(), "separator_token": tokenizer.separator_token(),
-            "warnings": tokenizer.warnings(),
+            "name": tokenizer.name(),
+            "fingerprint": tokenizer.fingerprint(),
+            "vocab_size": tokenizer.vocab_size(),
+            "context_size": tokenizer.context_size(),
+            "ignore_case": tokenizer.ignore_case(),
+            "strip_accents": tokenizer.strip_accents(),
+            "add_prefix_space": tokenizer.add_prefix_space(),
+            "padding_side": tokenizer.padding_side(),
+            "truncation_side": tokenizer.truncation_side(),
+            "split_special_tokens": tokenizer.split_special_tokens(),
+            "pad_id": tokenizer.pad_id(),
+            "start_id": tokenizer.start_id(),
+            "unknown_id": tokenizer.unknown_id(),
+            "separator_id": tokenizer.separator_id(),
+            "mask_id": tokenizer.mask_id(),
+            "pad_token": tokenizer.pad_token(),
+            "start_token": tokenizer.start_token(),
+            "unknown_token": tokenizer.unknown_token(),
+            "separator_token": tokenizer.separator_token(),
+            "mask_token": tokenizer.mask_token(),
         });
         description.to_string()
+    }
+
+    fn warnings(&self) -> Vec<String> {
+        self.0.warnings().to_vec()
+    }
+
+    fn split_words_warning(&self) -> Option<&'static str> {
+        split_words_warning(&self.0)
     }
 
     fn vocab<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
@@ -190,70 +113,30 @@ impl Tokenizer {
         &self,
         py: Python<'py>,
         name: &str,
-        pieces: Vec<Piece<Bound<'py, PyAny>>>,
+        pieces: Vec<Piece>,
         options: Options,
         threads: usize,
         is_long: bool,
     ) -> PyResult<Vec<Bound<'py, PyAny>>> {
-        let (kernel, defaults) = kernel_named(name)?;
-        let (tokenizer, options) = (
-            self.0.clone(),
-            apply(defaults, &options, EncodeOptions::set)?,
-        );
-        let import =
-            |array: Bound<'py, PyAny>| FromPyArrow::from_pyarrow_bound(&array).map(make_array);
-        let import_piece = |(main, pair, labels): Piece<_>| {
-            Ok((
-                import(main)?,
-                pair.map(import).transpose()?,
-                labels.map(import).transpose()?,
-            ))
+        let call = Call::new(self.0.clone(), name, options)?;
+        let work = move || call.run(&pieces, threads);
+        let arrays = if is_long {
+            interruptible(py, None, work)??
+        } else {
+            py.detach(work)?
         };
-        let pieces: Vec<Piece<ArrayRef>> = pieces
-            .into_iter()
-            .map(import_piece)
-            .collect::<PyResult<_>>()?;
-        let work = move || {
-            in_parallel(&pieces, threads, |(main, pair, labels)| {
-                let input = pair
-                    .iter()
-                    .fold(Input::new(main), |input, pair| input.pair(pair));
-                kernel(
-                    &tokenizer,
-                    main,
-                    labels
-                        .iter()
-                        .fold(input, |input, labels| input.labels(labels)),
-                    &options,
-                )
-            })
-        };
-        let (outcomes, mut first_row) = (
-            if is_long {
-                interruptible(py, None, work)?
-            } else {
-                py.detach(work)
-            },
-            0,
-        );
-        let export = |outcome: wordpiece_arrow::Result<ArrayRef>| {
-            let array = outcome.map_err(|error| raise_in_piece(error, first_row))?;
-            first_row += array.len();
-            array.to_data().to_pyarrow(py)
-        };
-        outcomes.into_iter().map(export).collect()
+        let export = |array: &dyn Array| array.to_data().to_pyarrow(py);
+        arrays.iter().map(|array| export(array)).collect()
     }
 }
 
 impl Tokenizer {
     /// Builds the lazy tables now, so that a `fork` never finds them half built.
     pub fn ready(tokenizer: wordpiece_arrow::Result<wordpiece_arrow::Tokenizer>) -> PyResult<Self> {
+        let tokenizer = tokenizer.map_err(raise)?;
         tokenizer
-            .and_then(|tokenizer| {
-                tokenizer
-                    .encode("", &EncodeOptions::text_only())
-                    .map(|_| Self(tokenizer))
-            })
-            .map_err(raise)
+            .encode("", &EncodeOptions::text_only())
+            .map_err(raise)?;
+        Ok(Self(tokenizer))
     }
 }

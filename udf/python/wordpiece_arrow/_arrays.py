@@ -1,14 +1,24 @@
-"""From whatever holds a column to Arrow arrays, cut into pieces for threads."""
+"""From whatever holds a column to Arrow arrays in pieces for threads, and from Arrow to NumPy."""
 
 from itertools import accumulate, pairwise
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
+import numpy as np
+import numpy.typing as npt
 import pyarrow as pa
 
 Column: TypeAlias = Any
 """A list, a NumPy array, or anything with Arrow's PyCapsule interface, which is read without a copy."""
 
 PIECE_BYTES = 1 << 20
+
+
+class Piece(NamedTuple):
+    """The same rows of each column of a call."""
+
+    main: pa.Array
+    pair: pa.Array | None = None
+    labels: pa.Array | None = None
 
 
 def as_chunked(column: Column) -> pa.ChunkedArray:
@@ -29,7 +39,7 @@ def _whole(column: pa.ChunkedArray) -> pa.Array:
     return chunks[0] if len(chunks) == 1 else pa.concat_arrays(chunks) if chunks else pa.nulls(0, column.type)
 
 
-def cut(columns: list[pa.ChunkedArray | None], pieces: int | None) -> list[tuple[pa.Array | None, ...]]:
+def cut(columns: list[pa.ChunkedArray | None], pieces: int | None) -> list[Piece]:
     """Cuts columns at the same rows: where a chunk ends, and into at least `pieces`. None means not at all."""
     given = [column for column in columns if column is not None]
     rows = len(given[0])
@@ -40,8 +50,33 @@ def cut(columns: list[pa.ChunkedArray | None], pieces: int | None) -> list[tuple
         cuts.update(rows * piece // pieces for piece in range(pieces))
         cuts.update(end for column in given for end in accumulate(map(len, column.chunks)))
     ranges = list(pairwise(sorted(cuts))) or [(0, 0)]
-    return [tuple(None if column is None else _whole(column[start:end]) for column in columns) for start, end in ranges]
+    return [
+        Piece(*(None if column is None else _whole(column[start:end]) for column in columns)) for start, end in ranges
+    ]
 
 
 def joined(arrays: list[pa.Array]) -> pa.Array:
     return arrays[0] if len(arrays) == 1 else pa.concat_arrays(arrays)
+
+
+def as_numpy(column: pa.Array) -> npt.NDArray[Any]:
+    """Exact values, with a dtype that depends on the column's type alone.
+
+    NumPy's integers and booleans cannot be null, so such a column with nulls becomes a masked array.
+    """
+    kind = column.type
+    if pa.types.is_dictionary(kind):
+        return as_numpy(column.dictionary_decode())
+    if column.null_count and (pa.types.is_integer(kind) or pa.types.is_boolean(kind)):
+        values = as_numpy(column.fill_null(pa.scalar(0).cast(kind)))
+        return np.ma.MaskedArray(values, mask=as_numpy(column.is_null()))
+    if pa.types.is_list(kind) or pa.types.is_large_list(kind) or pa.types.is_fixed_size_list(kind):
+        return _as_objects([as_numpy(row.values) if row.is_valid else None for row in column])
+    if pa.types.is_nested(kind):
+        return _as_objects(column.to_pylist())
+    array: npt.NDArray[Any] = column.to_numpy(zero_copy_only=False, writable=True)
+    return array
+
+
+def _as_objects(rows: list[Any]) -> npt.NDArray[np.object_]:
+    return np.fromiter(rows, dtype=object, count=len(rows))

@@ -29,6 +29,10 @@ def encode_files(
     summary: dict[str, Any] = json.loads(
         _native.encode_files(as_list(inputs), os.fspath(output), native, as_list(keep), as_text(options))
     )
+    # The tokenizer gave its own warnings when it was made.
+    for warning in summary["warnings"]:
+        if warning not in native.warnings():
+            warnings.warn(warning, stacklevel=2)
     return summary
 
 

@@ -10,6 +10,7 @@ import numpy as np
 import numpy.typing as npt
 
 from . import _native
+from ._arrays import as_numpy
 from ._options import Option, PathOrUrl, as_list, as_text
 from ._tokenizer import Tokenizer, as_tokenizer
 
@@ -143,6 +144,6 @@ def _iterate(batches: _native.Batches, state: dict[str, Any]) -> Iterator[dict[s
         arrays, others = batch
         if others is not None:
             for name, column in zip(others.schema.names, others.columns, strict=True):
-                arrays[name] = column.to_numpy(zero_copy_only=False, writable=True)
+                arrays[name] = as_numpy(column)
         state["batches"] += 1
         yield arrays

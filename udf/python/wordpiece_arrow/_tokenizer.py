@@ -17,6 +17,7 @@ from ._options import EXTRAS, Option, PathOrUrl, as_list, as_text
 SETTINGS = (
     "ignore_case",
     "strip_accents",
+    "add_prefix_space",
     "pad_token",
     "start_token",
     "unknown_token",
@@ -24,6 +25,7 @@ SETTINGS = (
     "mask_token",
 )
 WHOLE_TEXT = ("count", "tokenize", "words")
+TAKES_WORDS = ("encode", "ids", "windows", "count", "tokenize")
 SPECIAL_TOKEN_OPTIONS = ("add_special_tokens", "split_special_tokens")
 
 
@@ -32,8 +34,8 @@ class Tokenizer:
 
     `source` is a hub id, a model folder, a tokenizer.json, a vocab.txt, a URL, or a list of tokens.
     The default is bert-base-uncased, which is embedded. The `settings` are `ignore_case`,
-    `strip_accents`, `context_size`, `pad_token`, `start_token`, `unknown_token`, `separator_token`
-    and `mask_token`.
+    `strip_accents`, `add_prefix_space`, `context_size`, `pad_token`, `start_token`, `unknown_token`,
+    `separator_token` and `mask_token`.
 
     The methods take a column: a list, or any Arrow array. A list of strings in place of a text means
     words that are already split. None gives null. They run on every core unless `threads` says otherwise.
@@ -45,6 +47,10 @@ class Tokenizer:
     context_size: int
     ignore_case: bool | None
     strip_accents: bool | None
+    add_prefix_space: bool | None
+    padding_side: str
+    truncation_side: str
+    split_special_tokens: bool
     pad_id: int | None
     start_id: int | None
     unknown_id: int | None
@@ -76,7 +82,7 @@ class Tokenizer:
 
     def _adopt(self, native: Native, name: str | None = None) -> "Tokenizer":
         description = json.loads(native.describe())
-        for warning in description.pop("warnings"):
+        for warning in native.warnings():
             warnings.warn(warning, stacklevel=3)
         self.__dict__.update(description, _native=native, name=name or description["name"])
         return self
@@ -93,8 +99,9 @@ class Tokenizer:
     def __repr__(self) -> str:
         return f"Tokenizer({self.name!r}, vocab_size={self.vocab_size}, context_size={self.context_size})"
 
-    def _identity(self) -> tuple[str, int, int | None]:
-        return self.fingerprint, self.context_size, self.pad_id
+    def _identity(self) -> tuple[object, ...]:
+        defaults = self.padding_side, self.truncation_side, self.split_special_tokens
+        return self.fingerprint, self.context_size, self.pad_id, *defaults
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Tokenizer) and self._identity() == other._identity()
@@ -111,11 +118,14 @@ class Tokenizer:
             if (kernel in WHOLE_TEXT and name not in SPECIAL_TOKEN_OPTIONS) or (kernel == "ids" and name in EXTRAS):
                 raise ValueError(f"{kernel} has no option {name!r}")
         chunked = [as_chunked(columns[0]), *(None if column is None else as_chunked(column) for column in columns[1:])]
+        has_split_words = kernel in TAKES_WORDS and pa.types.is_nested(chunked[0].type)
+        if has_split_words and (warning := self._native.split_words_warning()):
+            warnings.warn(warning, stacklevel=3)
         size = sum(column.nbytes for column in chunked if column is not None)
         threads = min(threads or os.cpu_count() or 1, size // PIECE_BYTES + 1)
         # These two depend on the other rows of the call.
         is_one_piece = str(options.get("padding")).lower() == "longest" or options.get("source_row")
-        pieces = cut([*chunked, None, None][:3], None if is_one_piece else 1 if threads == 1 else 4 * threads)
+        pieces = cut(chunked, None if is_one_piece else 1 if threads == 1 else 4 * threads)
         return self._native.run(kernel, pieces, as_text(options), threads, size > PIECE_BYTES)
 
     def encode(
@@ -181,7 +191,7 @@ class Tokenizer:
         rows = as_chunked(ids)
         if pa.types.is_integer(rows.type):
             rows = pa.array([rows.to_pylist()], pa.list_(rows.type))
-        return joined(self._run("decode" if skip_special_tokens else "decode_all", [rows], threads, {}))
+        return joined(self._run("decode", [rows], threads, {"skip_special_tokens": bool(skip_special_tokens)}))
 
     def token_to_id(self, tokens: str | Column) -> Any:
         """The id of a token, or None. For a column of tokens, or of lists of them, an Arrow array."""

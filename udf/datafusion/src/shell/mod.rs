@@ -51,28 +51,7 @@ impl Shell {
             &context,
             &Tokenizers::new().allow_paths(true).allow_downloads(true),
         );
-        let read = |path: &PathBuf| {
-            std::fs::read_to_string(path)
-                .map_err(|error| std::io::Error::other(format!("{}: {error}", path.display())))
-        };
-        let script = match (&self.command, &self.file) {
-            (Some(sql), _) => Ok(sql.clone()),
-            (_, Some(path)) => read(path),
-            _ if std::io::stdin().is_terminal() => {
-                return self
-                    .prompt(&context)
-                    .await
-                    .inspect_err(report)
-                    .map_or(1, |()| 0);
-            }
-            _ => std::io::read_to_string(std::io::stdin()),
-        };
-        match async {
-            self.execute(&context, script?.trim_start_matches('\u{feff}'))
-                .await
-        }
-        .await
-        {
+        match self.run_statements(&context).await {
             // A reader that has gone, such as `head`, is no failure.
             Err(DataFusionError::IoError(error))
                 if error.kind() == std::io::ErrorKind::BrokenPipe =>
@@ -81,6 +60,18 @@ impl Shell {
             }
             outcome => outcome.inspect_err(report).map_or(1, |()| 0),
         }
+    }
+
+    async fn run_statements(&self, context: &SessionContext) -> Result<()> {
+        let script = match (&self.command, &self.file) {
+            (Some(sql), _) => sql.clone(),
+            (_, Some(path)) => std::fs::read_to_string(path)
+                .map_err(|error| std::io::Error::other(format!("{}: {error}", path.display())))?,
+            _ if std::io::stdin().is_terminal() => return self.prompt(context).await,
+            _ => std::io::read_to_string(std::io::stdin())?,
+        };
+        self.execute(context, script.trim_start_matches('\u{feff}'))
+            .await
     }
 
     async fn execute(&self, context: &SessionContext, sql: &str) -> Result<()> {

@@ -1,16 +1,16 @@
 //! Prints query results.
 
-use std::io::{IsTerminal, Write};
+use std::io::{IsTerminal, Write, stdout};
 use std::sync::Arc;
 
-use datafusion::arrow::array::{ArrayRef, RecordBatch, StringArray};
+use datafusion::arrow::array::{ArrayRef, RecordBatch, StringBuilder};
 use datafusion::arrow::util::display::{ArrayFormatter, FormatOptions};
 use datafusion::arrow::util::pretty::pretty_format_batches;
 use datafusion::arrow::{csv, json};
 use datafusion::common::Result;
 use datafusion::execution::SendableRecordBatchStream;
 use futures::TryStreamExt;
-use wordpiece_arrow::internal::printable;
+use wordpiece_arrow::internal::{printable, printable_json};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
 pub(super) enum Format {
@@ -20,65 +20,85 @@ pub(super) enum Format {
     Json,
 }
 
-/// Every column as strings, since CSV has no lists. Line ends stay, for the sake of `EXPLAIN`.
-fn as_text(batch: &RecordBatch, for_terminal: bool) -> Result<RecordBatch> {
-    let clean = |text: &str| {
-        if for_terminal {
-            Vec::from_iter(text.split('\n').map(printable)).join("\n")
+/// Line ends stay, for the sake of `EXPLAIN`.
+fn shown(text: &str, for_terminal: bool) -> String {
+    if for_terminal {
+        Vec::from_iter(text.split('\n').map(printable)).join("\n")
+    } else {
+        text.to_owned()
+    }
+}
+
+fn column_as_text(column: &ArrayRef, for_terminal: bool) -> Result<ArrayRef> {
+    let formatter = ArrayFormatter::try_new(column, &FormatOptions::new().with_null("NULL"))?;
+    let nulls = column.logical_nulls();
+    let mut cells = StringBuilder::new();
+    for row in 0..column.len() {
+        let is_null = nulls.as_ref().is_some_and(|nulls| nulls.is_null(row));
+        if is_null && !for_terminal {
+            cells.append_null();
         } else {
-            text.to_owned()
+            cells.append_value(shown(&formatter.value(row).try_to_string()?, for_terminal));
         }
-    };
+    }
+    Ok(Arc::new(cells.finish()))
+}
+
+/// Every column as strings, since CSV has no lists.
+fn as_text(batch: &RecordBatch, for_terminal: bool) -> Result<RecordBatch> {
     let mut columns = Vec::new();
     for (field, column) in batch.schema_ref().fields().iter().zip(batch.columns()) {
-        let (formatter, nulls) = (
-            ArrayFormatter::try_new(column, &FormatOptions::new().with_null("NULL"))?,
-            column.logical_nulls(),
-        );
-        let is_shown = |row| for_terminal || nulls.as_ref().is_none_or(|nulls| nulls.is_valid(row));
-        let cell = |row| {
-            is_shown(row)
-                .then(|| {
-                    formatter
-                        .value(row)
-                        .try_to_string()
-                        .map(|text| clean(&text))
-                })
-                .transpose()
-        };
-        let cells: StringArray = (0..column.len()).map(cell).collect::<Result<_, _>>()?;
-        columns.push((clean(field.name()), Arc::new(cells) as ArrayRef, true));
+        let name = shown(field.name(), for_terminal);
+        columns.push((name, column_as_text(column, for_terminal)?, true));
     }
     Ok(RecordBatch::try_from_iter_with_nullable(columns)?)
 }
 
+fn print_csv(batch: &RecordBatch, with_header: bool) -> Result<()> {
+    let mut text = Vec::new();
+    csv::WriterBuilder::new()
+        .with_header(with_header)
+        .build(&mut text)
+        .write(&as_text(batch, stdout().is_terminal())?)?;
+    Ok(stdout().write_all(&text)?)
+}
+
+fn print_json(batch: &RecordBatch) -> Result<()> {
+    let mut text = Vec::new();
+    json::WriterBuilder::new()
+        .with_explicit_nulls(true)
+        .build::<_, json::writer::LineDelimited>(&mut text)
+        .write(batch)?;
+    let text = String::from_utf8_lossy(&text);
+    Ok(stdout().write_all(printable_json(&text).as_bytes())?)
+}
+
 impl Format {
     pub async fn print(self, mut results: SendableRecordBatchStream) -> Result<()> {
-        let (no_rows, mut stdout) = (RecordBatch::new_empty(results.schema()), std::io::stdout());
+        let no_rows = RecordBatch::new_empty(results.schema());
         if no_rows.num_columns() == 0 {
             return results.try_for_each(async |_| Ok(())).await;
         }
-        let for_terminal = self == Self::Table || stdout.is_terminal();
-        let (mut table, mut next, mut is_first) = (Vec::new(), Some(no_rows), true);
-        while let Some(batch) = next {
-            let mut text = Vec::new();
-            match self {
-                Self::Table => table.push(as_text(&batch, true)?),
-                Self::Csv => csv::WriterBuilder::new()
-                    .with_header(is_first)
-                    .build(&mut text)
-                    .write(&as_text(&batch, for_terminal)?)?,
-                Self::Json => json::WriterBuilder::new()
-                    .with_explicit_nulls(true)
-                    .build::<_, json::writer::LineDelimited>(&mut text)
-                    .write(&batch)?,
+        match self {
+            Self::Table => {
+                let mut table = vec![as_text(&no_rows, true)?];
+                while let Some(batch) = results.try_next().await? {
+                    table.push(as_text(&batch, true)?);
+                }
+                writeln!(stdout(), "{}", pretty_format_batches(&table)?)?;
             }
-            stdout.write_all(&text)?;
-            (next, is_first) = (results.try_next().await?, false);
+            Self::Csv => {
+                print_csv(&no_rows, true)?;
+                while let Some(batch) = results.try_next().await? {
+                    print_csv(&batch, false)?;
+                }
+            }
+            Self::Json => {
+                while let Some(batch) = results.try_next().await? {
+                    print_json(&batch)?;
+                }
+            }
         }
-        if self == Self::Table {
-            writeln!(stdout, "{}", pretty_format_batches(&table)?)?;
-        }
-        Ok(stdout.flush()?)
+        Ok(stdout().flush()?)
     }
 }

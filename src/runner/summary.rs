@@ -1,0 +1,62 @@
+//! What a job reports when it has finished.
+
+use std::time::Duration;
+
+use serde::Serialize;
+
+use crate::shards::Totals;
+
+/// More unknown tokens than this suggest the wrong tokenizer, language or encoding.
+const MOST_UNKNOWN_PERCENT: u64 = 5;
+
+/// What a finished job did.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct Summary {
+    /// The output folder, as a full path or URL.
+    pub output: String,
+    /// Where the tokenizer came from.
+    pub tokenizer: String,
+    /// The tokenizer's fingerprint.
+    pub fingerprint: String,
+    /// The context size.
+    pub context_size: usize,
+    /// Where the context size came from, for people to read.
+    pub context_size_origin: String,
+    /// The counts over all shards, those of earlier attempts included.
+    #[serde(flatten)]
+    pub totals: Totals,
+    /// The number of input files.
+    pub input_files: usize,
+    /// The number of shards.
+    pub shards: usize,
+    /// How many of them an earlier attempt had written.
+    pub reused_shards: usize,
+    /// The size of all shards.
+    pub shard_bytes: u64,
+    /// The text behind the shards that this attempt wrote.
+    pub new_text_bytes: u64,
+    /// How long this attempt took.
+    #[serde(rename = "seconds", serialize_with = "as_seconds")]
+    pub elapsed: Duration,
+    /// What had to be assumed about the tokenizer or the input, and what looks wrong in the result.
+    pub warnings: Vec<String>,
+}
+
+fn as_seconds<S: serde::Serializer>(duration: &Duration, serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.serialize_f64(duration.as_secs_f64())
+}
+
+/// What is wrong with a job that has succeeded, if anything.
+pub(super) fn doubt(totals: &Totals) -> Option<String> {
+    if totals.rows == 0 {
+        return Some(format!(
+            "the job gave no rows, from {} rows of input; check the input and its text column",
+            totals.input_rows
+        ));
+    }
+    let percent = 100.0 * totals.unknown_tokens as f64 / totals.tokens as f64;
+    (totals.unknown_tokens * 100 > totals.tokens * MOST_UNKNOWN_PERCENT).then(|| {
+        format!("{percent:.1}% of the tokens are unknown; check that the tokenizer suits the language of the text")
+    })
+}

@@ -1,0 +1,61 @@
+//! The encoded rows of one batch of input, on their way to the cutter.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use arrow_array::ArrayRef;
+
+use super::manifest::SkippedRow;
+use crate::kernels::batch::{DeferredRow, Encoded};
+
+/// An encoded row's `source` indexes `kept` and `file_rows`.
+#[derive(Default)]
+pub(crate) struct Chunk {
+    pub encoded: Encoded,
+    /// The rows that have too many windows to write out at once.
+    pub deferred: Vec<DeferredRow>,
+    /// The index of its file among the job's inputs.
+    pub input: usize,
+    pub kept: Vec<ArrayRef>,
+    /// Each row's index in its file. Empty unless the shards hold it.
+    pub file_rows: Vec<u64>,
+}
+
+/// Where the output of a row of input lies in its chunk.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Store {
+    Encoded,
+    /// The windows of the deferred row of this index.
+    Deferred(u32),
+}
+
+impl Chunk {
+    /// The tokens of one row of a store, without padding.
+    #[inline]
+    pub fn length(&self, store: Store, row: usize) -> usize {
+        match store {
+            Store::Encoded => self.encoded.rows.tokens_of(row).len(),
+            Store::Deferred(index) => self.deferred[index as usize].windows.length(row),
+        }
+    }
+}
+
+/// What became of one row of input.
+pub(crate) struct InputRow {
+    /// Its number in its part, by which a run resumes.
+    pub number: u64,
+    pub text_bytes: u32,
+    pub kept_bytes: u32,
+    pub is_null: bool,
+    pub store: Store,
+    /// Its rows of output in the store.
+    pub rows: Range<u32>,
+    pub skipped: Option<Box<SkippedRow>>,
+}
+
+pub(crate) struct Tokenized {
+    /// The position of its part in the unit.
+    pub part: usize,
+    pub chunk: Arc<Chunk>,
+    pub rows: Vec<InputRow>,
+}

@@ -1,0 +1,216 @@
+//! Cuts the stream of encoded rows into row groups and shards, by content alone: the cuts are the
+//! same for any batching, any thread count, and any shard that a run resumes from.
+//!
+//! It only counts, and copies no token, since it is serial.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use super::chunk::{Chunk, InputRow, Store, Tokenized};
+use super::manifest::{Cursor, SkippedRow, Totals};
+use super::packer::TokenSpan;
+use crate::tokenizer::rows::Pad;
+
+/// A row group ends at the first of these. Tokens count with their padding.
+pub(crate) const GROUP_TOKENS: usize = 1 << 21;
+const GROUP_ROWS: usize = 1 << 17;
+const GROUP_KEPT_BYTES: usize = 16 << 20;
+/// A shard lists this many of its bad rows, and counts them all.
+const LISTED_BAD_ROWS: usize = 1000;
+
+/// Consecutive rows of a chunk.
+pub(crate) struct RowSpan {
+    pub chunk: Arc<Chunk>,
+    pub store: Store,
+    pub rows: Range<usize>,
+}
+
+/// The content of a row group: whole rows, or else tokens to pack.
+#[derive(Default)]
+pub(crate) struct RowGroup {
+    pub spans: Vec<RowSpan>,
+    pub to_pack: Vec<TokenSpan>,
+    rows: usize,
+    tokens: usize,
+    kept_bytes: usize,
+}
+
+impl RowGroup {
+    /// About how much memory its encoding takes.
+    pub fn bytes(&self) -> usize {
+        size_of::<u32>() * self.tokens + self.kept_bytes
+    }
+}
+
+/// What a shard knows of its input.
+#[derive(Default)]
+pub(crate) struct ShardEnd {
+    pub totals: Totals,
+    pub skipped_rows: Vec<SkippedRow>,
+    pub next: Option<Cursor>,
+}
+
+pub(crate) enum Cut {
+    RowGroup(RowGroup),
+    Shard(ShardEnd),
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct CuttingRules {
+    pub pad: Pad,
+    pub shard_size: u64,
+    /// The length of packed rows.
+    pub packed_length: Option<usize>,
+    /// Whether a row whose windows alone exceed the shard size may go on in the next shard.
+    pub splits_windows: bool,
+}
+
+pub(crate) struct Cutter {
+    rules: CuttingRules,
+    /// The windows of the first row that an earlier shard holds.
+    written_windows: usize,
+    group: RowGroup,
+    shard: ShardEnd,
+    /// Each row counts as at least one.
+    shard_tokens: u64,
+    cuts: Vec<Cut>,
+}
+
+impl Cutter {
+    pub fn new(rules: CuttingRules, start: Cursor) -> Self {
+        Self {
+            rules,
+            written_windows: start.window,
+            group: RowGroup::default(),
+            shard: ShardEnd::default(),
+            shard_tokens: 0,
+            cuts: Vec::new(),
+        }
+    }
+
+    /// Gives the row groups and shards that these rows complete.
+    pub fn push(&mut self, Tokenized { part, chunk, rows }: Tokenized) -> Vec<Cut> {
+        for mut row in rows {
+            let cursor = Cursor {
+                part,
+                row: row.number,
+                window: std::mem::take(&mut self.written_windows),
+            };
+            // A shard ends only when another row follows, so none but a unit's first can be empty.
+            if !row.rows.is_empty() && self.is_shard_full() {
+                self.end_shard(Some(cursor));
+            }
+            if cursor.window == 0 {
+                self.count(&mut row);
+            }
+            match self.rules.packed_length {
+                Some(length) => self.push_document(&chunk, &row, length),
+                None => self.push_rows(&chunk, &row, cursor),
+            }
+        }
+        std::mem::take(&mut self.cuts)
+    }
+
+    /// Gives the last row group and the last shard.
+    pub fn finish(mut self) -> Vec<Cut> {
+        self.end_shard(None);
+        self.cuts
+    }
+
+    fn is_shard_full(&self) -> bool {
+        let size = self.shard_tokens.max(self.shard.totals.text_bytes);
+        self.shard_tokens > 0 && size >= self.rules.shard_size
+    }
+
+    fn count(&mut self, row: &mut InputRow) {
+        let totals = &mut self.shard.totals;
+        totals.input_rows += 1;
+        totals.text_bytes += u64::from(row.text_bytes);
+        totals.null_rows += u64::from(row.is_null);
+        if let Some(skipped) = row.skipped.take() {
+            totals.bad_rows += 1;
+            if self.shard.skipped_rows.len() < LISTED_BAD_ROWS {
+                self.shard.skipped_rows.push(*skipped);
+            }
+        }
+    }
+
+    #[inline]
+    fn push_rows(&mut self, chunk: &Arc<Chunk>, input: &InputRow, cursor: Cursor) {
+        let CuttingRules {
+            pad, shard_size, ..
+        } = self.rules;
+        let rows = input.rows.start as usize..input.rows.end as usize;
+        let tokens_of = |row| pad.padded(chunk.length(input.store, row));
+        let may_split = self.rules.splits_windows
+            && rows.len() > 1
+            && rows.clone().map(tokens_of).sum::<usize>() as u64 > shard_size;
+        for window in cursor.window..rows.len() {
+            if may_split && window > 0 && self.shard_tokens >= shard_size {
+                self.end_shard(Some(Cursor { window, ..cursor }));
+            }
+            let row = rows.start + window;
+            let group = &mut self.group;
+            match group.spans.last_mut() {
+                Some(last) if Arc::ptr_eq(&last.chunk, chunk) && last.store == input.store => {
+                    last.rows.end += 1
+                }
+                _ => group.spans.push(RowSpan {
+                    chunk: Arc::clone(chunk),
+                    store: input.store,
+                    rows: row..row + 1,
+                }),
+            }
+            let tokens = tokens_of(row);
+            group.rows += 1;
+            group.tokens += tokens;
+            group.kept_bytes += input.kept_bytes as usize;
+            self.shard_tokens += tokens.max(1) as u64;
+            if group.tokens >= GROUP_TOKENS
+                || group.rows >= GROUP_ROWS
+                || group.kept_bytes >= GROUP_KEPT_BYTES
+            {
+                self.end_group();
+            }
+        }
+    }
+
+    fn push_document(&mut self, chunk: &Arc<Chunk>, input: &InputRow, length: usize) {
+        let group_tokens = GROUP_TOKENS.div_ceil(length).min(GROUP_ROWS) * length;
+        let mut tokens = chunk
+            .encoded
+            .rows
+            .tokens_in(input.rows.start as usize..input.rows.end as usize);
+        self.shard_tokens += tokens.len() as u64;
+        while !tokens.is_empty() {
+            let group = &mut self.group;
+            let end = tokens.end.min(tokens.start + group_tokens - group.tokens);
+            match group.to_pack.last_mut() {
+                Some(last) if Arc::ptr_eq(&last.chunk, chunk) => last.tokens.end = end,
+                _ => group.to_pack.push(TokenSpan {
+                    chunk: Arc::clone(chunk),
+                    tokens: tokens.start..end,
+                }),
+            }
+            group.tokens += end - tokens.start;
+            tokens.start = end;
+            if group.tokens == group_tokens {
+                self.end_group();
+            }
+        }
+    }
+
+    fn end_group(&mut self) {
+        if !self.group.spans.is_empty() || !self.group.to_pack.is_empty() {
+            self.cuts
+                .push(Cut::RowGroup(std::mem::take(&mut self.group)));
+        }
+    }
+
+    fn end_shard(&mut self, next: Option<Cursor>) {
+        self.end_group();
+        self.shard.next = next;
+        self.shard_tokens = 0;
+        self.cuts.push(Cut::Shard(std::mem::take(&mut self.shard)));
+    }
+}

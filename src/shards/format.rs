@@ -1,0 +1,115 @@
+//! The columns of a run's shards, and the encoding of one row group, which any thread can do.
+
+use std::sync::Arc;
+
+use arrow_array::{ArrayRef, RecordBatch};
+use arrow_schema::{DataType, Field, Schema, SchemaRef};
+use bytes::Bytes;
+use parquet::arrow::arrow_writer::ArrowWriterOptions;
+use parquet::arrow::{ArrowSchemaConverter, ArrowWriter};
+use parquet::file::properties::{EnabledStatistics, WriterProperties};
+use parquet::schema::types::SchemaDescPtr;
+
+use super::compression::Compression;
+use super::pages::{self, ColumnChunk, RowRange};
+use crate::error::Result;
+use crate::kernels::columns::{MODEL_INPUTS, list_type};
+use crate::tokenizer::rows::Pad;
+
+/// Above the most that a row group keeps, so that a value which windows repeat is stored once.
+const WINDOWS_DICTIONARY_BYTES: usize = 64 << 20;
+
+pub(crate) struct ShardFormat {
+    pub schema: SchemaRef,
+    pub(super) descriptor: SchemaDescPtr,
+    /// The kept columns and the extras, which the `parquet` crate encodes.
+    others: SchemaRef,
+    properties: WriterProperties,
+    /// The first of the three model inputs among the leaves.
+    first_token_leaf: usize,
+    compression: Compression,
+    vocab_size: usize,
+}
+
+impl ShardFormat {
+    pub fn new(
+        kept: Vec<Field>,
+        extras: Vec<Field>,
+        vocab_size: usize,
+        compression: Compression,
+    ) -> Result<Self> {
+        let tokens = MODEL_INPUTS.map(|name| Field::new(name, list_type(DataType::Int32), false));
+        let schema = Arc::new(Schema::new([&kept[..], &tokens, &extras].concat()));
+        let descriptor = ArrowSchemaConverter::new().convert(&schema)?;
+        let is_kept = |&leaf: &usize| descriptor.get_column_root_idx(leaf) < kept.len();
+        let properties = WriterProperties::builder()
+            .set_compression(compression.codec())
+            .set_statistics_enabled(EnabledStatistics::Chunk)
+            .set_offset_index_disabled(true)
+            .build();
+        Ok(Self {
+            schema,
+            first_token_leaf: (0..descriptor.num_columns()).filter(is_kept).count(),
+            descriptor: Arc::new(descriptor),
+            others: Arc::new(Schema::new([kept, extras].concat())),
+            properties,
+            compression,
+            vocab_size,
+        })
+    }
+
+    /// For rows that repeat their kept values, as the windows of one text do.
+    pub fn with_repeated_values(mut self) -> Self {
+        let properties = self.properties.into_builder();
+        self.properties = properties
+            .set_dictionary_page_size_limit(WINDOWS_DICTIONARY_BYTES)
+            .build();
+        self
+    }
+
+    /// The number of columns besides the three model inputs.
+    pub fn other_columns(&self) -> usize {
+        self.others.fields().len()
+    }
+
+    /// Gives a chunk for each leaf. `others` holds the kept columns and then the extras, each for the
+    /// whole row group.
+    pub fn encode(
+        &self,
+        rows: &[RowRange],
+        pad: Pad,
+        others: Vec<ArrayRef>,
+    ) -> Result<Vec<ColumnChunk>> {
+        let token_leaves =
+            &self.descriptor.columns()[self.first_token_leaf..][..MODEL_INPUTS.len()];
+        let tokens = pages::encode(rows, pad, self.vocab_size, self.compression, token_leaves)?;
+        let mut chunks = self.encode_others(others)?;
+        chunks.splice(self.first_token_leaf..self.first_token_leaf, tokens);
+        Ok(chunks)
+    }
+
+    /// Writes a file of one row group in memory, and takes its chunks.
+    fn encode_others(&self, columns: Vec<ArrayRef>) -> Result<Vec<ColumnChunk>> {
+        if columns.is_empty() {
+            return Ok(Vec::new());
+        }
+        let options = ArrowWriterOptions::new()
+            .with_properties(self.properties.clone())
+            .with_skip_arrow_metadata(true);
+        let mut file = Vec::new();
+        let mut writer =
+            ArrowWriter::try_new_with_options(&mut file, Arc::clone(&self.others), options)?;
+        writer.write(&RecordBatch::try_new(Arc::clone(&self.others), columns)?)?;
+        let metadata = writer.close()?;
+
+        let file = Bytes::from(file);
+        let chunks = metadata.row_group(0).columns().iter().map(|column| {
+            let (start, length) = column.byte_range();
+            ColumnChunk {
+                bytes: file.slice(start as usize..(start + length) as usize),
+                metadata: column.clone(),
+            }
+        });
+        Ok(chunks.collect())
+    }
+}

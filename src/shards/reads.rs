@@ -1,0 +1,79 @@
+//! What a unit has read of its inputs, with digests. When an input's stamp differs from the plan's,
+//! these decide whether the shards still hold its content.
+
+use serde::{Deserialize, Serialize};
+
+use super::folder::{put, reads_name};
+use super::manifest::FormatVersion;
+use super::seal::{seal, unseal};
+use crate::error::{Error, Result};
+use crate::storage::{Commit, Extent, Location, ReadLog};
+
+#[derive(Serialize, Deserialize)]
+struct StoredRead {
+    input: usize,
+    start: u64,
+    end: u64,
+    digest: String,
+}
+
+#[derive(Serialize, Deserialize)]
+struct StoredReads {
+    plan_id: String,
+    shards: usize,
+    reads: Vec<StoredRead>,
+}
+
+#[derive(Clone, Default)]
+pub(crate) struct UnitReads {
+    pub log: ReadLog,
+    /// How many of the unit's shards, from its first, were made of nothing else.
+    pub shards: usize,
+}
+
+impl UnitReads {
+    /// A record that is missing or damaged covers no shard.
+    pub async fn load(folder: &Location, unit: usize, plan_id: &str) -> Result<Self> {
+        let bytes = folder.join(&reads_name(unit)).read_if_present(None).await?;
+        let stored = bytes.and_then(|bytes| unseal::<StoredReads>(&bytes).ok());
+        let Some(stored) = stored
+            .map(|sealed| sealed.content)
+            .filter(|stored| stored.plan_id == plan_id)
+        else {
+            return Ok(Self::default());
+        };
+        let log = ReadLog::default();
+        for StoredRead {
+            input,
+            start,
+            end,
+            digest,
+        } in stored.reads
+        {
+            let digest = u64::from_str_radix(&digest, 16).map_err(Error::data)?;
+            log.entries().insert(Extent { input, start, end }, digest);
+        }
+        Ok(Self {
+            log,
+            shards: stored.shards,
+        })
+    }
+
+    /// Must succeed before a shard is committed.
+    pub async fn store(&self, folder: &Location, unit: usize, plan_id: &str) -> Result<()> {
+        let as_stored = |(&Extent { input, start, end }, digest): (&Extent, &u64)| StoredRead {
+            input,
+            start,
+            end,
+            digest: format!("{digest:016x}"),
+        };
+        let stored = StoredReads {
+            plan_id: plan_id.into(),
+            shards: self.shards,
+            reads: self.log.entries().iter().map(as_stored).collect(),
+        };
+        let bytes = seal(FormatVersion::LATEST, &stored)?;
+        put(folder, &reads_name(unit), bytes, Commit::Replace).await?;
+        Ok(())
+    }
+}

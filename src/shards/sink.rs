@@ -1,0 +1,233 @@
+//! Writes one unit's row groups in order, as shards. A shard is committed while the next is written.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use bytes::Bytes;
+
+use super::assembly::{Assembly, EncodedRowGroup};
+use super::cutter::ShardEnd;
+use super::folder::{STAGING, shard_name};
+use super::format::ShardFormat;
+use super::manifest::{Histogram, Shard, ShardNote, Totals};
+use super::output::Output;
+use super::reads::UnitReads;
+use crate::error::{InFile, Result};
+use crate::pipeline::{Consumer, Progress};
+use crate::runtime::{self, Task};
+use crate::stages::Stage;
+use crate::storage::{Commit, Upload};
+
+/// How long a cancelled job waits for a store, to abort an upload or end a commit.
+const GRACE: Duration = Duration::from_secs(8);
+
+pub(crate) enum ToWrite {
+    RowGroup(EncodedRowGroup),
+    End(ShardEnd),
+}
+
+/// Where a unit's shards go, and how they look.
+pub(crate) struct Destination {
+    pub output: Arc<Output>,
+    pub format: Arc<ShardFormat>,
+    pub fingerprint: String,
+    pub unit: usize,
+}
+
+/// A shard's content so far.
+struct OpenShard {
+    assembly: Assembly,
+    totals: Totals,
+    histogram: Histogram,
+}
+
+enum FileState {
+    Unopened,
+    Uploading(Box<dyn Upload>),
+    /// The shard has survived beyond a missing one, and is left as it is.
+    Exists,
+}
+
+pub(crate) struct Sink {
+    to: Arc<Destination>,
+    /// `None` in a run whose format does not record them.
+    reads: Option<UnitReads>,
+    /// The open shard's number in the unit.
+    piece: usize,
+    open: OpenShard,
+    file: FileState,
+    committing: Option<Task<Result<Shard>>>,
+    committed: Vec<Shard>,
+}
+
+impl OpenShard {
+    fn new(to: &Destination) -> Self {
+        Self {
+            assembly: Assembly::new(Arc::clone(&to.format), &to.fingerprint),
+            totals: Totals::default(),
+            histogram: Histogram::default(),
+        }
+    }
+}
+
+impl FileState {
+    fn take_upload(&mut self) -> Option<Box<dyn Upload>> {
+        match std::mem::replace(self, Self::Unopened) {
+            Self::Uploading(upload) => Some(upload),
+            Self::Unopened | Self::Exists => None,
+        }
+    }
+}
+
+impl Sink {
+    pub fn new(to: Destination, first_piece: usize, reads: Option<UnitReads>) -> Self {
+        Self {
+            open: OpenShard::new(&to),
+            to: Arc::new(to),
+            reads,
+            piece: first_piece,
+            file: FileState::Unopened,
+            committing: None,
+            committed: Vec::new(),
+        }
+    }
+
+    /// Gives the shards that were ended. One that was not leaves nothing behind.
+    pub async fn write(
+        mut self,
+        queue: Consumer<Result<ToWrite>>,
+        progress: &Progress,
+    ) -> Result<Vec<Shard>> {
+        let written = progress.unless_cancelled(self.write_all(queue)).await;
+        let tidied = async {
+            if let Some(upload) = self.file.take_upload() {
+                upload.abort().await;
+            }
+            self.finish_commit().await
+        };
+        let out_of_patience = async {
+            progress.cancelled().await;
+            tokio::time::sleep(GRACE).await;
+            progress.check()
+        };
+        let tidied = tokio::select! {
+            outcome = tidied => outcome,
+            outcome = out_of_patience => outcome,
+        };
+        written.and(tidied).map(|()| self.committed)
+    }
+
+    async fn write_all(&mut self, mut queue: Consumer<Result<ToWrite>>) -> Result<()> {
+        while let Some(next) = queue.next().await {
+            match next? {
+                ToWrite::RowGroup(group) => {
+                    self.open.totals += group.totals;
+                    self.open.histogram.merge(&group.histogram);
+                    let bytes = Stage::Assemble.time(|| self.open.assembly.append(group))?;
+                    self.send(bytes).await?;
+                }
+                ToWrite::End(end) => self.end_shard(end).await?,
+            }
+        }
+        Ok(())
+    }
+
+    fn name(&self) -> String {
+        shard_name(self.to.unit, self.piece)
+    }
+
+    async fn send(&mut self, bytes: Vec<Bytes>) -> Result<()> {
+        let output = &self.to.output;
+        let name = self.name();
+        let file = output.folder.join(&name);
+        if matches!(self.file, FileState::Unopened) {
+            self.file = match output.stat(&name).await? {
+                Some(_) => FileState::Exists,
+                None => FileState::Uploading(
+                    file.upload(&output.folder.join(STAGING), Commit::IfAbsent)
+                        .await?,
+                ),
+            };
+        }
+        if let FileState::Uploading(upload) = &mut self.file {
+            upload.write(bytes).await.in_file(file)?;
+        }
+        Ok(())
+    }
+
+    async fn end_shard(&mut self, end: ShardEnd) -> Result<()> {
+        let mut shard = std::mem::replace(&mut self.open, OpenShard::new(&self.to));
+        shard.totals += end.totals;
+        let note = ShardNote {
+            format_version: self.to.output.version,
+            plan_id: self.to.output.plan_id.clone(),
+            totals: shard.totals,
+            length_histogram: shard.histogram,
+            skipped_rows: end.skipped_rows,
+            next: end.next,
+        };
+        let (footer, entry) = Stage::Assemble.time(|| shard.assembly.finish(self.name(), note))?;
+        self.send(footer).await?;
+        self.finish_commit().await?;
+
+        if let Some(reads) = self
+            .reads
+            .as_mut()
+            .filter(|reads| reads.shards == self.piece)
+        {
+            reads.shards += 1;
+        }
+        let commit = commit(
+            Arc::clone(&self.to),
+            entry,
+            self.file.take_upload(),
+            self.reads.clone(),
+        );
+        self.committing = Some(runtime::spawn(commit));
+        self.piece += 1;
+        Ok(())
+    }
+
+    async fn finish_commit(&mut self) -> Result<()> {
+        // The task stays in its place while it is awaited, so that a cancelled wait does not stop it.
+        if let Some(commit) = &mut self.committing {
+            let shard = commit.await;
+            self.committing = None;
+            self.committed.push(shard?);
+        }
+        Ok(())
+    }
+}
+
+async fn commit(
+    to: Arc<Destination>,
+    shard: Shard,
+    mut upload: Option<Box<dyn Upload>>,
+    reads: Option<UnitReads>,
+) -> Result<Shard> {
+    let output = &to.output;
+    let flushed = async {
+        match &mut upload {
+            Some(upload) => upload
+                .flush()
+                .await
+                .in_file(output.folder.join(&shard.name)),
+            None => Ok(()),
+        }
+    };
+    let recorded = async {
+        output.check_still_ours().await?;
+        match &reads {
+            Some(reads) => reads.store(&output.folder, to.unit, &output.plan_id).await,
+            None => Ok(()),
+        }
+    };
+    let (flushed, recorded) = futures::join!(flushed, recorded);
+    if let Err(error) = flushed.and(recorded) {
+        if let Some(upload) = upload {
+            upload.abort().await;
+        }
+        return Err(error);
+    }
+    output.commit(shard, upload).await
+}

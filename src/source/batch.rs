@@ -1,0 +1,68 @@
+//! Rows as they come from a file.
+
+use arrow_array::ArrayRef;
+
+use crate::column_types::value_bytes;
+use crate::error::Error;
+
+/// About how much text a batch holds.
+pub(super) const BATCH_BYTES: usize = 1 << 20;
+/// About how many rows it holds, when they are short.
+pub(super) const BATCH_ROWS: usize = 1 << 14;
+/// What a row costs on its way besides its text.
+const BYTES_A_ROW: usize = 64;
+
+/// Where a row stands, counted from the start of its batch.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Place {
+    pub row: u32,
+    pub line: u32,
+}
+
+pub(crate) struct UnreadableRow {
+    pub place: Place,
+    pub error: Error,
+}
+
+/// In a stretch of a divided text file, rows count from the start of the stretch, and
+/// [`Source::rows_before`](super::Source::rows_before) gives the rest. Elsewhere they count from the
+/// start of the file.
+#[derive(Default)]
+pub(crate) struct InputBatch {
+    /// One for each wanted column.
+    pub columns: Vec<ArrayRef>,
+    /// One for each row of the columns.
+    pub places: Vec<Place>,
+    /// In order. These rows are not in the columns.
+    pub unreadable: Vec<UnreadableRow>,
+    pub first_row: u64,
+    /// From 1. `None` in a file without lines.
+    pub first_line: Option<u64>,
+    /// How much of the part has been read.
+    pub fraction: f64,
+}
+
+impl InputBatch {
+    /// A row's index, from 0.
+    pub fn number(&self, place: Place) -> u64 {
+        self.first_row + u64::from(place.row)
+    }
+
+    /// Makes an error name its row.
+    pub fn locate(&self, error: Error, place: Place) -> Error {
+        let error = error.at_row(self.number(place));
+        match self.first_line {
+            Some(first_line) => error.at_line(first_line + u64::from(place.line)),
+            None => error,
+        }
+    }
+
+    /// About how much memory the batch, or what is made of it, takes.
+    pub fn bytes(&self) -> usize {
+        let columns = self.columns.iter();
+        let values: usize = columns
+            .map(|column| value_bytes(column, 0..column.len()))
+            .sum();
+        values + BYTES_A_ROW * (self.places.len() + self.unreadable.len())
+    }
+}

@@ -1,0 +1,204 @@
+//! How input files are read.
+
+use serde::{Deserialize, Serialize};
+
+use crate::error::{Error, ErrorKind, Result};
+use crate::options::{choice, parse_bool, unknown_option};
+
+choice! {
+    /// The format of an input file. The text formats may be compressed with gzip or zstd.
+    pub enum InputFormat for "input_format" {
+        /// Apache Parquet.
+        Parquet = "parquet",
+        /// A JSON object a line.
+        Jsonl = "jsonl",
+        /// Fields between commas, or another delimiter.
+        Csv = "csv",
+        /// Fields between tabs.
+        Tsv = "tsv",
+        /// A text a line, in the column `text`.
+        Text = "text",
+    }
+}
+
+choice! {
+    /// What becomes of a row that cannot be read or encoded.
+    #[derive(Default)]
+    pub enum OnBadRow for "on_bad_row" {
+        /// The job stops and names the row.
+        #[default]
+        Fail = "fail",
+        /// The row is left out, counted and recorded.
+        Skip = "skip",
+    }
+}
+
+impl OnBadRow {
+    /// Passes the error of a row that is to be skipped, and fails with any other.
+    pub(crate) fn judge(self, error: Error) -> Result<Error> {
+        match (error.kind(), self) {
+            (ErrorKind::Data, Self::Skip) => Ok(error),
+            (ErrorKind::Data, Self::Fail) => {
+                Err(error.advising("⟦on_bad_row=skip⟧ leaves such rows out"))
+            }
+            _ => Err(error),
+        }
+    }
+}
+
+/// Which column holds the text, and how to read files whose form cannot be detected.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct InputOptions {
+    pub(crate) column: String,
+    pub(crate) input_format: Option<InputFormat>,
+    pub(crate) encoding: Option<String>,
+    pub(crate) delimiter: Option<char>,
+    pub(crate) quoting: Option<bool>,
+    pub(crate) header: bool,
+    pub(crate) all_varchar: bool,
+    pub(crate) on_bad_row: OnBadRow,
+}
+
+impl Default for InputOptions {
+    fn default() -> Self {
+        let column = DEFAULT_COLUMN.into();
+        Self {
+            column,
+            input_format: None,
+            encoding: None,
+            delimiter: None,
+            quoting: None,
+            header: true,
+            all_varchar: false,
+            on_bad_row: OnBadRow::Fail,
+        }
+    }
+}
+
+pub(super) const DEFAULT_COLUMN: &str = "text";
+
+impl InputOptions {
+    /// The names that [`set`](Self::set) takes.
+    pub const NAMES: &[&str] = &[
+        "column",
+        "input_format",
+        "encoding",
+        "delimiter",
+        "quoting",
+        "header",
+        "all_varchar",
+        "on_bad_row",
+    ];
+
+    /// Reads the column `text`, and detects the rest.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// The column of the text. Without a header, columns are `column0`, `column1` and so on.
+    pub fn column(mut self, name: impl Into<String>) -> Self {
+        self.column = name.into();
+        self
+    }
+
+    /// The format of every file, whatever its name.
+    pub fn input_format(mut self, format: InputFormat) -> Self {
+        self.input_format = Some(format);
+        self
+    }
+
+    /// The encoding of text files without a byte-order mark, by a label such as `windows-1252`.
+    pub fn encoding(mut self, label: impl Into<String>) -> Self {
+        self.encoding = Some(label.into());
+        self
+    }
+
+    /// The ASCII character between fields.
+    pub fn delimiter(mut self, delimiter: char) -> Self {
+        self.delimiter = Some(delimiter);
+        self
+    }
+
+    /// Whether a field that opens with `"` is quoted.
+    pub fn quoting(mut self, yes: bool) -> Self {
+        self.quoting = Some(yes);
+        self
+    }
+
+    /// Whether CSV and TSV files name their columns.
+    pub fn header(mut self, yes: bool) -> Self {
+        self.header = yes;
+        self
+    }
+
+    /// Keeps every column of a text file as text, where its type would be inferred from the first rows.
+    pub fn all_varchar(mut self, yes: bool) -> Self {
+        self.all_varchar = yes;
+        self
+    }
+
+    /// What becomes of a bad row.
+    pub fn on_bad_row(mut self, action: OnBadRow) -> Self {
+        self.on_bad_row = action;
+        self
+    }
+
+    /// Sets an option by name, from its text.
+    pub fn set(self, name: &str, value: &str) -> Result<Self> {
+        Ok(match name {
+            "column" => self.column(value),
+            "input_format" => self.input_format(value.parse()?),
+            "encoding" => self.encoding(value),
+            "delimiter" => self.delimiter(parse_delimiter(value)?),
+            "quoting" => self.quoting(parse_bool(name, value)?),
+            "header" => self.header(parse_bool(name, value)?),
+            "all_varchar" => self.all_varchar(parse_bool(name, value)?),
+            "on_bad_row" => self.on_bad_row(value.parse()?),
+            _ => return Err(unknown_option(name, Self::NAMES)),
+        })
+    }
+
+    pub(crate) fn check(&self) -> Result<()> {
+        match self.delimiter {
+            Some(delimiter) if !delimiter.is_ascii() || "\"\r\n".contains(delimiter) => {
+                Err(bad_delimiter(&delimiter.to_string()))
+            }
+            _ => self.text_encoding().map(drop),
+        }
+    }
+
+    pub(super) fn text_encoding(&self) -> Result<Option<&'static encoding_rs::Encoding>> {
+        let find = |label: &String| {
+            // Python's spellings, such as latin-1 and utf_8_sig, are not all in the WHATWG's list.
+            let dashed = label
+                .to_ascii_lowercase()
+                .replace('_', "-")
+                .replace("-sig", "");
+            let spellings = [label.clone(), dashed.replace('-', ""), dashed];
+            let found = spellings.iter().find_map(|label| {
+                encoding_rs::Encoding::for_label_no_replacement(label.as_bytes())
+            });
+            found.ok_or_else(|| {
+                Error::usage(format!(
+                    "{label:?} is not a known encoding; try utf-8, utf-16le, windows-1252, shift_jis or gbk"
+                ))
+            })
+        };
+        self.encoding.as_ref().map(find).transpose()
+    }
+}
+
+fn bad_delimiter(text: &str) -> Error {
+    Error::usage(format!(
+        "the delimiter must be one ASCII character other than a quote or a line end, or \\t, not {text:?}"
+    ))
+}
+
+pub(crate) fn parse_delimiter(text: &str) -> Result<char> {
+    if matches!(text, "\\t" | "tab") {
+        Ok('\t')
+    } else {
+        text.parse().map_err(|_| bad_delimiter(text))
+    }
+}

@@ -1,0 +1,207 @@
+//! Parquet input. Text is read as views into the decoded pages, and is never copied.
+
+mod int96;
+mod pages;
+mod schema;
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+use std::sync::Arc;
+
+use arrow_array::{Array, ArrayRef, RecordBatch};
+use arrow_select::concat::concat;
+use parquet::column::page::PageReader;
+
+use self::pages::{Failure, PageStream};
+use self::schema::Projection;
+use super::batch::{BATCH_BYTES, BATCH_ROWS, InputBatch, Place};
+use super::columns::{Origin, Wanted, constant};
+use super::reader::{Decoders, Description, PartEstimate, PartReader};
+use crate::column_types::value_bytes;
+use crate::error::{Error, Result};
+use crate::parquet_io::{ParquetFile, RowGroupDecoder};
+use crate::storage::PinnedFile;
+
+/// The decoder yields this many rows at most, which bounds a step through unexpectedly long rows.
+const MOST_ROWS_A_STEP: u64 = 256;
+
+pub(super) struct ParquetInput {
+    file: ParquetFile,
+    projection: Projection,
+    /// The index in the file of each row group's first row.
+    first_rows: Vec<u64>,
+}
+
+impl ParquetInput {
+    pub fn new(file: ParquetFile, wanted: &[Wanted]) -> Result<Self> {
+        let mut first_rows = vec![0];
+        for rows in file.rows_by_group() {
+            first_rows.push(first_rows[first_rows.len() - 1] + rows);
+        }
+        Ok(Self {
+            projection: Projection::new(&file, wanted)?,
+            first_rows,
+            file,
+        })
+    }
+
+    pub fn describe(&self) -> Description {
+        let groups = 0..self.file.metadata.num_row_groups();
+        Description {
+            identity: self.file.footer_checksum.clone(),
+            parts: groups.map(|group| self.estimate(group)).collect(),
+            types: self.projection.types.clone(),
+            ..Description::default()
+        }
+    }
+
+    /// Only an estimate: a dictionary hides how large its rows are.
+    fn estimate(&self, group: usize) -> PartEstimate {
+        let size_of =
+            |&leaf: &usize| self.file.column(group, leaf).uncompressed_size().max(0) as u64;
+        PartEstimate {
+            bytes: self
+                .projection
+                .leaves
+                .iter()
+                .map(size_of)
+                .fold(0, u64::saturating_add),
+            rows: self.first_rows[group + 1] - self.first_rows[group],
+        }
+    }
+
+    pub fn read(
+        self: &Arc<Self>,
+        pinned: &PinnedFile,
+        group: usize,
+        decoders: &Decoders,
+    ) -> Result<RowGroupReader> {
+        if group >= self.file.metadata.num_row_groups() {
+            return Err(Error::data(format!(
+                "the plan names row group {group}, which the file lacks"
+            )));
+        }
+        let rows = self.first_rows[group]..self.first_rows[group + 1];
+        let failure = Failure::default();
+        let decoder = if rows.is_empty() {
+            None
+        } else {
+            let decoder = self.decoder(pinned, group, decoders, &failure);
+            Some(decoder.map_err(|error| error.at_row(rows.start))?)
+        };
+        Ok(RowGroupReader {
+            input: Arc::clone(self),
+            decoder,
+            failure,
+            left_over: None,
+            next_row: rows.start,
+            rows,
+        })
+    }
+
+    fn decoder(
+        &self,
+        pinned: &PinnedFile,
+        group: usize,
+        decoders: &Decoders,
+        failure: &Failure,
+    ) -> Result<RowGroupDecoder> {
+        let mut pages = BTreeMap::<_, Box<dyn PageReader>>::new();
+        for &leaf in &self.projection.leaves {
+            let column = self.file.column(group, leaf);
+            let range = self.file.column_range(group, leaf)?;
+            let stream = PageStream::new(pinned, column, range, decoders.clone(), failure.clone())?;
+            pages.insert(leaf, Box::new(stream));
+        }
+        let PartEstimate { bytes, rows } = self.estimate(group);
+        let step = rows.saturating_mul(BATCH_BYTES as u64) / bytes.max(1);
+        let step = step.clamp(1, MOST_ROWS_A_STEP) as usize;
+        let Projection {
+            descriptor, hints, ..
+        } = &self.projection;
+        RowGroupDecoder::new(&self.file, group, descriptor, hints, pages, step)
+    }
+}
+
+pub(super) struct RowGroupReader {
+    input: Arc<ParquetInput>,
+    /// `None` for a row group without rows.
+    decoder: Option<RowGroupDecoder>,
+    failure: Failure,
+    left_over: Option<RecordBatch>,
+    rows: Range<u64>,
+    next_row: u64,
+}
+
+fn bytes_of_first(step: &RecordBatch, rows: usize) -> usize {
+    let columns = step.columns().iter();
+    columns.map(|column| value_bytes(column, 0..rows)).sum()
+}
+
+impl RowGroupReader {
+    fn next_step(&mut self) -> Result<Option<RecordBatch>> {
+        let (None, Some(decoder)) = (&self.left_over, &mut self.decoder) else {
+            return Ok(self.left_over.take());
+        };
+        let step = decoder.next_batch();
+        step.map_err(|error| self.failure.take().unwrap_or(error).at_row(self.next_row))
+    }
+
+    fn column(&self, steps: &[RecordBatch], wanted: usize, rows: usize) -> Result<ArrayRef> {
+        let projection = &self.input.projection;
+        let root = match &projection.origins[wanted] {
+            Origin::Partition(value) => return Ok(constant(value.as_deref(), rows)),
+            Origin::Column(root) => root,
+        };
+        let at = projection.roots.partition_point(|other| other < root);
+        let pieces: Vec<&dyn Array> = steps.iter().map(|step| step.column(at).as_ref()).collect();
+        let column = concat(&pieces)?;
+        if projection.raw_timestamps.contains(root) {
+            return int96::to_timestamps(&column, &projection.types[wanted]);
+        }
+        Ok(column)
+    }
+}
+
+impl PartReader for RowGroupReader {
+    fn next_batch(&mut self) -> Result<Option<InputBatch>> {
+        let first_row = self.next_row;
+        let mut steps = Vec::new();
+        let mut bytes = 0;
+        let mut rows = 0;
+        while bytes < BATCH_BYTES
+            && rows < BATCH_ROWS
+            && let Some(step) = self.next_step()?
+        {
+            // Views into a dictionary can stand for far more text than they take.
+            let mut taken = step.num_rows();
+            let mut taken_bytes = bytes_of_first(&step, taken);
+            while taken > 1 && taken_bytes > 2 * BATCH_BYTES {
+                taken /= 2;
+                taken_bytes = bytes_of_first(&step, taken);
+            }
+            if taken < step.num_rows() {
+                self.left_over = Some(step.slice(taken, step.num_rows() - taken));
+            }
+            steps.push(step.slice(0, taken));
+            bytes += taken_bytes;
+            rows += taken;
+            self.next_row += taken as u64;
+        }
+        if steps.is_empty() {
+            return Ok(None);
+        }
+        let wanted = 0..self.input.projection.origins.len();
+        let columns: Result<_> = wanted
+            .map(|wanted| self.column(&steps, wanted, rows))
+            .collect();
+        let done = self.next_row - self.rows.start;
+        Ok(Some(InputBatch {
+            columns: columns.map_err(|error| error.at_row(first_row))?,
+            places: (0..rows as u32).map(|row| Place { row, line: 0 }).collect(),
+            first_row,
+            fraction: done as f64 / (self.rows.end - self.rows.start) as f64,
+            ..InputBatch::default()
+        }))
+    }
+}

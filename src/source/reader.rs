@@ -1,0 +1,81 @@
+//! What each format gives: a description of a file for planning, and a reader of each part.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
+use arrow_schema::DataType;
+
+use super::batch::InputBatch;
+use crate::error::{Error, Result};
+use crate::pipeline::{Job, Pool};
+use crate::stages::Stage;
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct PartEstimate {
+    pub bytes: u64,
+    /// 0 where it is not known.
+    pub rows: u64,
+}
+
+/// A wanted column that the first rows of a JSON file do not show.
+#[derive(Clone)]
+pub(super) struct UnseenColumn {
+    pub name: String,
+    /// The error if no other file shows it either.
+    pub error: Error,
+}
+
+/// What planning needs to know about a file.
+#[derive(Clone, Default)]
+pub(crate) struct Description {
+    /// A digest of the bytes that all of this was read from.
+    pub identity: String,
+    pub parts: Vec<PartEstimate>,
+    /// Any line end starts a row, and a reader can start at any byte.
+    pub is_divisible: bool,
+    /// The plain type of each wanted column. `Null` for one whose first rows show no value.
+    pub types: Vec<DataType>,
+    pub warning: Option<String>,
+    pub(super) unseen: Vec<UnseenColumn>,
+}
+
+/// Its methods may block.
+pub(super) trait PartReader: Send {
+    fn next_batch(&mut self) -> Result<Option<InputBatch>>;
+}
+
+/// The pool, as the reader of one part may use it.
+#[derive(Clone)]
+pub(super) struct Decoders {
+    pool: Pool,
+    jobs_ahead: Arc<AtomicUsize>,
+}
+
+impl Decoders {
+    pub fn new(pool: &Pool) -> Self {
+        Self {
+            pool: pool.clone(),
+            jobs_ahead: Arc::new(AtomicUsize::new(1)),
+        }
+    }
+
+    /// Lets the reader keep the pool busy, now that its part's turn has come.
+    pub fn widen(&self) {
+        self.jobs_ahead.store(self.pool.width() + 1, Relaxed);
+    }
+
+    /// How many jobs of about a batch's size may be started before they are needed.
+    pub fn jobs_ahead(&self) -> usize {
+        self.jobs_ahead.load(Relaxed)
+    }
+
+    pub fn spawn<T: Send + 'static>(&self, decode: impl FnOnce() -> T + Send + 'static) -> Job<T> {
+        self.pool.spawn(Stage::Decode, decode)
+    }
+}
+
+/// The warnings of the first few files that have one.
+pub(crate) fn warnings(descriptions: &[Description]) -> Vec<String> {
+    let warnings = descriptions.iter().filter_map(|file| file.warning.clone());
+    warnings.take(10).collect()
+}

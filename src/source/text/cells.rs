@@ -1,0 +1,209 @@
+//! The values of text files, on their way into typed Arrow columns.
+
+use std::borrow::Cow;
+use std::sync::Arc;
+
+use arrow_array::builder::StringBuilder;
+use arrow_array::{ArrayRef, BooleanArray, Float64Array, Int64Array, NullArray};
+use arrow_schema::DataType;
+
+use crate::column_types::common_type;
+use crate::error::{Error, ErrorKind, Result};
+use crate::kernels::columns::{list_of, list_type, offsets_of};
+use crate::source::batch::{InputBatch, Place, UnreadableRow};
+use crate::source::columns::{Origin, constant};
+
+pub(super) enum Cell<'a> {
+    Null,
+    Text(Cow<'a, str>),
+    Integer(i64),
+    Float(f64),
+    Boolean(bool),
+    List(Vec<Cell<'a>>),
+}
+
+pub(super) fn as_text(bytes: &[u8]) -> Result<&str> {
+    crate::kernels::text::utf8(bytes).map_err(|error| {
+        Error::data(format!(
+            "{}; name the file's encoding with ⟦encoding⟧, such as windows-1252",
+            error.cause()
+        ))
+    })
+}
+
+/// The integer that prints as exactly this text, so that `007` and `+1` stay text.
+pub(super) fn exact_integer(text: &str) -> Option<i64> {
+    let digits = text.strip_prefix('-').unwrap_or(text);
+    text.parse()
+        .ok()
+        .filter(|_| text == "0" || !digits.starts_with(['0', '+']))
+}
+
+impl Cell<'_> {
+    /// Values of mixed types are kept as text.
+    pub fn widen(&self, so_far: &DataType) -> DataType {
+        let own = match self {
+            Self::Null => DataType::Null,
+            Self::Text(_) => DataType::Utf8,
+            Self::Integer(_) => DataType::Int64,
+            Self::Float(_) => DataType::Float64,
+            Self::Boolean(_) => DataType::Boolean,
+            Self::List(items) => list_type(
+                items
+                    .iter()
+                    .fold(DataType::Null, |so_far, item| item.widen(&so_far)),
+            ),
+        };
+        common_type(so_far, &own).unwrap_or(DataType::Utf8)
+    }
+
+    pub fn fits(&self, data_type: &DataType) -> bool {
+        match (self, data_type) {
+            (Self::List(items), DataType::List(item)) => {
+                items.iter().all(|cell| cell.fits(item.data_type()))
+            }
+            (Self::Null, _)
+            | (Self::Text(_), DataType::Utf8)
+            | (Self::Boolean(_), DataType::Boolean) => true,
+            (Self::Integer(_), DataType::Int64) | (Self::Float(_), DataType::Float64) => true,
+            (Self::Integer(value), DataType::Float64) => {
+                value.unsigned_abs() <= 1 << f64::MANTISSA_DIGITS
+            }
+            _ => false,
+        }
+    }
+}
+
+/// A column that showed only nulls may still hold anything, which text can.
+pub(crate) fn settle_type(inferred: &DataType) -> DataType {
+    match inferred {
+        DataType::Null => DataType::Utf8,
+        DataType::List(item) => list_type(settle_type(item.data_type())),
+        other => other.clone(),
+    }
+}
+
+/// The row is not at fault, so this is no error that skipping bad rows passes over.
+pub(super) fn type_mismatch(column: &str, data_type: &DataType) -> Error {
+    Error::new(
+        ErrorKind::Conflict,
+        format!(
+            "the column {column:?} was {data_type} in the first rows, and this value is not; ⟦all_varchar=true⟧ keeps such columns as text"
+        ),
+    )
+}
+
+fn array_of(cells: Vec<Cell>, data_type: &DataType) -> Result<ArrayRef> {
+    macro_rules! collect {
+        ($array:ty, $($pattern:pat => $value:expr),+) => {
+            Arc::new(cells.iter().map(|cell| match *cell { $($pattern => Some($value),)+ _ => None }).collect::<$array>())
+        };
+    }
+    Ok(match data_type {
+        DataType::Int64 => collect!(Int64Array, Cell::Integer(value) => value),
+        DataType::Float64 => {
+            collect!(Float64Array, Cell::Float(value) => value, Cell::Integer(value) => value as f64)
+        }
+        DataType::Boolean => collect!(BooleanArray, Cell::Boolean(value) => value),
+        DataType::Utf8 => {
+            let texts = || {
+                cells.iter().map(|cell| {
+                    if let Cell::Text(text) = cell {
+                        Some(text)
+                    } else {
+                        None
+                    }
+                })
+            };
+            let mut builder = StringBuilder::with_capacity(
+                cells.len(),
+                texts().flatten().map(|text| text.len()).sum(),
+            );
+            builder.extend(texts());
+            Arc::new(builder.finish())
+        }
+        DataType::List(item) => {
+            let lists: Vec<_> = cells
+                .into_iter()
+                .map(|cell| {
+                    if let Cell::List(items) = cell {
+                        Some(items)
+                    } else {
+                        None
+                    }
+                })
+                .collect();
+            let offsets = offsets_of(lists.iter().map(|items| items.as_ref().map_or(0, Vec::len)))?;
+            let nulls = lists.iter().map(Option::is_some).collect();
+            Arc::new(list_of(
+                offsets,
+                array_of(
+                    lists.into_iter().flatten().flatten().collect(),
+                    item.data_type(),
+                )?,
+                Some(nulls),
+            ))
+        }
+        _ => Arc::new(NullArray::new(cells.len())),
+    })
+}
+
+/// Gathers the rows of one batch.
+pub(super) struct Rows<'a> {
+    columns: Vec<Vec<Cell<'a>>>,
+    places: Vec<Place>,
+    unreadable: Vec<UnreadableRow>,
+}
+
+impl<'a> Rows<'a> {
+    pub fn new(columns: usize) -> Self {
+        Self {
+            columns: (0..columns).map(|_| Vec::new()).collect(),
+            places: Vec::new(),
+            unreadable: Vec::new(),
+        }
+    }
+
+    /// Adds a row, whose cell in each column `cell` makes. If one fails, the row is unreadable.
+    pub fn push(&mut self, place: Place, mut cell: impl FnMut(usize) -> Result<Cell<'a>>) {
+        for at in 0..self.columns.len() {
+            match cell(at) {
+                Ok(cell) => self.columns[at].push(cell),
+                Err(error) => return self.push_unreadable(place, error),
+            }
+        }
+        self.places.push(place);
+    }
+
+    pub fn push_unreadable(&mut self, place: Place, error: Error) {
+        for column in &mut self.columns {
+            column.truncate(self.places.len());
+        }
+        self.unreadable.push(UnreadableRow { place, error });
+    }
+
+    pub fn inferred_types(&self) -> Vec<DataType> {
+        let type_of = |cells: &Vec<Cell>| {
+            cells
+                .iter()
+                .fold(DataType::Null, |so_far, cell| cell.widen(&so_far))
+        };
+        self.columns.iter().map(type_of).collect()
+    }
+
+    pub fn into_batch(self, origins: &[Origin], types: &[DataType]) -> Result<InputBatch> {
+        let mut columns = Vec::new();
+        for (at, cells) in self.columns.into_iter().enumerate() {
+            columns.push(match &origins[at] {
+                Origin::Partition(value) => constant(value.as_deref(), self.places.len()),
+                Origin::Column(_) => array_of(cells, &types[at])?,
+            });
+        }
+        Ok(InputBatch {
+            columns,
+            places: self.places,
+            unreadable: self.unreadable,
+            ..InputBatch::default()
+        })
+    }
+}

@@ -1,0 +1,199 @@
+//! Finds the delimiter, the quoting and the header of a CSV or TSV file, from its sample.
+
+use super::parser::Quoting;
+use super::records::{Dialect, Field, QuoteFault, Records, room_for};
+use super::sample::Sample;
+use crate::error::{Error, Result};
+use crate::source::columns::same_name;
+use crate::source::options::{InputFormat, InputOptions};
+
+/// How many lines of titles and notes may stand above the header.
+const MOST_TITLE_LINES: usize = 30;
+const DELIMITERS: [u8; 4] = *b",;\t|";
+
+pub(super) struct Header {
+    pub dialect: Dialect,
+    pub quoting: Quoting,
+    pub names: Vec<String>,
+    /// The bytes up to the first row of data.
+    pub bytes: usize,
+    /// The lines above the header that were not blank.
+    pub title_lines: usize,
+}
+
+/// One of a file's first records that are not blank.
+struct Line {
+    cells: Vec<String>,
+    /// Where it ends in the sample.
+    end: usize,
+}
+
+impl Line {
+    fn filled_cells(&self) -> usize {
+        self.cells
+            .iter()
+            .filter(|cell| !cell.trim().is_empty())
+            .count()
+    }
+}
+
+/// How well a delimiter suits a file. The earlier fields count for more.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+struct Merit {
+    names_the_text: bool,
+    /// Without a header: the first records all have the same number of fields, and more than one.
+    is_regular: bool,
+    columns: usize,
+}
+
+/// Whether the fields of a TSV file that open with a quote look like quoted fields.
+fn looks_quoted(sample: &Sample, dialect: Dialect) -> bool {
+    let mut room = room_for(&sample.text);
+    let mut records = Records::new(&sample.text, &mut room, dialect, true);
+    let mut has_doubled_quotes = false;
+    loop {
+        match records.next() {
+            None => return true,
+            Some(Err(QuoteFault::TextAfterQuote)) => return false,
+            // After doubled quotes, which only a quoting writer makes, this is a file cut short.
+            Some(Err(QuoteFault::Unclosed)) => return has_doubled_quotes || !sample.is_whole_file,
+            Some(Ok(_)) => {}
+        }
+        let has_quote = |field: &Field| field.is_quoted && field.bytes.contains(&b'"');
+        has_doubled_quotes |= records.fields.iter().any(has_quote);
+    }
+}
+
+fn first_lines(sample: &Sample, dialect: Dialect, is_quoting: bool) -> Result<Vec<Line>> {
+    let mut room = room_for(&sample.text);
+    let mut records = Records::new(&sample.text, &mut room, dialect, is_quoting);
+    let mut lines = Vec::new();
+    while lines.len() <= MOST_TITLE_LINES
+        && let Some(mut record) = records.next()
+    {
+        let may_close_later = matches!(record, Err(QuoteFault::Unclosed)) && !sample.is_whole_file;
+        if may_close_later && !lines.is_empty() {
+            break;
+        }
+        // A title may have a stray quote.
+        if record.is_err() {
+            records.set_quoting(false);
+            record = records.next().unwrap_or(record);
+            records.set_quoting(is_quoting);
+        }
+        if record.is_ok_and(|record| record.field_count > records.fields.len()) {
+            if !lines.is_empty() {
+                break;
+            }
+            return Err(Error::data(
+                "the first line has over a million fields; check ⟦delimiter⟧",
+            ));
+        }
+        if !records.fields.iter().all(Field::is_blank) {
+            let cells = records
+                .fields
+                .iter()
+                .map(|field| String::from_utf8_lossy(field.bytes).into());
+            lines.push(Line {
+                cells: cells.collect(),
+                end: sample.text.len() - records.rest().len(),
+            });
+        }
+    }
+    Ok(lines)
+}
+
+/// The header under one delimiter. `None` for a file with nothing in it.
+fn candidate(
+    sample: &Sample,
+    delimiter: u8,
+    options: &InputOptions,
+) -> Result<Option<(Merit, Header)>> {
+    let dialect = Dialect {
+        delimiter,
+        newline: sample.newline,
+    };
+    let quoting = match options.quoting {
+        Some(true) => Quoting::On,
+        None if delimiter != b'\t' => Quoting::On,
+        None if looks_quoted(sample, dialect) => Quoting::Undecided,
+        Some(false) | None => Quoting::Off,
+    };
+    let mut lines = first_lines(sample, dialect, quoting != Quoting::Off)?;
+    if lines.is_empty() {
+        return Ok(None);
+    }
+    // A title has fewer cells than the header, so a row of data is never taken for one.
+    let is_header = |&at: &usize| {
+        let line = &lines[at];
+        line.cells
+            .iter()
+            .any(|cell| same_name(cell, &options.column))
+            && lines[..at]
+                .iter()
+                .all(|above| above.filled_cells() < line.filled_cells())
+    };
+    let found = (0..lines.len()).find(is_header).filter(|_| options.header);
+    let title_lines = found.unwrap_or(0);
+    let columns = lines[title_lines].cells.len();
+    let merit = Merit {
+        names_the_text: found.is_some(),
+        is_regular: !options.header
+            && columns > 1
+            && lines.iter().all(|line| line.cells.len() == columns),
+        columns,
+    };
+    let Line { cells, end } = lines.swap_remove(title_lines);
+    let header = Header {
+        dialect,
+        quoting,
+        names: cells,
+        bytes: end,
+        title_lines,
+    };
+    Ok(Some((merit, header)))
+}
+
+impl Header {
+    /// `None` for a file with nothing in it. The header may lack the wanted columns.
+    pub fn detect(
+        sample: &Sample,
+        format: InputFormat,
+        options: &InputOptions,
+    ) -> Result<Option<Self>> {
+        let usual = if format == InputFormat::Tsv {
+            b'\t'
+        } else {
+            b','
+        };
+        let mut delimiters = vec![options.delimiter.map_or(usual, |stated| stated as u8)];
+        if options.delimiter.is_none() && (options.header || format != InputFormat::Tsv) {
+            delimiters.extend(DELIMITERS.into_iter().filter(|&other| other != usual));
+        }
+        let mut best: Option<(Merit, Self)> = None;
+        for delimiter in delimiters {
+            let Some((merit, header)) = candidate(sample, delimiter, options)? else {
+                continue;
+            };
+            let best_merit = best.as_ref().map(|(merit, _)| *merit);
+            if merit.is_regular && best_merit.is_some_and(|best| best.is_regular) {
+                return Err(Error::data(
+                    "more than one character could be the delimiter; pass ⟦delimiter⟧",
+                ));
+            }
+            if Some(merit) > best_merit {
+                best = Some((merit, header));
+            }
+        }
+        let Some((_, mut header)) = best else {
+            return Ok(None);
+        };
+        if !options.header {
+            header.names = (0..header.names.len())
+                .map(|column| format!("column{column}"))
+                .collect();
+            header.bytes = 0;
+        }
+        Ok(Some(header))
+    }
+}

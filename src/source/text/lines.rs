@@ -1,0 +1,222 @@
+//! From blocks of text to whole lines.
+
+use std::io::{Read, Seek, Write};
+use std::ops::Range;
+
+use bytes::Bytes;
+use tempfile::SpooledTempFile;
+
+use super::decode::ByteStream;
+use crate::error::{Error, Result};
+use crate::source::batch::BATCH_BYTES;
+use crate::storage::PinnedFile;
+use crate::storage::blocks::Blocks;
+use crate::tokenizer::encoder::MAX_ROW_BYTES;
+
+/// A line holds a row's text and its other columns.
+pub(super) const MOST_LINE_BYTES: usize = MAX_ROW_BYTES + BATCH_BYTES;
+/// The last line of a stretch is followed in reads of this size.
+const TAIL_BLOCK_BYTES: u64 = 256 << 10;
+/// More lines than this that are set aside go to a temporary file.
+const SPOOLED_BYTES: usize = 16 << 20;
+
+pub(super) enum Lines {
+    /// Lines with their ends. Only the last line of a file may lack one.
+    Whole(Bytes),
+    /// One line that is past the limit, and was dropped.
+    TooLong,
+    /// Nothing could be read from here on.
+    Fault(Error),
+}
+
+pub(super) struct LineStream {
+    blocks: ByteStream,
+    newline: u8,
+    /// The start of a line whose end has not been read.
+    partial: Vec<u8>,
+    /// The rest of a line that is too long is being passed over.
+    is_dropping: bool,
+    /// What has been put back. The last comes first.
+    unread: Vec<Box<dyn Iterator<Item = Lines> + Send>>,
+}
+
+impl LineStream {
+    pub fn new(blocks: ByteStream, newline: u8) -> Self {
+        Self {
+            blocks,
+            newline,
+            partial: Vec::new(),
+            is_dropping: false,
+            unread: Vec::new(),
+        }
+    }
+
+    /// Where the line that holds the byte `at` ends.
+    pub fn end_of_line(&self, text: &[u8], at: usize) -> usize {
+        memchr::memchr(self.newline, &text[at..]).map_or(text.len(), |length| at + length + 1)
+    }
+
+    /// Makes `lines` the next to come.
+    pub fn unread(&mut self, lines: impl IntoIterator<Item = Lines, IntoIter: Send + 'static>) {
+        self.unread.push(Box::new(lines.into_iter()));
+    }
+
+    pub fn next(&mut self) -> Option<Lines> {
+        loop {
+            if let Some(unread) = self.unread.last_mut() {
+                match unread.next() {
+                    Some(Lines::Whole(text)) if text.is_empty() => {}
+                    Some(lines) => return Some(lines),
+                    None => drop(self.unread.pop()),
+                }
+                continue;
+            }
+            match self.blocks.next() {
+                Some(Ok(block)) => {
+                    if let Some(lines) = self.take_in(block) {
+                        return Some(lines);
+                    }
+                }
+                Some(Err(fault)) => return Some(self.end_with(Lines::Fault(fault))),
+                None if self.partial.is_empty() => return None,
+                None => {
+                    let last_line = std::mem::take(&mut self.partial);
+                    return Some(self.end_with(Lines::Whole(last_line.into())));
+                }
+            }
+        }
+    }
+
+    fn end_with(&mut self, last: Lines) -> Lines {
+        self.blocks = Box::new(std::iter::empty());
+        self.partial = Vec::new();
+        last
+    }
+
+    /// Only the line that spans blocks is copied.
+    fn take_in(&mut self, mut block: Bytes) -> Option<Lines> {
+        let Some(first_end) = memchr::memchr(self.newline, &block) else {
+            if self.is_dropping {
+                // Lines that hold nothing let the reader stop in the middle of a vast one.
+                return Some(Lines::Whole(Bytes::new()));
+            }
+            self.partial.extend_from_slice(&block);
+            if self.partial.len() <= MOST_LINE_BYTES {
+                return None;
+            }
+            self.partial = Vec::new();
+            self.is_dropping = true;
+            return Some(Lines::TooLong);
+        };
+        let last_end = memchr::memrchr(self.newline, &block).unwrap_or(first_end);
+        let next_partial = block.split_off(last_end + 1).to_vec();
+        let mut first_line = std::mem::replace(&mut self.partial, next_partial);
+        let rest = block.split_off(first_end + 1);
+        if std::mem::take(&mut self.is_dropping) {
+            return Some(Lines::Whole(rest));
+        }
+        first_line.extend_from_slice(&block);
+        self.unread([Lines::Whole(rest)]);
+        Some(Lines::Whole(first_line.into()))
+    }
+}
+
+/// Lines that are set aside, of which there may be more than memory should hold.
+pub(super) struct Spool {
+    file: SpooledTempFile,
+    lengths: Vec<usize>,
+}
+
+impl Spool {
+    pub fn new() -> Self {
+        Self {
+            file: SpooledTempFile::new(SPOOLED_BYTES),
+            lengths: Vec::new(),
+        }
+    }
+
+    pub fn push(&mut self, lines: &[u8]) -> Result<()> {
+        self.lengths.push(lines.len());
+        Ok(self.file.write_all(lines)?)
+    }
+
+    pub fn into_text(mut self) -> Result<Bytes> {
+        let mut text = Vec::with_capacity(self.lengths.iter().sum());
+        self.file.rewind()?;
+        self.file.read_to_end(&mut text)?;
+        Ok(text.into())
+    }
+
+    pub fn into_lines(mut self) -> Result<impl Iterator<Item = Lines> + Send> {
+        self.file.rewind()?;
+        Ok(self.lengths.into_iter().map(move |length| {
+            let mut text = vec![0; length];
+            match self.file.read_exact(&mut text) {
+                Ok(()) => Lines::Whole(text.into()),
+                Err(fault) => Lines::Fault(fault.into()),
+            }
+        }))
+    }
+}
+
+/// The lines that start within a stretch of a file, to their ends.
+pub(super) fn stretch_of(file: &PinnedFile, stretch: Range<u64>, newline: u8) -> ByteStream {
+    Box::new(Stretch {
+        // A line starts here if the byte before is a line end.
+        within: Blocks::ahead(file, stretch.start.saturating_sub(1)..stretch.end - 1),
+        beyond: Blocks::on_demand(file, stretch.end - 1..file.size(), TAIL_BLOCK_BYTES),
+        newline,
+        state: if stretch.start == 0 {
+            StretchState::InOwnLines
+        } else {
+            StretchState::InEarlierLine
+        },
+    })
+}
+
+#[derive(PartialEq)]
+enum StretchState {
+    InEarlierLine,
+    InOwnLines,
+    Ended,
+}
+
+struct Stretch {
+    within: Blocks,
+    beyond: Blocks,
+    newline: u8,
+    state: StretchState,
+}
+
+impl Stretch {
+    fn next_block(&mut self) -> Result<Option<Bytes>> {
+        while let Some(mut block) = self.within.next().transpose()? {
+            if self.state == StretchState::InOwnLines {
+                return Ok(Some(block));
+            }
+            if let Some(end) = memchr::memchr(self.newline, &block) {
+                self.state = StretchState::InOwnLines;
+                return Ok(Some(block.split_off(end + 1)));
+            }
+        }
+        if self.state != StretchState::InOwnLines {
+            return Ok(None);
+        }
+        let Some(mut block) = self.beyond.next().transpose()? else {
+            return Ok(None);
+        };
+        if let Some(end) = memchr::memchr(self.newline, &block) {
+            block.truncate(end + 1);
+            self.state = StretchState::Ended;
+        }
+        Ok(Some(block))
+    }
+}
+
+impl Iterator for Stretch {
+    type Item = Result<Bytes>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        self.next_block().transpose()
+    }
+}

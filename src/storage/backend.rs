@@ -1,0 +1,92 @@
+//! What local disk and an object store must both do.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+
+use async_trait::async_trait;
+use bytes::Bytes;
+
+use crate::error::Result;
+
+/// The files below a folder, by relative path.
+pub(crate) type Listing = BTreeMap<String, Stat>;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct Stat {
+    pub size: u64,
+    /// The ETag, or the modification time where there is none.
+    pub version: String,
+    /// When a local file's inode last changed. Tools that keep the modification time cannot keep this.
+    pub inode_changed: Option<i128>,
+}
+
+impl Stat {
+    /// A text that differs whenever the file may have been written to.
+    pub fn stamp(&self) -> String {
+        match self.inode_changed {
+            Some(time) => format!("{} {time}", self.version),
+            None => self.version.clone(),
+        }
+    }
+}
+
+/// Whether `stamp` was made of this version of a file, if perhaps under another owner or number of links.
+pub(crate) fn is_stamp_of(stamp: &str, version: &str) -> bool {
+    let rest = stamp.strip_prefix(version);
+    rest.is_some_and(|rest| rest.is_empty() || rest.starts_with(' '))
+}
+
+pub(crate) struct Fetched {
+    pub bytes: Bytes,
+    /// The file that they came from.
+    pub stat: Stat,
+}
+
+/// How a finished upload takes its name. It always appears whole or not at all.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Commit {
+    /// Durably, unless the name is taken. A multipart upload cannot check that, and overwrites.
+    IfAbsent,
+    /// Durably, over whatever is there.
+    Replace,
+    /// Over whatever is there, and without waiting for the disk: for what can be rebuilt.
+    Disposable,
+}
+
+/// A file being written. It must end in a commit or an abort.
+#[async_trait]
+pub(crate) trait Upload: Send {
+    async fn write(&mut self, pieces: Vec<Bytes>) -> Result<()>;
+
+    /// Does the slow part of a commit, after the last write, without making anything visible.
+    async fn flush(&mut self) -> Result<()>;
+
+    /// False when the name was taken and stays as it was.
+    async fn commit(self: Box<Self>) -> Result<bool>;
+
+    /// Leaves nothing behind, as far as it can.
+    async fn abort(self: Box<Self>);
+}
+
+/// Paths are `/`-separated.
+#[async_trait]
+pub(crate) trait Backend: Send + Sync {
+    /// The files below a folder, without those with a part of their path that `skip` matches.
+    /// A folder that does not exist is empty.
+    async fn list(&self, folder: &str, skip: for<'a> fn(&'a str) -> bool) -> Result<Listing>;
+
+    /// `None` for a folder, and for nothing at all.
+    async fn stat(&self, path: &str) -> Result<Option<Stat>>;
+
+    /// Reads `range`, as far as it exists, or else the whole file.
+    async fn read(&self, path: &str, range: Option<Range<u64>>) -> Result<Fetched>;
+
+    /// Local files are staged in the folder `staging`.
+    async fn upload(&self, path: &str, staging: &str, commit: Commit) -> Result<Box<dyn Upload>>;
+
+    /// Deleting what is not there succeeds.
+    async fn delete(&self, path: &str) -> Result<()>;
+
+    /// Whether each request waits for a network.
+    fn is_remote(&self) -> bool;
+}

@@ -1,0 +1,137 @@
+//! A path on a backend.
+
+use std::fmt;
+use std::ops::Range;
+use std::sync::Arc;
+
+use bytes::Bytes;
+use futures::{StreamExt, TryStreamExt, stream};
+
+use super::backend::{Backend, Commit, Fetched, Listing, Stat, Upload};
+use crate::error::{ErrorKind, InFile, Result};
+
+/// How many small requests are made at once.
+pub(crate) const REQUESTS: usize = 32;
+
+/// Maps `items` with up to `at_once` futures running. The error is that of the first item that fails.
+pub(crate) async fn try_map<T, R, F: Future<Output = Result<R>>>(
+    items: impl IntoIterator<Item = T>,
+    at_once: usize,
+    map: impl FnMut(T) -> F,
+) -> Result<Vec<R>> {
+    stream::iter(items)
+        .map(map)
+        .buffered(at_once)
+        .try_collect()
+        .await
+}
+
+/// A file or a folder. It displays without any secret that its URL held.
+#[derive(Clone)]
+pub(crate) struct Location {
+    backend: Arc<dyn Backend>,
+    /// `s3://bucket/`, or nothing for local disk.
+    origin: Arc<str>,
+    path: String,
+}
+
+impl fmt::Display for Location {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}{}", self.origin, self.path)
+    }
+}
+
+impl Location {
+    pub fn new(backend: Arc<dyn Backend>, origin: &str, path: &str) -> Self {
+        let trimmed = path.trim_end_matches('/');
+        Self {
+            backend,
+            origin: origin.into(),
+            path: if trimmed.is_empty() { path } else { trimmed }.into(),
+        }
+    }
+
+    fn at(&self, path: &str) -> Self {
+        Self::new(Arc::clone(&self.backend), &self.origin, path)
+    }
+
+    pub fn join(&self, relative: &str) -> Self {
+        let is_root = self.path.is_empty() || self.path.ends_with('/');
+        let slash = if is_root { "" } else { "/" };
+        self.at(&format!("{}{slash}{relative}", self.path))
+    }
+
+    pub fn parent(&self) -> Self {
+        let end = self.path.rfind('/').map_or(0, |slash| slash + 1);
+        self.at(&self.path[..end])
+    }
+
+    /// The folders above this one, nearest first.
+    pub fn ancestors(&self) -> Vec<Self> {
+        let above = |inner: &Self| Some(inner.parent()).filter(|outer| outer.path != inner.path);
+        std::iter::successors(above(self), above).collect()
+    }
+
+    pub fn is_inside(&self, folder: &Self) -> bool {
+        let rest = self.path.strip_prefix(folder.path.trim_end_matches('/'));
+        let is_below = |rest: &str| folder.path.is_empty() || rest.starts_with('/');
+        self.origin == folder.origin && rest.is_some_and(is_below)
+    }
+
+    pub fn path(&self) -> &str {
+        &self.path
+    }
+
+    pub fn origin(&self) -> &str {
+        &self.origin
+    }
+
+    pub fn name(&self) -> &str {
+        self.path.rsplit('/').next().unwrap_or_default()
+    }
+
+    pub fn is_remote(&self) -> bool {
+        self.backend.is_remote()
+    }
+
+    pub fn is_http(&self) -> bool {
+        self.origin.starts_with("http")
+    }
+
+    pub async fn list(&self, skip: fn(&str) -> bool) -> Result<Listing> {
+        self.backend.list(&self.path, skip).await.in_file(self)
+    }
+
+    pub async fn stat(&self) -> Result<Option<Stat>> {
+        self.backend.stat(&self.path).await.in_file(self)
+    }
+
+    pub(super) async fn fetch(&self, range: Option<Range<u64>>) -> Result<Fetched> {
+        self.backend.read(&self.path, range).await.in_file(self)
+    }
+
+    /// The first `bytes` bytes, or all of them. `None` if there is no such file.
+    pub async fn read_if_present(&self, bytes: Option<u64>) -> Result<Option<Bytes>> {
+        match self.fetch(bytes.map(|bytes| 0..bytes)).await {
+            Ok(fetched) => Ok(Some(fetched.bytes)),
+            Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
+            Err(error) => Err(error),
+        }
+    }
+
+    pub async fn upload(&self, staging: &Self, commit: Commit) -> Result<Box<dyn Upload>> {
+        let upload = self.backend.upload(&self.path, &staging.path, commit);
+        upload.await.in_file(self)
+    }
+
+    /// Writes a file in one request, so that [`Commit::IfAbsent`] holds on a store at any size.
+    pub async fn put(&self, bytes: Bytes, staging: &Self, commit: Commit) -> Result<bool> {
+        let mut upload = self.upload(staging, commit).await?;
+        upload.write(vec![bytes]).await.in_file(self)?;
+        upload.commit().await.in_file(self)
+    }
+
+    pub async fn delete(&self) -> Result<()> {
+        self.backend.delete(&self.path).await.in_file(self)
+    }
+}

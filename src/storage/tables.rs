@@ -1,0 +1,93 @@
+//! Table formats whose folders also hold files that the table has dropped.
+
+use futures::future::join_all;
+
+use super::backend::Listing;
+use super::location::Location;
+use super::pinned::PinnedFile;
+use crate::error::{Error, Result};
+
+#[derive(Clone, Copy)]
+enum TableFormat {
+    Delta,
+    Hudi,
+    Iceberg,
+}
+
+const FORMATS: [TableFormat; 3] = [TableFormat::Delta, TableFormat::Hudi, TableFormat::Iceberg];
+
+impl TableFormat {
+    fn name(self) -> &'static str {
+        match self {
+            Self::Delta => "a Delta",
+            Self::Hudi => "a Hudi",
+            Self::Iceberg => "an Iceberg",
+        }
+    }
+
+    /// The folder, at a table's root, that says which files count.
+    fn log_folder(self) -> &'static str {
+        match self {
+            Self::Delta => "_delta_log",
+            Self::Hudi => ".hoodie",
+            Self::Iceberg => "metadata",
+        }
+    }
+
+    fn is_log_entry(self, name: &str) -> bool {
+        !matches!(self, Self::Iceberg) || name.trim_end_matches(".gz").ends_with(".metadata.json")
+    }
+
+    fn refusal(self, root: &Location) -> Error {
+        let cause = format!(
+            "this is {} table, whose folder also holds deleted and outdated rows; export the table \
+             to plain Parquet with its own reader, or name its current files one by one",
+            self.name()
+        );
+        Error::data(cause).in_file(root)
+    }
+}
+
+pub(super) fn is_log_folder(name: &str) -> bool {
+    FORMATS.iter().any(|format| format.log_folder() == name)
+}
+
+/// Fails if one of `files`, which were found by listing `folder`, belongs to a table.
+pub(super) async fn refuse_tables(
+    folder: &Location,
+    listing: &Listing,
+    files: &[PinnedFile],
+) -> Result<()> {
+    for name in listing.keys() {
+        let log = folder.join(name).parent();
+        let is_of =
+            |format: &&TableFormat| format.log_folder() == log.name() && format.is_log_entry(name);
+        if let Some(format) = FORMATS.iter().find(is_of) {
+            let root = log.parent();
+            if files.iter().any(|file| file.location.is_inside(&root)) {
+                return Err(format.refusal(&root));
+            }
+        }
+    }
+
+    // The folder may be a partition of a table.
+    let mut probes = Vec::new();
+    for root in folder.ancestors() {
+        let in_data = folder.join("file").is_inside(&root.join("data"));
+        for format in FORMATS {
+            if in_data || !matches!(format, TableFormat::Iceberg) {
+                probes.push(refuse_root(root.clone(), format));
+            }
+        }
+    }
+    join_all(probes).await.into_iter().collect()
+}
+
+async fn refuse_root(root: Location, format: TableFormat) -> Result<()> {
+    // The folders above an input are often closed to its reader.
+    let log = root.join(format.log_folder()).list(|_| false).await;
+    if log.is_ok_and(|log| log.keys().any(|name| format.is_log_entry(name))) {
+        return Err(format.refusal(&root));
+    }
+    Ok(())
+}

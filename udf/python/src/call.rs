@@ -1,0 +1,102 @@
+//! One call of a kernel, on a column that Python has cut into pieces for threads.
+
+use arrow_array::{ArrayRef, make_array};
+use arrow_pyarrow::FromPyArrow;
+use pyo3::exceptions::{PyOSError, PyValueError};
+use pyo3::prelude::*;
+use rayon::prelude::*;
+use wordpiece_arrow::internal::{Kernel, Spelling, spelled};
+use wordpiece_arrow::kernels::Input;
+use wordpiece_arrow::{EncodeOptions, Error, Tokenizer};
+
+use crate::{Options, apply, raise};
+
+const SKIP_SPECIAL_TOKENS: &str = "skip_special_tokens";
+
+/// The same rows of each column of a call.
+#[derive(FromPyObject)]
+pub struct Piece {
+    #[pyo3(from_py_with = import)]
+    main: ArrayRef,
+    #[pyo3(from_py_with = import_unless_none)]
+    pair: Option<ArrayRef>,
+    #[pyo3(from_py_with = import_unless_none)]
+    labels: Option<ArrayRef>,
+}
+
+fn import(array: &Bound<'_, PyAny>) -> PyResult<ArrayRef> {
+    FromPyArrow::from_pyarrow_bound(array).map(make_array)
+}
+
+fn import_unless_none(array: &Bound<'_, PyAny>) -> PyResult<Option<ArrayRef>> {
+    (!array.is_none()).then(|| import(array)).transpose()
+}
+
+pub struct Call {
+    tokenizer: Tokenizer,
+    kernel: Kernel,
+    options: EncodeOptions,
+    skip_special_tokens: bool,
+}
+
+impl Call {
+    pub fn new(tokenizer: Tokenizer, kernel: &str, mut options: Options) -> PyResult<Self> {
+        let kernel: Kernel = kernel.parse().map_err(raise)?;
+        let skip = match kernel {
+            Kernel::Decode => options.remove(SKIP_SPECIAL_TOKENS),
+            _ => None,
+        };
+        Ok(Self {
+            tokenizer,
+            kernel,
+            options: apply(kernel.defaults(), &options, EncodeOptions::set)?,
+            skip_special_tokens: skip.is_none_or(|skip| skip == "true"),
+        })
+    }
+
+    /// Gives an array for each piece.
+    pub fn run(&self, pieces: &[Piece], threads: usize) -> PyResult<Vec<ArrayRef>> {
+        let run = |piece| self.run_on(piece);
+        let outcomes: Vec<_> = if threads == 1 || pieces.len() == 1 {
+            pieces.iter().map(run).collect()
+        } else {
+            // A pool that outlived the call would not survive a fork.
+            let pool = rayon::ThreadPoolBuilder::new().num_threads(threads).build();
+            let pool = pool.map_err(|error| PyOSError::new_err(error.to_string()))?;
+            pool.install(|| pieces.par_iter().with_max_len(1).map(run).collect())
+        };
+        let mut arrays = Vec::new();
+        let mut first_row = 0;
+        for outcome in outcomes {
+            let array = outcome.map_err(|error| raise_in_piece(error, first_row))?;
+            first_row += array.len();
+            arrays.push(array);
+        }
+        Ok(arrays)
+    }
+
+    fn run_on(&self, piece: &Piece) -> wordpiece_arrow::Result<ArrayRef> {
+        let mut input = Input::new(&piece.main);
+        if let Some(pair) = &piece.pair {
+            input = input.pair(pair);
+        }
+        if let Some(labels) = &piece.labels {
+            input = input.labels(labels);
+        }
+        self.kernel.run(
+            &self.tokenizer,
+            input,
+            &self.options,
+            self.skip_special_tokens,
+        )
+    }
+}
+
+fn raise_in_piece(error: Error, first_row: usize) -> PyErr {
+    let Some(row) = error.row_index() else {
+        return raise(error);
+    };
+    let index = first_row as u64 + row;
+    let error = spelled(error, Spelling::Python);
+    PyValueError::new_err(format!("the row at index {index}: {}", error.cause()))
+}
