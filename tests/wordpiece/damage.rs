@@ -2,12 +2,12 @@
 //! where the format can show it.
 
 use fastrand::Rng;
-use wordpiece_arrow::loader::{Loader, LoaderOptions};
+use wordpiece_arrow::loader::LoaderOptions;
 use wordpiece_arrow::shards::Run;
 use wordpiece_arrow::{EncodeOptions, Extra, Tokenizer};
 
 use crate::shards::corpus;
-use crate::support::{ROOT, Scratch, parquet_bytes};
+use crate::support::{ROOT, Scratch, loaded_ids, parquet_bytes, rows_of};
 
 fn damaged(bytes: &[u8], random: &mut Rng) -> Vec<u8> {
     // The last byte of a JSON file is a line end that means nothing.
@@ -63,6 +63,8 @@ fn manifests_and_shards() {
         .compression(wordpiece_arrow::shards::Compression::None)
         .run()
         .unwrap();
+    let load = || loaded_ids(&scratch.path("out"), LoaderOptions::new(16), 0);
+    let sound_ids = load().unwrap();
     for name in [
         "out/.wordpiece/manifest.json",
         "out/part-000000-0000.parquet",
@@ -84,18 +86,18 @@ fn manifests_and_shards() {
                     .and_then(|run| run.verify())
                     .is_ok_and(|problems| problems.is_empty())
             );
-            let batches = Loader::open(&scratch.path("out"), LoaderOptions::new(16))
-                .and_then(|loader| loader.epoch(0)?.collect::<Result<Vec<_>, _>>());
-            assert!(
-                batches.into_iter().all(|batches| batches
-                    .iter()
-                    .map(|batch| batch.num_rows())
-                    .sum::<usize>()
-                    == 40)
-            );
+            if let Ok(ids) = load() {
+                assert_eq!(ids, sound_ids, "{name}");
+            }
         }
         scratch.write(name, sound);
     }
+}
+
+fn zstd_with_checksum(bytes: &[u8]) -> Vec<u8> {
+    let mut compressor = zstd::bulk::Compressor::new(1).unwrap();
+    compressor.include_checksum(true).unwrap();
+    compressor.compress(bytes).unwrap()
 }
 
 #[test]
@@ -109,14 +111,20 @@ fn inputs() {
     let csv = String::from_iter(texts.iter().map(|text| format!("1,\"{text}\"\n")));
     let files = [
         ("a.parquet", parquet_bytes(&columns, Default::default())),
-        (
-            "a.jsonl.zst",
-            zstd::encode_all(jsonl.as_bytes(), 1).unwrap(),
-        ),
+        ("a.jsonl.zst", zstd_with_checksum(jsonl.as_bytes())),
         ("a.jsonl", jsonl.into()),
         ("a.csv", format!("id,text\n{csv}").into()),
     ];
     let tokenizer = small_tokenizer();
+    let ids = |scratch: &Scratch| rows_of(scratch.read("out").column_by_name("input_ids").unwrap());
+    let clean = Scratch::new();
+    clean.write("a.parquet", &files[0].1);
+    clean
+        .job("a.parquet")
+        .tokenizer(tokenizer.clone())
+        .run()
+        .unwrap();
+    let sound_ids = ids(&clean);
     for (name, sound) in files {
         let mut errors = 0;
         for _ in 0..120 {
@@ -131,6 +139,8 @@ fn inputs() {
             {
                 Err(error) if error.file().is_some_and(|file| file.ends_with(name)) => errors += 1,
                 Err(error) => panic!("{name} is not named in: {error}"),
+                // A checksum covers the compressed file, so what is read must be what was written.
+                Ok(_) if name.ends_with(".zst") => assert_eq!(ids(&scratch), sound_ids),
                 // Other text is still text, but a Parquet file knows its rows.
                 Ok(summary) => assert!(name != "a.parquet" || summary.totals.rows == 30),
             }

@@ -1,12 +1,16 @@
 //! What released formats wrote must open, whole, for ever. Never regenerate a fixture: add one.
 
+use std::time::{Duration, UNIX_EPOCH};
+
 use serde_json::Value;
 use wordpiece_arrow::loader::{Loader, LoaderOptions, LoaderState};
 use wordpiece_arrow::shards::Run;
 use wordpiece_arrow::{EncodeOptions, Extra, Tokenizer};
 
 use crate::kernels::integer_lists;
-use crate::support::{BERT, ROOT, Scratch, assert_mentions, strings, word_lists};
+use crate::support::{
+    BERT, ROOT, Scratch, assert_mentions, loaded_ids, set_modified, strings, word_lists,
+};
 
 fn fixture(name: &str) -> String {
     format!("{ROOT}/tests/fixtures/v1/{name}")
@@ -54,15 +58,114 @@ fn version_1_vocabularies_and_fingerprints_stay() {
 }
 
 #[test]
+fn each_familys_version_1_run_keeps_its_fingerprint_and_its_batches() {
+    for family in ["wordpiece", "bpe", "unigram", "word", "char", "byte-level"] {
+        let folder = fixture(&format!("families/{family}"));
+        let expected = std::fs::read(format!("{folder}.json")).unwrap();
+        let expected: Value = serde_json::from_slice(&expected).unwrap();
+        let stored = Run::open(&folder).unwrap().tokenizer().unwrap();
+        assert_eq!(stored.fingerprint(), expected["fingerprint"], "{family}");
+        assert_eq!(Tokenizer::load(&folder).unwrap(), stored, "{family}");
+        let batches = loaded_ids(&folder, LoaderOptions::new(4).seed(7).mlm(true), 1);
+        assert_eq!(
+            Value::from(batches.unwrap()),
+            expected["batches"],
+            "{family}"
+        );
+    }
+}
+
+/// Copies an unfinished run to `out` and its input beside it, and points its plan there.
+fn restore(scratch: &Scratch, run: &str) {
+    let mut copy = std::process::Command::new("cp");
+    let copied = copy.args([
+        "-R",
+        &format!("{ROOT}/tests/fixtures/{run}"),
+        &scratch.path("out"),
+    ]);
+    assert!(copied.status().unwrap().success());
+    for name in ["rows.parquet", "rows.jsonl"] {
+        let rows = std::fs::read(fixture(&format!("unfinished/{name}"))).unwrap();
+        set_modified(
+            &scratch.write(name, rows),
+            UNIX_EPOCH + Duration::from_secs(1_700_000_000),
+        );
+    }
+    let path = scratch.path("out/.wordpiece/plan.json");
+    let sealed = std::fs::read_to_string(&path).unwrap();
+    let (envelope, content) = sealed.split_once("\"content\":").unwrap();
+    let content = content.strip_suffix("}\n").unwrap();
+    let folder = std::fs::canonicalize(scratch.path("")).unwrap();
+    let moved = content.replace("/data/", &format!("{}/", folder.display()));
+    let digest = |text: &str| format!("{:032x}", xxhash_rust::xxh3::xxh3_128(text.as_bytes()));
+    let envelope = envelope.replace(&digest(content), &digest(&moved));
+    std::fs::write(path, format!("{envelope}\"content\":{moved}}}\n")).unwrap();
+}
+
+#[test]
+fn unfinished_runs_of_each_version_resume_to_the_rows_of_a_clean_run() {
+    let plain = "rows.parquet rows.jsonl --keep id --context-size 32 --shard-size 300";
+    let windows = "rows.jsonl --overlap 4 --context-size 12 --shard-size 40 --with source_row";
+    let kept = "rows.parquet --keep tags,seen --padding none --shard-size 400";
+    let runs = [
+        ("v1/unfinished/plain", plain),
+        (
+            "v1/unfinished/packed",
+            "rows.parquet --pack --context-size 16 --shard-size 300",
+        ),
+        ("v1/unfinished/windows", windows),
+        ("v1/unfinished/kept", kept),
+        ("v2/unfinished/windows", windows),
+        ("v2/unfinished/kept", kept),
+    ];
+    let tokenizer = fixture("wordpiece");
+    for (run, flags) in runs {
+        let scratch = Scratch::new();
+        restore(&scratch, run);
+        let old_shards = scratch.shard_bytes("out");
+        let encode = |output, more: &[&str]| {
+            let start = ["encode", "--tokenizer", &tokenizer, "-o", output];
+            scratch.json(&[&start, &Vec::from_iter(flags.split(' '))[..], more].concat())
+        };
+        let summary = encode("out", &["--on-bad-row", "skip"]);
+        encode("clean", &[]);
+        assert_eq!(summary["reused_shards"], old_shards.len(), "{run}");
+        let is_warned = summary["warnings"].to_string().contains("format version 1");
+        assert_eq!(is_warned, run.starts_with("v1"), "{run}");
+        assert!(
+            scratch.read("out").columns() == scratch.read("clean").columns(),
+            "{run}"
+        );
+        assert_eq!(
+            Run::open(&scratch.path("out")).unwrap().verify().unwrap(),
+            []
+        );
+    }
+}
+
+#[test]
+fn a_version_2_run_verifies_and_gives_the_batches_of_version_1() {
+    let folder = format!("{ROOT}/tests/fixtures/v2/run");
+    assert_eq!(Run::open(&folder).unwrap().verify().unwrap(), []);
+    let load = |folder: &str| loaded_ids(folder, LoaderOptions::new(4), 0).unwrap();
+    let scratch = Scratch::new();
+    restore(&scratch, "v1/unfinished/packed");
+    let job = "encode rows.parquet --pack --context-size 16 --shard-size 300 -o out --tokenizer";
+    let tokenizer = fixture("wordpiece");
+    scratch.stdout(&Vec::from_iter(job.split(' ').chain([tokenizer.as_str()])));
+    assert_eq!(load(&folder), load(&scratch.path("out")));
+}
+
+#[test]
 fn a_later_format_asks_for_an_upgrade() {
     let scratch = Scratch::new();
     scratch.write(
         "out/.wordpiece/manifest.json",
-        r#"{"format_version": 2, "novel": true}"#,
+        r#"{"format_version": 3, "novel": true}"#,
     );
     assert_mentions(
         Run::open(&scratch.path("out")).unwrap_err(),
-        &["version 2", "upgrade"],
+        &["version 3", "upgrade"],
     );
 }
 

@@ -1,15 +1,11 @@
 //! The sources and settings of a tokenizer.
 
-use std::io::{BufRead, BufReader, Write};
-use std::net::TcpListener;
-use std::sync::mpsc::channel;
-
 use serde_json::{Value, json};
 use wordpiece_arrow::{EncodeOptions, ErrorKind, Padding, TokenKind, Tokenizer};
 
-use crate::support::{BERT, Scratch, assert_mentions, outcome};
+use crate::support::{BERT, Scratch, assert_mentions};
 
-const VOCAB: &str = "[PAD]\n[UNK]\n[CLS]\n[SEP]\nred\nRed\n##s\ncafé\ncafe\n";
+pub const VOCAB: &str = "[PAD]\n[UNK]\n[CLS]\n[SEP]\nred\nRed\n##s\ncafé\ncafe\n";
 
 fn tokens(tokenizer: &Tokenizer, text: &str) -> String {
     tokenizer
@@ -268,67 +264,4 @@ fn what_cannot_be_honoured_is_refused_by_name() {
         Tokenizer::load(&scratch.path("absent")).unwrap_err().kind(),
         ErrorKind::NotFound
     );
-}
-
-#[test]
-fn the_hub_is_asked_once_and_then_the_cache_serves() {
-    const COMMIT: &str = "0123456789012345678901234567890123456789";
-    let (listener, (sender, requests)) = (TcpListener::bind("127.0.0.1:0").unwrap(), channel());
-    let endpoint = format!("http://{}", listener.local_addr().unwrap());
-    std::thread::spawn(move || {
-        for mut stream in listener.incoming().map(Result::unwrap) {
-            let request = Vec::from_iter(
-                BufReader::new(&stream)
-                    .lines()
-                    .map(Result::unwrap)
-                    .take_while(|line| !line.is_empty()),
-            )
-            .join("\n");
-            let (status, body) = if request.contains("/org/model/resolve/v1/vocab.txt") {
-                (200, VOCAB)
-            } else {
-                (404, "")
-            };
-            let sent = if request.starts_with("GET") { body } else { "" };
-            sender.send(request).unwrap();
-            write!(stream, "HTTP/1.1 {status} x\r\nx-repo-commit: {COMMIT}\r\ncontent-length: {}\r\nconnection: close\r\n\r\n{sent}", body.len()).unwrap();
-        }
-    });
-    let scratch = Scratch::new();
-    let decode = |source: &str, offline: &str| {
-        let mut command = scratch.command(&["decode", "4", "6", "--tokenizer", source]);
-        outcome(
-            command
-                .envs([
-                    ("HF_ENDPOINT", endpoint.as_str()),
-                    ("HF_TOKEN", "dummy"),
-                    ("HF_HUB_OFFLINE", offline),
-                    ("NO_PROXY", "127.0.0.1"),
-                ])
-                .output()
-                .unwrap(),
-        )
-    };
-    assert_mentions(decode("org/model@v1", "1").2, &["HF_HUB_OFFLINE"]);
-    assert_eq!(decode("org/model@v1", "0").1, "reds\n");
-    assert!(
-        requests
-            .try_iter()
-            .all(|request| request.contains("Bearer dummy"))
-    );
-    assert_eq!(
-        std::fs::read_to_string(scratch.path(&format!(
-            "hf/hub/models--org--model/snapshots/{COMMIT}/vocab.txt"
-        )))
-        .unwrap(),
-        VOCAB
-    );
-    assert_eq!(
-        (
-            decode("org/model@v1", "1").1.as_str(),
-            requests.try_iter().count()
-        ),
-        ("reds\n", 0)
-    );
-    assert_mentions(decode("org/other", "0").2, &["org/other", "no such model"]);
 }

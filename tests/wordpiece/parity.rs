@@ -357,10 +357,6 @@ fn stopping_early_windows_and_padding() {
         };
         let case = (&first, &second, &options, overlap);
         let ours = encode(options.clone().with(Extra::WordIds));
-        // The reference panics, or drops a text, where an overlap leaves no room.
-        if ours.is_err() && overlap.is_some() {
-            continue;
-        }
         let ids_only = encode(options.clone());
         let direction = if left {
             TruncationDirection::Left
@@ -386,12 +382,26 @@ fn stopping_early_windows_and_padding() {
             direction,
             ..Default::default()
         }));
-        let theirs = twins.theirs.post_process(
-            whole_text(&first, 0),
-            second.as_ref().map(|second| whole_text(second, 1)),
-            specials,
-        );
-        assert_eq!(ours.is_ok(), theirs.is_ok(), "{case:?}");
+        let whole_first = whole_text(&first, 0);
+        let whole_second = second.as_ref().map(|second| whole_text(second, 1));
+        let texts = [Some(whole_first.clone()), whole_second.clone()];
+        // Where an overlap leaves no room, the reference panics, or drops a text. We must fail just there.
+        let process = || {
+            twins
+                .theirs
+                .post_process(whole_first, whole_second, specials)
+        };
+        let theirs = std::panic::catch_unwind(std::panic::AssertUnwindSafe(process));
+        let theirs = theirs.unwrap_or_else(|_| Err("it panicked".into()));
+        let drops_a_text = |row: &tokenizers::Encoding| {
+            let kept = row.get_sequence_ids();
+            let mut texts = texts.iter().flatten().enumerate();
+            texts.any(|(index, text)| !text.is_empty() && !kept.contains(&Some(index)))
+        };
+        let is_sound = theirs
+            .as_ref()
+            .is_ok_and(|row| overlap.is_none() || !drops_a_text(row));
+        assert_eq!(ours.is_ok(), is_sound, "{case:?}");
         let (Ok(ours), Ok(ids_only), Ok(theirs)) = (ours, ids_only, theirs) else {
             continue;
         };

@@ -132,6 +132,61 @@ fn our_pages_read_back_as_arrow_writers_do() {
 }
 
 #[test]
+fn pages_of_random_shapes_read_back_as_arrow_writers_do() {
+    let mut random = Rng::with_seed(2);
+    for _ in 0..60 {
+        let most_words = random.usize(..8).pow(3);
+        let texts =
+            Vec::from_iter((0..random.usize(1..90)).map(|_| sentence(&mut random, most_words)));
+        let texts = strings(texts.iter().map(String::as_str));
+        let mut options = EncodeOptions::new()
+            .context_size(8 * random.usize(1..40))
+            .add_special_tokens(random.bool())
+            .padding(random.choice([Padding::None, Padding::MaxLength]).unwrap())
+            .padding_side(random.choice([Side::Left, Side::Right]).unwrap());
+        for extra in [
+            Extra::OffsetMapping,
+            Extra::WordIds,
+            Extra::SpecialTokensMask,
+            Extra::PositionIds,
+        ] {
+            if random.bool() {
+                options = options.with(extra);
+            }
+        }
+        let scratch = Scratch::new();
+        scratch.parquet("in", &[("text", texts.clone())], 40);
+        scratch.job("in").options(options.clone()).run().unwrap();
+        let expected = through_arrow_writer(&crate::support::BERT, Input::new(&texts), &options);
+        assert!(
+            scratch.read("out").columns() == expected.columns(),
+            "{options:?}"
+        );
+    }
+}
+
+#[test]
+fn the_windows_of_one_row_are_divided_among_shards_and_resume_there() {
+    let scratch = Scratch::new();
+    let text = sentence(&mut Rng::with_seed(3), 5).repeat(400);
+    scratch.parquet("in", &[("text", strings(["a fox", &text, "the end"]))], 3);
+    let options = EncodeOptions::new().context_size(16).overlap(12);
+    let job = scratch
+        .job("in")
+        .keep(["text"])
+        .options(options.clone())
+        .shard_size(2000);
+    assert!(job.run().unwrap().shards > 3);
+    let windows = crate::support::BERT.windows(&text, &options).unwrap();
+    assert_eq!(scratch.read("out").num_rows(), windows.len() + 2);
+    let clean = scratch.shard_bytes("out");
+    std::fs::remove_file(scratch.path("out/.wordpiece/manifest.json")).unwrap();
+    std::fs::remove_file(&scratch.shard_paths("out")[2]).unwrap();
+    job.run().unwrap();
+    assert!(scratch.shard_bytes("out") == clean);
+}
+
+#[test]
 fn bytes_depend_on_neither_threads_nor_where_a_run_resumes() {
     let (scratch, (texts, columns)) = (Scratch::new(), corpus(600, 30));
     scratch.parquet("in/a.parquet", &columns, 250);

@@ -12,6 +12,7 @@ use fastrand::Rng;
 use parquet::arrow::ArrowWriter;
 use parquet::arrow::arrow_reader::ParquetRecordBatchReaderBuilder;
 use parquet::file::properties::WriterProperties;
+use wordpiece_arrow::loader::{Loader, LoaderOptions};
 use wordpiece_arrow::runner::EncodeJob;
 use wordpiece_arrow::{EncodeOptions, Padding, Tokenizer, Truncation};
 
@@ -92,6 +93,23 @@ pub fn assert_mentions(message: impl ToString, parts: &[&str]) {
         .for_each(|part| assert!(message.contains(part), "{part:?} is not in {message:?}"));
 }
 
+/// The ids of each batch of an epoch.
+pub fn loaded_ids(
+    source: &str,
+    options: LoaderOptions,
+    epoch: u64,
+) -> wordpiece_arrow::Result<Vec<Vec<i32>>> {
+    let batches = Loader::open(source, options)?.epoch(epoch)?;
+    batches
+        .map(|batch| Ok(batch?.input_ids().to_vec()))
+        .collect()
+}
+
+pub fn set_modified(path: &str, time: std::time::SystemTime) {
+    let file = File::options().write(true).open(path).unwrap();
+    file.set_modified(time).unwrap();
+}
+
 pub struct Scratch(tempfile::TempDir);
 
 impl Scratch {
@@ -127,6 +145,14 @@ impl Scratch {
         EncodeJob::new([self.path(input)], self.path("out"))
             .tokenizer(BERT.clone())
             .options(whole())
+    }
+
+    /// Leaves what a crash after the first shard would.
+    pub fn cut_short(&self, folder: &str) {
+        std::fs::remove_file(self.path(&format!("{folder}/.wordpiece/manifest.json"))).unwrap();
+        for shard in &self.shard_paths(folder)[1..] {
+            std::fs::remove_file(shard).unwrap();
+        }
     }
 
     pub fn shard_paths(&self, folder: &str) -> Vec<PathBuf> {

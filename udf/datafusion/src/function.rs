@@ -169,12 +169,14 @@ impl ScalarUDFImpl for Function {
         static STAND_IN: LazyLock<wordpiece_arrow::Result<Tokenizer>> = LazyLock::new(|| {
             Tokenizer::builder().build_from_tokens(["[PAD]", "[UNK]", "[CLS]", "[SEP]"])
         });
-        let (types, options) = match types {
-            [types @ .., DataType::Struct(fields)] => {
-                (types, check_names(&self.name, self.spec.kernel, fields)?)
+        let mut options = self.spec.kernel.defaults();
+        let mut types = types;
+        if let [values @ .., DataType::Struct(fields)] = types {
+            for extra in check_names(&self.name, &self.spec.kernel.options(), fields)? {
+                options = options.with(extra);
             }
-            _ => (types, self.spec.kernel.defaults()),
-        };
+            types = values;
+        }
         let tokenizer = STAND_IN.clone().map_err(crate::external)?;
         self.rehearse(&Call::new(tokenizer, options), types)
     }

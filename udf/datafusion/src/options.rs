@@ -6,7 +6,7 @@ use datafusion::arrow::array::{ArrayRef, StringArray, StructArray};
 use datafusion::arrow::datatypes::{DataType, Field, Fields};
 use datafusion::arrow::util::display::array_value_to_string;
 use datafusion::common::{DataFusionError, Result, ScalarValue, plan_datafusion_err, plan_err};
-use wordpiece_arrow::internal::{Kernel, warn_of_split_words};
+use wordpiece_arrow::internal::warn_of_split_words;
 use wordpiece_arrow::{EncodeOptions, Extra, Padding, Tokenizer, TokenizerBuilder};
 
 use crate::Tokenizers;
@@ -31,21 +31,21 @@ fn refused(error: wordpiece_arrow::Error) -> DataFusionError {
 }
 
 /// Checks the names alone, which is all that is known when a call's type must be. So each extra
-/// column is an option of its own. Gives the kernel's defaults with those columns.
+/// column is an option of its own. Gives those columns.
 pub(crate) fn check_names(
     function: &str,
-    kernel: Kernel,
+    own_options: &[&str],
     fields: &Fields,
-) -> Result<EncodeOptions> {
+) -> Result<Vec<Extra>> {
     let mut known = vec![TOKENIZER, FINGERPRINT];
-    known.extend(kernel.options());
+    known.extend(own_options);
     known.extend(
         TokenizerBuilder::NAMES
             .iter()
             .filter(|name| **name != "context_size"),
     );
 
-    let mut options = kernel.defaults();
+    let mut extras = Vec::new();
     for name in fields.iter().map(|field| field.name().as_str()) {
         if name == "with" && known.contains(&"word_ids") {
             return plan_err!(
@@ -56,11 +56,9 @@ pub(crate) fn check_names(
             let known = known.join(", ");
             return plan_err!("{function} has no option {name:?}; its options are {known}");
         }
-        if let Ok(extra) = name.parse::<Extra>() {
-            options = options.with(extra);
-        }
+        extras.extend(name.parse::<Extra>());
     }
-    Ok(options)
+    Ok(extras)
 }
 
 /// What a struct literal says, before its tokenizer is loaded.

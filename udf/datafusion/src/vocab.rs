@@ -27,14 +27,7 @@ impl TableFunctionImpl for Vocab {
             }
         };
         literal
-            .map(|literal| {
-                check_names(
-                    "wordpiece_vocab",
-                    &[],
-                    literal.fields(),
-                    EncodeOptions::new(),
-                )
-            })
+            .map(|literal| check_names("wordpiece_vocab", &[], literal.fields()))
             .transpose()?;
         let table = kernels::vocab(&Call::parse(literal, EncodeOptions::new(), &self.0)?.tokenizer)
             .map_err(external)?;

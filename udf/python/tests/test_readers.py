@@ -43,5 +43,5 @@ def test_the_manifest_follows_its_schema(tmp_path):
         == 1
     )
     schema = json.loads((ROOT / "schemas/manifest.schema.json").read_text())
-    for run in (tmp_path / "out", ROOT / "tests/fixtures/v1/run"):
+    for run in (tmp_path / "out", ROOT / "tests/fixtures/v1/run", ROOT / "tests/fixtures/v2/run"):
         jsonschema.validate(json.loads((run / ".wordpiece/manifest.json").read_text()), schema)

@@ -1,0 +1,100 @@
+"""A model folder gives what transformers' AutoTokenizer gives, and saving or pickling loses nothing."""
+
+import json
+import pickle
+import shutil
+
+import pytest
+import wordpiece_arrow
+from huggingface_hub import hf_hub_download
+from transformers import AutoTokenizer
+
+BERT = "google-bert/bert-base-uncased"
+ROBERTA = "FacebookAI/roberta-base"
+CONFIG = "tokenizer_config.json"
+FILES = {BERT: ["tokenizer.json", "vocab.txt"], ROBERTA: ["tokenizer.json", "vocab.json", "merges.txt"]}
+CLASSES = {BERT: "BertTokenizer", ROBERTA: "RobertaTokenizer"}
+TEXTS = ["Crème Brûlée", "東京 qzx <ent> x[unused3]y", "one [SEP] two </s>", "word " * 30, ""]
+ENTITY = {"content": "<ent>", "special": True, "normalized": False}
+# The model, and the keys to add to each of its files. None leaves a file out.
+CASES = {
+    "nothing stated": (BERT, {}),
+    "cased": (BERT, {CONFIG: {"do_lower_case": False}}),
+    "accents kept": (BERT, {CONFIG: {"strip_accents": False}}),
+    "ideographs joined": (BERT, {CONFIG: {"tokenize_chinese_chars": False}}),
+    "left sides": (BERT, {CONFIG: {"padding_side": "left", "truncation_side": "left"}}),
+    "special tokens split": (BERT, {CONFIG: {"split_special_tokens": True}}),
+    "added tokens": (BERT, {"added_tokens.json": {"qzx": 30522}}),
+    "added tokens decoder": (BERT, {CONFIG: {"added_tokens_decoder": {"30522": ENTITY}}}),
+    "special tokens map": (BERT, {"special_tokens_map.json": {"additional_special_tokens": ["[unused3]"]}}),
+    "a named token": (BERT, {CONFIG: {"bos_token": "<ent>"}}),
+    "vocab.txt alone": (BERT, {"tokenizer.json": None, CONFIG: {"never_split": ["[SEP]"]}}),
+    "class in config.json": (BERT, {"tokenizer.json": None, CONFIG: None, "config.json": {"model_type": "bert"}}),
+    "prefix space": (ROBERTA, {CONFIG: {"add_prefix_space": True}}),
+    "merges alone": (ROBERTA, {"tokenizer.json": None}),
+}
+
+
+def make_folder(folder, model, changes):
+    for name in FILES[model]:
+        shutil.copyfile(hf_hub_download(model, name), folder / name)
+    (folder / CONFIG).write_text(json.dumps({"tokenizer_class": CLASSES[model]}))
+    for name, keys in changes.items():
+        path = folder / name
+        if keys is None:
+            path.unlink()
+        else:
+            path.write_text(json.dumps((json.loads(path.read_text()) if path.exists() else {}) | keys))
+    return folder
+
+
+def their_ids(folder):
+    return AutoTokenizer.from_pretrained(folder)(TEXTS, max_length=20, truncation=True, padding="max_length").input_ids
+
+
+def our_ids(tokenizer):
+    return tokenizer.ids(TEXTS, context_size=20, padding="max_length").to_pylist()
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_a_folder_gives_the_ids_of_transformers_and_so_does_its_copy(tmp_path, case):
+    expected = their_ids(make_folder(tmp_path, *CASES[case]))
+    tokenizer = wordpiece_arrow.Tokenizer(tmp_path)
+    assert our_ids(tokenizer) == expected
+    assert our_ids(pickle.loads(pickle.dumps(tokenizer))) == expected
+    tokenizer.save(tmp_path / "saved")
+    assert wordpiece_arrow.Tokenizer(tmp_path / "saved") == tokenizer
+    assert their_ids(tmp_path / "saved") == expected
+
+
+def test_a_setting_beats_the_folder(tmp_path):
+    make_folder(tmp_path, BERT, {CONFIG: {"do_lower_case": False}})
+    assert wordpiece_arrow.Tokenizer(tmp_path, ignore_case=True).tokenize("Red").to_pylist() == [["red"]]
+
+
+@pytest.mark.parametrize(("keys", "size"), [({"max_len": 77}, 77), ({"model_max_length": float("inf")}, 512)])
+def test_lengths(tmp_path, keys, size):
+    assert wordpiece_arrow.Tokenizer(make_folder(tmp_path, BERT, {CONFIG: keys})).context_size == size
+
+
+def test_a_word_splitter_that_we_lack_is_refused_by_name(tmp_path):
+    keys = {"tokenizer_class": "BertJapaneseTokenizer", "word_tokenizer_type": "mecab"}
+    with pytest.raises(ValueError, match=r"(?i)mecab"):
+        wordpiece_arrow.Tokenizer(make_folder(tmp_path, BERT, {CONFIG: keys}))
+
+
+def test_saving_and_pickling_keep_named_tokens_and_a_large_context(tmp_path):
+    tokenizer = wordpiece_arrow.Tokenizer(make_folder(tmp_path, ROBERTA, {}), context_size=2_000_000)
+    tokenizer.save(tmp_path / "saved")
+    theirs = AutoTokenizer.from_pretrained(tmp_path / "saved")
+    assert (theirs.unk_token, theirs.bos_token, theirs.eos_token) == ("<unk>", "<s>", "</s>")
+    assert pickle.loads(pickle.dumps(tokenizer)).context_size == 2_000_000
+    assert wordpiece_arrow.Tokenizer(tmp_path / "saved").context_size == 2_000_000
+
+
+def test_split_words_need_a_prefix_space(tmp_path):
+    make_folder(tmp_path, ROBERTA, {})
+    with pytest.warns(UserWarning, match="add_prefix_space"):
+        wordpiece_arrow.Tokenizer(tmp_path).ids([["red", "fox"]])
+    spaced = wordpiece_arrow.Tokenizer(tmp_path, add_prefix_space=True)
+    assert spaced.tokenize([["red", "fox"]]).to_pylist() == [["Ġred", "Ġfox"]]

@@ -1,0 +1,45 @@
+"""Kept columns keep their exact values, from the input through a shard to a batch."""
+
+from datetime import datetime, timezone
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+import wordpiece_arrow
+from pyspark.sql import SparkSession
+
+LARGE = 2**61 + 1
+TIMES = [datetime(9999, 12, 31, 23, 59, 59, 999999), datetime(1600, 1, 1), None]
+
+
+def kept(folder, column, **write_options):
+    pq.write_table(pa.table({"text": ["a"] * len(column), "kept": column}), folder / "in.parquet", **write_options)
+    wordpiece_arrow.encode_files(folder / "in.parquet", folder / "out", keep="kept")
+    return folder / "out"
+
+
+@pytest.mark.parametrize(("value", "dtype"), [(LARGE, np.int64), (True, np.bool_)])
+def test_a_null_changes_neither_the_dtype_nor_a_value(tmp_path, value, dtype):
+    batches = [batch["kept"] for batch in wordpiece_arrow.Loader(kept(tmp_path, [value, value, value, None]), 2)]
+    assert [batch.dtype for batch in batches] == [dtype, dtype]
+    assert [batch.tolist() for batch in batches] == [[value, value], [value, None]]
+
+
+def test_nulls_inside_lists_and_structs_change_no_value(tmp_path):
+    (batch,) = wordpiece_arrow.Loader(kept(tmp_path, [[LARGE], [LARGE, None]]), 2)
+    assert [row.tolist() for row in batch["kept"]] == [[LARGE], [LARGE, None]]
+    (tmp_path / "structs").mkdir()
+    rows = [{"id": LARGE}, {"id": None}]
+    (batch,) = wordpiece_arrow.Loader(kept(tmp_path / "structs", rows), 2)
+    assert batch["kept"].tolist() == rows
+
+
+def test_sparks_timestamps_keep_their_value_and_spark_reads_them_back(tmp_path):
+    out = kept(tmp_path, TIMES, use_deprecated_int96_timestamps=True, store_schema=False)
+    assert pq.read_table(out)["kept"].to_pylist() == [time and time.replace(tzinfo=timezone.utc) for time in TIMES]
+    builder = SparkSession.builder.master("local[1]").config("spark.ui.enabled", "false")
+    builder = builder.config("spark.driver.host", "127.0.0.1").config("spark.driver.bindAddress", "127.0.0.1")
+    with builder.config("spark.sql.session.timeZone", "UTC").getOrCreate() as spark:
+        rows = spark.read.parquet(str(out)).selectExpr("cast(kept AS string)").collect()
+    assert [row[0] for row in rows] == [time and str(time) for time in TIMES]
