@@ -60,7 +60,8 @@ fn first_pass(
 /// Each at two sizes: the rate should not fall with the size.
 fn awkward_text(criterion: &mut Criterion) {
     for megabytes in [5, 50] {
-        let (bytes, mut random) = (megabytes * 1_000_000, fastrand::Rng::with_seed(1));
+        let bytes = megabytes * 1_000_000;
+        let mut random = fastrand::Rng::with_seed(1);
         let repeated = |unit: &str| unit.repeat(bytes / unit.len());
         let unique = String::from_iter(
             (0..bytes).map(|at| if at % 9 == 8 { ' ' } else { random.lowercase() }),
@@ -88,10 +89,8 @@ fn page_writer(criterion: &mut Criterion, batches: &[ArrayRef]) {
     let texts =
         arrow_select::concat::concat(&Vec::from_iter(batches.iter().take(4).map(AsRef::as_ref)))
             .unwrap();
-    let (tokenizer, options) = (
-        cold_tokenizer(),
-        EncodeOptions::new().padding(Padding::MaxLength),
-    );
+    let tokenizer = cold_tokenizer();
+    let options = EncodeOptions::new().padding(Padding::MaxLength);
     let ours = internal::page_writer(&tokenizer, &texts, &options).unwrap();
     let encoded = RecordBatch::from(kernels::encode(&tokenizer, &texts, &options).unwrap());
     let theirs = || {

@@ -36,9 +36,15 @@ fn longest_serial_share(shares: &[f64]) -> f64 {
 
 fn main() -> Result<()> {
     let names = Stage::ALL.map(|stage| format!("{stage:?}"));
-    println!("| Input | {} | Other | 16 cores | 64 cores |", names.join(" | "));
+    println!(
+        "| Input | {} | Other | 16 cores | 64 cores |",
+        names.join(" | ")
+    );
     // Cargo adds a flag of its own.
-    for input in std::env::args().skip(1).filter(|word| !word.starts_with("--")) {
+    for input in std::env::args()
+        .skip(1)
+        .filter(|word| !word.starts_with("--"))
+    {
         let shares = measure(&input)?;
         let other = 1.0 - shares.iter().sum::<f64>();
         print!("| {input} |");

@@ -25,14 +25,17 @@ fn step(weights: &mut [f32], batch: &Batch) -> f32 {
         };
         let error =
             1.0 / (1.0 + (-tokens().map(|id| weights[id]).sum::<f32>()).exp()) - label as f32;
-        tokens().for_each(|id| weights[id] -= 0.2 * error);
+        for id in tokens() {
+            weights[id] -= 0.2 * error;
+        }
         loss -= (1.0 - error.abs()).ln();
     }
     loss
 }
 
 fn main() -> Result<(), Box<dyn std::error::Error>> {
-    let (tokenizer, folder) = (Tokenizer::default(), tempfile::tempdir()?);
+    let tokenizer = Tokenizer::default();
+    let folder = tempfile::tempdir()?;
     let reviews = concat!(env!("CARGO_MANIFEST_DIR"), "/examples/data/reviews.csv");
     let shards = EncodeJob::new([reviews], folder.path().to_string_lossy())
         .keep(["label"])
@@ -46,9 +49,11 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
             .padding(Padding::Longest)
             .tokenizer(tokenizer.clone()),
     )?;
-    let (mut weights, mut losses) = (vec![0.0; tokenizer.vocab_size()], Vec::new());
+    let mut weights = vec![0.0; tokenizer.vocab_size()];
+    let mut losses = Vec::new();
     for epoch in 0..5 {
-        let (mut batches, mut loss) = (loader.epoch(epoch)?, 0.0);
+        let mut batches = loader.epoch(epoch)?;
+        let mut loss = 0.0;
         for batch in batches.by_ref().take(2) {
             loss += step(&mut weights, &batch?);
         }

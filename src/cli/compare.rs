@@ -62,9 +62,9 @@ impl Compare {
         if tokenizers.is_empty() {
             tokenizers.push(builder.build_default()?);
         }
-        tokenizers
-            .iter()
-            .for_each(|tokenizer| warn(tokenizer.warnings()));
+        for tokenizer in tokenizers.iter() {
+            warn(tokenizer.warnings());
+        }
         if let Some(text) = &self.text {
             return self.side_by_side(text, &tokenizers);
         }
@@ -93,7 +93,8 @@ impl Compare {
     }
 
     fn side_by_side(&self, text: &str, tokenizers: &[Tokenizer]) -> Result<()> {
-        let (mut table, mut splits) = (Table::right_aligned([1]), Vec::new());
+        let mut table = Table::right_aligned([1]);
+        let mut splits = Vec::new();
         for tokenizer in tokenizers {
             let tokens = tokenizer.tokenize(text, &EncodeOptions::text_only())?;
             table.row([
@@ -116,10 +117,9 @@ fn as_tables(report: &Report) -> String {
     for (title, group) in report.sections() {
         let mut table = Table::right_aligned(1..COLUMNS.len());
         table.row(COLUMNS);
-        report
-            .table(group)
-            .into_iter()
-            .for_each(|cells| table.row(cells));
+        for cells in report.table(group) {
+            table.row(cells);
+        }
         sections.push((title, table));
     }
     for tokenizer in report
@@ -128,10 +128,9 @@ fn as_tables(report: &Report) -> String {
         .filter(|tokenizer| !tokenizer.worst_words.is_empty())
     {
         let mut table = Table::right_aligned([1]);
-        tokenizer
-            .worst_words
-            .iter()
-            .for_each(|word| table.row([&word.word, &count(word.count), &word.pieces.join(" ")]));
+        for word in tokenizer.worst_words.iter() {
+            table.row([&word.word, &count(word.count), &word.pieces.join(" ")]);
+        }
         sections.push((
             format!("Frequent words that {} splits worst", tokenizer.name),
             table,

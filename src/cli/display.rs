@@ -45,9 +45,9 @@ pub(crate) fn report(text: &str) {
 }
 
 pub(crate) fn warn(warnings: &[String]) {
-    warnings
-        .iter()
-        .for_each(|warning| report(&format!("warning: {}\n", printable(warning))));
+    for warning in warnings.iter() {
+        report(&format!("warning: {}\n", printable(warning)));
+    }
 }
 
 /// Rows of cells, in aligned columns. Cells are made printable.

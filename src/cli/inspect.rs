@@ -73,13 +73,13 @@ fn first_rows(run: &Run, rows: usize) -> Result<Vec<String>> {
 impl Inspect {
     pub fn run(&self) -> Result<()> {
         let run = Run::open(&self.folder)?;
-        let (manifest, totals, samples) =
-            (&run.manifest, run.totals(), first_rows(&run, self.rows)?);
+        let manifest = &run.manifest;
+        let totals = run.totals();
+        let samples = first_rows(&run, self.rows)?;
         let mut histogram = Histogram::default();
-        manifest
-            .shards
-            .iter()
-            .for_each(|shard| histogram.merge(&shard.note.length_histogram));
+        for shard in manifest.shards.iter() {
+            histogram.merge(&shard.note.length_histogram);
+        }
         let buckets = || histogram.buckets().skip_while(|&(_, _, rows)| rows == 0);
         let bad_rows = manifest
             .shards
@@ -145,10 +145,8 @@ impl Inspect {
                     .map_or_else(|| value.to_string(), String::from),
             ]);
         }
-        let (mut lengths, most) = (
-            Table::right_aligned([0, 1]),
-            buckets().map(|bucket| bucket.2).max().unwrap_or(1),
-        );
+        let mut lengths = Table::right_aligned([0, 1]);
+        let most = buckets().map(|bucket| bucket.2).max().unwrap_or(1);
         for (from, to, rows) in buckets() {
             let range = if from == to {
                 to.to_string()
@@ -161,18 +159,17 @@ impl Inspect {
                 "█".repeat((40.0 * rows as f64 / most as f64).ceil() as usize),
             ]);
         }
-        let (mut decoded, mut skipped) = (Table::default(), Table::default());
+        let mut decoded = Table::default();
+        let mut skipped = Table::default();
         for text in &samples {
             decoded.row([text
                 .char_indices()
                 .nth(SHOWN_CHARACTERS)
                 .map_or_else(|| text.clone(), |(end, _)| format!("{}…", &text[..end]))]);
         }
-        bad_rows
-            .take(LISTED_BAD_ROWS)
-            .for_each(|(file, row, cause)| {
-                skipped.row([format!("{file}: row {}: {cause}", row + 1)])
-            });
+        for (file, row, cause) in bad_rows.take(LISTED_BAD_ROWS) {
+            skipped.row([format!("{file}: row {}: {cause}", row + 1)])
+        }
         let sections = [
             ("Settings", settings),
             ("Rows by tokens", lengths),

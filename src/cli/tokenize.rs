@@ -103,12 +103,11 @@ fn as_table(tokenizer: &Tokenizer, row: &Encoding, texts: &[Vec<char>]) -> Strin
     const RED: u8 = 31;
     /// The pieces of one word share a colour.
     const WORD_COLOURS: [u8; 2] = [36, 33];
-    let (mut table, colour) = (Table::right_aligned([1]), uses_colour());
+    let mut table = Table::right_aligned([1]);
+    let colour = uses_colour();
     table.styled_row(["token", "id", "span", "text"], colour.then_some(BOLD));
-    let (spans, words) = (
-        row.offset_mapping().unwrap_or_default(),
-        row.word_ids().unwrap_or_default(),
-    );
+    let spans = row.offset_mapping().unwrap_or_default();
+    let words = row.word_ids().unwrap_or_default();
     for (at, &id) in row.input_ids().iter().enumerate() {
         let mut cells = vec![
             tokenizer.id_to_token(id).unwrap_or_default().to_owned(),

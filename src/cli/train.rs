@@ -71,7 +71,8 @@ pub(super) struct Train {
 
 impl Train {
     pub fn run(&self) -> Result<()> {
-        let (started, folder) = (Instant::now(), self.output.display().to_string());
+        let started = Instant::now();
+        let folder = self.output.display().to_string();
         if folder.contains("://") {
             return Err(Error::usage(
                 "the output of training must be a local folder",
@@ -109,10 +110,8 @@ impl Train {
         trained.tokenizer.save(&self.output)?;
         warn(&trained.warnings);
         if !self.quiet {
-            let (entries, words) = (
-                count(trained.tokenizer.vocab_size() as u64),
-                count(trained.distinct_words as u64),
-            );
+            let entries = count(trained.tokenizer.vocab_size() as u64);
+            let words = count(trained.distinct_words as u64);
             report(&format!(
                 "{entries} entries from {words} distinct words in {:.1} s, in {}\n",
                 started.elapsed().as_secs_f64(),

@@ -27,7 +27,8 @@ impl Verify {
             )?;
         }
         let (problems, run) = checked?;
-        let (shards, totals) = (run.manifest.shards.len(), run.totals());
+        let shards = run.manifest.shards.len();
+        let totals = run.totals();
         if self.json {
             print_json(
                 &json!({"ok": problems.is_empty(), "shards": shards, "rows": totals.rows, "tokens": totals.tokens, "problems": problems}),
@@ -41,9 +42,9 @@ impl Verify {
             ))?;
         } else {
             let mut table = Table::default();
-            problems
-                .iter()
-                .for_each(|problem| table.row([&problem.file, &problem.cause]));
+            for problem in problems.iter() {
+                table.row([&problem.file, &problem.cause]);
+            }
             print(&table.render())?;
         }
         if problems.is_empty() {

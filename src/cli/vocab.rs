@@ -54,22 +54,23 @@ impl Vocab {
         }
         let mut table = Table::right_aligned([0]);
         table.row(["id", "token", "kind"]);
-        found.for_each(|(id, token, kind)| table.row([&id.to_string(), token, kind.name()]));
+        for (id, token, kind) in found {
+            table.row([&id.to_string(), token, kind.name()]);
+        }
         print(&table.render())
     }
 
     fn describe(&self, tokenizer: &Tokenizer) -> Result<()> {
-        let (mut kinds, mut scripts) = (
-            BTreeMap::<TokenKind, u64>::new(),
-            BTreeMap::<&str, u64>::new(),
-        );
-        let (mut characters, mut pieces) = (0, 0);
+        let mut kinds = BTreeMap::<TokenKind, u64>::new();
+        let mut scripts = BTreeMap::<&str, u64>::new();
+        let mut characters = 0;
+        let mut pieces = 0;
         for (_, token, kind) in entries(tokenizer) {
             *kinds.entry(kind).or_default() += 1;
             if kind == TokenKind::Character {
-                token
-                    .chars()
-                    .for_each(|c| *scripts.entry(c.script().full_name()).or_default() += 1);
+                for c in token.chars() {
+                    *scripts.entry(c.script().full_name()).or_default() += 1;
+                }
             }
             if matches!(
                 kind,
@@ -125,9 +126,9 @@ impl Vocab {
         }
         let mut scripts = Vec::from_iter(scripts);
         scripts.sort_by_key(|&(_, characters)| std::cmp::Reverse(characters));
-        scripts
-            .into_iter()
-            .for_each(|(script, characters)| table.row([format!("  {script}"), count(characters)]));
+        for (script, characters) in scripts {
+            table.row([format!("  {script}"), count(characters)]);
+        }
         table.row([
             "mean length",
             &format!("{mean_length:.2}"),

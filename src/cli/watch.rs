@@ -35,10 +35,8 @@ fn cancel_on_signals(progress: Progress) -> std::io::Result<()> {
 }
 
 pub(super) fn watched<T>(quiet: bool, job: impl FnOnce(Progress) -> T) -> T {
-    let (progress, bar) = (
-        Progress::new(),
-        progress_bar(quiet, "{decimal_bytes} of {decimal_total_bytes}"),
-    );
+    let progress = Progress::new();
+    let bar = progress_bar(quiet, "{decimal_bytes} of {decimal_total_bytes}");
     let signalled = progress.clone();
     std::thread::spawn(move || cancel_on_signals(signalled));
     let (running, stopped) = channel::<()>();

@@ -20,7 +20,7 @@ use crate::tokenizer::encoder::{Encoder, Text};
 use crate::tokenizer::layout::Layout;
 use crate::tokenizer::normalizer::Normalizer;
 use crate::tokenizer::rows::TokenRows;
-use crate::train::counts::{Tally as WordTally, WordCounter};
+use crate::train::counts::{WordCounter, WordTally};
 use crate::{EncodeOptions, Tokenizer};
 
 const MOST_GROUPS: usize = 1000;
@@ -57,10 +57,9 @@ impl GroupCounts {
         self.splits.resize_with(other.splits.len(), Counts::default);
         for (ours, theirs) in self.splits.iter_mut().zip(&other.splits) {
             ours.unknown += theirs.unknown;
-            theirs
-                .lengths
-                .iter()
-                .for_each(|(&length, rows)| *ours.lengths.entry(length).or_default() += rows);
+            for (&length, rows) in theirs.lengths.iter() {
+                *ours.lengths.entry(length).or_default() += rows;
+            }
         }
     }
 }
@@ -152,11 +151,12 @@ impl Comparison {
         let mut groups = BTreeMap::<String, GroupCounts>::new();
         let mut words = Vec::new();
         for tally in tallies {
-            tally.groups.values().for_each(|counts| all.merge(counts));
-            tally
-                .groups
-                .into_iter()
-                .for_each(|(name, counts)| groups.entry(name).or_default().merge(&counts));
+            for counts in tally.groups.values() {
+                all.merge(counts);
+            }
+            for (name, counts) in tally.groups {
+                groups.entry(name).or_default().merge(&counts);
+            }
             words.push(tally.words);
         }
         check_groups(&groups)?;
@@ -235,10 +235,8 @@ impl Comparison {
                 .map(|(length, rows)| length * rows)
                 .sum::<u64>()
         };
-        let (rows, words) = (
-            counts.splits[0].lengths.values().sum::<u64>(),
-            total(&counts.splits[0]),
-        );
+        let rows = counts.splits[0].lengths.values().sum::<u64>();
+        let words = total(&counts.splits[0]);
         let ratio = |part: u64, whole: u64| part as f64 / whole.max(1) as f64;
         let measures = |split: &Counts, room: Option<usize>| {
             let percentile = |percent: u64| {

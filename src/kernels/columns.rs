@@ -130,11 +130,11 @@ impl<'a> Columns<'a> {
 
     fn padded<T: Copy>(&self, column: &[T], filler: T) -> Vec<T> {
         let mut values = Vec::with_capacity(self.total());
-        self.rows().for_each(|(row, pad)| {
+        for (row, pad) in self.rows() {
             self.encoded
                 .rows
                 .extend_padded(row, column, filler, pad, &mut values)
-        });
+        }
         values
     }
 
@@ -148,7 +148,8 @@ impl<'a> Columns<'a> {
     }
 
     pub fn mask(&self, mask: Mask) -> ArrayRef {
-        let (mut values, mut at) = (vec![0; self.total()], 0);
+        let mut values = vec![0; self.total()];
+        let mut at = 0;
         // Memory that stays zero is never touched.
         if mask != Mask::TypeIds
             || self
@@ -192,13 +193,13 @@ impl<'a> Columns<'a> {
             Extra::OffsetMapping => self.offset_mapping()?,
             Extra::WordIds => {
                 let mut words = self.padded(&rows.tokens.words, NO_WORD);
-                words.iter_mut().for_each(|word| {
+                for word in words.iter_mut() {
                     *word = if *word == NO_WORD {
                         NO_WORD
                     } else {
                         *word & !CONTINUES_WORD
                     }
-                });
+                }
                 self.list(null_if_negative(int32(words)))
             }
             Extra::SequenceIds => self.mask(Mask::SequenceIds),

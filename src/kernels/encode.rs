@@ -70,7 +70,8 @@ pub(super) fn named_columns(
     for &extra in &options.extras {
         named.push((extra.name(), columns.extra(extra)?));
     }
-    let (padded, offsets) = (columns.ids_if_padded(), columns.offsets);
+    let padded = columns.ids_if_padded();
+    let offsets = columns.offsets;
     let ids = int32(padded.unwrap_or_else(|| std::mem::take(&mut encoded.rows.tokens.ids)));
     named.insert(
         0,
@@ -119,7 +120,8 @@ pub fn ids<'a>(
 ) -> Result<ListArray> {
     let (encoded, pad, nulls) = encode_one_to_one(tokenizer, input.into(), options)?;
     let columns = Columns::new(&encoded, 0..encoded.rows.len(), pad, nulls.clone())?;
-    let (padded, offsets) = (columns.ids_if_padded(), columns.offsets);
+    let padded = columns.ids_if_padded();
+    let offsets = columns.offsets;
     Ok(list_of(
         offsets,
         Arc::new(int32(padded.unwrap_or(encoded.rows.tokens.ids))),

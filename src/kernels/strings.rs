@@ -32,18 +32,19 @@ impl StringsBuilder {
 }
 
 /// A list array without its items.
-struct Shape {
+struct ListShape {
     offsets: OffsetBuffer<i32>,
     nulls: Option<NullBuffer>,
 }
 
-impl Shape {
+impl ListShape {
     /// `length_of` gives a row's number of items, or `None` for a null row.
     fn of_rows(
         rows: usize,
         mut length_of: impl FnMut(usize) -> Result<Option<usize>>,
     ) -> Result<Self> {
-        let (mut lengths, mut nulls) = (Vec::with_capacity(rows), NullBufferBuilder::new(rows));
+        let mut lengths = Vec::with_capacity(rows);
+        let mut nulls = NullBufferBuilder::new(rows);
         for row in 0..rows {
             let length = length_of(row).map_err(|error| error.at_row(row as u64))?;
             lengths.push(length.unwrap_or(0));
@@ -80,8 +81,9 @@ pub fn words(
     text: &dyn Array,
     options: &EncodeOptions,
 ) -> Result<ListArray> {
-    let (texts, mut words) = (Strings::new(text)?, StringsBuilder::default());
-    let shape = Shape::of_rows(text.len(), |row| {
+    let texts = Strings::new(text)?;
+    let mut words = StringsBuilder::default();
+    let shape = ListShape::of_rows(text.len(), |row| {
         let Some(text) = texts.get(row)? else {
             return Ok(None);
         };
@@ -103,7 +105,9 @@ pub fn decode(
     skip_special_tokens: bool,
 ) -> Result<StringArray> {
     let lists = IntegerLists::new(ids, "ids")?;
-    let (mut texts, mut row_ids, mut text) = (StringsBuilder::default(), Vec::new(), String::new());
+    let mut texts = StringsBuilder::default();
+    let mut row_ids = Vec::new();
+    let mut text = String::new();
     let mut decode_row = |row: usize| {
         let Some(list) = lists.get(row) else {
             return texts.push(None);
@@ -125,7 +129,7 @@ pub fn decode(
 fn visit_items(
     array: &dyn Array,
     mut visit: impl FnMut(usize) -> Result<()>,
-) -> Result<Option<Shape>> {
+) -> Result<Option<ListShape>> {
     let Some(lists) = Lists::new(array) else {
         (0..array.len())
             .try_for_each(|row| visit(row).map_err(|error| error.at_row(row as u64)))?;
@@ -137,23 +141,21 @@ fn visit_items(
             .map(|items| items.clone().try_for_each(&mut visit).map(|()| items.len()))
             .transpose()
     };
-    Shape::of_rows(array.len(), visit_row).map(Some)
+    ListShape::of_rows(array.len(), visit_row).map(Some)
 }
 
 fn items_of(array: &dyn Array) -> &dyn Array {
     Lists::new(array).map_or(array, |lists| lists.values)
 }
 
-fn reshape(shape: Option<Shape>, items: ArrayRef) -> ArrayRef {
+fn reshape(shape: Option<ListShape>, items: ArrayRef) -> ArrayRef {
     shape.map_or(items.clone(), |shape| Arc::new(shape.holding(items)))
 }
 
 /// Tokens to `Int32`, or lists of tokens to `List<Int32>`. Null, or a token outside the vocabulary, gives null.
 pub fn token_to_id(tokenizer: &Tokenizer, tokens: &dyn Array) -> Result<ArrayRef> {
-    let (strings, mut ids) = (
-        Strings::new(items_of(tokens))?,
-        Int32Array::builder(tokens.len()),
-    );
+    let strings = Strings::new(items_of(tokens))?;
+    let mut ids = Int32Array::builder(tokens.len());
     let shape = visit_items(tokens, |at| {
         ids.append_option(
             strings
@@ -189,7 +191,8 @@ pub fn id_to_token(tokenizer: &Tokenizer, ids: &dyn Array) -> Result<ArrayRef> {
 
 /// The vocabulary as a table of `id`, `token` and `kind`, in order of id.
 pub fn vocab(tokenizer: &Tokenizer) -> Result<RecordBatch> {
-    let (mut tokens, mut kinds) = (StringsBuilder::default(), StringsBuilder::default());
+    let mut tokens = StringsBuilder::default();
+    let mut kinds = StringsBuilder::default();
     for (id, token) in tokenizer.vocab() {
         tokens.push(Some(token))?;
         kinds.push(tokenizer.token_kind(id).map(|kind| kind.name()))?;

@@ -31,11 +31,9 @@ pub fn windows<'a>(
     layout.spans = true;
     let (encoded, nulls) = encode_all(tokenizer, &layout, input, false)?;
     let mut counts = vec![0; input.text.len()];
-    encoded
-        .rows
-        .rows
-        .iter()
-        .for_each(|row| counts[row.source as usize] += 1);
+    for row in encoded.rows.rows.iter() {
+        counts[row.source as usize] += 1;
+    }
 
     let pad = layout.pad(&encoded.rows);
     let mut columns = vec![(
@@ -73,15 +71,18 @@ fn excerpts(
     options: &EncodeOptions,
 ) -> Result<[ArrayRef; 3]> {
     let rows = &encoded.rows;
-    let (mut excerpts, mut starts, mut ends) = (StringsBuilder::default(), Vec::new(), Vec::new());
-    let mut cursors = [Cursor::default(); 2];
+    let mut excerpts = StringsBuilder::default();
+    let mut starts = Vec::new();
+    let mut ends = Vec::new();
+    let mut cursors = [TextCursor::default(); 2];
     for row in 0..rows.len() {
         let text = texts
             .as_ref()
             .map(|texts| texts.get(rows.rows[row].source as usize))
             .transpose()?
             .flatten();
-        let (mut first, mut bounds) = (rows.tokens_of(row).start, [0, 0]);
+        let mut first = rows.tokens_of(row).start;
+        let mut bounds = [0, 0];
         for segment in rows.segments_of(row) {
             let end = first + segment.length as usize;
             if segment.sequence == Some(sequence) && first < end {
@@ -114,12 +115,12 @@ fn excerpts(
 
 /// Finds the byte of a code point, going on from the last one found.
 #[derive(Clone, Copy, Default)]
-struct Cursor {
+struct TextCursor {
     code_point: usize,
     byte: usize,
 }
 
-impl Cursor {
+impl TextCursor {
     fn seek(&mut self, text: &str, code_point: usize) -> usize {
         if code_point < self.code_point {
             *self = Self::default();

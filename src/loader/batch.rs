@@ -121,7 +121,8 @@ impl Shared {
         };
         let mut tokens = Vec::new();
         for (at, column) in self.dataset.token_columns.iter().enumerate() {
-            let (filler, width) = (if at == 0 { pad_id } else { column.filler }, column.width);
+            let filler = if at == 0 { pad_id } else { column.filler };
+            let width = column.width;
             let mut values = Vec::with_capacity(rows.len() * length * width);
             for (&(block, _), span) in rows.iter().zip(&spans) {
                 let row_end = values.len() + length * width;

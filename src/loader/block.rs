@@ -11,7 +11,7 @@ use arrow_select::concat::concat;
 
 use parquet::column::page::PageReader;
 
-use super::dataset::{Dataset, Group, TokenColumn};
+use super::dataset::{DataGroup, Dataset, TokenColumn};
 use super::values::Values;
 use crate::column_types::cast_exactly;
 use crate::error::{Error, InFile, Result};
@@ -60,7 +60,7 @@ fn wanted_roots(dataset: &Dataset, fields: &Fields) -> Result<Vec<usize>> {
 
 impl Block {
     /// It blocks.
-    pub fn read(dataset: &Dataset, group: &Group, find_padding: bool) -> Result<Self> {
+    pub fn read(dataset: &Dataset, group: &DataGroup, find_padding: bool) -> Result<Self> {
         let file = wait(dataset.open_file(group))?;
         let mut block = Self::decode(dataset, &file, group).in_file(file.location())?;
         if find_padding {
@@ -69,7 +69,7 @@ impl Block {
         Ok(block)
     }
 
-    fn decode(dataset: &Dataset, file: &ParquetFile, group: &Group) -> Result<Self> {
+    fn decode(dataset: &Dataset, file: &ParquetFile, group: &DataGroup) -> Result<Self> {
         let fields = file.fields()?;
         let roots = wanted_roots(dataset, &fields)?;
         let mut pages = wait(fetch_columns(file, group.index, file.leaves_of(&roots)))?;
@@ -137,10 +137,8 @@ impl Block {
         for row in 0..self.offsets.len() - 1 {
             mask.clear();
             self.tokens[1].append_to(self.stored(row), &mut mask);
-            let (first, last) = (
-                mask.iter().position(|&value| value != 0),
-                mask.iter().rposition(|&value| value != 0),
-            );
+            let first = mask.iter().position(|&value| value != 0);
+            let last = mask.iter().rposition(|&value| value != 0);
             self.attended.push(
                 self.offsets[row] + first.unwrap_or(0)
                     ..self.offsets[row] + last.map_or(0, |last| last + 1),
@@ -153,7 +151,7 @@ impl Block {
         &mut self,
         dataset: &Dataset,
         file: &ParquetFile,
-        group: &Group,
+        group: &DataGroup,
         pages: Pages,
         first: usize,
     ) -> Result<()> {
@@ -225,10 +223,8 @@ impl Block {
             pairs.map_or(offset, |pairs| pairs.value_offsets()[offset as usize]) as usize
         };
         for (row, bounds) in lists.value_offsets().windows(2).enumerate() {
-            let (range, start) = (
-                position(bounds[0])..position(bounds[1]),
-                self.tokens[at].len(),
-            );
+            let range = position(bounds[0])..position(bounds[1]);
+            let start = self.tokens[at].len();
             let fault = |cause: &str| {
                 Err(Error::data(format!("{} {cause}", column.name))
                     .at_row(rows_before + (first_row + row) as u64))

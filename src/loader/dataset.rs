@@ -28,7 +28,7 @@ const TOKENS_A_WEIGHT: i64 = 1 << 16;
 const MANY_GROUPS: usize = 16;
 
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Group {
+pub(super) struct DataGroup {
     pub file: usize,
     pub index: usize,
     pub rows: u64,
@@ -43,7 +43,7 @@ enum Identity {
     PlanId(String),
 }
 
-struct File {
+struct DataFile {
     location: Location,
     bytes: u64,
     identity: Identity,
@@ -99,7 +99,7 @@ struct Footer {
     file: Option<Arc<ParquetFile>>,
     checksum: String,
     fields: Fields,
-    groups: Vec<Group>,
+    groups: Vec<DataGroup>,
     is_shard: bool,
     fingerprint: Option<String>,
 }
@@ -118,13 +118,13 @@ impl Footer {
             );
             return Err(Error::data(cause).in_file(file.location()));
         };
-        let group = |(group, rows): (usize, u64)| Group {
+        let group = |(group, rows): (usize, u64)| DataGroup {
             file: index,
             index: group,
             rows,
             weight: (file.column(group, leaf).num_values() / TOKENS_A_WEIGHT).max(1) as usize,
         };
-        let groups: Vec<Group> = file.rows_by_group().enumerate().map(group).collect();
+        let groups: Vec<DataGroup> = file.rows_by_group().enumerate().map(group).collect();
         Ok(Self {
             checksum: file.footer_checksum.clone(),
             fields,
@@ -177,8 +177,8 @@ pub(super) struct Dataset {
     /// The first run that a glob, or a folder above it, has reached.
     reached_run: Option<Run>,
     writers: Vec<Writer>,
-    files: Vec<File>,
-    pub groups: Vec<Group>,
+    files: Vec<DataFile>,
+    pub groups: Vec<DataGroup>,
     pub fingerprint: String,
     /// The three model inputs come first.
     pub token_columns: Vec<TokenColumn>,
@@ -260,7 +260,7 @@ impl Dataset {
         let manifest = &run.manifest;
         let mut checksums = String::new();
         for (file, shard) in manifest.shards.iter().enumerate() {
-            self.files.push(File {
+            self.files.push(DataFile {
                 location: run.folder.join(&shard.name),
                 bytes: shard.bytes,
                 identity: match &shard.footer_checksum {
@@ -270,7 +270,7 @@ impl Dataset {
                 opened: None,
             });
             for (index, &rows) in shard.row_groups.iter().enumerate() {
-                self.groups.push(Group {
+                self.groups.push(DataGroup {
                     file,
                     index,
                     rows,
@@ -321,7 +321,7 @@ impl Dataset {
             }
             checksums.push_str(&footer.checksum);
             self.groups.extend(footer.groups);
-            self.files.push(File {
+            self.files.push(DataFile {
                 bytes: file.size(),
                 location: file.location,
                 identity: Identity::FooterChecksum(footer.checksum),
@@ -422,7 +422,7 @@ impl Dataset {
     }
 
     /// Opens a row group's file, which must be the one that was listed.
-    pub async fn open_file(&self, group: &Group) -> Result<Arc<ParquetFile>> {
+    pub async fn open_file(&self, group: &DataGroup) -> Result<Arc<ParquetFile>> {
         let listed = &self.files[group.file];
         if let Some(file) = &listed.opened {
             return Ok(Arc::clone(file));

@@ -14,7 +14,7 @@ use super::block::Block;
 use super::dataset::USUAL_WEIGHT;
 use super::options::Order;
 use super::random::{Purpose, Random};
-use super::schedule::{Pool, pools};
+use super::schedule::{Mix, mixes};
 use super::{Batch, LoaderState, Shared};
 use crate::Padding;
 use crate::error::Result;
@@ -63,7 +63,7 @@ pub struct Batches(BatchStream);
 impl Batches {
     pub(super) fn start(shared: Arc<Shared>, order: Order, state: LoaderState) -> Result<Self> {
         let (mut sender, receiver) = channel(BATCHES_AHEAD);
-        let producer = Producer {
+        let producer = Feeder {
             shared,
             order,
             epoch: state.epoch,
@@ -102,7 +102,7 @@ impl Iterator for Batches {
     }
 }
 
-struct Producer {
+struct Feeder {
     shared: Arc<Shared>,
     order: Order,
     epoch: u64,
@@ -115,7 +115,7 @@ struct BlockReader {
     find_padding: bool,
     unread: std::vec::IntoIter<usize>,
     reading: VecDeque<(usize, Task<Result<Block>>)>,
-    /// The last row group that was given, which the next pool may share.
+    /// The last row group that was given, which the next mix may share.
     last: Option<(usize, Arc<Block>)>,
 }
 
@@ -155,16 +155,16 @@ impl BlockReader {
     }
 }
 
-impl Producer {
+impl Feeder {
     fn run(&self, sender: &mut Sender<Produced>) -> Result<()> {
-        let mut pools = pools(&self.shared.dataset.groups, &self.order, self.epoch);
-        let started = pools.partition_point(|pool| pool.first_batch <= self.first_batch);
-        pools.drain(..started.saturating_sub(1));
-        // A row group that two pools share is read once.
-        let mut order: Vec<usize> = pools
+        let mut mixes = mixes(&self.shared.dataset.groups, &self.order, self.epoch);
+        let started = mixes.partition_point(|mix| mix.first_batch <= self.first_batch);
+        mixes.drain(..started.saturating_sub(1));
+        // A row group that two mixes share is read once.
+        let mut order: Vec<usize> = mixes
             .iter()
-            .flat_map(|pool| &pool.pieces)
-            .map(|piece| piece.group)
+            .flat_map(|mix| &mix.portions)
+            .map(|portion| portion.group)
             .collect();
         order.dedup();
         let mut reader = BlockReader {
@@ -175,12 +175,15 @@ impl Producer {
             reading: VecDeque::new(),
             last: None,
         };
-        for pool in &pools {
-            let blocks = pool.pieces.iter().map(|piece| reader.block(piece.group));
+        for mix in &mixes {
+            let blocks = mix
+                .portions
+                .iter()
+                .map(|portion| reader.block(portion.group));
             let blocks: Vec<Arc<Block>> = blocks.collect::<Result<_>>()?;
             reader.read_ahead();
-            let rows = self.arrange(pool, &blocks);
-            let batches = (pool.first_batch..).zip(rows.chunks(self.order.batch_size));
+            let rows = self.arrange(mix, &blocks);
+            let batches = (mix.first_batch..).zip(rows.chunks(self.order.batch_size));
             for (index, rows) in batches.filter(|(index, _)| *index >= self.first_batch) {
                 let batch =
                     self.shared
@@ -205,23 +208,23 @@ impl Producer {
         )
     }
 
-    /// A pool's rows, each a block and a row in it, in the order of their batches.
-    fn arrange(&self, pool: &Pool, blocks: &[Arc<Block>]) -> Vec<(usize, usize)> {
+    /// A mix's rows, each a block and a row in it, in the order of their batches.
+    fn arrange(&self, mix: &Mix, blocks: &[Arc<Block>]) -> Vec<(usize, usize)> {
         let mut rows = Vec::new();
-        for (block, piece) in pool.pieces.iter().enumerate() {
+        for (block, portion) in mix.portions.iter().enumerate() {
             let mut order =
-                Vec::from_iter(0..self.shared.dataset.groups[piece.group].rows as usize);
+                Vec::from_iter(0..self.shared.dataset.groups[portion.group].rows as usize);
             // Workers that share a row group must get other rows of it in each epoch.
             if let Some(seed) = self
                 .order
                 .seed
-                .filter(|_| piece.rows != (0..order.len() as u64))
+                .filter(|_| portion.rows != (0..order.len() as u64))
             {
-                Random::new(Purpose::Shares, &[seed, self.epoch, piece.group as u64])
+                Random::new(Purpose::Shares, &[seed, self.epoch, portion.group as u64])
                     .shuffle(&mut order);
             }
             rows.extend(
-                order[piece.rows.start as usize..piece.rows.end as usize]
+                order[portion.rows.start as usize..portion.rows.end as usize]
                     .iter()
                     .map(|&row| (block, row)),
             );
@@ -230,15 +233,16 @@ impl Producer {
         let mut random = self
             .order
             .seed
-            .map(|_| self.random(Purpose::Rows, pool.index));
+            .map(|_| self.random(Purpose::Rows, mix.index));
         if let Some(random) = &mut random {
             random.shuffle(&mut rows);
         }
         if !self.order.group_by_length {
             return rows;
         }
-        rows.chunks_mut(BATCHES_A_SORT * batch_size)
-            .for_each(|rows| rows.sort_by_key(|&(block, row)| blocks[block].attended(row).len()));
+        for rows in rows.chunks_mut(BATCHES_A_SORT * batch_size) {
+            rows.sort_by_key(|&(block, row)| blocks[block].attended(row).len());
+        }
         let mut batches: Vec<_> = rows.chunks(batch_size).collect();
         // A short batch stays last.
         if let Some(random) = &mut random {

@@ -40,10 +40,9 @@ impl Masking {
             tokenizer.separator_id(),
             tokenizer.mask_id(),
         ];
-        roles
-            .into_iter()
-            .flatten()
-            .for_each(|id| kinds[id as usize] = TokenKind::Special);
+        for id in roles.into_iter().flatten() {
+            kinds[id as usize] = TokenKind::Special;
+        }
         let replacements = (0..)
             .zip(&kinds)
             .filter(|(_, kind)| **kind != TokenKind::Special)

@@ -223,9 +223,8 @@ impl LoaderOptions {
 
     /// Sets an option by name, from its text.
     pub fn set(self, name: &str, value: &str) -> Result<Self> {
-        let (order, not_a_number) = (self.order, || {
-            Error::usage(format!("{name} cannot be {value:?}"))
-        });
+        let order = self.order;
+        let not_a_number = || Error::usage(format!("{name} cannot be {value:?}"));
         Ok(match name {
             "seed" => self.seed(value.parse().map_err(|_| not_a_number())?),
             "rank" => self.rank(parse_count(name, value)?, order.world_size),

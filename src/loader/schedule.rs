@@ -1,31 +1,32 @@
 //! Which rows a worker reads in an epoch, worked out from row counts alone.
 //!
 //! The row groups are shuffled and laid end to end. Each worker takes one stretch of that line, and
-//! cuts it into pools of whole batches, within which rows are shuffled. So a worker reads only its
-//! own row groups, and can start at any batch by reading one pool.
+//! cuts it into mixes of whole batches, within which rows are shuffled. So a worker reads only its
+//! own row groups, and can start at any batch by reading one mix.
 
 use std::ops::Range;
 
-use super::dataset::{Group, USUAL_WEIGHT};
+use super::dataset::{DataGroup, USUAL_WEIGHT};
 use super::options::{Order, Remainder};
 use super::random::{Purpose, Random};
 
 /// Rows of one row group.
 #[derive(Clone, Debug)]
-pub(super) struct Piece {
+pub(super) struct Portion {
     pub group: usize,
     pub rows: Range<u64>,
 }
 
 #[derive(Debug, Default)]
-pub(super) struct Pool {
+pub(super) struct Mix {
     pub index: u64,
     pub first_batch: u64,
-    pub pieces: Vec<Piece>,
+    pub portions: Vec<Portion>,
 }
 
 pub(super) fn rows_per_worker(rows: u64, order: &Order) -> u64 {
-    let (streams, batch_size) = (order.stream().1, order.batch_size as u64);
+    let streams = order.stream().1;
+    let batch_size = order.batch_size as u64;
     let share = if order.remainder == Remainder::Drop {
         rows / streams
     } else {
@@ -38,9 +39,10 @@ pub(super) fn rows_per_worker(rows: u64, order: &Order) -> u64 {
     }
 }
 
-pub(super) fn pools(groups: &[Group], order: &Order, epoch: u64) -> Vec<Pool> {
+pub(super) fn mixes(groups: &[DataGroup], order: &Order, epoch: u64) -> Vec<Mix> {
     let total: u64 = groups.iter().map(|group| group.rows).sum();
-    let (share, batch_size) = (rows_per_worker(total, order), order.batch_size as u64);
+    let share = rows_per_worker(total, order);
+    let batch_size = order.batch_size as u64;
     let mut line: Vec<usize> = (0..groups.len())
         .filter(|&group| groups[group].rows > 0)
         .collect();
@@ -52,8 +54,11 @@ pub(super) fn pools(groups: &[Group], order: &Order, epoch: u64) -> Vec<Pool> {
     } else {
         1
     };
-    let (mut pools, mut pool, mut weight) = (Vec::new(), Pool::default(), 0);
-    let (mut skip, mut taken) = (order.stream().0 * share % total.max(1), 0);
+    let mut mixes = Vec::new();
+    let mut mix = Mix::default();
+    let mut weight = 0;
+    let mut skip = order.stream().0 * share % total.max(1);
+    let mut taken = 0;
     for &group in line.iter().cycle() {
         if taken == share {
             break;
@@ -61,27 +66,27 @@ pub(super) fn pools(groups: &[Group], order: &Order, epoch: u64) -> Vec<Pool> {
         let mut start = skip.min(groups[group].rows);
         skip -= start;
         while start < groups[group].rows && taken < share {
-            // A full pool takes only what completes its last batch.
+            // A full mix takes only what completes its last batch.
             let limit = if weight < mixed {
                 share
             } else {
                 taken.next_multiple_of(batch_size).min(share)
             };
             let end = groups[group].rows.min(start + limit - taken);
-            pool.pieces.push(Piece {
+            mix.portions.push(Portion {
                 group,
                 rows: start..end,
             });
             weight += if start == 0 { groups[group].weight } else { 0 };
             (taken, start) = (taken + end - start, end);
             if taken == share || (weight >= mixed && taken.is_multiple_of(batch_size)) {
-                let next = Pool {
-                    index: pool.index + 1,
+                let next = Mix {
+                    index: mix.index + 1,
                     first_batch: taken / batch_size,
-                    pieces: Vec::new(),
+                    portions: Vec::new(),
                 };
-                pools.push(std::mem::replace(&mut pool, next));
-                // The rest of this row group counts for the next pool.
+                mixes.push(std::mem::replace(&mut mix, next));
+                // The rest of this row group counts for the next mix.
                 weight = if start < groups[group].rows {
                     groups[group].weight.min(mixed - 1)
                 } else {
@@ -90,5 +95,5 @@ pub(super) fn pools(groups: &[Group], order: &Order, epoch: u64) -> Vec<Pool> {
             }
         }
     }
-    pools
+    mixes
 }

@@ -7,11 +7,11 @@ use parquet::column::page::{Page, PageReader};
 
 use crate::error::{Error, Result};
 use crate::parquet_io::decoding;
-use crate::shards::hybrid::{self, Stretch};
+use crate::shards::hybrid::{self, Decoded};
 use crate::shards::pages::PRESENT;
 
 #[derive(Clone, Copy)]
-enum Source {
+enum ValueSource {
     Repeat(i32),
     /// The index in `literals` at which the segment ends.
     Literals(usize),
@@ -21,7 +21,7 @@ enum Source {
 pub(super) struct Values {
     /// Where each segment ends among all values.
     ends: Vec<usize>,
-    sources: Vec<Source>,
+    sources: Vec<ValueSource>,
     literals: Vec<i32>,
 }
 
@@ -32,14 +32,15 @@ impl Values {
 
     pub fn repeat(&mut self, value: i32, count: usize) {
         self.ends.push(self.len() + count);
-        self.sources.push(Source::Repeat(value));
+        self.sources.push(ValueSource::Repeat(value));
     }
 
     pub fn extend(&mut self, values: impl Iterator<Item = i32>) {
         let before = self.literals.len();
         self.literals.extend(values);
         self.ends.push(self.len() + self.literals.len() - before);
-        self.sources.push(Source::Literals(self.literals.len()));
+        self.sources
+            .push(ValueSource::Literals(self.literals.len()));
     }
 
     pub fn append_to(&self, mut range: Range<usize>, out: &mut Vec<i32>) {
@@ -48,8 +49,8 @@ impl Values {
             let left = self.ends[segment] - range.start;
             let count = left.min(range.len());
             match self.sources[segment] {
-                Source::Repeat(value) => out.resize(out.len() + count, value),
-                Source::Literals(end) => {
+                ValueSource::Repeat(value) => out.resize(out.len() + count, value),
+                ValueSource::Literals(end) => {
                     out.extend_from_slice(&self.literals[end - left..][..count])
                 }
             }
@@ -62,7 +63,8 @@ impl Values {
         mut pages: Box<dyn PageReader>,
         mut row_starts: Option<&mut Vec<usize>>,
     ) -> Result<Self> {
-        let (mut values, mut dictionary) = (Self::default(), Vec::new());
+        let mut values = Self::default();
+        let mut dictionary = Vec::new();
         while let Some(page) = decoding(|| pages.get_next_page())? {
             match page {
                 Page::DictionaryPage { buf, .. } => {
@@ -121,10 +123,10 @@ impl Values {
             levels - empty_lists.len(),
             |stretch| {
                 match stretch {
-                    Stretch::Repeat(index, count) => {
+                    Decoded::Repeat(index, count) => {
                         self.repeat(*dictionary.get(index as usize).ok_or_else(damaged)?, count)
                     }
-                    Stretch::Values(indexes) => {
+                    Decoded::Values(indexes) => {
                         let mut is_sound = true;
                         self.extend(indexes.iter().map(|&index| {
                             dictionary.get(index as usize).copied().unwrap_or_else(|| {
@@ -148,19 +150,20 @@ fn damaged() -> Error {
 /// The positions of the levels that are below `bound`. Each marks a row, of which a page has few.
 fn levels_below(bytes: &[u8], width: usize, count: usize, bound: u32) -> Result<Vec<usize>> {
     const MOST_ROWS: usize = 1 << 24;
-    let (mut positions, mut at) = (Vec::new(), 0);
+    let mut positions = Vec::new();
+    let mut at = 0;
     hybrid::read(bytes, width, count, |stretch| {
         match stretch {
-            Stretch::Repeat(level, count)
+            Decoded::Repeat(level, count)
                 if level < bound && positions.len() + count > MOST_ROWS =>
             {
                 return Err(damaged());
             }
-            Stretch::Repeat(level, count) => {
+            Decoded::Repeat(level, count) => {
                 positions.extend(if level < bound { at..at + count } else { 0..0 });
                 at += count;
             }
-            Stretch::Values(levels) => {
+            Decoded::Values(levels) => {
                 positions.extend(
                     (at..)
                         .zip(levels)

@@ -38,7 +38,7 @@ fn read_config(folder: &dyn Folder) -> Result<Config> {
         is_applied: Path::new(&folder.describe("")).ends_with(RUN_FOLDER),
         ..Config::default()
     };
-    if !config.names_class() {
+    if !config.is_applied {
         config.model = read_side_file(folder, "config.json")?;
     }
     if !config.lists_added_tokens() && !config.is_applied {

@@ -28,7 +28,8 @@ pub(super) fn between_plans(stored: &PlanFile, now: &PlanFile) -> Result<Option<
         let describe = |tokenizer: &TokenizerEntry| {
             format!("{} ({:.8})", tokenizer.name, tokenizer.fingerprint)
         };
-        let (was, is) = (describe(&stored.tokenizer), describe(&now.tokenizer));
+        let was = describe(&stored.tokenizer);
+        let is = describe(&now.tokenizer);
         return Ok(Some(format!("the tokenizer was {was} and is now {is}")));
     }
     let mut changes = changed_settings(stored, now)?;

@@ -20,14 +20,14 @@ use crate::shards::packer::pack;
 use crate::shards::pages::RowRange;
 
 /// Consecutive rows of the row group.
-struct Piece {
+struct Contribution {
     chunk: Arc<Chunk>,
     /// The rows, if they have been written out only now. Otherwise they are the chunk's.
     own: Option<Encoded>,
     rows: Range<usize>,
 }
 
-impl Piece {
+impl Contribution {
     fn of_span(span: RowSpan) -> Self {
         let RowSpan { chunk, store, rows } = span;
         match store {
@@ -68,17 +68,17 @@ pub(super) fn encode(
     inputs: &[InputEntry],
     group: RowGroup,
 ) -> Result<EncodedRowGroup> {
-    let pieces: Vec<Piece> = match blueprint.cutting.packed_length {
-        None => group.spans.into_iter().map(Piece::of_span).collect(),
+    let pieces: Vec<Contribution> = match blueprint.cutting.packed_length {
+        None => group.spans.into_iter().map(Contribution::of_span).collect(),
         Some(length) => {
             let packed = Encoded {
                 rows: pack(&group.to_pack, length),
                 labels: Vec::new(),
             };
-            vec![Piece::of_own(Arc::default(), packed)]
+            vec![Contribution::of_own(Arc::default(), packed)]
         }
     };
-    let ranges: Vec<RowRange> = pieces.iter().map(Piece::tokens).collect();
+    let ranges: Vec<RowRange> = pieces.iter().map(Contribution::tokens).collect();
     let others = other_columns(blueprint, inputs, &pieces)?;
     let chunks = blueprint
         .format
@@ -113,7 +113,7 @@ fn count(blueprint: &Blueprint, ranges: &[RowRange]) -> (Totals, Histogram) {
 fn other_columns(
     blueprint: &Blueprint,
     inputs: &[InputEntry],
-    pieces: &[Piece],
+    pieces: &[Contribution],
 ) -> Result<Vec<ArrayRef>> {
     let count = blueprint.format.other_columns();
     if count == 0 {
@@ -136,7 +136,7 @@ fn other_columns(
 fn columns_of(
     blueprint: &Blueprint,
     inputs: &[InputEntry],
-    piece: &Piece,
+    piece: &Contribution,
 ) -> Result<Vec<ArrayRef>> {
     let Blueprint {
         settings, shape, ..

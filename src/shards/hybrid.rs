@@ -60,7 +60,8 @@ impl HybridWriter {
 
     #[inline]
     fn end_run(&mut self) {
-        let (value, mut count) = (self.run.0, std::mem::take(&mut self.run.1));
+        let value = self.run.0;
+        let mut count = std::mem::take(&mut self.run.1);
         if !self.unpacked.is_empty() && count > 0 {
             // Packed values come in groups of eight, so the run lends what the last group lacks.
             let lent = if count < SHORTEST_RUN {
@@ -76,7 +77,9 @@ impl HybridWriter {
         }
         if count > 0 {
             self.header(count << 1);
-            (0..self.width.div_ceil(8)).for_each(|byte| self.out.push((value >> (8 * byte)) as u8));
+            for byte in 0..self.width.div_ceil(8) {
+                self.out.push((value >> (8 * byte)) as u8);
+            }
         }
     }
 
@@ -121,7 +124,8 @@ fn pack<const WIDTH: usize>(groups: &[[u32; 8]], out: &mut Vec<u8>) {
     for (group, place) in groups.iter().zip(out[start..].as_chunks_mut::<WIDTH>().0) {
         let mut words = [0u64; 4];
         for (index, &value) in group.iter().enumerate() {
-            let (word, shift) = (index * WIDTH / 64, index * WIDTH % 64);
+            let word = index * WIDTH / 64;
+            let shift = index * WIDTH % 64;
             words[word] |= u64::from(value) << shift;
             if shift + WIDTH > 64 {
                 words[word + 1] |= u64::from(value) >> (64 - shift);
@@ -131,7 +135,7 @@ fn pack<const WIDTH: usize>(groups: &[[u32; 8]], out: &mut Vec<u8>) {
     }
 }
 
-pub(crate) enum Stretch<'a> {
+pub(crate) enum Decoded<'a> {
     Repeat(u32, usize),
     Values(&'a [u32]),
 }
@@ -141,7 +145,7 @@ pub(crate) fn read(
     mut bytes: &[u8],
     width: usize,
     mut count: usize,
-    mut emit: impl FnMut(Stretch) -> Result<()>,
+    mut emit: impl FnMut(Decoded) -> Result<()>,
 ) -> Result<()> {
     let damaged = || Error::data("a page's runs are damaged");
     let mut unpacked = Vec::new();
@@ -161,7 +165,7 @@ pub(crate) fn read(
         let length = usize::try_from(header >> 1).map_err(|_| damaged())?;
         if header & 1 == 0 {
             let value = bytes.split_off(..width.div_ceil(8)).ok_or_else(damaged)?;
-            emit(Stretch::Repeat(
+            emit(Decoded::Repeat(
                 value
                     .iter()
                     .rev()
@@ -175,7 +179,7 @@ pub(crate) fn read(
                 .ok_or_else(damaged)?;
             for_width!(width, unpack(packed, &mut unpacked));
             let values = &unpacked.as_flattened()[..count.min(8 * length)];
-            emit(Stretch::Values(values))?;
+            emit(Decoded::Values(values))?;
             count -= values.len();
         }
     }
@@ -189,7 +193,8 @@ fn unpack<const WIDTH: usize>(packed: &[u8], out: &mut Vec<[u32; 8]>) {
         bytes.as_flattened_mut()[..WIDTH].copy_from_slice(group);
         let words = bytes.map(u64::from_le_bytes);
         std::array::from_fn(|index| {
-            let (word, shift) = (index * WIDTH / 64, index * WIDTH % 64);
+            let word = index * WIDTH / 64;
+            let shift = index * WIDTH % 64;
             let high = if shift + WIDTH > 64 {
                 words[word + 1] << (64 - shift)
             } else {
@@ -208,11 +213,13 @@ mod tests {
     fn any_mix_of_runs_and_values_reads_back_at_every_width() {
         let mut random = fastrand::Rng::with_seed(1);
         for width in (1..=24).cycle().take(240) {
-            let (mut writer, mut expected, mut found) =
-                (HybridWriter::new(width, Vec::new()), Vec::new(), Vec::new());
+            let mut writer = HybridWriter::new(width, Vec::new());
+            let mut expected = Vec::new();
+            let mut found = Vec::new();
             for _ in 0..random.usize(..20) {
                 let longest = if random.u8(..8) == 0 { 6000 } else { 40 };
-                let (start, count) = (expected.len(), random.usize(..longest));
+                let start = expected.len();
+                let count = random.usize(..longest);
                 if random.bool() {
                     let value = random.u32(..1 << width);
                     expected.resize(start + count, value);
@@ -222,10 +229,10 @@ mod tests {
                     writer.extend(expected[start..].iter().copied());
                 }
             }
-            let collect = |stretch: Stretch| {
+            let collect = |stretch: Decoded| {
                 match stretch {
-                    Stretch::Repeat(value, count) => found.resize(found.len() + count, value),
-                    Stretch::Values(values) => found.extend(values),
+                    Decoded::Repeat(value, count) => found.resize(found.len() + count, value),
+                    Decoded::Values(values) => found.extend(values),
                 }
                 Ok(())
             };

@@ -119,11 +119,9 @@ impl Histogram {
     }
 
     pub fn merge(&mut self, other: &Self) {
-        other
-            .0
-            .iter()
-            .enumerate()
-            .for_each(|(bucket, &rows)| self.add(bucket, rows));
+        for (bucket, &rows) in other.0.iter().enumerate() {
+            self.add(bucket, rows);
+        }
     }
 
     /// Each entry's shortest and longest length, and its rows.

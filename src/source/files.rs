@@ -5,7 +5,7 @@ use std::ops::Range;
 use std::sync::{Arc, Mutex, PoisonError};
 
 use super::columns::Wanted;
-use super::format::Input;
+use super::format::OpenInput;
 use super::options::InputOptions;
 use super::reader::{Decoders, Description, PartReader};
 use crate::error::{Error, ErrorKind, InFile, Result};
@@ -22,7 +22,7 @@ const KEPT_TEXT_LAYOUTS: usize = 1 << 14;
 #[derive(Clone)]
 struct OpenFile {
     pinned: PinnedFile,
-    input: Input,
+    input: OpenInput,
 }
 
 /// A row group, a text file, or a stretch of a text file.
@@ -44,7 +44,7 @@ pub(crate) struct Source {
     pub stretch_bytes: Option<u64>,
     /// The listing, in the process that planned. Others look each file up.
     pub listed: Vec<PinnedFile>,
-    opened: Vec<Option<Input>>,
+    opened: Vec<Option<OpenInput>>,
     locator: Locator,
     options: InputOptions,
     wanted: Vec<Wanted>,
@@ -89,10 +89,10 @@ impl Source {
             spawn_blocking(move || {
                 let (options, wanted) = &*reading;
                 let (input, description) =
-                    Input::open(&file, options, wanted).in_file(&file.location)?;
+                    OpenInput::open(&file, options, wanted).in_file(&file.location)?;
                 let kept = match input {
-                    Input::Parquet(_) => KEPT_FOOTERS,
-                    Input::Text(_) => KEPT_TEXT_LAYOUTS,
+                    OpenInput::Parquet(_) => KEPT_FOOTERS,
+                    OpenInput::Text(_) => KEPT_TEXT_LAYOUTS,
                 };
                 Ok(((index < kept).then_some(input), description))
             })
@@ -174,7 +174,8 @@ impl Source {
     }
 
     fn stretch(&self, part: &Part, file: &OpenFile) -> Option<Range<u64>> {
-        let is_divided = matches!(file.input, Input::Text(_)) && self.part_counts[part.input] > 1;
+        let is_divided =
+            matches!(file.input, OpenInput::Text(_)) && self.part_counts[part.input] > 1;
         let bytes = self.stretch_bytes.filter(|_| is_divided)?;
         let start = part.index as u64 * bytes;
         Some(start..file.pinned.size().min(start + bytes))
@@ -187,7 +188,7 @@ impl Source {
             return Ok(0);
         }
         let file = self.file_of(part)?;
-        let (Input::Text(text), Some(stretch_bytes)) = (&file.input, self.stretch_bytes) else {
+        let (OpenInput::Text(text), Some(stretch_bytes)) = (&file.input, self.stretch_bytes) else {
             return Ok(0);
         };
         let mut by_input = self
@@ -227,7 +228,7 @@ impl Source {
             None => wait(PinnedFile::find(self.locator.locate(&entry.url)?))?
                 .ok_or_else(|| conflict("is out of this process's reach, or is gone"))?,
         };
-        let (input, description) = Input::open(&pinned, &self.options, &self.wanted)?;
+        let (input, description) = OpenInput::open(&pinned, &self.options, &self.wanted)?;
         let now = InputEntry::new(entry.url.clone(), &pinned.stat, description.identity);
         let planned_stamp = entry.stamp.as_ref();
         let is_same_version =

@@ -8,7 +8,7 @@ use super::columns::Wanted;
 use super::options::{InputFormat, InputOptions};
 use super::parquet::ParquetInput;
 use super::reader::{Decoders, Description, PartReader};
-use super::text::TextInput;
+use super::text::TextFile;
 use crate::error::{Error, Result};
 use crate::parquet_io::ParquetFile;
 use crate::runtime::wait;
@@ -44,12 +44,12 @@ fn format_by_content(head: &[u8]) -> Result<InputFormat> {
 
 /// A file whose footer or first rows have been read.
 #[derive(Clone)]
-pub(super) enum Input {
+pub(super) enum OpenInput {
     Parquet(Arc<ParquetInput>),
-    Text(Arc<TextInput>),
+    Text(Arc<TextFile>),
 }
 
-impl Input {
+impl OpenInput {
     /// It blocks.
     pub fn open(
         file: &PinnedFile,
@@ -66,7 +66,7 @@ impl Input {
                 (None, _) => format_by_content(&head)?,
             };
             if format != InputFormat::Parquet {
-                let (input, description) = TextInput::open(file, head, format, options, wanted)?;
+                let (input, description) = TextFile::open(file, head, format, options, wanted)?;
                 return Ok((Self::Text(Arc::new(input)), description));
             }
         }

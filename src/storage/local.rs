@@ -243,11 +243,13 @@ impl Staged {
             Commit::IfAbsent => self.path.persist_noclobber(&self.target),
             Commit::Replace | Commit::Disposable => self.path.persist(&self.target),
         };
-        match placed {
-            // A run that finished first may also have swept the staged file away.
-            Err(_) if self.commit != Commit::Replace && self.target.is_file() => return Ok(false),
-            Err(failure) => return Err(failure.error.into()),
-            Ok(()) => {}
+        if let Err(failure) = placed {
+            // A run that finished first has written the file, and may have swept our copy away.
+            let has_lost = self.commit == Commit::IfAbsent || is_absent(&failure.error);
+            if has_lost && self.target.is_file() {
+                return Ok(false);
+            }
+            return Err(failure.error.into());
         }
         if self.commit != Commit::Disposable && cfg!(unix) {
             File::open(folder)?.sync_all()?;

@@ -141,7 +141,8 @@ impl Backend for Remote {
 
         let empty = listing.iter().filter(|(_, stat)| stat.size == 0);
         let empty: Vec<String> = empty.map(|(name, _)| name.clone()).collect();
-        let (folder, listed) = (&folder, &listing);
+        let folder = &folder;
+        let listed = &listing;
         let markers = try_map(empty, REQUESTS, |name| async move {
             let is_marker = self.is_folder_marker(folder, &name, listed).await?;
             Ok(is_marker.then_some(name))

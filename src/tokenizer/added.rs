@@ -124,7 +124,7 @@ impl Matcher {
 }
 
 /// A stretch of text, or an added token and the bytes that it took.
-pub(crate) enum Part {
+pub(crate) enum Fragment {
     Text(Range<usize>),
     Token(u32, Range<usize>),
 }
@@ -134,19 +134,21 @@ pub(crate) fn split(
     matcher: Option<&Matcher>,
     text: &str,
     skip_special: bool,
-    mut emit: impl FnMut(Part) -> bool,
+    mut emit: impl FnMut(Fragment) -> bool,
 ) {
     let mut start = 0;
     if let Some(matcher) = matcher.filter(|matcher| matcher.may_match(text)) {
         for (id, range) in matcher.find(text, skip_special) {
             let before = start..range.start;
             start = range.end;
-            if !((before.is_empty() || emit(Part::Text(before))) && emit(Part::Token(id, range))) {
+            if !((before.is_empty() || emit(Fragment::Text(before)))
+                && emit(Fragment::Token(id, range)))
+            {
                 return;
             }
         }
     }
     if start < text.len() {
-        emit(Part::Text(start..text.len()));
+        emit(Fragment::Text(start..text.len()));
     }
 }

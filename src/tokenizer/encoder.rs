@@ -44,7 +44,7 @@ impl Text<'_> {
     }
 }
 
-enum Session<'a> {
+enum EngineInUse<'a> {
     WordPiece(wordpiece::Session<'a>),
     #[cfg(feature = "other-families")]
     General(&'a super::general::General),
@@ -60,7 +60,7 @@ pub(crate) struct Encoder<'a> {
 struct TokenSource<'a> {
     tokenizer: &'a Tokenizer,
     layout: &'a Layout,
-    session: Session<'a>,
+    session: EngineInUse<'a>,
     trim: Option<TrimOffsets>,
 }
 
@@ -68,10 +68,10 @@ impl<'a> Encoder<'a> {
     pub fn new(tokenizer: &'a Tokenizer, layout: &'a Layout) -> Result<Self> {
         let session = match &tokenizer.0.engine {
             Engine::WordPiece(engine) => {
-                Session::WordPiece(engine.session(&tokenizer.0.vocabulary)?)
+                EngineInUse::WordPiece(engine.session(&tokenizer.0.vocabulary)?)
             }
             #[cfg(feature = "other-families")]
-            Engine::General(engine) => Session::General(engine),
+            Engine::General(engine) => EngineInUse::General(engine),
         };
         let trim = tokenizer.0.template.trim.filter(|_| layout.spans);
         Ok(Self {
@@ -258,12 +258,14 @@ impl TokenSource<'_> {
         out.next_word = 0;
         out.added_margins.clear();
         match &mut self.session {
-            Session::WordPiece(session) if spans => {
+            EngineInUse::WordPiece(session) if spans => {
                 session.tokenize::<true>(text, skip_special, stop, out)
             }
-            Session::WordPiece(session) => session.tokenize::<false>(text, skip_special, stop, out),
+            EngineInUse::WordPiece(session) => {
+                session.tokenize::<false>(text, skip_special, stop, out)
+            }
             #[cfg(feature = "other-families")]
-            Session::General(engine) => engine.tokenize(
+            EngineInUse::General(engine) => engine.tokenize(
                 text,
                 skip_special,
                 spans,
@@ -271,16 +273,16 @@ impl TokenSource<'_> {
                 self.trim.map(|_| &mut *margins),
             )?,
         }
-        if self.trim.is_some() && matches!(self.session, Session::WordPiece(_)) {
+        if self.trim.is_some() && matches!(self.session, EngineInUse::WordPiece(_)) {
             let first = margins.len();
             margins.extend(
                 out.ids[start..]
                     .iter()
                     .map(|&id| white_margins(self.tokenizer.id_to_token(id).unwrap_or_default())),
             );
-            out.added_margins
-                .iter()
-                .for_each(|&(at, taken)| margins[first + at - start] = taken);
+            for &(at, taken) in out.added_margins.iter() {
+                margins[first + at - start] = taken;
+            }
         }
         if spans && self.layout.options.offset_unit == OffsetUnit::CodePoints && !text.is_ascii() {
             bytes_to_code_points(text, &mut out.offsets[start..]);

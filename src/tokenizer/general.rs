@@ -114,10 +114,8 @@ impl General {
         self.tokenize(text, skip_special, true, &mut tokens, None)?;
         let mut first = 0;
         for pieces in tokens.words.chunk_by(|_, next| next & CONTINUES_WORD != 0) {
-            let (start, end) = (
-                tokens.offsets[first][0],
-                tokens.offsets[first + pieces.len() - 1][1],
-            );
+            let start = tokens.offsets[first][0];
+            let end = tokens.offsets[first + pieces.len() - 1][1];
             text.get(start as usize..end as usize)
                 .map(str::trim)
                 .filter(|word| !word.is_empty())

@@ -216,9 +216,9 @@ impl Layout {
             start = (earliest..end).find(starts_word).unwrap_or(end);
         }
         if self.in_force.truncation_side == Side::Left {
-            windows
-                .iter_mut()
-                .for_each(|window| *window = length - window.end..length - window.start);
+            for window in windows.iter_mut() {
+                *window = length - window.end..length - window.start;
+            }
         }
         Ok(())
     }

@@ -45,7 +45,8 @@ impl Normalizer {
     pub fn for_each(self, text: &str, mut emit: impl FnMut(char, Source)) {
         // No step looks across a printable ASCII character, so the stretches between them stand alone.
         let printable = |byte: &u8| (b' '..=b'~').contains(byte);
-        let (bytes, mut at) = (text.as_bytes(), 0);
+        let bytes = text.as_bytes();
+        let mut at = 0;
         while let Some(byte) = bytes.get(at) {
             if printable(byte) {
                 let folded = if self.lowercase {

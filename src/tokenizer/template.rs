@@ -106,7 +106,8 @@ impl Template {
 
     /// Puts other tokens in the places of the start and separator tokens.
     pub fn replace(&mut self, start: Option<u32>, separator: Option<u32>) {
-        let (old_start, old_separator) = (self.start(), self.separator());
+        let old_start = self.start();
+        let old_separator = self.separator();
         for slots in [&mut self.single, &mut self.pair] {
             for (at, slot) in slots.iter_mut().enumerate() {
                 match slot {
@@ -144,7 +145,8 @@ impl Template {
                 let slots = |name: &str| {
                     parse_slots(&processor[name], &processor["special_tokens"]).ok_or_else(damaged)
                 };
-                let (single, pair) = (slots("single")?, slots("pair")?);
+                let single = slots("single")?;
+                let pair = slots("pair")?;
                 if sequences(&single) != [0] {
                     return Err(Error::tokenizer(
                         "post_processor: a template must hold the text exactly once",

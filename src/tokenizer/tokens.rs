@@ -63,7 +63,9 @@ pub(crate) fn bytes_to_code_points(text: &str, offsets: &mut [Source]) {
     let bytes = text.as_bytes();
     let trailing_bytes = |bytes: &[u8]| bytes.iter().filter(|&&byte| byte & 0xC0 == 0x80).count();
     // `trailing` counts the bytes before `at` that start no character; `at..ascii_end` has none.
-    let (mut at, mut ascii_end, mut trailing) = (0, 0, 0);
+    let mut at = 0;
+    let mut ascii_end = 0;
+    let mut trailing = 0;
     for offset in offsets.as_flattened_mut() {
         let target = *offset as usize;
         if !(at..=ascii_end).contains(&target) {

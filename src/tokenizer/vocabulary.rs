@@ -46,6 +46,15 @@ impl Vocabulary {
             .lines()
             .take(MAX_ENTRIES + 1)
             .collect();
+        match lines[..] {
+            [] => return Err(Error::tokenizer("the file is empty")),
+            [only] if only.contains('\r') => {
+                return Err(Error::tokenizer(
+                    "the file's lines end in CR; save it with LF or CRLF",
+                ));
+            }
+            _ => {}
+        }
         Self::from_tokens(lines.into_iter().map(str::trim_end))
     }
 

@@ -19,13 +19,13 @@ const MOST_SPAN_BYTES: usize = 48;
 const SPILL_FILES: usize = 128;
 
 #[derive(Default)]
-struct Table {
+struct CountTable {
     text: String,
     /// Each word's place in `text`, and its count.
     entries: HashTable<(std::ops::Range<usize>, u64)>,
 }
 
-impl Table {
+impl CountTable {
     fn add(&mut self, word: &str, count: u64) {
         let Self { text, entries } = self;
         let bytes = |place: &std::ops::Range<usize>| &text.as_bytes()[place.clone()];
@@ -56,9 +56,9 @@ impl Table {
 
 /// One thread's counts. Spans are counted raw, so that each is normalized once.
 #[derive(Default)]
-pub(crate) struct Tally {
-    spans: Table,
-    words: Table,
+pub(crate) struct WordTally {
+    spans: CountTable,
+    words: CountTable,
 }
 
 pub(crate) struct WordCounter {
@@ -79,7 +79,7 @@ impl WordCounter {
         }
     }
 
-    pub fn add(&self, tally: &mut Tally, text: Text, count: u64) -> Result<()> {
+    pub fn add(&self, tally: &mut WordTally, text: Text, count: u64) -> Result<()> {
         if count == 0 {
             return Ok(());
         }
@@ -100,7 +100,7 @@ impl WordCounter {
         Ok(())
     }
 
-    fn add_words(&self, span: &str, count: u64, words: &mut Table) {
+    fn add_words(&self, span: &str, count: u64, words: &mut CountTable) {
         for_each_word(&self.normalizer.normalize(span), |_, word| {
             if word.len() <= MOST_WORD_CHARS || word.chars().count() <= MOST_WORD_CHARS {
                 words.add(word, count);
@@ -108,14 +108,14 @@ impl WordCounter {
         });
     }
 
-    fn words_of(&self, Tally { spans, mut words }: Tally) -> Table {
-        spans
-            .iter()
-            .for_each(|(span, count)| self.add_words(span, count, &mut words));
+    fn words_of(&self, WordTally { spans, mut words }: WordTally) -> CountTable {
+        for (span, count) in spans.iter() {
+            self.add_words(span, count, &mut words);
+        }
         words
     }
 
-    fn spill(&self, words: &Table) -> Result<()> {
+    fn spill(&self, words: &CountTable) -> Result<()> {
         let mut files = self.spill_files();
         while files.len() < SPILL_FILES {
             files.push(BufWriter::new(tempfile::tempfile()?));
@@ -139,8 +139,8 @@ impl WordCounter {
     }
 
     /// The `limit` most frequent words, most frequent first, with ties in the order of their bytes.
-    pub fn finish(&self, tallies: Vec<Tally>, limit: usize) -> Result<Vec<(String, u64)>> {
-        let mut all = Table::default();
+    pub fn finish(&self, tallies: Vec<WordTally>, limit: usize) -> Result<Vec<(String, u64)>> {
+        let mut all = CountTable::default();
         for tally in tallies {
             for (word, count) in self.words_of(tally).iter() {
                 all.add(word, count);
@@ -151,7 +151,7 @@ impl WordCounter {
         }
         let order = |a: &(String, u64), b: &(String, u64)| (b.1, &a.0).cmp(&(a.1, &b.0));
         let mut best = Vec::new();
-        let mut keep_best = |table: Table| {
+        let mut keep_best = |table: CountTable| {
             best.extend(table.iter().map(|(word, count)| (word.to_owned(), count)));
             if best.len() > limit {
                 best.select_nth_unstable_by(limit, order);
@@ -168,12 +168,15 @@ impl WordCounter {
     }
 }
 
-fn read_back(mut file: File) -> Result<Table> {
+fn read_back(mut file: File) -> Result<CountTable> {
     let mut left = file.stream_position()?;
     file.rewind()?;
-    let (mut reader, mut table, mut word) = (BufReader::new(file), Table::default(), Vec::new());
+    let mut reader = BufReader::new(file);
+    let mut table = CountTable::default();
+    let mut word = Vec::new();
     while left > 0 {
-        let (mut count, mut length) = ([0; 8], [0; 2]);
+        let mut count = [0; 8];
+        let mut length = [0; 2];
         reader
             .read_exact(&mut count)
             .and_then(|()| reader.read_exact(&mut length))?;
@@ -195,11 +198,9 @@ mod tests {
     #[test]
     fn spilling_to_disk_changes_no_count() {
         let count = |tally_bytes, threads: usize| {
-            let (counter, mut random) = (
-                WordCounter::new(Normalizer::bert(true, true), tally_bytes),
-                fastrand::Rng::with_seed(1),
-            );
-            let mut tallies = Vec::from_iter((0..threads).map(|_| Tally::default()));
+            let counter = WordCounter::new(Normalizer::bert(true, true), tally_bytes);
+            let mut random = fastrand::Rng::with_seed(1);
+            let mut tallies = Vec::from_iter((0..threads).map(|_| WordTally::default()));
             for row in 0..3000 {
                 let text = format!("É{} x{},", random.u8(..), random.u8(..9));
                 counter

@@ -18,10 +18,12 @@ impl Trainer {
     pub(super) fn train_other_family(&self, mut words: Vec<(String, u64)>) -> Result<Tokenizer> {
         let special = self.all_special_tokens();
         if self.algorithm != Algorithm::Word {
-            words
+            for (word, _) in words
                 .iter_mut()
                 .filter(|(word, _)| !word.starts_with(WORD_START))
-                .for_each(|(word, _)| word.insert(0, WORD_START));
+            {
+                word.insert(0, WORD_START);
+            }
         }
         let characters = characters_by_frequency(&words);
         let needed = special.len()

@@ -6,7 +6,7 @@ use std::collections::{BTreeSet, BinaryHeap, HashMap};
 
 use super::Score;
 use crate::error::{Error, Result};
-use crate::runner::Progress;
+use crate::pipeline::Progress;
 
 type Pair = (u32, u32);
 
@@ -99,26 +99,26 @@ impl<'a> Merger<'a> {
             .max()
             .unwrap_or(0)
             .max(4);
-        tokens
-            .into_iter()
-            .for_each(|token| _ = merger.intern(token));
+        for token in tokens {
+            merger.intern(token);
+        }
         let mut characters = BTreeSet::new();
         characters.extend(
             words
                 .iter()
                 .flat_map(|(word, _)| word.char_indices().map(|(at, c)| (at > 0, c))),
         );
-        characters.into_iter().for_each(|(continues, c)| {
+        for (continues, c) in characters {
             _ = merger.intern(format!("{}{c}", if continues { prefix } else { "" }))
-        });
+        }
         for (index, (word, count)) in words.iter().enumerate() {
             let pieces = merger.split(word, longest_piece);
-            pieces
-                .iter()
-                .for_each(|&piece| merger.frequencies[piece as usize] += count);
-            pieces
-                .windows(2)
-                .for_each(|pair| merger.add((pair[0], pair[1]), index as u32, *count));
+            for &piece in pieces.iter() {
+                merger.frequencies[piece as usize] += count;
+            }
+            for pair in pieces.windows(2) {
+                merger.add((pair[0], pair[1]), index as u32, *count);
+            }
             merger.words.push((pieces, *count));
         }
         merger.requeue_all();
@@ -153,7 +153,9 @@ impl<'a> Merger<'a> {
 
     /// Splits a word as the tokens so far would, which for a new vocabulary is into characters.
     fn split(&self, word: &str, longest_piece: usize) -> Vec<u32> {
-        let (mut pieces, mut start, mut spelled) = (Vec::new(), 0, String::new());
+        let mut pieces = Vec::new();
+        let mut start = 0;
+        let mut spelled = String::new();
         while start < word.len() {
             let mut ends = (start + 1..=word.len().min(start + longest_piece))
                 .rev()
@@ -175,9 +177,9 @@ impl<'a> Merger<'a> {
     fn add(&mut self, pair: Pair, word: u32, count: u64) {
         let occurrences = self.pairs.entry(pair).or_insert_with(|| {
             if self.score == Score::Likelihood {
-                [pair.0, pair.1]
-                    .into_iter()
-                    .for_each(|piece| self.pairs_of[piece as usize].push(pair));
+                for piece in [pair.0, pair.1] {
+                    self.pairs_of[piece as usize].push(pair);
+                }
             }
             Occurrences::default()
         });
@@ -245,18 +247,18 @@ impl<'a> Merger<'a> {
                         changed.extend([old, new]);
                     }
                     pieces.splice(at..at + 2, [merged]);
-                    [left, right]
-                        .into_iter()
-                        .for_each(|piece| self.frequencies[piece as usize] -= count);
+                    for piece in [left, right] {
+                        self.frequencies[piece as usize] -= count;
+                    }
                     self.frequencies[merged as usize] += count;
                 }
                 at += 1;
             }
             self.words[word as usize] = (pieces, count);
         }
-        [left, right, merged]
-            .into_iter()
-            .for_each(|piece| changed.extend(&self.pairs_of[piece as usize]));
+        for piece in [left, right, merged] {
+            changed.extend(&self.pairs_of[piece as usize]);
+        }
         changed.sort_unstable();
         changed.dedup();
         let candidates: Vec<_> = changed

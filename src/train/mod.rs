@@ -17,7 +17,7 @@ use std::sync::Arc;
 
 use arrow_array::Array;
 
-use self::counts::{Tally, WordCounter};
+use self::counts::{WordCounter, WordTally};
 use self::merges::Merger;
 use crate::Tokenizer;
 use crate::error::{Error, Result};
@@ -267,7 +267,7 @@ impl Trainer {
             WordCounter::TALLY_BYTES,
         ));
         let shared = Arc::clone(&counter);
-        let count_row = move |tally: &mut Tally, row: CorpusRow| {
+        let count_row = move |tally: &mut WordTally, row: CorpusRow| {
             let count = row
                 .side_column
                 .map_or(Ok(1), |counts| read_count(counts, row.index))?;

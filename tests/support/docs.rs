@@ -5,8 +5,9 @@ use std::process::Command;
 
 /// The commands of a page's `console` blocks, each with the lines shown after it.
 fn sessions(page: &str) -> Vec<(String, Vec<&str>)> {
-    let (mut commands, mut is_inside, mut continues) =
-        (Vec::<(String, Vec<&str>)>::new(), false, false);
+    let mut commands = Vec::<(String, Vec<&str>)>::new();
+    let mut is_inside = false;
+    let mut continues = false;
     for line in page.lines() {
         match (line.strip_prefix("$ "), commands.last_mut()) {
             _ if line.starts_with("```") => is_inside = line == "```console",
@@ -25,7 +26,8 @@ fn sessions(page: &str) -> Vec<(String, Vec<&str>)> {
 /// Runs the commands that start with the name of `binary`, a page at a time, in a folder that has
 /// `examples/`. A shown line `...` stands for any lines. Gives the number of commands run.
 pub fn check_pages(root: &Path, binary: &str) -> usize {
-    let (binary, mut checked) = (Path::new(binary), 0);
+    let binary = Path::new(binary);
+    let mut checked = 0;
     let name = format!("{} ", binary.file_name().unwrap().to_str().unwrap());
     let search_path = format!(
         "{}:{}",
@@ -40,10 +42,8 @@ pub fn check_pages(root: &Path, binary: &str) -> usize {
         if page.extension().is_none_or(|extension| extension != "md") {
             continue;
         }
-        let (text, folder) = (
-            std::fs::read_to_string(&page).unwrap(),
-            tempfile::tempdir().unwrap(),
-        );
+        let text = std::fs::read_to_string(&page).unwrap();
+        let folder = tempfile::tempdir().unwrap();
         std::os::unix::fs::symlink(root.join("examples"), folder.path().join("examples")).unwrap();
         for (command, shown) in sessions(&text)
             .into_iter()

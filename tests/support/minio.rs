@@ -44,7 +44,8 @@ pub struct Minio {
 impl Minio {
     /// Starts a server with an empty bucket named `bucket`.
     pub fn start() -> Self {
-        let (data, port) = (tempfile::tempdir().unwrap(), free_port());
+        let data = tempfile::tempdir().unwrap();
+        let port = free_port();
         std::fs::create_dir(data.path().join("bucket")).unwrap();
         let process = Command::new("minio")
             .args([
@@ -77,8 +78,8 @@ impl Minio {
     }
 
     fn health(&self) -> std::io::Result<String> {
-        let (mut stream, mut answer) =
-            (TcpStream::connect(("127.0.0.1", self.port))?, String::new());
+        let mut stream = TcpStream::connect(("127.0.0.1", self.port))?;
+        let mut answer = String::new();
         stream.write_all(b"GET /minio/health/cluster HTTP/1.0\r\nHost: localhost\r\n\r\n")?;
         stream.read_to_string(&mut answer).map(|_| answer)
     }

@@ -11,7 +11,8 @@ use crate::support::{ROOT, Scratch, loaded_ids, parquet_bytes, rows_of};
 
 fn damaged(bytes: &[u8], random: &mut Rng) -> Vec<u8> {
     // The last byte of a JSON file is a line end that means nothing.
-    let (mut bytes, at) = (bytes.to_vec(), random.usize(..bytes.len() - 1));
+    let mut bytes = bytes.to_vec();
+    let at = random.usize(..bytes.len() - 1);
     match random.u8(..4) {
         0 => bytes.truncate(at),
         1 => bytes[at] ^= 1 << random.u8(..8),
@@ -29,7 +30,9 @@ fn small_tokenizer() -> Tokenizer {
 
 #[test]
 fn tokenizer_files() {
-    let (scratch, mut random, mut errors) = (Scratch::new(), Rng::with_seed(1), 0);
+    let scratch = Scratch::new();
+    let mut random = Rng::with_seed(1);
+    let mut errors = 0;
     let files = [
         small_tokenizer().to_json().into_bytes(),
         std::fs::read(format!("{ROOT}/tests/fixtures/v1/bpe/tokenizer.json")).unwrap(),
@@ -54,7 +57,8 @@ fn tokenizer_files() {
 
 #[test]
 fn manifests_and_shards() {
-    let (scratch, mut random) = (Scratch::new(), Rng::with_seed(2));
+    let scratch = Scratch::new();
+    let mut random = Rng::with_seed(2);
     scratch.parquet("in", &corpus(40, 8).1, 40);
     scratch
         .job("in")

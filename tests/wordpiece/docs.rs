@@ -13,10 +13,8 @@ fn the_commands_in_the_docs_print_what_they_show() {
 
 #[test]
 fn the_readmes_first_command_runs_the_main_job() {
-    let (readme, scratch) = (
-        std::fs::read_to_string(format!("{ROOT}/README.md")).unwrap(),
-        Scratch::new(),
-    );
+    let readme = std::fs::read_to_string(format!("{ROOT}/README.md")).unwrap();
+    let scratch = Scratch::new();
     let command = readme
         .lines()
         .find_map(|line| line.strip_prefix("cargo run --release -- "))

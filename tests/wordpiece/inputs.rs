@@ -11,6 +11,7 @@ use arrow_array::{
 use arrow_schema::DataType;
 use parquet::basic::Compression;
 use parquet::file::properties::WriterProperties;
+use wordpiece_arrow::internal::{Spelling, spelled};
 use wordpiece_arrow::runner::EncodeJob;
 
 use crate::support::{
@@ -29,7 +30,7 @@ fn utf16(text: &str) -> Vec<u8> {
     text.encode_utf16().flat_map(u16::to_le_bytes).collect()
 }
 
-/// The values of the first kept column.
+/// The values of the first kept column, or an error as the command line words it.
 fn kept(
     name: &str,
     content: impl AsRef<[u8]>,
@@ -42,16 +43,15 @@ fn kept(
         .try_fold(scratch.job(name).keep(["text"]), |job, (name, value)| {
             job.set(name, value)
         })?
-        .run()?;
+        .run()
+        .map_err(|error| spelled(error, Spelling::Flags))?;
     Ok(shown(scratch.read("out").column(0)))
 }
 
 #[test]
 fn each_way_of_saving_gives_the_rows_of_a_clean_file() {
-    let (csv, jsonl) = (
-        "id,text\n1,café; x\n2,\"a, \"\"b\"\"\"\n",
-        "{\"text\": \"caf\\u00e9; x\"}\n{\"text\": \"a, \\\"b\\\"\"}\n",
-    );
+    let csv = "id,text\n1,café; x\n2,\"a, \"\"b\"\"\"\n";
+    let jsonl = "{\"text\": \"caf\\u00e9; x\"}\n{\"text\": \"a, \\\"b\\\"\"}\n";
     let cases: Vec<(&str, Vec<u8>)> = vec![
         ("clean.csv", csv.into()),
         (

@@ -129,10 +129,8 @@ fn padding_and_the_extra_columns() {
 
 #[test]
 fn a_words_first_piece_takes_its_label_in_any_window() {
-    let (words, labels) = (
-        word_lists(&[&["a", "\u{200b}", "sunflowers", "b"]]),
-        integer_lists(&[&[1, 2, 3, 4]]),
-    );
+    let words = word_lists(&[&["a", "\u{200b}", "sunflowers", "b"]]);
+    let labels = integer_lists(&[&[1, 2, 3, 4]]);
     let rows = kernels::encode(
         &BERT,
         Input::new(&words).labels(&labels),
@@ -197,16 +195,15 @@ fn windows_carry_their_text() {
 fn whole_word_windows_cover_the_text_and_split_no_word_that_fits() {
     let mut random = Rng::with_seed(1);
     for _ in 0..500 {
-        let (text, room) = (sentence(&mut random, 30) + " end", random.usize(1..12));
+        let text = sentence(&mut random, 30) + " end";
+        let room = random.usize(1..12);
         let options = EncodeOptions::new()
             .add_special_tokens(false)
             .context_size(room)
             .overlap(random.usize(..room))
             .whole_words(true);
-        let (mut covered, spans) = (
-            Vec::new(),
-            EncodeOptions::text_only().with(Extra::OffsetMapping),
-        );
+        let mut covered = Vec::new();
+        let spans = EncodeOptions::text_only().with(Extra::OffsetMapping);
         for window in BERT.windows(&text, &options).unwrap() {
             assert!(window.input_ids().len() <= room);
             assert!(
@@ -240,10 +237,8 @@ fn whole_word_windows_cover_the_text_and_split_no_word_that_fits() {
 
 #[test]
 fn tokens_as_strings() {
-    let (texts, options) = (
-        strings([Some("Sunflowers, ok"), None]),
-        EncodeOptions::text_only(),
-    );
+    let texts = strings([Some("Sunflowers, ok"), None]);
+    let options = EncodeOptions::text_only();
     let tokens = kernels::tokenize(&BERT, &texts, &options).unwrap();
     assert_eq!(shown(&tokens), ["[sun, ##flower, ##s, ,, ok]", ""]);
     assert_eq!(
@@ -270,7 +265,8 @@ fn tokens_as_strings() {
 
 #[test]
 fn what_cannot_work_is_an_error() {
-    let (texts, new) = (strings(["a b c d"; 200]), EncodeOptions::new);
+    let texts = strings(["a b c d"; 200]);
+    let new = EncodeOptions::new;
     let error = |input: Input, options| kernels::windows(&BERT, input, &options).unwrap_err();
     assert_mentions(
         kernels::ids(

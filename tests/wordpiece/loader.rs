@@ -47,7 +47,8 @@ fn written(rows: usize, options: EncodeOptions) -> (Scratch, Vec<String>) {
 fn each_row_comes_once_and_a_resumed_loader_goes_on_exactly() {
     let mut random = Rng::with_seed(1);
     for _ in 0..60 {
-        let (scratch, mut rows) = (Scratch::new(), 0);
+        let scratch = Scratch::new();
+        let mut rows = 0;
         for file in 0..random.usize(1..5) {
             let ids = Vec::from_iter(rows..rows + [0, 1, 7, 40][random.usize(..4)]);
             let tokens = Vec::from_iter(ids.iter().map(|&id| vec![id; random.usize(..6)]));
@@ -61,13 +62,11 @@ fn each_row_comes_once_and_a_resumed_loader_goes_on_exactly() {
             ];
             scratch.parquet(&format!("in/{file}.parquet"), &columns, random.usize(1..20));
         }
-        let (ranks, workers, batch_size, drops, drop_last) = (
-            random.usize(1..4),
-            random.usize(1..4),
-            random.usize(1..9),
-            random.bool(),
-            random.u8(..4) == 0,
-        );
+        let ranks = random.usize(1..4);
+        let workers = random.usize(1..4);
+        let batch_size = random.usize(1..9);
+        let drops = random.bool();
+        let drop_last = random.u8(..4) == 0;
         let options = LoaderOptions::new(batch_size)
             .pad_id(0)
             .drop_last(drop_last)
@@ -78,14 +77,12 @@ fn each_row_comes_once_and_a_resumed_loader_goes_on_exactly() {
         } else {
             Remainder::Repeat
         });
-        let (options, mut seen) = (
-            if random.bool() {
-                options.seed(random.u64(..))
-            } else {
-                options
-            },
-            Vec::new(),
-        );
+        let options = if random.bool() {
+            options.seed(random.u64(..))
+        } else {
+            options
+        };
+        let mut seen = Vec::new();
         for (rank, worker) in
             (0..ranks).flat_map(|rank| (0..workers).map(move |worker| (rank, worker)))
         {
@@ -102,8 +99,8 @@ fn each_row_comes_once_and_a_resumed_loader_goes_on_exactly() {
                     .skip(usize::from(!drop_last))
                     .all(|batch| batch.num_rows() == batch_size)
             );
-            let (mut interrupted, taken) =
-                (loader.epoch(3).unwrap(), random.usize(..=batches.len()));
+            let mut interrupted = loader.epoch(3).unwrap();
+            let taken = random.usize(..=batches.len());
             interrupted.by_ref().take(taken).for_each(drop);
             let state = LoaderState::from_json(&interrupted.state().to_json()).unwrap();
             assert_eq!(
@@ -112,7 +109,9 @@ fn each_row_comes_once_and_a_resumed_loader_goes_on_exactly() {
             );
             seen.extend(row_ids(&batches));
         }
-        let (rows, streams, given) = (rows as usize, ranks * workers, seen.len());
+        let rows = rows as usize;
+        let streams = ranks * workers;
+        let given = seen.len();
         let share = if drops {
             rows / streams
         } else {
@@ -144,12 +143,10 @@ fn batches_hold_what_the_shards_do() {
         .with(Extra::OffsetMapping);
     for options in [extras.clone(), extras.padding_side(Side::Left)] {
         let (scratch, _) = written(300, options);
-        let (stored, batches) = (
-            scratch.read("out"),
-            epoch(
-                &Loader::open(&scratch.path("out"), LoaderOptions::new(64)).unwrap(),
-                0,
-            ),
+        let stored = scratch.read("out");
+        let batches = epoch(
+            &Loader::open(&scratch.path("out"), LoaderOptions::new(64)).unwrap(),
+            0,
         );
         for name in ["input_ids", "attention_mask", "token_type_ids", "word_ids"] {
             assert_eq!(
@@ -279,7 +276,9 @@ fn masking_keeps_berts_proportions() {
             .whole_word_mask(whole_words);
         let masked = all(options.clone(), 0);
         assert!(masked == all(options.clone(), 0) && masked != all(options, 1));
-        let (labels, mut fates, mut split_words) = (masked.labels().unwrap(), [0.0; 4], 0);
+        let labels = masked.labels().unwrap();
+        let mut fates = [0.0; 4];
+        let mut split_words = 0;
         for (at, (&original, &id)) in plain.input_ids().iter().zip(masked.input_ids()).enumerate() {
             assert!(if labels[at] == -100 {
                 id == original

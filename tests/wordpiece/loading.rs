@@ -59,7 +59,7 @@ fn a_list_of_strings_gives_matlabs_codes_less_one() {
         Tokenizer::builder()
             .build_from_tokens(["[PAD]", "[CLS]", "[SEP]"])
             .unwrap_err(),
-        &["[UNK]", "--unknown-token"],
+        &["[UNK]", "unknown_token"],
     );
 }
 
@@ -143,15 +143,13 @@ fn settings_come_from_the_config_and_then_from_the_caller() {
 
 #[test]
 fn a_saved_tokenizer_loads_from_each_of_its_files() {
-    let (scratch, tokenizer) = (
-        Scratch::new(),
-        Tokenizer::builder()
-            .add_token("COVID")
-            .add_special_token("<doc>")
-            .context_size(99)
-            .build_default()
-            .unwrap(),
-    );
+    let scratch = Scratch::new();
+    let tokenizer = Tokenizer::builder()
+        .add_token("COVID")
+        .add_special_token("<doc>")
+        .context_size(99)
+        .build_default()
+        .unwrap();
     tokenizer.save(scratch.path("saved")).unwrap();
     for source in ["saved", "saved/tokenizer.json", "saved/vocab.txt"] {
         assert_eq!(
@@ -240,7 +238,7 @@ fn what_cannot_be_honoured_is_refused_by_name() {
         without_padding
             .encode("a", &EncodeOptions::new().padding(Padding::MaxLength))
             .unwrap_err(),
-        &["--pad-token"],
+        &["pad_token"],
     );
     let mut file: Value = serde_json::from_str(&BERT.to_json()).unwrap();
     file["post_processor"] = json!({"type": "Novel"});

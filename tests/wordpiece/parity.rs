@@ -200,8 +200,11 @@ fn random_unicode_under_each_normalizer_flag() {
     let mut file = bert_file();
     for flags in 0..16 {
         set_flags(&mut file, flags);
-        let (twins, mut random) = (Twins::new(&file), Rng::with_seed(flags.into()));
-        (0..250).for_each(|_| twins.agree_on(&noise(&mut random)));
+        let twins = Twins::new(&file);
+        let mut random = Rng::with_seed(flags.into());
+        for _ in 0..250 {
+            twins.agree_on(&noise(&mut random));
+        }
     }
 }
 
@@ -262,7 +265,8 @@ fn random_small_vocabularies_and_added_tokens() {
 
 #[test]
 fn split_words_byte_offsets_and_special_tokens_as_text() {
-    let (mut twins, mut random) = (Twins::new(&bert_file()), Rng::with_seed(2));
+    let mut twins = Twins::new(&bert_file());
+    let mut random = Rng::with_seed(2);
     twins.theirs.set_encode_special_tokens(true);
     let options = whole()
         .offset_unit(OffsetUnit::Bytes)
@@ -280,7 +284,8 @@ fn split_words_byte_offsets_and_special_tokens_as_text() {
 
 #[test]
 fn decoding() {
-    let (twins, mut random) = (Twins::new(&bert_file()), Rng::with_seed(3));
+    let twins = Twins::new(&bert_file());
+    let mut random = Rng::with_seed(3);
     for _ in 0..500 {
         let ranges = [0..110, 999..1060, 0..30522];
         twins.agree_on_decoding(&Vec::from_iter((0..random.usize(..20)).map(|_| {
@@ -291,24 +296,24 @@ fn decoding() {
     let spaced = Twins::new(&small_file(
         ["do not", "' x", "n't", "'s", "##.", "a ?"].map(String::from),
     ));
-    (0..200)
-        .for_each(|_| spaced.agree_on_decoding(&Vec::from_iter((0..6).map(|_| random.u32(..11)))));
+    for _ in 0..200 {
+        spaced.agree_on_decoding(&Vec::from_iter((0..6).map(|_| random.u32(..11))));
+    }
 }
 
 /// The crate stops early itself when truncation is set, so it encodes whole texts and truncates late.
 #[test]
 fn stopping_early_windows_and_padding() {
-    let (mut twins, mut random) = (Twins::new(&bert_file()), Rng::with_seed(4));
+    let mut twins = Twins::new(&bert_file());
+    let mut random = Rng::with_seed(4);
     let mut bare = twins.theirs.clone();
     bare.with_post_processor(None::<PostProcessorWrapper>);
     let whole_text = |text: &str, type_id| {
         let read = bare.encode_char_offsets(text, false).unwrap();
-        let (ids, tokens, words, offsets) = (
-            read.get_ids().into(),
-            read.get_tokens().into(),
-            read.get_word_ids().into(),
-            read.get_offsets().into(),
-        );
+        let ids = read.get_ids().into();
+        let tokens = read.get_tokens().into();
+        let words = read.get_word_ids().into();
+        let offsets = read.get_offsets().into();
         tokenizers::Encoding::new(
             ids,
             vec![type_id; read.len()],
@@ -323,16 +328,12 @@ fn stopping_early_windows_and_padding() {
     };
     let mut compared = 0;
     for _ in 0..1500 {
-        let (first, second) = (
-            sentence(&mut random, 40),
-            random.bool().then(|| sentence(&mut random, 25)),
-        );
-        let (context, specials, left, pads_left) = (
-            random.usize(4..50),
-            random.bool(),
-            random.bool(),
-            random.bool(),
-        );
+        let first = sentence(&mut random, 40);
+        let second = random.bool().then(|| sentence(&mut random, 25));
+        let context = random.usize(4..50);
+        let specials = random.bool();
+        let left = random.bool();
+        let pads_left = random.bool();
         let overlap = random.bool().then(|| random.usize(..context - 3));
         let (truncation, strategy) = [
             (Truncation::LongestFirst, TruncationStrategy::LongestFirst),
@@ -427,7 +428,8 @@ fn stopping_early_windows_and_padding() {
 fn stopping_early_in_awkward_text_gives_a_prefix() {
     let mut random = Rng::with_seed(5);
     for _ in 0..500 {
-        let (text, context) = (noise(&mut random), random.usize(1..200));
+        let text = noise(&mut random);
+        let context = random.usize(1..200);
         let all = BERT.encode(&text, &EncodeOptions::text_only()).unwrap();
         let cut = BERT
             .encode(
@@ -452,9 +454,12 @@ fn components_that_the_engine_lacks_go_to_the_general_one() {
     file["normalizer"] =
         json!({"type": "Sequence", "normalizers": [{"type": "NFKC"}, {"type": "Lowercase"}]});
     file["pre_tokenizer"] = json!({"type": "Whitespace"});
-    let (twins, mut random) = (Twins::new(&file), Rng::with_seed(6));
+    let twins = Twins::new(&file);
+    let mut random = Rng::with_seed(6);
     assert_eq!(twins.ours.ignore_case(), None);
-    (0..200).for_each(|_| twins.agree_on(&noise(&mut random)));
+    for _ in 0..200 {
+        twins.agree_on(&noise(&mut random));
+    }
     assert_eq!(
         Tokenizer::builder()
             .build_from_json(&twins.ours.to_json(), None)

@@ -63,9 +63,9 @@ fn csv_is_read_as_the_csv_crate_reads_it() {
             .from_writer(Vec::new());
         writer.write_record(["text", "other", "note"]).unwrap();
         for _ in 0..row_count(trial, &mut random) {
-            writer
-                .write_record([(); 3].map(|()| awkward_text(&mut random)))
-                .unwrap();
+            let [text, other, note] = [(); 3].map(|()| awkward_text(&mut random));
+            // A record of blank fields would be no row.
+            writer.write_record([text, other + "x", note]).unwrap();
         }
         let bytes = writer.into_inner().unwrap();
 

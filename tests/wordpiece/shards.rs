@@ -396,9 +396,9 @@ fn nulls_are_counted_whatever_becomes_of_them() {
 #[test]
 fn another_job_is_refused_by_name_and_overwrite_touches_only_our_files() {
     let scratch = Scratch::new();
-    ["in/a.txt", "in/b.txt"]
-        .iter()
-        .for_each(|name| drop(scratch.write(name, "one\ntwo\n")));
+    for name in ["in/a.txt", "in/b.txt"].iter() {
+        drop(scratch.write(name, "one\ntwo\n"));
+    }
     let job = scratch.job("in").shard_size(1);
     job.run().unwrap();
     let before = scratch.shard_bytes("out");

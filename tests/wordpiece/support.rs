@@ -40,8 +40,9 @@ pub fn strings<'a>(texts: impl IntoIterator<Item = impl Into<Option<&'a str>>>) 
 
 pub fn word_lists(rows: &[&[&str]]) -> ArrayRef {
     let mut lists = ListBuilder::new(StringBuilder::new());
-    rows.iter()
-        .for_each(|words| lists.append_value(words.iter().map(Some)));
+    for words in rows.iter() {
+        lists.append_value(words.iter().map(Some));
+    }
     Arc::new(lists.finish())
 }
 
@@ -88,9 +89,9 @@ pub fn sentence(random: &mut Rng, most_words: usize) -> String {
 #[track_caller]
 pub fn assert_mentions(message: impl ToString, parts: &[&str]) {
     let message = message.to_string();
-    parts
-        .iter()
-        .for_each(|part| assert!(message.contains(part), "{part:?} is not in {message:?}"));
+    for part in parts.iter() {
+        assert!(message.contains(part), "{part:?} is not in {message:?}");
+    }
 }
 
 /// The ids of each batch of an epoch.

@@ -51,17 +51,15 @@ fn naive(words: &BTreeMap<String, u64>, score: Score, min_frequency: u64) -> Vec
         )
     }));
     loop {
-        let (mut singles, mut pairs) = (
-            vec![0; tokens.len()],
-            BTreeMap::<(usize, usize), u128>::new(),
-        );
+        let mut singles = vec![0; tokens.len()];
+        let mut pairs = BTreeMap::<(usize, usize), u128>::new();
         for (pieces, &count) in splits.iter().zip(words.values()) {
-            pieces
-                .iter()
-                .for_each(|&piece| singles[piece] += u128::from(count));
-            pieces.windows(2).for_each(|pair| {
+            for &piece in pieces.iter() {
+                singles[piece] += u128::from(count);
+            }
+            for pair in pieces.windows(2) {
                 *pairs.entry((pair[0], pair[1])).or_default() += u128::from(count)
-            });
+            }
         }
         let divisor = |(a, b): (usize, usize)| {
             if score == Score::Likelihood {
@@ -115,13 +113,14 @@ fn the_textbook_example() {
     );
     assert_mentions(
         on_counts(&scratch, &words, 11).run().unwrap_err(),
-        &["12 tokens", "--limit-alphabet"],
+        &["12 tokens", "limit_alphabet"],
     );
 }
 
 #[test]
 fn the_fast_trainer_agrees_with_a_naive_one_merge_for_merge() {
-    let (scratch, mut random) = (Scratch::new(), Rng::with_seed(1));
+    let scratch = Scratch::new();
+    let mut random = Rng::with_seed(1);
     for _ in 0..60 {
         let scale = if random.bool() { 1 } else { 1 << 28 };
         let word = |random: &mut Rng| {
@@ -151,12 +150,9 @@ fn the_fast_trainer_agrees_with_a_naive_one_merge_for_merge() {
 fn every_algorithm_trains_saves_and_ignores_threads_and_file_order() {
     let (scratch, (texts, _)) = (Scratch::new(), corpus(400, 12));
     for (folder, names) in [("one", ["a", "b"]), ("other", ["b", "a"])] {
-        names
-            .iter()
-            .zip(texts.chunks(200))
-            .for_each(|(name, rows)| {
-                drop(scratch.write(&format!("{folder}/{name}.txt"), rows.join("\n")))
-            });
+        for (name, rows) in names.iter().zip(texts.chunks(200)) {
+            drop(scratch.write(&format!("{folder}/{name}.txt"), rows.join("\n")))
+        }
     }
     for algorithm in [
         Algorithm::WordPiece,

@@ -25,7 +25,7 @@ pub(super) enum Cell<'a> {
 pub(super) fn as_text(bytes: &[u8]) -> Result<&str> {
     crate::kernels::text::utf8(bytes).map_err(|error| {
         Error::data(format!(
-            "{}; name the file's encoding with ⟦encoding⟧, such as windows-1252",
+            "{}; name the file's encoding, as in ⟦encoding=windows-1252⟧",
             error.cause()
         ))
     })

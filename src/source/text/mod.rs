@@ -39,7 +39,7 @@ use crate::storage::blocks::Blocks;
 const COMPRESSION_GUESS: u64 = 4;
 
 /// How one text file is read.
-pub(super) struct TextInput {
+pub(super) struct TextFile {
     form: Form,
     newline: u8,
     parser: Arc<dyn Parser>,
@@ -50,7 +50,7 @@ pub(super) struct TextInput {
     bytes_a_row: usize,
 }
 
-impl TextInput {
+impl TextFile {
     /// `head` is the file's first block.
     pub fn open(
         file: &PinnedFile,

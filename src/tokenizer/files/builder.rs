@@ -286,7 +286,8 @@ impl TokenizerBuilder {
                 .or(draft.first_present(USUAL_MASK_TOKENS)),
         };
         let unknown = self.unknown_id(&mut draft)?;
-        let (context_size, context_size_origin) = match (self.context_size, config.context_size()) {
+        let (context_size, context_size_origin) = match (self.context_size, config.context_size()?)
+        {
             (Some(size), _) if !(1..=MAX_CONTEXT_SIZE).contains(&size) => {
                 return Err(Error::usage(format!(
                     "the context size must be from 1 to {MAX_CONTEXT_SIZE}, not {size}"

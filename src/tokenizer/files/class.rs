@@ -14,7 +14,7 @@ pub(super) enum Family {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Class<'a> {
+pub(super) enum ModelClass<'a> {
     /// No file names one.
     Unnamed,
     /// It runs `tokenizer.json` as it stands.
@@ -63,13 +63,17 @@ const WORD_SPLITTERS: [(&str, &str); 4] = [
     ("XLM", "Moses"),
 ];
 
+/// transformers runs their `tokenizer.json` as it stands, whatever class the files name.
+pub(super) const GENERIC_MODEL_TYPES: [&str; 3] =
+    ["modernbert", "modernbert-decoder", "xlm-roberta-xl"];
+
 const PADDED_ON_THE_LEFT: [&str; 5] = ["CodeLlama", "Cohere", "Gemma", "Llama", "XLNet"];
 
 fn stem(class: &str) -> &str {
     class.trim_end_matches("Fast").trim_end_matches("Tokenizer")
 }
 
-impl<'a> Class<'a> {
+impl<'a> ModelClass<'a> {
     pub fn named(name: &'a str) -> Self {
         if matches!(stem(name), "PreTrained" | "TokenizersBackend") {
             return Self::Generic;
@@ -81,9 +85,6 @@ impl<'a> Class<'a> {
     }
 
     pub fn of_model_type(model_type: &'a str) -> Self {
-        if matches!(model_type, "modernbert" | "xlm-roberta-xl") {
-            return Self::Generic;
-        }
         FAMILIES
             .iter()
             .find(|(_, _, model_types)| model_types.contains(&model_type))

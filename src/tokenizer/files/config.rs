@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde_json::Value;
 
-use super::class::{Class, Family};
+use super::class::{Family, GENERIC_MODEL_TYPES, ModelClass};
 use super::without_bom;
 use crate::error::{Error, Result};
 use crate::options::Side;
@@ -92,24 +92,22 @@ impl Config {
         })
     }
 
-    /// Whether `config.json` can change nothing.
-    pub fn names_class(&self) -> bool {
-        self.settings["tokenizer_class"].is_string()
-    }
-
     /// Whether `special_tokens_map.json` and `added_tokens.json` can change nothing.
     pub fn lists_added_tokens(&self) -> bool {
         self.settings[ADDED_TOKENS_DECODER].is_object()
     }
 
-    pub(super) fn class(&self) -> Class<'_> {
+    pub(super) fn class(&self) -> ModelClass<'_> {
         let named = self.settings["tokenizer_class"]
             .as_str()
             .or(self.model["tokenizer_class"].as_str());
         match (named, self.model["model_type"].as_str()) {
-            (Some(name), _) => Class::named(name),
-            (None, Some(model_type)) => Class::of_model_type(model_type),
-            (None, None) => Class::Unnamed,
+            (_, Some(model_type)) if GENERIC_MODEL_TYPES.contains(&model_type) => {
+                ModelClass::Generic
+            }
+            (Some(name), _) => ModelClass::named(name),
+            (None, Some(model_type)) => ModelClass::of_model_type(model_type),
+            (None, None) => ModelClass::Unnamed,
         }
     }
 
@@ -138,12 +136,21 @@ impl Config {
     }
 
     /// Many files hold 1e30 to mean that the length is unknown.
-    pub(super) fn context_size(&self) -> Option<usize> {
-        let stated = self.settings.get("model_max_length");
-        let length = stated.unwrap_or(&self.settings["max_len"]).as_f64()?;
-        (1.0..=MAX_CONTEXT_SIZE as f64)
-            .contains(&length)
-            .then_some(length as usize)
+    pub(super) fn context_size(&self) -> Result<Option<usize>> {
+        let name = if self.states("model_max_length") {
+            "model_max_length"
+        } else {
+            "max_len"
+        };
+        let stated = &self.settings[name];
+        if stated.is_string() {
+            return Err(invalid(name, "a number", stated));
+        }
+        let is_usable = |length: &f64| (1.0..=MAX_CONTEXT_SIZE as f64).contains(length);
+        Ok(stated
+            .as_f64()
+            .filter(is_usable)
+            .map(|length| length as usize))
     }
 
     /// Refuses a word splitter that is a program of its own.
@@ -154,7 +161,7 @@ impl Config {
             return Ok(());
         };
         let model = match self.class() {
-            Class::Other(name) => name,
+            ModelClass::Other(name) => name,
             _ => "the model",
         };
         Err(Error::tokenizer(format!(
@@ -168,7 +175,10 @@ impl Config {
         for file in [&self.settings, &self.special_tokens_map] {
             let entries = file.as_object().into_iter().flatten();
             let roles = entries.filter(|(key, _)| key.ends_with("_token"));
-            let own_roles = file[EXTRA_TOKENS].as_object().into_iter().flatten();
+            let own_roles = [EXTRA_TOKENS, "model_specific_special_tokens"]
+                .into_iter()
+                .filter_map(|key| file[key].as_object())
+                .flatten();
             for (role, value) in roles.chain(own_roles) {
                 if let Some(token) = special_token(value) {
                     by_role.insert(role.clone(), token);

@@ -27,7 +27,8 @@ pub(in crate::tokenizer) fn of(parts: &Parts) -> String {
     let mut digest = Digest::default();
     match &parts.engine {
         Engine::WordPiece(engine) => {
-            let (settings, normalizer) = (&engine.settings, engine.settings.normalizer);
+            let settings = &engine.settings;
+            let normalizer = engine.settings.normalizer;
             digest.text("wordpiece");
             digest.flags(&[
                 normalizer.clean_text,

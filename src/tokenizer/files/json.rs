@@ -20,7 +20,7 @@ use crate::tokenizer::vocabulary::Vocabulary;
 use crate::tokenizer::wordpiece::Settings;
 
 #[derive(Deserialize)]
-struct File {
+struct JsonFile {
     version: Option<String>,
     #[serde(default)]
     added_tokens: Vec<AddedToken>,
@@ -111,7 +111,7 @@ fn side(section: &Value) -> Side {
     }
 }
 
-impl File {
+impl JsonFile {
     /// Older files omit the model's type.
     fn algorithm(&self) -> &str {
         match &self.model.kind {
@@ -191,7 +191,7 @@ impl File {
 
 pub(super) fn parse(text: &str) -> Result<Draft> {
     let text = without_bom(text);
-    let file: File = serde_json::from_str(text).map_err(damaged)?;
+    let file: JsonFile = serde_json::from_str(text).map_err(damaged)?;
     file.check_supported()?;
     let components = match file.foreign_component() {
         None => Components::Bert(file.bert_components()?),

@@ -1,7 +1,7 @@
 //! What a model's side files do to its tokenizer in transformers 5. A key that they do not state
 //! changes nothing.
 
-use super::class::{Class, Family};
+use super::class::{Family, ModelClass};
 use super::config::{Config, NamedToken, ROLES};
 use super::draft::{Components, Draft};
 use crate::error::{Error, Result};
@@ -25,7 +25,7 @@ impl Draft {
 
         config.check_word_splitter()?;
         let family = match config.class() {
-            Class::Known(family) if family.algorithm() == self.algorithm => Some(family),
+            ModelClass::Known(family) if family.algorithm() == self.algorithm => Some(family),
             _ => None,
         };
         self.add_numbered_tokens(config, family)?;
@@ -36,9 +36,13 @@ impl Draft {
         let model_entries = self.vocabulary.len() as u32;
         self.add_special_tokens(config, named)?;
 
-        if config.class() == Class::Generic {
-            return self.warn_of_ignored_keys(config);
+        for key in self.contradicted_keys(config)? {
+            self.warnings.extend(doubt_about(key, config.class()));
         }
+        if config.class() == ModelClass::Generic {
+            return Ok(());
+        }
+        self.follow_sentencepiece_class(config, family)?;
         self.take_casing(config, family)?;
         self.take_prefix_space(config, family)?;
         if let Some(family) = family {
@@ -120,13 +124,24 @@ impl Draft {
 
     /// A token that was added already keeps its flags.
     fn add_special_tokens(&mut self, config: &Config, named: Vec<NamedToken>) -> Result<()> {
+        // Their ids would follow the order of a JSON object's keys, which tools do not keep.
+        let is_new = |named: &&NamedToken| self.vocabulary.id(&named.token.content).is_none();
+        let own_roles = named
+            .iter()
+            .filter(|named| !ROLES.contains(&named.role.as_str()));
+        if let [first, second, ..] = Vec::from_iter(own_roles.filter(is_new))[..] {
+            return Err(Error::tokenizer(format!(
+                "no file gives the ids of {} and {}; save the tokenizer again with transformers",
+                first.role, second.role
+            )));
+        }
         for NamedToken { role, token } in named {
             self.named.insert(role, token.content.clone());
             if config.is_plain(&token.content) {
                 continue;
             }
             match self.added_mut(&token.content) {
-                Some(added) => added.special |= config.class() != Class::Generic,
+                Some(added) => added.special |= config.class() != ModelClass::Generic,
                 None => _ = self.add(token)?,
             }
         }
@@ -134,6 +149,42 @@ impl Draft {
             if self.added_mut(&token.content).is_none() {
                 self.add(token)?;
             }
+        }
+        Ok(())
+    }
+
+    /// These classes build their own steps around a Unigram model.
+    fn follow_sentencepiece_class(
+        &mut self,
+        config: &Config,
+        family: Option<Family>,
+    ) -> Result<()> {
+        let (Components::Other { sections, .. }, Some(family)) = (&mut self.components, family)
+        else {
+            return Ok(());
+        };
+        let lowercases = ("do_lower_case", sections.has_step("Lowercase"));
+        let in_force = match family {
+            Family::Albert => vec![
+                lowercases,
+                ("keep_accents", !sections.has_step("StripAccents")),
+            ],
+            Family::DebertaV2 => vec![
+                lowercases,
+                ("split_by_punct", sections.has_step("Punctuation")),
+            ],
+            _ => Vec::new(),
+        };
+        for (key, value) in in_force {
+            if config.flag(key)? == Some(!value) {
+                return Err(Error::tokenizer(format!(
+                    "{key} in tokenizer_config.json contradicts tokenizer.json; save the tokenizer \
+                     again with transformers"
+                )));
+            }
+        }
+        if matches!(family, Family::XlmRoberta | Family::T5 | Family::Albert) {
+            sections.split_at_white_space();
         }
         Ok(())
     }
@@ -156,14 +207,6 @@ impl Draft {
                      while transformers puts BERT's own in its place"
                 ));
             }
-            (Components::Other { sections, .. }, Some(Family::Albert | Family::DebertaV2))
-                if lowercase.is_some_and(|stated| stated != sections.lowercases()) =>
-            {
-                return Err(Error::tokenizer(
-                    "do_lower_case in tokenizer_config.json contradicts the normalizer in \
-                     tokenizer.json; save the tokenizer again with transformers",
-                ));
-            }
             (Components::Other { .. }, _) => {}
         }
         Ok(())
@@ -174,7 +217,7 @@ impl Draft {
             return Ok(());
         };
         let obeys = sections.is_byte_level()
-            || config.class() == Class::Unnamed
+            || config.class() == ModelClass::Unnamed
             || matches!(family, Some(Family::XlmRoberta | Family::Albert));
         if let Some(yes) = config.flag("add_prefix_space")?.filter(|_| obeys) {
             self.set_prefix_space(yes);
@@ -226,8 +269,8 @@ impl Draft {
         }
     }
 
-    /// The generic class runs `tokenizer.json` as it stands, which a user who edits the config will not expect.
-    fn warn_of_ignored_keys(&mut self, config: &Config) -> Result<()> {
+    /// The keys of the config that say otherwise than `tokenizer.json`.
+    fn contradicted_keys(&self, config: &Config) -> Result<Vec<&'static str>> {
         let in_force = match &self.components {
             Components::Bert(bert) => {
                 let normalizer = bert.settings.normalizer;
@@ -242,14 +285,27 @@ impl Draft {
             }
             Components::Other { .. } => Vec::new(),
         };
+        let mut keys = Vec::new();
         for (key, value) in in_force {
             if config.flag(key)? == Some(!value) {
-                self.warnings.push(format!(
-                    "{key} in tokenizer_config.json is ignored, as in transformers, because the \
-                     class that it names runs tokenizer.json as it stands"
-                ));
+                keys.push(key);
             }
         }
-        Ok(())
+        Ok(keys)
+    }
+}
+
+/// A user who edits a key of the config will not expect transformers to ignore it.
+fn doubt_about(key: &str, class: ModelClass) -> Option<String> {
+    match class {
+        ModelClass::Generic => Some(format!(
+            "{key} in tokenizer_config.json is ignored, as in transformers, because the model's \
+             class runs tokenizer.json as it stands"
+        )),
+        ModelClass::Other(name) => Some(format!(
+            "{key} in tokenizer_config.json contradicts tokenizer.json, and is obeyed; transformers \
+             ignores it unless it has a tokenizer class for {name}"
+        )),
+        ModelClass::Known(_) | ModelClass::Unnamed => None,
     }
 }

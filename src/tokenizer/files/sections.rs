@@ -75,8 +75,22 @@ impl Sections {
         step(&mut parsed(&self.pre_tokenizer), "ByteLevel").is_some()
     }
 
-    pub(super) fn lowercases(&self) -> bool {
-        step(&mut parsed(&self.normalizer), "Lowercase").is_some()
+    /// Whether the normalizer or the pre-tokenizer has a step of this type.
+    pub(super) fn has_step(&self, kind: &str) -> bool {
+        [&self.normalizer, &self.pre_tokenizer]
+            .into_iter()
+            .any(|section| step(&mut parsed(section), kind).is_some())
+    }
+
+    /// Makes a bare Metaspace split at white space first, so that a last space gives no token.
+    pub(super) fn split_at_white_space(&mut self) {
+        let metaspace = parsed(&self.pre_tokenizer);
+        if metaspace["type"] == "Metaspace" {
+            self.pre_tokenizer = canonical(serde_json::json!({
+                "type": "Sequence",
+                "pretokenizers": [{"type": "WhitespaceSplit"}, metaspace],
+            }));
+        }
     }
 
     /// `None` if no step could add one.

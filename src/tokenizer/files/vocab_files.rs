@@ -3,7 +3,7 @@
 
 use serde_json::{Value, json};
 
-use super::class::{Class, Family};
+use super::class::{Family, ModelClass};
 use super::config::Config;
 use super::draft::{BertComponents, Components, Draft};
 use super::sections::{Sections, canonical};
@@ -21,11 +21,11 @@ fn unsupported(what: &str, file: &str) -> Error {
     ))
 }
 
-fn unsupported_class(class: Class, file: &str) -> Error {
+fn unsupported_class(class: ModelClass, file: &str) -> Error {
     let name = match class {
-        Class::Other(name) => name,
-        Class::Known(family) => family.class_name(),
-        Class::Generic | Class::Unnamed => "PreTrainedTokenizerFast",
+        ModelClass::Other(name) => name,
+        ModelClass::Known(family) => family.class_name(),
+        ModelClass::Generic | ModelClass::Unnamed => "PreTrainedTokenizerFast",
     };
     unsupported(&format!("the tokenizer class or model type {name}"), file)
 }
@@ -33,7 +33,10 @@ fn unsupported_class(class: Class, file: &str) -> Error {
 /// BERT's uncased pipeline on a vocabulary, without special tokens.
 pub(super) fn bert(vocabulary: Vocabulary, config: &Config) -> Result<Draft> {
     config.check_word_splitter()?;
-    if !matches!(config.class(), Class::Unnamed | Class::Known(Family::Bert)) {
+    if !matches!(
+        config.class(),
+        ModelClass::Unnamed | ModelClass::Known(Family::Bert)
+    ) {
         return Err(unsupported_class(config.class(), "vocab.txt"));
     }
     if config.flag("do_basic_tokenize")? == Some(false) {
@@ -86,18 +89,28 @@ pub(super) fn check_never_split(draft: &Draft, config: &Config) -> Result<()> {
     Ok(())
 }
 
-fn parse_merges(text: &str) -> Result<Vec<(&str, &str)>> {
+/// No byte-level token holds white space, so any kind of it separates them.
+fn parse_merges<'a>(text: &'a str, vocabulary: &Vocabulary) -> Result<Vec<(&'a str, &'a str)>> {
     let mut merges = Vec::new();
-    for (number, line) in (1..).zip(without_bom(text).lines()) {
-        if line.is_empty() || line.starts_with("#version") {
-            continue;
+    let lines = without_bom(text).lines().flat_map(|line| line.split('\r'));
+    for (number, line) in (1..).zip(lines) {
+        let is_known = |token: &str| vocabulary.id(token).is_some();
+        match Vec::from_iter(line.split_ascii_whitespace())[..] {
+            [] => {}
+            _ if line.starts_with("#version") => {}
+            [left, right] if is_known(left) && is_known(right) => merges.push((left, right)),
+            _ => {
+                return Err(Error::tokenizer(format!(
+                    "line {number} of merges.txt is not two tokens of vocab.json with a space between them"
+                )));
+            }
         }
-        let pair = line.split_once(' ').ok_or_else(|| {
-            Error::tokenizer(format!(
-                "line {number} of merges.txt is not two tokens with a space between them"
-            ))
-        })?;
-        merges.push(pair);
+    }
+    // A vocabulary of single bytes needs none.
+    if merges.is_empty() && vocabulary.len() > 2 * 256 {
+        return Err(Error::tokenizer(
+            "merges.txt holds no merges; is it cut short?",
+        ));
     }
     Ok(merges)
 }
@@ -106,12 +119,12 @@ fn parse_merges(text: &str) -> Result<Vec<(&str, &str)>> {
 fn byte_level_family(draft: &mut Draft, config: &Config) -> Result<Family> {
     let has = |token| draft.vocabulary.id(token).is_some();
     match config.class() {
-        Class::Known(family @ (Family::Roberta | Family::Gpt2)) => Ok(family),
-        Class::Unnamed if !has("Ġ") || has("!</w>") => Err(unsupported(
+        ModelClass::Known(family @ (Family::Roberta | Family::Gpt2)) => Ok(family),
+        ModelClass::Unnamed if !has("Ġ") || has("!</w>") => Err(unsupported(
             "a vocabulary that is not byte-level",
             "vocab.json",
         )),
-        Class::Unnamed => {
+        ModelClass::Unnamed => {
             let (family, name) = if has("<s>") && has("</s>") {
                 (Family::Roberta, "RoBERTa")
             } else {
@@ -141,7 +154,9 @@ pub(super) fn byte_level(vocab: &str, merges: &str, config: &Config) -> Result<D
         normalizer: "null".into(),
         pre_tokenizer: byte_level.clone(),
         decoder: byte_level,
-        model: canonical(json!({"type": "BPE", "vocab": entries, "merges": parse_merges(merges)?})),
+        model: canonical(
+            json!({"type": "BPE", "vocab": entries, "merges": parse_merges(merges, &vocabulary)?}),
+        ),
     };
     let components = Components::Other {
         sections,

@@ -31,10 +31,8 @@ static LONG_MASKS: [[u8; LONG_BYTES]; LONG_BYTES + 2] = key_masks();
 
 #[inline(always)]
 fn key<const WORDS: usize>(window: &Window, start: usize, mask: &[u8]) -> [u64; WORDS] {
-    let (bytes, mask) = (
-        window[start % WINDOW..][..8 * WORDS].as_chunks().0,
-        mask.as_chunks().0,
-    );
+    let bytes = window[start % WINDOW..][..8 * WORDS].as_chunks().0;
+    let mask = mask.as_chunks().0;
     std::array::from_fn(|word| !u64::from_le_bytes(bytes[word]) & u64::from_le_bytes(mask[word]))
 }
 

@@ -96,7 +96,8 @@ impl Characters {
                 reorders |= canonical_combining_class(part) != 0 && !part.is_mark_nonspacing()
             });
         }
-        let (mut normalized, mut length) = (['\0'; 7], 0);
+        let mut normalized = ['\0'; 7];
+        let mut length = 0;
         normalizer.for_each(c.encode_utf8(&mut [0; 4]), |c, _| {
             if let Some(place) = normalized.get_mut(length) {
                 *place = c;

@@ -113,7 +113,8 @@ impl Scratch {
                     tail
                 }
             };
-            let (mut count, mut consumed) = (lookups.spans.find(cpu, window, length), length);
+            let mut count = lookups.spans.find(cpu, window, length);
+            let mut consumed = length;
             if length < rest.len()
                 && count > 0
                 && usize::from(lookups.spans.ends[count - 1]) == length
@@ -162,7 +163,8 @@ impl Lookups {
 
     #[inline(always)]
     fn prefetch_long(&self, cpu: impl Cpu, window: &Window, count: usize, long: &[LongEntry]) {
-        let (mut long_spans, mut found) = ([0u16; MOST_LONG_SPANS], 0);
+        let mut long_spans = [0u16; MOST_LONG_SPANS];
+        let mut found = 0;
         for span in 0..count.min(WINDOW) {
             long_spans[found % MOST_LONG_SPANS] = span as u16;
             found += usize::from(self.range(span).len() > SHORT_BYTES);
@@ -195,14 +197,14 @@ impl Probe<'_> {
         text: &str,
         out: &mut Vec<u32>,
     ) {
-        let (count, mut span, mut staged) = (count.min(WINDOW), 0, 0);
+        let count = count.min(WINDOW);
+        let mut span = 0;
+        let mut staged = 0;
         loop {
             let short = &*self.short;
             while span < count {
-                let (entry, key) = (
-                    &short[lookups.lines[span] as usize].0[0],
-                    lookups.keys[span],
-                );
+                let entry = &short[lookups.lines[span] as usize].0[0];
+                let key = lookups.keys[span];
                 if (entry.key[0] ^ key[0]) | (entry.key[1] ^ key[1]) != 0 {
                     break;
                 }
@@ -229,11 +231,9 @@ impl Probe<'_> {
         text: &str,
         out: &mut Vec<u32>,
     ) -> usize {
-        let (range, key, line) = (
-            lookups.range(span),
-            lookups.keys[span],
-            lookups.lines[span] as usize,
-        );
+        let range = lookups.range(span);
+        let key = lookups.keys[span];
+        let line = lookups.lines[span] as usize;
         if let Some(ids) = self.short[line].find(key) {
             return stage(&mut lookups.stage, staged, ids);
         }
@@ -276,11 +276,9 @@ impl Probe<'_> {
         out: &mut Tokens,
     ) {
         for span in 0..count.min(WINDOW) {
-            let (range, key, line) = (
-                lookups.range(span),
-                lookups.keys[span],
-                lookups.lines[span] as usize,
-            );
+            let range = lookups.range(span);
+            let key = lookups.keys[span];
+            let line = lookups.lines[span] as usize;
             let cached = self.short[line].find(key);
             if let Some(ids) = cached.filter(|ids| ids.count() == 1 && is_printable_ascii(key)) {
                 out.push_word::<true>(

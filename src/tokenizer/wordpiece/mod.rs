@@ -14,7 +14,7 @@ use self::cache::Cache;
 pub(crate) use self::hot::Scratch;
 use self::scan::Cpu;
 use self::trie::Trie;
-use super::added::{self, AddedToken, Matcher, Part};
+use super::added::{self, AddedToken, Fragment, Matcher};
 use super::decode::PieceJoiner;
 use super::normalizer::{Normalizer, for_each_word};
 use super::tokens::Tokens;
@@ -80,7 +80,8 @@ impl WordPiece {
                     }),
             )
         };
-        let (raw_tokens, normalized_tokens) = (matcher(false)?, matcher(true)?);
+        let raw_tokens = matcher(false)?;
+        let normalized_tokens = matcher(true)?;
         Ok(Self {
             settings,
             model: OnceLock::new(),
@@ -137,8 +138,8 @@ impl WordPiece {
         };
         added::split(self.raw_tokens.as_ref(), text, skip_special, |part| {
             match part {
-                Part::Token(_, range) => emit(text[range].trim()),
-                Part::Text(range) => {
+                Fragment::Token(_, range) => emit(text[range].trim()),
+                Fragment::Text(range) => {
                     for_each_word(&keeping_case.normalize(&text[range]), |_, word| emit(word))
                 }
             }
@@ -188,13 +189,14 @@ impl Session<'_> {
         };
         added::split(engine.raw_tokens.as_ref(), text, skip_special, |part| {
             match part {
-                Part::Token(id, range) => out.push_added::<SPANS>(
+                Fragment::Token(id, range) => out.push_added::<SPANS>(
                     id,
                     &text[range.clone()],
                     [range.start as u32, range.end as u32],
                 ),
-                Part::Text(range) => {
-                    let (base, text) = (range.start, &text[range]);
+                Fragment::Text(range) => {
+                    let base = range.start;
+                    let text = &text[range];
                     let occurs = |added: &&Matcher| {
                         added
                             .find(
@@ -278,17 +280,17 @@ mod tests {
                     usize::MAX,
                     &mut found[3],
                 );
-                found
-                    .iter()
-                    .for_each(|tokens| assert_eq!(tokens.ids, expected.get_ids(), "{text:?}"));
+                for tokens in found.iter() {
+                    assert_eq!(tokens.ids, expected.get_ids(), "{text:?}");
+                }
                 let offsets: Vec<_> = expected
                     .get_offsets()
                     .iter()
                     .map(|&(start, end)| [start as u32, end as u32])
                     .collect();
-                found[2..]
-                    .iter()
-                    .for_each(|tokens| assert_eq!(tokens.offsets, offsets, "{text:?}"));
+                for tokens in found[2..].iter() {
+                    assert_eq!(tokens.offsets, offsets, "{text:?}");
+                }
             }
         }
     }

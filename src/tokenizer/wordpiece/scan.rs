@@ -159,7 +159,8 @@ static SET_BITS: [[u16; 8]; 256] = {
     let mut table = [[0; 8]; 256];
     let mut value = 0;
     while value < 256 {
-        let (mut rest, mut count) = (value as u8, 0);
+        let mut rest = value as u8;
+        let mut count = 0;
         while rest != 0 {
             table[value][count] = rest.trailing_zeros() as u16;
             rest &= rest - 1;
@@ -187,8 +188,10 @@ impl Spans {
     /// Finds the spans of the first `length` bytes and returns their number.
     #[inline(always)]
     pub fn find(&mut self, cpu: impl Cpu, window: &Window, length: usize) -> usize {
-        let (mut starts, mut ends) = (0, 0);
-        let (mut in_word, mut after_punctuation) = (0, 0);
+        let mut starts = 0;
+        let mut ends = 0;
+        let mut in_word = 0;
+        let mut after_punctuation = 0;
         for (index, block) in window
             .as_chunks::<64>()
             .0
@@ -199,7 +202,8 @@ impl Spans {
             let base = index * 64;
             let Masks { space, punctuation } = cpu.classify(block);
             let present = u64::MAX >> 64usize.saturating_sub(length - base);
-            let (word, punctuation) = (!(space | punctuation) & present, punctuation & present);
+            let word = !(space | punctuation) & present;
+            let punctuation = punctuation & present;
             let follows_word = word << 1 | in_word;
             append_positions(
                 &mut self.starts,
@@ -227,7 +231,8 @@ fn append_positions(positions: &mut [u16; WINDOW + 72], count: &mut usize, base:
     let room = &mut positions[*count..*count + 72];
     let mut filled = 0;
     for (index, byte) in mask.to_le_bytes().into_iter().enumerate() {
-        let (bits, first) = (&SET_BITS[usize::from(byte)], (base + 8 * index) as u16);
+        let bits = &SET_BITS[usize::from(byte)];
+        let first = (base + 8 * index) as u16;
         let eight: [u16; 8] = std::array::from_fn(|lane| bits[lane] + first);
         room[filled..filled + 8].copy_from_slice(&eight);
         filled += byte.count_ones() as usize;
@@ -259,10 +264,8 @@ mod tests {
             for at in 0..64 {
                 let mut block = [b'a'; 64];
                 block[at] = value;
-                let (space, punctuation) = (
-                    u64::from(is_space(value)) << at,
-                    u64::from(value.is_ascii_punctuation()) << at,
-                );
+                let space = u64::from(is_space(value)) << at;
+                let punctuation = u64::from(value.is_ascii_punctuation()) << at;
                 assert_eq!(
                     cpu.classify(&block),
                     Masks { space, punctuation },

@@ -101,11 +101,10 @@ impl Trie {
     /// The id and the length of the longest piece that `codes` starts with.
     #[inline(always)]
     pub fn longest(&self, codes: &[u32], continues_word: bool) -> Option<(u32, usize)> {
-        let (nodes, mut base) = (
-            self.nodes.as_slice(),
-            self.roots[usize::from(continues_word)],
-        );
-        let (mut id, mut length) = (NO_ID, 0);
+        let nodes = self.nodes.as_slice();
+        let mut base = self.roots[usize::from(continues_word)];
+        let mut id = NO_ID;
+        let mut length = 0;
         for (at, &code) in codes.iter().enumerate() {
             let Some(node) = nodes
                 .get(base + code as usize)
@@ -127,7 +126,9 @@ impl Trie {
 /// Replaces code points by codes from 1, in their own order, which keeps a script's nodes together.
 fn number_characters(points: &mut [u32]) -> Vec<char> {
     let mut code_of = vec![0u32; points.iter().max().map_or(0, |&max| max as usize + 1)];
-    points.iter().for_each(|&point| code_of[point as usize] = 1);
+    for &point in points.iter() {
+        code_of[point as usize] = 1;
+    }
     let mut alphabet = Vec::new();
     for (point, code) in code_of
         .iter_mut()
@@ -137,9 +138,9 @@ fn number_characters(points: &mut [u32]) -> Vec<char> {
         alphabet.extend(char::from_u32(point as u32));
         *code = alphabet.len() as u32;
     }
-    points
-        .iter_mut()
-        .for_each(|point| *point = code_of[*point as usize]);
+    for point in points.iter_mut() {
+        *point = code_of[*point as usize];
+    }
     alphabet
 }
 
@@ -192,7 +193,8 @@ impl Builder {
 
     /// Adds one trie, depth first so that a word's nodes lie close, and returns its root's base.
     fn add(&mut self, keys: &mut [Key], codes: &[u32]) -> Option<usize> {
-        let (mut root, mut children) = (0, Vec::new());
+        let mut root = 0;
+        let mut children = Vec::new();
         let mut pending = vec![(None::<usize>, 0..keys.len())];
         while let Some((parent, range)) = pending.pop() {
             let group = &mut keys[range.clone()];

@@ -2,7 +2,7 @@
 
 use super::Model;
 use super::characters::{Characters, Class};
-use crate::tokenizer::added::{self, Part};
+use crate::tokenizer::added::{self, Fragment};
 use crate::tokenizer::normalizer::{Source, for_each_word};
 use crate::tokenizer::tokens::{CONTINUES_WORD, Tokens};
 
@@ -49,7 +49,8 @@ impl Word {
                 [0; 2]
             }
         };
-        let (before, mut at) = (out.len(), 0);
+        let before = out.len();
+        let mut at = 0;
         if self.codes.len() <= model.settings.max_word_chars {
             while let Some((id, length)) = model.trie.longest(&self.codes[at..], at > 0) {
                 out.ids.push(id);
@@ -168,18 +169,20 @@ impl WordSplitter {
         };
         added::split(added, normalized, skip_special, |part| {
             match part {
-                Part::Token(id, range) => out.push_added::<SPANS>(
+                Fragment::Token(id, range) => out.push_added::<SPANS>(
                     id,
                     &normalized[range.clone()],
                     source(range.start, range.end - 1),
                 ),
-                Part::Text(range) => for_each_word(&normalized[range.clone()], |start, text| {
-                    for (at, c) in text.char_indices() {
-                        let at = range.start + start + at;
-                        word.push::<SPANS>(model.trie.code(c), source(at, at), model);
-                    }
-                    word.finish::<SPANS>(model, out);
-                }),
+                Fragment::Text(range) => {
+                    for_each_word(&normalized[range.clone()], |start, text| {
+                        for (at, c) in text.char_indices() {
+                            let at = range.start + start + at;
+                            word.push::<SPANS>(model.trie.code(c), source(at, at), model);
+                        }
+                        word.finish::<SPANS>(model, out);
+                    })
+                }
             }
             true
         });

@@ -35,7 +35,8 @@ pub struct Executor {
 
 impl Executor {
     pub async fn run(self) -> Result<()> {
-        let (workers, scheduler) = (Workers::new(self.threads)?, self.scheduler.scheduler);
+        let workers = Workers::new(self.threads)?;
+        let scheduler = self.scheduler.scheduler;
         let vcores = workers.threads();
         let state = server_state(
             session::config(),

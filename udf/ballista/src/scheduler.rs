@@ -28,10 +28,8 @@ pub struct Scheduler {
 
 impl Scheduler {
     pub async fn run(self) -> Result<()> {
-        let (tokenizers, address) = (
-            self.server.tokenizers(),
-            SocketAddr::new(self.server.bind_host, self.port),
-        );
+        let tokenizers = self.server.tokenizers();
+        let address = SocketAddr::new(self.server.bind_host, self.port);
         let config = SchedulerConfig {
             bind_host: self.server.bound_host(),
             bind_port: self.port,

@@ -30,10 +30,8 @@ struct Cluster {
 
 impl Cluster {
     fn new(minio: Option<Minio>) -> Self {
-        let (folder, runtime) = (
-            tempfile::tempdir().unwrap(),
-            tokio::runtime::Runtime::new().unwrap(),
-        );
+        let folder = tempfile::tempdir().unwrap();
+        let runtime = tokio::runtime::Runtime::new().unwrap();
         let (root, store): (_, Box<dyn ObjectStore>) = match &minio {
             Some(minio) => ("s3://bucket".into(), Box::new(minio.client())),
             None => (
@@ -133,7 +131,8 @@ impl Cluster {
             port,
         );
         for _ in 0..2 {
-            let (port, grpc_port) = (free_port(), free_port());
+            let port = free_port();
+            let grpc_port = free_port();
             self.serve(
                 &format!(
                     "executor --scheduler {} --port {port} --grpc-port {grpc_port} --threads 1{executor_flags}",
@@ -295,10 +294,8 @@ fn a_unit_is_tried_again_after_a_storage_fault() {
     let client = cluster.encode("out");
     cluster.await_shards("out");
     // A link to itself fails every read, until it is taken away.
-    let (input, aside) = (
-        cluster.folder.path().join("in/39.csv"),
-        cluster.folder.path().join("aside"),
-    );
+    let input = cluster.folder.path().join("in/39.csv");
+    let aside = cluster.folder.path().join("aside");
     std::fs::rename(&input, &aside).unwrap();
     std::os::unix::fs::symlink(&input, &input).unwrap();
     wait_until("the other units", || {

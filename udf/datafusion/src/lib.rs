@@ -34,13 +34,13 @@ pub fn register_all(context: &SessionContext) {
 
 /// Registers every function, with the tokenizers that SQL may use.
 pub fn register_with(context: &SessionContext, tokenizers: &Tokenizers) {
-    scalar_functions(tokenizers)
-        .into_iter()
-        .for_each(|function| context.register_udf(function));
+    for function in scalar_functions(tokenizers) {
+        context.register_udf(function);
+    }
     let vocab = Arc::new(vocab::Vocab(tokenizers.clone()));
-    ["wordpiece_vocab", "tokenizer_vocab"]
-        .into_iter()
-        .for_each(|name| context.register_udtf(name, Arc::clone(&vocab) as _));
+    for name in ["wordpiece_vocab", "tokenizer_vocab"] {
+        context.register_udtf(name, Arc::clone(&vocab) as _);
+    }
 }
 
 /// The scalar functions, for a host that keeps a registry of its own.

@@ -140,14 +140,12 @@ impl Tokenizers {
         } {
             return Ok(());
         }
-        let (from, known) = (
-            if is_path {
-                "a path"
-            } else {
-                "the hub or a URL"
-            },
-            Vec::from_iter(self.named.keys()),
-        );
+        let from = if is_path {
+            "a path"
+        } else {
+            "the hub or a URL"
+        };
+        let known = Vec::from_iter(self.named.keys());
         // A URL's query may be a secret.
         let shown = if source.contains("://") {
             "this URL"

@@ -7,7 +7,7 @@ import shutil
 import pytest
 import wordpiece_arrow
 from huggingface_hub import hf_hub_download
-from transformers import AutoTokenizer
+from transformers import AutoTokenizer, XLMRobertaTokenizer
 
 BERT = "google-bert/bert-base-uncased"
 ROBERTA = "FacebookAI/roberta-base"
@@ -30,6 +30,10 @@ CASES = {
     "a named token": (BERT, {CONFIG: {"bos_token": "<ent>"}}),
     "vocab.txt alone": (BERT, {"tokenizer.json": None, CONFIG: {"never_split": ["[SEP]"]}}),
     "class in config.json": (BERT, {"tokenizer.json": None, CONFIG: None, "config.json": {"model_type": "bert"}}),
+    "ModernBERT's class is generic": (
+        BERT,
+        {CONFIG: {"do_lower_case": False}, "config.json": {"model_type": "modernbert"}},
+    ),
     "prefix space": (ROBERTA, {CONFIG: {"add_prefix_space": True}}),
     "merges alone": (ROBERTA, {"tokenizer.json": None}),
 }
@@ -98,3 +102,32 @@ def test_split_words_need_a_prefix_space(tmp_path):
         wordpiece_arrow.Tokenizer(tmp_path).ids([["red", "fox"]])
     spaced = wordpiece_arrow.Tokenizer(tmp_path, add_prefix_space=True)
     assert spaced.tokenize([["red", "fox"]]).to_pylist() == [["Ġred", "Ġfox"]]
+
+
+def test_xlm_roberta_splits_at_white_space_whatever_its_file_says(tmp_path):
+    pieces = ["<s>", "<pad>", "</s>", "<unk>", "<mask>", "▁", "▁word"]
+    XLMRobertaTokenizer(vocab=[(piece, -1.0) for piece in pieces]).save_pretrained(tmp_path)
+    file = json.loads((tmp_path / "tokenizer.json").read_text())
+    file["pre_tokenizer"] = file["pre_tokenizer"]["pretokenizers"][-1]
+    (tmp_path / "tokenizer.json").write_text(json.dumps(file))
+    expected = AutoTokenizer.from_pretrained(tmp_path)(["word ", "word <mask>"]).input_ids
+    assert wordpiece_arrow.Tokenizer(tmp_path).ids(["word ", "word <mask>"]).to_pylist() == expected
+
+
+def test_merges_with_any_line_ends_load_and_none_at_all_are_refused(tmp_path):
+    expected = wordpiece_arrow.Tokenizer(make_folder(tmp_path, ROBERTA, {"tokenizer.json": None}))
+    merges = tmp_path / "merges.txt"
+    merges.write_bytes(merges.read_bytes().replace(b"\n", b" \r"))
+    assert wordpiece_arrow.Tokenizer(tmp_path) == expected
+    merges.write_bytes(b"")
+    with pytest.raises(ValueError, match="no merges"):
+        wordpiece_arrow.Tokenizer(tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("keys", "cause"),
+    [({"model_max_length": "8"}, "must be a number"), ({"z_token": "<z>", "a_token": "<a>"}, "a_token and z_token")],
+)
+def test_a_config_that_leaves_the_ids_in_doubt_is_refused(tmp_path, keys, cause):
+    with pytest.raises(ValueError, match=cause):
+        wordpiece_arrow.Tokenizer(make_folder(tmp_path, BERT, {CONFIG: keys}))
