@@ -1,6 +1,6 @@
 //! The row groups to load: those of a finished run, or of Parquet files that another tool wrote.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use arrow_schema::{DataType, Fields};
@@ -303,7 +303,8 @@ impl Dataset {
             Footer::read(listed[index].clone(), index)
         });
         let footers = footers.await?;
-        self.check_against_runs(&listed, &footers).await?;
+        self.check_against_runs(&locator.locate(source)?, &listed, &footers)
+            .await?;
 
         let column = |field: &arrow_schema::FieldRef| Listed {
             name: field.name().clone(),
@@ -333,7 +334,13 @@ impl Dataset {
     }
 
     /// A glob must not get round what a run's manifest guards: its being finished, its footers and its tokenizer.
-    async fn check_against_runs(&mut self, files: &[PinnedFile], footers: &[Footer]) -> Result<()> {
+    /// A run that lies wholly inside the folder `source` must also have all its shards.
+    async fn check_against_runs(
+        &mut self,
+        source: &Location,
+        files: &[PinnedFile],
+        footers: &[Footer],
+    ) -> Result<()> {
         let mut runs = BTreeMap::<String, Option<Run>>::new();
         for (file, footer) in files.iter().zip(footers) {
             let location = &file.location;
@@ -366,7 +373,19 @@ impl Dataset {
                 });
             }
         }
+        let found: BTreeSet<&str> = files.iter().map(|file| file.location.path()).collect();
         for run in runs.into_values().flatten() {
+            let mut shards = run
+                .manifest
+                .shards
+                .iter()
+                .map(|shard| run.folder.join(&shard.name));
+            if run.folder.is_inside(source)
+                && let Some(missing) = shards.find(|shard| !found.contains(shard.path()))
+            {
+                let cause = "the shard is missing; run its job again";
+                return Err(Error::new(ErrorKind::NotFound, cause).in_file(missing));
+            }
             self.add_writer_of(&run);
             self.reached_run.get_or_insert(run);
         }

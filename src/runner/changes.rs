@@ -1,6 +1,6 @@
 //! How a job differs from the one that a folder's plan describes.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use futures::{StreamExt, stream};
 use serde_json::Value;
@@ -11,7 +11,8 @@ use crate::runtime;
 use crate::shards::folder::parse_shard_name;
 use crate::shards::manifest::{InputEntry, TokenizerEntry};
 use crate::shards::reads::UnitReads;
-use crate::storage::{Extent, Listing, Location, PinnedFile, REQUESTS, ReadLog};
+use crate::storage::blocks::Blocks;
+use crate::storage::{Extent, LineCount, Listing, Location, PinnedFile, REQUESTS, ReadLog};
 
 const LISTED_CHANGES: usize = 3;
 
@@ -94,6 +95,8 @@ pub(super) async fn in_content(
             .and_then(|entry| entry.stamp.as_ref());
         planned.is_some_and(|stamp| *stamp != files[input].stat.stamp())
     };
+    let has_changed = |input: usize| format!("the input {} has changed", files[input].location);
+    let mut line_counts = BTreeSet::new();
     let mut shards_by_unit = BTreeMap::new();
     for (unit, piece) in listing.keys().filter_map(|name| parse_shard_name(name)) {
         shards_by_unit.insert(unit, piece + 1);
@@ -114,14 +117,35 @@ pub(super) async fn in_content(
                 files[restamped].location
             )));
         }
+        line_counts.append(&mut reads.log.line_counts());
         let mut extents = std::mem::take(&mut *reads.log.entries());
         extents.retain(|extent, _| is_restamped(extent.input));
         if let Some(input) = first_changed(extents, files).await? {
-            return Ok(Some(format!(
-                "the input {} has changed",
-                files[input].location
-            )));
+            return Ok(Some(has_changed(input)));
         }
+    }
+    line_counts.retain(|count| is_restamped(count.input));
+    Ok(first_miscounted(line_counts, files).await?.map(has_changed))
+}
+
+/// Each count goes on from the one before it, so that a file is read once.
+async fn first_miscounted(
+    counts: BTreeSet<LineCount>,
+    files: &[PinnedFile],
+) -> Result<Option<usize>> {
+    let mut last: Option<LineCount> = None;
+    for count in counts {
+        let earlier = last.filter(|last| last.input == count.input);
+        let start = earlier.map_or(0, |earlier| earlier.end);
+        let mut lines = earlier.map_or(0, |earlier| earlier.lines);
+        let mut blocks = Blocks::ahead(&files[count.input], start..count.end);
+        while let Some(block) = blocks.next_block().await {
+            lines += memchr::memchr_iter(count.newline, &block?).count() as u64;
+        }
+        if lines != count.lines {
+            return Ok(Some(count.input));
+        }
+        last = Some(count);
     }
     Ok(None)
 }

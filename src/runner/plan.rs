@@ -167,27 +167,38 @@ impl Plan {
         Ok(totals)
     }
 
-    /// One unit's failure stops the others, which are then awaited, since they have uploads to abort.
+    /// One unit's failure stops the others, which are then awaited, since they have uploads to abort. The
+    /// earlier units of the same file go on, so that the error names its first bad row.
     pub(super) async fn run_all(&self, pool: &Pool, progress: &Progress) -> Result<()> {
-        let stop = &progress.child();
-        let runs = stream::iter(0..self.num_units())
-            .take_until(stop.cancelled())
-            .map(|unit| async move { (unit, self.run_one(unit, pool, stop).await) });
+        let list = &self.units.list;
+        let no_more = progress.child();
+        let stops = &Vec::from_iter(list.iter().map(|_| progress.child()));
+        let runs = stream::iter(0..list.len())
+            .take_until(no_more.cancelled())
+            .map(|unit| async move { (unit, self.run_one(unit, pool, &stops[unit]).await) });
         // The next unit is ready to read while one commits its last shard.
         let mut runs = std::pin::pin!(runs.buffer_unordered(2 * pool.most_streams()));
         let mut failures = BTreeMap::new();
         while let Some((unit, outcome)) = runs.next().await {
-            if let Some(error) = outcome
+            let Some(error) = outcome
                 .err()
                 .filter(|error| error.kind() != ErrorKind::Interrupted)
-            {
-                stop.cancel();
-                failures.insert(unit, error);
+            else {
+                continue;
+            };
+            no_more.cancel();
+            let is_in_row = error.row_index().is_some();
+            for (other, stop) in stops.iter().enumerate() {
+                let comes_before = other < unit && list[other].input == list[unit].input;
+                if !(is_in_row && comes_before) {
+                    stop.cancel();
+                }
             }
+            failures.insert(unit, error);
         }
         match failures.into_values().next() {
             Some(error) => Err(error),
-            None => stop.check(),
+            None => progress.check(),
         }
     }
 

@@ -113,7 +113,7 @@ impl Units {
         MappedBatches::new(
             source,
             parts,
-            log,
+            log.clone(),
             pool,
             progress,
             move |part, position, batch| {
@@ -121,7 +121,7 @@ impl Units {
                     input: part.input,
                     part: start.part + position,
                     first_row: if position == 0 { start.row } else { 0 },
-                    rows_before: &|| units.source.rows_before(part, &watcher),
+                    rows_before: &|| units.source.rows_before(part, log.as_ref(), &watcher),
                 };
                 tokenize(&units.blueprint, batch, &origin)
             },

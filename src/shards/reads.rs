@@ -7,7 +7,7 @@ use super::folder::{put, reads_name};
 use super::manifest::FormatVersion;
 use super::seal::{seal, unseal};
 use crate::error::{Error, Result};
-use crate::storage::{Commit, Extent, Location, ReadLog};
+use crate::storage::{Commit, Extent, LineCount, Location, ReadLog};
 
 #[derive(Serialize, Deserialize)]
 struct StoredRead {
@@ -22,6 +22,8 @@ struct StoredReads {
     plan_id: String,
     shards: usize,
     reads: Vec<StoredRead>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    line_counts: Vec<LineCount>,
 }
 
 #[derive(Clone, Default)]
@@ -43,6 +45,7 @@ impl UnitReads {
             return Ok(Self::default());
         };
         let log = ReadLog::default();
+        log.line_counts().extend(stored.line_counts);
         for StoredRead {
             input,
             start,
@@ -71,6 +74,7 @@ impl UnitReads {
             plan_id: plan_id.into(),
             shards: self.shards,
             reads: self.log.entries().iter().map(as_stored).collect(),
+            line_counts: self.log.line_counts().iter().copied().collect(),
         };
         let bytes = seal(FormatVersion::LATEST, &stored)?;
         put(folder, &reads_name(unit), bytes, Commit::Replace).await?;

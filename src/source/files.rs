@@ -13,7 +13,7 @@ use crate::pipeline::{Pool, Progress};
 use crate::runtime::{spawn_blocking, wait};
 use crate::shards::manifest::InputEntry;
 use crate::storage::blocks::Blocks;
-use crate::storage::{Locator, PinnedFile, REQUESTS, ReadLog, is_stamp_of, try_map};
+use crate::storage::{LineCount, Locator, PinnedFile, REQUESTS, ReadLog, is_stamp_of, try_map};
 
 /// What planning has read of this many files is kept, so that it is not read again. Footers can be large.
 const KEPT_FOOTERS: usize = 16;
@@ -183,7 +183,12 @@ impl Source {
 
     /// What turns the part's row numbers into the file's. It blocks, and for a stretch of a text file it
     /// reads all that lies before, so it is for the rows that must be named.
-    pub fn rows_before(&self, part: &Part, progress: &Progress) -> Result<u64> {
+    pub fn rows_before(
+        &self,
+        part: &Part,
+        log: Option<&ReadLog>,
+        progress: &Progress,
+    ) -> Result<u64> {
         if part.index == 0 {
             return Ok(0);
         }
@@ -205,6 +210,14 @@ impl Source {
                 count += memchr::memchr_iter(text.newline(), &block?).count() as u64;
             }
             counts.push(count);
+        }
+        if let Some(log) = log {
+            log.line_counts().insert(LineCount {
+                input: part.input,
+                end: part.index as u64 * stretch_bytes - 1,
+                newline: text.newline(),
+                lines: counts[part.index],
+            });
         }
         Ok(counts[part.index] + 1)
     }

@@ -71,8 +71,9 @@ impl OpenInput {
             }
         }
         let input = ParquetInput::new(wait(ParquetFile::open(file.clone()))?, wanted)?;
-        let description = input.describe();
-        Ok((Self::Parquet(Arc::new(input)), description))
+        let input = Arc::new(input);
+        let description = input.describe(file);
+        Ok((Self::Parquet(input), description))
     }
 
     /// Starts fetching a part, through `file`. `stretch` is its bytes if it is a stretch of a text file.

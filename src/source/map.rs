@@ -188,7 +188,7 @@ impl<T: Send + 'static> PartTask<T> {
         } = &*self.context;
         let error = match error
             .row_index()
-            .map(|_| source.rows_before(&self.part, progress))
+            .map(|_| source.rows_before(&self.part, None, progress))
         {
             Some(Ok(rows)) => error.after_rows(rows),
             Some(Err(failure)) => failure,

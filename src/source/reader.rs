@@ -47,21 +47,30 @@ pub(super) trait PartReader: Send {
 /// The pool, as the reader of one part may use it.
 #[derive(Clone)]
 pub(super) struct Decoders {
-    pool: Pool,
+    /// Without one, work is done where it is asked for.
+    pool: Option<Pool>,
     jobs_ahead: Arc<AtomicUsize>,
 }
 
 impl Decoders {
     pub fn new(pool: &Pool) -> Self {
         Self {
-            pool: pool.clone(),
+            pool: Some(pool.clone()),
+            ..Self::on_this_thread()
+        }
+    }
+
+    pub fn on_this_thread() -> Self {
+        Self {
+            pool: None,
             jobs_ahead: Arc::new(AtomicUsize::new(1)),
         }
     }
 
     /// Lets the reader keep the pool busy, now that its part's turn has come.
     pub fn widen(&self) {
-        self.jobs_ahead.store(self.pool.width() + 1, Relaxed);
+        let width = self.pool.as_ref().map_or(0, Pool::width);
+        self.jobs_ahead.store(width + 1, Relaxed);
     }
 
     /// How many jobs of about a batch's size may be started before they are needed.
@@ -70,7 +79,10 @@ impl Decoders {
     }
 
     pub fn spawn<T: Send + 'static>(&self, decode: impl FnOnce() -> T + Send + 'static) -> Job<T> {
-        self.pool.spawn(Stage::Decode, decode)
+        match &self.pool {
+            Some(pool) => pool.spawn(Stage::Decode, decode),
+            None => Job::finished(decode()),
+        }
     }
 }
 

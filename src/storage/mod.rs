@@ -22,4 +22,4 @@ pub(crate) use self::backend::{Backend, Fetched};
 pub(crate) use self::backend::{Commit, Listing, Stat, Upload, is_stamp_of};
 pub(crate) use self::location::{Location, REQUESTS, try_map};
 pub(crate) use self::locator::Locator;
-pub(crate) use self::pinned::{Extent, PinnedFile, ReadLog};
+pub(crate) use self::pinned::{Extent, LineCount, PinnedFile, ReadLog};

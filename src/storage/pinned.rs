@@ -1,10 +1,11 @@
 //! One version of a file, and a record of what has been read from it.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use bytes::Bytes;
+use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::backend::Stat;
@@ -20,17 +21,36 @@ pub(crate) struct Extent {
     pub end: u64,
 }
 
-/// The digest of each stretch that has been read. Clones share one record.
+/// How many line ends one of a job's inputs has before a byte, on which the numbers of rows rest.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub(crate) struct LineCount {
+    pub input: usize,
+    pub end: u64,
+    pub newline: u8,
+    pub lines: u64,
+}
+
+/// What has been learned from a job's inputs. Clones share one record.
 #[derive(Clone, Default)]
-pub(crate) struct ReadLog(Arc<Mutex<BTreeMap<Extent, u64>>>);
+pub(crate) struct ReadLog {
+    digests: Arc<Mutex<BTreeMap<Extent, u64>>>,
+    line_counts: Arc<Mutex<BTreeSet<LineCount>>>,
+}
 
 impl ReadLog {
     pub fn digest(bytes: &[u8]) -> u64 {
         Stage::Fetch.time(|| xxh3_64(bytes))
     }
 
+    /// The digest of each stretch that has been read.
     pub fn entries(&self) -> MutexGuard<'_, BTreeMap<Extent, u64>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        self.digests.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub fn line_counts(&self) -> MutexGuard<'_, BTreeSet<LineCount>> {
+        self.line_counts
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
     }
 }
 

@@ -6,6 +6,7 @@ use std::time::{Duration, SystemTime};
 use arrow_array::{ArrayRef, Int64Array};
 use parquet::file::properties::{EnabledStatistics, WriterProperties};
 use wordpiece_arrow::loader::{Loader, LoaderOptions};
+use wordpiece_arrow::runner::{Progress, Workers};
 use wordpiece_arrow::{ErrorKind, Tokenizer};
 
 use crate::support::{Scratch, assert_mentions, parquet_bytes, set_modified, strings};
@@ -162,4 +163,38 @@ fn an_error_has_its_source_and_names_an_option_as_its_caller_does() {
             .unwrap()
             .is::<std::io::Error>()
     );
+}
+
+#[test]
+fn the_loader_misses_no_shard_of_a_run_below_its_folder() {
+    let scratch = Scratch::new();
+    scratch.write("a.txt", "a fox\nran\n");
+    scratch.stdout(&["encode", "a.txt", "-o", "runs/one", "--shard-size", "1"]);
+    std::fs::remove_file(&scratch.shard_paths("runs/one")[1]).unwrap();
+    let refusal = Loader::open(&scratch.path("runs"), LoaderOptions::new(1));
+    assert_mentions(refusal.unwrap_err(), &["0001.parquet", "missing"]);
+}
+
+#[test]
+fn row_numbers_that_rest_on_changed_lines_are_not_kept() {
+    let scratch = Scratch::new();
+    let line = format!("{{\"text\": \"a\", \"other\": \"{}\"}}\n", "x".repeat(5000));
+    let lines = line.repeat(500);
+    scratch.write("a.jsonl", lines.replacen('\n', " ", 1));
+    let job = scratch
+        .job("a.jsonl")
+        .shard_size(1 << 20)
+        .set("with", "source_row")
+        .unwrap();
+    let workers = Workers::new(Some(1)).unwrap();
+    job.plan()
+        .unwrap()
+        .run_unit(2, &workers, &Progress::new())
+        .unwrap();
+    assert_mentions(job.run().unwrap_err(), &["row 1"]);
+
+    scratch.write("a.jsonl", lines.replacen('\n', " ", 1));
+    job.plan().unwrap();
+    scratch.write("a.jsonl", lines);
+    assert_mentions(job.run().unwrap_err(), &["has changed"]);
 }

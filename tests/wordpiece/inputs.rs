@@ -264,6 +264,22 @@ fn a_bad_row_is_named_or_skipped_and_recorded() {
 }
 
 #[test]
+fn quotes_that_were_not_doubled_make_a_bad_row_and_never_other_text() {
+    for row in [
+        r#""She wrote "no" twice","1""#,
+        r#""a 12" disc","1""#,
+        r#""one","a 7"""#,
+    ] {
+        let file = format!("\"text\",\"label\"\n{row}\n\"last\"\r,0\n");
+        assert_mentions(kept("a.csv", &file, &[]).unwrap_err(), &["row 1", "quote"]);
+        assert_eq!(
+            kept("a.csv", &file, &[("on_bad_row", "skip")]).unwrap(),
+            ["last"]
+        );
+    }
+}
+
+#[test]
 fn a_cut_file_is_never_taken_for_a_short_one() {
     let lines = String::from_iter((0..3000).map(|row| format!("row {row}\n")));
     let parquet = parquet_bytes(&[("text", strings(lines.lines()))], Default::default());

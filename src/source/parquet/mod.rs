@@ -9,6 +9,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use arrow_array::{Array, ArrayRef, RecordBatch};
+use arrow_schema::DataType;
 use arrow_select::concat::concat;
 use parquet::column::page::PageReader;
 
@@ -17,7 +18,7 @@ use self::schema::Projection;
 use super::batch::{BATCH_BYTES, BATCH_ROWS, InputBatch, Place};
 use super::columns::{Origin, Wanted, constant};
 use super::reader::{Decoders, Description, PartEstimate, PartReader};
-use crate::column_types::value_bytes;
+use crate::column_types::{plain_type, value_bytes};
 use crate::error::{Error, Result};
 use crate::parquet_io::{ParquetFile, RowGroupDecoder};
 use crate::storage::PinnedFile;
@@ -45,14 +46,37 @@ impl ParquetInput {
         })
     }
 
-    pub fn describe(&self) -> Description {
+    /// It blocks.
+    pub fn describe(self: &Arc<Self>, pinned: &PinnedFile) -> Description {
         let groups = 0..self.file.metadata.num_row_groups();
         Description {
             identity: self.file.footer_checksum.clone(),
             parts: groups.map(|group| self.estimate(group)).collect(),
-            types: self.projection.types.clone(),
+            types: self.types(pinned),
             ..Description::default()
         }
+    }
+
+    /// Only their values tell whether INT96 timestamps need nanoseconds, so the first batch decides.
+    fn types(self: &Arc<Self>, pinned: &PinnedFile) -> Vec<DataType> {
+        let mut types = self.projection.types.clone();
+        if self.projection.raw_timestamps.is_empty() {
+            return types;
+        }
+        let reader = self.read(pinned, 0, &Decoders::on_this_thread());
+        // A fault shows again when the rows are read.
+        let Ok(Some(batch)) = reader.and_then(|mut reader| reader.next_batch()) else {
+            return types;
+        };
+        for (wanted, origin) in self.projection.origins.iter().enumerate() {
+            if origin
+                .column()
+                .is_some_and(|root| self.projection.raw_timestamps.contains(&root))
+            {
+                types[wanted] = plain_type(batch.columns[wanted].data_type());
+            }
+        }
+        types
     }
 
     /// Only an estimate: a dictionary hides how large its rows are.

@@ -8,7 +8,7 @@ use bytes::Bytes;
 use super::cells::{Cell, Rows, as_text, exact_integer, settle_type, type_mismatch};
 use super::header::Header;
 use super::parser::{Parsed, Parser, Piece, Quoting, Sampled};
-use super::records::{Dialect, Field, QuoteFault, Record, Records, room_for};
+use super::records::{Dialect, Field, QuoteFault, Record, Records};
 use super::sample::Sample;
 use crate::error::{Error, ErrorKind, Result};
 use crate::source::batch::Place;
@@ -99,10 +99,10 @@ impl DelimitedParser {
         };
         let text = as_text(field.bytes)?;
         match &self.types[at] {
-            DataType::Utf8 => Ok(Cell::Text(text.into())),
+            DataType::Utf8 => Ok(Cell::Text(field.unescape(text))),
             _ if text.is_empty() => Ok(Cell::Null),
             DataType::Null => {
-                Ok(exact_integer(text).map_or(Cell::Text(text.into()), Cell::Integer))
+                Ok(exact_integer(text).map_or(Cell::Text(field.unescape(text)), Cell::Integer))
             }
             integer => exact_integer(text)
                 .map(Cell::Integer)
@@ -113,11 +113,10 @@ impl DelimitedParser {
     fn rows_of<'a>(
         &self,
         text: &'a [u8],
-        room: &'a mut [u8],
         mut quoting: Quoting,
         open_quote: Option<QuoteFault>,
     ) -> PieceRows<'a> {
-        let mut records = Records::new(text, room, self.dialect, quoting != Quoting::Off);
+        let mut records = Records::new(text, self.dialect, quoting != Quoting::Off);
         let mut rows = Rows::new(self.wanted.len());
         let mut next = Place::default();
         while let Some(record) = records.next() {
@@ -173,8 +172,7 @@ impl Parser for DelimitedParser {
             [only] => only.clone(),
             several => Bytes::from(several.concat()),
         };
-        let mut room = room_for(&text);
-        let found = self.rows_of(&text, &mut room, piece.quoting, piece.open_quote);
+        let found = self.rows_of(&text, piece.quoting, piece.open_quote);
         Ok(Parsed {
             batch: found.rows.into_batch(&self.origins, &self.types)?,
             rows: found.next.row,
@@ -184,8 +182,8 @@ impl Parser for DelimitedParser {
         })
     }
 
-    fn delimiter(&self) -> Option<u8> {
-        Some(self.dialect.delimiter)
+    fn dialect(&self) -> Option<Dialect> {
+        Some(self.dialect)
     }
 }
 
@@ -266,9 +264,8 @@ pub(super) fn sample(
 
     let text = &sample.text[header.bytes..];
     let open_quote = sample.is_whole_file.then_some(QuoteFault::Unclosed);
-    let mut room = room_for(text);
     let types = parser
-        .rows_of(text, &mut room, header.quoting, open_quote)
+        .rows_of(text, header.quoting, open_quote)
         .rows
         .inferred_types();
     parser.types = types.iter().map(settle_type).collect();

@@ -1,7 +1,7 @@
 //! Finds the delimiter, the quoting and the header of a CSV or TSV file, from its sample.
 
 use super::parser::Quoting;
-use super::records::{Dialect, Field, QuoteFault, Records, room_for};
+use super::records::{Dialect, Field, QuoteFault, Records};
 use super::sample::Sample;
 use crate::error::{Error, Result};
 use crate::source::columns::same_name;
@@ -48,8 +48,7 @@ struct Merit {
 
 /// Whether the fields of a TSV file that open with a quote look like quoted fields.
 fn looks_quoted(sample: &Sample, dialect: Dialect) -> bool {
-    let mut room = room_for(&sample.text);
-    let mut records = Records::new(&sample.text, &mut room, dialect, true);
+    let mut records = Records::new(&sample.text, dialect, true);
     let mut has_doubled_quotes = false;
     loop {
         match records.next() {
@@ -65,8 +64,7 @@ fn looks_quoted(sample: &Sample, dialect: Dialect) -> bool {
 }
 
 fn first_lines(sample: &Sample, dialect: Dialect, is_quoting: bool) -> Result<Vec<Line>> {
-    let mut room = room_for(&sample.text);
-    let mut records = Records::new(&sample.text, &mut room, dialect, is_quoting);
+    let mut records = Records::new(&sample.text, dialect, is_quoting);
     let mut lines = Vec::new();
     while lines.len() <= MOST_TITLE_LINES
         && let Some(mut record) = records.next()
@@ -90,10 +88,11 @@ fn first_lines(sample: &Sample, dialect: Dialect, is_quoting: bool) -> Result<Ve
             ));
         }
         if !records.fields.iter().all(Field::is_blank) {
-            let cells = records
-                .fields
-                .iter()
-                .map(|field| String::from_utf8_lossy(field.bytes).into());
+            let cells = records.fields.iter().map(|field| {
+                field
+                    .unescape(&String::from_utf8_lossy(field.bytes))
+                    .into_owned()
+            });
             lines.push(Line {
                 cells: cells.collect(),
                 end: sample.text.len() - records.rest().len(),

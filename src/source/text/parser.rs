@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 
-use super::records::QuoteFault;
+use super::records::{Dialect, QuoteFault};
 use crate::error::Result;
 use crate::source::batch::InputBatch;
 use crate::source::reader::Description;
@@ -59,8 +59,8 @@ pub(super) trait Parser: Send + Sync {
         Ok(self.parse(&nothing)?.batch)
     }
 
-    /// The byte between fields, in a format that has quotes.
-    fn delimiter(&self) -> Option<u8> {
+    /// In a format that has quotes.
+    fn dialect(&self) -> Option<Dialect> {
         None
     }
 }

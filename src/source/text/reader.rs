@@ -11,7 +11,7 @@ use bytes::Bytes;
 
 use super::lines::{LineStream, Lines, MOST_LINE_BYTES, Spool};
 use super::parser::{Parsed, Parser, Piece, Quoting};
-use super::records::{QuoteFault, close_of_quote};
+use super::records::{Dialect, QuoteFault};
 use crate::error::{Error, Result};
 use crate::pipeline::Job;
 use crate::runtime::wait;
@@ -159,7 +159,7 @@ impl TextReader {
 
     /// Reads on to where the quote that is open at the end of `row` closes, and has the row parsed again.
     /// If it does not close as it should, the row is its first line alone, and that is a bad row.
-    fn follow_open_quote(&mut self, mut row: Bytes, delimiter: u8) -> Result<()> {
+    fn follow_open_quote(&mut self, mut row: Bytes, dialect: Dialect) -> Result<()> {
         let mut spool = Spool::new();
         let mut bytes = row.len();
         let fault = loop {
@@ -172,13 +172,13 @@ impl TextReader {
                 }
             };
             bytes += text.len();
-            match close_of_quote(&text, delimiter) {
-                None => spool.push(&text)?,
-                Some(Err(fault)) => {
+            match dialect.quoted_field(&text) {
+                Err(QuoteFault::Unclosed) => spool.push(&text)?,
+                Err(fault) => {
                     self.lines.unread([Lines::Whole(text)]);
                     break fault;
                 }
-                Some(Ok(())) => {
+                Ok(_) => {
                     self.start_parsing(vec![row, spool.into_text()?, text], None);
                     return Ok(());
                 }
@@ -230,9 +230,9 @@ impl TextReader {
             self.position.quoting = parsed.quoting;
             self.put_back();
         }
-        if let Some(delimiter) = self.parser.delimiter()
+        if let Some(dialect) = self.parser.dialect()
             && !parsed.unfinished.is_empty()
-            && let Err(fault) = self.follow_open_quote(parsed.unfinished, delimiter)
+            && let Err(fault) = self.follow_open_quote(parsed.unfinished, dialect)
         {
             self.ahead.push_back(Ahead::Fault(fault));
         }

@@ -1,9 +1,7 @@
-//! CSV and TSV records, by `csv-core`.
-//!
-//! That parser reads a malformed quote without complaint, and one stray quote can then swallow many
-//! rows. So each record that had quotes is checked: quoting its fields again must give its length.
+//! CSV and TSV records. This parser is our own, since the `csv` crate reads a malformed quote without
+//! complaint, and one stray quote can then swallow many rows. Tests hold it to that crate on sound files.
 
-use csv_core::{ReadRecordResult, Reader, ReaderBuilder, Terminator};
+use std::borrow::Cow;
 
 /// The fields of a record past this many are counted, and not kept.
 const MOST_FIELDS: usize = 1 << 20;
@@ -16,7 +14,7 @@ pub(super) struct Dialect {
 
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Field<'a> {
-    /// Without its quoting.
+    /// Without the quotes around it. Those inside it are still doubled.
     pub bytes: &'a [u8],
     pub is_quoted: bool,
 }
@@ -24,6 +22,22 @@ pub(super) struct Field<'a> {
 impl Field<'_> {
     pub fn is_blank(&self) -> bool {
         self.bytes.trim_ascii().is_empty()
+    }
+
+    /// The field's value, from its bytes as text.
+    pub fn unescape<'t>(&self, text: &'t str) -> Cow<'t, str> {
+        let mut quotes = memchr::memchr_iter(b'"', text.as_bytes()).peekable();
+        if !self.is_quoted || quotes.peek().is_none() {
+            return text.into();
+        }
+        let mut value = String::with_capacity(text.len());
+        let mut start = 0;
+        for first_of_pair in quotes.step_by(2) {
+            value.push_str(&text[start..first_of_pair]);
+            start = first_of_pair + 1;
+        }
+        value.push_str(&text[start..]);
+        value.into()
     }
 }
 
@@ -40,57 +54,76 @@ pub(super) struct Record<'a> {
     pub field_count: usize,
 }
 
+impl Dialect {
+    /// The field at the start of `text`, and what follows from its delimiter or line end on.
+    fn plain_field(self, text: &[u8]) -> (Field<'_>, &[u8]) {
+        let length = memchr::memchr2(self.delimiter, self.newline, text);
+        let (mut bytes, after) = text.split_at(length.unwrap_or(text.len()));
+        if after.first() != Some(&self.delimiter) {
+            while let [before @ .., b'\r'] = bytes {
+                bytes = before;
+            }
+        }
+        (
+            Field {
+                bytes,
+                is_quoted: false,
+            },
+            after,
+        )
+    }
+
+    /// The same for a quoted field, where `text` starts after the quote that opens it.
+    pub fn quoted_field(self, text: &[u8]) -> Result<(Field<'_>, &[u8]), QuoteFault> {
+        let mut quotes = memchr::memchr_iter(b'"', text);
+        let closing = loop {
+            let quote = quotes.next().ok_or(QuoteFault::Unclosed)?;
+            if text.get(quote + 1) != Some(&b'"') {
+                break quote;
+            }
+            quotes.next();
+        };
+        let mut after = &text[closing + 1..];
+        while self.newline != b'\r' && after.first() == Some(&b'\r') {
+            after = &after[1..];
+        }
+        if after
+            .first()
+            .is_some_and(|&next| next != self.delimiter && next != self.newline)
+        {
+            return Err(QuoteFault::TextAfterQuote);
+        }
+        Ok((
+            Field {
+                bytes: &text[..closing],
+                is_quoted: true,
+            },
+            after,
+        ))
+    }
+}
+
 /// Reads the records of whole lines.
 pub(super) struct Records<'a> {
     dialect: Dialect,
     is_quoting: bool,
-    parser: Reader,
     rest: &'a [u8],
-    /// The room for the fields that are still to come.
-    room: &'a mut [u8],
-    /// Where each field of the record in hand ends in the room, and whether it was quoted.
-    ends: Vec<usize>,
-    quoted: Vec<bool>,
     /// Those of the last record.
     pub fields: Vec<Field<'a>>,
 }
 
-/// The memory that holds the fields of `text`.
-pub(super) fn room_for(text: &[u8]) -> Vec<u8> {
-    vec![0; text.len() + 2]
-}
-
 impl<'a> Records<'a> {
-    pub fn new(text: &'a [u8], room: &'a mut [u8], dialect: Dialect, is_quoting: bool) -> Self {
-        let mut records = Self {
+    pub fn new(text: &'a [u8], dialect: Dialect, is_quoting: bool) -> Self {
+        Self {
             dialect,
             is_quoting,
-            parser: Reader::default(),
             rest: text,
-            room,
-            ends: vec![0; 16],
-            quoted: Vec::new(),
             fields: Vec::new(),
-        };
-        records.set_quoting(is_quoting);
-        records
+        }
     }
 
     pub fn set_quoting(&mut self, is_quoting: bool) {
         self.is_quoting = is_quoting;
-        self.parser = ReaderBuilder::new()
-            .delimiter(self.dialect.delimiter)
-            .terminator(Terminator::Any(self.dialect.newline))
-            .quoting(is_quoting)
-            .build();
-        self.restart();
-    }
-
-    /// The parser drops a byte-order mark from its first input, so that is an empty line.
-    fn restart(&mut self) {
-        self.parser.reset();
-        self.parser
-            .read_record(&[self.dialect.newline], &mut [0], &mut [0]);
     }
 
     /// What has not been read.
@@ -105,108 +138,28 @@ impl<'a> Records<'a> {
 
     /// Reads the next record into `fields`. After a fault, nothing has been read.
     pub fn next(&mut self) -> Option<Result<Record<'a>, QuoteFault>> {
-        self.fields.clear();
-        // The parser would pass over an empty line in silence.
-        if *self.rest.first()? == self.dialect.newline {
-            let raw = self.rest.split_off(..1)?;
-            return Some(Ok(Record {
-                raw,
-                field_count: 0,
-            }));
-        }
-        let record = self.parse().and_then(|record| self.take_fields(record));
-        match &record {
-            Ok(record) => self.rest = &self.rest[record.raw.len()..],
-            Err(_) => self.restart(),
-        }
-        Some(record)
+        (!self.rest.is_empty()).then(|| self.parse())
     }
 
     fn parse(&mut self) -> Result<Record<'a>, QuoteFault> {
-        let missing_end = [self.dialect.newline];
-        let mut input = self.rest;
-        let mut lacks_end = self.rest.last() != Some(&self.dialect.newline);
-        let mut read = 0;
-        let mut written = 0;
+        self.fields.clear();
+        let mut text = self.rest;
         let mut field_count = 0;
         loop {
-            let ends = &mut self.ends[field_count % MOST_FIELDS..];
-            let (outcome, input_bytes, output_bytes, fields) =
-                self.parser
-                    .read_record(input, &mut self.room[written..], ends);
-            input = &input[input_bytes..];
-            read += input_bytes;
-            written += output_bytes;
-            field_count += fields;
-            match outcome {
-                ReadRecordResult::Record => {
-                    let raw = &self.rest[..read.min(self.rest.len())];
-                    return Ok(Record { raw, field_count });
-                }
-                _ if input.is_empty() && std::mem::take(&mut lacks_end) => input = &missing_end,
-                _ if input.is_empty() => return Err(QuoteFault::Unclosed),
-                _ => {}
+            let (field, after) = match text {
+                [b'"', inside @ ..] if self.is_quoting => self.dialect.quoted_field(inside)?,
+                _ => self.dialect.plain_field(text),
+            };
+            if field_count < MOST_FIELDS {
+                self.fields.push(field);
             }
-            if field_count == self.ends.len() && field_count < MOST_FIELDS {
-                self.ends.resize(2 * field_count, 0);
+            field_count += 1;
+            text = after.get(1..).unwrap_or_default();
+            if after.first() != Some(&self.dialect.delimiter) {
+                let raw = &self.rest[..self.rest.len() - text.len()];
+                self.rest = text;
+                return Ok(Record { raw, field_count });
             }
-        }
-    }
-
-    fn take_fields(&mut self, record: Record<'a>) -> Result<Record<'a>, QuoteFault> {
-        if record.field_count > MOST_FIELDS {
-            return Ok(record);
-        }
-        // The parser takes the CR of a CRLF for a part of the last field.
-        let line = record
-            .raw
-            .strip_suffix(&[self.dialect.newline])
-            .unwrap_or(record.raw);
-        let returns = line.iter().rev().take_while(|&&byte| byte == b'\r').count();
-        let line = &line[..line.len() - returns];
-        let ends = &mut self.ends[..record.field_count];
-        ends[record.field_count - 1] -= returns;
-
-        let mut start = 0;
-        let mut raw_start = 0;
-        self.quoted.clear();
-        for &end in ends.iter() {
-            let is_quoted = self.is_quoting && line.get(raw_start) == Some(&b'"');
-            raw_start += end - start + 1;
-            if is_quoted {
-                raw_start += 2 + memchr::memchr_iter(b'"', &self.room[start..end]).count();
-                if line.get(raw_start - 2) != Some(&b'"') {
-                    return Err(QuoteFault::TextAfterQuote);
-                }
-            }
-            self.quoted.push(is_quoted);
-            start = end;
-        }
-        if raw_start != line.len() + 1 {
-            return Err(QuoteFault::TextAfterQuote);
-        }
-
-        let mut start = 0;
-        for (&end, &is_quoted) in ends.iter().zip(&self.quoted) {
-            let (bytes, room) = std::mem::take(&mut self.room).split_at_mut(end - start);
-            self.fields.push(Field { bytes, is_quoted });
-            self.room = room;
-            start = end;
-        }
-        Ok(record)
-    }
-}
-
-/// How a quoted field that is open at the start of `lines` ends. `None` if it goes on past them.
-pub(super) fn close_of_quote(lines: &[u8], delimiter: u8) -> Option<Result<(), QuoteFault>> {
-    let mut rest = lines;
-    loop {
-        rest = &rest[memchr::memchr(b'"', rest)? + 1..];
-        match rest.first() {
-            Some(b'"') => rest = &rest[1..],
-            None | Some(b'\r' | b'\n') => return Some(Ok(())),
-            Some(&next) if next == delimiter => return Some(Ok(())),
-            Some(_) => return Some(Err(QuoteFault::TextAfterQuote)),
         }
     }
 }

@@ -43,3 +43,9 @@ def test_sparks_timestamps_keep_their_value_and_spark_reads_them_back(tmp_path):
     with builder.config("spark.sql.session.timeZone", "UTC").getOrCreate() as spark:
         rows = spark.read.parquet(str(out)).selectExpr("cast(kept AS string)").collect()
     assert [row[0] for row in rows] == [time and str(time) for time in TIMES]
+
+
+def test_hives_timestamps_keep_their_nanoseconds(tmp_path):
+    times = pa.array([1_600_000_000_123_456_789], pa.timestamp("ns"))
+    out = kept(tmp_path, times, use_deprecated_int96_timestamps=True, store_schema=False)
+    assert pq.read_table(out)["kept"][0].value == times[0].value
