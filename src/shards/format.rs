@@ -19,6 +19,9 @@ use crate::tokenizer::rows::Pad;
 /// Above the most that a row group keeps, so that a value which windows repeat is stored once.
 const WINDOWS_DICTIONARY_BYTES: usize = 64 << 20;
 
+/// `ArrowWriter` takes several times the memory of the lists in one write.
+const WRITES_A_ROW_GROUP: usize = 32;
+
 pub(crate) struct ShardFormat {
     pub schema: SchemaRef,
     pub(super) descriptor: SchemaDescPtr,
@@ -99,7 +102,12 @@ impl ShardFormat {
         let mut file = Vec::new();
         let mut writer =
             ArrowWriter::try_new_with_options(&mut file, Arc::clone(&self.others), options)?;
-        writer.write(&RecordBatch::try_new(Arc::clone(&self.others), columns)?)?;
+        let batch = RecordBatch::try_new(Arc::clone(&self.others), columns)?;
+        let step = batch.num_rows().div_ceil(WRITES_A_ROW_GROUP).max(1);
+        for start in (0..batch.num_rows()).step_by(step) {
+            writer.write(&batch.slice(start, step.min(batch.num_rows() - start)))?;
+        }
+        drop(batch);
         let metadata = writer.close()?;
 
         let file = Bytes::from(file);

@@ -280,6 +280,17 @@ fn quotes_that_were_not_doubled_make_a_bad_row_and_never_other_text() {
 }
 
 #[test]
+fn a_million_empty_fields_are_no_row_and_hide_no_value() {
+    let commas = ",".repeat(1_100_000);
+    assert_eq!(
+        kept("a.csv", format!("id,text\n1,a\n{commas}\n"), &[]).unwrap(),
+        ["a"]
+    );
+    let refusal = kept("a.csv", format!("id,text\n1,a\n2,b{commas}c\n"), &[]).unwrap_err();
+    assert_mentions(refusal, &["row 2", "1100002 fields"]);
+}
+
+#[test]
 fn a_cut_file_is_never_taken_for_a_short_one() {
     let lines = String::from_iter((0..3000).map(|row| format!("row {row}\n")));
     let parquet = parquet_bytes(&[("text", strings(lines.lines()))], Default::default());

@@ -138,8 +138,7 @@ impl DelimitedParser {
                     if is_quoted && quoting == Quoting::Undecided {
                         quoting = Quoting::Guessed;
                     }
-                    let is_blank =
-                        fields.len() == record.field_count && fields.iter().all(Field::is_blank);
+                    let is_blank = fields.iter().all(Field::is_blank);
                     // In a file of one column, `""` is how an empty text is written.
                     if !is_blank || (is_quoted && self.names.len() == 1) {
                         match self.check(&record, fields, quoting) {

@@ -3,7 +3,7 @@
 
 use std::borrow::Cow;
 
-/// The fields of a record past this many are counted, and not kept.
+/// The fields of a record past this many are counted. Of those, only the first that is not blank is kept.
 const MOST_FIELDS: usize = 1 << 20;
 
 #[derive(Clone, Copy, Debug)]
@@ -150,7 +150,8 @@ impl<'a> Records<'a> {
                 [b'"', inside @ ..] if self.is_quoting => self.dialect.quoted_field(inside)?,
                 _ => self.dialect.plain_field(text),
             };
-            if field_count < MOST_FIELDS {
+            if field_count < MOST_FIELDS || (self.fields.len() == MOST_FIELDS && !field.is_blank())
+            {
                 self.fields.push(field);
             }
             field_count += 1;
