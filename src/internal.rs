@@ -62,8 +62,6 @@ pub fn page_writer(
             rows,
             range: 0..rows.len(),
         };
-        format
-            .encode(&[all], layout.pad(rows), Vec::new())
-            .map(drop)
+        format.encode_tokens(&[all], layout.pad(rows)).map(drop)
     })
 }

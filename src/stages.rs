@@ -1,5 +1,6 @@
 //! The CPU time that the process has spent in each stage of its jobs. `benches/stages.rs` reports it.
 
+use std::cell::Cell;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
@@ -30,6 +31,11 @@ pub enum Stage {
 
 static NANOSECONDS: [AtomicU64; Stage::ALL.len()] = [const { AtomicU64::new(0) }; _];
 
+thread_local! {
+    /// How much of this thread's time has been counted for some stage.
+    static COUNTED: Cell<Duration> = const { Cell::new(Duration::ZERO) };
+}
+
 impl Stage {
     /// In a row's order.
     pub const ALL: [Self; 9] = [
@@ -57,11 +63,15 @@ impl Stage {
         Duration::from_nanos(NANOSECONDS[self as usize].load(Relaxed))
     }
 
+    /// Time that `work` spends in an inner call counts for that call's stage alone.
     pub(crate) fn time<T>(self, work: impl FnOnce() -> T) -> T {
+        let counted_before = COUNTED.get();
         let started = ThreadTime::try_now();
         let outcome = work();
         if let Ok(spent) = started.and_then(|started| started.try_elapsed()) {
-            NANOSECONDS[self as usize].fetch_add(spent.as_nanos() as u64, Relaxed);
+            let own = spent.saturating_sub(COUNTED.get() - counted_before);
+            COUNTED.set(COUNTED.get() + own);
+            NANOSECONDS[self as usize].fetch_add(own.as_nanos() as u64, Relaxed);
         }
         outcome
     }

@@ -21,6 +21,7 @@ mod unit;
 pub use self::job::EncodeJob;
 pub use self::plan::Plan;
 pub use self::settings::OnNull;
+#[cfg(feature = "cli")]
 pub(crate) use self::settings::parse_size;
 pub use self::summary::Summary;
 pub use crate::pipeline::{Progress, Workers};

@@ -79,11 +79,14 @@ pub(super) fn encode(
         }
     };
     let ranges: Vec<RowRange> = pieces.iter().map(Contribution::tokens).collect();
-    let others = other_columns(blueprint, inputs, &pieces)?;
-    let chunks = blueprint
-        .format
-        .encode(&ranges, blueprint.shape.pad, others)?;
     let (totals, histogram) = count(blueprint, &ranges);
+    let tokens = blueprint
+        .format
+        .encode_tokens(&ranges, blueprint.shape.pad)?;
+    let others = other_columns(blueprint, inputs, &pieces)?;
+    // Their memory is free for the writer of the other columns.
+    drop(pieces);
+    let chunks = blueprint.format.with_others(tokens, others)?;
     Ok(EncodedRowGroup::new(chunks, totals, histogram))
 }
 

@@ -75,17 +75,19 @@ impl ShardFormat {
         self.others.fields().len()
     }
 
+    /// Gives a chunk for each of the three model inputs.
+    pub fn encode_tokens(&self, rows: &[RowRange], pad: Pad) -> Result<[ColumnChunk; 3]> {
+        let leaves = &self.descriptor.columns()[self.first_token_leaf..][..MODEL_INPUTS.len()];
+        pages::encode(rows, pad, self.vocab_size, self.compression, leaves)
+    }
+
     /// Gives a chunk for each leaf. `others` holds the kept columns and then the extras, each for the
     /// whole row group.
-    pub fn encode(
+    pub fn with_others(
         &self,
-        rows: &[RowRange],
-        pad: Pad,
+        tokens: [ColumnChunk; 3],
         others: Vec<ArrayRef>,
     ) -> Result<Vec<ColumnChunk>> {
-        let token_leaves =
-            &self.descriptor.columns()[self.first_token_leaf..][..MODEL_INPUTS.len()];
-        let tokens = pages::encode(rows, pad, self.vocab_size, self.compression, token_leaves)?;
         let mut chunks = self.encode_others(others)?;
         chunks.splice(self.first_token_leaf..self.first_token_leaf, tokens);
         Ok(chunks)

@@ -9,14 +9,17 @@ use parquet::column::page::{CompressedPage, Page, PageWriter};
 use parquet::file::metadata::ColumnChunkMetaData;
 use parquet::file::writer::{SerializedPageWriter, TrackedWrite};
 use parquet::schema::types::ColumnDescPtr;
+use rayon::prelude::*;
 
 use super::compression::Compression;
 use super::hybrid::HybridWriter;
 use crate::error::{Error, Result};
+use crate::stages::Stage;
 use crate::tokenizer::rows::{Mask, Pad, TokenRows};
 
 /// A page ends with the row that takes it past this many values, padding included.
 const PAGE_VALUES: usize = 1 << 19;
+const MOST_HEADER_BYTES: usize = 64;
 /// With this many tokens for each entry, the whole vocabulary is a small enough dictionary.
 const TOKENS_PER_ENTRY: usize = 48;
 /// The definition level of a value that is present, in a list that cannot be null.
@@ -110,64 +113,46 @@ impl Dictionary {
     }
 }
 
-struct ChunkWriter {
-    sink: TrackedWrite<Vec<u8>>,
+/// How one of the three columns is encoded.
+struct PageEncoder {
+    dictionary: Vec<u32>,
     compression: Compression,
-    width: usize,
-    first_data_page: usize,
-    uncompressed_bytes: usize,
-    levels: usize,
 }
 
-impl ChunkWriter {
-    fn new(dictionary: &[u32], expected_values: usize, compression: Compression) -> Result<Self> {
-        let width = dictionary.len().next_power_of_two().ilog2().max(1) as usize;
-        let sink = TrackedWrite::new(Vec::with_capacity(
-            4 * dictionary.len() + expected_values * width / 7,
-        ));
-        let mut writer = Self {
-            sink,
-            compression,
-            width,
-            first_data_page: 0,
-            uncompressed_bytes: 0,
-            levels: 0,
-        };
-        let plain: Vec<[u8; 4]> = dictionary.iter().map(|value| value.to_le_bytes()).collect();
-        let num_values = dictionary.len() as u32;
-        writer.write(plain.into_flattened(), |buf| Page::DictionaryPage {
-            buf,
-            num_values,
-            encoding: Encoding::PLAIN,
-            is_sorted: false,
-        })?;
-        writer.first_data_page = writer.sink.bytes_written();
-        Ok(writer)
+impl PageEncoder {
+    fn compressed(
+        &self,
+        content: Vec<u8>,
+        page: impl FnOnce(Bytes) -> Page,
+    ) -> Result<CompressedPage> {
+        let size = content.len();
+        let stored = self.compression.compress(content)?;
+        Ok(CompressedPage::new(page(stored.into()), size))
     }
 
-    fn write(&mut self, content: Vec<u8>, page: impl FnOnce(Bytes) -> Page) -> Result<()> {
-        let size = content.len();
-        let page = CompressedPage::new(page(self.compression.compress(content)?.into()), size);
-        self.uncompressed_bytes += SerializedPageWriter::new(&mut self.sink)
-            .write_page(page)?
-            .uncompressed_size;
-        Ok(())
+    fn dictionary_page(&self) -> Result<CompressedPage> {
+        let plain = Vec::from_iter(self.dictionary.iter().map(|value| value.to_le_bytes()));
+        self.compressed(plain.into_flattened(), |buf| Page::DictionaryPage {
+            buf,
+            num_values: self.dictionary.len() as u32,
+            encoding: Encoding::PLAIN,
+            is_sorted: false,
+        })
     }
 
     fn data_page(
-        &mut self,
+        &self,
         levels: &Levels,
         expected_values: usize,
         values: impl FnOnce(&mut HybridWriter),
-    ) -> Result<()> {
-        let mut content =
-            Vec::with_capacity(levels.bytes.len() * 3 + expected_values * self.width / 7);
+    ) -> Result<CompressedPage> {
+        let width = self.dictionary.len().next_power_of_two().ilog2().max(1) as usize;
+        let mut content = Vec::with_capacity(levels.bytes.len() * 3 + expected_values * width / 7);
         content.extend_from_slice(&levels.bytes);
-        content.push(self.width as u8);
-        let mut indexes = HybridWriter::new(self.width, content);
+        content.push(width as u8);
+        let mut indexes = HybridWriter::new(width, content);
         values(&mut indexes);
-        self.levels += levels.count;
-        self.write(indexes.finish(), |buf| Page::DataPage {
+        self.compressed(indexes.finish(), |buf| Page::DataPage {
             buf,
             num_values: levels.count as u32,
             encoding: Encoding::RLE_DICTIONARY,
@@ -177,8 +162,23 @@ impl ChunkWriter {
         })
     }
 
-    fn finish(self, column: &ColumnDescPtr) -> Result<ColumnChunk> {
-        let bytes = Bytes::from(self.sink.into_inner()?);
+    fn chunk(&self, pages: Vec<CompressedPage>, column: &ColumnDescPtr) -> Result<ColumnChunk> {
+        let dictionary = self.dictionary_page()?;
+        let all_pages = pages.iter().chain([&dictionary]);
+        let capacity = all_pages
+            .map(|page| page.compressed_size() + MOST_HEADER_BYTES)
+            .sum();
+        let mut sink = TrackedWrite::new(Vec::with_capacity(capacity));
+        let mut writer = SerializedPageWriter::new(&mut sink);
+        let first = writer.write_page(dictionary)?;
+        let mut uncompressed_bytes = first.uncompressed_size;
+        let mut levels = 0;
+        for page in pages {
+            levels += i64::from(page.num_values());
+            uncompressed_bytes += writer.write_page(page)?.uncompressed_size;
+        }
+
+        let bytes = Bytes::from(sink.into_inner()?);
         let metadata = ColumnChunkMetaData::builder(column.clone())
             .set_compression(self.compression.codec())
             .set_encodings(vec![
@@ -186,11 +186,11 @@ impl ChunkWriter {
                 Encoding::RLE,
                 Encoding::RLE_DICTIONARY,
             ])
-            .set_num_values(self.levels as i64)
+            .set_num_values(levels)
             .set_total_compressed_size(bytes.len() as i64)
-            .set_total_uncompressed_size(self.uncompressed_bytes as i64)
+            .set_total_uncompressed_size(uncompressed_bytes as i64)
             .set_dictionary_page_offset(Some(0))
-            .set_data_page_offset(self.first_data_page as i64)
+            .set_data_page_offset(first.bytes_written as i64)
             .build()?;
         Ok(ColumnChunk { bytes, metadata })
     }
@@ -229,7 +229,7 @@ impl Levels {
     }
 }
 
-/// Encodes one row group. The bytes depend on the rows alone, not on how they are sliced.
+/// Encodes one row group, with its pages on any threads that are idle. The bytes depend on the rows alone, not on how they are sliced.
 pub(crate) fn encode(
     ranges: &[RowRange],
     pad: Pad,
@@ -249,9 +249,13 @@ pub(crate) fn encode(
     let last_type = segments.map(|segment| u32::from(segment.type_id)).max();
 
     let dictionary = Dictionary::new(ranges, pad, vocab_size);
-    let mut ids = ChunkWriter::new(&dictionary.values(), tokens(&all_rows), compression)?;
-    let mut attention = ChunkWriter::new(&[0, 1], 0, compression)?;
-    let mut types = ChunkWriter::new(&Vec::from_iter(0..=last_type.unwrap_or(0)), 0, compression)?;
+    let encoder = |dictionary| PageEncoder {
+        dictionary,
+        compression,
+    };
+    let ids = encoder(dictionary.values());
+    let attention = encoder(vec![0, 1]);
+    let types = encoder((0..=last_type.unwrap_or(0)).collect());
 
     let mut values = 0;
     let pages = all_rows.split_inclusive(|row| {
@@ -262,29 +266,43 @@ pub(crate) fn encode(
         }
         is_full
     });
-    for page in pages {
+    let encode_page = |page: &[OneRow]| -> Result<[CompressedPage; 3]> {
         let levels = Levels::new(page.iter().map(padded))?;
-        ids.data_page(&levels, tokens(page), |out| {
+        let id_page = ids.data_page(&levels, tokens(page), |out| {
             for row in page {
                 dictionary.write_row(row.ids(), pad, out);
             }
-        })?;
-        for (writer, mask) in [
-            (&mut attention, Mask::Attention),
-            (&mut types, Mask::TypeIds),
-        ] {
-            writer.data_page(&levels, 0, |out| {
+        });
+        let mask_page = |encoder: &PageEncoder, mask| {
+            encoder.data_page(&levels, 0, |out| {
                 for row in page {
                     row.rows.mask_runs(row.index, mask, pad, |value, count| {
                         out.repeat(value as u32, count)
                     });
                 }
-            })?;
+            })
+        };
+        Ok([
+            id_page?,
+            mask_page(&attention, Mask::Attention)?,
+            mask_page(&types, Mask::TypeIds)?,
+        ])
+    };
+    let encoded: Vec<_> = Vec::from_iter(pages)
+        .into_par_iter()
+        .map(|page| Stage::Pages.time(|| encode_page(page)))
+        .collect();
+
+    let mut by_column: [Vec<CompressedPage>; 3] = Default::default();
+    for pages in encoded {
+        for (column, page) in by_column.iter_mut().zip(pages?) {
+            column.push(page);
         }
     }
+    let [id_pages, attention_pages, type_pages] = by_column;
     Ok([
-        ids.finish(&columns[0])?,
-        attention.finish(&columns[1])?,
-        types.finish(&columns[2])?,
+        ids.chunk(id_pages, &columns[0])?,
+        attention.chunk(attention_pages, &columns[1])?,
+        types.chunk(type_pages, &columns[2])?,
     ])
 }

@@ -8,7 +8,7 @@ use crate::error::Error;
 /// About how much text a batch holds.
 pub(super) const BATCH_BYTES: usize = 1 << 20;
 /// About how many rows it holds, when they are short.
-pub(super) const BATCH_ROWS: usize = 1 << 14;
+pub(super) const BATCH_ROWS: usize = 1 << 12;
 /// What a row costs on its way besides its text.
 const BYTES_A_ROW: usize = 64;
 

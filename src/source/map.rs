@@ -20,6 +20,10 @@ use crate::storage::blocks::READ_AHEAD_BYTES;
 const PARTS_AHEAD: usize = 16;
 const BYTES_AHEAD: u64 = 2 * READ_AHEAD_BYTES;
 
+/// A part's first batch may hold on to a whole dictionary page. Counting that keeps a few threads from
+/// decoding many parts ahead, into memory that is fresh and so slow.
+const FIRST_BATCH_BYTES: u64 = 8 * BATCH_BYTES as u64;
+
 /// Gets a part, its position among the parts, and one of its batches.
 type Work<T> = dyn Fn(&Part, usize, InputBatch) -> Result<T> + Send + Sync;
 
@@ -156,8 +160,10 @@ impl<T: Send + 'static> PartTask<T> {
         let log = self.context.log.clone();
         let mut reader =
             spawn_blocking(move || task.context.source.read(&task.part, log, decoders)).await?;
+        let mut expected_bytes = self.part.bytes.min(FIRST_BATCH_BYTES) as usize;
         loop {
-            let mut room = producer.reserve(BATCH_BYTES).await;
+            let mut room = producer.reserve(expected_bytes).await;
+            expected_bytes = BATCH_BYTES;
             let step = spawn_blocking(move || {
                 let batch = Stage::Split.time(|| reader.next_batch());
                 (reader, batch)

@@ -19,6 +19,7 @@ pub(crate) use self::batch::{InputBatch, Place};
 pub(crate) use self::columns::Wanted;
 pub(crate) use self::files::{Part, Source};
 pub(crate) use self::map::MappedBatches;
+#[cfg(feature = "cli")]
 pub(crate) use self::options::parse_delimiter;
 pub use self::options::{InputFormat, InputOptions, OnBadRow};
 pub(crate) use self::reader::{Description, PartEstimate, warnings};

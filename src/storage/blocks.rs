@@ -26,11 +26,13 @@ pub(crate) struct Blocks {
 impl Blocks {
     /// For a range that will be read to its end. Fetching starts at once, and stays ahead.
     pub fn ahead(file: &PinnedFile, range: Range<u64>) -> Self {
-        let is_remote = file.location.is_remote();
-        let block_bytes = if is_remote {
-            REMOTE_BLOCK_BYTES
-        } else {
-            LOCAL_BLOCK_BYTES
+        let fits_ahead =
+            range.end.saturating_sub(range.start) <= LOCAL_BLOCK_BYTES * BLOCKS_AHEAD as u64;
+        let block_bytes = match file.location.is_remote() {
+            true => REMOTE_BLOCK_BYTES,
+            // One read spares the caller from joining a large page together again.
+            false if fits_ahead => LOCAL_BLOCK_BYTES * BLOCKS_AHEAD as u64,
+            false => LOCAL_BLOCK_BYTES,
         };
         let mut blocks = Self::on_demand(file, range, block_bytes);
         blocks.blocks_ahead = BLOCKS_AHEAD;

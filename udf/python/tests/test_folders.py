@@ -32,7 +32,7 @@ CASES = {
     "class in config.json": (BERT, {"tokenizer.json": None, CONFIG: None, "config.json": {"model_type": "bert"}}),
     "ModernBERT's class is generic": (
         BERT,
-        {CONFIG: {"do_lower_case": False}, "config.json": {"model_type": "modernbert"}},
+        {CONFIG: {"do_lower_case": False, "pad_token": "[PAD]"}, "config.json": {"model_type": "modernbert"}},
     ),
     "prefix space": (ROBERTA, {CONFIG: {"add_prefix_space": True}}),
     "merges alone": (ROBERTA, {"tokenizer.json": None}),

@@ -117,8 +117,9 @@ class Tokenizer:
         for name in options:
             if (kernel in WHOLE_TEXT and name not in SPECIAL_TOKEN_OPTIONS) or (kernel == "ids" and name in EXTRAS):
                 raise ValueError(f"{kernel} has no option {name!r}")
-        chunked = [as_chunked(columns[0]), *(None if column is None else as_chunked(column) for column in columns[1:])]
-        has_split_words = kernel in TAKES_WORDS and pa.types.is_nested(chunked[0].type)
+        main = as_chunked(columns[0])
+        chunked = [main, *(None if column is None else as_chunked(column) for column in columns[1:])]
+        has_split_words = kernel in TAKES_WORDS and pa.types.is_nested(main.type)
         if has_split_words and (warning := self._native.split_words_warning()):
             warnings.warn(warning, stacklevel=3)
         size = sum(column.nbytes for column in chunked if column is not None)
