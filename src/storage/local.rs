@@ -127,12 +127,12 @@ fn stat(path: &Path) -> Result<Option<Stat>> {
     }
 }
 
-fn read(path: &Path, range: Option<Range<u64>>) -> Result<Fetched> {
+fn read(path: &Path, range: Option<Range<u64>>, mut bytes: Vec<u8>) -> Result<Fetched> {
     let mut file = File::open(path)?;
     let size = file.metadata()?.len();
     let range = range.unwrap_or(0..size);
     let length = range.end.min(size).saturating_sub(range.start);
-    let mut bytes = Vec::with_capacity(length as usize);
+    bytes.reserve_exact(length as usize);
     file.seek(SeekFrom::Start(range.start))?;
     (&file).take(length).read_to_end(&mut bytes)?;
     Ok(Fetched {
@@ -155,7 +155,12 @@ impl Backend for Local {
 
     async fn read(&self, path: &str, range: Option<Range<u64>>) -> Result<Fetched> {
         let path = PathBuf::from(path);
-        spawn_blocking(move || Stage::Fetch.time(|| read(&path, range))).await
+        // Allocators keep memory by thread. This thread has some to reuse, and one of the many that block may not.
+        let length = range
+            .as_ref()
+            .map_or(0, |range| range.end.saturating_sub(range.start));
+        let buffer = Vec::with_capacity(length as usize);
+        spawn_blocking(move || Stage::Fetch.time(|| read(&path, range, buffer))).await
     }
 
     async fn upload(&self, path: &str, staging: &str, commit: Commit) -> Result<Box<dyn Upload>> {

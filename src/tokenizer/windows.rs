@@ -74,6 +74,12 @@ impl Windows {
 
     /// Appends some of the windows as rows that came from the text `source`.
     pub fn write(&self, windows: Range<usize>, source: u32, out: &mut TokenRows) {
+        let tokens = windows.clone().map(|window| self.length(window)).sum();
+        out.tokens.ids.reserve(tokens);
+        if self.spans {
+            out.tokens.offsets.reserve(tokens);
+            out.tokens.words.reserve(tokens);
+        }
         for window in windows {
             let ranges = self.ranges(window);
             for slot in &self.slots {
