@@ -43,7 +43,7 @@ impl Workers {
 #[derive(Clone)]
 pub(crate) struct Pool {
     threads: Arc<rayon::ThreadPool>,
-    /// A permit for each stream of input that may be read at once.
+    /// A permit for each thread, which the streams of input take while they are read.
     streams: Arc<Semaphore>,
     /// A permit for each byte of work that may be ahead of its turn.
     pub(super) budget: Arc<Semaphore>,
@@ -87,9 +87,10 @@ impl Pool {
         self.threads().max(2)
     }
 
-    /// Waits until there is room for another stream, which lasts as long as the permit.
-    pub async fn start_stream(&self) -> OwnedSemaphorePermit {
-        let permit = Arc::clone(&self.streams).acquire_owned().await;
+    /// Waits until there is room for another stream, which lasts as long as the permit. `threads` is how many
+    /// it is sure to keep busy, 1 or 2. Fewer streams take less memory.
+    pub async fn start_stream(&self, threads: u32) -> OwnedSemaphorePermit {
+        let permit = Arc::clone(&self.streams).acquire_many_owned(threads).await;
         permit.expect("the semaphore is never closed")
     }
 

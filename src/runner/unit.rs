@@ -68,7 +68,7 @@ impl Units {
         let log = reads.as_ref().map(|reads| reads.log.clone());
         let batches = self.tokenized(parts, start, log, &pool, &progress);
         let (row_groups, to_write) = ordered_map(&pool, (pool.width() + 1) * GROUP_BYTES);
-        let cutting = runtime::spawn(Arc::clone(&self).cut(batches, start, row_groups, pool));
+        let cutting = runtime::spawn(Arc::clone(&self).cut(unit, batches, start, row_groups, pool));
         let sink = Sink::new(self.destination(unit), shards.len(), reads);
         shards.extend(sink.write(to_write, &progress).await?);
         // The sink also ends when the cutter has failed.
@@ -130,12 +130,14 @@ impl Units {
 
     async fn cut(
         self: Arc<Self>,
+        unit: usize,
         mut batches: MappedBatches<Tokenized>,
         start: Cursor,
         row_groups: Producer<Result<ToWrite>>,
         pool: Pool,
     ) -> Result<()> {
-        let _stream = pool.start_stream().await;
+        let threads = self.source.sure_threads(self.list[unit].input);
+        let _stream = pool.start_stream(threads).await;
         let mut cutter = Cutter::new(self.blueprint.cutting, start);
         while let Some(tokenized) = batches.next().await? {
             let cuts = Stage::Cut.time(|| cutter.push(tokenized));

@@ -5,8 +5,8 @@ use std::ops::Range;
 use std::sync::{Arc, Mutex, PoisonError};
 
 use super::columns::Wanted;
-use super::format::OpenInput;
-use super::options::InputOptions;
+use super::format::{OpenInput, format_by_name};
+use super::options::{InputFormat, InputOptions};
 use super::reader::{Decoders, Description, PartReader};
 use crate::error::{Error, ErrorKind, InFile, Result};
 use crate::pipeline::{Pool, Progress};
@@ -179,6 +179,18 @@ impl Source {
         let bytes = self.stretch_bytes.filter(|_| is_divided)?;
         let start = part.index as u64 * bytes;
         Some(start..file.pinned.size().min(start + bytes))
+    }
+
+    /// How many threads an input is sure to keep busy. Any other than a local Parquet file may wait for a
+    /// store, or be inflated on one core.
+    pub fn sure_threads(&self, input: usize) -> u32 {
+        let url = self.entries.get(input).map_or("", |entry| &entry.url);
+        let is_parquet = format_by_name(url) == Some(InputFormat::Parquet);
+        if is_parquet && !url.contains("://") {
+            2
+        } else {
+            1
+        }
     }
 
     /// What turns the part's row numbers into the file's. It blocks, and for a stretch of a text file it

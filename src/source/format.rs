@@ -14,7 +14,7 @@ use crate::parquet_io::ParquetFile;
 use crate::runtime::wait;
 use crate::storage::PinnedFile;
 
-fn format_by_name(name: &str) -> Option<InputFormat> {
+pub(super) fn format_by_name(name: &str) -> Option<InputFormat> {
     let name = name.to_ascii_lowercase();
     let (_, extensions) = name.split_once('.')?;
     let is_codec = |extension: &&str| matches!(*extension, "gz" | "gzip" | "zst" | "zstd");
