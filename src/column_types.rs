@@ -17,6 +17,7 @@ pub(crate) fn plain_type(data_type: &DataType) -> DataType {
         DataType::LargeUtf8 | DataType::Utf8View => DataType::Utf8,
         DataType::LargeBinary | DataType::BinaryView => DataType::Binary,
         DataType::Dictionary(_, values) => plain_type(values),
+        DataType::RunEndEncoded(_, values) => plain_type(values.data_type()),
         DataType::List(item)
         | DataType::LargeList(item)
         | DataType::ListView(item)
@@ -86,11 +87,14 @@ pub(crate) fn value_bytes(array: &dyn Array, rows: std::ops::Range<usize>) -> us
             .sum()
     };
     let span = |offsets: &[i32]| offsets[rows.start] as usize..offsets[rows.end] as usize;
+    let long_span = |offsets: &[i64]| (offsets[rows.end] - offsets[rows.start]) as usize;
     match array.data_type() {
         DataType::BinaryView => viewed(array.as_binary_view().views()),
         DataType::Utf8View => viewed(array.as_string_view().views()),
         DataType::Utf8 => span(array.as_string::<i32>().value_offsets()).len(),
         DataType::Binary => span(array.as_binary::<i32>().value_offsets()).len(),
+        DataType::LargeUtf8 => long_span(array.as_string::<i64>().value_offsets()),
+        DataType::LargeBinary => long_span(array.as_binary::<i64>().value_offsets()),
         DataType::Struct(_) => array
             .as_struct()
             .columns()

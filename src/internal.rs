@@ -2,10 +2,12 @@
 
 #[cfg(feature = "cli")]
 pub mod cli {
-    pub use crate::cli::{Encode, main, progress_bar, report_failure};
+    pub use crate::cli::{Encode, Measure, Meter, Reading, main, report_failure};
 }
 pub use crate::error::Spelling;
-pub use crate::kernels::catalog::Kernel;
+#[cfg(feature = "runner")]
+pub use crate::inspection::RowChoice;
+pub use crate::kernels::catalog::{EXTRA_COLUMNS, Kernel};
 #[cfg(feature = "storage")]
 pub use crate::stages::Stage;
 #[cfg(feature = "storage")]
@@ -18,6 +20,12 @@ use crate::{Error, Result, Tokenizer};
 /// The error with its options named as one kind of caller writes them.
 pub fn spelled(error: Error, spelling: Spelling) -> Error {
     error.spelled(spelling)
+}
+
+/// What `wordpiece inspect --json` prints.
+#[cfg(feature = "runner")]
+pub fn inspection_json(folder: &str, choice: RowChoice) -> Result<String> {
+    serde_json::to_string(&crate::inspection::Inspection::of(folder, choice)?).map_err(Error::data)
 }
 
 /// The tokenizer that gave `json` and `config_json`, in this release or an earlier one.

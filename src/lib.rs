@@ -23,6 +23,10 @@ mod column_types;
 pub mod compare;
 mod digest;
 mod error;
+#[cfg(feature = "hub")]
+mod hub;
+#[cfg(feature = "runner")]
+mod inspection;
 #[doc(hidden)]
 pub mod internal;
 pub mod kernels;
@@ -53,4 +57,6 @@ pub mod train;
 
 pub use self::error::{Error, ErrorKind, Result};
 pub use self::options::{EncodeOptions, Extra, OffsetUnit, Padding, Side, Truncation};
+#[cfg(feature = "storage")]
+pub use self::storage::Stores;
 pub use self::tokenizer::{Encoding, TextInput, TokenKind, Tokenizer, TokenizerBuilder};

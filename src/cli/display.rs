@@ -5,7 +5,7 @@ use std::io::{IsTerminal, Write};
 use serde::Serialize;
 use unicode_width::UnicodeWidthStr;
 
-use crate::error::{Error, Result};
+use crate::error::{Error, Result, Spelling};
 pub(crate) use crate::terminal::count;
 use crate::terminal::{printable, printable_json};
 
@@ -46,7 +46,10 @@ pub(crate) fn report(text: &str) {
 
 pub(crate) fn warn(warnings: &[String]) {
     for warning in warnings.iter() {
-        report(&format!("warning: {}\n", printable(warning)));
+        report(&format!(
+            "warning: {}\n",
+            printable(&Spelling::Flags.warning(warning))
+        ));
     }
 }
 

@@ -1,19 +1,22 @@
 //! `wordpiece encode`
 
+use std::collections::BTreeMap;
+
 use clap::Args;
 
 use super::display::{Table, count, print_json, report, share, size, warn};
 use super::flags::{InputFlags, RowFlags, TokenizerFlags, given};
 use super::watch::watched;
 use crate::error::{ErrorKind, Result};
-use crate::runner::{EncodeJob, OnNull, Summary, parse_size};
+use crate::runner::{ColumnType, EncodeJob, OnNull, Summary, parse_size, parse_types};
 use crate::shards::{Compression, Totals};
 use crate::{EncodeOptions, Extra, Padding, Side, Tokenizer};
 
 /// Turn files of text into training shards; the same command resumes a job that was cut short
 #[derive(Args, Debug)]
 pub struct Encode {
-    /// Parquet, JSON Lines, CSV, TSV or text files; folders, globs, and s3://, gs://, az:// or https:// URLs
+    /// Parquet, Arrow, JSON, CSV, TSV or text files; folders, globs, pipes, - for standard input, and
+    /// s3://, gs://, az://, hf://datasets/ or https:// URLs
     #[arg(required = true, value_name = "INPUT")]
     inputs: Vec<String>,
     /// The folder of the shards, local or on a store
@@ -22,6 +25,9 @@ pub struct Encode {
     /// Replace another job's shards, or this job's finished ones
     #[arg(long)]
     overwrite: bool,
+    /// Add the inputs that the run lacks after its rows; with --overwrite, drop an unfinished append
+    #[arg(long)]
+    append: bool,
     /// A shard ends at about this much input text, or this many output tokens [default: 256MB]
     #[arg(long, value_name = "SIZE", value_parser = parse_size)]
     shard_size: Option<u64>,
@@ -52,6 +58,15 @@ pub struct Encode {
     /// Columns, or Hive partition keys, to copy into the shards
     #[arg(long, value_delimiter = ',', value_name = "COL,COL")]
     keep: Vec<String>,
+    /// The types of kept columns: text, int, float or bool
+    #[arg(long, value_name = "COL=TYPE,COL=TYPE", value_parser = parse_types)]
+    types: Vec<BTreeMap<String, ColumnType>>,
+    /// Leave out rows with fewer tokens, special ones not counted
+    #[arg(long, value_name = "N")]
+    min_tokens: Option<usize>,
+    /// Leave out rows with more tokens, special ones not counted
+    #[arg(long, value_name = "N")]
+    max_tokens: Option<usize>,
     /// What a null text becomes: empty, skip or fail
     #[arg(long, default_value_t, value_name = "ACTION")]
     on_null: OnNull,
@@ -97,7 +112,13 @@ impl Encode {
             .on_null(self.on_null)
             .pack(self.pack)
             .compression(self.compression)
+            .append(self.append)
             .overwrite(self.overwrite);
+        for (name, &column_type) in self.types.iter().flatten() {
+            job = job.column_type(name, column_type);
+        }
+        job = given(job, self.min_tokens, EncodeJob::min_tokens);
+        job = given(job, self.max_tokens, EncodeJob::max_tokens);
         job = given(job, self.shard_size, EncodeJob::shard_size);
         job = given(job, self.pair_column.as_ref(), EncodeJob::pair_column);
         job = given(job, self.label_column.as_ref(), EncodeJob::label_column);
@@ -106,10 +127,11 @@ impl Encode {
 
     pub(super) fn run(&self) -> Result<()> {
         let (job, tokenizer) = self.job()?;
+        let can_resume = job.can_resume();
         let summary =
             watched(self.quiet, |progress| job.progress(progress).run()).map_err(|error| {
                 match error.kind() {
-                    ErrorKind::Interrupted | ErrorKind::Io => error.advising(
+                    ErrorKind::Interrupted | ErrorKind::Io if can_resume => error.advising(
                         "finished shards are kept, and the same command goes on from them",
                     ),
                     _ => error,
@@ -145,6 +167,12 @@ impl Encode {
             "context size",
             &format!("{}, {}", summary.context_size, summary.context_size_origin),
         ]);
+        if !summary.left_out_files.is_empty() {
+            table.row([
+                "files left out",
+                &describe_left_out(&summary.left_out_files),
+            ]);
+        }
         describe_totals(&summary.totals, &mut table);
         let reused = if summary.reused_shards > 0 {
             format!(" ({} were there already)", summary.reused_shards)
@@ -174,6 +202,23 @@ impl Encode {
     }
 }
 
+fn describe_left_out(urls: &[String]) -> String {
+    const LISTED: usize = 5;
+    let names = urls
+        .iter()
+        .take(LISTED)
+        .filter_map(|url| url.rsplit('/').next());
+    let more = if urls.len() > LISTED {
+        format!(" and {} more", urls.len() - LISTED)
+    } else {
+        String::new()
+    };
+    format!(
+        "{}{more}, as notes or metadata",
+        Vec::from_iter(names).join(", ")
+    )
+}
+
 pub(super) fn describe_totals(totals: &Totals, table: &mut Table) {
     let bad = if totals.bad_rows > 0 {
         format!(
@@ -191,6 +236,25 @@ pub(super) fn describe_totals(totals: &Totals, table: &mut Table) {
             count(totals.null_rows)
         ),
     ]);
+    let occasional = [
+        (
+            "blank lines",
+            totals.blank_lines,
+            "left out; --keep-blank-lines makes them rows",
+        ),
+        ("too short", totals.too_short_rows, "row(s) left out"),
+        ("too long", totals.too_long_rows, "row(s) left out"),
+        (
+            "replaced",
+            totals.lone_surrogates,
+            "half surrogate pair(s), with U+FFFD",
+        ),
+    ];
+    for (label, number, meaning) in occasional {
+        if number > 0 {
+            table.row([label, &format!("{} {meaning}", count(number))]);
+        }
+    }
     table.row([
         "rows",
         &format!(

@@ -4,7 +4,7 @@ use clap::Args;
 
 use super::display::warn;
 use crate::error::Result;
-use crate::source::{InputFormat, InputOptions, OnBadRow, parse_delimiter};
+use crate::source::{InputFormat, InputOptions, LineEnds, OnBadRow, parse_delimiter};
 use crate::{EncodeOptions, Side, Tokenizer, TokenizerBuilder, Truncation};
 
 /// Applies a builder's method if the flag was given.
@@ -144,10 +144,13 @@ impl RowFlags {
 #[derive(Args, Debug)]
 #[command(next_help_heading = "Input")]
 pub(super) struct InputFlags {
-    /// The column of the text; a list of strings means words that are already split
+    /// The column of the text, or a path such as doc.text; a list of strings means words that are already split
     #[arg(long, default_value_t = InputOptions::new().column, value_name = "NAME")]
     column: String,
-    /// parquet, jsonl, csv, tsv or text [default: by each file's name and first bytes]
+    /// Make the text of several columns, as in '{title} {body}'; \n and \t are a line end and a tab
+    #[arg(long, value_name = "TEXT", conflicts_with = "column")]
+    template: Option<String>,
+    /// parquet, arrow, json, csv, tsv or text [default: by each file's name and first bytes]
     #[arg(long, value_name = "FORMAT")]
     input_format: Option<InputFormat>,
     /// The encoding of text files, such as windows-1252 [default: by the byte-order mark, else UTF-8]
@@ -159,6 +162,15 @@ pub(super) struct InputFlags {
     /// Whether a field that opens with a quote is quoted [default: true in CSV, detected in TSV]
     #[arg(long, value_name = "BOOL")]
     quoting: Option<bool>,
+    /// What escapes a quote in a quoted field: '\' in Spark's files, '"' in most others [default: detected]
+    #[arg(long, value_name = "C")]
+    escape: Option<char>,
+    /// What ends a line: any, or only lf or cr
+    #[arg(long, default_value_t, value_name = "KIND")]
+    line_ends: LineEnds,
+    /// Make each blank line a row
+    #[arg(long)]
+    keep_blank_lines: bool,
     /// The files have no header; their columns are column0, column1 and so on
     #[arg(long)]
     no_header: bool,
@@ -170,13 +182,29 @@ pub(super) struct InputFlags {
     on_bad_row: OnBadRow,
 }
 
+/// A shell passes `\n` on as two characters.
+fn unescape(text: &str) -> String {
+    let between_backslashes = text
+        .split(r"\\")
+        .map(|part| part.replace(r"\n", "\n").replace(r"\t", "\t"));
+    Vec::from_iter(between_backslashes).join(r"\")
+}
+
 impl InputFlags {
     pub fn options(&self) -> InputOptions {
         let mut options = InputOptions::new()
             .column(&self.column)
             .header(!self.no_header)
             .all_varchar(self.all_varchar)
+            .line_ends(self.line_ends)
+            .keep_blank_lines(self.keep_blank_lines)
             .on_bad_row(self.on_bad_row);
+        options = given(
+            options,
+            self.template.as_deref().map(unescape),
+            InputOptions::template,
+        );
+        options = given(options, self.escape, InputOptions::escape);
         options = given(options, self.input_format, InputOptions::input_format);
         options = given(options, self.encoding.as_ref(), InputOptions::encoding);
         options = given(options, self.delimiter, InputOptions::delimiter);

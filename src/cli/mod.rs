@@ -6,6 +6,7 @@ mod display;
 mod encode;
 mod flags;
 mod inspect;
+mod meter;
 mod tokenize;
 mod train;
 mod verify;
@@ -17,7 +18,7 @@ use std::ffi::OsString;
 use clap::Parser;
 
 pub use self::encode::Encode;
-pub use self::watch::progress_bar;
+pub use self::meter::{Measure, Meter, Reading};
 use crate::error::{Error, ErrorKind, Spelling, is_contained};
 use crate::terminal::{parse_command_line, printable, show_notices};
 

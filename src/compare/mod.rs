@@ -14,8 +14,10 @@ pub(crate) use self::report::COLUMNS;
 pub use self::report::{Group, Lengths, Measures, Report, SplitWord, TokenizerReport};
 use crate::error::{Error, Result};
 use crate::kernels::text::Strings;
+use crate::options::{parse_count, unknown_option};
 use crate::pipeline::Progress;
-use crate::source::{Corpus, CorpusRow, InputOptions, Scanned};
+use crate::source::{Corpus, CorpusRow, InputOptions, Inputs, RowStream, Scanned};
+use crate::storage::Stores;
 use crate::tokenizer::encoder::{Encoder, Text};
 use crate::tokenizer::layout::Layout;
 use crate::tokenizer::normalizer::Normalizer;
@@ -98,6 +100,15 @@ impl Comparison {
         inputs: impl IntoIterator<Item = impl Into<String>>,
         tokenizers: impl IntoIterator<Item = Tokenizer>,
     ) -> Self {
+        Self::of(Inputs::named(inputs), tokenizers)
+    }
+
+    /// The same, on record batches.
+    pub fn from_stream(rows: RowStream, tokenizers: impl IntoIterator<Item = Tokenizer>) -> Self {
+        Self::of(Inputs::Rows(rows), tokenizers)
+    }
+
+    fn of(inputs: Inputs, tokenizers: impl IntoIterator<Item = Tokenizer>) -> Self {
         Self {
             corpus: Corpus::new(inputs),
             tokenizers: tokenizers.into_iter().collect(),
@@ -108,6 +119,12 @@ impl Comparison {
     /// Also reports each value of this column, such as a language, by itself.
     pub fn by(mut self, column: impl Into<String>) -> Self {
         self.by = Some(column.into());
+        self
+    }
+
+    /// Your own clients for the stores of the input.
+    pub fn stores(mut self, stores: Stores) -> Self {
+        self.corpus.stores = stores;
         self
     }
 
@@ -127,6 +144,24 @@ impl Comparison {
     pub fn progress(mut self, progress: Progress) -> Self {
         self.corpus.progress = progress;
         self
+    }
+
+    /// Sets `by`, `threads` or an option of the input by name, from its text.
+    pub fn set(self, name: &str, value: &str) -> Result<Self> {
+        Ok(match name {
+            "by" => self.by(value),
+            "threads" => self.threads(parse_count(name, value)?),
+            _ if InputOptions::NAMES.contains(&name) => {
+                let options = self.corpus.options.clone().set(name, value)?;
+                self.input_options(options)
+            }
+            _ => {
+                return Err(unknown_option(
+                    name,
+                    &[&["by", "threads"], InputOptions::NAMES].concat(),
+                ));
+            }
+        })
     }
 
     /// Reads the corpus once, and measures every tokenizer on it.

@@ -14,7 +14,22 @@ pub enum Spelling {
 }
 
 /// The flags that take no value.
-const SWITCHES: [&str; 4] = ["all_varchar", "overwrite", "pack", "whole_words"];
+const SWITCHES: [&str; 6] = [
+    "all_varchar",
+    "append",
+    "keep_blank_lines",
+    "overwrite",
+    "pack",
+    "whole_words",
+];
+/// The options that warnings name. A warning is public as plain text, so it has them in backticks.
+const IN_WARNINGS: [&str; 5] = [
+    "add_prefix_space",
+    "escape",
+    "ignore_case",
+    "input_format",
+    "types",
+];
 
 impl Spelling {
     pub(super) fn apply(self, mut message: &str) -> String {
@@ -34,6 +49,15 @@ impl Spelling {
             }
         }
         spelled + message
+    }
+
+    /// A warning, with its options as this caller writes them.
+    pub fn warning(self, warning: &str) -> String {
+        let mut spelled = warning.to_owned();
+        for name in IN_WARNINGS {
+            spelled = spelled.replace(&format!("`{name}`"), &self.spell(name));
+        }
+        spelled
     }
 
     fn spell(self, marked: &str) -> String {

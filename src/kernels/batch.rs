@@ -194,6 +194,29 @@ impl<'a> BatchEncoder<'a> {
         }
     }
 
+    /// The tokens of a row's whole texts, counted no further than `enough`. `None` if a text is null, unless
+    /// `null_is_empty`.
+    pub fn count(
+        &mut self,
+        row: usize,
+        null_is_empty: bool,
+        enough: usize,
+    ) -> Result<Option<usize>> {
+        let mut tokens = 0;
+        self.last_bytes = 0;
+        for texts in std::iter::once(&mut self.first).chain(&mut self.second) {
+            match texts.get(row)? {
+                Some(text) => {
+                    self.last_bytes += text.bytes();
+                    tokens += self.encoder.count(text, enough)?;
+                }
+                None if null_is_empty => {}
+                None => return Ok(None),
+            }
+        }
+        Ok(Some(tokens))
+    }
+
     /// Encodes one row, and says whether it was whole. A row with a null in it is left out, or with
     /// `null_is_empty` encoded as if the null were empty. After an error, `out` is as it was.
     #[inline]

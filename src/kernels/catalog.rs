@@ -23,14 +23,18 @@ const LENGTH: &[&str] = &[
     "padding_side",
     "pad_to_multiple_of",
 ];
-const EXTRAS: &[&str] = &[
+/// The names of the extra columns. SQL has no use for the last two.
+pub const EXTRA_COLUMNS: [&str; 8] = [
     "offset_mapping",
     "word_ids",
     "sequence_ids",
     "special_tokens_mask",
     "position_ids",
     "length",
+    "source_file",
+    "source_row",
 ];
+const EXTRAS: &[&str] = EXTRA_COLUMNS.split_at(6).0;
 
 choice! {
     /// A function from Arrow arrays to an Arrow array.
@@ -66,6 +70,15 @@ impl Kernel {
             Self::Count | Self::Tokenize | Self::Words => SPECIAL_TOKENS.into(),
             Self::Decode => vec!["skip_special_tokens"],
             Self::TokenToId | Self::IdToToken => Vec::new(),
+        }
+    }
+
+    /// Whether an option or an extra column would be ignored, where a caller would expect an effect.
+    pub fn refuses(self, name: &str) -> bool {
+        match self {
+            Self::Count | Self::Tokenize | Self::Words => !SPECIAL_TOKENS.contains(&name),
+            Self::Ids => EXTRA_COLUMNS.contains(&name),
+            _ => false,
         }
     }
 

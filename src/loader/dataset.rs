@@ -1,12 +1,13 @@
 //! The row groups to load: those of a finished run, or of Parquet files that another tool wrote.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 
 use arrow_schema::{DataType, Fields};
+use xxhash_rust::xxh3::Xxh3;
 
 use crate::column_types::{common_type, plain_type};
-use crate::digest::digest;
+use crate::digest::{as_text, digest};
 use crate::error::{Error, ErrorKind, InFile, Result};
 use crate::kernels::batch::IGNORED_LABEL;
 use crate::kernels::columns::{LABELS, MODEL_INPUTS};
@@ -18,7 +19,7 @@ use crate::shards::folder::is_shard_name;
 use crate::shards::manifest::FOOTER_KEY;
 use crate::shards::run::other_tokenizer;
 use crate::storage::discover::discover;
-use crate::storage::{Location, Locator, PinnedFile, REQUESTS, try_map};
+use crate::storage::{Location, Locator, PinnedFile, REQUESTS, Stores, try_map};
 use crate::tokenizer::Tokenizer;
 
 /// Foreign row groups are weighed by their tokens, against the 2 million of one of ours.
@@ -34,6 +35,10 @@ pub(super) struct DataGroup {
     pub rows: u64,
     /// Its share of a shuffle's memory.
     pub weight: usize,
+}
+
+pub(super) fn rows_in(groups: &[DataGroup]) -> u64 {
+    groups.iter().map(|group| group.rows).sum()
 }
 
 /// What shows that a file is still the one that was listed.
@@ -180,6 +185,8 @@ pub(super) struct Dataset {
     files: Vec<DataFile>,
     pub groups: Vec<DataGroup>,
     pub fingerprint: String,
+    /// For each earlier state of a run that has been appended to, its fingerprint and its number of row groups.
+    earlier_states: HashMap<String, usize>,
     /// The three model inputs come first.
     pub token_columns: Vec<TokenColumn>,
     pub other_columns: Vec<RowColumn>,
@@ -201,8 +208,8 @@ fn changed(location: &Location) -> Error {
 }
 
 impl Dataset {
-    pub async fn open(source: &str, chosen: Option<&[String]>) -> Result<Self> {
-        let locator = Locator::default();
+    pub async fn open(source: &str, chosen: Option<&[String]>, stores: &Stores) -> Result<Self> {
+        let locator = Locator::new(stores);
         let location = locator.locate(source)?;
         let mut dataset = Self::default();
         // A signed URL may be refused any other file.
@@ -258,14 +265,18 @@ impl Dataset {
 
     fn add_run(&mut self, run: Run) -> Vec<Listed> {
         let manifest = &run.manifest;
-        let mut checksums = String::new();
+        let mut checksums = Xxh3::new();
         for (file, shard) in manifest.shards.iter().enumerate() {
+            if file > 0 && shard.note.plan_id != manifest.shards[file - 1].note.plan_id {
+                self.earlier_states
+                    .insert(as_text(checksums.digest128()), self.groups.len());
+            }
             self.files.push(DataFile {
                 location: run.folder.join(&shard.name),
                 bytes: shard.bytes,
                 identity: match &shard.footer_checksum {
                     Some(checksum) => Identity::FooterChecksum(checksum.clone()),
-                    None => Identity::PlanId(manifest.plan_id.clone()),
+                    None => Identity::PlanId(shard.note.plan_id.clone()),
                 },
                 opened: None,
             });
@@ -277,9 +288,9 @@ impl Dataset {
                     weight: USUAL_WEIGHT,
                 });
             }
-            checksums.push_str(&shard.checksum);
+            checksums.update(shard.checksum.as_bytes());
         }
-        self.fingerprint = digest(checksums.as_bytes());
+        self.fingerprint = as_text(checksums.digest128());
 
         let mut columns = Vec::new();
         let mut is_past_kept = false;
@@ -298,7 +309,13 @@ impl Dataset {
 
     /// Any Parquet files, of which some may be the shards of runs.
     async fn add_files(&mut self, locator: &Locator, source: &str) -> Result<Vec<Listed>> {
-        let listed = discover(locator, &[source.to_owned()], None).await?;
+        let found = discover(locator, &[source.to_owned()], None).await?;
+        let listed = Vec::from_iter(
+            found
+                .into_iter()
+                .filter(|found| !found.is_companion)
+                .map(|found| found.file),
+        );
         let footers = try_map(0..listed.len(), REQUESTS, |index| {
             Footer::read(listed[index].clone(), index)
         });
@@ -414,8 +431,12 @@ impl Dataset {
         self.run.as_ref().or(self.reached_run.as_ref())
     }
 
-    pub fn rows(&self) -> u64 {
-        self.groups.iter().map(|group| group.rows).sum()
+    /// The row groups that the data had when its fingerprint was this one, if it ever was.
+    pub fn groups_at(&self, fingerprint: &str) -> Option<&[DataGroup]> {
+        if fingerprint == self.fingerprint {
+            return Some(&self.groups);
+        }
+        Some(&self.groups[..*self.earlier_states.get(fingerprint)?])
     }
 
     pub fn context_size(&self) -> Option<usize> {

@@ -61,10 +61,17 @@ impl Stream for BatchStream {
 pub struct Batches(BatchStream);
 
 impl Batches {
-    pub(super) fn start(shared: Arc<Shared>, order: Order, state: LoaderState) -> Result<Self> {
+    /// The epoch covers the first `groups` row groups.
+    pub(super) fn start(
+        shared: Arc<Shared>,
+        groups: usize,
+        order: Order,
+        state: LoaderState,
+    ) -> Result<Self> {
         let (mut sender, receiver) = channel(BATCHES_AHEAD);
         let producer = Feeder {
             shared,
+            groups,
             order,
             epoch: state.epoch,
             first_batch: state.batches,
@@ -104,6 +111,7 @@ impl Iterator for Batches {
 
 struct Feeder {
     shared: Arc<Shared>,
+    groups: usize,
     order: Order,
     epoch: u64,
     first_batch: u64,
@@ -157,7 +165,11 @@ impl BlockReader {
 
 impl Feeder {
     fn run(&self, sender: &mut Sender<Produced>) -> Result<()> {
-        let mut mixes = mixes(&self.shared.dataset.groups, &self.order, self.epoch);
+        let mut mixes = mixes(
+            &self.shared.dataset.groups[..self.groups],
+            &self.order,
+            self.epoch,
+        );
         let started = mixes.partition_point(|mix| mix.first_batch <= self.first_batch);
         mixes.drain(..started.saturating_sub(1));
         // A row group that two mixes share is read once.

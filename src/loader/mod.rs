@@ -17,7 +17,7 @@ mod dataset;
 mod epoch;
 mod masking;
 mod options;
-mod random;
+pub(crate) mod random;
 mod schedule;
 mod state;
 mod values;
@@ -26,13 +26,13 @@ use std::fmt;
 use std::sync::Arc;
 
 pub use self::batch::Batch;
-use self::dataset::Dataset;
+use self::dataset::{DataGroup, Dataset, rows_in};
 pub use self::epoch::{BatchStream, Batches};
 use self::masking::Masking;
 use self::options::Order;
 pub use self::options::{LoaderOptions, Remainder};
 pub use self::state::LoaderState;
-use crate::error::{Error, Result};
+use crate::error::{Error, ErrorKind, Result};
 use crate::kernels::columns::LABELS;
 use crate::runtime::block_on;
 use crate::shards::Run;
@@ -98,7 +98,11 @@ impl Loader {
     /// glob is read as Parquet with a column `input_ids`.
     pub fn open(source: &str, options: LoaderOptions) -> Result<Self> {
         options.check()?;
-        let dataset = block_on(Dataset::open(source, options.columns.as_deref()))?;
+        let dataset = block_on(Dataset::open(
+            source,
+            options.columns.as_deref(),
+            &options.stores,
+        ))?;
         dataset.check_tokenizer(options.tokenizer.as_ref())?;
         let pad_of = |run: &Run| run.manifest.tokenizer.pad_id;
         let pad_id = options
@@ -147,13 +151,27 @@ impl Loader {
 
     /// The rows of the whole data set.
     pub fn num_rows(&self) -> u64 {
-        self.shared.dataset.rows()
+        rows_in(&self.shared.dataset.groups)
     }
 
     /// The batches of an epoch, which is the same number on every rank and worker.
     pub fn num_batches(&self) -> u64 {
-        schedule::rows_per_worker(self.num_rows(), &self.order)
+        self.batches_of(&self.shared.dataset.groups)
+    }
+
+    /// The batches of a state's epoch. They are fewer if the run has been appended to since.
+    pub fn num_batches_at(&self, state: &LoaderState) -> Result<u64> {
+        Ok(self.batches_of(self.groups_at(state)?))
+    }
+
+    fn batches_of(&self, groups: &[DataGroup]) -> u64 {
+        schedule::rows_per_worker(rows_in(groups), &self.order)
             .div_ceil(self.order.batch_size as u64)
+    }
+
+    fn groups_at(&self, state: &LoaderState) -> Result<&[DataGroup]> {
+        let groups = self.shared.dataset.groups_at(&state.data);
+        groups.ok_or_else(|| Error::new(ErrorKind::Conflict, "the state was saved on other data"))
     }
 
     /// The place at which an epoch starts.
@@ -169,24 +187,24 @@ impl Loader {
     /// Fails unless `state` was saved on this data, by a loader that orders rows as this one does.
     /// Its rank may differ, since all ranks go in step: one rank's checkpoint serves them all.
     pub fn check_state(&self, state: &LoaderState) -> Result<()> {
-        state.check_against(&self.start_of(state.epoch))?;
-        if state.batches > self.num_batches() {
+        state.check_version()?;
+        let batches = self.num_batches_at(state)?;
+        state.check_order(self.order)?;
+        if state.batches > batches {
             return Err(Error::data(format!(
-                "the state is at batch {}, and an epoch has {}",
-                state.batches,
-                self.num_batches()
+                "the state is at batch {}, and an epoch has {batches}",
+                state.batches
             )));
         }
         Ok(())
     }
 
-    /// Goes on with the rest of an epoch, without reading what came before.
+    /// Goes on with the rest of an epoch, without reading what came before. Rows that have been appended
+    /// since the state was saved are no part of it.
     pub fn resume(&self, state: &LoaderState) -> Result<Batches> {
         self.check_state(state)?;
-        Batches::start(
-            Arc::clone(&self.shared),
-            self.order,
-            self.start_of(state.epoch).after(state.batches),
-        )
+        let groups = self.groups_at(state)?.len();
+        let own = LoaderState::new(&state.data, self.order, state.epoch).after(state.batches);
+        Batches::start(Arc::clone(&self.shared), groups, self.order, own)
     }
 }

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use crate::error::{Error, Result};
 use crate::options::{choice, parse_bool, parse_count, unknown_option};
 use crate::tokenizer::layout::MAX_CONTEXT_SIZE;
-use crate::{Padding, Tokenizer};
+use crate::{Padding, Stores, Tokenizer};
 
 choice! {
     /// What happens when the rows do not divide evenly among all ranks' workers. Fewer rows than
@@ -88,6 +88,7 @@ pub struct LoaderOptions {
     pub(super) whole_word_mask: bool,
     pub(super) columns: Option<Vec<String>>,
     pub(super) tokenizer: Option<Tokenizer>,
+    pub(super) stores: Stores,
 }
 
 impl LoaderOptions {
@@ -132,6 +133,7 @@ impl LoaderOptions {
             whole_word_mask: false,
             columns: None,
             tokenizer: None,
+            stores: Stores::new(),
         }
     }
 
@@ -218,6 +220,12 @@ impl LoaderOptions {
     /// manifest it supplies the padding and mask tokens.
     pub fn tokenizer(mut self, tokenizer: Tokenizer) -> Self {
         self.tokenizer = Some(tokenizer);
+        self
+    }
+
+    /// Your own client for the store of the shards.
+    pub fn stores(mut self, stores: Stores) -> Self {
+        self.stores = stores;
         self
     }
 

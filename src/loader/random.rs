@@ -1,15 +1,16 @@
 //! The loader's randomness. A saved state relies on it, so it is ours: a library may change its streams.
 
 /// SplitMix64 (Steele, Lea and Flood, 2014).
-pub(super) struct Random(u64);
+pub(crate) struct Random(u64);
 
 /// Keeps apart the streams that one seed feeds.
 #[derive(Clone, Copy)]
-pub(super) enum Purpose {
+pub(crate) enum Purpose {
     Blocks = 1,
     Rows = 2,
     Masking = 3,
     Shares = 4,
+    Samples = 5,
 }
 
 impl Random {

@@ -6,7 +6,7 @@
 
 use std::ops::Range;
 
-use super::dataset::{DataGroup, USUAL_WEIGHT};
+use super::dataset::{DataGroup, USUAL_WEIGHT, rows_in};
 use super::options::{Order, Remainder};
 use super::random::{Purpose, Random};
 
@@ -40,7 +40,7 @@ pub(super) fn rows_per_worker(rows: u64, order: &Order) -> u64 {
 }
 
 pub(super) fn mixes(groups: &[DataGroup], order: &Order, epoch: u64) -> Vec<Mix> {
-    let total: u64 = groups.iter().map(|group| group.rows).sum();
+    let total = rows_in(groups);
     let share = rows_per_worker(total, order);
     let batch_size = order.batch_size as u64;
     let mut line: Vec<usize> = (0..groups.len())

@@ -13,7 +13,7 @@ const FORMAT_VERSION: u64 = 1;
 pub struct LoaderState {
     format_version: u64,
     /// The data set's fingerprint.
-    data: String,
+    pub(super) data: String,
     pub(super) epoch: u64,
     pub(super) batches: u64,
     #[serde(flatten)]
@@ -60,23 +60,17 @@ impl LoaderState {
         serde_json::from_value(value).map_err(damaged)
     }
 
-    /// Fails unless this state was saved by a loader like the one that made `ours`.
-    pub(super) fn check_against(&self, ours: &Self) -> Result<()> {
-        check_version(self.format_version)?;
-        if self.data != ours.data {
-            return Err(Error::new(
-                ErrorKind::Conflict,
-                "the state was saved on other data",
-            ));
-        }
-        let [saved, ours] = [
-            Order {
-                rank: ours.order.rank,
-                ..self.order
-            },
-            ours.order,
-        ]
-        .map(|order| serde_json::json!(order));
+    pub(super) fn check_version(&self) -> Result<()> {
+        check_version(self.format_version)
+    }
+
+    /// Fails unless this state was saved by a loader of this order, or of another rank in it.
+    pub(super) fn check_order(&self, ours: Order) -> Result<()> {
+        let saved = serde_json::json!(Order {
+            rank: ours.rank,
+            ..self.order
+        });
+        let ours = serde_json::json!(ours);
         match saved
             .as_object()
             .into_iter()

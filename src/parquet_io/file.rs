@@ -9,6 +9,7 @@ use parquet::errors::ParquetError;
 use parquet::file::metadata::{ColumnChunkMetaData, ParquetMetaData, ParquetMetaDataReader};
 use parquet::schema::types::SchemaDescriptor;
 
+use super::many_groups::GroupEntries;
 use crate::digest::digest;
 use crate::error::{Error, ErrorKind, InFile, Result, contain_panic};
 use crate::storage::{Location, PinnedFile};
@@ -61,8 +62,13 @@ async fn read_footer(file: &PinnedFile) -> Result<Bytes> {
 }
 
 fn decode_footer(footer: &[u8]) -> Result<ParquetMetaData> {
+    let many_groups = GroupEntries::find(footer);
     let metadata = contain_panic(ErrorKind::Data, || {
-        ParquetMetaDataReader::decode_metadata(footer).map_err(damaged_footer)
+        let decoded = match many_groups {
+            Some(entries) => entries.decode(footer),
+            None => ParquetMetaDataReader::decode_metadata(footer),
+        };
+        decoded.map_err(damaged_footer)
     })?;
     let mut groups = metadata.row_groups().iter();
     let rows = groups.try_fold(0i64, |rows, group| {

@@ -2,6 +2,7 @@
 
 mod decoder;
 mod file;
+mod many_groups;
 
 pub(crate) use self::decoder::{RowGroupDecoder, decoding, page_reader};
 pub(crate) use self::file::ParquetFile;

@@ -17,6 +17,8 @@ pub struct Progress {
 #[derive(Debug, Default)]
 struct Counters {
     done_bytes: AtomicU64,
+    /// The share of them that an earlier attempt did.
+    skipped_bytes: AtomicU64,
     total_bytes: AtomicU64,
 }
 
@@ -35,7 +37,7 @@ impl Progress {
         self.counters.done_bytes.load(Relaxed)
     }
 
-    /// The bytes of all input files, or 0 until they have been listed.
+    /// The bytes of all input files, or 0 until they have been listed. It stays 0 if any input is a stream.
     pub fn total_bytes(&self) -> u64 {
         self.counters.total_bytes.load(Relaxed)
     }
@@ -59,6 +61,15 @@ impl Progress {
 
     pub(crate) fn advance(&self, bytes: u64) {
         self.counters.done_bytes.fetch_add(bytes, Relaxed);
+    }
+
+    pub(crate) fn skip(&self, bytes: u64) {
+        self.counters.skipped_bytes.fetch_add(bytes, Relaxed);
+        self.advance(bytes);
+    }
+
+    pub(crate) fn skipped_bytes(&self) -> u64 {
+        self.counters.skipped_bytes.load(Relaxed)
     }
 
     pub(crate) fn check(&self) -> Result<()> {

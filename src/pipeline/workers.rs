@@ -96,9 +96,9 @@ impl Pool {
 
     /// How many threads one stream should keep busy: twice its share, to cover the others' waits.
     pub fn width(&self) -> usize {
-        let streams = self.most_streams() - self.streams.available_permits();
+        let claimed_threads = self.most_streams() - self.streams.available_permits();
         (2 * self.threads())
-            .div_ceil(streams.max(1))
+            .div_ceil(claimed_threads.max(1))
             .min(self.threads())
     }
 

@@ -8,55 +8,20 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
 use hf_hub::progress::{DownloadEvent, ProgressEvent, ProgressHandler};
-use hf_hub::{HFClient, HFError, HFRepository, HFResult, RepoTypeModel};
+use hf_hub::{HFError, HFRepository, HFResult, RepoTypeModel};
 
 use super::CONFIG_FILE;
 use super::folder::{Folder, check_size, read_file};
 use crate::error::{Error, ErrorKind, Result};
+use crate::hub::{client, is_name, is_true, variable};
 use crate::runtime::block_on;
 
 /// How long a file may take, with its retries. The crate sets no limit.
 const FILE_TIMEOUT: Duration = Duration::from_secs(300);
 
-fn variable(name: &str) -> Option<String> {
-    std::env::var(name).ok().filter(|value| !value.is_empty())
-}
-
-/// Expands `~` and `$NAME`, as the hub's Python client does and the crate does not.
-fn expand(path: &Path) -> PathBuf {
-    let home = || std::env::home_dir()?.into_os_string().into_string().ok();
-    let path = path.to_string_lossy();
-    shellexpand::full_with_context_no_errors(&path, home, variable)
-        .as_ref()
-        .into()
-}
-
 fn is_offline() -> bool {
     let value = variable("HF_HUB_OFFLINE").or_else(|| variable("TRANSFORMERS_OFFLINE"));
-    value.is_some_and(|value| ["1", "true", "yes", "on"].contains(&value.to_lowercase().as_str()))
-}
-
-fn client() -> Result<HFClient> {
-    let mut builder = HFClient::builder().cache_dir(expand(&hf_hub::resolve_cache_dir()));
-    let token_variables = ["HF_TOKEN", "HF_TOKEN_PATH", "HF_HUB_DISABLE_IMPLICIT_TOKEN"];
-    if token_variables
-        .into_iter()
-        .all(|name| variable(name).is_none())
-        && let Ok(token) = std::fs::read_to_string(expand(&hf_hub::hf_home()).join("token"))
-    {
-        builder = builder.token(token.trim());
-    }
-    builder.build().map_err(|error| {
-        Error::usage(format!(
-            "the hub's client cannot start; check HF_ENDPOINT: {error}"
-        ))
-    })
-}
-
-/// Safe as a part of a path and of a URL.
-fn is_name(part: &str) -> bool {
-    let is_allowed = |byte: u8| byte.is_ascii_alphanumeric() || b"-_.".contains(&byte);
-    !part.is_empty() && !part.starts_with('.') && part.bytes().all(is_allowed)
+    value.is_some_and(|value| is_true(&value))
 }
 
 /// Notes the size that the hub announces for a download.

@@ -1,213 +1,268 @@
-//! Claims an output folder for a plan, or finds that the same plan has it already.
+//! Claims an output folder for a job: it starts a run there, resumes one, or appends to one.
 
-use futures::future::join_all;
+use std::collections::HashSet;
 
-use super::changes;
-use super::plan_file::{ON_BAD_ROW, PlanFile, StoredPlan};
-use crate::error::{Error, ErrorKind, InFile, Result};
-use crate::shards::Run;
-use crate::shards::folder::{MANIFEST, PLAN, STAGING, is_litter, is_private, is_shard_name, put};
+use super::changes::{Comparison, starts_skipping};
+use super::folder::Folder;
+use super::plan_file::{ON_BAD_ROW, Position, StoredPlan};
+use super::request::Request;
+use crate::error::{ErrorKind, InFile, Result};
+use crate::shards::folder::{PLAN, plan_name};
 use crate::shards::manifest::FormatVersion;
-use crate::storage::local::is_abandoned;
-use crate::storage::{Commit, Listing, Location, PinnedFile, REQUESTS, try_map};
+use crate::source::Surveyed;
+use crate::storage::Commit;
 
-/// An output folder before it is claimed.
-pub(super) struct Unclaimed {
-    location: Location,
-    /// Made before the plan is read, so that whatever it shows of ours has its plan by then.
-    listing: Listing,
-    /// The run whose folder holds this one.
-    outer_run: Option<Location>,
+const LISTED_CHANGES: usize = 3;
+
+/// What a job may do to a run that it finds.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Rights {
+    pub append: bool,
+    /// With `append`, this reaches no further than an unfinished append.
+    pub overwrite: bool,
 }
 
-pub(super) struct Claim {
-    /// The folder's plan, which an earlier release may have divided otherwise.
-    pub stored: StoredPlan,
-    /// The files that were there, and still are.
-    pub listing: Listing,
-}
-
-async fn if_run(folder: Location) -> Option<Location> {
-    // The folders above an output are often closed to its writer.
-    let is_run = matches!(folder.join(PLAN).stat().await, Ok(Some(_)));
-    is_run.then_some(folder)
-}
-
-impl Unclaimed {
-    pub async fn survey(location: Location) -> Result<Self> {
-        let outer_runs = join_all(location.ancestors().into_iter().map(if_run));
-        let (listing, outer_runs) = futures::join!(location.list(is_litter), outer_runs);
-        Ok(Self {
-            listing: listing?,
-            outer_run: outer_runs.into_iter().flatten().next(),
-            location,
-        })
+impl Rights {
+    pub fn may_replace_run(self) -> bool {
+        self.overwrite && !self.append
     }
+}
 
-    fn conflict(&self, cause: impl std::fmt::Display) -> Error {
-        Error::new(ErrorKind::Conflict, cause).in_file(&self.location)
+pub(super) struct Claim<'a> {
+    pub folder: Folder,
+    pub request: &'a Request<'a>,
+    pub rights: Rights,
+}
+
+fn listed(mut changes: Vec<String>) -> String {
+    if changes.len() > LISTED_CHANGES {
+        let more = changes.split_off(LISTED_CHANGES).len();
+        changes.push(format!("and {more} more changes"));
     }
+    changes.join(", ")
+}
 
-    /// `files` are the plan's inputs, as they are now.
-    pub async fn claim(
-        mut self,
-        plan: PlanFile,
-        files: &[PinnedFile],
-        overwrite: bool,
-    ) -> Result<Claim> {
-        let stored = self.stored_plan(overwrite).await?;
-        let has_our_files = self.listing.contains_key(PLAN) || self.listing.contains_key(MANIFEST);
-        let is_ours = stored.is_some() || (overwrite && has_our_files);
-        self.check_free(is_ours)?;
-        self.sweep_staging().await?;
-
-        // Even when overwriting, an unfinished run of the same plan goes on, so one command can be retried.
-        let is_finished = self.listing.contains_key(MANIFEST);
-        if let Some(stored) = stored.filter(|_| !(overwrite && is_finished)) {
-            match self.change(&stored, &plan, files).await {
-                Ok(None) => return self.resume(stored, &plan).await,
-                Ok(Some(_)) if overwrite => {}
-                Ok(Some(change)) => return Err(self.other_job(&change)),
-                Err(error) if overwrite && error.kind() == ErrorKind::Data => {}
-                Err(error) => return Err(error),
-            }
+impl<'a> Claim<'a> {
+    /// Gives the folder, whose plans then cover all of the job's inputs.
+    pub async fn make(mut self) -> Result<Folder> {
+        let folder = &self.folder;
+        let has_our_files = folder.listing.contains_key(PLAN) || folder.has_manifest();
+        let is_ours = !folder.plans.is_empty() || (self.rights.may_replace_run() && has_our_files);
+        folder.check_free(is_ours)?;
+        folder.sweep_staging().await?;
+        if self.can_go_on().await? {
+            return self.go_on().await;
         }
+        let plan = self.request.first_plan()?;
         if is_ours {
-            self.clear().await?;
+            self.folder.clear().await?;
         }
-        self.start(plan, files).await
+        if let Some(stored) =
+            StoredPlan::create(&self.folder.location, plan, Position::default()).await?
+        {
+            self.folder.plans.push(stored);
+            return Ok(self.folder);
+        }
+        // Another job has been quicker.
+        self.folder.plans = StoredPlan::read_all(&self.folder.location).await?;
+        self.rights.overwrite = false;
+        if !self.can_go_on().await? {
+            return Err(self
+                .folder
+                .conflict("another job is claiming the folder; run this one again"));
+        }
+        self.go_on().await
     }
 
-    async fn stored_plan(&self, overwrite: bool) -> Result<Option<StoredPlan>> {
-        if self.listing.is_empty() {
-            return Ok(None);
+    /// False if there is no run, or one that the job is to replace. It fails at any other that is not the job's.
+    async fn can_go_on(&mut self) -> Result<bool> {
+        if self.folder.plans.is_empty() {
+            return Ok(false);
         }
-        match StoredPlan::read(&self.location).await {
-            Err(error) if error.kind() == ErrorKind::Io => Err(error),
-            Err(_) if overwrite => Ok(None),
-            stored => stored.map_err(|error| error.advising("⟦overwrite=true⟧ starts again")),
+        if self.rights.may_replace_run() {
+            // An unfinished run of the same job goes on, so that one command can be retried.
+            return match self.folder.has_manifest() {
+                true => Ok(false),
+                false => match self.change().await {
+                    Err(error) if error.kind() == ErrorKind::Data => Ok(false),
+                    change => Ok(change?.is_none()),
+                },
+            };
         }
+        while let Some(Change { plan, text }) = self.change().await? {
+            let finished = self.folder.finished_plans();
+            let is_in_unfinished_append =
+                finished > 0 && plan.is_some_and(|number| number >= finished);
+            if is_in_unfinished_append && self.rights.overwrite {
+                self.folder.drop_last_plan().await?;
+                continue;
+            }
+            let cause = if is_in_unfinished_append {
+                format!(
+                    "the run has an unfinished append that differs: {text}; finish it, or drop it by passing both ⟦append=true⟧ and ⟦overwrite=true⟧"
+                )
+            } else if self.rights.append {
+                format!(
+                    "this cannot be appended to the folder's run: {text}; choose another output"
+                )
+            } else if plan.is_none() {
+                format!(
+                    "the folder holds another job: {text}; pass ⟦append=true⟧ or ⟦overwrite=true⟧, or choose another output"
+                )
+            } else {
+                format!(
+                    "the folder holds another job: {text}; choose another output, or pass ⟦overwrite=true⟧"
+                )
+            };
+            return Err(self.folder.conflict(cause));
+        }
+        Ok(true)
     }
 
-    fn check_free(&self, is_ours: bool) -> Result<()> {
-        let may_stay = |name: &str| {
-            name.starts_with(STAGING) || (is_ours && (is_private(name) || is_shard_name(name)))
+    fn is_settled(&self, stored: &StoredPlan) -> bool {
+        self.rights.append && stored.position.number < self.folder.finished_plans()
+    }
+
+    /// The inputs that no plan has. A stream is always new.
+    fn new_inputs(&self) -> Vec<&'a Surveyed> {
+        let planned = self
+            .folder
+            .plans
+            .iter()
+            .flat_map(|stored| &stored.plan.inputs);
+        let urls: HashSet<&str> = planned.map(|entry| entry.url.as_str()).collect();
+        let is_new =
+            |input: &&Surveyed| input.entry.is_stream || !urls.contains(input.entry.url.as_str());
+        self.request.inputs.iter().filter(is_new).collect()
+    }
+
+    async fn change(&self) -> Result<Option<Change>> {
+        let Folder {
+            location,
+            listing,
+            plans,
+            ..
+        } = &self.folder;
+        let compare = |stored| Comparison {
+            stored,
+            request: self.request,
+            is_settled: self.is_settled(stored),
         };
-        if let Some(name) = self.listing.keys().find(|name| !may_stay(name)) {
-            return Err(self.conflict(format!(
-                "the folder holds files that this job did not write, such as {name:?}; choose a new or empty folder"
-            )));
-        }
-        match &self.outer_run {
-            Some(outer) if !is_ours => Err(self.conflict(format!(
-                "the folder lies inside the run {outer}, whose readers would take these shards for its own; \
-                 choose another output"
-            ))),
-            _ => Ok(()),
-        }
-    }
-
-    async fn sweep_staging(&self) -> Result<()> {
-        if self.location.is_remote() {
-            return Ok(());
-        }
-        for name in self.listing.keys() {
-            if name.starts_with(STAGING) && is_abandoned(self.location.join(name).path()) {
-                self.location.join(name).delete().await?;
+        let new_files = self
+            .new_inputs()
+            .into_iter()
+            .filter(|_| !self.rights.append);
+        let added = Vec::from_iter(
+            new_files.map(|input| format!("the input {} was added", input.entry.url)),
+        );
+        for stored in plans {
+            let number = stored.position.number;
+            let mut changes = compare(stored)
+                .in_plan()
+                .in_file(location.join(&plan_name(number)))?;
+            if !changes.is_empty() {
+                if !stored.plan.inputs.iter().any(|input| input.is_stream) {
+                    changes.extend(added);
+                }
+                return Ok(Some(Change::new(Some(number), changes)));
             }
         }
+        if !added.is_empty() {
+            return Ok(Some(Change::new(None, added)));
+        }
+        for stored in plans {
+            if let Some(change) = compare(stored).in_content(location, listing).await? {
+                return Ok(Some(Change::new(
+                    Some(stored.position.number),
+                    vec![change],
+                )));
+            }
+        }
+        Ok(None)
+    }
+
+    async fn go_on(mut self) -> Result<Folder> {
+        for number in 0..self.folder.plans.len() {
+            self.update_plan(number).await?;
+        }
+        self.append().await?;
+        self.folder.withdraw_stale_manifest().await?;
+        Ok(self.folder)
+    }
+
+    /// Brings a plan up to date with what may change in one job: skipping, and the inputs' stamps.
+    async fn update_plan(&mut self, number: usize) -> Result<()> {
+        let is_settled = self.is_settled(&self.folder.plans[number]);
+        let stored = &mut self.folder.plans[number];
+        let mut is_changed = !is_settled && starts_skipping(&stored.plan, self.request);
+        if is_changed {
+            stored
+                .plan
+                .settings
+                .insert(ON_BAD_ROW.into(), "skip".into());
+        }
+        for planned in stored
+            .plan
+            .inputs
+            .iter_mut()
+            .filter(|planned| planned.stamp.is_some())
+        {
+            if let Some(now) = self
+                .request
+                .input_named(planned)
+                .filter(|now| now.entry.stamp != planned.stamp)
+            {
+                planned.clone_from(&now.entry);
+                is_changed = true;
+            }
+        }
+        if is_changed {
+            stored.write(&self.folder.location, Commit::Replace).await?;
+        }
         Ok(())
     }
 
-    async fn change(
-        &self,
-        stored: &StoredPlan,
-        plan: &PlanFile,
-        files: &[PinnedFile],
-    ) -> Result<Option<String>> {
-        match changes::between_plans(&stored.plan, plan).in_file(self.location.join(PLAN))? {
-            None => changes::in_content(&stored.plan, files, &self.location, &self.listing).await,
-            change => Ok(change),
-        }
-    }
-
-    fn other_job(&self, change: &str) -> Error {
-        self.conflict(format!(
-            "the folder holds another job: {change}; choose another output, or pass ⟦overwrite=true⟧"
-        ))
-    }
-
-    /// The manifest goes first and the plan last, so a crash on the way leaves an unfinished old run.
-    async fn clear(&mut self) -> Result<()> {
-        let mut listing = std::mem::take(&mut self.listing);
-        listing.retain(|name, _| name != PLAN && name != MANIFEST);
-        let folder = &self.location;
-        folder.join(MANIFEST).delete().await?;
-        try_map(listing.into_keys(), REQUESTS, |name| async move {
-            folder.join(&name).delete().await
-        })
-        .await?;
-        folder.join(PLAN).delete().await
-    }
-
-    async fn start(self, plan: PlanFile, files: &[PinnedFile]) -> Result<Claim> {
-        let (ours, bytes) = StoredPlan::sealed(plan, FormatVersion::LATEST)?;
-        if put(&self.location, PLAN, bytes, Commit::IfAbsent).await? {
-            return Ok(Claim {
-                stored: ours,
-                listing: self.listing,
-            });
-        }
-        // Another run has been quicker.
-        let Some(theirs) = StoredPlan::read(&self.location).await? else {
-            return Err(self.conflict("another run is claiming the folder; run the job again"));
-        };
-        match self.change(&theirs, &ours.plan, files).await? {
-            Some(change) => Err(self.other_job(&change)),
-            None => self.resume(theirs, &ours.plan).await,
-        }
-    }
-
-    /// Brings the stored plan up to date with what may change in one job: skipping, and the inputs' stamps.
-    async fn resume(self, mut stored: StoredPlan, now: &PlanFile) -> Result<Claim> {
-        let plan = &mut stored.plan;
-        let starts_skipping = changes::starts_skipping(plan, now);
-        let is_restamped = stored.version != FormatVersion::First && plan.inputs != now.inputs;
-        if starts_skipping {
-            plan.settings[ON_BAD_ROW] = now.settings[ON_BAD_ROW].clone();
-        }
-        if is_restamped {
-            plan.inputs.clone_from(&now.inputs);
-        }
-        if starts_skipping || is_restamped {
-            let (updated, bytes) = StoredPlan::sealed(stored.plan, stored.version)?;
-            put(&self.location, PLAN, bytes, Commit::Replace).await?;
-            stored = updated;
-        }
-        self.withdraw_stale_manifest().await?;
-        Ok(Claim {
-            stored,
-            listing: self.listing,
-        })
-    }
-
-    /// Takes the manifest away if a shard has gone missing since, for it means that all are there.
-    async fn withdraw_stale_manifest(&self) -> Result<()> {
-        if !self.listing.contains_key(MANIFEST) {
+    async fn append(&mut self) -> Result<()> {
+        let inputs = self.new_inputs();
+        let Folder {
+            location, plans, ..
+        } = &self.folder;
+        let Some(last) = plans.last().filter(|_| !inputs.is_empty()) else {
             return Ok(());
-        }
-        let is_whole = match Run::find(&self.location).await {
-            Ok(Some(run)) => run
-                .manifest
-                .shards
-                .iter()
-                .all(|shard| self.listing.contains_key(&shard.name)),
-            Err(error) if error.kind() == ErrorKind::Io => return Err(error),
-            Ok(None) | Err(_) => false,
         };
-        if !is_whole {
-            self.location.join(MANIFEST).delete().await?;
-        }
+        let plan = self.request.plan_after(&last.plan, &inputs)?;
+        let position = StoredPlan::position_after(plans);
+        let Some(stored) = StoredPlan::create(location, plan, position).await? else {
+            return Err(self
+                .folder
+                .conflict("another job is appending to the run; run this one again"));
+        };
+        self.folder.plans.push(stored);
         Ok(())
     }
+}
+
+/// Why a folder's run is not the job's.
+struct Change {
+    /// The first plan that differs. `None` if the job only has more inputs.
+    plan: Option<usize>,
+    text: String,
+}
+
+impl Change {
+    fn new(plan: Option<usize>, changes: Vec<String>) -> Self {
+        Self {
+            plan,
+            text: listed(changes),
+        }
+    }
+}
+
+/// What the user should hear of a run that a job goes on with.
+pub(super) fn warning(folder: &Folder) -> Option<String> {
+    (folder.plans.first()?.version == FormatVersion::First).then(|| {
+        "this run has format version 1, which recorded no digests of its input, so a change that kept a \
+         file's size may go unnoticed; to be sure, start again in another folder"
+            .into()
+    })
 }

@@ -15,7 +15,7 @@ use crate::runtime::block_on;
 use crate::shards::Run;
 use crate::storage::local::Local;
 use crate::storage::remote::Remote;
-use crate::storage::{Backend, Commit, Fetched, Listing, Location, Stat, Upload};
+use crate::storage::{Backend, Commit, Fetched, Listing, Location, Stat, Stores, Upload};
 use crate::{EncodeOptions, Tokenizer};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -146,8 +146,8 @@ fn survives_every_fault(backend: Arc<dyn Backend>, bucket: &str, path: &str) {
     let run = |backend: Arc<dyn Backend>, output: &Location, context_size, threads| {
         let job = EncodeJob::new([root.join("in").to_string()], output.to_string())
             .tokenizer(tokenizer.clone())
-            .overwrite(true);
-        job.locator.backend(bucket, || Ok(backend)).unwrap();
+            .overwrite(true)
+            .stores(Stores::new().with_backend(bucket, backend));
         job.options(EncodeOptions::new().context_size(context_size))
             .shard_size(50)
             .threads(threads)

@@ -1,22 +1,24 @@
 //! The description of an ETL job, and running it on this machine.
 
+use std::collections::HashSet;
 use std::fmt;
+use std::sync::Arc;
 
-use super::claim::{Claim, Unclaimed};
+use super::claim::{self, Claim, Rights};
+use super::folder::Folder;
 use super::plan::{Attempt, Plan};
-use super::plan_file::PlanFile;
+use super::request::Request;
 use super::settings::{JobSettings, OnNull, parse_size};
+use super::stated::{ColumnType, parse_types};
 use super::summary::Summary;
 use crate::error::{Error, Result};
 use crate::options::{EncodeOptions, Padding, parse_bool, parse_count, unknown_option};
 use crate::pipeline::{Pool, Progress, Workers};
 use crate::runtime::{block_on, spawn_blocking};
 use crate::shards::Compression;
-use crate::shards::manifest::FormatVersion;
-use crate::source::{Description, InputOptions, Source, warnings};
+use crate::source::{InputOptions, Inputs, RowStream, Surveyed, survey, warnings};
 use crate::stages::Stage;
-use crate::storage::Locator;
-use crate::storage::discover::discover;
+use crate::storage::{Locator, Stores};
 use crate::tokenizer::Tokenizer;
 
 /// Files in, training shards out. Running the same job again finishes what a crash left undone.
@@ -30,14 +32,14 @@ use crate::tokenizer::Tokenizer;
 /// ```
 #[derive(Clone)]
 pub struct EncodeJob {
-    inputs: Vec<String>,
+    inputs: Inputs,
     output: String,
     tokenizer: Option<Tokenizer>,
     settings: JobSettings,
     threads: Option<usize>,
-    overwrite: bool,
+    rights: Rights,
     progress: Progress,
-    pub(super) locator: Locator,
+    stores: Stores,
 }
 
 /// The inputs are left out, since a URL may hold a secret.
@@ -61,23 +63,36 @@ impl EncodeJob {
         "compression",
         "threads",
         "overwrite",
+        "append",
+        "types",
+        "min_tokens",
+        "max_tokens",
     ];
 
-    /// A job over files, folders, globs and URLs. By default it encodes the column `text` with the
+    /// A job over files, folders, globs, URLs, named pipes, and `-` for standard input. By default it encodes the column `text` with the
     /// default tokenizer, truncated and padded to the context size.
     pub fn new(
         inputs: impl IntoIterator<Item = impl Into<String>>,
         output: impl Into<String>,
     ) -> Self {
+        Self::of(Inputs::named(inputs), output.into())
+    }
+
+    /// A job over record batches. Its run is like any other, but cannot resume.
+    pub fn from_stream(rows: RowStream, output: impl Into<String>) -> Self {
+        Self::of(Inputs::Rows(rows), output.into())
+    }
+
+    fn of(inputs: Inputs, output: String) -> Self {
         Self {
-            inputs: inputs.into_iter().map(Into::into).collect(),
-            output: output.into(),
+            inputs,
+            output,
             tokenizer: None,
             settings: JobSettings::default(),
             threads: None,
-            overwrite: false,
+            rights: Rights::default(),
             progress: Progress::new(),
-            locator: Locator::default(),
+            stores: Stores::new(),
         }
     }
 
@@ -117,6 +132,24 @@ impl EncodeJob {
         self
     }
 
+    /// The type of a kept column. A value that does not have it makes a bad row.
+    pub fn column_type(mut self, name: impl Into<String>, column_type: ColumnType) -> Self {
+        self.settings.types.insert(name.into(), column_type);
+        self
+    }
+
+    /// Leaves out rows with fewer tokens. A row's whole texts count, without special tokens.
+    pub fn min_tokens(mut self, tokens: usize) -> Self {
+        self.settings.min_tokens = Some(tokens);
+        self
+    }
+
+    /// Leaves out rows with more tokens, counted in the same way.
+    pub fn max_tokens(mut self, tokens: usize) -> Self {
+        self.settings.max_tokens = Some(tokens);
+        self
+    }
+
     /// What becomes of a null text.
     pub fn on_null(mut self, action: OnNull) -> Self {
         self.settings.on_null = action;
@@ -149,7 +182,20 @@ impl EncodeJob {
 
     /// Replaces another job's output, or this job's finished output. Other files are never touched.
     pub fn overwrite(mut self, yes: bool) -> Self {
-        self.overwrite = yes;
+        self.rights.overwrite = yes;
+        self
+    }
+
+    /// Adds the inputs that the output's run lacks after its rows, and touches none of its shards. With
+    /// [`overwrite`](Self::overwrite) it drops an unfinished append that differs, and nothing else.
+    pub fn append(mut self, yes: bool) -> Self {
+        self.rights.append = yes;
+        self
+    }
+
+    /// Your own clients for the stores of the input and the output.
+    pub fn stores(mut self, stores: Stores) -> Self {
+        self.stores = stores;
         self
     }
 
@@ -171,6 +217,13 @@ impl EncodeJob {
             "compression" => self.compression(value.parse()?),
             "threads" => self.threads(parse_count(name, value)?),
             "overwrite" => self.overwrite(parse_bool(name, value)?),
+            "append" => self.append(parse_bool(name, value)?),
+            "min_tokens" => self.min_tokens(parse_count(name, value)?),
+            "max_tokens" => self.max_tokens(parse_count(name, value)?),
+            "types" => {
+                self.settings.types.extend(parse_types(value)?);
+                self
+            }
             _ if InputOptions::NAMES.contains(&name) => {
                 self.settings.input = self.settings.input.set(name, value)?;
                 self
@@ -190,6 +243,11 @@ impl EncodeJob {
 
     /// Lists and checks the input, divides it into units, and claims the output folder.
     pub fn plan(&self) -> Result<Plan> {
+        if !self.can_resume() {
+            return Err(Error::usage(
+                "a pipe or a stream cannot be shared out in units; run the job on one machine, or save its input to files",
+            ));
+        }
         block_on(async {
             let plan = self
                 .claim(self.tokenizer.clone().unwrap_or_default())
@@ -202,6 +260,11 @@ impl EncodeJob {
     /// Plans, runs every unit, and finishes.
     pub fn run(&self) -> Result<Summary> {
         self.run_on(&Workers::new(self.threads)?.0)
+    }
+
+    /// False if it reads a pipe or a stream.
+    pub(crate) fn can_resume(&self) -> bool {
+        !self.inputs.has_stream()
     }
 
     pub(super) fn run_on(&self, pool: &Pool) -> Result<Summary> {
@@ -235,56 +298,75 @@ impl EncodeJob {
             attempt.context_size_origin = "as requested";
         }
         let settings = self.complete_settings(&tokenizer)?;
-        let shape = settings.shape(&tokenizer)?;
-        let output = self.locator.locate(&self.output)?;
-        if output.is_http() {
+        let reading = Arc::new(settings.reading()?);
+        let locator = Locator::new(&self.stores);
+        let output = locator.locate(&self.output)?;
+        if output.is_read_only() {
             return Err(Error::usage(
-                "an http(s) URL can be read but not written; use a folder, s3://, gs:// or az://",
+                "an http(s) or hf URL can be read but not written; use a folder, s3://, gs:// or az://",
             ));
         }
-
         let unhashed = tokenizer.clone();
         let _fingerprinting = spawn_blocking(move || unhashed.fingerprint().len());
-        let describing = async {
-            let listed = discover(&self.locator, &self.inputs, Some(&output)).await?;
-            Source::describe(listed, &settings.input, settings.wanted(), &self.progress).await
-        };
+
         let claiming = async {
-            let (described, folder) = futures::join!(describing, Unclaimed::survey(output.clone()));
-            let (source, descriptions) = described?;
-            let plan = PlanFile::new(
-                &tokenizer,
-                &settings,
-                &shape,
-                &source.entries,
-                &descriptions,
-            )?;
+            let folder = Folder::survey(output.clone(), self.rights.may_replace_run()).await?;
+            self.pin_commits(&folder, &locator)?;
+            // A run of an earlier release may have taken a licence for data, and must go on so.
+            let plans = folder
+                .plans
+                .iter()
+                .filter(|_| !self.rights.may_replace_run());
+            let planned: HashSet<&str> = plans
+                .flat_map(|stored| &stored.plan.inputs)
+                .map(|input| &*input.url)
+                .collect();
+            let found = self
+                .inputs
+                .find(&locator, Some(&output), |url| planned.contains(url))
+                .await?;
+            attempt.warnings.extend(found.warning());
+            attempt.left_out_files = found.left_out;
+
+            let inputs = survey(found.inputs, &reading).await?;
             attempt
                 .warnings
-                .extend(input_warnings(&tokenizer, &settings, &descriptions));
-            let claim = folder?.claim(plan, &source.listed, self.overwrite).await?;
-            Ok((source, claim))
+                .extend(input_warnings(&tokenizer, &settings, &inputs));
+            let request = Request::new(&tokenizer, &settings, &inputs)?;
+            let claim = Claim {
+                folder,
+                request: &request,
+                rights: self.rights,
+            };
+            let folder = claim.make().await?;
+            attempt.warnings.extend(claim::warning(&folder));
+            Plan::claimed(folder, &request, &self.stores, attempt)
         };
-        let (source, Claim { stored, listing }) = self.progress.unless_cancelled(claiming).await?;
-        if stored.version == FormatVersion::First {
-            attempt.warnings.push(
-                "this run has format version 1, which recorded no digests of its input, so a change \
-                 that kept a file's size may go unnoticed; to be sure, start again in another folder"
-                    .into(),
-            );
+        self.progress.unless_cancelled(claiming).await
+    }
+
+    /// An unfinished plan goes on with the commits of the hub's data sets that it began with.
+    fn pin_commits(&self, folder: &Folder, locator: &Locator) -> Result<()> {
+        let unfinished = folder.plans.iter().skip(folder.finished_plans());
+        for input in unfinished.rev().flat_map(|stored| &stored.plan.inputs) {
+            if let Some(commit) = input.commit.as_ref().filter(|_| !self.rights.overwrite) {
+                locator.pin(&input.url, commit)?;
+            }
         }
-        Plan::new(output, stored, Some(listing), tokenizer, source, attempt)
+        Ok(())
     }
 }
 
 fn input_warnings(
     tokenizer: &Tokenizer,
     settings: &JobSettings,
-    descriptions: &[Description],
+    inputs: &[Surveyed],
 ) -> Vec<String> {
     let texts = 1 + usize::from(settings.pair_column.is_some());
-    let mut text_types = descriptions.iter().flat_map(|file| &file.types[..texts]);
-    let mut found = warnings(descriptions);
+    let mut text_types = inputs
+        .iter()
+        .flat_map(|input| &input.description.types[..texts]);
+    let mut found = warnings(inputs);
     if text_types.any(|data_type| data_type.is_nested()) {
         found.extend(tokenizer.split_words_warning().map(String::from));
     }

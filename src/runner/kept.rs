@@ -1,46 +1,102 @@
 //! Kept columns: their one type in a run, how a plan stores it, and converting values to it.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use arrow_array::{Array, ArrayRef, UInt32Array, new_null_array};
 use arrow_ipc::reader::StreamReader;
 use arrow_ipc::writer::StreamWriter;
-use arrow_schema::{DataType, Field, Schema};
+use arrow_schema::{DataType, Field, IntervalUnit, Schema};
 use arrow_select::take::take;
 use base64::prelude::{BASE64_STANDARD, Engine};
 
-use crate::column_types::{cast_exactly, common_type};
+use super::stated::ColumnType;
+use crate::column_types::{cast_exactly, child_types, common_type};
 use crate::error::{Error, InFile, Result};
-use crate::shards::manifest::{ColumnEntry, InputEntry};
-use crate::source::{Description, settle_type};
+use crate::shards::manifest::ColumnEntry;
+use crate::source::{Surveyed, settle_type};
 
-/// Finds the one type of each kept column. The kept columns are the last of the wanted ones.
-pub(super) fn common_fields(
-    names: &[String],
-    inputs: &[InputEntry],
-    descriptions: &[Description],
-) -> Result<Vec<Field>> {
-    let mut types = vec![DataType::Null; names.len()];
-    for (input, description) in inputs
-        .iter()
-        .zip(descriptions)
-        .filter(|(input, _)| input.bytes > 0)
-    {
-        let kept = &description.types[description.types.len() - names.len()..];
-        for ((name, common), own) in names.iter().zip(&mut types).zip(kept) {
-            let conflict = || {
-                Error::data(format!(
-                    "the kept column {name:?} is {own} here and {common} in the files before; \
-                     convert one, or leave it out"
-                ))
-            };
-            *common = common_type(common, own)
-                .ok_or_else(conflict)
-                .in_file(&input.url)?;
-        }
+/// The kept columns, each with its stated type if it has one.
+pub(super) struct KeptColumns<'a> {
+    pub names: &'a [String],
+    pub stated: &'a BTreeMap<String, ColumnType>,
+}
+
+/// Refuses a type that Parquet has no form for, or that cannot become the stated one.
+pub(super) fn check_storable(
+    name: &str,
+    data_type: &DataType,
+    stated: Option<ColumnType>,
+) -> Result<()> {
+    if let Some(stated) = stated.filter(|_| data_type.is_nested()) {
+        return Err(Error::data(format!(
+            "the kept column {name:?} is {data_type}, which cannot become {stated}"
+        )));
     }
-    let field = |(name, data_type)| Field::new(name, settle_type(data_type), true);
-    Ok(names.iter().zip(&types).map(field).collect())
+    match data_type {
+        DataType::Union(..) | DataType::Interval(IntervalUnit::MonthDayNano) => {
+            Err(Error::data(format!(
+                "the kept column {name:?} holds {data_type}, which Parquet cannot; convert it, or leave it out"
+            )))
+        }
+        DataType::FixedSizeList(item, _) => check_storable(name, item.data_type(), None),
+        _ => child_types(data_type)
+            .into_iter()
+            .try_for_each(|child| check_storable(name, child, None)),
+    }
+}
+
+impl KeptColumns<'_> {
+    /// The type that an input gives each. They are the last of its wanted columns.
+    fn types_in(&self, input: &Surveyed) -> Vec<DataType> {
+        let own = &input.description.types[input.description.types.len() - self.names.len()..];
+        let type_of = |(name, own): (&String, &DataType)| match self.stated.get(name) {
+            Some(stated) => stated.data_type(),
+            None if input.description.is_empty => DataType::Null,
+            None => own.clone(),
+        };
+        self.names.iter().zip(own).map(type_of).collect()
+    }
+
+    /// Finds the one type of each.
+    pub fn common_fields(&self, inputs: &[&Surveyed]) -> Result<Vec<Field>> {
+        let mut types = vec![DataType::Null; self.names.len()];
+        for input in inputs {
+            for ((name, common), own) in self.names.iter().zip(&mut types).zip(self.types_in(input))
+            {
+                let conflict = || {
+                    Error::data(format!(
+                        "the kept column {name:?} is {own} here and {common} in the files before; \
+                         state its type with ⟦types⟧, or leave it out"
+                    ))
+                };
+                *common = common_type(common, &own)
+                    .ok_or_else(conflict)
+                    .in_file(&input.entry.url)?;
+            }
+        }
+        let field = |(name, data_type)| Field::new(name, settle_type(data_type), true);
+        Ok(self.names.iter().zip(&types).map(field).collect())
+    }
+
+    /// Fails unless the inputs' values can take the types that a run has already.
+    pub fn check_fit(&self, fields: &[Field], inputs: &[&Surveyed]) -> Result<()> {
+        for input in inputs {
+            for (field, own) in fields.iter().zip(self.types_in(input)) {
+                let fixed = field.data_type();
+                // A whole number that does not fit is refused when it is met.
+                let are_integers = own.is_integer() && fixed.is_integer();
+                if !are_integers && common_type(fixed, &own).as_ref() != Some(fixed) {
+                    let name = field.name();
+                    let cause = format!(
+                        "the kept column {name:?} is {own} here and {fixed} in the run; convert it"
+                    );
+                    return Err(Error::data(cause).in_file(&input.entry.url));
+                }
+            }
+        }
+        Ok(())
+    }
 }
 
 /// The fields as an Arrow IPC stream without rows, in base64. Arrow specifies that form, and not how

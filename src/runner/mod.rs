@@ -6,16 +6,21 @@ mod changes;
 mod claim;
 #[cfg(test)]
 mod faults;
+mod folder;
 mod job;
 mod kept;
 mod plan;
 mod plan_file;
+mod publish;
+mod request;
 mod row_group;
 mod settings;
+mod stated;
 #[cfg(test)]
 mod stress;
 mod summary;
 mod tokenize;
+mod unfinished;
 mod unit;
 
 pub use self::job::EncodeJob;
@@ -23,6 +28,10 @@ pub use self::plan::Plan;
 pub use self::settings::OnNull;
 #[cfg(feature = "cli")]
 pub(crate) use self::settings::parse_size;
+pub use self::stated::ColumnType;
+#[cfg(feature = "cli")]
+pub(crate) use self::stated::parse_types;
 pub use self::summary::Summary;
+pub(crate) use self::unfinished::Unfinished;
 pub use crate::pipeline::{Progress, Workers};
-pub use crate::source::{InputFormat, InputOptions, OnBadRow};
+pub use crate::source::{InputFormat, InputOptions, LineEnds, OnBadRow, RowStream};

@@ -1,16 +1,20 @@
 //! Everything about a job that decides the bytes of its shards.
 
+use std::collections::BTreeMap;
+
 use arrow_array::new_empty_array;
 use arrow_schema::{DataType, Field};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
+use super::kept::{self, KeptColumns};
+use super::stated::ColumnType;
 use crate::error::{Error, ErrorKind, Result};
 use crate::kernels::Input;
 use crate::kernels::columns::{LABELS, MODEL_INPUTS, WINDOW_INDEX, extra_type, list_type};
 use crate::options::{EncodeOptions, Extra, Padding, Truncation, choice};
 use crate::shards::Compression;
-use crate::source::{InputOptions, Wanted};
+use crate::source::{InputOptions, Reading, Wanted};
 use crate::tokenizer::Tokenizer;
 use crate::tokenizer::layout::Layout;
 use crate::tokenizer::rows::{Pad, TokenRows};
@@ -39,6 +43,9 @@ pub(crate) struct JobSettings {
     pub pair_column: Option<String>,
     pub label_column: Option<String>,
     pub keep: Vec<String>,
+    pub types: BTreeMap<String, ColumnType>,
+    pub min_tokens: Option<usize>,
+    pub max_tokens: Option<usize>,
     pub on_null: OnNull,
     pub pack: bool,
     pub shard_size: u64,
@@ -55,6 +62,9 @@ impl Default for JobSettings {
             pair_column: None,
             label_column: None,
             keep: Vec::new(),
+            types: BTreeMap::new(),
+            min_tokens: None,
+            max_tokens: None,
             on_null: OnNull::default(),
             pack: false,
             shard_size: 256_000_000,
@@ -93,6 +103,15 @@ impl JobSettings {
                 "padding to the longest row depends on the batch; write shards with ⟦padding=none⟧, and let the loader pad",
             ));
         }
+        if let Some((least, most)) = self
+            .min_tokens
+            .zip(self.max_tokens)
+            .filter(|(least, most)| least > most)
+        {
+            return Err(Error::usage(format!(
+                "⟦min_tokens⟧ is {least} and ⟦max_tokens⟧ is {most}, so no row would stay"
+            )));
+        }
         self.check_kept_names()?;
         let mut layout = Layout::new(tokenizer, &self.options, self.pair_column.is_some())?;
         let pad = layout.pad(&TokenRows::default());
@@ -120,7 +139,12 @@ impl JobSettings {
             }
             taken.push(name);
         }
-        Ok(())
+        match self.types.keys().find(|name| !self.keep.contains(name)) {
+            Some(name) => Err(Error::usage(format!(
+                "⟦types⟧ names the column {name:?}, and ⟦keep⟧ does not"
+            ))),
+            None => Ok(()),
+        }
     }
 
     fn check_packing(&self) -> Result<()> {
@@ -151,12 +175,25 @@ impl JobSettings {
     }
 
     /// The text, its pair, the labels, and then the kept columns.
-    pub fn wanted(&self) -> Vec<Wanted> {
-        let mut wanted = vec![Wanted::text(&self.input.column)];
-        wanted.extend(self.pair_column.as_deref().map(Wanted::text));
-        wanted.extend(self.label_column.as_deref().map(Wanted::value));
-        wanted.extend(self.keep.iter().map(|name| Wanted::value(name)));
-        wanted
+    pub fn reading(&self) -> Result<Reading> {
+        let mut others = Vec::from_iter(self.pair_column.as_deref().map(Wanted::text));
+        others.extend(self.label_column.as_deref().map(Wanted::value));
+        for name in &self.keep {
+            let is_stated = self.types.contains_key(name);
+            others.push(if is_stated {
+                Wanted::verbatim(name)
+            } else {
+                Wanted::value(name)
+            });
+        }
+        Reading::new(&self.input, others)
+    }
+
+    pub(super) fn kept(&self) -> KeptColumns<'_> {
+        KeptColumns {
+            names: &self.keep,
+            stated: &self.types,
+        }
     }
 
     /// Splits what belongs to the wanted columns into the kernel's input and the kept rest.
@@ -182,6 +219,10 @@ impl JobSettings {
 
     /// Checks that a file's columns, of these types, can be encoded.
     pub fn check_types(&self, types: &[DataType]) -> Result<()> {
+        let kept_types = &types[types.len() - self.keep.len()..];
+        for (name, data_type) in self.keep.iter().zip(kept_types) {
+            kept::check_storable(name, data_type, self.types.get(name).copied())?;
+        }
         let columns: Vec<_> = types.iter().map(new_empty_array).collect();
         self.split(&columns)
             .0

@@ -28,6 +28,8 @@ pub struct Summary {
     pub totals: Totals,
     /// The number of input files.
     pub input_files: usize,
+    /// The files among the input that were taken for notes or metadata, such as a README, and not read.
+    pub left_out_files: Vec<String>,
     /// The number of shards.
     pub shards: usize,
     /// How many of them an earlier attempt had written.

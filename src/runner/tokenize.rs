@@ -7,26 +7,29 @@ use arrow_schema::DataType;
 
 use super::blueprint::Blueprint;
 use super::kept;
-use super::settings::OnNull;
-use crate::column_types::value_bytes;
+use super::settings::{JobSettings, OnNull};
+use super::stated::Misfits;
+use crate::column_types::{plain_type, value_bytes};
 use crate::error::{Error, ErrorKind, Result};
 use crate::kernels::batch::BatchEncoder;
 use crate::kernels::text::Strings;
 use crate::options::Extra;
-use crate::shards::chunk::{Chunk, InputRow, Store, Tokenized};
+use crate::shards::chunk::{Chunk, InputRow, Outcome, Store, Tokenized};
 use crate::shards::manifest::{FormatVersion, SkippedRow};
-use crate::source::{InputBatch, Place};
+use crate::source::{InputBatch, Place, Remark};
 
 /// The most that the windows of one row may repeat of its kept values.
 const MOST_REPEATED_BYTES: u64 = 1 << 30;
 
 /// Where a batch stands in its job.
 pub(super) struct BatchOrigin<'a> {
-    /// The index of its file among the inputs, and of its part in the unit.
+    /// The index of its file among the plan's inputs, and of the plan's first input in the run.
     pub input: usize,
+    pub first_input: usize,
+    /// The position of its part in the unit.
     pub part: usize,
-    /// Earlier shards hold the rows before this one.
-    pub first_row: u64,
+    /// Earlier shards hold all that comes before this row.
+    pub resumed_at: Option<u64>,
     /// What turns its row numbers into the file's. It may be slow.
     pub rows_before: &'a dyn Fn() -> Result<u64>,
 }
@@ -39,6 +42,7 @@ struct Work<'a> {
     encoder: BatchEncoder<'a>,
     /// The kept columns of strings that have come as bytes.
     unchecked: Vec<Strings<'a>>,
+    misfits: Misfits,
     rows: Vec<InputRow>,
     /// For each row of the batch's columns that gave output, its place in `rows`.
     written: Vec<Option<usize>>,
@@ -50,19 +54,39 @@ pub(super) fn tokenize(
     origin: &BatchOrigin,
 ) -> Result<Tokenized> {
     let mut unreadable = std::mem::take(&mut batch.unreadable).into_iter().peekable();
+    let mut remarks = std::mem::take(&mut batch.remarks).into_iter().peekable();
+    let misfits = impose_types(&blueprint.settings, &mut batch)?;
     let mut work = Work::new(blueprint, &batch, origin)?;
+    work.misfits = misfits;
     for (index, &place) in batch.places.iter().enumerate() {
+        while let Some(remark) = remarks.next_if(|remark| remark.before_row <= place.row) {
+            work.push_remark(remark);
+        }
         while let Some(bad) = unreadable.next_if(|bad| bad.place.row < place.row) {
             work.push_bad(bad.place, bad.error)?;
         }
-        if batch.number(place) >= origin.first_row {
+        if Some(batch.number(place)) >= origin.resumed_at {
             work.push(index, place)?;
         }
     }
     for bad in unreadable {
         work.push_bad(bad.place, bad.error)?;
     }
+    for remark in remarks {
+        work.push_remark(remark);
+    }
     work.finish()
+}
+
+fn impose_types(settings: &JobSettings, batch: &mut InputBatch) -> Result<Misfits> {
+    let mut misfits = Misfits::new();
+    let first_kept = batch.columns.len() - settings.keep.len();
+    for (name, column) in settings.keep.iter().zip(&mut batch.columns[first_kept..]) {
+        if let Some(stated) = settings.types.get(name) {
+            *column = stated.impose(name, column, &mut misfits)?;
+        }
+    }
+    Ok(misfits)
 }
 
 impl<'a> Work<'a> {
@@ -74,7 +98,9 @@ impl<'a> Work<'a> {
         let (input, kept) = blueprint.settings.split(&batch.columns);
         let mut unchecked = Vec::new();
         for (column, field) in kept.iter().zip(blueprint.format.schema.fields()) {
-            if *field.data_type() == DataType::Utf8 && *column.data_type() == DataType::BinaryView {
+            if *field.data_type() == DataType::Utf8
+                && plain_type(column.data_type()) == DataType::Binary
+            {
                 unchecked.push(Strings::new(column)?);
             }
         }
@@ -88,28 +114,65 @@ impl<'a> Work<'a> {
             origin,
             encoder,
             unchecked,
+            misfits: Misfits::new(),
             rows: Vec::with_capacity(batch.places.len()),
             written: vec![None; batch.places.len()],
         })
     }
 
-    fn encode(&mut self, index: usize) -> Result<bool> {
+    fn encode(&mut self, index: usize) -> Result<Outcome> {
         for strings in &self.unchecked {
             strings.get(index)?;
         }
-        self.encoder
-            .push(index, self.blueprint.settings.on_null == OnNull::Empty)
+        if let Some(misfit) = self.misfits.remove(&index) {
+            return Err(misfit);
+        }
+        if let Some(dropped) = self.judge_length(index)? {
+            return Ok(dropped);
+        }
+        let null_is_empty = self.blueprint.settings.on_null == OnNull::Empty;
+        let is_whole = self.encoder.push(index, null_is_empty)?;
+        Ok(if is_whole {
+            Outcome::Encoded
+        } else {
+            Outcome::Null
+        })
+    }
+
+    /// Why the row is left out for its number of tokens, if it is.
+    fn judge_length(&mut self, index: usize) -> Result<Option<Outcome>> {
+        let JobSettings {
+            min_tokens,
+            max_tokens,
+            on_null,
+            ..
+        } = self.blueprint.settings;
+        let Some(enough) = max_tokens.map(|most| most.saturating_add(1)).or(min_tokens) else {
+            return Ok(None);
+        };
+        Ok(
+            match self
+                .encoder
+                .count(index, on_null == OnNull::Empty, enough)?
+            {
+                Some(tokens) if Some(tokens) < min_tokens => Some(Outcome::TooShort),
+                Some(tokens) if max_tokens.is_some_and(|most| tokens > most) => {
+                    Some(Outcome::TooLong)
+                }
+                _ => None,
+            },
+        )
     }
 
     #[inline]
     fn push(&mut self, index: usize, place: Place) -> Result<()> {
         let first_row = self.encoder.out.rows.len() as u32;
         let first_deferred = self.encoder.deferred.len();
-        let is_null = match self.encode(index) {
-            Ok(is_whole) => !is_whole,
+        let outcome = match self.encode(index) {
+            Ok(outcome) => outcome,
             Err(error) => return self.push_bad(place, error),
         };
-        if is_null && self.blueprint.settings.on_null == OnNull::Fail {
+        if matches!(outcome, Outcome::Null) && self.blueprint.settings.on_null == OnNull::Fail {
             let error = Error::data("the text is null; ⟦on_null=empty⟧ or skip would go on");
             return Err(self.batch.locate(error, place));
         }
@@ -128,36 +191,42 @@ impl<'a> Work<'a> {
             number: self.batch.number(place),
             text_bytes: self.encoder.last_bytes as u32,
             kept_bytes: 0,
-            is_null,
+            outcome,
             store,
             rows,
-            skipped: None,
         });
         Ok(())
     }
 
     fn push_bad(&mut self, place: Place, error: Error) -> Result<()> {
         let number = self.batch.number(place);
-        if number < self.origin.first_row {
+        if Some(number) < self.origin.resumed_at {
             return Ok(());
         }
         let on_bad_row = self.blueprint.settings.input.on_bad_row;
         let error = on_bad_row.judge(self.batch.locate(error, place))?;
         let skipped = SkippedRow {
-            input: self.origin.input,
+            input: self.origin.first_input + self.origin.input,
             row: (self.origin.rows_before)()? + number,
             cause: error.cause().into(),
         };
-        self.rows.push(InputRow {
+        self.rows.push(InputRow::without_output(
             number,
-            text_bytes: 0,
-            kept_bytes: 0,
-            is_null: false,
-            store: Store::Encoded,
-            rows: 0..0,
-            skipped: Some(Box::new(skipped)),
-        });
+            Outcome::Bad(Box::new(skipped)),
+        ));
         Ok(())
+    }
+
+    fn push_remark(&mut self, remark: Remark) {
+        let number = self.batch.first_row + u64::from(remark.before_row);
+        // The shards of version 1 keep the bytes that its release gave them.
+        if Some(number) > self.origin.resumed_at && self.blueprint.version != FormatVersion::First {
+            let outcome = Outcome::NoRow {
+                blank_lines: remark.blank_lines,
+                lone_surrogates: remark.lone_surrogates,
+            };
+            self.rows.push(InputRow::without_output(number, outcome));
+        }
     }
 
     /// Converts the kept columns, and notes how much of them each row holds.

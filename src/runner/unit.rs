@@ -4,37 +4,115 @@
 //! source ─▶ ordered map (tokenize) ─▶ cutter ─▶ ordered map (pages) ─▶ sink
 //! ```
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use super::blueprint::Blueprint;
-use super::plan_file::Unit;
+use super::plan_file::{Position, StoredPlan, Unit};
+use super::request::Request;
 use super::row_group;
 use super::tokenize::{BatchOrigin, tokenize};
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::pipeline::{Pool, Producer, Progress, ordered_map};
 use crate::runtime;
 use crate::shards::chunk::Tokenized;
 use crate::shards::cutter::{Cut, Cutter, GROUP_TOKENS};
-use crate::shards::folder::reads_name;
-use crate::shards::manifest::{Cursor, FormatVersion, Shard};
+use crate::shards::folder::{plan_name, reads_name};
+use crate::shards::manifest::{Cursor, FormatVersion, Shard, TokenizerEntry};
 use crate::shards::output::{Output, StoredShards};
 use crate::shards::reads::UnitReads;
 use crate::shards::sink::{Destination, Sink, ToWrite};
 use crate::source::{MappedBatches, Part, Source};
 use crate::stages::Stage;
-use crate::storage::ReadLog;
+use crate::storage::{Listing, Location, Locator, ReadLog, Stores};
+use crate::tokenizer::Tokenizer;
 
 const GROUP_BYTES: usize = GROUP_TOKENS * size_of::<u32>();
 
-/// What the units of a plan share.
+/// What all the plans of a run share.
+pub(super) struct Site {
+    pub folder: Location,
+    /// The folder's when it was claimed, if this process claimed it.
+    pub listing: Option<Arc<Listing>>,
+    pub tokenizer: Tokenizer,
+    pub stores: Stores,
+}
+
+/// What the units of one stored plan share. They go by their numbers in the run.
 pub(super) struct Units {
-    pub list: Vec<Unit>,
+    list: Vec<Unit>,
+    position: Position,
     pub source: Arc<Source>,
     pub blueprint: Blueprint,
     pub output: Arc<Output>,
+    pub tokenizer_entry: TokenizerEntry,
 }
 
 impl Units {
+    /// A `request` has the inputs that this process has opened already.
+    pub fn new(stored: StoredPlan, site: &Site, request: Option<&Request>) -> Result<Self> {
+        let StoredPlan {
+            plan,
+            version,
+            position,
+            seal,
+        } = stored;
+        let settings = plan.settings()?;
+        let reading = settings
+            .reading()?
+            .with_first_rules(version == FormatVersion::First);
+        let blueprint = Blueprint::new(
+            site.tokenizer.clone(),
+            settings,
+            plan.kept_fields()?,
+            version,
+        )?;
+        let locator = Locator::new(&site.stores);
+        let mut source = Source::new(
+            plan.inputs,
+            plan.part_counts,
+            plan.stretch_bytes,
+            locator,
+            Arc::new(reading),
+        );
+        for index in 0..source.entries.len() {
+            if let Some(surveyed) =
+                request.and_then(|request| request.input_of(&plan.id, &source.entries[index]))
+            {
+                source.know(index, surveyed);
+            }
+        }
+        let output = Output {
+            folder: site.folder.clone(),
+            plan_id: plan.id,
+            plan_name: plan_name(position.number),
+            version,
+            seal,
+            listing: site.listing.clone(),
+        };
+        Ok(Self {
+            list: plan.units,
+            position,
+            source: Arc::new(source),
+            blueprint,
+            output: Arc::new(output),
+            tokenizer_entry: plan.tokenizer,
+        })
+    }
+
+    pub fn numbers(&self) -> Range<usize> {
+        self.position.first_unit..self.position.first_unit + self.list.len()
+    }
+
+    fn planned(&self, unit: usize) -> Unit {
+        self.list[unit - self.position.first_unit]
+    }
+
+    /// Among the inputs of the whole run.
+    pub fn first_input_of(&self, unit: usize) -> usize {
+        self.position.first_input + self.planned(unit).input
+    }
+
     /// Writes the unit's shards that are not there yet, and gives them all.
     pub async fn run(
         self: Arc<Self>,
@@ -42,12 +120,7 @@ impl Units {
         pool: Pool,
         progress: Progress,
     ) -> Result<Vec<Shard>> {
-        let Some(planned) = self.list.get(unit) else {
-            let units = self.list.len();
-            return Err(Error::usage(format!(
-                "there is no unit {unit} in a plan of {units}"
-            )));
-        };
+        let planned = self.planned(unit);
         let StoredShards { mut shards, next } = progress
             .unless_cancelled(self.output.stored_shards(unit))
             .await?;
@@ -58,7 +131,7 @@ impl Units {
         let done_parts = parts
             .by_ref()
             .take(next.map_or(usize::MAX, |cursor| cursor.part));
-        progress.advance(done_parts.map(|part| part.bytes).sum());
+        progress.skip(done_parts.filter_map(|part| part.bytes).sum());
         let parts: Vec<Part> = parts.collect();
         let Some(start) = next else {
             return Ok(shards);
@@ -119,8 +192,9 @@ impl Units {
             move |part, position, batch| {
                 let origin = BatchOrigin {
                     input: part.input,
+                    first_input: units.position.first_input,
                     part: start.part + position,
-                    first_row: if position == 0 { start.row } else { 0 },
+                    resumed_at: (position == 0 && start != Cursor::default()).then_some(start.row),
                     rows_before: &|| units.source.rows_before(part, log.as_ref(), &watcher),
                 };
                 tokenize(&units.blueprint, batch, &origin)
@@ -136,7 +210,7 @@ impl Units {
         row_groups: Producer<Result<ToWrite>>,
         pool: Pool,
     ) -> Result<()> {
-        let threads = self.source.sure_threads(self.list[unit].input);
+        let threads = self.source.sure_threads(self.planned(unit).input);
         let _stream = pool.start_stream(threads).await;
         let mut cutter = Cutter::new(self.blueprint.cutting, start);
         while let Some(tokenized) = batches.next().await? {

@@ -14,7 +14,7 @@ pub(crate) struct Chunk {
     pub encoded: Encoded,
     /// The rows that have too many windows to write out at once.
     pub deferred: Vec<DeferredRow>,
-    /// The index of its file among the job's inputs.
+    /// The index of its file among its plan's inputs.
     pub input: usize,
     pub kept: Vec<ArrayRef>,
     /// Each row's index in its file. Empty unless the shards hold it.
@@ -40,17 +40,43 @@ impl Chunk {
     }
 }
 
+pub(crate) enum Outcome {
+    Encoded,
+    /// It may have been encoded as an empty text.
+    Null,
+    TooShort,
+    TooLong,
+    Bad(Box<SkippedRow>),
+    /// What there was to count between two rows.
+    NoRow {
+        blank_lines: u32,
+        lone_surrogates: u32,
+    },
+}
+
 /// What became of one row of input.
 pub(crate) struct InputRow {
     /// Its number in its part, by which a run resumes.
     pub number: u64,
     pub text_bytes: u32,
     pub kept_bytes: u32,
-    pub is_null: bool,
+    pub outcome: Outcome,
     pub store: Store,
     /// Its rows of output in the store.
     pub rows: Range<u32>,
-    pub skipped: Option<Box<SkippedRow>>,
+}
+
+impl InputRow {
+    pub fn without_output(number: u64, outcome: Outcome) -> Self {
+        Self {
+            number,
+            text_bytes: 0,
+            kept_bytes: 0,
+            outcome,
+            store: Store::Encoded,
+            rows: 0..0,
+        }
+    }
 }
 
 pub(crate) struct Tokenized {

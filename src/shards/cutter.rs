@@ -6,7 +6,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::chunk::{Chunk, InputRow, Store, Tokenized};
+use super::chunk::{Chunk, InputRow, Outcome, Store, Tokenized};
 use super::manifest::{Cursor, SkippedRow, Totals};
 use super::packer::TokenSpan;
 use crate::tokenizer::rows::Pad;
@@ -90,7 +90,7 @@ impl Cutter {
 
     /// Gives the row groups and shards that these rows complete.
     pub fn push(&mut self, Tokenized { part, chunk, rows }: Tokenized) -> Vec<Cut> {
-        for mut row in rows {
+        for row in rows {
             let cursor = Cursor {
                 part,
                 row: row.number,
@@ -101,7 +101,7 @@ impl Cutter {
                 self.end_shard(Some(cursor));
             }
             if cursor.window == 0 {
-                self.count(&mut row);
+                self.count(&row);
             }
             match self.rules.packed_length {
                 Some(length) => self.push_document(&chunk, &row, length),
@@ -122,17 +122,30 @@ impl Cutter {
         self.shard_tokens > 0 && size >= self.rules.shard_size
     }
 
-    fn count(&mut self, row: &mut InputRow) {
+    fn count(&mut self, row: &InputRow) {
         let totals = &mut self.shard.totals;
-        totals.input_rows += 1;
-        totals.text_bytes += u64::from(row.text_bytes);
-        totals.null_rows += u64::from(row.is_null);
-        if let Some(skipped) = row.skipped.take() {
-            totals.bad_rows += 1;
-            if self.shard.skipped_rows.len() < LISTED_BAD_ROWS {
-                self.shard.skipped_rows.push(*skipped);
+        match &row.outcome {
+            Outcome::Encoded => {}
+            Outcome::Null => totals.null_rows += 1,
+            Outcome::TooShort => totals.too_short_rows += 1,
+            Outcome::TooLong => totals.too_long_rows += 1,
+            Outcome::Bad(skipped) => {
+                totals.bad_rows += 1;
+                if self.shard.skipped_rows.len() < LISTED_BAD_ROWS {
+                    self.shard.skipped_rows.push(SkippedRow::clone(skipped));
+                }
+            }
+            &Outcome::NoRow {
+                blank_lines,
+                lone_surrogates,
+            } => {
+                totals.blank_lines += u64::from(blank_lines);
+                totals.lone_surrogates += u64::from(lone_surrogates);
+                return;
             }
         }
+        totals.input_rows += 1;
+        totals.text_bytes += u64::from(row.text_bytes);
     }
 
     #[inline]

@@ -16,6 +16,7 @@ pub(crate) const PLAN: &str = ".wordpiece/plan.json";
 pub(crate) const MANIFEST: &str = ".wordpiece/manifest.json";
 pub(crate) const STAGING: &str = ".wordpiece/staging";
 const RECEIPTS: &str = ".wordpiece/receipts";
+const APPENDS: &str = ".wordpiece/appends";
 const READS: &str = ".wordpiece/reads";
 
 pub(crate) fn shard_name(unit: usize, piece: usize) -> String {
@@ -40,6 +41,26 @@ pub(crate) fn parse_shard_name(name: &str) -> Option<(usize, usize)> {
 
 pub(crate) fn is_shard_name(name: &str) -> bool {
     parse_shard_name(name).is_some()
+}
+
+/// The file of a run's first plan, which has the number 0, or of an append's.
+pub(crate) fn plan_name(number: usize) -> String {
+    match number {
+        0 => PLAN.into(),
+        _ => format!("{APPENDS}/plan-{number:06}.json"),
+    }
+}
+
+pub(crate) fn is_plan_name(name: &str) -> bool {
+    name == PLAN || name.starts_with(APPENDS)
+}
+
+/// The unit that a shard, a receipt or a record of reads belongs to.
+pub(crate) fn unit_of(name: &str) -> Option<usize> {
+    let (_, numbers) = name.rsplit('/').next()?.split_once('-')?;
+    let unit = numbers.trim_start_matches('x').split(['-', '.']).next()?;
+    let has_unit = is_shard_name(name) || name.starts_with(RECEIPTS) || name.starts_with(READS);
+    unit.parse().ok().filter(|_| has_unit)
 }
 
 pub(crate) fn reads_name(unit: usize) -> String {
@@ -73,27 +94,36 @@ pub(crate) async fn put(
         .await
 }
 
-/// Reads a shard from end to end, and gives the entry that describes it.
-pub(crate) async fn measure_shard(file: &PinnedFile) -> Result<Shard> {
+/// What a shard's footer tells, which is all of its entry but the checksum of the whole.
+pub(crate) async fn describe_shard(file: PinnedFile) -> Result<Shard> {
     let parquet = ParquetFile::open(file.clone()).await?;
     let note = parquet.key_value(FOOTER_KEY);
     let note: ShardNote = note
         .and_then(|note| serde_json::from_str(note).ok())
         .ok_or_else(|| Error::data("the footer does not name the run that wrote it"))
         .in_file(&file.location)?;
+    let has_checks = note.format_version != FormatVersion::First;
+    Ok(Shard {
+        name: file.location.name().into(),
+        bytes: file.size(),
+        checksum: String::new(),
+        row_groups: parquet.rows_by_group().collect(),
+        footer_checksum: has_checks.then_some(parquet.footer_checksum),
+        note,
+    })
+}
+
+/// Reads a shard from end to end, and gives the entry that describes it.
+pub(crate) async fn measure_shard(file: &PinnedFile) -> Result<Shard> {
+    let described = describe_shard(file.clone()).await?;
     let mut blocks = Blocks::ahead(file, 0..file.size());
     let mut checksum = Xxh3::new();
     while let Some(block) = blocks.next_block().await {
         checksum.update(&block?);
     }
-    let has_checks = note.format_version != FormatVersion::First;
     Ok(Shard {
-        name: file.location.name().into(),
-        bytes: file.size(),
         checksum: as_text(checksum.digest128()),
-        row_groups: parquet.rows_by_group().collect(),
-        footer_checksum: has_checks.then_some(parquet.footer_checksum),
-        note,
+        ..described
     })
 }
 

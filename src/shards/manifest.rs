@@ -5,7 +5,7 @@ use std::ops::AddAssign;
 use serde::{Deserialize, Serialize};
 
 use crate::error::{Error, ErrorKind, Result};
-use crate::storage::{Stat, is_stamp_of};
+use crate::storage::{PinnedFile, is_stamp_of};
 
 pub(crate) const FOOTER_KEY: &str = "wordpiece_arrow";
 
@@ -14,7 +14,8 @@ pub(crate) const FOOTER_KEY: &str = "wordpiece_arrow";
 #[serde(into = "u32", try_from = "u32")]
 pub(crate) enum FormatVersion {
     First = 1,
-    /// It adds the checksums of row groups, the stamps and digests of inputs, and stretches of text files.
+    /// It adds the checksums of row groups, the stamps and digests of inputs, stretches of text files,
+    /// streams and appends.
     Second = 2,
 }
 
@@ -69,6 +70,40 @@ pub struct Totals {
     pub null_rows: u64,
     /// Input rows skipped as bad.
     pub bad_rows: u64,
+    /// Input rows left out for having too few tokens.
+    pub too_short_rows: u64,
+    /// Input rows left out for having too many tokens.
+    pub too_long_rows: u64,
+    /// Blank lines of text files that were not made rows.
+    pub blank_lines: u64,
+    /// Halves of surrogate pairs in JSON that became U+FFFD.
+    pub lone_surrogates: u64,
+}
+
+/// Leaves out the counts that version 1 lacked while they are 0, so that its files keep their bytes.
+fn store_totals<S: serde::Serializer>(totals: &Totals, serializer: S) -> Result<S::Ok, S::Error> {
+    let first = [
+        ("input_rows", totals.input_rows),
+        ("text_bytes", totals.text_bytes),
+        ("rows", totals.rows),
+        ("tokens", totals.tokens),
+        ("padding_tokens", totals.padding_tokens),
+        ("unknown_tokens", totals.unknown_tokens),
+        ("truncated_rows", totals.truncated_rows),
+        ("null_rows", totals.null_rows),
+        ("bad_rows", totals.bad_rows),
+    ];
+    let later = [
+        ("too_short_rows", totals.too_short_rows),
+        ("too_long_rows", totals.too_long_rows),
+        ("blank_lines", totals.blank_lines),
+        ("lone_surrogates", totals.lone_surrogates),
+    ];
+    serializer.collect_map(
+        first
+            .into_iter()
+            .chain(later.into_iter().filter(|(_, count)| *count > 0)),
+    )
 }
 
 impl Totals {
@@ -92,6 +127,10 @@ impl AddAssign for Totals {
         self.truncated_rows += other.truncated_rows;
         self.null_rows += other.null_rows;
         self.bad_rows += other.bad_rows;
+        self.too_short_rows += other.too_short_rows;
+        self.too_long_rows += other.too_long_rows;
+        self.blank_lines += other.blank_lines;
+        self.lone_surrogates += other.lone_surrogates;
     }
 }
 
@@ -167,6 +206,7 @@ fn is_zero(number: &usize) -> bool {
 pub(crate) struct ShardNote {
     pub format_version: FormatVersion,
     pub plan_id: String,
+    #[serde(serialize_with = "store_totals")]
     pub totals: Totals,
     pub length_histogram: Histogram,
     pub skipped_rows: Vec<SkippedRow>,
@@ -207,16 +247,43 @@ pub(crate) struct InputEntry {
     /// While it stays the same, the file is taken to be unchanged. Version 1 has none.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub stamp: Option<String>,
+    /// The commit at which a data set on the hub was read.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub commit: Option<String>,
+    /// A pipe or a caller's batches, which have no size and no identity.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_stream: bool,
 }
 
 impl InputEntry {
-    pub fn new(url: String, stat: &Stat, identity: String) -> Self {
+    pub fn of_file(file: &PinnedFile, identity: String) -> Self {
         Self {
-            url,
-            bytes: stat.size,
+            url: file.location.to_string(),
+            bytes: file.size(),
             identity,
-            stamp: Some(stat.stamp()),
+            stamp: Some(file.stat.stamp()),
+            commit: file.location.commit().map(String::from),
+            is_stream: false,
         }
+    }
+
+    pub fn of_stream(name: String) -> Self {
+        Self {
+            url: name,
+            bytes: 0,
+            identity: String::new(),
+            stamp: None,
+            commit: None,
+            is_stream: true,
+        }
+    }
+
+    /// 0 if the size of any is not known.
+    pub fn total_bytes<'a>(entries: impl IntoIterator<Item = &'a Self>) -> u64 {
+        let sizes = entries
+            .into_iter()
+            .map(|entry| (!entry.is_stream).then_some(entry.bytes));
+        sizes.sum::<Option<u64>>().unwrap_or(0)
     }
 
     /// Whether planning sees no difference between the file as it was and as it is `now`.
@@ -247,11 +314,16 @@ impl ColumnEntry {
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Manifest {
+    /// That of the first plan.
     pub plan_id: String,
+    /// How many plans follow it.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub appends: usize,
     pub created_by: String,
     pub tokenizer: TokenizerEntry,
     pub settings: serde_json::Map<String, serde_json::Value>,
     pub columns: Vec<ColumnEntry>,
+    #[serde(serialize_with = "store_totals")]
     pub totals: Totals,
     pub inputs: Vec<InputEntry>,
     pub shards: Vec<Shard>,

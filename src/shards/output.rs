@@ -1,8 +1,10 @@
 //! The output folder of a job that has claimed it: which shards are there, and committing another.
 
+use std::sync::Arc;
+
 use bytes::Bytes;
 
-use super::folder::{PLAN, measure_shard, put, receipt_name, shard_name};
+use super::folder::{measure_shard, put, receipt_name, shard_name};
 use super::manifest::{Cursor, FormatVersion, Shard};
 use super::seal::{SEAL_BYTES, seal, unseal};
 use crate::error::{Error, ErrorKind, InFile, Result};
@@ -12,12 +14,13 @@ use crate::storage::{Commit, Listing, Location, PinnedFile, Stat, Upload};
 pub(crate) struct Output {
     pub folder: Location,
     pub plan_id: String,
-    /// A run keeps the version of its plan.
+    pub plan_name: String,
+    /// Shards have the version of their plan.
     pub version: FormatVersion,
     /// The start of the stored plan.
     pub seal: Bytes,
     /// A listing of the folder, which saves a request a shard. Without one, each file is looked up.
-    pub listing: Option<Listing>,
+    pub listing: Option<Arc<Listing>>,
 }
 
 /// A unit's first shards, as far as they exist.
@@ -36,7 +39,7 @@ impl Output {
     }
 
     pub async fn check_still_ours(&self) -> Result<()> {
-        let plan = self.folder.join(PLAN);
+        let plan = self.folder.join(&self.plan_name);
         if plan
             .read_if_present(Some(SEAL_BYTES as u64))
             .await?

@@ -4,13 +4,16 @@ use std::fmt;
 
 use serde::Serialize;
 
-use super::folder::{MANIFEST, PLAN, is_litter, is_private, is_shard_name, measure_shard};
+use super::folder::{
+    MANIFEST, PLAN, is_litter, is_private, is_shard_name, measure_shard, parse_shard_name,
+    plan_name,
+};
 use super::manifest::{Manifest, Shard, Totals};
 use super::seal::unseal;
 use crate::error::{Error, ErrorKind, InFile, Result};
 use crate::pretrained::{CONFIG_FILE, RUN_FOLDER, TOKENIZER_FILE};
 use crate::runtime::{self, block_on};
-use crate::storage::{Location, Locator, PinnedFile, try_map};
+use crate::storage::{Location, Locator, PinnedFile, Stores, try_map};
 use crate::tokenizer::Tokenizer;
 
 /// The shards that a job has finished writing, with their manifest.
@@ -105,13 +108,13 @@ async fn check_shard(expected: Shard, file: Option<PinnedFile>) -> Result<Option
 impl Run {
     /// Opens the output folder of a job, on disk or on a store. An unfinished job is an error.
     pub fn open(folder: &str) -> Result<Self> {
-        let folder = Locator::default().locate(folder)?;
-        block_on(Self::find(&folder))?.ok_or_else(|| {
-            let cause = format!(
-                "there is no {MANIFEST} here, so this is not the output of wordpiece encode"
-            );
-            Error::new(ErrorKind::NotFound, cause).in_file(folder)
-        })
+        Self::open_in(folder, &Stores::new())
+    }
+
+    /// The same, with your own client for its store.
+    pub fn open_in(folder: &str, stores: &Stores) -> Result<Self> {
+        let folder = Locator::new(stores).locate(folder)?;
+        block_on(Self::find(&folder))?.ok_or_else(|| no_run(&folder))
     }
 
     /// `None` if no job has claimed the folder.
@@ -138,6 +141,18 @@ impl Run {
             folder: folder.clone(),
             manifest,
         }))
+    }
+
+    /// The manifest, as `content` in `schemas/manifest.schema.json` describes it: the run's settings,
+    /// columns, inputs and shards.
+    pub fn manifest(&self) -> serde_json::Value {
+        serde_json::json!(self.manifest)
+    }
+
+    /// Whether a job has begun to append to the run, and has not finished.
+    pub(crate) async fn has_unfinished_append(&self) -> Result<bool> {
+        let next_plan = self.folder.join(&plan_name(self.manifest.appends + 1));
+        Ok(next_plan.stat().await?.is_some())
     }
 
     /// The counts over all shards.
@@ -194,6 +209,11 @@ impl Run {
         let mut unexpected = self.folder.list(is_litter).await?;
         unexpected.retain(|name, _| !is_private(name));
         let shards = &self.manifest.shards;
+        if self.has_unfinished_append().await? {
+            let unit = |name: &str| parse_shard_name(name).map(|(unit, _)| unit);
+            let last_unit = shards.last().and_then(|shard| unit(&shard.name));
+            unexpected.retain(|name, _| unit(name) <= last_unit);
+        }
         let at_once = std::thread::available_parallelism()
             .map_or(2, usize::from)
             .max(4);
@@ -209,6 +229,12 @@ impl Run {
         }
         Ok(problems)
     }
+}
+
+pub(crate) fn no_run(folder: &Location) -> Error {
+    let cause =
+        format!("there is no {MANIFEST} here, so this is not the output of wordpiece encode");
+    Error::new(ErrorKind::NotFound, cause).in_file(folder)
 }
 
 pub(crate) fn other_tokenizer(writer: &str, reader: &str) -> Error {

@@ -19,6 +19,22 @@ pub(crate) struct Place {
     pub line: u32,
 }
 
+impl Place {
+    /// The places of a batch's rows, in an input without lines.
+    pub(super) fn of_rows(rows: usize) -> Vec<Self> {
+        (0..rows as u32).map(|row| Self { row, line: 0 }).collect()
+    }
+}
+
+/// Something to count that is no row. It stands between two rows, so that one shard alone counts it.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Remark {
+    pub before_row: u32,
+    pub blank_lines: u32,
+    /// Those of the row before it.
+    pub lone_surrogates: u32,
+}
+
 pub(crate) struct UnreadableRow {
     pub place: Place,
     pub error: Error,
@@ -35,6 +51,8 @@ pub(crate) struct InputBatch {
     pub places: Vec<Place>,
     /// In order. These rows are not in the columns.
     pub unreadable: Vec<UnreadableRow>,
+    /// In order.
+    pub remarks: Vec<Remark>,
     pub first_row: u64,
     /// From 1. `None` in a file without lines.
     pub first_line: Option<u64>,

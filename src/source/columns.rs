@@ -6,50 +6,83 @@ use arrow_array::{ArrayRef, StringArray};
 use percent_encoding::percent_decode_str;
 
 use crate::error::{Error, Result};
-use crate::storage::Location;
+use crate::source::options::InputOptions;
 
 /// How many of a file's columns a message lists.
 const LISTED_COLUMNS: usize = 50;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Use {
+    /// Text to tokenize.
+    Text,
+    /// A value to carry along, whose type a text file must infer.
+    Value,
+    /// A value that a text file gives as it is written.
+    Verbatim,
+}
 
 /// A column to read.
 #[derive(Clone, Debug)]
 pub(crate) struct Wanted {
     pub name: String,
-    /// Text to tokenize, rather than a value to carry along.
-    pub is_text: bool,
+    used_as: Use,
 }
 
 impl Wanted {
-    pub fn text(name: &str) -> Self {
+    fn new(name: &str, used_as: Use) -> Self {
         Self {
             name: name.into(),
-            is_text: true,
+            used_as,
         }
     }
 
+    pub fn text(name: &str) -> Self {
+        Self::new(name, Use::Text)
+    }
+
     pub fn value(name: &str) -> Self {
-        Self {
-            name: name.into(),
-            is_text: false,
-        }
+        Self::new(name, Use::Value)
+    }
+
+    pub fn verbatim(name: &str) -> Self {
+        Self::new(name, Use::Verbatim)
+    }
+
+    pub(super) fn renamed(&self, name: &str) -> Self {
+        Self::new(name, self.used_as)
+    }
+
+    pub(super) fn is_text(&self) -> bool {
+        self.used_as == Use::Text
+    }
+
+    /// Whether a text file leaves its type uninferred.
+    pub(super) fn stays_text(&self, options: &InputOptions) -> bool {
+        self.used_as != Use::Value || options.all_varchar
     }
 }
 
 /// Where a wanted column's values come from.
 #[derive(Clone, Debug)]
-pub(super) enum Origin {
-    Column(usize),
+pub(super) enum Origin<T> {
+    Column(T),
     /// A Hive partition: a folder named `key=value`.
     Partition(Option<String>),
 }
 
-impl Origin {
-    pub fn column(&self) -> Option<usize> {
+impl<T> Origin<T> {
+    pub fn column(&self) -> Option<&T> {
         match self {
-            Self::Column(column) => Some(*column),
+            Self::Column(column) => Some(column),
             Self::Partition(_) => None,
         }
     }
+}
+
+/// Each way to read a name as a column and a path within it. The longest column comes first.
+pub(super) fn dotted_splits(name: &str) -> impl Iterator<Item = (&str, &str)> {
+    name.rmatch_indices('.')
+        .map(|(dot, _)| (&name[..dot], &name[dot + 1..]))
 }
 
 pub(super) fn constant(value: Option<&str>, rows: usize) -> ArrayRef {
@@ -78,12 +111,12 @@ pub(super) fn position(names: &[impl AsRef<str>], wanted: &str) -> Result<Option
     Ok(None)
 }
 
-fn partition(file: &Location, wanted: &str) -> Option<Origin> {
+fn partition<T>(file: &str, wanted: &str) -> Option<Origin<T>> {
     let decode = |text| {
         let decoded = percent_decode_str(text).decode_utf8();
         decoded.map_or_else(|_| text.to_owned(), String::from)
     };
-    let folders = file.path().rsplit('/').skip(1);
+    let folders = file.rsplit('/').skip(1);
     let mut partitions = folders.filter_map(|folder| folder.split_once('='));
     let (_, value) = partitions.find(|(key, _)| same_name(&decode(key), wanted))?;
     let is_null = value == "__HIVE_DEFAULT_PARTITION__";
@@ -104,14 +137,23 @@ fn missing(names: &[impl AsRef<str>], wanted: &Wanted) -> Error {
     ))
 }
 
-/// Finds a wanted column among a file's columns, or else in the file's path.
-pub(super) fn resolve(
-    file: &Location,
+/// For a wanted column that is none of the file's, whose names are `names`.
+pub(super) fn partition_or_missing<T>(
+    file: &str,
     names: &[impl AsRef<str>],
     wanted: &Wanted,
-) -> Result<Origin> {
+) -> Result<Origin<T>> {
+    partition(file, &wanted.name).ok_or_else(|| missing(names, wanted))
+}
+
+/// Finds a wanted column among a file's columns, or else in the file's path.
+pub(super) fn resolve(
+    file: &str,
+    names: &[impl AsRef<str>],
+    wanted: &Wanted,
+) -> Result<Origin<usize>> {
     match position(names, &wanted.name)? {
         Some(column) => Ok(Origin::Column(column)),
-        None => partition(file, &wanted.name).ok_or_else(|| missing(names, wanted)),
+        None => partition_or_missing(file, names, wanted),
     }
 }

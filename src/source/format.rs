@@ -1,29 +1,32 @@
-//! Which format a file has, and so which reader.
+//! Which format an input has, and so which reader.
 
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::batch::BATCH_BYTES;
-use super::columns::Wanted;
-use super::options::{InputFormat, InputOptions};
+use super::arrow::{ArrowInput, starts_like_ipc};
+use super::bytes::{Codec, first_block};
+use super::input::{Input, Stored};
+use super::options::InputFormat;
 use super::parquet::ParquetInput;
 use super::reader::{Decoders, Description, PartReader};
+use super::reading::Reading;
 use super::text::TextFile;
+use crate::digest::digest;
 use crate::error::{Error, Result};
 use crate::parquet_io::ParquetFile;
 use crate::runtime::wait;
-use crate::storage::PinnedFile;
 
-pub(super) fn format_by_name(name: &str) -> Option<InputFormat> {
-    let name = name.to_ascii_lowercase();
+/// An input whose size is not known fills a unit by itself.
+const UNKNOWN_BYTES: u64 = 1 << 50;
+
+pub(super) fn format_by_name(url: &str) -> Option<InputFormat> {
+    let name = url.rsplit('/').next()?.to_ascii_lowercase();
     let (_, extensions) = name.split_once('.')?;
-    let is_codec = |extension: &&str| matches!(*extension, "gz" | "gzip" | "zst" | "zstd");
-    match extensions
-        .rsplit('.')
-        .find(|extension| !is_codec(extension))?
-    {
+    let mut extensions = extensions.rsplit('.');
+    match extensions.find(|extension| !Codec::EXTENSIONS.contains(extension))? {
         "parquet" | "parq" | "pq" => Some(InputFormat::Parquet),
-        "jsonl" | "ndjson" | "json" => Some(InputFormat::Jsonl),
+        "arrow" | "arrows" | "feather" | "ipc" => Some(InputFormat::Arrow),
+        "jsonl" | "ndjson" | "json" => Some(InputFormat::Json),
         "csv" => Some(InputFormat::Csv),
         "tsv" | "tab" => Some(InputFormat::Tsv),
         "txt" | "text" => Some(InputFormat::Text),
@@ -31,62 +34,108 @@ pub(super) fn format_by_name(name: &str) -> Option<InputFormat> {
     }
 }
 
-fn format_by_content(head: &[u8]) -> Result<InputFormat> {
-    match head {
-        [b'P', b'A', b'R', b'1', ..] => Ok(InputFormat::Parquet),
-        [b'{', ..] => Ok(InputFormat::Jsonl),
-        [] => Ok(InputFormat::Csv),
-        _ => Err(Error::data(
-            "the name does not say the file's format; pass ⟦input_format⟧, or leave the file out with a glob",
-        )),
-    }
+fn format_by_content(head: &[u8], named: Option<InputFormat>) -> Result<InputFormat> {
+    let opens_object = |text: &[u8]| text.trim_ascii_start().starts_with(b"{");
+    Ok(match (head, named) {
+        // The magic bytes and the start of a page header outweigh a name.
+        ([b'P', b'A', b'R', b'1', 0x15, ..], _) => InputFormat::Parquet,
+        _ if starts_like_ipc(head) => InputFormat::Arrow,
+        (_, Some(named)) => named,
+        ([b'P', b'A', b'R', b'1', ..], _) => InputFormat::Parquet,
+        ([b'{', ..], _) => InputFormat::Json,
+        ([b'[', rest @ ..], _) if opens_object(rest) => InputFormat::Json,
+        ([], _) => InputFormat::Csv,
+        _ => {
+            return Err(Error::data(
+                "its name does not say its format; pass ⟦input_format⟧, or leave it out with a glob",
+            ));
+        }
+    })
 }
 
-/// A file whose footer or first rows have been read.
+/// An input whose footer, schema or first rows have been read.
 #[derive(Clone)]
 pub(super) enum OpenInput {
+    Arrow(Arc<ArrowInput>),
     Parquet(Arc<ParquetInput>),
     Text(Arc<TextFile>),
 }
 
 impl OpenInput {
     /// It blocks.
-    pub fn open(
-        file: &PinnedFile,
-        options: &InputOptions,
-        wanted: &[Wanted],
-    ) -> Result<(Self, Description)> {
-        let named = format_by_name(file.location.name());
-        if options.input_format.or(named) != Some(InputFormat::Parquet) {
-            let head = wait(file.read(0..file.size().min(BATCH_BYTES as u64)))?;
-            let format = match (options.input_format, named) {
-                (Some(stated), _) => stated,
-                // The magic bytes and the start of a page header outweigh a name.
-                (None, Some(named)) if !head.starts_with(b"PAR1\x15") => named,
-                (None, _) => format_by_content(&head)?,
-            };
-            if format != InputFormat::Parquet {
-                let (input, description) = TextFile::open(file, head, format, options, wanted)?;
-                return Ok((Self::Text(Arc::new(input)), description));
+    pub fn open(input: &Input, reading: &Reading) -> Result<(Self, Description)> {
+        let name = input.name();
+        let (opened, mut description) = match input {
+            Input::Stored(stored) => Self::open_stored(&name, stored, reading)?,
+            Input::Rows(rows) => {
+                let input = ArrowInput::of_schema(&name, &*rows.schema()?, &reading.wanted)?;
+                let description = input.describe(UNKNOWN_BYTES);
+                (Self::Arrow(Arc::new(input)), description)
             }
+        };
+        reading.join_types(&mut description)?;
+        Ok((opened, description))
+    }
+
+    fn open_stored(name: &str, stored: &Stored, reading: &Reading) -> Result<(Self, Description)> {
+        let stated = reading.options.input_format;
+        let named = format_by_name(name);
+        if stated.or(named) == Some(InputFormat::Parquet) {
+            return Self::open_parquet(stored, reading);
         }
-        let input = ParquetInput::new(wait(ParquetFile::open(file.clone()))?, wanted)?;
-        let input = Arc::new(input);
+        let mut start = stored.peek()?;
+        let head = first_block(&mut start)?;
+        let bytes = stored.file().map_or(UNKNOWN_BYTES, |file| file.size());
+        let (opened, mut description) =
+            match stated.map_or_else(|| format_by_content(&head, named), Ok)? {
+                InputFormat::Parquet => return Self::open_parquet(stored, reading),
+                InputFormat::Arrow => {
+                    let input = ArrowInput::open(name, stored, start, &reading.wanted)?;
+                    let description = input.describe(bytes);
+                    (Self::Arrow(Arc::new(input)), description)
+                }
+                format => {
+                    let (input, description) = TextFile::open(name, start, bytes, format, reading)?;
+                    (Self::Text(Arc::new(input)), description)
+                }
+            };
+        description.identity = digest(&head);
+        description.is_divisible &= stored.file().is_some();
+        description.is_empty = head.is_empty();
+        Ok((opened, description))
+    }
+
+    fn open_parquet(stored: &Stored, reading: &Reading) -> Result<(Self, Description)> {
+        let Some(file) = stored.file() else {
+            return Err(Error::data(
+                "Parquet cannot be read from a pipe, since its index comes last; name the file, or send an Arrow stream",
+            ));
+        };
+        let input = Arc::new(ParquetInput::new(
+            wait(ParquetFile::open(file.clone()))?,
+            &reading.wanted,
+        )?);
         let description = input.describe(file);
         Ok((Self::Parquet(input), description))
     }
 
-    /// Starts fetching a part, through `file`. `stretch` is its bytes if it is a stretch of a text file.
+    /// Starts fetching a part, through `input`. `stretch` is its bytes if it is a stretch of a text file.
     pub fn read(
         &self,
-        file: &PinnedFile,
+        input: &Input,
         index: usize,
         stretch: Option<Range<u64>>,
         decoders: Decoders,
     ) -> Result<Box<dyn PartReader>> {
-        Ok(match self {
-            Self::Parquet(input) => Box::new(input.read(file, index, &decoders)?),
-            Self::Text(input) => Box::new(input.read(file, stretch, decoders)?),
+        Ok(match (self, input) {
+            (Self::Arrow(opened), _) => Box::new(opened.read(input, decoders)?),
+            (Self::Parquet(opened), Input::Stored(Stored::File(file))) => {
+                Box::new(opened.read(file, index, &decoders)?)
+            }
+            (Self::Text(opened), Input::Stored(stored)) => {
+                Box::new(opened.read(stored, stretch, decoders)?)
+            }
+            _ => unreachable!("an input is read as it was opened"),
         })
     }
 }

@@ -4,6 +4,7 @@
 //! the other, so later parts are fetched and decoded while the first is taken.
 
 use std::collections::VecDeque;
+use std::iter::{Enumerate, Peekable};
 use std::sync::Arc;
 
 use super::batch::{BATCH_BYTES, InputBatch};
@@ -14,12 +15,14 @@ use crate::pipeline::{Consumer, Pool, Producer, Progress, ordered_map};
 use crate::runtime::{self, Task, spawn_blocking};
 use crate::stages::Stage;
 use crate::storage::ReadLog;
-use crate::storage::blocks::READ_AHEAD_BYTES;
 
 /// Beyond one part a thread, small parts are opened ahead up to these limits, to hide a store's delay.
 const PARTS_AHEAD: usize = 16;
-const BYTES_AHEAD: u64 = 2 * READ_AHEAD_BYTES;
-
+const BYTES_AHEAD: u64 = 16 << 20;
+/// Local disk has little delay to hide, and each byte ahead is fresh memory, which is slow.
+const LOCAL_BYTES_AHEAD: u64 = 1 << 20;
+/// About the most that one part fetches before its turn.
+const FETCHED_BYTES: u64 = 8 << 20;
 /// A part's first batch may hold on to a whole dictionary page. Counting that keeps a few threads from
 /// decoding many parts ahead, into memory that is fresh and so slow.
 const FIRST_BATCH_BYTES: u64 = 8 * BATCH_BYTES as u64;
@@ -31,6 +34,7 @@ struct Mapped<T> {
     value: T,
     /// How much of its part it completes.
     fraction: f64,
+    batch_bytes: u64,
 }
 
 /// What the tasks of all parts share.
@@ -45,15 +49,29 @@ struct OpenPart<T> {
     task: Task<()>,
     results: Consumer<Result<Mapped<T>>>,
     decoders: Decoders,
-    bytes: u64,
+    /// `None` for a stream.
+    bytes: Option<u64>,
     reported_bytes: u64,
+}
+
+impl<T> OpenPart<T> {
+    /// How many more of its bytes are done with a result, or without one at its end.
+    fn advance(&mut self, mapped: Option<&Mapped<T>>) -> u64 {
+        let Some(bytes) = self.bytes else {
+            return mapped.map_or(0, |mapped| mapped.batch_bytes);
+        };
+        let fraction = mapped.map_or(1.0, |mapped| mapped.fraction);
+        let newly_done = ((bytes as f64 * fraction) as u64).saturating_sub(self.reported_bytes);
+        self.reported_bytes += newly_done;
+        newly_done
+    }
 }
 
 /// What became of each batch, in the order of the input. The error is the first in that order.
 pub(crate) struct MappedBatches<T> {
     context: Arc<Context<T>>,
     pool: Pool,
-    unopened: std::iter::Enumerate<std::vec::IntoIter<Part>>,
+    unopened: Peekable<Enumerate<std::vec::IntoIter<Part>>>,
     open: VecDeque<OpenPart<T>>,
 }
 
@@ -75,7 +93,7 @@ impl<T: Send + 'static> MappedBatches<T> {
                 work: Box::new(work),
             }),
             pool: pool.clone(),
-            unopened: parts.into_iter().enumerate(),
+            unopened: parts.into_iter().enumerate().peekable(),
             open: VecDeque::new(),
         }
     }
@@ -88,14 +106,9 @@ impl<T: Send + 'static> MappedBatches<T> {
             };
             first.decoders.widen();
             let mapped = first.results.next().await.transpose()?;
-            let fraction = mapped.as_ref().map_or(1.0, |mapped| mapped.fraction);
-            let done_bytes = first
-                .reported_bytes
-                .max((first.bytes as f64 * fraction) as u64);
             self.context
                 .progress
-                .advance(done_bytes - first.reported_bytes);
-            first.reported_bytes = done_bytes;
+                .advance(first.advance(mapped.as_ref()));
             if let Some(mapped) = mapped {
                 return Ok(Some(mapped.value));
             }
@@ -110,12 +123,18 @@ impl<T: Send + 'static> MappedBatches<T> {
         loop {
             let beyond_width = self.open.iter().skip(width);
             let fetched: u64 = beyond_width
-                .map(|part| part.bytes.min(READ_AHEAD_BYTES))
+                .map(|part| part.bytes.unwrap_or(0).min(FETCHED_BYTES))
                 .sum();
-            if self.open.len() >= width + PARTS_AHEAD || fetched >= BYTES_AHEAD {
-                return;
-            }
-            let Some((position, part)) = self.unopened.next() else {
+            let may_open = |(_, part): &(usize, Part)| {
+                let is_local = self.context.source.is_local(part.input);
+                let most_bytes = if is_local {
+                    LOCAL_BYTES_AHEAD
+                } else {
+                    BYTES_AHEAD
+                };
+                self.open.len() < width + PARTS_AHEAD && fetched < most_bytes
+            };
+            let Some((position, part)) = self.unopened.next_if(may_open) else {
                 return;
             };
             let (producer, results) = ordered_map(&self.pool, 2 * (width + 1) * BATCH_BYTES);
@@ -160,7 +179,7 @@ impl<T: Send + 'static> PartTask<T> {
         let log = self.context.log.clone();
         let mut reader =
             spawn_blocking(move || task.context.source.read(&task.part, log, decoders)).await?;
-        let mut expected_bytes = self.part.bytes.min(FIRST_BATCH_BYTES) as usize;
+        let mut expected_bytes = self.part.bytes.unwrap_or(0).min(FIRST_BATCH_BYTES) as usize;
         loop {
             let mut room = producer.reserve(expected_bytes).await;
             expected_bytes = BATCH_BYTES;
@@ -173,16 +192,24 @@ impl<T: Send + 'static> PartTask<T> {
             let Some(batch) = batch? else {
                 return Ok(());
             };
-            producer.enlarge(&mut room, batch.bytes()).await;
+            let bytes = batch.bytes();
+            producer.enlarge(&mut room, bytes).await;
             let task = Arc::clone(self);
-            producer.submit(room, Stage::Tokenize, move || task.work_on(batch));
+            producer.submit(room, Stage::Tokenize, move || {
+                task.work_on(batch, bytes as u64)
+            });
         }
     }
 
-    fn work_on(&self, batch: InputBatch) -> Result<Mapped<T>> {
+    fn work_on(&self, mut batch: InputBatch, batch_bytes: u64) -> Result<Mapped<T>> {
         let fraction = batch.fraction;
-        match (self.context.work)(&self.part, self.position, batch) {
-            Ok(value) => Ok(Mapped { value, fraction }),
+        let joined = self.context.source.reading.join_columns(&mut batch);
+        match joined.and_then(|()| (self.context.work)(&self.part, self.position, batch)) {
+            Ok(value) => Ok(Mapped {
+                value,
+                fraction,
+                batch_bytes,
+            }),
             Err(error) => Err(self.explain(error)),
         }
     }

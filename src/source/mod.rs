@@ -1,27 +1,40 @@
-//! Input files of any format, as numbered rows of the wanted columns.
+//! Files, pipes and streams of any format, as numbered rows of the wanted columns.
 //!
-//! A file has one or more parts, each read from front to back: a row group of a Parquet file, a whole
-//! text file, or a stretch of a large one. A part's reader finds where pages or records begin, has the
-//! pool decode them, and gives the batches in order.
+//! An input has one or more parts, each read from front to back: a row group of a Parquet file, a stretch
+//! of a large text file, or else the whole input. A part's reader finds where pages or records begin, has
+//! the pool decode them, and gives the batches in order.
 
+mod arrow;
 mod batch;
+mod bytes;
 mod columns;
+mod fields;
 mod files;
 mod format;
+mod input;
 mod map;
 mod options;
 mod parquet;
+mod pipe;
 mod reader;
+mod reading;
 mod scan;
+mod stream;
+mod survey;
+mod template;
 mod text;
 
-pub(crate) use self::batch::{InputBatch, Place};
+pub(crate) use self::batch::{InputBatch, Place, Remark};
 pub(crate) use self::columns::Wanted;
 pub(crate) use self::files::{Part, Source};
+pub(crate) use self::input::Inputs;
 pub(crate) use self::map::MappedBatches;
 #[cfg(feature = "cli")]
 pub(crate) use self::options::parse_delimiter;
-pub use self::options::{InputFormat, InputOptions, OnBadRow};
-pub(crate) use self::reader::{Description, PartEstimate, warnings};
+pub use self::options::{InputFormat, InputOptions, LineEnds, OnBadRow};
+pub(crate) use self::reader::{Description, PartEstimate};
+pub(crate) use self::reading::Reading;
 pub(crate) use self::scan::{Corpus, CorpusRow, Scanned};
-pub(crate) use self::text::settle_type;
+pub use self::stream::RowStream;
+pub(crate) use self::survey::{Surveyed, survey, warnings};
+pub(crate) use self::text::{count_lines, settle_type};

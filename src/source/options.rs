@@ -6,11 +6,11 @@ use crate::error::{Error, ErrorKind, Result};
 use crate::options::{choice, parse_bool, unknown_option};
 
 choice! {
-    /// The format of an input file. The text formats may be compressed with gzip or zstd.
+    /// The format of an input file. The text formats may be compressed with gzip, zstd, xz or bzip2.
     pub enum InputFormat for "input_format" {
         /// Apache Parquet.
         Parquet = "parquet",
-        /// A JSON object a line.
+        /// The same as [`Json`](Self::Json).
         Jsonl = "jsonl",
         /// Fields between commas, or another delimiter.
         Csv = "csv",
@@ -18,6 +18,34 @@ choice! {
         Tsv = "tsv",
         /// A text a line, in the column `text`.
         Text = "text",
+        /// A JSON object a line, or one array of objects.
+        Json = "json",
+        /// An Arrow IPC file or stream.
+        Arrow = "arrow",
+    }
+}
+
+impl InputFormat {
+    pub(super) fn is_json(self) -> bool {
+        matches!(self, Self::Json | Self::Jsonl)
+    }
+
+    pub(super) fn is_delimited(self) -> bool {
+        matches!(self, Self::Csv | Self::Tsv)
+    }
+}
+
+choice! {
+    /// What ends a line of a text file.
+    #[derive(Default)]
+    pub enum LineEnds for "line_ends" {
+        /// LF, CRLF and CR, which may be mixed.
+        #[default]
+        Any = "any",
+        /// LF and CRLF. Any other CR is text.
+        Lf = "lf",
+        /// CR. An LF is text.
+        Cr = "cr",
     }
 }
 
@@ -58,6 +86,10 @@ pub struct InputOptions {
     pub(crate) header: bool,
     pub(crate) all_varchar: bool,
     pub(crate) on_bad_row: OnBadRow,
+    pub(crate) template: Option<String>,
+    pub(crate) escape: Option<char>,
+    pub(crate) line_ends: LineEnds,
+    pub(crate) keep_blank_lines: bool,
 }
 
 impl Default for InputOptions {
@@ -72,6 +104,10 @@ impl Default for InputOptions {
             header: true,
             all_varchar: false,
             on_bad_row: OnBadRow::Fail,
+            template: None,
+            escape: None,
+            line_ends: LineEnds::Any,
+            keep_blank_lines: false,
         }
     }
 }
@@ -89,6 +125,10 @@ impl InputOptions {
         "header",
         "all_varchar",
         "on_bad_row",
+        "template",
+        "escape",
+        "line_ends",
+        "keep_blank_lines",
     ];
 
     /// Reads the column `text`, and detects the rest.
@@ -96,9 +136,34 @@ impl InputOptions {
         Self::default()
     }
 
-    /// The column of the text. Without a header, columns are `column0`, `column1` and so on.
+    /// The column of the text, or a path to it such as `doc.text`. Without a header, columns are `column0`, `column1` and so on.
     pub fn column(mut self, name: impl Into<String>) -> Self {
         self.column = name.into();
+        self
+    }
+
+    /// Makes the text of several columns, as in `{title} {body}`. A plain brace is written twice.
+    pub fn template(mut self, template: impl Into<String>) -> Self {
+        self.template = Some(template.into());
+        self
+    }
+
+    /// The ASCII character that escapes a quote within a quoted field: a backslash in Spark's files, and a
+    /// quote in most others. The default is to detect which.
+    pub fn escape(mut self, escape: char) -> Self {
+        self.escape = Some(escape);
+        self
+    }
+
+    /// What ends a line.
+    pub fn line_ends(mut self, line_ends: LineEnds) -> Self {
+        self.line_ends = line_ends;
+        self
+    }
+
+    /// Makes each blank line a row, so that rows stay in step with another file.
+    pub fn keep_blank_lines(mut self, yes: bool) -> Self {
+        self.keep_blank_lines = yes;
         self
     }
 
@@ -155,11 +220,25 @@ impl InputOptions {
             "header" => self.header(parse_bool(name, value)?),
             "all_varchar" => self.all_varchar(parse_bool(name, value)?),
             "on_bad_row" => self.on_bad_row(value.parse()?),
+            "template" => self.template(value),
+            "escape" => self.escape(value.parse().map_err(|_| bad_escape(value))?),
+            "line_ends" => self.line_ends(value.parse()?),
+            "keep_blank_lines" => self.keep_blank_lines(parse_bool(name, value)?),
             _ => return Err(unknown_option(name, Self::NAMES)),
         })
     }
 
     pub(crate) fn check(&self) -> Result<()> {
+        if self.template.is_some() && self.column != DEFAULT_COLUMN {
+            return Err(Error::usage(
+                "⟦template⟧ and ⟦column⟧ both say where the text is; give one",
+            ));
+        }
+        let is_usable =
+            |escape: &char| escape.is_ascii_punctuation() && Some(*escape) != self.delimiter;
+        if let Some(escape) = self.escape.filter(|escape| !is_usable(escape)) {
+            return Err(bad_escape(&escape.to_string()));
+        }
         match self.delimiter {
             Some(delimiter) if !delimiter.is_ascii() || "\"\r\n".contains(delimiter) => {
                 Err(bad_delimiter(&delimiter.to_string()))
@@ -187,6 +266,12 @@ impl InputOptions {
         };
         self.encoding.as_ref().map(find).transpose()
     }
+}
+
+fn bad_escape(text: &str) -> Error {
+    Error::usage(format!(
+        "⟦escape⟧ must be one ASCII punctuation mark other than the delimiter, not {text:?}"
+    ))
 }
 
 fn bad_delimiter(text: &str) -> Error {

@@ -1,11 +1,12 @@
 //! What each format gives: a description of a file for planning, and a reader of each part.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
 
 use arrow_schema::DataType;
 
 use super::batch::InputBatch;
+use super::bytes::ByteStream;
 use crate::error::{Error, Result};
 use crate::pipeline::{Job, Pool};
 use crate::stages::Stage;
@@ -25,7 +26,23 @@ pub(super) struct UnseenColumn {
     pub error: Error,
 }
 
-/// What planning needs to know about a file.
+#[derive(Clone)]
+pub(super) struct Warning {
+    /// One warning on a topic is enough, however many files would give it.
+    pub topic: String,
+    pub text: String,
+}
+
+impl Warning {
+    pub fn new(topic: &str, text: impl Into<String>) -> Self {
+        Self {
+            topic: topic.into(),
+            text: text.into(),
+        }
+    }
+}
+
+/// What planning needs to know about an input.
 #[derive(Clone, Default)]
 pub(crate) struct Description {
     /// A digest of the bytes that all of this was read from.
@@ -35,7 +52,9 @@ pub(crate) struct Description {
     pub is_divisible: bool,
     /// The plain type of each wanted column. `Null` for one whose first rows show no value.
     pub types: Vec<DataType>,
-    pub warning: Option<String>,
+    /// It has no bytes, and so no say in the columns.
+    pub is_empty: bool,
+    pub(super) warnings: Vec<Warning>,
     pub(super) unseen: Vec<UnseenColumn>,
 }
 
@@ -86,8 +105,32 @@ impl Decoders {
     }
 }
 
-/// The warnings of the first few files that have one.
-pub(crate) fn warnings(descriptions: &[Description]) -> Vec<String> {
-    let warnings = descriptions.iter().filter_map(|file| file.warning.clone());
-    warnings.take(10).collect()
+/// How much of a part's stored bytes has been read. Clones share one count.
+#[derive(Clone)]
+pub(super) struct Share {
+    read_bytes: Arc<AtomicU64>,
+    total_bytes: u64,
+}
+
+impl Share {
+    pub fn of(total_bytes: u64) -> Self {
+        Self {
+            read_bytes: Arc::default(),
+            total_bytes,
+        }
+    }
+
+    pub fn counting(&self, stored: ByteStream) -> ByteStream {
+        let read_bytes = Arc::clone(&self.read_bytes);
+        Box::new(stored.inspect(move |block| {
+            read_bytes.fetch_add(
+                block.as_ref().map_or(0, |block| block.len() as u64),
+                Relaxed,
+            );
+        }))
+    }
+
+    pub fn fraction(&self) -> f64 {
+        (self.read_bytes.load(Relaxed) as f64 / self.total_bytes.max(1) as f64).min(1.0)
+    }
 }

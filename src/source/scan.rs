@@ -7,19 +7,23 @@ use arrow_array::Array;
 use super::batch::{InputBatch, UnreadableRow};
 use super::columns::Wanted;
 use super::files::Source;
+use super::input::Inputs;
 use super::map::MappedBatches;
 use super::options::InputOptions;
+use super::reading::Reading;
+use super::survey::{survey, warnings};
 use crate::error::{ErrorKind, Result};
 use crate::kernels::text::Texts;
 use crate::pipeline::{Progress, Workers};
 use crate::runtime::block_on;
-use crate::storage::Locator;
-use crate::storage::discover::discover;
+use crate::shards::manifest::InputEntry;
+use crate::storage::{Locator, Stores};
 use crate::tokenizer::encoder::{MAX_ROW_BYTES, Text, row_too_long};
 
-#[derive(Clone, Default)]
+#[derive(Clone)]
 pub(crate) struct Corpus {
-    pub inputs: Vec<String>,
+    inputs: Inputs,
+    pub stores: Stores,
     pub options: InputOptions,
     pub threads: Option<usize>,
     pub progress: Progress,
@@ -103,11 +107,41 @@ impl<T: Default, F: Fn(&mut T, CorpusRow) -> Result<()>> Visitor<T, F> {
 }
 
 impl Corpus {
-    pub fn new(inputs: impl IntoIterator<Item = impl Into<String>>) -> Self {
+    pub fn new(inputs: Inputs) -> Self {
         Self {
-            inputs: inputs.into_iter().map(Into::into).collect(),
-            ..Self::default()
+            inputs,
+            stores: Stores::new(),
+            options: InputOptions::new(),
+            threads: None,
+            progress: Progress::new(),
         }
+    }
+
+    /// Also gives what the user should hear of the inputs.
+    async fn open(&self, reading: Arc<Reading>) -> Result<(Source, Vec<String>)> {
+        let locator = Locator::new(&self.stores);
+        let found = self.inputs.find(&locator, None, |_| false).await?;
+        let mut notes = Vec::from_iter(found.warning());
+        if let [first, others @ ..] = &found.left_out[..] {
+            notes.push(format!(
+                "{} file(s) of notes or metadata were left out, such as {first}",
+                1 + others.len()
+            ));
+        }
+        let surveyed = survey(found.inputs, &reading).await?;
+        notes.extend(warnings(&surveyed));
+        let entries = surveyed.iter().map(|input| input.entry.clone()).collect();
+        let part_counts = surveyed
+            .iter()
+            .map(|input| input.description.parts.len())
+            .collect();
+        let mut source = Source::new(entries, part_counts, None, locator, reading);
+        for (index, input) in surveyed.iter().enumerate() {
+            source.know(index, input);
+        }
+        self.progress
+            .expect(InputEntry::total_bytes(&source.entries));
+        Ok((source, notes))
     }
 
     pub fn scan<T: Default + Send + 'static>(
@@ -115,10 +149,9 @@ impl Corpus {
         side_column: Option<&str>,
         visit: impl Fn(&mut T, CorpusRow) -> Result<()> + Send + Sync + 'static,
     ) -> Result<Scanned<T>> {
-        self.options.check()?;
+        let others = Vec::from_iter(side_column.map(Wanted::verbatim));
+        let reading = Arc::new(Reading::new(&self.options, others)?);
         let Workers(pool) = Workers::new(self.threads)?;
-        let mut wanted = vec![Wanted::text(&self.options.column)];
-        wanted.extend(side_column.map(Wanted::value));
         let visitor = Arc::new(Visitor {
             options: self.options.clone(),
             visit,
@@ -126,9 +159,7 @@ impl Corpus {
         });
 
         let warnings = block_on(self.progress.unless_cancelled(async {
-            let listed = discover(&Locator::default(), &self.inputs, None).await?;
-            let (source, descriptions) =
-                Source::describe(listed, &self.options, wanted, &self.progress).await?;
+            let (source, mut warnings) = self.open(reading).await?;
             let parts = source.parts(0, 0).collect();
             let visitor = Arc::clone(&visitor);
             let mut batches = MappedBatches::new(
@@ -143,7 +174,6 @@ impl Corpus {
             while let Some(skipped) = batches.next().await? {
                 bad_rows += skipped;
             }
-            let mut warnings = super::reader::warnings(&descriptions);
             if bad_rows > 0 {
                 warnings.push(format!("{bad_rows} bad row(s) were skipped"));
             }

@@ -89,4 +89,14 @@ pub(crate) trait Backend: Send + Sync {
 
     /// Whether each request waits for a network.
     fn is_remote(&self) -> bool;
+
+    /// How much of a large file one request should read.
+    fn block_bytes(&self) -> u64 {
+        if self.is_remote() { 2 << 20 } else { 1 << 20 }
+    }
+
+    /// The commit that is being read, where the files are under version control.
+    fn commit(&self) -> Option<&str> {
+        None
+    }
 }

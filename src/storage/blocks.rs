@@ -9,11 +9,7 @@ use super::pinned::PinnedFile;
 use crate::error::Result;
 use crate::runtime::{self, Task};
 
-const LOCAL_BLOCK_BYTES: u64 = 1 << 20;
-const REMOTE_BLOCK_BYTES: u64 = 2 << 20;
 const BLOCKS_AHEAD: usize = 4;
-/// The most that one reader holds ahead of its position.
-pub(crate) const READ_AHEAD_BYTES: u64 = REMOTE_BLOCK_BYTES * BLOCKS_AHEAD as u64;
 
 pub(crate) struct Blocks {
     file: PinnedFile,
@@ -26,13 +22,15 @@ pub(crate) struct Blocks {
 impl Blocks {
     /// For a range that will be read to its end. Fetching starts at once, and stays ahead.
     pub fn ahead(file: &PinnedFile, range: Range<u64>) -> Self {
-        let fits_ahead =
-            range.end.saturating_sub(range.start) <= LOCAL_BLOCK_BYTES * BLOCKS_AHEAD as u64;
-        let block_bytes = match file.location.is_remote() {
-            true => REMOTE_BLOCK_BYTES,
-            // One read spares the caller from joining a large page together again.
-            false if fits_ahead => LOCAL_BLOCK_BYTES * BLOCKS_AHEAD as u64,
-            false => LOCAL_BLOCK_BYTES,
+        let usual_bytes = file.location.block_bytes();
+        let ahead_bytes = usual_bytes * BLOCKS_AHEAD as u64;
+        // One read spares the caller from joining a large page together again.
+        let is_one_read =
+            !file.location.is_remote() && range.end.saturating_sub(range.start) <= ahead_bytes;
+        let block_bytes = if is_one_read {
+            ahead_bytes
+        } else {
+            usual_bytes
         };
         let mut blocks = Self::on_demand(file, range, block_bytes);
         blocks.blocks_ahead = BLOCKS_AHEAD;

@@ -74,8 +74,7 @@ impl Health {
             return true;
         }
         if self.has_answered && !self.is_reported {
-            let minutes = LONGEST_OUTAGE.as_secs() / 60;
-            log::warn!("requests to {host} are failing; trying again for up to {minutes} minutes");
+            log::warn!("requests to {host} are failing; trying again for some minutes");
             self.is_reported = true;
         }
         self.has_answered

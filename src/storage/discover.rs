@@ -3,11 +3,28 @@
 use globset::{GlobBuilder, GlobMatcher};
 
 use super::backend::Listing;
+use super::companions::is_companion;
 use super::location::{Location, REQUESTS, try_map};
 use super::locator::Locator;
 use super::pinned::PinnedFile;
 use super::tables::{is_log_folder, refuse_tables};
 use crate::error::{Error, ErrorKind, Result};
+
+/// A file that an input names or holds.
+pub(crate) struct Found {
+    pub file: PinnedFile,
+    /// It was listed and not named, and is a README or the like.
+    pub is_companion: bool,
+}
+
+impl Found {
+    fn named(file: Option<PinnedFile>) -> Vec<Self> {
+        Vec::from_iter(file.map(|file| Self {
+            file,
+            is_companion: false,
+        }))
+    }
+}
 
 /// Spark's rule: side files start with `.` or `_`, and a partition's key may start with `_` too.
 fn is_hidden(name: &str) -> bool {
@@ -33,40 +50,44 @@ async fn select(
     folder: &Location,
     listing: Listing,
     glob: Option<GlobMatcher>,
-) -> Result<Vec<PinnedFile>> {
+) -> Result<Vec<Found>> {
     let mut files = Vec::new();
     for (name, stat) in &listing {
         if !name.split('/').any(is_hidden) && glob.as_ref().is_none_or(|glob| matches(glob, name)) {
-            files.push(PinnedFile::new(folder.join(name), stat.clone()));
+            files.push(Found {
+                file: PinnedFile::new(folder.join(name), stat.clone()),
+                is_companion: is_companion(name, &listing),
+            });
         }
     }
     if !files.is_empty() {
-        refuse_tables(folder, &listing, &files).await?;
+        let locations = Vec::from_iter(files.iter().map(|found| &found.file.location));
+        refuse_tables(folder, &listing, &locations).await?;
     }
     Ok(files)
 }
 
-async fn file_or_folder(location: &Location) -> Result<Vec<PinnedFile>> {
+async fn file_or_folder(location: &Location) -> Result<Vec<Found>> {
     let file = PinnedFile::find(location.clone());
     if location.is_http() {
-        return Ok(Vec::from_iter(file.await?));
+        return Ok(Found::named(file.await?));
     }
     if !location.is_remote() {
         return match file.await? {
-            Some(file) => Ok(vec![file]),
+            Some(file) => Ok(Found::named(Some(file))),
             None => select(location, list(location).await?, None).await,
         };
     }
     // On a store one name can be both, and a policy may allow only one of the two requests.
     match futures::join!(file, list(location)) {
-        (Ok(Some(file)), _) if file.size() > 0 => Ok(vec![file]),
+        (Ok(Some(file)), _) if file.size() > 0 => Ok(Found::named(Some(file))),
         (_, Ok(listing)) if !listing.is_empty() => select(location, listing, None).await,
         (Ok(None), Err(error)) => Err(error),
-        (file, _) => Ok(Vec::from_iter(file?)),
+        (file, _) => Ok(Found::named(file?)),
     }
 }
 
-async fn glob(locator: &Locator, input: &str, first_wildcard: usize) -> Result<Vec<PinnedFile>> {
+async fn glob(locator: &Locator, input: &str, first_wildcard: usize) -> Result<Vec<Found>> {
     let last_slash = input[..first_wildcard].rfind('/');
     let (base, pattern) = input.split_at(last_slash.map_or(0, |slash| slash + 1));
     let glob = GlobBuilder::new(pattern.trim_end_matches('/'))
@@ -77,11 +98,7 @@ async fn glob(locator: &Locator, input: &str, first_wildcard: usize) -> Result<V
     select(&base, list(&base).await?, Some(glob.compile_matcher())).await
 }
 
-async fn find(
-    locator: &Locator,
-    input: &str,
-    output: Option<&Location>,
-) -> Result<Vec<PinnedFile>> {
+async fn find(locator: &Locator, input: &str, output: Option<&Location>) -> Result<Vec<Found>> {
     let location = locator.locate(input)?;
     let mut found = file_or_folder(&location).await;
     // A name that exists is taken as it stands, even with a wildcard in it.
@@ -100,7 +117,12 @@ async fn find(
         let cause = "there is no such file, and no folder or glob with files that are not hidden";
         return Err(Error::new(ErrorKind::NotFound, cause).in_file(location));
     }
-    files.retain(|file| output.is_none_or(|output| !file.location.is_inside(output)));
+    if files.iter().all(|found| found.is_companion) {
+        let cause =
+            "there are only notes and metadata here, such as a README; to read one, name it";
+        return Err(Error::new(ErrorKind::NotFound, cause).in_file(location));
+    }
+    files.retain(|found| output.is_none_or(|output| !found.file.location.is_inside(output)));
     if files.is_empty() {
         let cause = "this input lies in the output folder; choose another output";
         return Err(Error::usage(cause).in_file(location));
@@ -113,20 +135,20 @@ pub(crate) async fn discover(
     locator: &Locator,
     inputs: &[String],
     output: Option<&Location>,
-) -> Result<Vec<PinnedFile>> {
-    if inputs.is_empty() {
-        return Err(Error::usage(
-            "there is no input; name a file, a folder or a glob",
-        ));
-    }
-    fn key(file: &PinnedFile) -> (&str, &str) {
-        (file.location.origin(), file.location.path())
+) -> Result<Vec<Found>> {
+    fn key(found: &Found) -> (&str, &str) {
+        (found.file.location.origin(), found.file.location.path())
     }
     let found = try_map(0..inputs.len(), REQUESTS, |at| {
         find(locator, &inputs[at], output)
     });
-    let mut files: Vec<PinnedFile> = found.await?.into_iter().flatten().collect();
-    files.sort_by(|a, b| key(a).cmp(&key(b)));
+    let mut files: Vec<Found> = found.await?.into_iter().flatten().collect();
+    // A file that is both named and listed counts as named.
+    files.sort_by(|a, b| {
+        key(a)
+            .cmp(&key(b))
+            .then(a.is_companion.cmp(&b.is_companion))
+    });
     files.dedup_by(|a, b| key(a) == key(b));
     Ok(files)
 }

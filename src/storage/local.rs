@@ -36,6 +36,12 @@ pub(super) fn resolve(path: &Path) -> Result<String> {
     path.into_os_string().into_string().map_err(|_| not_utf8())
 }
 
+fn no_file() -> Error {
+    Error::data(
+        "this is a pipe or a device, which can be read only as an input that is named by itself",
+    )
+}
+
 fn not_utf8() -> Error {
     Error::data("the path is not valid UTF-8; rename the file")
 }
@@ -99,6 +105,9 @@ fn list(folder: &Path, skip: fn(&str) -> bool) -> Result<Listing> {
         match entry.and_then(|entry| Ok((entry.metadata()?, entry.into_path()))) {
             Err(failure) => check_walk(failure, skip)?,
             Ok((metadata, _)) if metadata.is_dir() => {}
+            Ok((metadata, path)) if !metadata.is_file() => {
+                return Err(no_file().in_file(path.display()));
+            }
             Ok((metadata, path)) => {
                 let relative = path.strip_prefix(folder).unwrap_or(&path);
                 let name = relative
@@ -119,20 +128,18 @@ fn stat(path: &Path) -> Result<Option<Stat>> {
     match fs::metadata(path) {
         Ok(metadata) if metadata.is_file() => Ok(Some(stat_of(&metadata))),
         Ok(metadata) if metadata.is_dir() => Ok(None),
-        Ok(_) => Err(Error::data(
-            "this is a pipe or a device, which cannot be read twice; save it to a file first",
-        )),
+        Ok(_) => Err(no_file()),
         Err(error) if is_absent(&error) => Ok(None),
         Err(error) => Err(error.into()),
     }
 }
 
-fn read(path: &Path, range: Option<Range<u64>>, mut bytes: Vec<u8>) -> Result<Fetched> {
+fn read(path: &Path, range: Option<Range<u64>>) -> Result<Fetched> {
     let mut file = File::open(path)?;
     let size = file.metadata()?.len();
     let range = range.unwrap_or(0..size);
     let length = range.end.min(size).saturating_sub(range.start);
-    bytes.reserve_exact(length as usize);
+    let mut bytes = Vec::with_capacity(length as usize);
     file.seek(SeekFrom::Start(range.start))?;
     (&file).take(length).read_to_end(&mut bytes)?;
     Ok(Fetched {
@@ -155,12 +162,7 @@ impl Backend for Local {
 
     async fn read(&self, path: &str, range: Option<Range<u64>>) -> Result<Fetched> {
         let path = PathBuf::from(path);
-        // Allocators keep memory by thread. This thread has some to reuse, and one of the many that block may not.
-        let length = range
-            .as_ref()
-            .map_or(0, |range| range.end.saturating_sub(range.start));
-        let buffer = Vec::with_capacity(length as usize);
-        spawn_blocking(move || Stage::Fetch.time(|| read(&path, range, buffer))).await
+        spawn_blocking(move || Stage::Fetch.time(|| read(&path, range))).await
     }
 
     async fn upload(&self, path: &str, staging: &str, commit: Commit) -> Result<Box<dyn Upload>> {

@@ -94,6 +94,18 @@ impl Location {
         self.backend.is_remote()
     }
 
+    pub fn block_bytes(&self) -> u64 {
+        self.backend.block_bytes()
+    }
+
+    pub fn commit(&self) -> Option<&str> {
+        self.backend.commit()
+    }
+
+    pub fn is_read_only(&self) -> bool {
+        self.is_http() || self.origin.starts_with("hf://")
+    }
+
     pub fn is_http(&self) -> bool {
         self.origin.starts_with("http")
     }

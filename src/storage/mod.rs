@@ -3,14 +3,19 @@
 mod backend;
 #[cfg(feature = "shards")]
 pub(crate) mod blocks;
+#[cfg(feature = "shards")]
+pub(crate) mod companions;
 #[cfg(all(test, feature = "shards"))]
 mod conformance;
 mod connection;
+#[cfg(feature = "hub")]
+mod datasets;
 #[cfg(feature = "shards")]
 pub(crate) mod discover;
 pub(crate) mod local;
 mod location;
 mod locator;
+mod own_stores;
 mod pinned;
 pub(crate) mod remote;
 pub(crate) mod stores;
@@ -21,5 +26,6 @@ mod tables;
 pub(crate) use self::backend::{Backend, Fetched};
 pub(crate) use self::backend::{Commit, Listing, Stat, Upload, is_stamp_of};
 pub(crate) use self::location::{Location, REQUESTS, try_map};
-pub(crate) use self::locator::Locator;
+pub(crate) use self::locator::{Locator, is_url};
+pub use self::own_stores::Stores;
 pub(crate) use self::pinned::{Extent, LineCount, PinnedFile, ReadLog};

@@ -21,12 +21,11 @@ pub(crate) struct Extent {
     pub end: u64,
 }
 
-/// How many line ends one of a job's inputs has before a byte, on which the numbers of rows rest.
+/// How many lines the stretches of one of a job's inputs hold up to a byte. The numbers of rows rest on it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub(crate) struct LineCount {
     pub input: usize,
     pub end: u64,
-    pub newline: u8,
     pub lines: u64,
 }
 

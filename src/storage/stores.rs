@@ -16,7 +16,7 @@ use crate::error::{Error, Result};
 /// The client's own 30 seconds are too few for several parts that share a slow uplink. A dead
 /// connection is noticed long before this, by TCP's keep-alive.
 const REQUEST_TIMEOUT: &str = "15m";
-const SCHEMES: &str = "s3://, gs://, az://, abfss://, http://, https:// and file://";
+const SCHEMES: &str = "s3://, gs://, az://, abfss://, hf://, http://, https:// and file://";
 
 /// The client for a URL's bucket, container or host, configured by the environment.
 pub fn object_store(url: &Url) -> Result<Arc<dyn ObjectStore>> {
@@ -71,6 +71,36 @@ pub fn object_store(url: &Url) -> Result<Arc<dyn ObjectStore>> {
         }
     };
     store.map_err(|error| Error::usage(redact(&error.to_string())))
+}
+
+/// The client for the files below `base`, which may keep failing for as long as `longest_outage`.
+#[cfg(feature = "hub")]
+pub(super) fn authorized_web_store(
+    base: &str,
+    token: Option<&str>,
+    longest_outage: std::time::Duration,
+) -> Result<Arc<dyn ObjectStore>> {
+    let mut headers = object_store::HeaderMap::new();
+    if let Some(token) = token {
+        let mut value = object_store::HeaderValue::from_str(&format!("Bearer {token}"))
+            .map_err(|_| Error::usage("HF_TOKEN holds a character that no token has"))?;
+        value.set_sensitive(true);
+        headers.insert("authorization", value);
+    }
+    let options = ClientOptions::new()
+        .with_allow_http(true)
+        .with_config(Timeout, REQUEST_TIMEOUT)
+        .with_default_headers(headers);
+    let retry = object_store::RetryConfig {
+        retry_timeout: longest_outage,
+        ..retries()
+    };
+    let builder = HttpBuilder::new()
+        .with_url(base)
+        .with_client_options(options)
+        .with_retry(retry)
+        .with_http_connector(Connector::default());
+    builder.build().map(shared).map_err(Error::usage)
 }
 
 fn shared(store: impl ObjectStore) -> Arc<dyn ObjectStore> {

@@ -4,7 +4,6 @@ use futures::future::join_all;
 
 use super::backend::Listing;
 use super::location::Location;
-use super::pinned::PinnedFile;
 use crate::error::{Error, Result};
 
 #[derive(Clone, Copy)]
@@ -56,7 +55,7 @@ pub(super) fn is_log_folder(name: &str) -> bool {
 pub(super) async fn refuse_tables(
     folder: &Location,
     listing: &Listing,
-    files: &[PinnedFile],
+    files: &[&Location],
 ) -> Result<()> {
     for name in listing.keys() {
         let log = folder.join(name).parent();
@@ -64,7 +63,7 @@ pub(super) async fn refuse_tables(
             |format: &&TableFormat| format.log_folder() == log.name() && format.is_log_entry(name);
         if let Some(format) = FORMATS.iter().find(is_of) {
             let root = log.parent();
-            if files.iter().any(|file| file.location.is_inside(&root)) {
+            if files.iter().any(|file| file.is_inside(&root)) {
                 return Err(format.refusal(&root));
             }
         }

@@ -85,6 +85,14 @@ impl<'a> Encoder<'a> {
         })
     }
 
+    /// The tokens of a whole text, or `enough` if it has more.
+    pub fn count(&mut self, text: Text, enough: usize) -> Result<usize> {
+        if text.bytes() > MAX_ROW_BYTES {
+            return Err(row_too_long());
+        }
+        Ok(self.read([Some(text), None], enough)?[0])
+    }
+
     /// Appends one row, or one a window. After an error, `out` is as it was.
     pub fn push(
         &mut self,

@@ -379,7 +379,7 @@ impl Tokenizer {
         let sections = self.sections()?;
         (sections.is_byte_level() && sections.prefix_space() == Some(false)).then_some(
             "the text is already split into words, and this byte-level tokenizer encodes each as \
-             if no space stood before it; set --add-prefix-space (the option add_prefix_space)",
+             if no space stood before it; set `add_prefix_space`",
         )
     }
 

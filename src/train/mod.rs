@@ -24,7 +24,8 @@ use crate::error::{Error, Result};
 use crate::kernels::text::{Integers, Strings};
 use crate::options::{choice, parse_bool, parse_count, unknown_option};
 use crate::pipeline::Progress;
-use crate::source::{Corpus, CorpusRow, InputOptions, Scanned};
+use crate::source::{Corpus, CorpusRow, InputOptions, Inputs, RowStream, Scanned};
+use crate::storage::Stores;
 use crate::tokenizer::normalizer::Normalizer;
 use crate::tokenizer::vocabulary::MAX_ENTRIES;
 
@@ -141,6 +142,15 @@ impl Trainer {
 
     /// Trains `vocab_size` entries, special tokens included, on files, folders, globs and URLs.
     pub fn new(inputs: impl IntoIterator<Item = impl Into<String>>, vocab_size: usize) -> Self {
+        Self::of(Inputs::named(inputs), vocab_size)
+    }
+
+    /// The same, on record batches.
+    pub fn from_stream(rows: RowStream, vocab_size: usize) -> Self {
+        Self::of(Inputs::Rows(rows), vocab_size)
+    }
+
+    fn of(inputs: Inputs, vocab_size: usize) -> Self {
         Self {
             corpus: Corpus::new(inputs),
             vocab_size,
@@ -214,6 +224,12 @@ impl Trainer {
     /// Adds entries to a WordPiece tokenizer, whose ids and settings stay. `vocab_size` is the new total.
     pub fn extend(mut self, base: Tokenizer) -> Self {
         self.base = Some(base);
+        self
+    }
+
+    /// Your own clients for the stores of the input.
+    pub fn stores(mut self, stores: Stores) -> Self {
+        self.corpus.stores = stores;
         self
     }
 

@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;
 
-use arrow_array::{Array, ArrayRef, RecordBatch};
+use arrow_array::{ArrayRef, RecordBatch};
 use arrow_schema::DataType;
 use arrow_select::concat::concat;
 use parquet::column::page::PageReader;
@@ -60,7 +60,7 @@ impl ParquetInput {
     /// Only their values tell whether INT96 timestamps need nanoseconds, so the first batch decides.
     fn types(self: &Arc<Self>, pinned: &PinnedFile) -> Vec<DataType> {
         let mut types = self.projection.types.clone();
-        if self.projection.raw_timestamps.is_empty() {
+        if !self.projection.has_raw_timestamps.contains(&true) {
             return types;
         }
         let reader = self.read(pinned, 0, &Decoders::on_this_thread());
@@ -68,12 +68,9 @@ impl ParquetInput {
         let Ok(Some(batch)) = reader.and_then(|mut reader| reader.next_batch()) else {
             return types;
         };
-        for (wanted, origin) in self.projection.origins.iter().enumerate() {
-            if origin
-                .column()
-                .is_some_and(|root| self.projection.raw_timestamps.contains(&root))
-            {
-                types[wanted] = plain_type(batch.columns[wanted].data_type());
+        for (wanted, column) in batch.columns.iter().enumerate() {
+            if self.projection.has_raw_timestamps[wanted] {
+                types[wanted] = plain_type(column.data_type());
             }
         }
         types
@@ -173,14 +170,16 @@ impl RowGroupReader {
 
     fn column(&self, steps: &[RecordBatch], wanted: usize, rows: usize) -> Result<ArrayRef> {
         let projection = &self.input.projection;
-        let root = match &projection.origins[wanted] {
+        let path = match &projection.origins[wanted] {
             Origin::Partition(value) => return Ok(constant(value.as_deref(), rows)),
-            Origin::Column(root) => root,
+            Origin::Column(path) => path,
         };
-        let at = projection.roots.partition_point(|other| other < root);
-        let pieces: Vec<&dyn Array> = steps.iter().map(|step| step.column(at).as_ref()).collect();
-        let column = concat(&pieces)?;
-        if projection.raw_timestamps.contains(root) {
+        let pieces: Vec<ArrayRef> = steps
+            .iter()
+            .map(|step| path.select(step))
+            .collect::<Result<_>>()?;
+        let column = concat(&Vec::from_iter(pieces.iter().map(AsRef::as_ref)))?;
+        if projection.has_raw_timestamps[wanted] {
             return int96::to_timestamps(&column, &projection.types[wanted]);
         }
         Ok(column)
@@ -222,7 +221,7 @@ impl PartReader for RowGroupReader {
         let done = self.next_row - self.rows.start;
         Ok(Some(InputBatch {
             columns: columns.map_err(|error| error.at_row(first_row))?,
-            places: (0..rows as u32).map(|row| Place { row, line: 0 }).collect(),
+            places: Place::of_rows(rows),
             first_row,
             fraction: done as f64 / (self.rows.end - self.rows.start) as f64,
             ..InputBatch::default()

@@ -1,8 +1,10 @@
 //! Which of a Parquet file's columns are read, and as what.
 
+use std::collections::BTreeSet;
+use std::ops::Range;
 use std::sync::Arc;
 
-use arrow_schema::{DataType, Field, Fields};
+use arrow_schema::{DataType, Fields};
 use parquet::arrow::{ARROW_SCHEMA_META_KEY, parquet_to_arrow_schema};
 use parquet::basic::Type as Physical;
 use parquet::schema::types::{SchemaDescriptor, Type, TypePtr};
@@ -12,21 +14,20 @@ use crate::column_types::{plain_type, with_views};
 use crate::error::Result;
 use crate::kernels::columns::list_type;
 use crate::parquet_io::{ParquetFile, decoding};
-use crate::source::columns::{Origin, Wanted, resolve};
+use crate::source::columns::{Origin, Wanted};
+use crate::source::fields::{FieldPath, type_at, with_type_at};
 
 pub(super) struct Projection {
     /// For each wanted column.
-    pub origins: Vec<Origin>,
+    pub origins: Vec<Origin<FieldPath>>,
     /// The plain type of each wanted column.
     pub types: Vec<DataType>,
-    /// The top-level columns to read, in the file's order.
-    pub roots: Vec<usize>,
     pub leaves: Vec<usize>,
     /// The file's schema with strings as plain bytes, so that we check UTF-8 and can name the row.
     pub descriptor: SchemaDescriptor,
     pub hints: Fields,
-    /// The roots whose INT96 values are read as bytes.
-    pub raw_timestamps: Vec<usize>,
+    /// For each wanted column, whether it has INT96 values that are read as bytes.
+    pub has_raw_timestamps: Vec<bool>,
 }
 
 /// Gives a column whose leaves of one physical type have been replaced.
@@ -82,65 +83,122 @@ fn descriptor_of(file: &ParquetFile, columns: Vec<TypePtr>) -> SchemaDescriptor 
     }))
 }
 
-/// Whether a column has INT96 timestamps whose unit no Arrow writer has recorded.
-fn has_bare_int96(file: &ParquetFile, root: usize) -> bool {
+fn leaf_count(column: &Type) -> usize {
+    match column {
+        Type::PrimitiveType { .. } => 1,
+        Type::GroupType { fields, .. } => fields.iter().map(|field| leaf_count(field)).sum(),
+    }
+}
+
+/// The leaves below the field that `indexes` lead to.
+fn leaves_at(file: &ParquetFile, indexes: &[usize]) -> Range<usize> {
+    let mut node = file.descriptor().root_schema();
+    let mut first = 0;
+    for &index in indexes {
+        let fields = node.get_fields();
+        first += fields[..index]
+            .iter()
+            .map(|field| leaf_count(field))
+            .sum::<usize>();
+        node = &fields[index];
+    }
+    first..first + leaf_count(node)
+}
+
+/// Whether some leaves have INT96 timestamps whose unit no Arrow writer has recorded.
+fn has_bare_int96(file: &ParquetFile, mut leaves: Range<usize>) -> bool {
     let is_int96 = |leaf| file.descriptor().column(leaf).physical_type() == Physical::INT96;
-    file.key_value(ARROW_SCHEMA_META_KEY).is_none()
-        && file.leaves_of(&[root]).into_iter().any(is_int96)
+    file.key_value(ARROW_SCHEMA_META_KEY).is_none() && leaves.any(is_int96)
+}
+
+/// The types that the decoder is given, in Parquet's terms and in Arrow's.
+struct Retyped<'a> {
+    file: &'a ParquetFile,
+    columns: Vec<TypePtr>,
+    hints: Fields,
+}
+
+fn replaced_at(
+    columns: &mut [TypePtr],
+    indexes: &[usize],
+    replace: fn(&TypePtr) -> Result<TypePtr>,
+) -> Result<TypePtr> {
+    let column = &mut columns[indexes[0]];
+    if indexes.len() == 1 {
+        *column = replace(column)?;
+        return Ok(Arc::clone(column));
+    }
+    let mut fields = column.get_fields().to_vec();
+    let replaced = replaced_at(&mut fields, &indexes[1..], replace)?;
+    let basic_info = column.get_basic_info().clone();
+    *column = Arc::new(Type::GroupType { basic_info, fields });
+    Ok(replaced)
+}
+
+impl Retyped<'_> {
+    /// Replaces the field that `indexes` lead to, and gives its new Arrow type.
+    fn replace(
+        &mut self,
+        indexes: &[usize],
+        replace: fn(&TypePtr) -> Result<TypePtr>,
+    ) -> Result<DataType> {
+        let replaced = replaced_at(&mut self.columns, indexes, replace)?;
+        let data_type = arrow_type(self.file, &replaced)?;
+        self.hints = with_type_at(&self.hints, indexes, data_type.clone());
+        Ok(data_type)
+    }
 }
 
 impl Projection {
     pub fn new(file: &ParquetFile, wanted: &[Wanted]) -> Result<Self> {
         let fields = file.fields()?;
-        let names: Vec<&String> = fields.iter().map(|field| field.name()).collect();
+        let url = file.location().to_string();
         let origins = wanted
             .iter()
-            .map(|wanted| resolve(file.location(), &names, wanted));
-        let origins: Vec<Origin> = origins.collect::<Result<_>>()?;
-        let mut roots: Vec<usize> = origins.iter().filter_map(Origin::column).collect();
-        roots.sort_unstable();
-        roots.dedup();
+            .map(|wanted| FieldPath::resolve(&url, &fields, wanted));
+        let origins: Vec<_> = origins.collect::<Result<_>>()?;
+        let paths = Vec::from_iter(origins.iter().filter_map(Origin::column));
 
-        let mut columns = file.descriptor().root_schema().get_fields().to_vec();
-        let mut hints: Vec<Field> = fields.iter().map(|field| Field::clone(field)).collect();
-        let mut plain_types: Vec<_> = fields
-            .iter()
-            .map(|field| plain_type(field.data_type()))
-            .collect();
-        let mut raw_timestamps = Vec::new();
-        for &root in &roots {
-            let mut uses = wanted.iter().zip(&origins);
-            let is_text =
-                uses.any(|(wanted, origin)| wanted.is_text && origin.column() == Some(root));
-            let plain = &plain_types[root];
-            if matches!(plain, DataType::Utf8 | DataType::Binary)
-                || (is_text && *plain == list_type(DataType::Utf8))
-            {
-                columns[root] = strings_as_bytes(&columns[root])?;
-                hints[root].set_data_type(arrow_type(file, &columns[root])?);
-            } else if has_bare_int96(file, root) {
-                columns[root] = int96_as_bytes(&columns[root])?;
-                hints[root].set_data_type(arrow_type(file, &columns[root])?);
-                plain_types[root] =
-                    int96::timestamp_type(hints[root].data_type(), fields[root].data_type());
-                raw_timestamps.push(root);
-            }
-            let viewed = with_views(hints[root].data_type());
-            hints[root].set_data_type(viewed);
-        }
-        let type_of = |origin: &Origin| {
-            origin
-                .column()
-                .map_or(DataType::Utf8, |root| plain_types[root].clone())
+        let mut retyped = Retyped {
+            file,
+            columns: file.descriptor().root_schema().get_fields().to_vec(),
+            hints: fields.clone(),
         };
+        let mut types = vec![DataType::Utf8; wanted.len()];
+        let mut has_raw_timestamps = vec![false; wanted.len()];
+        let mut leaves = BTreeSet::new();
+        for (at, origin) in origins.iter().enumerate() {
+            let Origin::Column(path) = origin else {
+                continue;
+            };
+            let own_leaves = leaves_at(file, &path.indexes);
+            leaves.extend(own_leaves.clone());
+            types[at] = plain_type(&path.data_type);
+            let is_strings = matches!(types[at], DataType::Utf8 | DataType::Binary)
+                || (wanted[at].is_text() && types[at] == list_type(DataType::Utf8));
+            let holds_this = |other: &&FieldPath| {
+                other.indexes != path.indexes && path.indexes.starts_with(&other.indexes)
+            };
+            if is_strings && !paths.iter().any(holds_this) {
+                retyped.replace(&path.indexes, strings_as_bytes)?;
+            } else if has_bare_int96(file, own_leaves) {
+                let raw = retyped.replace(&path.indexes, int96_as_bytes)?;
+                types[at] = int96::timestamp_type(&raw, &path.data_type);
+                has_raw_timestamps[at] = true;
+            }
+        }
+        let mut hints = retyped.hints;
+        for path in paths {
+            let viewed = with_views(type_at(hints[path.root()].data_type(), &path.indexes[1..]));
+            hints = with_type_at(&hints, &path.indexes, viewed);
+        }
         Ok(Self {
-            types: origins.iter().map(type_of).collect(),
             origins,
-            leaves: file.leaves_of(&roots),
-            roots,
-            descriptor: descriptor_of(file, columns),
-            hints: hints.into(),
-            raw_timestamps,
+            types,
+            leaves: leaves.into_iter().collect(),
+            descriptor: descriptor_of(file, retyped.columns),
+            hints,
+            has_raw_timestamps,
         })
     }
 }

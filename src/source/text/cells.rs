@@ -10,8 +10,10 @@ use arrow_schema::DataType;
 use crate::column_types::common_type;
 use crate::error::{Error, ErrorKind, Result};
 use crate::kernels::columns::{list_of, list_type, offsets_of};
-use crate::source::batch::{InputBatch, Place, UnreadableRow};
+use crate::source::batch::{InputBatch, Place, Remark, UnreadableRow};
 use crate::source::columns::{Origin, constant};
+use crate::source::reader::Warning;
+use crate::source::reading::Reading;
 
 pub(super) enum Cell<'a> {
     Null,
@@ -88,7 +90,7 @@ pub(super) fn type_mismatch(column: &str, data_type: &DataType) -> Error {
     Error::new(
         ErrorKind::Conflict,
         format!(
-            "the column {column:?} was {data_type} in the first rows, and this value is not; ⟦all_varchar=true⟧ keeps such columns as text"
+            "the column {column:?} was {data_type} in the first rows, and this value is not; state its type with ⟦types⟧, or keep all such columns as text with ⟦all_varchar=true⟧"
         ),
     )
 }
@@ -153,6 +155,7 @@ pub(super) struct Rows<'a> {
     columns: Vec<Vec<Cell<'a>>>,
     places: Vec<Place>,
     unreadable: Vec<UnreadableRow>,
+    remarks: Vec<Remark>,
 }
 
 impl<'a> Rows<'a> {
@@ -161,6 +164,7 @@ impl<'a> Rows<'a> {
             columns: (0..columns).map(|_| Vec::new()).collect(),
             places: Vec::new(),
             unreadable: Vec::new(),
+            remarks: Vec::new(),
         }
     }
 
@@ -182,6 +186,76 @@ impl<'a> Rows<'a> {
         self.unreadable.push(UnreadableRow { place, error });
     }
 
+    pub fn note_blank_line(&mut self, place: Place) {
+        let last_bad = self.unreadable.last().map(|bad| &bad.place);
+        let is_past = |remark: &Remark, row: Option<&Place>| {
+            row.is_none_or(|row| row.row < remark.before_row)
+        };
+        match self.remarks.last_mut() {
+            Some(last)
+                if last.lone_surrogates == 0
+                    && is_past(last, self.places.last())
+                    && is_past(last, last_bad) =>
+            {
+                last.blank_lines += 1;
+            }
+            _ => self.remarks.push(Remark {
+                before_row: place.row,
+                blank_lines: 1,
+                lone_surrogates: 0,
+            }),
+        }
+    }
+
+    /// For the row that has just been added.
+    pub fn note_lone_surrogates(&mut self, place: Place, count: u32) {
+        if count > 0 {
+            self.remarks.push(Remark {
+                before_row: place.row + 1,
+                blank_lines: 0,
+                lone_surrogates: count,
+            });
+        }
+    }
+
+    /// A warning for each column that is mostly numbers and becomes text. `is_number` judges a text.
+    pub fn numbers_kept_as_text(
+        &self,
+        reading: &Reading,
+        is_number: fn(&str) -> bool,
+    ) -> Vec<Warning> {
+        let mut warnings = Vec::new();
+        for (cells, wanted) in self.columns.iter().zip(&reading.wanted) {
+            let mut numbers = 0;
+            let mut others = 0;
+            let mut first_text = None;
+            for cell in cells {
+                match cell {
+                    Cell::Null => {}
+                    Cell::Float(value) if value.is_nan() => {}
+                    Cell::Integer(_) | Cell::Float(_) => numbers += 1,
+                    Cell::Text(text) if is_number(text) => numbers += 1,
+                    _ => others += 1,
+                }
+                if let Cell::Text(text) = cell {
+                    first_text.get_or_insert(text);
+                }
+            }
+            if let Some(text) =
+                first_text.filter(|_| numbers >= others && !wanted.stays_text(&reading.options))
+            {
+                let name = &wanted.name;
+                let value: String = text.chars().take(40).collect();
+                let text = format!(
+                    "the column {name:?} holds numbers, and stays text because of the value {value:?}; \
+                     state its type with `types`"
+                );
+                warnings.push(Warning::new(&format!("numbers in {name}"), text));
+            }
+        }
+        warnings
+    }
+
     pub fn inferred_types(&self) -> Vec<DataType> {
         let type_of = |cells: &Vec<Cell>| {
             cells
@@ -191,7 +265,7 @@ impl<'a> Rows<'a> {
         self.columns.iter().map(type_of).collect()
     }
 
-    pub fn into_batch(self, origins: &[Origin], types: &[DataType]) -> Result<InputBatch> {
+    pub fn into_batch(self, origins: &[Origin<usize>], types: &[DataType]) -> Result<InputBatch> {
         let mut columns = Vec::new();
         for (at, cells) in self.columns.into_iter().enumerate() {
             columns.push(match &origins[at] {
@@ -203,6 +277,7 @@ impl<'a> Rows<'a> {
             columns,
             places: self.places,
             unreadable: self.unreadable,
+            remarks: self.remarks,
             ..InputBatch::default()
         })
     }

@@ -8,14 +8,14 @@ use bytes::Bytes;
 use super::cells::{Cell, Rows, as_text, exact_integer, settle_type, type_mismatch};
 use super::header::Header;
 use super::parser::{Parsed, Parser, Piece, Quoting, Sampled};
-use super::records::{Dialect, Field, QuoteFault, Record, Records};
+use super::records::{Dialect, Field, QUOTE, QuoteFault, Record, Records};
 use super::sample::Sample;
 use crate::error::{Error, ErrorKind, Result};
 use crate::source::batch::Place;
 use crate::source::columns::{Origin, Wanted, resolve};
-use crate::source::options::{DEFAULT_COLUMN, InputFormat, InputOptions};
-use crate::source::reader::Description;
-use crate::storage::Location;
+use crate::source::options::{DEFAULT_COLUMN, InputFormat, InputOptions, LineEnds};
+use crate::source::reader::{Description, Warning};
+use crate::source::reading::Reading;
 
 struct DelimitedParser {
     dialect: Dialect,
@@ -23,8 +23,11 @@ struct DelimitedParser {
     /// Spreadsheets write columns without a name or a value at the end of some lines.
     named_columns: usize,
     has_header: bool,
+    keeps_blank_lines: bool,
+    /// Nothing has said, and the sample has not shown, whether a backslash escapes a quote.
+    is_escape_open: bool,
     wanted: Vec<Wanted>,
-    origins: Vec<Origin>,
+    origins: Vec<Origin<usize>>,
     /// `Null` while they are being inferred.
     types: Vec<DataType>,
 }
@@ -47,6 +50,15 @@ fn explain(fault: QuoteFault) -> Error {
     ))
 }
 
+/// The settings are at fault and not the row, so skipping bad rows does not pass over this.
+fn escape_in_doubt() -> Error {
+    Error::new(
+        ErrorKind::Conflict,
+        "a backslash seems to escape a quote here, as in Spark's files; set ⟦escape⟧ to a backslash if it \
+         does, and to a quote if it does not",
+    )
+}
+
 impl DelimitedParser {
     fn check(&self, record: &Record, fields: &[Field], quoting: Quoting) -> Result<()> {
         if quoting == Quoting::Guessed && self.could_be_several(record, fields) {
@@ -58,8 +70,13 @@ impl DelimitedParser {
         }
         let mut surplus = fields.iter().skip(self.names.len());
         if fields.len() < self.named_columns || !surplus.all(Field::is_blank) {
+            let ends_in_cr = self.dialect.line_ends == LineEnds::Any && record.raw.ends_with(b"\r");
+            let advice = match ends_in_cr {
+                true => "if the CR at its end is text, pass ⟦line_ends=lf⟧",
+                false => "mend it, or check ⟦delimiter⟧ and ⟦quoting⟧",
+            };
             return Err(Error::data(format!(
-                "the row has {} fields, not {}; mend it, or check ⟦delimiter⟧ and ⟦quoting⟧",
+                "the row has {} fields, not {}; {advice}",
                 record.field_count,
                 self.names.len()
             )));
@@ -77,33 +94,52 @@ impl DelimitedParser {
 
     /// Whether a record reads as well as several rows, two of which have a stray quote.
     fn could_be_several(&self, record: &Record, fields: &[Field]) -> bool {
-        let Dialect { delimiter, newline } = self.dialect;
+        let Dialect {
+            delimiter,
+            line_ends,
+            ..
+        } = self.dialect;
         let spans_lines =
-            |field: &Field| field.bytes.contains(&newline) && !field.bytes.contains(&b'"');
+            |field: &Field| line_ends.find(field.bytes).is_some() && !field.bytes.contains(&QUOTE);
         let is_row =
             |line: &[u8]| memchr::memchr_iter(delimiter, line).count() + 1 == self.names.len();
-        fields.iter().any(spans_lines)
-            && record
-                .raw
-                .split_inclusive(|&byte| byte == newline)
-                .all(is_row)
+        fields.iter().any(spans_lines) && line_ends.lines(record.raw).all(is_row)
+    }
+
+    /// Whether the malformed record at the start of `text` is one of Spark's.
+    fn seems_escaped(&self, text: &[u8]) -> bool {
+        if !self.is_escape_open {
+            return false;
+        }
+        let raw = match Records::new(text, self.dialect.with_backslashes(), true).next() {
+            Some(Ok(record)) if record.field_count == self.names.len() => record.raw,
+            Some(Err(QuoteFault::Unclosed)) => self
+                .dialect
+                .line_ends
+                .lines(text)
+                .next()
+                .unwrap_or_default(),
+            _ => return false,
+        };
+        memchr::memmem::find(raw, br#"\""#).is_some()
     }
 
     /// Only whole numbers are inferred, since any other value might not print as it was written.
     fn cell<'a>(&self, fields: &[Field<'a>], at: usize) -> Result<Cell<'a>> {
         let field = self.origins[at]
             .column()
-            .and_then(|column| fields.get(column));
+            .and_then(|column| fields.get(*column));
         let Some(field) = field.filter(|field| field.is_quoted || !field.bytes.is_empty()) else {
             return Ok(Cell::Null);
         };
         let text = as_text(field.bytes)?;
         match &self.types[at] {
-            DataType::Utf8 => Ok(Cell::Text(field.unescape(text))),
+            DataType::Utf8 => Ok(Cell::Text(self.dialect.unescape(field, text))),
             _ if text.is_empty() => Ok(Cell::Null),
-            DataType::Null => {
-                Ok(exact_integer(text).map_or(Cell::Text(field.unescape(text)), Cell::Integer))
-            }
+            DataType::Null => Ok(exact_integer(text).map_or(
+                Cell::Text(self.dialect.unescape(field, text)),
+                Cell::Integer,
+            )),
             integer => exact_integer(text)
                 .map(Cell::Integer)
                 .ok_or_else(|| type_mismatch(&self.wanted[at].name, integer)),
@@ -122,12 +158,16 @@ impl DelimitedParser {
         while let Some(record) = records.next() {
             match record {
                 Err(QuoteFault::Unclosed) if open_quote.is_none() => break,
-                Err(_) if quoting == Quoting::Undecided => {
+                Err(_) if quoting == Quoting::Undecided && !self.seems_escaped(records.rest()) => {
                     quoting = Quoting::Off;
                     records.set_quoting(false);
                 }
                 Err(fault) => {
-                    rows.push_unreadable(next, explain(open_quote.unwrap_or(fault)));
+                    let error = match self.seems_escaped(records.rest()) {
+                        true => escape_in_doubt(),
+                        false => explain(open_quote.unwrap_or(fault)),
+                    };
+                    rows.push_unreadable(next, error);
                     records.skip_line();
                     next.row += 1;
                     next.line += 1;
@@ -146,11 +186,14 @@ impl DelimitedParser {
                             Err(error) => rows.push_unreadable(next, error),
                         }
                         next.row += 1;
+                    } else if self.keeps_blank_lines {
+                        rows.push(next, |_| Ok(Cell::Null));
+                        next.row += 1;
+                    } else {
+                        rows.note_blank_line(next);
                     }
                     next.line += match is_quoted {
-                        true => {
-                            memchr::memchr_iter(self.dialect.newline, record.raw).count() as u32
-                        }
+                        true => self.dialect.line_ends.count(record.raw) as u32,
                         false => 1,
                     };
                 }
@@ -193,18 +236,15 @@ fn by_position(wanted: &Wanted, names: &[String]) -> Wanted {
         [only] if wanted.name == DEFAULT_COLUMN => only.clone(),
         _ => wanted.name.clone(),
     };
-    Wanted {
-        name,
-        ..wanted.clone()
-    }
+    wanted.renamed(&name)
 }
 
 fn find_columns(
-    file: &Location,
+    file: &str,
     header: &Header,
     options: &InputOptions,
     wanted: &[Wanted],
-) -> Result<Vec<Origin>> {
+) -> Result<Vec<Origin<usize>>> {
     let find = |wanted: &Wanted| match options.header {
         false => resolve(file, &header.names, &by_position(wanted, &header.names)),
         true => resolve(file, &header.names, wanted).map_err(|error| {
@@ -219,10 +259,7 @@ fn find_columns(
 /// A file with nothing in it has whatever columns are wanted.
 fn header_of_nothing(sample: &Sample, wanted: &[Wanted]) -> Header {
     Header {
-        dialect: Dialect {
-            delimiter: b',',
-            newline: sample.newline,
-        },
+        dialect: Dialect::new(b',', sample.line_ends),
         quoting: Quoting::On,
         names: wanted.iter().map(|wanted| wanted.name.clone()).collect(),
         bytes: sample.text.len(),
@@ -231,19 +268,21 @@ fn header_of_nothing(sample: &Sample, wanted: &[Wanted]) -> Header {
 }
 
 pub(super) fn sample(
-    file: &Location,
+    file: &str,
     sample: &Sample,
     format: InputFormat,
-    options: &InputOptions,
-    wanted: &[Wanted],
+    reading: &Reading,
 ) -> Result<Sampled> {
-    let header = Header::detect(sample, format, options)?;
+    let Reading {
+        options, wanted, ..
+    } = reading;
+    let header = Header::detect(sample, format, reading)?;
     let origins = match &header {
         Some(header) => find_columns(file, header, options, wanted)?,
         None => (0..wanted.len()).map(Origin::Column).collect(),
     };
     let header = header.unwrap_or_else(|| header_of_nothing(sample, wanted));
-    let stated_type = |wanted: &Wanted| match wanted.is_text || options.all_varchar {
+    let stated_type = |wanted: &Wanted| match wanted.stays_text(options) {
         true => DataType::Utf8,
         false => DataType::Null,
     };
@@ -256,6 +295,10 @@ pub(super) fn sample(
         named_columns: last_named.map_or(0, |last| last + 1),
         names: header.names,
         has_header: options.header,
+        keeps_blank_lines: options.keep_blank_lines,
+        is_escape_open: options.escape.is_none()
+            && header.dialect.escape == QUOTE
+            && !reading.has_first_rules,
         wanted: wanted.to_vec(),
         origins,
         types: wanted.iter().map(stated_type).collect(),
@@ -263,22 +306,39 @@ pub(super) fn sample(
 
     let text = &sample.text[header.bytes..];
     let open_quote = sample.is_whole_file.then_some(QuoteFault::Unclosed);
-    let types = parser
-        .rows_of(text, header.quoting, open_quote)
-        .rows
-        .inferred_types();
+    let rows = parser.rows_of(text, header.quoting, open_quote).rows;
+    let types = rows.inferred_types();
     parser.types = types.iter().map(settle_type).collect();
 
-    let titles = header.title_lines;
-    let warning = format!("{file}: {titles} line(s) above the header were taken for a title");
+    let mut warnings = rows.numbers_kept_as_text(reading, is_number);
+    if let titles @ 1.. = header.title_lines {
+        warnings.push(Warning::new(
+            file,
+            format!("{titles} line(s) above the header were taken for a title"),
+        ));
+    }
+    if options.escape.is_none() && header.dialect.escape != QUOTE {
+        warnings.push(Warning::new(
+            "escape",
+            "a backslash is taken to escape a quote, as in Spark's files; `escape` says so for every file",
+        ));
+    }
     Ok(Sampled {
         parser: Arc::new(parser),
         quoting: header.quoting,
         header_bytes: header.bytes,
         description: Description {
             types,
-            warning: (titles > 0).then_some(warning),
+            warnings,
             ..Description::default()
         },
     })
+}
+
+/// With a decimal point or a decimal comma.
+fn is_number(text: &str) -> bool {
+    text.trim()
+        .replacen(',', ".", 1)
+        .parse::<f64>()
+        .is_ok_and(f64::is_finite)
 }

@@ -1,11 +1,12 @@
 //! Finds the delimiter, the quoting and the header of a CSV or TSV file, from its sample.
 
 use super::parser::Quoting;
-use super::records::{Dialect, Field, QuoteFault, Records};
+use super::records::{Dialect, Field, QUOTE, QuoteFault, Records};
 use super::sample::Sample;
 use crate::error::{Error, Result};
 use crate::source::columns::same_name;
-use crate::source::options::{InputFormat, InputOptions};
+use crate::source::options::InputFormat;
+use crate::source::reading::Reading;
 
 /// How many lines of titles and notes may stand above the header.
 const MOST_TITLE_LINES: usize = 30;
@@ -26,6 +27,8 @@ struct Line {
     cells: Vec<String>,
     /// Where it ends in the sample.
     end: usize,
+    /// How many spaces after delimiters were passed over.
+    spaces: usize,
 }
 
 impl Line {
@@ -34,6 +37,12 @@ impl Line {
             .iter()
             .filter(|cell| !cell.trim().is_empty())
             .count()
+    }
+
+    /// Spreadsheets end some lines with delimiters that have nothing after them.
+    fn has_space_after_each_delimiter(&self) -> bool {
+        let last_filled = self.cells.iter().rposition(|cell| !cell.trim().is_empty());
+        last_filled.is_some_and(|delimiters| delimiters > 0 && self.spaces >= delimiters)
     }
 }
 
@@ -63,6 +72,49 @@ fn looks_quoted(sample: &Sample, dialect: Dialect) -> bool {
     }
 }
 
+/// Whether each quote in the sample belongs to a well-formed quoted field.
+fn is_strictly_quoted(sample: &Sample, dialect: Dialect) -> bool {
+    let mut records = Records::new(&sample.text, dialect, true);
+    let has_stray_quote = |field: &Field| !field.is_quoted && field.bytes.contains(&QUOTE);
+    loop {
+        match records.next() {
+            None => return true,
+            Some(Err(fault)) => return fault == QuoteFault::Unclosed && !sample.is_whole_file,
+            Some(Ok(_)) if records.fields.iter().any(has_stray_quote) => return false,
+            Some(Ok(_)) => {}
+        }
+    }
+}
+
+/// Whether the sample makes sense only if a backslash escapes a quote, as it does in Spark's files.
+fn needs_backslashes(sample: &Sample, dialect: Dialect) -> bool {
+    memchr::memmem::find(&sample.text, br#"\""#).is_some()
+        && !is_strictly_quoted(sample, dialect)
+        && is_strictly_quoted(sample, dialect.with_backslashes())
+}
+
+/// Whether a file's first lines all have the same number of fields, below a line that could name them.
+pub(super) fn looks_like_table(sample: &Sample) -> bool {
+    DELIMITERS.into_iter().any(|delimiter| {
+        let dialect = Dialect::new(delimiter, sample.line_ends);
+        let lines = first_lines(sample, dialect, delimiter != b'\t').unwrap_or_default();
+        let [header, rows @ ..] = &lines[..] else {
+            return false;
+        };
+        let is_name = |cell: &String| {
+            let is_allowed = |c: char| {
+                c.is_alphanumeric() || "_-#".contains(c) || (c == ' ' && delimiter == b'\t')
+            };
+            cell.len() <= 30 && cell.contains(char::is_alphabetic) && cell.chars().all(is_allowed)
+        };
+        let columns = header.cells.len();
+        columns > 1
+            && header.cells.iter().all(is_name)
+            && !rows.is_empty()
+            && rows.iter().all(|row| row.cells.len() == columns)
+    })
+}
+
 fn first_lines(sample: &Sample, dialect: Dialect, is_quoting: bool) -> Result<Vec<Line>> {
     let mut records = Records::new(&sample.text, dialect, is_quoting);
     let mut lines = Vec::new();
@@ -79,7 +131,8 @@ fn first_lines(sample: &Sample, dialect: Dialect, is_quoting: bool) -> Result<Ve
             record = records.next().unwrap_or(record);
             records.set_quoting(is_quoting);
         }
-        if record.is_ok_and(|record| record.field_count > records.fields.len()) {
+        let Ok(record) = record else { break };
+        if record.field_count > records.fields.len() {
             if !lines.is_empty() {
                 break;
             }
@@ -89,13 +142,14 @@ fn first_lines(sample: &Sample, dialect: Dialect, is_quoting: bool) -> Result<Ve
         }
         if !records.fields.iter().all(Field::is_blank) {
             let cells = records.fields.iter().map(|field| {
-                field
-                    .unescape(&String::from_utf8_lossy(field.bytes))
+                dialect
+                    .unescape(field, &String::from_utf8_lossy(field.bytes))
                     .into_owned()
             });
             lines.push(Line {
                 cells: cells.collect(),
                 end: sample.text.len() - records.rest().len(),
+                spaces: record.spaces,
             });
         }
     }
@@ -103,18 +157,38 @@ fn first_lines(sample: &Sample, dialect: Dialect, is_quoting: bool) -> Result<Ve
 }
 
 /// The header under one delimiter. `None` for a file with nothing in it.
-fn candidate(
+fn candidate(sample: &Sample, delimiter: u8, reading: &Reading) -> Result<Option<(Merit, Header)>> {
+    let dialect = Dialect::new(delimiter, sample.line_ends);
+    if reading.options.header && delimiter != b' ' && !reading.has_first_rules {
+        let spaced = Dialect {
+            is_spaced: true,
+            ..dialect
+        };
+        if let Some(found) = header_under(sample, spaced, reading)? {
+            return Ok(Some(found));
+        }
+    }
+    header_under(sample, dialect, reading)
+}
+
+/// `None` also if the dialect has spaces after its delimiters, and the header has not.
+fn header_under(
     sample: &Sample,
-    delimiter: u8,
-    options: &InputOptions,
+    mut dialect: Dialect,
+    reading: &Reading,
 ) -> Result<Option<(Merit, Header)>> {
-    let dialect = Dialect {
-        delimiter,
-        newline: sample.newline,
-    };
+    let options = &reading.options;
+    let may_detect_escape = options.quoting != Some(false) && !reading.has_first_rules;
+    match options.escape {
+        Some(stated) => dialect.escape = stated as u8,
+        None if may_detect_escape && needs_backslashes(sample, dialect) => {
+            dialect = dialect.with_backslashes()
+        }
+        None => {}
+    }
     let quoting = match options.quoting {
         Some(true) => Quoting::On,
-        None if delimiter != b'\t' => Quoting::On,
+        None if dialect.delimiter != b'\t' || dialect.escape != QUOTE => Quoting::On,
         None if looks_quoted(sample, dialect) => Quoting::Undecided,
         Some(false) | None => Quoting::Off,
     };
@@ -127,13 +201,16 @@ fn candidate(
         let line = &lines[at];
         line.cells
             .iter()
-            .any(|cell| same_name(cell, &options.column))
+            .any(|cell| same_name(cell, &reading.wanted[0].name))
             && lines[..at]
                 .iter()
                 .all(|above| above.filled_cells() < line.filled_cells())
     };
     let found = (0..lines.len()).find(is_header).filter(|_| options.header);
     let title_lines = found.unwrap_or(0);
+    if dialect.is_spaced && !lines[title_lines].has_space_after_each_delimiter() {
+        return Ok(None);
+    }
     let columns = lines[title_lines].cells.len();
     let merit = Merit {
         names_the_text: found.is_some(),
@@ -142,7 +219,7 @@ fn candidate(
             && lines.iter().all(|line| line.cells.len() == columns),
         columns,
     };
-    let Line { cells, end } = lines.swap_remove(title_lines);
+    let Line { cells, end, .. } = lines.swap_remove(title_lines);
     let header = Header {
         dialect,
         quoting,
@@ -155,11 +232,8 @@ fn candidate(
 
 impl Header {
     /// `None` for a file with nothing in it. The header may lack the wanted columns.
-    pub fn detect(
-        sample: &Sample,
-        format: InputFormat,
-        options: &InputOptions,
-    ) -> Result<Option<Self>> {
+    pub fn detect(sample: &Sample, format: InputFormat, reading: &Reading) -> Result<Option<Self>> {
+        let options = &reading.options;
         let usual = if format == InputFormat::Tsv {
             b'\t'
         } else {
@@ -171,7 +245,7 @@ impl Header {
         }
         let mut best: Option<(Merit, Self)> = None;
         for delimiter in delimiters {
-            let Some((merit, header)) = candidate(sample, delimiter, options)? else {
+            let Some((merit, header)) = candidate(sample, delimiter, reading)? else {
                 continue;
             };
             let best_merit = best.as_ref().map(|(merit, _)| *merit);

@@ -1,22 +1,18 @@
 //! From blocks of text to whole lines.
 
 use std::io::{Read, Seek, Write};
-use std::ops::Range;
 
 use bytes::Bytes;
 use tempfile::SpooledTempFile;
 
-use super::decode::ByteStream;
 use crate::error::{Error, Result};
 use crate::source::batch::BATCH_BYTES;
-use crate::storage::PinnedFile;
-use crate::storage::blocks::Blocks;
+use crate::source::bytes::ByteStream;
+use crate::source::options::LineEnds;
 use crate::tokenizer::encoder::MAX_ROW_BYTES;
 
 /// A line holds a row's text and its other columns.
 pub(super) const MOST_LINE_BYTES: usize = MAX_ROW_BYTES + BATCH_BYTES;
-/// The last line of a stretch is followed in reads of this size.
-const TAIL_BLOCK_BYTES: u64 = 256 << 10;
 /// More lines than this that are set aside go to a temporary file.
 const SPOOLED_BYTES: usize = 16 << 20;
 
@@ -31,7 +27,7 @@ pub(super) enum Lines {
 
 pub(super) struct LineStream {
     blocks: ByteStream,
-    newline: u8,
+    line_ends: LineEnds,
     /// The start of a line whose end has not been read.
     partial: Vec<u8>,
     /// The rest of a line that is too long is being passed over.
@@ -41,10 +37,10 @@ pub(super) struct LineStream {
 }
 
 impl LineStream {
-    pub fn new(blocks: ByteStream, newline: u8) -> Self {
+    pub fn new(blocks: ByteStream, line_ends: LineEnds) -> Self {
         Self {
             blocks,
-            newline,
+            line_ends,
             partial: Vec::new(),
             is_dropping: false,
             unread: Vec::new(),
@@ -53,7 +49,9 @@ impl LineStream {
 
     /// Where the line that holds the byte `at` ends.
     pub fn end_of_line(&self, text: &[u8], at: usize) -> usize {
-        memchr::memchr(self.newline, &text[at..]).map_or(text.len(), |length| at + length + 1)
+        self.line_ends
+            .after_first(&text[at..])
+            .map_or(text.len(), |length| at + length)
     }
 
     /// Makes `lines` the next to come.
@@ -95,7 +93,7 @@ impl LineStream {
 
     /// Only the line that spans blocks is copied.
     fn take_in(&mut self, mut block: Bytes) -> Option<Lines> {
-        let Some(first_end) = memchr::memchr(self.newline, &block) else {
+        let Some(first_end) = self.line_ends.after_first(&block) else {
             if self.is_dropping {
                 // Lines that hold nothing let the reader stop in the middle of a vast one.
                 return Some(Lines::Whole(Bytes::new()));
@@ -108,10 +106,10 @@ impl LineStream {
             self.is_dropping = true;
             return Some(Lines::TooLong);
         };
-        let last_end = memchr::memrchr(self.newline, &block).unwrap_or(first_end);
-        let next_partial = block.split_off(last_end + 1).to_vec();
+        let last_end = self.line_ends.after_last(&block).unwrap_or(first_end);
+        let next_partial = block.split_off(last_end).to_vec();
         let mut first_line = std::mem::replace(&mut self.partial, next_partial);
-        let rest = block.split_off(first_end + 1);
+        let rest = block.split_off(first_end);
         if std::mem::take(&mut self.is_dropping) {
             return Some(Lines::Whole(rest));
         }
@@ -156,67 +154,5 @@ impl Spool {
                 Err(fault) => Lines::Fault(fault.into()),
             }
         }))
-    }
-}
-
-/// The lines that start within a stretch of a file, to their ends.
-pub(super) fn stretch_of(file: &PinnedFile, stretch: Range<u64>, newline: u8) -> ByteStream {
-    Box::new(Stretch {
-        // A line starts here if the byte before is a line end.
-        within: Blocks::ahead(file, stretch.start.saturating_sub(1)..stretch.end - 1),
-        beyond: Blocks::on_demand(file, stretch.end - 1..file.size(), TAIL_BLOCK_BYTES),
-        newline,
-        state: if stretch.start == 0 {
-            StretchState::InOwnLines
-        } else {
-            StretchState::InEarlierLine
-        },
-    })
-}
-
-#[derive(PartialEq)]
-enum StretchState {
-    InEarlierLine,
-    InOwnLines,
-    Ended,
-}
-
-struct Stretch {
-    within: Blocks,
-    beyond: Blocks,
-    newline: u8,
-    state: StretchState,
-}
-
-impl Stretch {
-    fn next_block(&mut self) -> Result<Option<Bytes>> {
-        while let Some(mut block) = self.within.next().transpose()? {
-            if self.state == StretchState::InOwnLines {
-                return Ok(Some(block));
-            }
-            if let Some(end) = memchr::memchr(self.newline, &block) {
-                self.state = StretchState::InOwnLines;
-                return Ok(Some(block.split_off(end + 1)));
-            }
-        }
-        if self.state != StretchState::InOwnLines {
-            return Ok(None);
-        }
-        let Some(mut block) = self.beyond.next().transpose()? else {
-            return Ok(None);
-        };
-        if let Some(end) = memchr::memchr(self.newline, &block) {
-            block.truncate(end + 1);
-            self.state = StretchState::Ended;
-        }
-        Ok(Some(block))
-    }
-}
-
-impl Iterator for Stretch {
-    type Item = Result<Bytes>;
-
-    fn next(&mut self) -> Option<Self::Item> {
-        self.next_block().transpose()
     }
 }

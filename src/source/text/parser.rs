@@ -4,10 +4,14 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 
+use super::cells::Rows;
 use super::records::{Dialect, QuoteFault};
+use super::sample::Sample;
 use crate::error::Result;
-use crate::source::batch::InputBatch;
+use crate::source::batch::{InputBatch, Place};
+use crate::source::options::LineEnds;
 use crate::source::reader::Description;
+use crate::source::reading::Reading;
 
 /// Whether a field that opens with a quote is quoted.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -74,30 +78,47 @@ pub(super) struct Sampled {
     pub description: Description,
 }
 
-/// Calls `visit` with each line that is not blank, without its end, and its index. Gives the number of lines.
-pub(super) fn for_each_line<'a>(
-    texts: &'a [Bytes],
-    newline: u8,
-    mut visit: impl FnMut(u32, &'a [u8]),
-) -> u32 {
-    let mut index = 0;
-    for text in texts {
-        let unended = text.last().is_some_and(|&last| last != newline);
-        let mut start = 0;
-        for end in memchr::memchr_iter(newline, text).chain(unended.then_some(text.len())) {
-            let line = &text[start..end];
-            if !line.trim_ascii().is_empty() {
-                visit(index, line.strip_suffix(b"\r").unwrap_or(line));
-            }
-            index += 1;
-            start = end + 1;
+/// How lines become rows, in a format where each line, blank or not, has a row's number.
+#[derive(Clone, Copy)]
+pub(super) struct LineRules {
+    ends: LineEnds,
+    keeps_blank: bool,
+}
+
+impl LineRules {
+    pub fn new(sample: &Sample, reading: &Reading) -> Self {
+        Self {
+            ends: sample.line_ends,
+            keeps_blank: reading.options.keep_blank_lines,
         }
     }
-    index
+
+    /// Calls `add_row` with each line that is to be a row, without its end. Gives the number of lines.
+    pub fn visit<'a>(
+        self,
+        texts: &'a [Bytes],
+        rows: &mut Rows<'a>,
+        mut add_row: impl FnMut(Place, &'a [u8], &mut Rows<'a>),
+    ) -> u32 {
+        let mut index = 0;
+        for line in texts.iter().flat_map(|text| self.ends.lines(text)) {
+            let place = Place {
+                row: index,
+                line: index,
+            };
+            if self.keeps_blank || !line.trim_ascii_start().is_empty() {
+                add_row(place, line, rows);
+            } else {
+                rows.note_blank_line(place);
+            }
+            index += 1;
+        }
+        index
+    }
 }
 
 impl Parsed {
-    /// In a format where each line, blank or not, has a row's number.
+    /// Under [`LineRules`].
     pub fn of_lines(batch: InputBatch, lines: u32) -> Self {
         Self {
             batch,

@@ -5,31 +5,29 @@ use std::sync::Arc;
 use arrow_schema::DataType;
 
 use super::cells::{Cell, Rows, as_text};
-use super::parser::{Parsed, Parser, Piece, Quoting, Sampled, for_each_line};
+use super::header::looks_like_table;
+use super::parser::{LineRules, Parsed, Parser, Piece, Quoting, Sampled};
 use super::sample::Sample;
 use crate::error::Result;
-use crate::source::batch::Place;
-use crate::source::columns::{Origin, Wanted, resolve};
+use crate::source::columns::{Origin, resolve};
 use crate::source::options::DEFAULT_COLUMN;
-use crate::source::reader::Description;
-use crate::storage::Location;
+use crate::source::reader::{Description, Warning};
+use crate::source::reading::Reading;
 
 struct PlainParser {
-    newline: u8,
-    origins: Vec<Origin>,
+    lines: LineRules,
+    origins: Vec<Origin<usize>>,
     types: Vec<DataType>,
 }
 
 impl Parser for PlainParser {
     fn parse(&self, piece: &Piece) -> Result<Parsed> {
         let mut rows = Rows::new(self.origins.len());
-        let lines = for_each_line(&piece.lines, self.newline, |index, line| {
-            let place = Place {
-                row: index,
-                line: index,
-            };
-            rows.push(place, |_| Ok(Cell::Text(as_text(line)?.into())));
-        });
+        let lines = self
+            .lines
+            .visit(&piece.lines, &mut rows, |place, line, rows| {
+                rows.push(place, |_| Ok(Cell::Text(as_text(line)?.into())));
+            });
         Ok(Parsed::of_lines(
             rows.into_batch(&self.origins, &self.types)?,
             lines,
@@ -37,7 +35,8 @@ impl Parser for PlainParser {
     }
 }
 
-pub(super) fn sample(file: &Location, sample: &Sample, wanted: &[Wanted]) -> Result<Sampled> {
+pub(super) fn sample(file: &str, sample: &Sample, reading: &Reading) -> Result<Sampled> {
+    let wanted = &reading.wanted;
     let origins = wanted
         .iter()
         .map(|wanted| resolve(file, &[DEFAULT_COLUMN], wanted));
@@ -49,9 +48,17 @@ pub(super) fn sample(file: &Location, sample: &Sample, wanted: &[Wanted]) -> Res
     } else {
         DataType::Utf8
     };
+    let mut warnings = Vec::new();
+    if reading.options.input_format.is_none() && looks_like_table(sample) {
+        warnings.push(Warning::new(
+            "table",
+            "this looks like a table with a header, and each whole line is read as a text; \
+             set `input_format` to csv, to tsv or to text",
+        ));
+    }
     Ok(Sampled {
         parser: Arc::new(PlainParser {
-            newline: sample.newline,
+            lines: LineRules::new(sample, reading),
             origins,
             types: vec![DataType::Utf8; wanted.len()],
         }),
@@ -59,6 +66,7 @@ pub(super) fn sample(file: &Location, sample: &Sample, wanted: &[Wanted]) -> Res
         header_bytes: 0,
         description: Description {
             types: vec![shown_type; wanted.len()],
+            warnings,
             ..Description::default()
         },
     })

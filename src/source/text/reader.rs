@@ -16,7 +16,7 @@ use crate::error::{Error, Result};
 use crate::pipeline::Job;
 use crate::runtime::wait;
 use crate::source::batch::{BATCH_BYTES, BATCH_ROWS, InputBatch, Place, UnreadableRow};
-use crate::source::reader::{Decoders, PartReader};
+use crate::source::reader::{Decoders, PartReader, Share};
 use crate::tokenizer::encoder::row_too_long;
 
 /// A piece stops waiting for an even number of quotes at this size.
@@ -25,7 +25,8 @@ const MOST_PIECE_BYTES: usize = 8 * BATCH_BYTES;
 /// What the rows so far have shown.
 pub(super) struct Position {
     pub row: u64,
-    pub line: u64,
+    /// `None` where the lines are not the file's own.
+    pub line: Option<u64>,
     pub quoting: Quoting,
     /// The recent average, which sizes the next pieces.
     pub bytes_a_row: usize,
@@ -46,8 +47,7 @@ pub(in crate::source) struct TextReader {
     decoders: Decoders,
     ahead: VecDeque<Ahead>,
     position: Position,
-    /// Tells how much of the part has been read.
-    fraction: Box<dyn Fn() -> f64 + Send>,
+    share: Share,
 }
 
 impl TextReader {
@@ -56,7 +56,7 @@ impl TextReader {
         parser: Arc<dyn Parser>,
         decoders: Decoders,
         position: Position,
-        fraction: Box<dyn Fn() -> f64 + Send>,
+        share: Share,
     ) -> Self {
         Self {
             lines,
@@ -64,7 +64,7 @@ impl TextReader {
             decoders,
             ahead: VecDeque::new(),
             position,
-            fraction,
+            share,
         }
     }
 
@@ -117,6 +117,10 @@ impl TextReader {
             .min(BATCH_BYTES);
         let wants_more =
             |bytes, in_quotes| bytes < target || (in_quotes && bytes < MOST_PIECE_BYTES);
+        let quoted_dialect = self
+            .parser
+            .dialect()
+            .filter(|_| self.position.quoting != Quoting::Off);
         let mut piece = Vec::new();
         let mut bytes = 0;
         let mut in_quotes = false;
@@ -125,8 +129,8 @@ impl TextReader {
             while end < text.len() && wants_more(bytes + end, in_quotes) {
                 let at_least = target.saturating_sub(bytes).clamp(end + 1, text.len());
                 let next_end = self.lines.end_of_line(&text, at_least - 1);
-                if self.position.quoting != Quoting::Off {
-                    in_quotes ^= memchr::memchr_iter(b'"', &text[end..next_end]).count() % 2 == 1;
+                if let Some(dialect) = quoted_dialect {
+                    in_quotes ^= dialect.has_odd_quotes(&text[end..next_end]);
                 }
                 end = next_end;
             }
@@ -219,12 +223,15 @@ impl TextReader {
         };
         let batch = InputBatch {
             first_row: self.position.row,
-            first_line: Some(self.position.line),
-            fraction: (self.fraction)(),
+            first_line: self.position.line,
+            fraction: self.share.fraction(),
             ..parsed.batch
         };
         self.position.row += u64::from(parsed.rows);
-        self.position.line += u64::from(parsed.lines);
+        self.position.line = self
+            .position
+            .line
+            .map(|line| line + u64::from(parsed.lines));
 
         if parsed.quoting != self.position.quoting || !parsed.unfinished.is_empty() {
             self.position.quoting = parsed.quoting;
@@ -243,6 +250,12 @@ impl TextReader {
 impl PartReader for TextReader {
     fn next_batch(&mut self) -> Result<Option<InputBatch>> {
         let batch = self.next_parsed();
-        batch.map_err(|fault| fault.at_row(self.position.row).at_line(self.position.line))
+        batch.map_err(|fault| {
+            let fault = fault.at_row(self.position.row);
+            match self.position.line {
+                Some(line) => fault.at_line(line),
+                None => fault,
+            }
+        })
     }
 }

@@ -3,18 +3,25 @@
 
 use std::borrow::Cow;
 
+use crate::source::options::LineEnds;
+
 /// The fields of a record past this many are counted. Of those, only the first that is not blank is kept.
 const MOST_FIELDS: usize = 1 << 20;
+pub(super) const QUOTE: u8 = b'"';
 
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Dialect {
     pub delimiter: u8,
-    pub newline: u8,
+    pub line_ends: LineEnds,
+    /// Within quotes, this makes a quote or another of itself plain text. A quote may always be doubled.
+    pub escape: u8,
+    /// A space after a delimiter belongs to no value.
+    pub is_spaced: bool,
 }
 
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Field<'a> {
-    /// Without the quotes around it. Those inside it are still doubled.
+    /// Without the quotes around it. Those inside it are still escaped.
     pub bytes: &'a [u8],
     pub is_quoted: bool,
 }
@@ -22,22 +29,6 @@ pub(super) struct Field<'a> {
 impl Field<'_> {
     pub fn is_blank(&self) -> bool {
         self.bytes.trim_ascii().is_empty()
-    }
-
-    /// The field's value, from its bytes as text.
-    pub fn unescape<'t>(&self, text: &'t str) -> Cow<'t, str> {
-        let mut quotes = memchr::memchr_iter(b'"', text.as_bytes()).peekable();
-        if !self.is_quoted || quotes.peek().is_none() {
-            return text.into();
-        }
-        let mut value = String::with_capacity(text.len());
-        let mut start = 0;
-        for first_of_pair in quotes.step_by(2) {
-            value.push_str(&text[start..first_of_pair]);
-            start = first_of_pair + 1;
-        }
-        value.push_str(&text[start..]);
-        value.into()
     }
 }
 
@@ -52,54 +43,113 @@ pub(super) struct Record<'a> {
     /// As the file has it, with its line end.
     pub raw: &'a [u8],
     pub field_count: usize,
+    /// How many of its delimiters had a space after them that was passed over.
+    pub spaces: usize,
 }
 
 impl Dialect {
+    pub fn new(delimiter: u8, line_ends: LineEnds) -> Self {
+        Self {
+            delimiter,
+            line_ends,
+            escape: QUOTE,
+            is_spaced: false,
+        }
+    }
+
+    pub fn with_backslashes(self) -> Self {
+        Self {
+            escape: b'\\',
+            ..self
+        }
+    }
+
+    /// Whether `text` starts with a pair of bytes that stands for the second.
+    fn starts_with_escape(self, text: &[u8]) -> bool {
+        match *text {
+            [QUOTE, second, ..] => second == QUOTE,
+            [first, second, ..] => first == self.escape && (second == QUOTE || second == first),
+            _ => false,
+        }
+    }
+
+    /// A field's value, from its bytes as text.
+    pub fn unescape<'t>(self, field: &Field, text: &'t str) -> Cow<'t, str> {
+        if !field.is_quoted {
+            return text.into();
+        }
+        let mut value = String::new();
+        let mut copied = 0;
+        let mut checked = 0;
+        for at in memchr::memchr2_iter(QUOTE, self.escape, text.as_bytes()) {
+            if at >= checked && self.starts_with_escape(&text.as_bytes()[at..]) {
+                value.reserve(text.len() - copied);
+                value.push_str(&text[copied..at]);
+                copied = at + 1;
+                checked = at + 2;
+            }
+        }
+        if copied == 0 {
+            return text.into();
+        }
+        value.push_str(&text[copied..]);
+        value.into()
+    }
+
+    /// Whether `text` seems to open or close a quoted field once more than it does the other.
+    pub fn has_odd_quotes(self, text: &[u8]) -> bool {
+        let quotes = memchr::memchr_iter(QUOTE, text);
+        let count = match self.escape {
+            QUOTE => quotes.count(),
+            escape => quotes
+                .filter(|&at| !text[..at].ends_with(&[escape]))
+                .count(),
+        };
+        count % 2 == 1
+    }
+
     /// The field at the start of `text`, and what follows from its delimiter or line end on.
     fn plain_field(self, text: &[u8]) -> (Field<'_>, &[u8]) {
-        let length = memchr::memchr2(self.delimiter, self.newline, text);
+        let [one, other] = self.line_ends.stops();
+        let length = memchr::memchr3(self.delimiter, one, other, text);
         let (mut bytes, after) = text.split_at(length.unwrap_or(text.len()));
         if after.first() != Some(&self.delimiter) {
             while let [before @ .., b'\r'] = bytes {
                 bytes = before;
             }
         }
-        (
-            Field {
-                bytes,
-                is_quoted: false,
-            },
-            after,
-        )
+        let field = Field {
+            bytes,
+            is_quoted: false,
+        };
+        (field, after)
     }
 
     /// The same for a quoted field, where `text` starts after the quote that opens it.
     pub fn quoted_field(self, text: &[u8]) -> Result<(Field<'_>, &[u8]), QuoteFault> {
-        let mut quotes = memchr::memchr_iter(b'"', text);
+        let mut marks = memchr::memchr2_iter(QUOTE, self.escape, text);
         let closing = loop {
-            let quote = quotes.next().ok_or(QuoteFault::Unclosed)?;
-            if text.get(quote + 1) != Some(&b'"') {
-                break quote;
+            let at = marks.next().ok_or(QuoteFault::Unclosed)?;
+            if self.starts_with_escape(&text[at..]) {
+                marks.next();
+            } else if text[at] == QUOTE {
+                break at;
             }
-            quotes.next();
         };
         let mut after = &text[closing + 1..];
-        while self.newline != b'\r' && after.first() == Some(&b'\r') {
+        while self.line_ends == LineEnds::Lf && after.first() == Some(&b'\r') {
             after = &after[1..];
         }
-        if after
-            .first()
-            .is_some_and(|&next| next != self.delimiter && next != self.newline)
-        {
+        let may_follow =
+            |next: &u8| *next == self.delimiter || self.line_ends.stops().contains(next);
+        if !after.first().is_none_or(may_follow) {
             return Err(QuoteFault::TextAfterQuote);
         }
-        Ok((
-            Field {
-                bytes: &text[..closing],
-                is_quoted: true,
-            },
-            after,
-        ))
+        let field = Field {
+            bytes: &text[..closing],
+            is_quoted: true,
+        };
+        Ok((field, after))
     }
 }
 
@@ -132,8 +182,8 @@ impl<'a> Records<'a> {
     }
 
     pub fn skip_line(&mut self) {
-        let end = memchr::memchr(self.dialect.newline, self.rest);
-        self.rest = end.map_or(&[], |end| &self.rest[end + 1..]);
+        let next_line = self.dialect.line_ends.after_first(self.rest);
+        self.rest = next_line.map_or(&[], |start| &self.rest[start..]);
     }
 
     /// Reads the next record into `fields`. After a fault, nothing has been read.
@@ -142,25 +192,34 @@ impl<'a> Records<'a> {
     }
 
     fn parse(&mut self) -> Result<Record<'a>, QuoteFault> {
+        let dialect = self.dialect;
         self.fields.clear();
         let mut text = self.rest;
         let mut field_count = 0;
+        let mut spaces = 0;
         loop {
             let (field, after) = match text {
-                [b'"', inside @ ..] if self.is_quoting => self.dialect.quoted_field(inside)?,
-                _ => self.dialect.plain_field(text),
+                [QUOTE, inside @ ..] if self.is_quoting => dialect.quoted_field(inside)?,
+                _ => dialect.plain_field(text),
             };
             if field_count < MOST_FIELDS || (self.fields.len() == MOST_FIELDS && !field.is_blank())
             {
                 self.fields.push(field);
             }
             field_count += 1;
-            text = after.get(1..).unwrap_or_default();
-            if after.first() != Some(&self.dialect.delimiter) {
-                let raw = &self.rest[..self.rest.len() - text.len()];
-                self.rest = text;
-                return Ok(Record { raw, field_count });
+            if after.first() != Some(&dialect.delimiter) {
+                let rest = &after[dialect.line_ends.length_at(after)..];
+                let raw = &self.rest[..self.rest.len() - rest.len()];
+                self.rest = rest;
+                return Ok(Record {
+                    raw,
+                    field_count,
+                    spaces,
+                });
             }
+            let has_space = dialect.is_spaced && after.get(1) == Some(&b' ');
+            spaces += usize::from(has_space);
+            text = &after[1 + usize::from(has_space)..];
         }
     }
 }

@@ -2,16 +2,17 @@
 
 use bytes::Bytes;
 
-use super::decode::{ByteStream, Form};
+use super::decode::{BYTE_ORDER_MARK, Form};
 use super::lines::MOST_LINE_BYTES;
 use crate::error::Result;
 use crate::source::batch::BATCH_BYTES;
-use crate::source::options::{InputOptions, OnBadRow};
-use crate::storage::PinnedFile;
-use crate::storage::blocks::Blocks;
+use crate::source::bytes::ByteStream;
+use crate::source::options::{InputFormat, LineEnds, OnBadRow};
+use crate::source::reading::Reading;
 use crate::tokenizer::encoder::row_too_long;
 
-const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
+/// A quote in the first row is followed this far, when only that row can tell the number of columns.
+const MOST_FIRST_ROW_BYTES: usize = 16 << 20;
 
 pub(super) struct Sample {
     pub form: Form,
@@ -19,21 +20,9 @@ pub(super) struct Sample {
     pub text: Bytes,
     /// The file ends with the sample.
     pub is_whole_file: bool,
-    /// LF, or CR in a file whose lines end in that alone.
-    pub newline: u8,
+    pub line_ends: LineEnds,
     /// The length of the byte-order mark before the text.
     pub mark_bytes: usize,
-}
-
-fn newline_of(text: &[u8]) -> u8 {
-    let count = |byte| memchr::memchr_iter(byte, text).count();
-    let from_first_end = &text[memchr::memchr2(b'\n', b'\r', text).unwrap_or(0)..];
-    let first_ends_in_lf = from_first_end.iter().find(|&&byte| byte != b'\r') == Some(&b'\n');
-    if !first_ends_in_lf && count(b'\r') > count(b'\n') {
-        b'\r'
-    } else {
-        b'\n'
-    }
 }
 
 /// The start of a stream.
@@ -42,15 +31,26 @@ struct Gathered {
     has_ended: bool,
 }
 
-fn gather(mut stream: ByteStream, skips_long_lines: bool) -> Result<Gathered> {
+/// Whether every line end so far lies between quotes.
+fn is_in_first_row(text: &[u8]) -> bool {
+    let mut outside_quotes = text.split(|&byte| byte == b'"').step_by(2);
+    text.len() < MOST_FIRST_ROW_BYTES
+        && outside_quotes.all(|text| LineEnds::Any.find(text).is_none())
+}
+
+fn gather(
+    mut stream: ByteStream,
+    skips_long_lines: bool,
+    needs_first_row: bool,
+) -> Result<Gathered> {
     let mut text = Vec::new();
     let mut has_content = false;
     let mut has_line = false;
-    while !has_line || text.len() < BATCH_BYTES {
+    while !has_line || text.len() < BATCH_BYTES || (needs_first_row && is_in_first_row(&text)) {
         let block = match stream.next() {
             Some(Ok(block)) => block,
             // The job meets this fault again, and can then name its row.
-            Some(Err(_)) if has_line => break,
+            Some(Err(_)) if LineEnds::Any.find(text.trim_ascii_start()).is_some() => break,
             Some(Err(fault)) => return Err(fault),
             None => {
                 return Ok(Gathered {
@@ -65,7 +65,7 @@ fn gather(mut stream: ByteStream, skips_long_lines: bool) -> Result<Gathered> {
             block.trim_ascii_start()
         };
         has_content |= !content.is_empty();
-        has_line |= memchr::memchr2(b'\n', b'\r', content.trim_ascii_end()).is_some();
+        has_line |= LineEnds::Any.find(content.trim_ascii_end()).is_some();
         text.extend_from_slice(&block);
         if text.len() > MOST_LINE_BYTES && !has_line {
             if !skips_long_lines {
@@ -81,39 +81,36 @@ fn gather(mut stream: ByteStream, skips_long_lines: bool) -> Result<Gathered> {
 }
 
 impl Sample {
-    pub fn read(
-        file: &PinnedFile,
-        head: Bytes,
-        options: &InputOptions,
-        has_header: bool,
-    ) -> Result<Self> {
-        let form = Form::of_head(&head)?;
-        let has_one_block = head.len() as u64 == file.size();
-        let rest = Blocks::on_demand(file, head.len() as u64..file.size(), BATCH_BYTES as u64);
-        let mut bytes = form.decompress(Box::new([Ok(head)].into_iter().chain(rest)))?;
-        let start = bytes.next().transpose()?.unwrap_or_default();
-        let form = form.with_encoding_of(&start, options.text_encoding()?)?;
-        let stream = form.transcode(Box::new([Ok(start)].into_iter().chain(bytes)));
+    /// `stored` is the file's bytes from their start.
+    pub fn read(stored: ByteStream, format: InputFormat, reading: &Reading) -> Result<Self> {
+        let options = &reading.options;
+        let (form, stream) = Form::detect(stored, options.text_encoding()?, format.is_json())?;
+        let skips_long_lines = options.on_bad_row == OnBadRow::Skip && !format.is_delimited();
+        let needs_first_row = format.is_delimited() && !options.header;
+        let gathered =
+            gather(stream, skips_long_lines, needs_first_row).map_err(|error| error.at_row(0))?;
 
-        let skips_long_lines = options.on_bad_row == OnBadRow::Skip && !has_header;
-        let gathered = gather(stream, skips_long_lines).map_err(|error| error.at_row(0))?;
-        let is_whole_file = gathered.has_ended || (has_one_block && form.is_plain());
-        let mut text = Bytes::from(gathered.text);
-        let mark_bytes = if text.starts_with(BYTE_ORDER_MARK) {
+        let mark_bytes = if gathered.text.starts_with(BYTE_ORDER_MARK) {
             BYTE_ORDER_MARK.len()
         } else {
             0
         };
-        text = text.slice(mark_bytes..);
-        let newline = newline_of(&text);
-        if !is_whole_file {
-            text.truncate(memchr::memrchr(newline, &text).map_or(0, |last| last + 1));
+        let mut text = Bytes::from(gathered.text).slice(mark_bytes..);
+        let line_ends = if form.is_array() {
+            LineEnds::Lf
+        } else if reading.has_first_rules {
+            LineEnds::most_common_in(&text)
+        } else {
+            options.line_ends
+        };
+        if !gathered.has_ended {
+            text.truncate(line_ends.after_last(&text).unwrap_or(0));
         }
         Ok(Self {
             form,
             text,
-            is_whole_file,
-            newline,
+            is_whole_file: gathered.has_ended,
+            line_ends,
             mark_bytes,
         })
     }

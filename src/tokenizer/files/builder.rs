@@ -227,7 +227,7 @@ impl TokenizerBuilder {
         if !is_case_stated && vocab_files::looks_cased(&draft.vocabulary) {
             draft.warnings.push(
                 "the vocabulary looks cased, but nothing says so, and text will be lower-cased; \
-                 set --ignore-case (the option ignore_case) to false or true"
+                 set `ignore_case` to false or true"
                     .into(),
             );
         }
@@ -265,7 +265,10 @@ impl TokenizerBuilder {
         if !config.is_plain(&pad) {
             draft.special("pad_token", &pad)?;
         }
-        if draft.vocabulary.id(&mask).is_some() && !config.is_plain(&mask) {
+        if draft.vocabulary.id(&mask).is_some()
+            && !config.is_plain(&mask)
+            && !config.denies("mask_token")
+        {
             draft.special("mask_token", &mask)?;
         }
         vocab_files::check_never_split(&draft, config)?;

@@ -122,6 +122,11 @@ impl Config {
         self.settings.get(name).is_some()
     }
 
+    /// Whether the config says that the model has no token in a role.
+    pub(super) fn denies(&self, role: &str) -> bool {
+        self.settings.get(role).is_some_and(Value::is_null)
+    }
+
     pub(super) fn flag(&self, name: &str) -> Result<Option<bool>> {
         match &self.settings[name] {
             Value::Null => Ok(None),
@@ -200,7 +205,7 @@ impl Config {
     pub(super) fn unnamed_tokens(&self) -> Vec<AddedToken> {
         let has_list = [EXTRA_TOKENS, ADDITIONAL_TOKENS]
             .iter()
-            .any(|key| self.settings[key].is_array());
+            .any(|key| self.states(key) && !self.settings[key].is_object());
         let tokens = self.early_unnamed_tokens();
         if has_list || !tokens.is_empty() {
             return tokens;

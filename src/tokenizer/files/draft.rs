@@ -44,6 +44,8 @@ pub(super) struct Draft {
     pub vocabulary: Vocabulary,
     /// The `model.type` of its `tokenizer.json`.
     pub algorithm: String,
+    /// Whether a `tokenizer.json` gave the components, and not the model's class.
+    pub is_from_json: bool,
     pub components: Components,
     pub template: Template,
     /// The added tokens that `tokenizer.json` lists, until the side files have had their say.
@@ -64,6 +66,7 @@ impl Draft {
         Self {
             vocabulary,
             algorithm: algorithm.into(),
+            is_from_json: false,
             components,
             template: Template::bare(),
             listed: Vec::new(),

@@ -205,6 +205,7 @@ pub(super) fn parse(text: &str) -> Result<Draft> {
     let numbered_unknown = file.model.unk_id.and_then(|id| draft.vocabulary.token(id));
     draft.unknown = file.model.unk_token.or(numbered_unknown.map(String::from));
     draft.template = Template::from_json(&file.post_processor)?;
+    draft.is_from_json = true;
     draft.listed = file.added_tokens;
     draft.stored_pad = file.padding["pad_token"].as_str().map(String::from);
     draft.defaults.padding_side = side(&file.padding);

@@ -30,7 +30,8 @@ impl Draft {
         };
         self.add_numbered_tokens(config, family)?;
         if let Some(family) = family {
-            named.extend(self.usual_tokens(family, &named));
+            let usual = self.usual_tokens(family, &named).into_iter();
+            named.extend(usual.filter(|usual| !config.denies(&usual.role)));
         }
         named.retain(|named| !replaced.contains(&named.role.as_str()));
         let model_entries = self.vocabulary.len() as u32;
@@ -272,6 +273,7 @@ impl Draft {
     /// The keys of the config that say otherwise than `tokenizer.json`.
     fn contradicted_keys(&self, config: &Config) -> Result<Vec<&'static str>> {
         let in_force = match &self.components {
+            _ if !self.is_from_json => Vec::new(),
             Components::Bert(bert) => {
                 let normalizer = bert.settings.normalizer;
                 vec![
@@ -306,6 +308,10 @@ fn doubt_about(key: &str, class: ModelClass) -> Option<String> {
             "{key} in tokenizer_config.json contradicts tokenizer.json, and is obeyed; transformers \
              ignores it unless it has a tokenizer class for {name}"
         )),
-        ModelClass::Known(_) | ModelClass::Unnamed => None,
+        ModelClass::Unnamed => Some(format!(
+            "{key} in tokenizer_config.json contradicts tokenizer.json, and is obeyed; transformers \
+             ignores it, because no file names the tokenizer's class"
+        )),
+        ModelClass::Known(_) => None,
     }
 }

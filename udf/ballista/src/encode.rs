@@ -1,5 +1,7 @@
 //! `wordpiece-cluster encode`: plans here, has Ballista run each unit as a query, and finishes here.
 
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
 use datafusion::arrow::array::AsArray;
@@ -42,6 +44,14 @@ async fn ask(context: &SessionContext, request: &Request) -> Result<Reply> {
     )?)
 }
 
+fn show_units(done: Arc<AtomicU64>, total: usize) -> cli::Meter {
+    cli::Meter::start(cli::Measure::Units, move || cli::Reading {
+        done: done.load(Relaxed),
+        skipped: 0,
+        total: total as u64,
+    })
+}
+
 impl Encode {
     pub async fn run(self) -> Result<()> {
         if self.job.threads.is_some() && !self.job.quiet {
@@ -50,8 +60,8 @@ impl Encode {
         let (job, tokenizer) = self.job.job()?;
         let context = self.scheduler.connect().await?;
         let plan = job.plan()?;
-        let bar = cli::progress_bar(self.job.quiet, "{pos} of {len} units");
-        bar.set_length(plan.num_units() as u64);
+        let done = Arc::new(AtomicU64::new(0));
+        let meter = (!self.job.quiet).then(|| show_units(Arc::clone(&done), plan.num_units()));
         let requests = (0..plan.num_units()).map(|unit| Request {
             version: VERSION.into(),
             output: plan.output(),
@@ -61,8 +71,9 @@ impl Encode {
         let units = stream::iter(requests)
             .map(|request| self.run_unit(&context, request))
             .buffer_unordered(self.queued_units as usize);
-        let outcome = units.inspect_ok(|()| bar.inc(1)).try_collect::<()>().await;
-        bar.finish_and_clear();
+        let counted = units.inspect_ok(|()| _ = done.fetch_add(1, Relaxed));
+        let outcome = counted.try_collect::<()>().await;
+        drop(meter);
         outcome?;
         Ok(self.job.report(&plan.finish()?, &tokenizer)?)
     }

@@ -42,6 +42,19 @@ pub struct Call {
 impl Call {
     pub fn new(tokenizer: Tokenizer, kernel: &str, mut options: Options) -> PyResult<Self> {
         let kernel: Kernel = kernel.parse().map_err(raise)?;
+        let extras = options
+            .get("with")
+            .into_iter()
+            .flat_map(|names| names.split(','));
+        let names = options
+            .keys()
+            .map(String::as_str)
+            .filter(|name| *name != "with");
+        if let Some(name) = names.chain(extras).find(|name| kernel.refuses(name)) {
+            return Err(PyValueError::new_err(format!(
+                "{kernel} has no option '{name}'"
+            )));
+        }
         let skip = match kernel {
             Kernel::Decode => options.remove(SKIP_SPECIAL_TOKENS),
             _ => None,

@@ -2,59 +2,111 @@
 
 use std::ffi::OsString;
 
+use arrow_array::ffi_stream::ArrowArrayStreamReader;
+use arrow_pyarrow::FromPyArrow;
 use pyo3::prelude::*;
-use wordpiece_arrow::runner::{EncodeJob, Progress};
+use wordpiece_arrow::compare::Comparison;
+use wordpiece_arrow::internal::{RowChoice, inspection_json};
+use wordpiece_arrow::runner::{EncodeJob, RowStream};
 use wordpiece_arrow::shards::Run;
 use wordpiece_arrow::train::Trainer;
 
 use crate::tokenizer::Tokenizer;
-use crate::{Options, apply, interruptible, raise};
+use crate::waiting::{Watch, interruptible};
+use crate::{Options, apply, raise};
+
+#[derive(FromPyObject)]
+pub enum Inputs {
+    Named(Vec<String>),
+    Rows(#[pyo3(from_py_with = import_stream)] RowStream),
+}
+
+fn import_stream(reader: &Bound<'_, PyAny>) -> PyResult<RowStream> {
+    ArrowArrayStreamReader::from_pyarrow_bound(reader).map(RowStream::from_reader)
+}
 
 #[pyfunction]
 pub fn encode_files(
-    py: Python<'_>,
-    inputs: Vec<String>,
+    inputs: Inputs,
     output: String,
     tokenizer: &Tokenizer,
     keep: Vec<String>,
     options: Options,
+    watch: Watch,
 ) -> PyResult<String> {
-    let progress = Progress::new();
-    let job = EncodeJob::new(inputs, output)
-        .tokenizer(tokenizer.0.clone())
-        .keep(keep)
-        .progress(progress.clone());
+    let job = match inputs {
+        Inputs::Named(names) => EncodeJob::new(names, output),
+        Inputs::Rows(rows) => EncodeJob::from_stream(rows, output),
+    };
+    let job = job.tokenizer(tokenizer.0.clone()).keep(keep);
     let job = apply(job, &options, EncodeJob::set)?;
-    let summary = interruptible(py, Some(&progress), move || job.run())?.map_err(raise)?;
+    let summary = watch.run(move |progress| job.progress(progress).run())?;
     Ok(serde_json::json!(summary).to_string())
 }
 
 #[pyfunction]
 pub fn verify(py: Python<'_>, folder: String) -> PyResult<String> {
-    let verify = move || Run::open(&folder)?.verify();
-    let problems = interruptible(py, None, verify)?.map_err(raise)?;
+    let problems = interruptible(py, move || Run::open(&folder)?.verify())?.map_err(raise)?;
     Ok(serde_json::json!(problems).to_string())
 }
 
 #[pyfunction]
-pub fn train(
+pub fn inspect(
     py: Python<'_>,
-    inputs: Vec<String>,
+    folder: String,
+    first: usize,
+    random: usize,
+    seed: Option<u64>,
+) -> PyResult<String> {
+    let choice = RowChoice {
+        first,
+        random,
+        seed,
+    };
+    interruptible(py, move || inspection_json(&folder, choice))?.map_err(raise)
+}
+
+#[pyfunction]
+pub fn train(
+    inputs: Inputs,
     vocab_size: usize,
     special_tokens: Vec<String>,
     base: Option<&Tokenizer>,
     options: Options,
+    watch: Watch,
 ) -> PyResult<(Tokenizer, Vec<String>)> {
-    let progress = Progress::new();
-    let mut trainer = Trainer::new(inputs, vocab_size)
-        .special_tokens(special_tokens)
-        .progress(progress.clone());
+    let mut trainer = match inputs {
+        Inputs::Named(names) => Trainer::new(names, vocab_size),
+        Inputs::Rows(rows) => Trainer::from_stream(rows, vocab_size),
+    };
     if let Some(base) = base {
         trainer = trainer.extend(base.0.clone());
     }
-    let trainer = apply(trainer, &options, Trainer::set)?;
-    let trained = interruptible(py, Some(&progress), move || trainer.run())?.map_err(raise)?;
+    let trainer = apply(
+        trainer.special_tokens(special_tokens),
+        &options,
+        Trainer::set,
+    )?;
+    let trained = watch.run(move |progress| trainer.progress(progress).run())?;
     Ok((Tokenizer::ready(Ok(trained.tokenizer))?, trained.warnings))
+}
+
+/// Gives the report as JSON, and as a page.
+#[pyfunction]
+pub fn compare(
+    inputs: Inputs,
+    tokenizers: Vec<PyRef<Tokenizer>>,
+    options: Options,
+    watch: Watch,
+) -> PyResult<(String, String)> {
+    let tokenizers = tokenizers.iter().map(|tokenizer| tokenizer.0.clone());
+    let comparison = match inputs {
+        Inputs::Named(names) => Comparison::new(names, tokenizers),
+        Inputs::Rows(rows) => Comparison::from_stream(rows, tokenizers),
+    };
+    let comparison = apply(comparison, &options, Comparison::set)?;
+    let report = watch.run(move |progress| comparison.progress(progress).run())?;
+    Ok((serde_json::json!(report).to_string(), report.to_html()))
 }
 
 #[pyfunction]

@@ -4,25 +4,17 @@ mod call;
 mod jobs;
 mod loader;
 mod tokenizer;
+mod waiting;
 
 use std::collections::BTreeMap;
-use std::sync::Mutex;
-use std::sync::mpsc::{RecvTimeoutError, channel};
-use std::time::Duration;
 
-use pyo3::exceptions::{
-    PyFileNotFoundError, PyKeyboardInterrupt, PyOSError, PyRuntimeError, PyValueError,
-};
+use pyo3::exceptions::{PyFileNotFoundError, PyKeyboardInterrupt, PyOSError, PyValueError};
 use pyo3::prelude::*;
-use wordpiece_arrow::internal::{Spelling, spelled};
-use wordpiece_arrow::runner::Progress;
+use wordpiece_arrow::internal::{EXTRA_COLUMNS, Spelling, spelled};
 use wordpiece_arrow::{Error, ErrorKind};
 
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
-
-/// How often a wait looks for Ctrl-C.
-const SIGNAL_INTERVAL: Duration = Duration::from_millis(50);
 
 /// Options by name, with their values as text.
 type Options = BTreeMap<String, String>;
@@ -49,51 +41,28 @@ fn apply<T>(
         .map_err(raise)
 }
 
-/// Runs `work` on a thread of its own, without the GIL, and answers Ctrl-C meanwhile. Work that has
-/// a `progress` is then cancelled, and given a moment to tidy up. Other work is left to end by itself.
-fn interruptible<T: Send + 'static>(
-    py: Python<'_>,
-    progress: Option<&Progress>,
-    work: impl FnOnce() -> T + Send + 'static,
-) -> PyResult<T> {
-    let (sender, receiver) = channel();
-    std::thread::Builder::new().spawn(move || sender.send(work()).is_ok())?;
-    let receiver = Mutex::new(receiver);
-    let wait = |time| {
-        py.detach(|| {
-            receiver
-                .lock()
-                .map_or(Err(RecvTimeoutError::Disconnected), |receiver| {
-                    receiver.recv_timeout(time)
-                })
-        })
-    };
-    loop {
-        match wait(SIGNAL_INTERVAL) {
-            Ok(outcome) => return Ok(outcome),
-            Err(RecvTimeoutError::Disconnected) => {
-                return Err(PyRuntimeError::new_err(
-                    "the native code failed; please report this",
-                ));
-            }
-            Err(RecvTimeoutError::Timeout) => py.check_signals().inspect_err(|_| {
-                if let Some(progress) = progress {
-                    progress.cancel();
-                    drop(wait(Duration::from_secs(10)));
-                }
-            })?,
-        }
-    }
+/// A warning, with its options as Python spells them.
+#[pyfunction]
+fn spell(warning: &str) -> String {
+    Spelling::Python.warning(warning)
+}
+
+/// The names of the extra columns.
+#[pyfunction]
+fn extras() -> Vec<&'static str> {
+    EXTRA_COLUMNS.into()
 }
 
 #[pymodule]
 mod _native {
     #[pymodule_export]
-    use crate::jobs::{encode_files, main, train, verify};
+    use crate::jobs::{compare, encode_files, inspect, main, train, verify};
     #[pymodule_export]
     use crate::loader::{Batches, Loader};
     #[pymodule_export]
     use crate::tokenizer::Tokenizer;
+    #[pymodule_export]
+    use crate::{extras, spell};
 
     #[pymodule_export]
     const VERSION: &str = env!("CARGO_PKG_VERSION");

@@ -15,7 +15,8 @@ use wordpiece_arrow::Extra;
 use wordpiece_arrow::loader::{self, Batch, BatchStream, LoaderOptions, LoaderState};
 
 use crate::tokenizer::Tokenizer;
-use crate::{Options, SIGNAL_INTERVAL, apply, interruptible, raise};
+use crate::waiting::{SIGNAL_INTERVAL, interruptible};
+use crate::{Options, apply, raise};
 
 #[pyclass(frozen, module = "wordpiece_arrow._native")]
 pub struct Loader(loader::Loader);
@@ -38,7 +39,7 @@ impl Loader {
         if let Some(columns) = columns {
             options = options.columns(columns);
         }
-        interruptible(py, None, move || loader::Loader::open(&source, options))?
+        interruptible(py, move || loader::Loader::open(&source, options))?
             .map(Self)
             .map_err(raise)
     }
@@ -51,8 +52,10 @@ impl Loader {
         self.0.num_rows()
     }
 
-    fn batches_per_epoch(&self) -> u64 {
-        self.0.num_batches()
+    fn batches_at(&self, state: &str) -> PyResult<u64> {
+        LoaderState::from_json(state)
+            .and_then(|state| self.0.num_batches_at(&state))
+            .map_err(raise)
     }
 
     fn start_of(&self, epoch: u64) -> String {

@@ -7,7 +7,8 @@ use wordpiece_arrow::internal::{restore_tokenizer, split_words_warning};
 use wordpiece_arrow::{EncodeOptions, TokenizerBuilder, kernels};
 
 use crate::call::{Call, Piece};
-use crate::{Options, apply, interruptible, raise};
+use crate::waiting::interruptible;
+use crate::{Options, apply, raise};
 
 #[pyclass(frozen, module = "wordpiece_arrow._native")]
 pub struct Tokenizer(pub wordpiece_arrow::Tokenizer);
@@ -38,7 +39,7 @@ impl Tokenizer {
         special: Vec<String>,
     ) -> PyResult<Self> {
         let builder = builder(&settings, added, special)?;
-        interruptible(py, None, move || {
+        interruptible(py, move || {
             Self::ready(
                 source.map_or_else(|| builder.build_default(), |source| builder.load(&source)),
             )
@@ -58,6 +59,14 @@ impl Tokenizer {
     #[staticmethod]
     fn from_json(json: &str, config_json: &str) -> PyResult<Self> {
         Self::ready(restore_tokenizer(json, config_json))
+    }
+
+    fn with_context_size(&self, tokens: usize) -> PyResult<Self> {
+        Self::ready(
+            wordpiece_arrow::Tokenizer::builder()
+                .context_size(tokens)
+                .build_from(&self.0),
+        )
     }
 
     fn to_json(&self) -> (String, String) {
@@ -121,7 +130,7 @@ impl Tokenizer {
         let call = Call::new(self.0.clone(), name, options)?;
         let work = move || call.run(&pieces, threads);
         let arrays = if is_long {
-            interruptible(py, None, work)??
+            interruptible(py, work)??
         } else {
             py.detach(work)?
         };

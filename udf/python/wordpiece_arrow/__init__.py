@@ -1,9 +1,9 @@
 """A fast BERT WordPiece tokenizer, native to Apache Arrow, whose ids equal Hugging Face's."""
 
-from ._jobs import encode_files, train, verify
+from ._jobs import compare, encode_files, inspect, train, verify
 from ._loader import Loader
 from ._native import VERSION as __version__
 from ._sql import register
 from ._tokenizer import Tokenizer
 
-__all__ = ["Loader", "Tokenizer", "__version__", "encode_files", "register", "train", "verify"]
+__all__ = ["Loader", "Tokenizer", "__version__", "compare", "encode_files", "inspect", "register", "train", "verify"]

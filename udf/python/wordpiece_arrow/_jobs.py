@@ -1,38 +1,46 @@
-"""Jobs over files."""
+"""Jobs over files, tables and streams."""
 
 import json
 import os
-import warnings
-from collections.abc import Iterable
-from typing import Any
+from collections.abc import Callable, Iterable, Mapping
+from pathlib import Path
+from typing import Any, TypeAlias
 
 from . import _native
-from ._options import Option, PathOrUrl, as_list, as_text
+from ._inputs import Inputs, as_inputs
+from ._options import Option, PathOrUrl, as_list, as_text, warn
 from ._tokenizer import Tokenizer, as_tokenizer
+
+Progress: TypeAlias = bool | Callable[[int, int | None], object]
+"""True shows a bar. A function gets the bytes that are done, and their total unless the input is a stream."""
 
 
 def encode_files(
-    inputs: PathOrUrl | Iterable[PathOrUrl],
+    inputs: Inputs,
     output: PathOrUrl,
     tokenizer: Tokenizer | PathOrUrl | None = None,
     *,
     keep: str | Iterable[str] = (),
+    types: Mapping[str, str] | str | None = None,
+    progress: Progress = False,
     **options: Option,
 ) -> dict[str, Any]:
-    """Runs `wordpiece encode`, and returns its summary. The same call resumes a job that was cut short.
+    """Runs `wordpiece encode`, and returns its summary. The same call resumes a job over files that was cut short.
 
-    The options are its flags, with `_` for `-`: `column="body"`, `context_size=128`, `pack=True`.
+    `inputs` are paths and URLs, or rows: a pyarrow table or reader, a Polars or pandas frame, a DuckDB relation,
+    a `datasets.Dataset`, or anything else with Arrow's C stream interface.
+
+    The options are the command's flags, with `_` for `-`: `column="body"`, `context_size=128`, `pack=True`.
     `--no-header` is `header=False`, `--no-special-tokens` is `add_special_tokens=False`, and
-    `--with length` is `length=True`.
+    `--with length` is `length=True`. `types` is written like `{"score": "float"}`.
     """
     native = as_tokenizer(tokenizer, options)._native
+    options["types"] = ",".join(f"{name}={types[name]}" for name in types) if isinstance(types, Mapping) else types
     summary: dict[str, Any] = json.loads(
-        _native.encode_files(as_list(inputs), os.fspath(output), native, as_list(keep), as_text(options))
+        _native.encode_files(as_inputs(inputs), os.fspath(output), native, as_list(keep), as_text(options), progress)
     )
     # The tokenizer gave its own warnings when it was made.
-    for warning in summary["warnings"]:
-        if warning not in native.warnings():
-            warnings.warn(warning, stacklevel=2)
+    warn([warning for warning in summary["warnings"] if warning not in native.warnings()], stacklevel=2)
     return summary
 
 
@@ -42,17 +50,52 @@ def verify(folder: PathOrUrl) -> list[dict[str, str]]:
     return problems
 
 
+def inspect(folder: PathOrUrl, *, rows: int = 3, sample: int = 0, seed: int | None = None) -> dict[str, Any]:
+    """Describes a run, finished or not, as `wordpiece inspect --json` does.
+
+    Its `samples` are the first `rows` rows as text, and its `random_rows` are `sample` rows as tokens.
+    """
+    description: dict[str, Any] = json.loads(_native.inspect(os.fspath(folder), rows, sample, seed))
+    return description
+
+
 def train(
-    inputs: PathOrUrl | Iterable[PathOrUrl],
+    inputs: Inputs,
     vocab_size: int = 30_000,
     *,
     special_tokens: Iterable[str] = (),
     extend: Tokenizer | PathOrUrl | None = None,
+    progress: Progress = False,
     **options: Option,
 ) -> Tokenizer:
     """Runs `wordpiece train`, whose flags are the options. `Tokenizer.save` writes the result."""
     base = None if extend is None else as_tokenizer(extend, {})._native
-    native, notes = _native.train(as_list(inputs), vocab_size, as_list(special_tokens), base, as_text(options))
-    for note in notes:
-        warnings.warn(note, stacklevel=2)
+    special = as_list(special_tokens)
+    native, notes = _native.train(as_inputs(inputs), vocab_size, special, base, as_text(options), progress)
+    warn(notes, stacklevel=2)
     return Tokenizer.__new__(Tokenizer)._adopt(native, "trained")
+
+
+def compare(
+    inputs: Inputs,
+    tokenizers: Tokenizer | PathOrUrl | Iterable[Tokenizer | PathOrUrl] = (),
+    *,
+    context_size: int | None = None,
+    html: PathOrUrl | None = None,
+    progress: Progress = False,
+    **options: Option,
+) -> dict[str, Any]:
+    """Measures how well each tokenizer suits the input, as `wordpiece compare --json` does.
+
+    `html` names a file for a report with charts. The options are `by`, `threads` and those of the input.
+    """
+    given = [tokenizers] if isinstance(tokenizers, Tokenizer | str | os.PathLike) else list(tokenizers)
+    natives = [as_tokenizer(tokenizer, {})._native for tokenizer in given or [Tokenizer()]]
+    if context_size is not None:
+        natives = [native.with_context_size(context_size) for native in natives]
+    text, page = _native.compare(as_inputs(inputs), natives, as_text(options), progress)
+    report: dict[str, Any] = json.loads(text)
+    warn(report["warnings"], stacklevel=2)
+    if html is not None:
+        Path(html).write_text(page, encoding="utf-8")
+    return report

@@ -47,6 +47,8 @@ class Loader:
         self._options = as_text({"seed": seed, "rank": rank, "world_size": world_size, **options})
         self._opened: tuple[int, _native.Loader] | None = None
         self._state: dict[str, Any] = json.loads(self._open().start_of(0))
+        # The data as this process found it. Workers that open it later may find that it has been appended to.
+        self._data = self._state["data"]
         self._is_resuming = self._has_served_in_worker = False
 
     def _open(self) -> _native.Loader:
@@ -83,12 +85,14 @@ class Loader:
     def num_batches(self, num_workers: int = 0) -> int:
         """This rank's batches in an epoch under a DataLoader: each worker may end with a short one."""
         workers = max(num_workers, 1)
-        return workers * self._open().worker(0, workers).batches_per_epoch()
+        state = json.dumps({**self._state, "worker": 0})
+        return workers * self._open().worker(0, workers).batches_at(state)
 
     def set_epoch(self, epoch: int) -> None:
         """Chooses the epoch, which decides the order. A state loaded for this epoch stays."""
         if epoch != self._state["epoch"] or not self._is_resuming:
-            self._state, self._is_resuming = json.loads(self._open().start_of(epoch)), False
+            self._state = {**json.loads(self._open().start_of(epoch)), "data": self._data}
+            self._is_resuming = False
 
     def state_dict(self, batches: int | None = None, num_workers: int = 0) -> dict[str, Any]:
         """The place after the last batch, as plain values.
@@ -120,7 +124,7 @@ class Loader:
             state = _share_of(self._state, worker, workers)
             worker = state["worker"] if self._state.get("worker") is None else worker
         else:
-            state = {**self._state, "batches": 0, "worker": worker, "num_workers": workers}
+            state = {**self._state, "data": self._data, "batches": 0, "worker": worker, "num_workers": workers}
         batches = self._open().worker(worker, workers).resume(json.dumps(state), self._as_int64)
         self._state, self._is_resuming = state, False
         return _iterate(batches, state)

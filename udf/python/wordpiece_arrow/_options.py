@@ -1,22 +1,16 @@
 """Keyword arguments, as the native code takes them."""
 
 import os
+import warnings
 from collections.abc import Iterable, Mapping
 from typing import TypeAlias
+
+from . import _native
 
 Option: TypeAlias = str | int | float | bool | None
 PathOrUrl: TypeAlias = str | os.PathLike[str]
 
-EXTRAS = (
-    "offset_mapping",
-    "word_ids",
-    "sequence_ids",
-    "special_tokens_mask",
-    "position_ids",
-    "length",
-    "source_file",
-    "source_row",
-)
+EXTRAS = tuple(_native.extras())
 
 
 def as_text(options: Mapping[str, Option]) -> dict[str, str]:
@@ -30,3 +24,9 @@ def as_text(options: Mapping[str, Option]) -> dict[str, str]:
 def as_list(values: PathOrUrl | Iterable[PathOrUrl]) -> list[str]:
     """One name or path, or several."""
     return [os.fspath(value) for value in ([values] if isinstance(values, str | os.PathLike) else values)]
+
+
+def warn(notes: Iterable[str], stacklevel: int) -> None:
+    """Passes on the native code's warnings. `stacklevel` counts from the caller."""
+    for note in notes:
+        warnings.warn(_native.spell(note), stacklevel=stacklevel + 1)

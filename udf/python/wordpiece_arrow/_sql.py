@@ -34,7 +34,7 @@ def register(
         "ids": (callback("ids", {name: options[name] for name in options if name not in EXTRAS}), pa.string()),
         "count": (callback("count", splitting), pa.string()),
         "tokenize": (callback("tokenize", splitting), pa.string()),
-        "decode": (callback("decode" if skip_special_tokens else "decode_all", {}), pa.list_(pa.int64())),
+        "decode": (callback("decode", {"skip_special_tokens": bool(skip_special_tokens)}), pa.list_(pa.int64())),
     }
     for name, (function, takes) in functions.items():
         _add(connection, prefix + name, function, takes, function(pa.nulls(0, takes)).type)

@@ -2,7 +2,6 @@
 
 import json
 import os
-import warnings
 from collections.abc import Iterable, Mapping
 from numbers import Integral
 from typing import Any
@@ -12,7 +11,7 @@ import pyarrow.compute as pc
 
 from ._arrays import PIECE_BYTES, Column, as_chunked, cut, joined
 from ._native import Tokenizer as Native
-from ._options import EXTRAS, Option, PathOrUrl, as_list, as_text
+from ._options import Option, PathOrUrl, as_list, as_text, warn
 
 SETTINGS = (
     "ignore_case",
@@ -24,9 +23,7 @@ SETTINGS = (
     "separator_token",
     "mask_token",
 )
-WHOLE_TEXT = ("count", "tokenize", "words")
 TAKES_WORDS = ("encode", "ids", "windows", "count", "tokenize")
-SPECIAL_TOKEN_OPTIONS = ("add_special_tokens", "split_special_tokens")
 
 
 class Tokenizer:
@@ -82,8 +79,7 @@ class Tokenizer:
 
     def _adopt(self, native: Native, name: str | None = None) -> "Tokenizer":
         description = json.loads(native.describe())
-        for warning in native.warnings():
-            warnings.warn(warning, stacklevel=3)
+        warn(native.warnings(), stacklevel=3)
         self.__dict__.update(description, _native=native, name=name or description["name"])
         return self
 
@@ -114,14 +110,11 @@ class Tokenizer:
     ) -> list[pa.Array]:
         if threads is not None and threads < 1:
             raise ValueError(f"threads must be at least 1, not {threads}")
-        for name in options:
-            if (kernel in WHOLE_TEXT and name not in SPECIAL_TOKEN_OPTIONS) or (kernel == "ids" and name in EXTRAS):
-                raise ValueError(f"{kernel} has no option {name!r}")
         main = as_chunked(columns[0])
         chunked = [main, *(None if column is None else as_chunked(column) for column in columns[1:])]
         has_split_words = kernel in TAKES_WORDS and pa.types.is_nested(main.type)
         if has_split_words and (warning := self._native.split_words_warning()):
-            warnings.warn(warning, stacklevel=3)
+            warn([warning], stacklevel=3)
         size = sum(column.nbytes for column in chunked if column is not None)
         threads = min(threads or os.cpu_count() or 1, size // PIECE_BYTES + 1)
         # These two depend on the other rows of the call.

@@ -1,0 +1,196 @@
+//! What a job asks for, and the plan that follows from it.
+
+use std::collections::HashMap;
+use std::hash::{BuildHasher, RandomState};
+use std::sync::OnceLock;
+
+use arrow_schema::Field;
+use serde_json::{Map, Value};
+
+use super::kept;
+use super::plan_file::{CREATED_BY, ON_BAD_ROW, PlanFile, Unit};
+use super::settings::JobSettings;
+use crate::digest::digest;
+use crate::error::{Error, InFile, Result};
+use crate::shards::format::ShardFormat;
+use crate::shards::manifest::{ColumnEntry, InputEntry, TokenizerEntry};
+use crate::source::{Description, PartEstimate, Surveyed};
+use crate::tokenizer::Tokenizer;
+
+/// Tiny files cost requests rather than bytes, so their number ends a unit too.
+const MOST_FILES_A_UNIT: usize = 1024;
+/// The stretches of a divided text file are a multiple of this.
+const STRETCH_STEP: u64 = 1 << 20;
+
+pub(super) struct Request<'a> {
+    pub tokenizer: &'a Tokenizer,
+    pub settings: &'a JobSettings,
+    pub inputs: &'a [Surveyed],
+    by_url: HashMap<&'a str, &'a Surveyed>,
+    /// The id of the plan that has been made for this job, if one has.
+    own_plan: OnceLock<String>,
+}
+
+impl<'a> Request<'a> {
+    pub fn new(
+        tokenizer: &'a Tokenizer,
+        settings: &'a JobSettings,
+        inputs: &'a [Surveyed],
+    ) -> Result<Self> {
+        for input in inputs.iter().filter(|input| !input.description.is_empty) {
+            settings
+                .check_types(&input.description.types)
+                .in_file(&input.entry.url)?;
+        }
+        Ok(Self {
+            tokenizer,
+            settings,
+            inputs,
+            own_plan: OnceLock::new(),
+            by_url: inputs
+                .iter()
+                .map(|input| (input.entry.url.as_str(), input))
+                .collect(),
+        })
+    }
+
+    /// The job's input that has the name of a plan's.
+    pub fn input_named(&self, planned: &InputEntry) -> Option<&'a Surveyed> {
+        self.by_url.get(planned.url.as_str()).copied()
+    }
+
+    /// The same, unless it is a stream and the plan is an earlier job's, whose stream was another.
+    pub fn input_of(&self, plan_id: &str, planned: &InputEntry) -> Option<&'a Surveyed> {
+        let is_own_plan = self.own_plan.get().is_some_and(|own| own == plan_id);
+        self.input_named(planned)
+            .filter(|_| is_own_plan || !planned.is_stream)
+    }
+
+    /// The first plan of a run.
+    pub fn first_plan(&self) -> Result<PlanFile> {
+        let inputs = Vec::from_iter(self.inputs);
+        let kept = self.settings.kept().common_fields(&inputs)?;
+        // A type that Parquet cannot hold is found now, before overwriting has cleared anything.
+        ShardFormat::new(kept.clone(), Vec::new(), 0, self.settings.compression)?;
+        self.plan(&inputs, &kept, None)
+    }
+
+    /// The plan that appends some of the inputs after the plan `last`.
+    pub fn plan_after(&self, last: &PlanFile, inputs: &[&Surveyed]) -> Result<PlanFile> {
+        let kept = last.kept_fields()?;
+        self.settings.kept().check_fit(&kept, inputs)?;
+        let mut plan = self.plan(inputs, &kept, Some(&last.id))?;
+        plan.tokenizer = last.tokenizer.clone();
+        Ok(plan)
+    }
+
+    fn plan(
+        &self,
+        inputs: &[&Surveyed],
+        kept: &[Field],
+        last_id: Option<&str>,
+    ) -> Result<PlanFile> {
+        let Self {
+            tokenizer,
+            settings,
+            ..
+        } = self;
+        let stretch_bytes = (settings.shard_size / STRETCH_STEP).max(1) * STRETCH_STEP;
+        let parts = Vec::from_iter(
+            inputs
+                .iter()
+                .map(|input| parts_of(&input.description, stretch_bytes)),
+        );
+        let tokens_a_row = if settings.pack {
+            0
+        } else {
+            settings.shape(tokenizer)?.pad.padded(0) as u64
+        };
+        let entries = Vec::from_iter(inputs.iter().map(|input| input.entry.clone()));
+        let map = settings.to_map();
+        let id = identify(tokenizer, &map, &entries, last_id)?;
+        self.own_plan.get_or_init(|| id.clone());
+        Ok(PlanFile {
+            id,
+            created_by: CREATED_BY.into(),
+            tokenizer: TokenizerEntry {
+                name: tokenizer.name().into(),
+                fingerprint: tokenizer.fingerprint().into(),
+                vocab_size: tokenizer.vocab_size(),
+                pad_id: tokenizer.pad_id(),
+            },
+            settings: map,
+            kept_columns: kept.iter().map(ColumnEntry::of).collect(),
+            kept_schema: Some(kept::store_fields(kept)?),
+            inputs: entries,
+            part_counts: parts.iter().map(Vec::len).collect(),
+            stretch_bytes: Some(stretch_bytes),
+            units: divide(&parts, settings.shard_size, tokens_a_row),
+        })
+    }
+}
+
+/// The id goes into every shard, so it leaves out what may change while the shards stay the same.
+fn identify(
+    tokenizer: &Tokenizer,
+    settings: &Map<String, Value>,
+    inputs: &[InputEntry],
+    last_id: Option<&str>,
+) -> Result<String> {
+    let settings = Vec::from_iter(settings.iter().filter(|(name, _)| *name != ON_BAD_ROW));
+    // No two streams can be taken for the same.
+    let has_stream = inputs.iter().any(|input| input.is_stream);
+    let nonce = has_stream.then(|| RandomState::new().hash_one(std::process::id()));
+    let inputs = Vec::from_iter(
+        inputs
+            .iter()
+            .map(|input| (&input.url, input.bytes, &input.identity)),
+    );
+    let identity = serde_json::to_vec(&(tokenizer.fingerprint(), settings, inputs, last_id, nonce));
+    Ok(digest(&identity.map_err(Error::data)?))
+}
+
+/// A file's own parts, or the stretches of a large text file.
+fn parts_of(file: &Description, stretch_bytes: u64) -> Vec<PartEstimate> {
+    match file.parts[..] {
+        [whole] if file.is_divisible && whole.bytes > stretch_bytes => {
+            let stretch = |index| PartEstimate {
+                bytes: stretch_bytes.min(whole.bytes - index * stretch_bytes),
+                rows: 0,
+            };
+            (0..whole.bytes.div_ceil(stretch_bytes))
+                .map(stretch)
+                .collect()
+        }
+        _ => file.parts.clone(),
+    }
+}
+
+/// There is always a unit, so that empty input still gives a shard with the schema.
+fn divide(parts_by_input: &[Vec<PartEstimate>], shard_size: u64, tokens_a_row: u64) -> Vec<Unit> {
+    let mut units = Vec::new();
+    let mut unit = Unit::default();
+    let mut size = 0u64;
+    for (input, parts) in parts_by_input.iter().enumerate() {
+        for (part, estimate) in parts.iter().enumerate() {
+            let weight = estimate
+                .bytes
+                .max(estimate.rows.saturating_mul(tokens_a_row));
+            let is_full =
+                size.saturating_add(weight) > shard_size || input - unit.input >= MOST_FILES_A_UNIT;
+            if is_full && size > 0 && weight > 0 {
+                units.push(unit);
+                unit = Unit {
+                    input,
+                    part,
+                    parts: 0,
+                };
+                size = 0;
+            }
+            size = size.saturating_add(weight);
+            unit.parts += 1;
+        }
+    }
+    units.push(unit);
+    units
+}

@@ -1,0 +1,161 @@
+//! What a caller names as input, and the files, pipes and streams that it turns out to be.
+
+use bytes::Bytes;
+
+use super::batch::BATCH_BYTES;
+use super::bytes::ByteStream;
+use super::pipe::{Pipe, is_pipe};
+use super::stream::RowStream;
+use crate::error::{Error, Result};
+use crate::runtime::wait;
+use crate::storage::blocks::Blocks;
+use crate::storage::companions::SPLITS;
+use crate::storage::discover::discover;
+use crate::storage::{Location, Locator, PinnedFile};
+
+/// Bytes in some format.
+#[derive(Clone)]
+pub(crate) enum Stored {
+    File(PinnedFile),
+    Pipe(Pipe),
+}
+
+impl Stored {
+    pub fn file(&self) -> Option<&PinnedFile> {
+        match self {
+            Self::File(file) => Some(file),
+            Self::Pipe(_) => None,
+        }
+    }
+
+    /// The bytes from the start, of which few may be needed. It blocks.
+    pub(super) fn peek(&self) -> Result<ByteStream> {
+        let file = match self {
+            Self::File(file) => file,
+            Self::Pipe(pipe) => return Ok(pipe.peek()),
+        };
+        let head: Bytes = wait(file.read(0..file.size().min(BATCH_BYTES as u64)))?;
+        let rest = Blocks::on_demand(file, head.len() as u64..file.size(), BATCH_BYTES as u64);
+        Ok(Box::new(std::iter::once(Ok(head)).chain(rest)))
+    }
+
+    /// All the bytes. Fetching starts at once.
+    pub(super) fn read(&self) -> ByteStream {
+        match self {
+            Self::File(file) => Box::new(Blocks::ahead(file, 0..file.size())),
+            Self::Pipe(pipe) => pipe.drain(),
+        }
+    }
+}
+
+#[derive(Clone)]
+pub(crate) enum Input {
+    Stored(Stored),
+    Rows(RowStream),
+}
+
+impl Input {
+    /// `None` for what can be read only once.
+    pub fn file(&self) -> Option<&PinnedFile> {
+        match self {
+            Self::Stored(stored) => stored.file(),
+            Self::Rows(_) => None,
+        }
+    }
+
+    /// Its path or URL, or what messages call it.
+    pub fn name(&self) -> String {
+        match self {
+            Self::Stored(Stored::File(file)) => file.location.to_string(),
+            Self::Stored(Stored::Pipe(pipe)) => pipe.name().into(),
+            Self::Rows(_) => "the stream".into(),
+        }
+    }
+}
+
+impl From<PinnedFile> for Input {
+    fn from(file: PinnedFile) -> Self {
+        Self::Stored(Stored::File(file))
+    }
+}
+
+/// The input of a job, as its caller gives it.
+#[derive(Clone)]
+pub(crate) enum Inputs {
+    Named(Vec<String>),
+    Rows(RowStream),
+}
+
+#[derive(Default)]
+pub(crate) struct FoundInputs {
+    /// The files in the order of their paths, and then the pipes as they were named.
+    pub inputs: Vec<Input>,
+    /// The notes and metadata that lay among the files.
+    pub left_out: Vec<String>,
+}
+
+impl FoundInputs {
+    pub fn warning(&self) -> Option<String> {
+        let folder = self
+            .left_out
+            .iter()
+            .find_map(|url| url.strip_suffix(SPLITS))?;
+        Some(format!(
+            "{folder} holds the splits of a data set, and all are read; to read one, name its folder"
+        ))
+    }
+}
+
+impl Inputs {
+    pub fn named(names: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        Self::Named(names.into_iter().map(Into::into).collect())
+    }
+
+    /// Whether any can be read only once.
+    pub fn has_stream(&self) -> bool {
+        match self {
+            Self::Named(names) => names.iter().any(|name| is_pipe(name)),
+            Self::Rows(_) => true,
+        }
+    }
+
+    /// Leaves out what lies in `output`, and any note or metadata whose URL `is_data` does not vouch for.
+    pub async fn find(
+        &self,
+        locator: &Locator,
+        output: Option<&Location>,
+        is_data: impl Fn(&str) -> bool,
+    ) -> Result<FoundInputs> {
+        let mut found = FoundInputs::default();
+        let names = match self {
+            Self::Named(names) if names.is_empty() => {
+                return Err(Error::usage(
+                    "there is no input; name a file, a folder or a glob",
+                ));
+            }
+            Self::Named(names) => names,
+            Self::Rows(rows) => {
+                found.inputs.push(Input::Rows(rows.clone()));
+                return Ok(found);
+            }
+        };
+        let (pipes, paths): (Vec<String>, Vec<String>) =
+            names.iter().cloned().partition(|name| is_pipe(name));
+        for listed in discover(locator, &paths, output).await? {
+            let url = listed.file.location.to_string();
+            if listed.is_companion && !is_data(&url) {
+                found.left_out.push(url);
+            } else {
+                found.inputs.push(listed.file.into());
+            }
+        }
+        for (at, path) in pipes.iter().enumerate() {
+            if !pipes[..at].contains(path) {
+                found
+                    .inputs
+                    .push(Input::Stored(Stored::Pipe(Pipe::new(path))));
+            }
+        }
+        Ok(found)
+    }
+}

@@ -1,0 +1,73 @@
+//! What to read from each input, and how.
+
+use arrow_schema::DataType;
+
+use super::batch::InputBatch;
+use super::columns::Wanted;
+use super::options::InputOptions;
+use super::reader::Description;
+use super::template::TextTemplate;
+use crate::error::Result;
+
+pub(crate) struct Reading {
+    pub(super) options: InputOptions,
+    /// The text, or each column of its template, and then the other columns.
+    pub(super) wanted: Vec<Wanted>,
+    template: Option<TextTemplate>,
+    /// An unfinished run of format version 1 must go on with the same rows, so it keeps that version's
+    /// rules: one kind of line end, no escapes, and no spaces after separators.
+    pub(super) has_first_rules: bool,
+}
+
+impl Reading {
+    /// A batch will hold the text, and then the `others`.
+    pub fn new(options: &InputOptions, others: Vec<Wanted>) -> Result<Self> {
+        options.check()?;
+        let template = options
+            .template
+            .as_deref()
+            .map(TextTemplate::parse)
+            .transpose()?;
+        let mut wanted = match &template {
+            Some(template) => {
+                Vec::from_iter(template.columns.iter().map(|name| Wanted::verbatim(name)))
+            }
+            None => vec![Wanted::text(&options.column)],
+        };
+        wanted.extend(others);
+        Ok(Self {
+            options: options.clone(),
+            wanted,
+            template,
+            has_first_rules: false,
+        })
+    }
+
+    pub fn with_first_rules(self, yes: bool) -> Self {
+        Self {
+            has_first_rules: yes,
+            ..self
+        }
+    }
+
+    /// Puts the text in the place of its template's columns.
+    pub(super) fn join_columns(&self, batch: &mut InputBatch) -> Result<()> {
+        if let Some(template) = &self.template {
+            let joined = ..template.columns.len();
+            let text = template.fill(&batch.columns[joined])?;
+            batch.columns.splice(joined, [text]);
+        }
+        Ok(())
+    }
+
+    /// The same for their types.
+    pub(super) fn join_types(&self, description: &mut Description) -> Result<()> {
+        if let Some(template) = &self.template {
+            template.check_types(&description.types)?;
+            description
+                .types
+                .splice(..template.columns.len(), [DataType::Utf8]);
+        }
+        Ok(())
+    }
+}

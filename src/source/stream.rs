@@ -1,0 +1,95 @@
+//! Record batches that a caller makes.
+
+use std::fmt;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use arrow_array::{RecordBatch, RecordBatchReader};
+use arrow_schema::SchemaRef;
+use futures::{Stream, StreamExt};
+
+use crate::error::{Error, ErrorKind, Result};
+use crate::runtime::wait;
+
+/// Taking one may block the thread.
+pub(super) type RecordBatches = Box<dyn Iterator<Item = Result<RecordBatch>> + Send>;
+
+/// Record batches, as the input of a job in place of files. They can be read once, so such a job cannot
+/// resume. Clones share the batches.
+///
+/// ```
+/// use std::sync::Arc;
+/// use arrow_array::{ArrayRef, RecordBatch, RecordBatchIterator, StringArray};
+/// use wordpiece_arrow::runner::{EncodeJob, RowStream};
+///
+/// let texts: ArrayRef = Arc::new(StringArray::from(vec!["A red fox"]));
+/// let batch = RecordBatch::try_from_iter([("text", texts)])?;
+/// let rows = RowStream::from_reader(RecordBatchIterator::new([Ok(batch.clone())], batch.schema()));
+/// # let folder = tempfile::tempdir()?;
+/// # let output = folder.path().to_str().unwrap();
+/// assert_eq!(EncodeJob::from_stream(rows, output).run()?.totals.rows, 1);
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+#[derive(Clone)]
+pub struct RowStream(Arc<Mutex<Shared>>);
+
+struct Shared {
+    schema: SchemaRef,
+    unread: Option<RecordBatches>,
+}
+
+impl fmt::Debug for RowStream {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("RowStream").finish_non_exhaustive()
+    }
+}
+
+fn failed(error: impl std::error::Error + Send + Sync + 'static) -> Error {
+    Error::from_source(ErrorKind::Data, error).prefixed("its producer failed")
+}
+
+impl RowStream {
+    /// The batches of a reader, which is called on a thread that may block.
+    pub fn from_reader(reader: impl RecordBatchReader + Send + 'static) -> Self {
+        let schema = reader.schema();
+        Self::new(schema, Box::new(reader.map(|batch| batch.map_err(failed))))
+    }
+
+    /// The batches of an async stream, which all have `schema`. The stream is polled within a Tokio runtime
+    /// of this crate's. A job blocks, so async code should run it with `spawn_blocking`.
+    pub fn from_async<E: std::error::Error + Send + Sync + 'static>(
+        schema: SchemaRef,
+        stream: impl Stream<Item = Result<RecordBatch, E>> + Send + 'static,
+    ) -> Self {
+        let mut stream = Box::pin(stream);
+        let batches = std::iter::from_fn(move || wait(stream.next()));
+        Self::new(schema, Box::new(batches.map(|batch| batch.map_err(failed))))
+    }
+
+    fn new(schema: SchemaRef, batches: RecordBatches) -> Self {
+        Self(Arc::new(Mutex::new(Shared {
+            schema,
+            unread: Some(batches),
+        })))
+    }
+
+    fn shared(&self) -> MutexGuard<'_, Shared> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// It fails once the batches have been taken, so that a second job is refused before it changes anything.
+    pub(super) fn schema(&self) -> Result<SchemaRef> {
+        let shared = self.shared();
+        match shared.unread {
+            Some(_) => Ok(Arc::clone(&shared.schema)),
+            None => Err(read_already()),
+        }
+    }
+
+    pub(super) fn take(&self) -> Result<RecordBatches> {
+        self.shared().unread.take().ok_or_else(read_already)
+    }
+}
+
+fn read_already() -> Error {
+    Error::usage("it has been read already; make a new one")
+}

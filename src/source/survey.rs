@@ -1,0 +1,100 @@
+//! What planning learns of each input, from its footer, its schema or its first rows.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use super::format::OpenInput;
+use super::input::Input;
+use super::reader::Description;
+use super::reading::Reading;
+use crate::error::{InFile, Result};
+use crate::pipeline::Pool;
+use crate::runtime::spawn_blocking;
+use crate::shards::manifest::InputEntry;
+use crate::storage::{REQUESTS, try_map};
+
+/// What planning has read of this many files is kept, so that it is not read again. Footers can be large.
+const KEPT_FOOTERS: usize = 16;
+const KEPT_TEXT_LAYOUTS: usize = 1 << 14;
+const MOST_WARNINGS: usize = 10;
+
+pub(crate) struct Surveyed {
+    pub input: Input,
+    pub entry: InputEntry,
+    pub description: Description,
+    pub(super) opened: Option<OpenInput>,
+}
+
+impl Surveyed {
+    /// It blocks.
+    pub(super) fn new(input: Input, reading: &Reading) -> Result<Self> {
+        let (opened, description) = OpenInput::open(&input, reading).in_file(input.name())?;
+        let entry = match input.file() {
+            Some(file) => InputEntry::of_file(file, description.identity.clone()),
+            None => InputEntry::of_stream(input.name()),
+        };
+        Ok(Self {
+            input,
+            entry,
+            description,
+            opened: Some(opened),
+        })
+    }
+}
+
+pub(crate) async fn survey(inputs: Vec<Input>, reading: &Arc<Reading>) -> Result<Vec<Surveyed>> {
+    let is_remote = inputs
+        .iter()
+        .filter_map(Input::file)
+        .any(|file| file.location.is_remote());
+    let at_once = if is_remote {
+        REQUESTS
+    } else {
+        2 * Pool::default_threads()
+    };
+    let surveyed = try_map(inputs.into_iter().enumerate(), at_once, |(index, input)| {
+        let reading = Arc::clone(reading);
+        spawn_blocking(move || {
+            let mut surveyed = Surveyed::new(input, &reading)?;
+            let kept = match surveyed.opened {
+                Some(OpenInput::Text(_)) => KEPT_TEXT_LAYOUTS,
+                _ => KEPT_FOOTERS,
+            };
+            if index >= kept && !surveyed.entry.is_stream {
+                surveyed.opened = None;
+            }
+            Ok(surveyed)
+        })
+    });
+    let surveyed = surveyed.await?;
+    check_unseen(&surveyed)?;
+    Ok(surveyed)
+}
+
+/// Fails if a wanted column shows in no input.
+fn check_unseen(inputs: &[Surveyed]) -> Result<()> {
+    let with_content = inputs.iter().filter(|input| !input.description.is_empty);
+    let mut unseen_by_input = with_content.map(|input| &input.description.unseen);
+    let mut unseen = unseen_by_input.next().cloned().unwrap_or_default();
+    for also_unseen in unseen_by_input {
+        unseen.retain(|column| also_unseen.iter().any(|other| other.name == column.name));
+    }
+    unseen
+        .into_iter()
+        .next()
+        .map_or(Ok(()), |column| Err(column.error))
+}
+
+/// The first few warnings, and only one on each topic.
+pub(crate) fn warnings(inputs: &[Surveyed]) -> Vec<String> {
+    let mut topics = HashSet::new();
+    let mut shown = Vec::new();
+    for input in inputs {
+        for warning in &input.description.warnings {
+            if shown.len() < MOST_WARNINGS && topics.insert(&warning.topic) {
+                shown.push(format!("{}: {}", input.entry.url, warning.text));
+            }
+        }
+    }
+    shown
+}

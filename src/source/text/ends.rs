@@ -1,0 +1,134 @@
+//! Where lines end.
+//!
+//! Python's `csv` module on Windows ends lines with CR CR LF, so that is one line end too.
+
+use bytes::Bytes;
+
+use crate::source::bytes::ByteStream;
+use crate::source::options::LineEnds;
+
+impl LineEnds {
+    /// The one kind that format version 1 went by.
+    pub(super) fn most_common_in(text: &[u8]) -> Self {
+        let count = |byte| memchr::memchr_iter(byte, text).count();
+        let from_first_end = &text[Self::Any.find(text).unwrap_or(0)..];
+        let first_ends_in_lf = from_first_end.iter().find(|&&byte| byte != b'\r') == Some(&b'\n');
+        if !first_ends_in_lf && count(b'\r') > count(b'\n') {
+            Self::Cr
+        } else {
+            Self::Lf
+        }
+    }
+
+    /// The bytes at which a line stops.
+    pub(super) fn stops(self) -> [u8; 2] {
+        match self {
+            Self::Any => *b"\n\r",
+            Self::Lf => *b"\n\n",
+            Self::Cr => *b"\r\r",
+        }
+    }
+
+    pub(super) fn find(self, text: &[u8]) -> Option<usize> {
+        let [one, other] = self.stops();
+        memchr::memchr2(one, other, text)
+    }
+
+    /// The length of the line end whose stop is the first byte of `text`.
+    pub(super) fn length_at(self, text: &[u8]) -> usize {
+        match (self, text) {
+            (Self::Any, [b'\r', b'\r', b'\n', ..]) => 3,
+            (Self::Any, [b'\r', b'\n', ..]) => 2,
+            _ => text.len().min(1),
+        }
+    }
+
+    /// Where the second line starts, if the first has an end.
+    pub(super) fn after_first(self, text: &[u8]) -> Option<usize> {
+        self.find(text)
+            .map(|stop| stop + self.length_at(&text[stop..]))
+    }
+
+    /// Where the last line end ends, if there is one.
+    pub(super) fn after_last(self, text: &[u8]) -> Option<usize> {
+        let [one, other] = self.stops();
+        memchr::memrchr2(one, other, text).map(|stop| stop + 1)
+    }
+
+    /// Each line, without its end.
+    pub(super) fn lines(self, mut text: &[u8]) -> impl Iterator<Item = &[u8]> {
+        std::iter::from_fn(move || {
+            let stop = self
+                .find(text)
+                .or((!text.is_empty()).then_some(text.len()))?;
+            let (line, rest) = text.split_at(stop);
+            text = &rest[self.length_at(rest)..];
+            Some(line.strip_suffix(b"\r").unwrap_or(line))
+        })
+    }
+
+    /// The number of line ends.
+    pub(super) fn count(self, text: &[u8]) -> usize {
+        let plain = memchr::memchr_iter(self.stops()[0], text).count();
+        if self != Self::Any {
+            return plain;
+        }
+        let is_alone = |&at: &usize| self.length_at(&text[at..]) == 1;
+        plain + memchr::memchr_iter(b'\r', text).filter(is_alone).count()
+    }
+}
+
+/// Moves the last CRs of a block on to the next, so that no line end lies in two blocks.
+pub(super) fn with_whole_line_ends(mut blocks: ByteStream) -> ByteStream {
+    let mut held = Bytes::new();
+    Box::new(std::iter::from_fn(move || {
+        let mut block = match blocks.next() {
+            Some(Ok(block)) if held.is_empty() => block,
+            Some(Ok(block)) => [&held[..], &block].concat().into(),
+            None if !held.is_empty() => return Some(Ok(std::mem::take(&mut held))),
+            other => return other,
+        };
+        let undecided = block
+            .iter()
+            .rev()
+            .take(2)
+            .take_while(|&&byte| byte == b'\r');
+        held = block.split_off(block.len() - undecided.count());
+        Some(Ok(block))
+    }))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_lines_do_not_depend_on_where_blocks_end() {
+        let mut random = fastrand::Rng::with_seed(1);
+        for _ in 0..2000 {
+            let text =
+                String::from_iter((0..12).map(|_| ['a', '\r', '\r', '\n'][random.usize(..4)]));
+            let uniform = text
+                .replace("\r\r\n", "\n")
+                .replace('\n', "|")
+                .replace("\r|", "|");
+            let uniform = if text.contains("\r\r\r\n") {
+                continue;
+            } else {
+                uniform.replace('\r', "|")
+            };
+            let blocks = text.as_bytes().chunks(random.usize(1..5));
+            let blocks = Vec::from_iter(blocks.map(|block| Ok(Bytes::copy_from_slice(block))));
+            let blocks = with_whole_line_ends(Box::new(blocks.into_iter()));
+            let counted: usize = blocks
+                .map(|block| LineEnds::Any.count(&block.unwrap()))
+                .sum();
+            assert_eq!(counted, uniform.matches('|').count(), "{text:?}");
+            let expected = uniform.split_terminator('|').map(str::as_bytes);
+            assert!(
+                LineEnds::Any.lines(text.as_bytes()).eq(expected),
+                "{text:?}"
+            );
+        }
+    }
+}

@@ -1,0 +1,216 @@
+//! JSON Lines, and JSON arrays once `array` has made lines of them.
+
+pub(super) mod array;
+mod values;
+
+use std::sync::Arc;
+
+use arrow_schema::DataType;
+
+use self::values::{Members, ValueParser};
+use super::cells::{Cell, Rows, as_text, settle_type, type_mismatch};
+use super::parser::{LineRules, Parsed, Parser, Piece, Quoting, Sampled};
+use super::sample::Sample;
+use crate::error::{Error, ErrorKind, Result};
+use crate::kernels::columns::list_type;
+use crate::source::batch::Place;
+use crate::source::columns::{Origin, Wanted, resolve, same_name};
+use crate::source::reader::{Description, UnseenColumn};
+use crate::source::reading::Reading;
+
+/// Besides the wanted ones, this many of a file's keys are kept for messages.
+const MOST_KEYS: usize = 1000;
+
+struct JsonParser {
+    lines: LineRules,
+    is_array: bool,
+    wanted: Vec<Wanted>,
+    origins: Vec<Origin<usize>>,
+    /// `Null` while they are being inferred.
+    types: Vec<DataType>,
+}
+
+/// The text to tokenize. While its type is not known, it may be a string or a list of them.
+fn text_cell<'a>(
+    json: &'a str,
+    name: &str,
+    data_type: &DataType,
+    parser: &mut ValueParser,
+) -> Result<Cell<'a>> {
+    // pandas writes a missing text as NaN.
+    if json == "NaN" {
+        return Ok(Cell::Null);
+    }
+    let cell = parser.parse(json, &DataType::Null, 0)?;
+    let fits = match data_type {
+        DataType::Null => cell.fits(&DataType::Utf8) || cell.fits(&list_type(DataType::Utf8)),
+        known => cell.fits(known),
+    };
+    if fits && json.starts_with(['"', '[', 'n']) {
+        return Ok(cell);
+    }
+    let form = if data_type.is_nested() {
+        "a list of strings"
+    } else {
+        "a string"
+    };
+    Err(Error::data(format!("the value of {name:?} is not {form}")))
+}
+
+impl JsonParser {
+    fn read_object<'a>(&self, line: &'a [u8], object: &mut Members<'a>) -> Result<()> {
+        // Joining files can leave a byte-order mark on any line.
+        let json = as_text(line)?.trim_start_matches('\u{feff}');
+        match object.read(json) {
+            Ok(()) if json.trim_start().starts_with('{') => Ok(()),
+            _ if !json.trim_start().starts_with('{') => Err(Error::data(
+                "this is not a JSON object, and each row must be one",
+            )),
+            // Where the next element starts is then a guess, so the row cannot be skipped.
+            Err(error) if self.is_array => Err(error.with_kind(ErrorKind::Conflict)),
+            outcome => outcome,
+        }
+    }
+
+    /// A key that is absent means null, which is how Spark writes nulls.
+    fn cell<'a>(
+        &self,
+        object: &Members<'a>,
+        at: usize,
+        parser: &mut ValueParser,
+    ) -> Result<Cell<'a>> {
+        let wanted = &self.wanted[at];
+        let data_type = &self.types[at];
+        let Some(json) = object.get(&wanted.name)? else {
+            return Ok(Cell::Null);
+        };
+        if wanted.is_text() {
+            return text_cell(json, &wanted.name, data_type, parser);
+        }
+        let cell = parser.parse(json, data_type, 0)?;
+        if !data_type.is_null() && !cell.fits(data_type) {
+            return Err(type_mismatch(&wanted.name, data_type));
+        }
+        Ok(cell)
+    }
+
+    fn push<'a>(&self, object: &Members<'a>, place: Place, rows: &mut Rows<'a>) {
+        let mut parser = ValueParser::default();
+        rows.push(place, |at| self.cell(object, at, &mut parser));
+        rows.note_lone_surrogates(place, parser.lone_surrogates);
+    }
+
+    /// Adds an object's new keys to `keys`, and the wanted paths that it has.
+    fn note_keys(&self, object: &Members, keys: &mut Vec<String>) {
+        let is_new = |keys: &[String], key: &str| !keys.iter().any(|known| same_name(known, key));
+        for (at, key) in object.keys.iter().enumerate() {
+            let is_in_its_place = keys.get(at).is_some_and(|known| known == key);
+            if keys.len() < MOST_KEYS && !is_in_its_place && is_new(keys, key) {
+                keys.push(key.to_string());
+            }
+        }
+        for Wanted { name, .. } in &self.wanted {
+            if is_new(keys, name) && !matches!(object.get(name), Ok(None)) {
+                keys.push(name.clone());
+            }
+        }
+    }
+
+    /// Parses the sample, and gives its keys in order of appearance, and its rows.
+    fn survey<'a>(&self, sample: &'a Sample) -> Result<(Vec<String>, Rows<'a>)> {
+        let mut rows = Rows::new(self.wanted.len());
+        let mut object = Members::default();
+        let mut keys = Vec::new();
+        let mut first_error = None;
+        let texts = std::slice::from_ref(&sample.text);
+        self.lines.visit(texts, &mut rows, |place, line, rows| {
+            if line.trim_ascii().is_empty() {
+                return;
+            }
+            match self.read_object(line, &mut object) {
+                Ok(()) => {
+                    self.push(&object, place, rows);
+                    self.note_keys(&object, &mut keys);
+                }
+                Err(error) => _ = first_error.get_or_insert(error.at_row(place.row.into())),
+            }
+        });
+        match first_error {
+            Some(error) if keys.is_empty() => Err(error),
+            _ => Ok((keys, rows)),
+        }
+    }
+}
+
+impl Parser for JsonParser {
+    fn parse(&self, piece: &Piece) -> Result<Parsed> {
+        let mut rows = Rows::new(self.wanted.len());
+        let mut object = Members::default();
+        let lines = self
+            .lines
+            .visit(&piece.lines, &mut rows, |place, line, rows| {
+                if line.trim_ascii_start().is_empty() {
+                    return rows.push(place, |_| Ok(Cell::Null));
+                }
+                match self.read_object(line, &mut object) {
+                    Ok(()) => self.push(&object, place, rows),
+                    Err(error) => rows.push_unreadable(place, error),
+                }
+            });
+        Ok(Parsed::of_lines(
+            rows.into_batch(&self.origins, &self.types)?,
+            lines,
+        ))
+    }
+}
+
+pub(super) fn sample(file: &str, sample: &Sample, reading: &Reading) -> Result<Sampled> {
+    let wanted = &reading.wanted;
+    let stated_type =
+        |wanted: &Wanted| match !wanted.is_text() && wanted.stays_text(&reading.options) {
+            true => DataType::Utf8,
+            false => DataType::Null,
+        };
+    let mut parser = JsonParser {
+        lines: LineRules::new(sample, reading),
+        is_array: sample.form.is_array(),
+        wanted: wanted.to_vec(),
+        origins: Vec::new(),
+        types: wanted.iter().map(stated_type).collect(),
+    };
+    let (keys, rows) = parser.survey(sample)?;
+    let types = rows.inferred_types();
+    parser.types = types.iter().map(settle_type).collect();
+
+    let is_blank = sample.text.trim_ascii().is_empty();
+    let mut unseen = Vec::new();
+    for wanted in wanted {
+        let origin = resolve(file, &keys, wanted);
+        match &origin {
+            Err(_) if is_blank => {}
+            Err(error) if wanted.is_text() => return Err(error.clone()),
+            // A key that these rows lack may be in later ones, or in other files.
+            Err(error) => unseen.push(UnseenColumn {
+                name: wanted.name.clone(),
+                error: error
+                    .clone()
+                    .advising("in the first megabyte")
+                    .in_file(file),
+            }),
+            Ok(_) => {}
+        }
+        // Values are found by their keys, so any column's number serves.
+        parser.origins.push(origin.unwrap_or(Origin::Column(0)));
+    }
+    Ok(Sampled {
+        parser: Arc::new(parser),
+        quoting: Quoting::Off,
+        header_bytes: 0,
+        description: Description {
+            warnings: rows.numbers_kept_as_text(reading, |_| false),
+            types,
+            unseen,
+            ..Description::default()
+        },
+    })
+}

@@ -1,0 +1,47 @@
+//! The files that come with a data set and hold none of its rows.
+
+use super::backend::Listing;
+
+const NOTES: [&str; 9] = [
+    "authors",
+    "changelog",
+    "citation",
+    "contributing",
+    "copying",
+    "licence",
+    "license",
+    "notice",
+    "readme",
+];
+const NOTE_EXTENSIONS: [&str; 7] = ["", "bib", "cff", "html", "md", "rst", "txt"];
+/// As Hugging Face `datasets`, Kaggle, Croissant and Frictionless write them.
+const METADATA: [&str; 6] = [
+    "croissant.json",
+    "datapackage.json",
+    "dataset-metadata.json",
+    SPLITS,
+    INFO,
+    "dataset_infos.json",
+];
+const INFO: &str = "dataset_info.json";
+/// It marks a folder whose subfolders are the splits of a data set.
+pub(crate) const SPLITS: &str = "dataset_dict.json";
+
+fn is_note(name: &str) -> bool {
+    let (stem, extension) = name.split_once('.').unwrap_or((name, ""));
+    // `LICENSE-MIT` is a note, while `license-texts.txt` may be data.
+    let is_shouted = !stem.contains(char::is_lowercase);
+    let first_word = stem.split(['-', '_']).next().filter(|_| is_shouted);
+    let is_among = |word: &str, known: &[&str]| known.contains(&word.to_ascii_lowercase().as_str());
+    is_among(first_word.unwrap_or(stem), &NOTES) && is_among(extension, &NOTE_EXTENSIONS)
+}
+
+/// `path` is one of the listing's.
+pub(super) fn is_companion(path: &str, listing: &Listing) -> bool {
+    let (folder, name) = path.split_at(path.rfind('/').map_or(0, |slash| slash + 1));
+    // `datasets` keeps the results of `map` beside the rows that it has saved.
+    let is_state = name == "state.json" || (name.starts_with("cache-") && name.ends_with(".arrow"));
+    is_note(name)
+        || METADATA.contains(&name)
+        || (is_state && listing.contains_key(&format!("{folder}{INFO}")))
+}

@@ -1,0 +1,62 @@
+"""From what a caller passes as a job's input to paths, or to a stream of Arrow record batches."""
+
+import itertools
+import sys
+import warnings
+from typing import Any, TypeAlias
+
+import pyarrow as pa
+
+from ._options import as_list
+
+Inputs: TypeAlias = Any
+"""Paths and URLs, a pandas frame, a `datasets.Dataset`, or a table with Arrow's C stream interface."""
+
+BATCH_ROWS = 1000
+
+
+def as_inputs(inputs: Inputs) -> list[str] | pa.RecordBatchReader:
+    if _is(inputs, "pandas", "DataFrame"):
+        return _of_pandas(inputs)
+    if _is(inputs, "datasets", "Dataset") or _is(inputs, "datasets", "IterableDataset"):
+        return _of_datasets(inputs)
+    if _is(inputs, "pyarrow.dataset", "Dataset"):
+        return inputs.scanner().to_reader()
+    if _is(inputs, "polars", "LazyFrame"):
+        return pa.RecordBatchReader.from_stream(inputs.collect_batches())
+    if _is(inputs, "datasets", "DatasetDict") or _is(inputs, "datasets", "IterableDatasetDict"):
+        raise TypeError(f"choose one split of the data set: {', '.join(map(str, inputs))}")
+    # A series has the interface too, and holds paths.
+    if hasattr(type(inputs), "__arrow_c_stream__") and not hasattr(type(inputs), "dtype"):
+        return pa.RecordBatchReader.from_stream(inputs)
+    return as_list(inputs)
+
+
+def _is(value: object, module: str, name: str) -> bool:
+    """A value of a library's class can only exist once the library has been imported."""
+    return isinstance(value, getattr(sys.modules.get(module), name, ()))
+
+
+def _of_pandas(frame: Any) -> pa.RecordBatchReader:
+    """Column by column, so that one which Arrow cannot hold stops only a job that needs it."""
+    named_levels = [name for name in frame.index.names if name is not None and name not in frame.columns]
+    levels = ((name, frame.index.get_level_values(name)) for name in named_levels)
+    names = []
+    columns = []
+    for name, values in itertools.chain(frame.items(), levels):
+        try:
+            columns.append(pa.array(values, from_pandas=True))
+            names.append(str(name))
+        except (pa.ArrowException, OverflowError, UnicodeError) as error:
+            warnings.warn(f"the column {name!r} is left out, since Arrow cannot hold it: {error}", stacklevel=4)
+    return pa.table(columns, names=names).to_reader()
+
+
+def _of_datasets(dataset: Any) -> pa.RecordBatchReader:
+    """By iterating, since the table behind a data set knows nothing of `filter`, `shuffle` and `select`."""
+    tables = dataset.with_format("arrow").iter(batch_size=BATCH_ROWS)
+    first = next(tables, None)
+    if first is None:
+        return pa.RecordBatchReader.from_batches(dataset.features.arrow_schema if dataset.features else pa.schema([]), [])
+    batches = (batch for table in itertools.chain([first], tables) for batch in table.cast(first.schema).to_batches())
+    return pa.RecordBatchReader.from_batches(first.schema, batches)
