@@ -1,9 +1,9 @@
-//! Transcoding, lines, headers and records. The first byte chooses the format and the options.
+//! Transcoding, lines, headers, records, JSON arrays and Arrow's messages. The first byte chooses the format and the options.
 #![no_main]
 
 use libfuzzer_sys::fuzz_target;
 
-const NAMES: [&str; 4] = ["a.csv", "a.tsv", "a.jsonl", "a.txt"];
+const NAMES: [&str; 4] = ["a.csv", "a.tsv", "a.json", "a.txt"];
 
 fuzz_target!(|data: &[u8]| {
     let Some((choice, content)) = data.split_first() else {

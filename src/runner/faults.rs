@@ -121,6 +121,15 @@ fn parquet_input() -> Vec<u8> {
     writer.into_inner().unwrap()
 }
 
+/// What the output holds when the job starts.
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Start {
+    Nothing,
+    AnotherJob,
+    /// A finished run of the first input, to which the job appends the second.
+    FirstInput,
+}
+
 /// `bucket` is the key of the backend, and empty for local disk.
 fn survives_every_fault(backend: Arc<dyn Backend>, bucket: &str, path: &str) {
     let origin = if bucket.is_empty() {
@@ -143,35 +152,49 @@ fn survives_every_fault(backend: Arc<dyn Backend>, bucket: &str, path: &str) {
     let tokenizer = Tokenizer::builder()
         .build_from_tokens(["[PAD]", "[UNK]", "[CLS]", "[SEP]", "a", "b"])
         .unwrap();
-    let run = |backend: Arc<dyn Backend>, output: &Location, context_size, threads| {
-        let job = EncodeJob::new([root.join("in").to_string()], output.to_string())
+    let job = |backend: Arc<dyn Backend>, input: &str, output: &Location| {
+        EncodeJob::new([root.join(input).to_string()], output.to_string())
             .tokenizer(tokenizer.clone())
-            .overwrite(true)
-            .stores(Stores::new().with_backend(bucket, backend));
-        job.options(EncodeOptions::new().context_size(context_size))
+            .stores(Stores::new().with_backend(bucket, backend))
+            .options(EncodeOptions::new().context_size(8))
             .shard_size(50)
+    };
+    let prepare = |start: Start, output: &Location| {
+        let earlier = match start {
+            Start::Nothing => return,
+            Start::AnotherJob => job(Arc::clone(&backend), "in", output).min_tokens(1),
+            Start::FirstInput => job(Arc::clone(&backend), "in/a.parquet", output),
+        };
+        earlier.run().unwrap();
+    };
+    let run = |backend, start: Start, output: &Location, threads| {
+        let appends = start == Start::FirstInput;
+        job(backend, "in", output)
+            .append(appends)
+            .overwrite(!appends)
             .threads(threads)
             .run()
     };
-    assert_eq!(
-        run(Arc::clone(&backend), &root.join("clean"), 8, 1)
-            .unwrap()
-            .shards,
-        3
-    );
-    let clean = contents(&root.join("clean"));
 
-    for (fault, replaces_a_job) in [
-        (Fault::BeforeItsEffect, false),
-        (Fault::AfterItsEffect, false),
-        (Fault::FromThenOn, false),
-        (Fault::FromThenOn, true),
+    for (fault, start) in [
+        (Fault::BeforeItsEffect, Start::Nothing),
+        (Fault::AfterItsEffect, Start::Nothing),
+        (Fault::FromThenOn, Start::Nothing),
+        (Fault::FromThenOn, Start::AnotherJob),
+        (Fault::BeforeItsEffect, Start::FirstInput),
+        (Fault::AfterItsEffect, Start::FirstInput),
+        (Fault::FromThenOn, Start::FirstInput),
     ] {
+        let clean = root.join(&format!("{fault:?}-{start:?}-clean"));
+        prepare(start, &clean);
+        assert_eq!(
+            run(Arc::clone(&backend), start, &clean, 1).unwrap().shards,
+            3
+        );
+        let clean = contents(&clean);
         for at in 0.. {
-            let output = root.join(&format!("{fault:?}-{replaces_a_job}-{at}"));
-            if replaces_a_job {
-                run(Arc::clone(&backend), &output, 9, 1).unwrap();
-            }
+            let output = root.join(&format!("{fault:?}-{start:?}-{at}"));
+            prepare(start, &output);
             let trigger = Arc::new(Trigger {
                 fault,
                 at,
@@ -181,25 +204,25 @@ fn survives_every_fault(backend: Arc<dyn Backend>, bucket: &str, path: &str) {
                 inner: Arc::clone(&backend),
                 trigger: Arc::clone(&trigger),
             };
-            let outcome = run(Arc::new(faulty), &output, 8, 2);
+            let outcome = run(Arc::new(faulty), start, &output, 2);
             if trigger.operations.load(SeqCst) <= at {
                 assert!(outcome.is_ok() && at > 30);
                 break;
             }
-            assert!(
-                outcome
-                    .err()
-                    .is_none_or(|error| error.to_string().contains("injected")),
-                "{output}"
-            );
-            if let Ok(Some(finished)) = block_on(Run::find(&output)) {
-                assert_eq!(
-                    finished.verify().unwrap(),
-                    [],
-                    "{output}: a manifest means that all is there"
-                );
+            let is_injected = |error: Error| error.to_string().contains("injected");
+            assert!(outcome.err().is_none_or(is_injected), "{output}");
+            match block_on(Run::find(&output)) {
+                Ok(Some(finished)) => {
+                    assert_eq!(
+                        finished.verify().unwrap(),
+                        [],
+                        "{output}: a manifest means that all is there"
+                    );
+                    assert!([4, 7].contains(&finished.totals().rows), "{output}");
+                }
+                _ => assert_ne!(start, Start::FirstInput, "{output}: the old run must stay"),
             }
-            run(Arc::clone(&backend), &output, 8, 1 + at % 3).unwrap();
+            run(Arc::clone(&backend), start, &output, 1 + at % 3).unwrap();
             assert!(
                 contents(&output) == clean,
                 "{output} differs from a clean run"

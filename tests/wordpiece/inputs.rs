@@ -18,7 +18,7 @@ use crate::support::{
     Scratch, assert_mentions, parquet_bytes, rows_of, shown, strings, word_lists,
 };
 
-fn gzip(bytes: &[u8]) -> Vec<u8> {
+pub fn gzip(bytes: &[u8]) -> Vec<u8> {
     let mut encoder = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
     encoder
         .write_all(bytes)
@@ -31,7 +31,7 @@ fn utf16(text: &str) -> Vec<u8> {
 }
 
 /// The values of the first kept column, or an error as the command line words it.
-fn kept(
+pub fn kept(
     name: &str,
     content: impl AsRef<[u8]>,
     options: &[(&str, &str)],
@@ -270,7 +270,7 @@ fn quotes_that_were_not_doubled_make_a_bad_row_and_never_other_text() {
         r#""a 12" disc","1""#,
         r#""one","a 7"""#,
     ] {
-        let file = format!("\"text\",\"label\"\n{row}\n\"last\"\r,0\n");
+        let file = format!("\"text\",\"label\"\n{row}\n\"last\",0\n");
         assert_mentions(kept("a.csv", &file, &[]).unwrap_err(), &["row 1", "quote"]);
         assert_eq!(
             kept("a.csv", &file, &[("on_bad_row", "skip")]).unwrap(),

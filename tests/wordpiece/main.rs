@@ -1,5 +1,6 @@
 //! The library and the `wordpiece` binary, as their users meet them. One binary, since linking is slow.
 
+mod appending;
 mod changes;
 mod commands;
 mod crashes;
@@ -13,6 +14,8 @@ mod loader;
 mod loading;
 mod parity;
 mod properties;
+mod reading;
 mod shards;
+mod streams;
 mod support;
 mod train;
