@@ -163,6 +163,7 @@ impl Encode {
             "tokenizer",
             &format!("{}, {tokenizer_origin}", summary.tokenizer),
         ]);
+        table.row(["engine", &summary.engine]);
         table.row([
             "context size",
             &format!("{}, {}", summary.context_size, summary.context_size_origin),

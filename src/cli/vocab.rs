@@ -92,7 +92,7 @@ impl Vocab {
             .collect();
         if self.json {
             return print_json(&json!({
-                "tokenizer": tokenizer.name(), "fingerprint": tokenizer.fingerprint(), "vocab_size": tokenizer.vocab_size(),
+                "tokenizer": tokenizer.name(), "engine": tokenizer.engine(), "fingerprint": tokenizer.fingerprint(), "vocab_size": tokenizer.vocab_size(),
                 "context_size": tokenizer.context_size(), "ignore_case": tokenizer.ignore_case(), "strip_accents": tokenizer.strip_accents(),
                 "kinds": kinds, "characters_by_script": scripts, "mean_length": mean_length,
                 "special_tokens": BTreeMap::from_iter(special.iter().map(|(id, token, _)| (token, id))),
@@ -105,6 +105,7 @@ impl Vocab {
             &count(tokenizer.vocab_size() as u64),
             tokenizer.name(),
         ]);
+        table.row(["engine", "", &tokenizer.engine()]);
         let listed: Vec<String> = special
             .iter()
             .take(8)

@@ -20,7 +20,7 @@ use crate::source::{Corpus, CorpusRow, InputOptions, Inputs, RowStream, Scanned}
 use crate::storage::Stores;
 use crate::tokenizer::encoder::{Encoder, Text};
 use crate::tokenizer::layout::Layout;
-use crate::tokenizer::normalizer::Normalizer;
+use crate::tokenizer::normalize::bert::Normalizer;
 use crate::tokenizer::rows::TokenRows;
 use crate::train::counts::{WordCounter, WordTally};
 use crate::{EncodeOptions, Tokenizer};

@@ -59,6 +59,10 @@ impl Comparison<'_> {
         if self.is_settled || starts_skipping(plan, self.request) {
             before.remove(ON_BAD_ROW);
         }
+        // It says how to read the inputs, and a stream that is appended to files needs it.
+        if self.is_settled {
+            before.remove("input_format");
+        }
         before.sort_keys();
         let now = self.request.settings.to_map();
         let mut changes = Vec::new();

@@ -273,6 +273,7 @@ impl Plan {
             output: self.output(),
             tokenizer: blueprint.tokenizer.name().into(),
             fingerprint: manifest.tokenizer.fingerprint.clone(),
+            engine: blueprint.tokenizer.engine(),
             context_size: blueprint.shape.layout.context_size,
             context_size_origin: self.attempt.context_size_origin.into(),
             totals: manifest.totals,

@@ -19,6 +19,8 @@ pub struct Summary {
     pub tokenizer: String,
     /// The tokenizer's fingerprint.
     pub fingerprint: String,
+    /// Which code ran the tokenizer, for people to read.
+    pub engine: String,
     /// The context size.
     pub context_size: usize,
     /// Where the context size came from, for people to read.

@@ -1,8 +1,9 @@
 //! Added tokens: strings that are cut out of the text before it is split into words.
 
+use std::collections::BTreeSet;
 use std::ops::Range;
 
-use aho_corasick::{AhoCorasick, MatchKind};
+use aho_corasick::{AhoCorasick, Anchored, Input, Match, MatchKind, StartKind, packed};
 use serde::{Deserialize, Serialize};
 
 use crate::error::{Error, Result};
@@ -45,17 +46,58 @@ impl AddedToken {
     }
 }
 
+/// Finds where an added token may start, faster than the automaton would.
+enum Prefilter {
+    /// Nearly every text lacks `[` and `<`.
+    FirstBytes([u8; 2]),
+    /// The first few bytes of the tokens, of which even a hundred have few.
+    Prefixes(packed::Searcher),
+    None,
+}
+
+impl Prefilter {
+    fn new(patterns: &[String]) -> Self {
+        let prefixes = |length: usize| {
+            let starts = patterns.iter().map(|pattern| &pattern.as_bytes()[..length]);
+            Vec::from_iter(BTreeSet::from_iter(starts))
+        };
+        let first_bytes = prefixes(1).concat();
+        if let [first, ..] = first_bytes[..]
+            && first_bytes.len() <= 2
+            && first_bytes.iter().all(u8::is_ascii_punctuation)
+        {
+            return Self::FirstBytes([first, first_bytes[first_bytes.len() - 1]]);
+        }
+        let shortest = patterns.iter().map(String::len).fold(4, usize::min);
+        packed::Searcher::new(prefixes(shortest)).map_or(Self::None, Self::Prefixes)
+    }
+}
+
 /// Finds one set of added tokens, leftmost and longest first.
 pub(crate) struct Matcher {
     automaton: AhoCorasick,
     tokens: Vec<AddedToken>,
-    /// Nearly every text lacks `[` and `<`, and `memchr` says so faster than the automaton starts.
-    first_bytes: Vec<u8>,
+    prefilter: Prefilter,
 }
 
 impl Matcher {
+    /// For the tokens that are matched as written.
+    pub fn of_raw(added: &[AddedToken]) -> Result<Option<Self>> {
+        let tokens = added.iter().filter(|token| !token.normalized);
+        Self::new(tokens.map(|token| (token.clone(), token.content.clone())))
+    }
+
+    /// For those that are matched in normalized text.
+    pub fn of_normalized(
+        added: &[AddedToken],
+        mut normalize: impl FnMut(&str) -> String,
+    ) -> Result<Option<Self>> {
+        let tokens = added.iter().filter(|token| token.normalized);
+        Self::new(tokens.map(|token| (token.clone(), normalize(&token.content))))
+    }
+
     /// Takes each token with the string to look for. Gives `None` when there is nothing to find.
-    pub fn new(entries: impl Iterator<Item = (AddedToken, String)>) -> Result<Option<Self>> {
+    fn new(entries: impl Iterator<Item = (AddedToken, String)>) -> Result<Option<Self>> {
         let (tokens, patterns): (Vec<_>, Vec<_>) = entries.unzip();
         if let Some(at) = patterns.iter().position(String::is_empty) {
             return Err(Error::tokenizer(format!(
@@ -66,28 +108,39 @@ impl Matcher {
         if tokens.is_empty() {
             return Ok(None);
         }
-        let mut first_bytes: Vec<u8> = patterns
-            .iter()
-            .map(|pattern| pattern.as_bytes()[0])
-            .collect();
-        first_bytes.sort_unstable();
-        first_bytes.dedup();
+        let prefilter = Prefilter::new(&patterns);
+        let has_prefilter = !matches!(prefilter, Prefilter::None);
         let automaton = AhoCorasick::builder()
             .match_kind(MatchKind::LeftmostLongest)
+            .start_kind(if has_prefilter {
+                StartKind::Anchored
+            } else {
+                StartKind::Unanchored
+            })
             .build(&patterns);
         Ok(Some(Self {
             automaton: automaton.map_err(Error::tokenizer)?,
             tokens,
-            first_bytes,
+            prefilter,
         }))
     }
 
     #[inline]
-    pub fn may_match(&self, text: &str) -> bool {
-        match self.first_bytes[..] {
-            [only] => memchr::memchr(only, text.as_bytes()).is_some(),
-            [first, second] => memchr::memchr2(first, second, text.as_bytes()).is_some(),
-            _ => true,
+    fn next_match(&self, text: &str, mut from: usize) -> Option<Match> {
+        loop {
+            let rest = &text.as_bytes()[from..];
+            from += match &self.prefilter {
+                Prefilter::FirstBytes([one, other]) => memchr::memchr2(*one, *other, rest)?,
+                Prefilter::Prefixes(searcher) => searcher.find(rest)?.start(),
+                Prefilter::None => return self.automaton.find(Input::new(text).range(from..)),
+            };
+            if let Some(found) = self
+                .automaton
+                .find(Input::new(text).range(from..).anchored(Anchored::Yes))
+            {
+                return Some(found);
+            }
+            from += 1;
         }
     }
 
@@ -99,7 +152,10 @@ impl Matcher {
     ) -> impl Iterator<Item = (u32, Range<usize>)> + 'a {
         let is_word = |c: Option<char>| c.is_some_and(regex_syntax::is_word_character);
         let mut taken = 0;
-        self.automaton.find_iter(text).filter_map(move |found| {
+        let matches = std::iter::successors(self.next_match(text, 0), |last| {
+            self.next_match(text, last.end())
+        });
+        matches.filter_map(move |found| {
             let token = &self.tokens[found.pattern()];
             let Range { mut start, mut end } = found.range();
             let inside_word = || {
@@ -137,7 +193,7 @@ pub(crate) fn split(
     mut emit: impl FnMut(Fragment) -> bool,
 ) {
     let mut start = 0;
-    if let Some(matcher) = matcher.filter(|matcher| matcher.may_match(text)) {
+    if let Some(matcher) = matcher {
         for (id, range) in matcher.find(text, skip_special) {
             let before = start..range.start;
             start = range.end;

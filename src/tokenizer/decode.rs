@@ -2,8 +2,9 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::wordpiece::Settings;
-use super::{Engine, Tokenizer};
+use super::Tokenizer;
+use super::engine::Engine;
+use super::models::wordpiece::Settings;
 use crate::error::{Error, Result};
 
 /// `decoder` in a WordPiece `tokenizer.json`.
@@ -69,7 +70,16 @@ impl Tokenizer {
                 self.join_pieces(&engine.settings, ids, skip_special, text)
             }
             #[cfg(feature = "other-families")]
-            Engine::General(engine) => {
+            Engine::Subword(engine) => {
+                let mut tokens = Vec::with_capacity(ids.len());
+                let normalize = |token: &str| engine.shape.normalize(token);
+                self.for_each_token(ids, skip_special, normalize, |token| {
+                    tokens.push(token.to_owned())
+                })?;
+                engine.decode(tokens).map(|decoded| text.push_str(&decoded))
+            }
+            #[cfg(feature = "other-families")]
+            Engine::Reference(engine) => {
                 ids.iter()
                     .try_for_each(|&id| self.token_of(id.into()).map(drop))?;
                 engine
@@ -87,12 +97,30 @@ impl Tokenizer {
         text: &mut String,
     ) -> Result<()> {
         let mut is_first = true;
+        let normalize = |token: &str| settings.normalizer.normalize(token);
+        self.for_each_token(ids, skip_special, normalize, |token| {
+            match &settings.joiner {
+                Some(joiner) => joiner.append(token, is_first, text),
+                None => text.extend([if is_first { "" } else { " " }, token]),
+            }
+            is_first = false;
+        })
+    }
+
+    /// The tokens that a decoder gets.
+    fn for_each_token(
+        &self,
+        ids: &[u32],
+        skip_special: bool,
+        normalize: impl Fn(&str) -> String,
+        mut emit: impl FnMut(&str),
+    ) -> Result<()> {
         for &id in ids {
             let mut token = self.token_of(id.into())?;
             let normalized;
             if let Some(added) = self.added_token(id) {
                 if added.normalized {
-                    normalized = settings.normalizer.normalize(token);
+                    normalized = normalize(token);
                     token = &normalized;
                 }
                 // The reference knows special tokens by their text, so it keeps one that normalizing changed.
@@ -100,11 +128,7 @@ impl Tokenizer {
                     continue;
                 }
             }
-            match &settings.joiner {
-                Some(joiner) => joiner.append(token, is_first, text),
-                None => text.extend([if is_first { "" } else { " " }, token]),
-            }
-            is_first = false;
+            emit(token);
         }
         Ok(())
     }

@@ -1,11 +1,12 @@
 //! One thread's way from texts to rows: tokenize, truncate or window, and apply the template.
 
+use super::Tokenizer;
+use super::engine::Running;
 use super::layout::Layout;
 use super::rows::TokenRows;
 use super::template::{Slot, TrimOffsets};
 use super::tokens::{CONTINUES_WORD, Tokens, bytes_to_code_points, white_margins};
 use super::windows::{Sequence, Windows};
-use super::{Engine, Tokenizer, wordpiece};
 use crate::error::{Error, Result};
 use crate::options::{OffsetUnit, Side, Truncation};
 
@@ -44,12 +45,6 @@ impl Text<'_> {
     }
 }
 
-enum EngineInUse<'a> {
-    WordPiece(wordpiece::Session<'a>),
-    #[cfg(feature = "other-families")]
-    General(&'a super::general::General),
-}
-
 pub(crate) struct Encoder<'a> {
     source: TokenSource<'a>,
     /// Those of the row in hand.
@@ -60,19 +55,13 @@ pub(crate) struct Encoder<'a> {
 struct TokenSource<'a> {
     tokenizer: &'a Tokenizer,
     layout: &'a Layout,
-    session: EngineInUse<'a>,
+    session: Running<'a>,
     trim: Option<TrimOffsets>,
 }
 
 impl<'a> Encoder<'a> {
     pub fn new(tokenizer: &'a Tokenizer, layout: &'a Layout) -> Result<Self> {
-        let session = match &tokenizer.0.engine {
-            Engine::WordPiece(engine) => {
-                EngineInUse::WordPiece(engine.session(&tokenizer.0.vocabulary)?)
-            }
-            #[cfg(feature = "other-families")]
-            Engine::General(engine) => EngineInUse::General(engine),
-        };
+        let session = tokenizer.0.engine.start(&tokenizer.0.vocabulary)?;
         let trim = tokenizer.0.template.trim.filter(|_| layout.spans);
         Ok(Self {
             source: TokenSource {
@@ -263,32 +252,22 @@ impl TokenSource<'_> {
         let start = out.len();
         let spans = self.layout.spans;
         let skip_special = self.layout.in_force.split_special_tokens;
-        out.next_word = 0;
-        out.added_margins.clear();
-        match &mut self.session {
-            EngineInUse::WordPiece(session) if spans => {
-                session.tokenize::<true>(text, skip_special, stop, out)
-            }
-            EngineInUse::WordPiece(session) => {
-                session.tokenize::<false>(text, skip_special, stop, out)
-            }
-            #[cfg(feature = "other-families")]
-            EngineInUse::General(engine) => engine.tokenize(
-                text,
-                skip_special,
-                spans,
-                out,
-                self.trim.map(|_| &mut *margins),
-            )?,
+        out.restart_words();
+        if spans {
+            self.session
+                .tokenize::<true>(text, skip_special, stop, out)?;
+        } else {
+            self.session
+                .tokenize::<false>(text, skip_special, stop, out)?;
         }
-        if self.trim.is_some() && matches!(self.session, EngineInUse::WordPiece(_)) {
+        if self.trim.is_some() {
             let first = margins.len();
             margins.extend(
                 out.ids[start..]
                     .iter()
                     .map(|&id| white_margins(self.tokenizer.id_to_token(id).unwrap_or_default())),
             );
-            for &(at, taken) in out.added_margins.iter() {
+            for &(at, taken) in out.own_margins.iter() {
                 margins[first + at - start] = taken;
             }
         }

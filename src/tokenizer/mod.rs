@@ -1,20 +1,24 @@
 //! Text to ids. Nothing here knows of Arrow, threads or files.
 
 mod added;
+mod cache;
 mod decode;
+mod driver;
 pub(crate) mod encoder;
 mod encoding;
+mod engine;
 pub(crate) mod files;
-#[cfg(feature = "other-families")]
-mod general;
 pub(crate) mod layout;
-pub(crate) mod normalizer;
+mod models;
+pub(crate) mod normalize;
+mod pretokenize;
 pub(crate) mod rows;
+#[cfg(feature = "other-families")]
+mod subword;
 mod template;
 pub(crate) mod tokens;
 pub(crate) mod vocabulary;
 pub(crate) mod windows;
-mod wordpiece;
 
 use std::fmt;
 use std::sync::{Arc, OnceLock};
@@ -22,10 +26,13 @@ use std::sync::{Arc, OnceLock};
 use self::added::AddedToken;
 use self::encoder::{Encoder, Text};
 pub use self::encoding::{Encoding, TextInput};
+use self::engine::Engine;
 pub use self::files::TokenizerBuilder;
 use self::layout::Layout;
+use self::models::wordpiece;
 use self::rows::TokenRows;
 use self::template::Template;
+use self::tokens::{CONTINUES_WORD, Tokens};
 use self::vocabulary::Vocabulary;
 use crate::error::{Error, Result};
 use crate::options::{EncodeOptions, RowDefaults, Side, choice};
@@ -47,7 +54,7 @@ use crate::options::{EncodeOptions, RowDefaults, Side, choice};
 pub struct Tokenizer(Arc<Parts>);
 
 struct Parts {
-    vocabulary: Vocabulary,
+    vocabulary: Arc<Vocabulary>,
     /// In order of id.
     added: Vec<AddedToken>,
     template: Template,
@@ -62,12 +69,6 @@ struct Parts {
     name: String,
     warnings: Vec<String>,
     fingerprint: OnceLock<String>,
-}
-
-enum Engine {
-    WordPiece(Box<wordpiece::WordPiece>),
-    #[cfg(feature = "other-families")]
-    General(Box<general::General>),
 }
 
 choice! {
@@ -195,19 +196,39 @@ impl Tokenizer {
         }
         let splits_special = self.0.defaults.under(options).split_special_tokens;
         for slot in &self.0.template.single {
-            match (slot, &self.0.engine) {
+            match (slot, self.0.engine.wordpiece()) {
                 (&template::Slot::Special { id, .. }, _) if options.add_special_tokens => {
                     emit(self.token_of(id.into())?)
                 }
                 (template::Slot::Special { .. }, _) => {}
-                (_, Engine::WordPiece(engine)) => {
-                    engine.for_each_word(text, splits_special, &mut emit)
-                }
-                #[cfg(feature = "other-families")]
-                (_, Engine::General(engine)) => {
-                    engine.for_each_word(text, splits_special, &mut emit)?
-                }
+                (_, Some(engine)) => engine.for_each_word(text, splits_special, &mut emit),
+                (_, None) => self.words_by_offsets(text, splits_special, &mut emit)?,
             }
+        }
+        Ok(())
+    }
+
+    fn words_by_offsets(
+        &self,
+        text: &str,
+        skip_special: bool,
+        mut emit: impl FnMut(&str),
+    ) -> Result<()> {
+        let mut tokens = Tokens::default();
+        let mut running = self.0.engine.start(&self.0.vocabulary)?;
+        running.tokenize::<true>(text, skip_special, usize::MAX, &mut tokens)?;
+        let mut first = 0;
+        for pieces in tokens.words.chunk_by(|_, next| next & CONTINUES_WORD != 0) {
+            let [start, _] = tokens.offsets[first];
+            let [_, end] = tokens.offsets[first + pieces.len() - 1];
+            let word = text
+                .get(start as usize..end as usize)
+                .unwrap_or_default()
+                .trim();
+            if !word.is_empty() {
+                emit(word);
+            }
+            first += pieces.len();
         }
         Ok(())
     }
@@ -322,7 +343,7 @@ impl Tokenizer {
     /// Whether each text is encoded as if a space stood before it. `None` for a tokenizer in which a space
     /// is no part of a token, such as BERT's.
     pub fn add_prefix_space(&self) -> Option<bool> {
-        self.sections()?.prefix_space()
+        self.0.engine.sections()?.prefix_space()
     }
 
     /// Where padding goes, in calls that do not say.
@@ -357,6 +378,12 @@ impl Tokenizer {
         &self.0.name
     }
 
+    /// Which code runs this tokenizer, for people to read. It starts with `native`, or else says why the slow
+    /// `tokenizers` crate is needed.
+    pub fn engine(&self) -> String {
+        self.0.engine.describe()
+    }
+
     /// What loading had to assume, and the user should hear of.
     pub fn warnings(&self) -> &[String] {
         &self.0.warnings
@@ -376,7 +403,7 @@ impl Tokenizer {
 
     /// What a caller who passes words that are already split should hear of.
     pub(crate) fn split_words_warning(&self) -> Option<&'static str> {
-        let sections = self.sections()?;
+        let sections = self.0.engine.sections()?;
         (sections.is_byte_level() && sections.prefix_space() == Some(false)).then_some(
             "the text is already split into words, and this byte-level tokenizer encodes each as \
              if no space stood before it; set `add_prefix_space`",
@@ -407,14 +434,6 @@ impl Tokenizer {
             .split_special_tokens(in_force.split_special_tokens)
     }
 
-    fn sections(&self) -> Option<&files::sections::Sections> {
-        match &self.0.engine {
-            Engine::WordPiece(_) => None,
-            #[cfg(feature = "other-families")]
-            Engine::General(engine) => Some(&engine.sections),
-        }
-    }
-
     fn identity(&self) -> (&str, usize, Option<u32>, RowDefaults) {
         (
             self.fingerprint(),
@@ -433,11 +452,7 @@ impl Tokenizer {
     }
 
     pub(crate) fn wordpiece(&self) -> Option<&wordpiece::Settings> {
-        match &self.0.engine {
-            Engine::WordPiece(engine) => Some(&engine.settings),
-            #[cfg(feature = "other-families")]
-            Engine::General(_) => None,
-        }
+        Some(&self.0.engine.wordpiece()?.settings)
     }
 }
 

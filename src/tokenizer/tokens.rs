@@ -1,6 +1,6 @@
 //! The tokens of a text, before truncation and special tokens.
 
-use super::normalizer::Source;
+use super::normalize::bert::Source;
 
 /// In `Tokens::words`: the token is not the first piece of its word.
 pub(crate) const CONTINUES_WORD: u32 = 1 << 31;
@@ -14,8 +14,9 @@ pub(crate) struct Tokens {
     pub offsets: Vec<Source>,
     pub words: Vec<u32>,
     pub next_word: u32,
-    /// For each added token of the text in hand, its index and the white space that it took at each end.
-    pub added_margins: Vec<(usize, [u32; 2])>,
+    /// For each token of the text in hand that may differ from its vocabulary entry, as an added token does,
+    /// its index and the white space at each of its ends.
+    pub own_margins: Vec<(usize, [u32; 2])>,
 }
 
 impl Tokens {
@@ -40,10 +41,28 @@ impl Tokens {
         }
     }
 
+    /// Starts a text.
+    pub fn restart_words(&mut self) {
+        self.next_word = 0;
+        self.own_margins.clear();
+    }
+
+    /// Numbers the tokens that have no word yet as the next word, or as more of the last.
+    #[inline]
+    pub fn end_word(&mut self, continues_last: bool) {
+        let continues_last = continues_last && self.next_word > 0;
+        let word = self.next_word - u32::from(continues_last);
+        let first = self.words.len();
+        self.words.resize(self.ids.len(), word | CONTINUES_WORD);
+        if let Some(first) = self.words.get_mut(first).filter(|_| !continues_last) {
+            *first = word;
+        }
+        self.next_word = word + 1;
+    }
+
     pub fn push_added<const SPANS: bool>(&mut self, id: u32, matched: &str, source: Source) {
         if SPANS {
-            self.added_margins
-                .push((self.len(), white_margins(matched)));
+            self.own_margins.push((self.len(), white_margins(matched)));
         }
         self.push_word::<SPANS>(id, source);
     }

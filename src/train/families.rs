@@ -3,6 +3,8 @@
 //! All see the words that BERT's normalizer and pre-tokenizer make. Subwords mark the start of a
 //! word with `▁`, as SentencePiece does.
 
+use std::collections::HashSet;
+
 use serde_json::{Value, json};
 use tokenizers::AddedToken;
 use tokenizers::models::bpe::{BPE, BpeTrainer};
@@ -112,11 +114,51 @@ impl Trainer {
             .collect();
         let mut model = Unigram::default();
         let trainer = trainer.build().map_err(Error::usage)?;
-        contain_panic(ErrorKind::Data, || {
-            trainer.do_train(counts, &mut model).map_err(Error::data)
-        })?;
-        serde_json::to_value(model).map_err(Error::data)
+        let train = || {
+            contain_panic(ErrorKind::Data, || {
+                trainer.do_train(counts, &mut model).map_err(Error::data)
+            })
+        };
+        // On several threads its sums of floats would depend on their number and their timing.
+        let one_thread = rayon::ThreadPoolBuilder::new().num_threads(1).build();
+        one_thread
+            .map_err(|error| Error::from_source(ErrorKind::Io, error))?
+            .install(train)?;
+        let mut pieces = Vec::from_iter(model.iter().cloned());
+        settle_order(&mut pieces[self.all_special_tokens().len()..]);
+        let mut model = serde_json::to_value(model).map_err(Error::data)?;
+        model["vocab"] = json!(pieces);
+        Ok(model)
     }
+}
+
+/// Undoes what the crate's Unigram trainer leaves to the order of a hash set. It gives the characters that
+/// training dropped the lowest score plus a growing penalty, and sorts the pieces by their scores alone.
+fn settle_order(pieces: &mut [(String, f64)]) {
+    const PENALTY_STEP: f64 = 0.0001;
+    let by_score = |a: &(String, f64), b: &(String, f64)| b.1.total_cmp(&a.1).then(a.0.cmp(&b.0));
+    pieces.sort_by(by_score);
+    let lowest = pieces.last().map_or(0.0, |(_, score)| *score);
+    let penalties = std::iter::successors(Some(0.0), |penalty| Some(penalty + PENALTY_STEP));
+    let penalized: HashSet<u64> = penalties
+        .take(pieces.len())
+        .map(|penalty| (lowest + penalty).to_bits())
+        .collect();
+    let was_dropped = |(piece, score): &&mut (String, f64)| {
+        piece.chars().count() == 1 && penalized.contains(&score.to_bits())
+    };
+    let dropped = Vec::from_iter(
+        pieces
+            .iter_mut()
+            .filter(was_dropped)
+            .map(|(piece, _)| piece),
+    );
+    let mut characters = Vec::from_iter(dropped.iter().map(|piece| piece.to_string()));
+    characters.sort();
+    for (piece, character) in dropped.into_iter().zip(characters) {
+        *piece = character;
+    }
+    pieces.sort_by(by_score);
 }
 
 /// The crate's trainers add counts up in 32 bits, so those of a large corpus are scaled down.

@@ -26,7 +26,7 @@ use crate::options::{choice, parse_bool, parse_count, unknown_option};
 use crate::pipeline::Progress;
 use crate::source::{Corpus, CorpusRow, InputOptions, Inputs, RowStream, Scanned};
 use crate::storage::Stores;
-use crate::tokenizer::normalizer::Normalizer;
+use crate::tokenizer::normalize::bert::Normalizer;
 use crate::tokenizer::vocabulary::MAX_ENTRIES;
 
 const UNKNOWN: &str = "[UNK]";
@@ -62,8 +62,7 @@ choice! {
     }
 }
 
-/// A training job. Its result does not depend on the threads or on the order of the files, but for
-/// Unigram, whose trainer is not deterministic.
+/// A training job. Its result does not depend on the threads or on the order of the files.
 #[derive(Clone, Debug)]
 pub struct Trainer {
     corpus: Corpus,

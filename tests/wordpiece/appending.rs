@@ -126,7 +126,7 @@ fn an_unfinished_append_leaves_the_old_run_and_can_be_finished_or_dropped() {
     );
     append.overwrite(true).run().unwrap();
     assert_rows(&scratch, 8);
-    assert_mentions(elsewhere.finish().unwrap_err(), &["shard"]);
+    assert_mentions(elsewhere.finish().unwrap_err(), &["plan was replaced"]);
 }
 
 #[test]

@@ -437,7 +437,12 @@ fn kept_columns_keep_their_values_and_agree_on_a_type() {
     );
     scratch.write("in/c.jsonl", r#"{"text": "x", "id": true}"#);
     assert_mentions(
-        scratch.job("in").keep(["id"]).run().unwrap_err(),
+        scratch
+            .job("in")
+            .keep(["id"])
+            .overwrite(true)
+            .run()
+            .unwrap_err(),
         &["c.jsonl", "Boolean", "Int64"],
     );
 

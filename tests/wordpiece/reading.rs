@@ -244,7 +244,7 @@ fn sparks_backslashes_escape_and_those_of_an_ordinary_file_are_text() {
         kept("a.csv", format!("id,text\n{spark}"), &[]).unwrap(),
         values
     );
-    let tabbed = format!("id\ttext\n1\t{}", &spark[2..21]);
+    let tabbed = format!("id\ttext\n1\t{}", &spark[2..19]);
     assert_eq!(kept("a.tsv", tabbed, &[]).unwrap(), values[..1]);
     let ordinary = "text,id\n\"c:\\dir\\\",1\n\"a\\\\\"\"b\",2\n";
     assert_eq!(
@@ -253,7 +253,7 @@ fn sparks_backslashes_escape_and_those_of_an_ordinary_file_are_text() {
     );
 
     let filler = format!("1\t{}\n", "x".repeat(999)).repeat(2200);
-    let late = format!("id\ttext\n{filler}2\t{}\n", &spark[2..21]);
+    let late = format!("id\ttext\n{filler}2\t{}\n", &spark[2..19]);
     assert_mentions(
         kept("a.tsv", &late, &[("on_bad_row", "skip")]).unwrap_err(),
         &["row 2201", "--escape"],

@@ -4,16 +4,15 @@ use std::sync::{Arc, OnceLock};
 
 use super::config::{Config, parse_side_file};
 use super::draft::{Components, Draft};
-use super::sections::Sections;
 use super::{Extras, VocabularyFiles, json, vocab_files};
 use crate::error::{Error, Result};
 use crate::options::{parse_bool, parse_count, unknown_option};
 use crate::tokenizer::added::AddedToken;
+use crate::tokenizer::engine::{Engine, Entries};
 use crate::tokenizer::layout::MAX_CONTEXT_SIZE;
 use crate::tokenizer::template::Template;
 use crate::tokenizer::vocabulary::Vocabulary;
-use crate::tokenizer::wordpiece::WordPiece;
-use crate::tokenizer::{Engine, Parts, Tokenizer};
+use crate::tokenizer::{Parts, Tokenizer};
 
 const EMBEDDED_VOCABULARY: &str = include_str!("../../../assets/bert-base-uncased-vocab.txt");
 const USUAL_PAD_TOKENS: [&str; 2] = ["<pad>", "[PAD]"];
@@ -301,9 +300,23 @@ impl TokenizerBuilder {
             (None, None) => (512, "the default: the model states none"),
         };
         let added: Vec<AddedToken> = draft.added.into_values().collect();
+        let vocabulary = Arc::new(draft.vocabulary);
+        let entries = Entries {
+            algorithm: &draft.algorithm,
+            vocabulary: &vocabulary,
+            pieces: draft.pieces,
+            added: &added,
+        };
+        let engine = match draft.components {
+            Components::Bert(bert) => Engine::of_bert(bert.settings, unknown, &added)?,
+            Components::Other {
+                sections,
+                component,
+            } => Engine::of_sections(sections, &component, &entries)?,
+        };
         Ok(Tokenizer(Arc::new(Parts {
-            engine: engine(draft.components, unknown, &added)?,
-            vocabulary: draft.vocabulary,
+            engine,
+            vocabulary,
             added,
             template: draft.template,
             pad,
@@ -396,38 +409,4 @@ impl TokenizerBuilder {
             None => Ok(()),
         }
     }
-}
-
-fn engine(components: Components, unknown: Option<u32>, added: &[AddedToken]) -> Result<Engine> {
-    match components {
-        Components::Bert(bert) => {
-            let mut settings = bert.settings;
-            settings.unknown =
-                unknown.ok_or_else(|| Error::tokenizer("the model names no unk_token"))?;
-            Ok(Engine::WordPiece(Box::new(WordPiece::new(
-                settings, added,
-            )?)))
-        }
-        Components::Other {
-            sections,
-            component,
-        } => general_engine(sections, &component, added),
-    }
-}
-
-#[cfg(feature = "other-families")]
-fn general_engine(sections: Sections, component: &str, added: &[AddedToken]) -> Result<Engine> {
-    match crate::tokenizer::general::General::new(sections, added) {
-        Ok(engine) => Ok(Engine::General(Box::new(engine))),
-        Err(error) => Err(Error::tokenizer(format!(
-            "{error} (the file has {component})"
-        ))),
-    }
-}
-
-#[cfg(not(feature = "other-families"))]
-fn general_engine(_: Sections, component: &str, _: &[AddedToken]) -> Result<Engine> {
-    Err(Error::tokenizer(format!(
-        "{component} needs the cargo feature other-families"
-    )))
 }

@@ -6,9 +6,9 @@ use super::sections::Sections;
 use crate::error::{Error, Result};
 use crate::options::RowDefaults;
 use crate::tokenizer::added::AddedToken;
+use crate::tokenizer::models::wordpiece::Settings;
 use crate::tokenizer::template::Template;
 use crate::tokenizer::vocabulary::Vocabulary;
-use crate::tokenizer::wordpiece::Settings;
 
 /// BERT's pipeline, which our own engine runs.
 pub(super) struct BertComponents {
@@ -42,6 +42,8 @@ pub(super) enum Components {
 
 pub(super) struct Draft {
     pub vocabulary: Vocabulary,
+    /// Ids from here on have been added to the model's.
+    pub pieces: usize,
     /// The `model.type` of its `tokenizer.json`.
     pub algorithm: String,
     /// Whether a `tokenizer.json` gave the components, and not the model's class.
@@ -64,6 +66,7 @@ pub(super) struct Draft {
 impl Draft {
     pub fn new(vocabulary: Vocabulary, algorithm: &str, components: Components) -> Self {
         Self {
+            pieces: vocabulary.len(),
             vocabulary,
             algorithm: algorithm.into(),
             is_from_json: false,

@@ -2,8 +2,8 @@
 //!
 //! Manifests store it, so what goes into it, and in what order, must never change.
 
+use crate::tokenizer::Parts;
 use crate::tokenizer::template::Slot;
-use crate::tokenizer::{Engine, Parts};
 
 #[derive(Default)]
 struct Digest(Vec<u8>);
@@ -25,41 +25,38 @@ impl Digest {
 
 pub(in crate::tokenizer) fn of(parts: &Parts) -> String {
     let mut digest = Digest::default();
-    match &parts.engine {
-        Engine::WordPiece(engine) => {
-            let settings = &engine.settings;
-            let normalizer = engine.settings.normalizer;
-            digest.text("wordpiece");
-            digest.flags(&[
-                normalizer.clean_text,
-                normalizer.handle_chinese_chars,
-                normalizer.strip_accents,
-                normalizer.lowercase,
-            ]);
-            digest.text(&settings.prefix);
-            [
-                settings.unknown as usize,
-                settings.max_word_chars,
-                settings.pieces,
-            ]
-            .into_iter()
-            .for_each(|number| digest.number(number));
-            digest.flags(&[
-                settings.joiner.is_some(),
-                settings
-                    .joiner
-                    .as_ref()
-                    .is_some_and(|joiner| joiner.cleanup),
-            ]);
-            digest.text(settings.joiner.as_ref().map_or("", |joiner| &joiner.prefix));
-        }
-        #[cfg(feature = "other-families")]
-        Engine::General(engine) => {
-            digest.text(&engine.sections.normalizer);
-            digest.text(&engine.sections.pre_tokenizer);
-            digest.text(&engine.sections.decoder);
-            digest.text(&engine.sections.model);
-        }
+    if let Some(engine) = parts.engine.wordpiece() {
+        let settings = &engine.settings;
+        let normalizer = engine.settings.normalizer;
+        digest.text("wordpiece");
+        digest.flags(&[
+            normalizer.clean_text,
+            normalizer.handle_chinese_chars,
+            normalizer.strip_accents,
+            normalizer.lowercase,
+        ]);
+        digest.text(&settings.prefix);
+        [
+            settings.unknown as usize,
+            settings.max_word_chars,
+            settings.pieces,
+        ]
+        .into_iter()
+        .for_each(|number| digest.number(number));
+        digest.flags(&[
+            settings.joiner.is_some(),
+            settings
+                .joiner
+                .as_ref()
+                .is_some_and(|joiner| joiner.cleanup),
+        ]);
+        digest.text(settings.joiner.as_ref().map_or("", |joiner| &joiner.prefix));
+    }
+    if let Some(sections) = parts.engine.sections() {
+        digest.text(&sections.normalizer);
+        digest.text(&sections.pre_tokenizer);
+        digest.text(&sections.decoder);
+        digest.text(&sections.model);
     }
     digest.number(parts.vocabulary.len());
     for id in 0..parts.vocabulary.len() as u32 {

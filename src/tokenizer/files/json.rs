@@ -14,10 +14,10 @@ use crate::error::{Error, Result};
 use crate::options::Side;
 use crate::tokenizer::added::AddedToken;
 use crate::tokenizer::decode::PieceJoiner;
-use crate::tokenizer::normalizer::Normalizer;
+use crate::tokenizer::models::wordpiece::Settings;
+use crate::tokenizer::normalize::bert::{Normalizer, StoredNormalizer};
 use crate::tokenizer::template::Template;
 use crate::tokenizer::vocabulary::Vocabulary;
-use crate::tokenizer::wordpiece::Settings;
 
 #[derive(Deserialize)]
 struct JsonFile {
@@ -50,14 +50,6 @@ struct ModelSection {
     unk_id: Option<u32>,
     continuing_subword_prefix: Option<String>,
     max_input_chars_per_word: Option<usize>,
-}
-
-#[derive(Deserialize)]
-struct BertNormalizer {
-    clean_text: bool,
-    handle_chinese_chars: bool,
-    strip_accents: Option<bool>,
-    lowercase: bool,
 }
 
 /// A map from token to id, or Unigram's list of tokens and scores.
@@ -139,16 +131,11 @@ impl JsonFile {
     }
 
     fn bert_components(&self) -> Result<BertComponents> {
-        let bert = Option::<BertNormalizer>::deserialize(&self.normalizer).map_err(damaged)?;
+        let bert = Option::<StoredNormalizer>::deserialize(&self.normalizer).map_err(damaged)?;
         let accents_follow_case = bert
             .as_ref()
             .is_none_or(|bert| bert.strip_accents.is_none());
-        let normalizer = bert.map_or(Normalizer::IDENTITY, |bert| Normalizer {
-            clean_text: bert.clean_text,
-            handle_chinese_chars: bert.handle_chinese_chars,
-            strip_accents: bert.strip_accents.unwrap_or(bert.lowercase),
-            lowercase: bert.lowercase,
-        });
+        let normalizer = bert.map_or(Normalizer::IDENTITY, |bert| bert.in_force());
         let prefix = self.model.continuing_subword_prefix.clone();
         let max_word_chars = self.model.max_input_chars_per_word;
         let settings = Settings {

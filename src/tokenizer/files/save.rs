@@ -8,9 +8,10 @@ use serde_json::{Map, Value, json};
 use super::config::{ADDED_TOKENS_DECODER, ADDITIONAL_TOKENS, Config, EXTRA_TOKENS, PLAIN_TOKENS};
 use super::sections::{Sections, canonical};
 use crate::options::RowDefaults;
+use crate::tokenizer::Tokenizer;
+use crate::tokenizer::engine::Engine;
+use crate::tokenizer::models::wordpiece::Settings;
 use crate::tokenizer::template::Template;
-use crate::tokenizer::wordpiece::Settings;
-use crate::tokenizer::{Engine, Tokenizer};
 
 /// Keys that describe the files that were loaded, or that are written anew from the tokenizer.
 const STALE_KEYS: [&str; 18] = [
@@ -84,7 +85,9 @@ impl Tokenizer {
         } = match &self.0.engine {
             Engine::WordPiece(engine) => self.bert_sections(&engine.settings),
             #[cfg(feature = "other-families")]
-            Engine::General(engine) => engine.sections.clone(),
+            Engine::Subword(engine) => engine.sections.clone(),
+            #[cfg(feature = "other-families")]
+            Engine::Reference(engine) => engine.sections.clone(),
         };
         let added = canonical(json!(self.0.added));
         let processor = canonical(self.0.template.to_json(&self.0.vocabulary));

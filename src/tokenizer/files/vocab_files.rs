@@ -10,10 +10,10 @@ use super::sections::{Sections, canonical};
 use super::{json, without_bom};
 use crate::error::{Error, Result};
 use crate::tokenizer::decode::PieceJoiner;
-use crate::tokenizer::normalizer::{Normalizer, for_each_word};
+use crate::tokenizer::models::wordpiece::Settings;
+use crate::tokenizer::normalize::bert::{Normalizer, for_each_word};
 use crate::tokenizer::template::{Template, TrimOffsets};
 use crate::tokenizer::vocabulary::Vocabulary;
-use crate::tokenizer::wordpiece::Settings;
 
 fn unsupported(what: &str, file: &str) -> Error {
     Error::tokenizer(format!(

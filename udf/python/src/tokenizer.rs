@@ -82,6 +82,7 @@ impl Tokenizer {
         let tokenizer = &self.0;
         let description = serde_json::json!({
             "name": tokenizer.name(),
+            "engine": tokenizer.engine(),
             "fingerprint": tokenizer.fingerprint(),
             "vocab_size": tokenizer.vocab_size(),
             "context_size": tokenizer.context_size(),

@@ -39,6 +39,7 @@ class Tokenizer:
     """
 
     name: str
+    engine: str
     fingerprint: str
     vocab_size: int
     context_size: int

@@ -96,7 +96,20 @@ impl JsonParser {
 
     fn push<'a>(&self, object: &Members<'a>, place: Place, rows: &mut Rows<'a>) {
         let mut parser = ValueParser::default();
-        rows.push(place, |at| self.cell(object, at, &mut parser));
+        rows.push(place, |at| {
+            // A text that is also kept counts once.
+            let is_again = at > 0 && self.wanted[at].name == self.wanted[0].name;
+            let mut uncounted = ValueParser::default();
+            self.cell(
+                object,
+                at,
+                if is_again {
+                    &mut uncounted
+                } else {
+                    &mut parser
+                },
+            )
+        });
         rows.note_lone_surrogates(place, parser.lone_surrogates);
     }
 

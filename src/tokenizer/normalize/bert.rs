@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 use unicode_categories::UnicodeCategories;
 use unicode_normalization_alignments::UnicodeNormalization;
+use unicode_normalization_alignments::char::{canonical_combining_class, decompose_canonical};
 
 /// The bytes of the source text that one normalized character came from.
 pub(crate) type Source = [u32; 2];
@@ -13,6 +14,26 @@ pub(crate) struct Normalizer {
     pub handle_chinese_chars: bool,
     pub strip_accents: bool,
     pub lowercase: bool,
+}
+
+/// `BertNormalizer` in a `tokenizer.json`.
+#[derive(Deserialize)]
+pub(crate) struct StoredNormalizer {
+    clean_text: bool,
+    handle_chinese_chars: bool,
+    pub strip_accents: Option<bool>,
+    lowercase: bool,
+}
+
+impl StoredNormalizer {
+    pub fn in_force(&self) -> Normalizer {
+        Normalizer {
+            clean_text: self.clean_text,
+            handle_chinese_chars: self.handle_chinese_chars,
+            strip_accents: self.strip_accents.unwrap_or(self.lowercase),
+            lowercase: self.lowercase,
+        }
+    }
 }
 
 impl Normalizer {
@@ -34,6 +55,17 @@ impl Normalizer {
 
     pub fn deletes(self, c: char) -> bool {
         self.clean_text && !matches!(c, '\t' | '\n' | '\r') && (c == '\u{fffd}' || c.is_other())
+    }
+
+    /// Whether the character leaves a mark that decomposition may move past its neighbours.
+    pub fn may_reorder(self, c: char) -> bool {
+        let mut reorders = false;
+        if self.strip_accents && !self.deletes(c) {
+            decompose_canonical(c, |part| {
+                reorders |= canonical_combining_class(part) != 0 && !part.is_mark_nonspacing()
+            });
+        }
+        reorders
     }
 
     pub fn normalize(self, text: &str) -> String {

@@ -3,18 +3,22 @@
 //! A key is the span's bytes, inverted and padded with zeros. UTF-8 never holds 0xFF, so a key
 //! implies its length and zeroed memory is an empty table.
 
+mod lookup;
+mod table;
+
 use bytemuck::{Pod, Zeroable};
 
-use super::scan::{WINDOW, Window};
-use super::table::Table;
+pub(super) use self::lookup::{SpanCache, SpanEncoder};
+pub(super) use self::table::Table;
+use super::pretokenize::spans::{WINDOW, Window};
 use crate::error::Result;
 
-pub(super) const SHORT_BYTES: usize = 16;
-pub(super) const LONG_BYTES: usize = 32;
+const SHORT_BYTES: usize = 16;
+const LONG_BYTES: usize = 32;
 const COUNT_SHIFT: u32 = 28;
 
-pub(super) type ShortKey = [u64; 2];
-pub(super) type LongKey = [u64; 4];
+type ShortKey = [u64; 2];
+type LongKey = [u64; 4];
 
 /// By span length, the bytes to keep. A span that is too long keeps none.
 const fn key_masks<const BYTES: usize, const ROWS: usize>() -> [[u8; BYTES]; ROWS] {
@@ -38,19 +42,19 @@ fn key<const WORDS: usize>(window: &Window, start: usize, mask: &[u8]) -> [u64; 
 
 /// Zero, which matches no entry, for a span of more than [`SHORT_BYTES`].
 #[inline(always)]
-pub(super) fn short_key(window: &Window, start: usize, length: usize) -> ShortKey {
+fn short_key(window: &Window, start: usize, length: usize) -> ShortKey {
     key(window, start, &SHORT_MASKS[length.min(SHORT_BYTES + 1)])
 }
 
 #[inline(always)]
-pub(super) fn long_key(window: &Window, start: usize, length: usize) -> LongKey {
+fn long_key(window: &Window, start: usize, length: usize) -> LongKey {
     key(window, start, &LONG_MASKS[length.min(LONG_BYTES + 1)])
 }
 
 /// Up to `N` ids, with their number in the top bits of the last lane.
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(transparent)]
-pub(super) struct Ids<const N: usize>([u32; N]);
+struct Ids<const N: usize>([u32; N]);
 
 impl<const N: usize> Ids<N> {
     #[inline(always)]
@@ -76,7 +80,7 @@ impl<const N: usize> Ids<N> {
 
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
-pub(super) struct ShortEntry {
+struct ShortEntry {
     pub key: ShortKey,
     pub ids: Ids<4>,
 }
@@ -85,7 +89,7 @@ pub(super) struct ShortEntry {
 /// again, so rare words do not push out common ones.
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
-pub(super) struct ShortSet(pub [ShortEntry; 2]);
+struct ShortSet(pub [ShortEntry; 2]);
 
 impl ShortSet {
     #[inline(always)]
@@ -108,14 +112,14 @@ impl ShortSet {
 /// For spans with too many bytes for a [`ShortEntry`]: most words of most non-Latin scripts.
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
-pub(super) struct LongEntry {
+struct LongEntry {
     pub key: LongKey,
     pub ids: Ids<8>,
 }
 
 /// The line that a key belongs to, in a table of `lines`, which is a power of two.
 #[inline(always)]
-pub(super) fn line_of<const WORDS: usize>(key: [u64; WORDS], lines: usize) -> usize {
+fn line_of<const WORDS: usize>(key: [u64; WORDS], lines: usize) -> usize {
     const ODD: [u64; 4] = [
         0x9E37_79B9_7F4A_7C15,
         0xC2B2_AE3D_27D4_EB4F,
@@ -129,15 +133,15 @@ pub(super) fn line_of<const WORDS: usize>(key: [u64; WORDS], lines: usize) -> us
 }
 
 pub(super) struct Cache {
-    pub short: Table<ShortSet>,
-    pub long: Table<LongEntry>,
+    short: Table<ShortSet>,
+    long: Table<LongEntry>,
 }
 
 impl Cache {
     /// 4 MB for each table.
     pub const LINES: usize = 1 << 16;
 
-    pub fn new(lines: usize) -> Result<Self> {
+    fn new(lines: usize) -> Result<Self> {
         let mut short = Table::new(lines)?;
         // Overlong spans probe line 0 with the zero key, so that line must never look empty.
         short.as_mut_slice()[0] = ShortSet(

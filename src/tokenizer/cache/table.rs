@@ -12,7 +12,7 @@ const HUGE_PAGE: usize = 2 << 20;
 
 /// Zeroed entries, on huge pages if they are many and the system has such pages: random probes
 /// would otherwise spend more time on page faults and TLB misses than on tokenizing.
-pub(super) struct Table<T> {
+pub(in crate::tokenizer) struct Table<T> {
     memory: MmapMut,
     range: Range<usize>,
     kind: PhantomData<T>,

@@ -1,13 +1,12 @@
 //! The hot loop: scan a window, hash and prefetch its spans, then copy their ids out of the cache.
 
-use super::Model;
-use super::cache::{
+use super::{
     Cache, Ids, LONG_BYTES, LongEntry, SHORT_BYTES, ShortKey, ShortSet, line_of, long_key,
     short_key,
 };
-use super::scan::{Cpu, Spans, WINDOW, Window, is_boundary};
-use super::words::WordSplitter;
 use crate::error::Result;
+use crate::tokenizer::pretokenize::simd::Cpu;
+use crate::tokenizer::pretokenize::spans::{Spans, WINDOW, Window};
 use crate::tokenizer::tokens::Tokens;
 
 /// A generous guess, which sizes the last window of a text that will be truncated.
@@ -17,13 +16,32 @@ const STAGE: usize = 8 * WINDOW;
 
 const MOST_LONG_SPANS: usize = WINDOW / SHORT_BYTES;
 
-/// One thread's caches and buffers.
-pub(crate) struct Scratch {
+/// How a family finds spans, and what it does with one that the cache lacks.
+pub(in crate::tokenizer) trait SpanEncoder {
+    /// Finds the spans of the first `length` bytes of `text`, which `window` holds, and gives their number.
+    /// A span that reaches `length` is taken to go on.
+    fn find_spans(
+        &self,
+        cpu: impl Cpu,
+        window: &Window,
+        text: &str,
+        length: usize,
+        spans: &mut Spans,
+    ) -> usize;
+
+    /// The length of the first span, for one that fills a window.
+    fn first_span(&self, text: &str) -> usize;
+
+    /// Appends the tokens of a span that starts at byte `base` of its text. It may stop once `out` holds `stop`.
+    fn encode<const SPANS: bool>(&mut self, span: &str, base: usize, stop: usize, out: &mut Tokens);
+}
+
+/// One thread's cache, and the buffers of the loop.
+pub(in crate::tokenizer) struct SpanCache {
     cache: Cache,
     full_lines: usize,
     /// The bytes of text left before the cache gets its full size, which a few sentences do not repay.
     until_full: Option<usize>,
-    pub(super) splitter: WordSplitter,
     lookups: Box<Lookups>,
     /// Holds the end of a text, where loads would run past it.
     tail: Box<Window>,
@@ -39,13 +57,12 @@ struct Lookups {
     stage: [u32; STAGE + 8],
 }
 
-impl Scratch {
-    pub(super) fn new(cache_lines: usize) -> Result<Self> {
+impl SpanCache {
+    pub fn new(cache_lines: usize) -> Result<Self> {
         Ok(Self {
             cache: Cache::new(cache_lines.min(256))?,
             full_lines: cache_lines,
             until_full: Some(16 << 10),
-            splitter: WordSplitter::new(),
             lookups: Box::new(Lookups {
                 spans: Spans::new(),
                 keys: [[0; 2]; _],
@@ -70,33 +87,84 @@ impl Scratch {
         }
     }
 
-    /// Appends the tokens of `text`, which holds no added token, until `out` has at least `stop`.
+    /// Notes that this many bytes of text are about to be looked up.
     #[inline(always)]
-    pub(super) fn encode<const SPANS: bool>(
+    pub fn expect(&mut self, bytes: usize) {
+        if let Some(left) = self.until_full {
+            self.count_towards_full(left, bytes);
+        }
+    }
+
+    /// Appends the ids of one span. `encode` appends them if the cache cannot.
+    #[inline]
+    pub fn ids_of_one(
+        &mut self,
+        span: &str,
+        out: &mut Vec<u32>,
+        encode: impl FnOnce(&mut Vec<u32>),
+    ) {
+        if span.len() > SHORT_BYTES {
+            return encode(out);
+        }
+        let inverted = span
+            .bytes()
+            .rev()
+            .fold(0, |key, byte| key << 8 | u128::from(!byte));
+        let key = [inverted as u64, (inverted >> 64) as u64];
+        let short = self.cache.short.as_mut_slice();
+        let set = &mut short[line_of(key, short.len())];
+        let start = out.len();
+        if let Some(ids) = set.find(key) {
+            out.extend_from_slice(&ids.lanes());
+            return out.truncate(start + ids.count());
+        }
+        encode(out);
+        if let Some(ids) = Ids::new(&out[start..]) {
+            set.insert(key, ids);
+        }
+    }
+
+    /// Appends the tokens of `text`, which holds no added token, until `out` has at least `stop`. With `SPANS`,
+    /// a span of printable ASCII that gives one token is taken to be a word, as it is for BERT.
+    #[inline(always)]
+    pub fn encode<const SPANS: bool>(
         &mut self,
         cpu: impl Cpu,
-        model: &Model,
+        encoder: &mut impl SpanEncoder,
         text: &str,
         base: usize,
         stop: usize,
         out: &mut Tokens,
     ) {
-        if let Some(left) = self.until_full {
-            self.count_towards_full(left, text.len());
-        }
+        cpu.run(
+            #[inline(always)]
+            || self.encode_windows::<SPANS>(cpu, encoder, text, base, stop, out),
+        );
+    }
+
+    #[inline(always)]
+    fn encode_windows<const SPANS: bool>(
+        &mut self,
+        cpu: impl Cpu,
+        encoder: &mut impl SpanEncoder,
+        text: &str,
+        base: usize,
+        stop: usize,
+        out: &mut Tokens,
+    ) {
+        self.expect(text.len());
         let Self {
             cache,
-            splitter,
             lookups,
             tail,
             pieces,
             ..
         } = self;
         let mut probe = Probe {
-            model,
+            cpu,
+            encoder,
             short: cache.short.as_mut_slice(),
             long: cache.long.as_mut_slice(),
-            splitter,
             pieces,
         };
         let mut at = 0;
@@ -113,7 +181,9 @@ impl Scratch {
                     tail
                 }
             };
-            let mut count = lookups.spans.find(cpu, window, length);
+            let mut count = probe
+                .encoder
+                .find_spans(cpu, window, rest, length, &mut lookups.spans);
             let mut consumed = length;
             if length < rest.len()
                 && count > 0
@@ -124,7 +194,7 @@ impl Scratch {
                 consumed = usize::from(lookups.spans.starts[count]);
             }
             if consumed == 0 {
-                consumed = rest.bytes().position(is_boundary).unwrap_or(rest.len());
+                consumed = probe.encoder.first_span(rest);
                 probe.encode_long::<SPANS>(&rest[..consumed], base + at, stop, out);
             } else {
                 lookups.hash(cpu, window, count, probe.short);
@@ -179,15 +249,15 @@ impl Lookups {
     }
 }
 
-struct Probe<'a> {
-    model: &'a Model,
+struct Probe<'a, C, E> {
+    cpu: C,
+    encoder: &'a mut E,
     short: &'a mut [ShortSet],
     long: &'a mut [LongEntry],
-    splitter: &'a mut WordSplitter,
     pieces: &'a mut Tokens,
 }
 
-impl Probe<'_> {
+impl<C: Cpu, E: SpanEncoder> Probe<'_, C, E> {
     #[inline(always)]
     fn ids(
         &mut self,
@@ -248,8 +318,13 @@ impl Probe<'_> {
             return stage(&mut lookups.stage, staged, entry.ids);
         }
         self.pieces.ids.clear();
-        self.splitter
-            .encode::<false>(self.model, &text[range.clone()], 0, usize::MAX, self.pieces);
+        self.cpu.run(
+            #[inline(always)]
+            || {
+                self.encoder
+                    .encode::<false>(&text[range.clone()], 0, usize::MAX, self.pieces)
+            },
+        );
         if let Some(ids) = Ids::new(&self.pieces.ids).filter(|_| range.len() <= SHORT_BYTES) {
             self.short[line].insert(key, ids);
             return stage(&mut lookups.stage, staged, ids);
@@ -305,8 +380,10 @@ impl Probe<'_> {
         stop: usize,
         out: &mut Tokens,
     ) {
-        self.splitter
-            .encode::<SPANS>(self.model, span, base, stop, out);
+        self.cpu.run(
+            #[inline(always)]
+            || self.encoder.encode::<SPANS>(span, base, stop, out),
+        );
     }
 }
 

@@ -2,7 +2,7 @@
 
 use bytemuck::{Pod, Zeroable};
 
-use super::table::Table;
+use crate::tokenizer::cache::Table;
 use crate::tokenizer::vocabulary::ID_BITS;
 
 const CODE_BITS: u32 = 18;
@@ -38,49 +38,40 @@ impl Node {
 
 pub(super) struct Trie {
     nodes: Table<Node>,
-    /// The bases of the first piece of a word, and of the others.
-    roots: [usize; 2],
+    /// The base of each set of pieces.
+    roots: Vec<usize>,
     /// Sorted. A character's code is its index plus one.
     alphabet: Vec<char>,
 }
 
 impl Trie {
-    /// Gives `None` for a vocabulary too large to index.
-    pub fn new<'a>(entries: impl Iterator<Item = (u32, &'a str)>, prefix: &str) -> Option<Self> {
+    /// Indexes several sets of pieces, none of them empty, with one alphabet. Gives `None` if they are too many.
+    pub fn new(sets: &[Vec<(u32, &str)>]) -> Option<Self> {
         let mut codes: Vec<u32> = Vec::new();
-        let mut keys = [Vec::new(), Vec::new()];
-        for (id, token) in entries {
-            // Punctuation is always a word of its own, so a piece that holds it and more never matches.
-            let reachable = |piece: &&str| {
-                piece.len() == 1
-                    || !(piece.is_empty() || piece.bytes().any(|b| b.is_ascii_punctuation()))
-            };
-            for (keys, piece) in keys
-                .iter_mut()
-                .zip([Some(token), token.strip_prefix(prefix)])
-            {
-                if let Some(piece) = piece.filter(reachable) {
-                    let start = codes.len() as u32;
-                    codes.extend(piece.chars().map(u32::from));
-                    codes.push(0);
-                    keys.push(Key {
-                        code: 0,
-                        at: start,
-                        end: codes.len() as u32 - 1,
-                        id,
-                    });
-                }
+        let mut key_of = |&(id, piece): &(u32, &str)| {
+            let at = codes.len() as u32;
+            codes.extend(piece.chars().map(u32::from));
+            let end = codes.len() as u32;
+            Key {
+                code: 0,
+                at,
+                end,
+                id,
             }
-        }
+        };
+        let keys = Vec::from_iter(
+            sets.iter()
+                .map(|pieces| Vec::from_iter(pieces.iter().map(&mut key_of))),
+        );
         let alphabet = number_characters(&mut codes);
         if alphabet.len() > MAX_ALPHABET {
             return None;
         }
         let mut builder = Builder::new();
-        let roots = [
-            builder.add(&mut keys[0], &codes)?,
-            builder.add(&mut keys[1], &codes)?,
-        ];
+        let roots = keys
+            .into_iter()
+            .map(|mut keys| builder.add(&mut keys, &codes));
+        let roots = roots.collect::<Option<_>>()?;
         let mut nodes = Table::new(builder.nodes.len()).ok()?;
         nodes.as_mut_slice().copy_from_slice(&builder.nodes);
         Some(Self {
@@ -98,28 +89,61 @@ impl Trie {
             + 1
     }
 
-    /// The id and the length of the longest piece that `codes` starts with.
+    /// The code of each code point below `limit`.
+    pub fn codes_below(&self, limit: usize) -> Vec<u32> {
+        let mut codes = vec![self.alphabet.len() as u32 + 1; limit];
+        for (code, &c) in (1..)
+            .zip(&self.alphabet)
+            .filter(|&(_, &c)| (c as usize) < limit)
+        {
+            codes[c as usize] = code;
+        }
+        codes
+    }
+
     #[inline(always)]
-    pub fn longest(&self, codes: &[u32], continues_word: bool) -> Option<(u32, usize)> {
-        let nodes = self.nodes.as_slice();
-        let mut base = self.roots[usize::from(continues_word)];
-        let mut id = NO_ID;
-        let mut length = 0;
+    pub fn walker(&self, set: usize) -> Walker<'_> {
+        Walker {
+            nodes: self.nodes.as_slice(),
+            root: self.roots[set],
+        }
+    }
+
+    /// The id and the length of the longest piece of a set that `codes` starts with.
+    #[inline(always)]
+    pub fn longest(&self, codes: &[u32], set: usize) -> Option<(u32, usize)> {
+        let mut longest = (NO_ID, 0);
+        self.walker(set).for_each_prefix(codes, |id, length| {
+            longest = std::hint::select_unpredictable(id != NO_ID, (id, length), longest);
+        });
+        (longest.1 > 0).then_some(longest)
+    }
+}
+
+/// One set of a trie's pieces.
+#[derive(Clone, Copy)]
+pub(super) struct Walker<'a> {
+    nodes: &'a [Node],
+    root: usize,
+}
+
+impl Walker<'_> {
+    /// Calls `visit` with the length of each start of `codes` that starts a piece. The id before it is that
+    /// of the piece which ends there, or else higher than any.
+    #[inline(always)]
+    pub fn for_each_prefix(self, codes: &[u32], mut visit: impl FnMut(u32, usize)) {
+        let mut base = self.root;
         for (at, &code) in codes.iter().enumerate() {
-            let Some(node) = nodes
+            let Some(node) = self
+                .nodes
                 .get(base + code as usize)
                 .filter(|node| node.code() == code)
             else {
                 break;
             };
-            (id, length) = std::hint::select_unpredictable(
-                node.id() != NO_ID,
-                (node.id(), at + 1),
-                (id, length),
-            );
+            visit(node.id(), at + 1);
             base = node.base();
         }
-        (length > 0).then_some((id, length))
     }
 }
 

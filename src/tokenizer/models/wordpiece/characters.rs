@@ -1,10 +1,7 @@
 //! Everything that normalization and word splitting do to a code point, as one table entry.
 
-use unicode_categories::UnicodeCategories;
-use unicode_normalization_alignments::char::{canonical_combining_class, decompose_canonical};
-
 use super::Model;
-use crate::tokenizer::normalizer::is_punctuation;
+use crate::tokenizer::normalize::bert::is_punctuation;
 
 const KIND_SHIFT: u32 = 29;
 
@@ -90,12 +87,7 @@ impl Characters {
 
     fn work_out(&mut self, c: char, model: &Model) -> Class {
         let normalizer = model.settings.normalizer;
-        let mut reorders = false;
-        if normalizer.strip_accents && !normalizer.deletes(c) {
-            decompose_canonical(c, |part| {
-                reorders |= canonical_combining_class(part) != 0 && !part.is_mark_nonspacing()
-            });
-        }
+        let reorders = normalizer.may_reorder(c);
         let mut normalized = ['\0'; 7];
         let mut length = 0;
         normalizer.for_each(c.encode_utf8(&mut [0; 4]), |c, _| {

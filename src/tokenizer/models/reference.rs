@@ -1,21 +1,46 @@
-//! Every other family of tokenizer, through the `tokenizers` crate. It splits text alone:
-//! templates, truncation and padding are ours, as they are for WordPiece.
+//! Every shape that we do not run ourselves, through the `tokenizers` crate. It splits text alone:
+//! templates, truncation and padding are ours.
 
 use std::sync::OnceLock;
 
-use super::added::AddedToken;
-use super::files::sections::Sections;
-use super::tokens::{CONTINUES_WORD, Tokens, white_margins};
 use crate::error::{Error, ErrorKind, Result, contain_panic};
+use crate::tokenizer::added::AddedToken;
+use crate::tokenizer::files::sections::Sections;
+use crate::tokenizer::tokens::{CONTINUES_WORD, Tokens, white_margins};
 
-pub(crate) struct General {
+/// The crate takes about this many times a text's size, and aborts if it cannot have that.
+const MEMORY_FACTOR: usize = 150;
+const MOST_TEXT_BYTES: usize = 32 << 20;
+const SURELY_HELD_BYTES: usize = 1 << 20;
+
+fn check_size(text: &str) -> Result<()> {
+    let has_memory = || {
+        let mut probe = Vec::<u8>::new();
+        let is_granted = probe.try_reserve_exact(MEMORY_FACTOR * text.len()).is_ok();
+        // Otherwise the compiler may drop an allocation that nothing uses.
+        std::hint::black_box(probe);
+        is_granted
+    };
+    if text.len() <= SURELY_HELD_BYTES || (text.len() <= MOST_TEXT_BYTES && has_memory()) {
+        return Ok(());
+    }
+    Err(Error::data(format!(
+        "this tokenizer runs on the tokenizers crate, which needs {MEMORY_FACTOR} times a text's size in memory, \
+         and takes {} MiB at most; split the row",
+        MOST_TEXT_BYTES >> 20
+    )))
+}
+
+pub(in crate::tokenizer) struct Reference {
+    /// What the native engine lacks.
+    pub reason: String,
     pub sections: Sections,
     engine: tokenizers::Tokenizer,
     splitting_special: OnceLock<tokenizers::Tokenizer>,
 }
 
-impl General {
-    pub fn new(sections: Sections, added: &[AddedToken]) -> Result<Self> {
+impl Reference {
+    pub fn new(sections: Sections, added: &[AddedToken], reason: String) -> Result<Self> {
         let Sections {
             normalizer,
             pre_tokenizer,
@@ -41,20 +66,21 @@ impl General {
             )));
         }
         Ok(Self {
+            reason,
             sections,
             engine,
             splitting_special: OnceLock::new(),
         })
     }
 
-    pub fn tokenize(
+    pub fn tokenize<const SPANS: bool>(
         &self,
         text: &str,
         skip_special: bool,
-        spans: bool,
         out: &mut Tokens,
-        margins: Option<&mut Vec<[u32; 2]>>,
     ) -> Result<()> {
+        check_size(text)?;
+        let start = out.len();
         let splitting = || {
             let mut engine = self.engine.clone();
             engine.set_encode_special_tokens(true);
@@ -66,7 +92,7 @@ impl General {
             &self.engine
         };
         let encoding = contain_panic(ErrorKind::Data, || {
-            if spans {
+            if SPANS {
                 engine.encode(text, false)
             } else {
                 engine.encode_fast(text, false)
@@ -74,7 +100,7 @@ impl General {
             .map_err(Error::data)
         })?;
         out.ids.extend_from_slice(encoding.get_ids());
-        if spans {
+        if SPANS {
             let within = |offset: usize| offset.min(text.len()) as u32;
             out.offsets.extend(
                 encoding
@@ -92,36 +118,11 @@ impl General {
                             0
                         }
                 }));
-        }
-        if let Some(margins) = margins {
-            margins.extend(
-                encoding
-                    .get_tokens()
-                    .iter()
-                    .map(|token| white_margins(token)),
-            );
-        }
-        Ok(())
-    }
-
-    pub fn for_each_word(
-        &self,
-        text: &str,
-        skip_special: bool,
-        mut emit: impl FnMut(&str),
-    ) -> Result<()> {
-        let mut tokens = Tokens::default();
-        self.tokenize(text, skip_special, true, &mut tokens, None)?;
-        let mut first = 0;
-        for pieces in tokens.words.chunk_by(|_, next| next & CONTINUES_WORD != 0) {
-            let start = tokens.offsets[first][0];
-            let end = tokens.offsets[first + pieces.len() - 1][1];
-            text.get(start as usize..end as usize)
-                .map(str::trim)
-                .filter(|word| !word.is_empty())
-                .into_iter()
-                .for_each(&mut emit);
-            first += pieces.len();
+            let margins = encoding
+                .get_tokens()
+                .iter()
+                .map(|token| white_margins(token));
+            out.own_margins.extend((start..).zip(margins));
         }
         Ok(())
     }

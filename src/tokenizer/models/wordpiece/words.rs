@@ -3,7 +3,7 @@
 use super::Model;
 use super::characters::{Characters, Class};
 use crate::tokenizer::added::{self, Fragment};
-use crate::tokenizer::normalizer::{Source, for_each_word};
+use crate::tokenizer::normalize::bert::{Source, for_each_word};
 use crate::tokenizer::tokens::{CONTINUES_WORD, Tokens};
 
 /// The word being read. Its buffers are reused, and never grow past the longest word allowed.
@@ -52,7 +52,9 @@ impl Word {
         let before = out.len();
         let mut at = 0;
         if self.codes.len() <= model.settings.max_word_chars {
-            while let Some((id, length)) = model.trie.longest(&self.codes[at..], at > 0) {
+            while let Some((id, length)) =
+                model.trie.longest(&self.codes[at..], usize::from(at > 0))
+            {
                 out.ids.push(id);
                 if SPANS {
                     out.offsets.push(source(at, at + length));
@@ -79,8 +81,8 @@ pub(super) struct WordSplitter {
     sources: Vec<Source>,
 }
 
-impl WordSplitter {
-    pub fn new() -> Self {
+impl Default for WordSplitter {
+    fn default() -> Self {
         Self {
             characters: Characters::new(),
             word: Word::default(),
@@ -88,7 +90,9 @@ impl WordSplitter {
             sources: Vec::new(),
         }
     }
+}
 
+impl WordSplitter {
     /// Appends the tokens of `span`, which starts at byte `base` of its text. It may stop once `out` holds `stop`.
     #[inline(always)]
     pub fn encode<const SPANS: bool>(
@@ -130,7 +134,7 @@ impl WordSplitter {
 
     /// The plain algorithm's first half, for what no table entry can express.
     #[inline(never)]
-    pub fn normalize<const SPANS: bool>(&mut self, model: &Model, text: &str, base: usize) -> &str {
+    pub fn normalize<const SPANS: bool>(&mut self, model: &Model, text: &str, base: usize) {
         self.normalized.clear();
         self.sources.clear();
         model.settings.normalizer.for_each(text, |c, source| {
@@ -142,7 +146,6 @@ impl WordSplitter {
                 );
             }
         });
-        &self.normalized
     }
 
     /// Its second half, on what `normalize` left.

@@ -1,0 +1,164 @@
+//! What every native family shares: cutting out added tokens, choosing the instruction set, and lending
+//! each thread its scratch space.
+
+use std::sync::Mutex;
+
+use super::added::{self, Fragment, Matcher};
+use super::cache::{Cache, SpanCache};
+#[cfg(target_arch = "x86_64")]
+use super::pretokenize::simd::Avx2;
+use super::pretokenize::simd::{Cpu, Portable};
+use super::tokens::Tokens;
+use crate::error::Result;
+
+/// A stretch of a text that holds none of the added tokens which are matched as written.
+#[derive(Clone, Copy)]
+pub(super) struct Passage<'a> {
+    pub text: &'a str,
+    /// Where it starts in its text.
+    pub base: usize,
+    /// Special tokens are plain text.
+    pub skip_special: bool,
+}
+
+/// A normalizer, a pre-tokenizer and a model, which are compiled into one loop.
+pub(super) trait Family {
+    /// One thread's buffers.
+    type Workspace: Default;
+
+    /// Appends the passage's tokens, with byte offsets if `SPANS`. It may stop once `out` holds `stop`.
+    fn encode<const SPANS: bool>(
+        &self,
+        cpu: impl Cpu,
+        scratch: &mut Scratch<Self::Workspace>,
+        passage: Passage,
+        stop: usize,
+        out: &mut Tokens,
+    );
+}
+
+pub(super) struct Scratch<W> {
+    pub cache: SpanCache,
+    pub workspace: W,
+}
+
+impl<W: Default> Scratch<W> {
+    pub fn new(cache_lines: usize) -> Result<Box<Self>> {
+        Ok(Box::new(Self {
+            cache: SpanCache::new(cache_lines)?,
+            workspace: W::default(),
+        }))
+    }
+}
+
+pub(super) struct Driver<W> {
+    /// The added tokens that are matched as written.
+    pub raw_tokens: Option<Matcher>,
+    /// The scratch spaces that no thread is using.
+    idle: Mutex<Vec<Box<Scratch<W>>>>,
+}
+
+impl<W: Default> Driver<W> {
+    pub fn new(raw_tokens: Option<Matcher>) -> Self {
+        Self {
+            raw_tokens,
+            idle: Mutex::default(),
+        }
+    }
+
+    /// Lends one thread a warm cache, or a new one when all are in use.
+    pub fn session<'a, F: Family<Workspace = W>>(
+        &'a self,
+        family: &'a F,
+    ) -> Result<Session<'a, F>> {
+        let warm = self.with_idle(Vec::pop).flatten();
+        Ok(Session {
+            driver: self,
+            family,
+            scratch: Some(warm.map_or_else(|| Scratch::new(Cache::LINES), Ok)?),
+        })
+    }
+
+    /// Never waits for long: after a `fork`, the lock's holder may not exist.
+    fn with_idle<R>(&self, work: impl FnOnce(&mut Vec<Box<Scratch<W>>>) -> R) -> Option<R> {
+        let attempt = |_| {
+            self.idle
+                .try_lock()
+                .inspect_err(|_| std::hint::spin_loop())
+                .ok()
+        };
+        (0..10_000)
+            .find_map(attempt)
+            .map(|mut idle| work(&mut idle))
+    }
+}
+
+/// A family and one thread's scratch space, which goes back to the driver on drop.
+pub(super) struct Session<'a, F: Family> {
+    driver: &'a Driver<F::Workspace>,
+    family: &'a F,
+    pub scratch: Option<Box<Scratch<F::Workspace>>>,
+}
+
+impl<F: Family> Session<'_, F> {
+    /// Appends the tokens of `text`, with byte offsets if `SPANS`. It may stop once `out` holds `stop`.
+    pub fn tokenize<const SPANS: bool>(
+        &mut self,
+        text: &str,
+        skip_special: bool,
+        stop: usize,
+        out: &mut Tokens,
+    ) {
+        #[cfg(target_arch = "x86_64")]
+        if let Some(avx2) = Avx2::detect() {
+            return self.tokenize_on::<SPANS>(avx2, text, skip_special, stop, out);
+        }
+        self.tokenize_on::<SPANS>(Portable, text, skip_special, stop, out);
+    }
+
+    pub fn tokenize_on<const SPANS: bool>(
+        &mut self,
+        cpu: impl Cpu,
+        text: &str,
+        skip_special: bool,
+        stop: usize,
+        out: &mut Tokens,
+    ) {
+        let Some(scratch) = &mut self.scratch else {
+            return;
+        };
+        added::split(
+            self.driver.raw_tokens.as_ref(),
+            text,
+            skip_special,
+            |fragment| {
+                match fragment {
+                    Fragment::Token(id, range) => {
+                        out.push_added::<SPANS>(
+                            id,
+                            &text[range.clone()],
+                            [range.start as u32, range.end as u32],
+                        );
+                    }
+                    Fragment::Text(range) => {
+                        let passage = Passage {
+                            base: range.start,
+                            text: &text[range],
+                            skip_special,
+                        };
+                        self.family
+                            .encode::<SPANS>(cpu, scratch, passage, stop, out);
+                    }
+                }
+                out.len() < stop
+            },
+        );
+    }
+}
+
+impl<F: Family> Drop for Session<'_, F> {
+    fn drop(&mut self) {
+        let scratch = self.scratch.take();
+        self.driver.with_idle(|idle| idle.extend(scratch));
+    }
+}

@@ -1,0 +1,155 @@
+//! The one choice among the ways to turn text into tokens.
+
+use std::sync::Arc;
+
+use super::added::AddedToken;
+use super::driver::Session;
+use super::files::sections::Sections;
+#[cfg(feature = "other-families")]
+use super::models::reference::Reference;
+use super::models::wordpiece::{self, WordPiece};
+#[cfg(feature = "other-families")]
+use super::subword::{self, ByteLevelBpe, MarkedWords, Subword};
+use super::tokens::Tokens;
+use super::vocabulary::Vocabulary;
+use crate::error::{Error, Result};
+
+pub(super) enum Engine {
+    WordPiece(Box<WordPiece>),
+    /// BPE and Unigram, in the shapes that we know.
+    #[cfg(feature = "other-families")]
+    Subword(Box<Subword>),
+    #[cfg(feature = "other-families")]
+    Reference(Box<Reference>),
+}
+
+/// An engine, as one thread uses it.
+pub(super) enum Running<'a> {
+    WordPiece(Session<'a, wordpiece::Model>),
+    #[cfg(feature = "other-families")]
+    ByteLevel(Session<'a, ByteLevelBpe>),
+    #[cfg(feature = "other-families")]
+    Marked(Session<'a, MarkedWords>),
+    #[cfg(feature = "other-families")]
+    Reference(&'a Reference),
+}
+
+/// What a model is made of, besides its sections.
+pub(super) struct Entries<'a> {
+    /// The `model.type`.
+    pub algorithm: &'a str,
+    pub vocabulary: &'a Arc<Vocabulary>,
+    /// Ids from here on are added tokens.
+    pub pieces: usize,
+    pub added: &'a [AddedToken],
+}
+
+impl Engine {
+    pub fn of_bert(
+        mut settings: wordpiece::Settings,
+        unknown: Option<u32>,
+        added: &[AddedToken],
+    ) -> Result<Self> {
+        settings.unknown =
+            unknown.ok_or_else(|| Error::tokenizer("the model names no unk_token"))?;
+        Ok(Self::WordPiece(Box::new(WordPiece::new(settings, added)?)))
+    }
+
+    /// `component` is the first that BERT's pipeline lacks.
+    #[cfg(feature = "other-families")]
+    pub fn of_sections(sections: Sections, component: &str, entries: &Entries) -> Result<Self> {
+        let reason = match entries.algorithm {
+            "BPE" | "Unigram" => match Subword::new(&sections, entries) {
+                Ok(engine) => return Ok(Self::Subword(Box::new(engine))),
+                Err(reason) => reason,
+            },
+            _ => component.into(),
+        };
+        match Reference::new(sections, entries.added, reason) {
+            Ok(engine) => Ok(Self::Reference(Box::new(engine))),
+            Err(error) => Err(Error::tokenizer(format!(
+                "{error} (the file has {component})"
+            ))),
+        }
+    }
+
+    #[cfg(not(feature = "other-families"))]
+    pub fn of_sections(_: Sections, component: &str, _: &Entries) -> Result<Self> {
+        Err(Error::tokenizer(format!(
+            "{component} needs the cargo feature other-families"
+        )))
+    }
+
+    pub fn start(&self, vocabulary: &Vocabulary) -> Result<Running<'_>> {
+        Ok(match self {
+            Self::WordPiece(engine) => Running::WordPiece(engine.session(vocabulary)?),
+            #[cfg(feature = "other-families")]
+            Self::Subword(engine) => match &engine.shape {
+                subword::Shape::ByteLevel(family) => {
+                    Running::ByteLevel(engine.driver.session(&**family)?)
+                }
+                subword::Shape::Marked(family) => {
+                    Running::Marked(engine.driver.session(&**family)?)
+                }
+            },
+            #[cfg(feature = "other-families")]
+            Self::Reference(engine) => Running::Reference(engine),
+        })
+    }
+
+    /// `None` for WordPiece, whose sections are written from its settings.
+    pub fn sections(&self) -> Option<&Sections> {
+        match self {
+            Self::WordPiece(_) => None,
+            #[cfg(feature = "other-families")]
+            Self::Subword(engine) => Some(&engine.sections),
+            #[cfg(feature = "other-families")]
+            Self::Reference(engine) => Some(&engine.sections),
+        }
+    }
+
+    pub fn wordpiece(&self) -> Option<&WordPiece> {
+        match self {
+            Self::WordPiece(engine) => Some(engine),
+            #[cfg(feature = "other-families")]
+            _ => None,
+        }
+    }
+
+    /// Which code runs the tokenizer, and why, for people to read.
+    pub fn describe(&self) -> String {
+        match self {
+            Self::WordPiece(_) => "native WordPiece".into(),
+            #[cfg(feature = "other-families")]
+            Self::Subword(engine) => format!("native {}", engine.shape.name()),
+            #[cfg(feature = "other-families")]
+            Self::Reference(engine) => format!(
+                "the tokenizers crate, which is slow, because of {}",
+                engine.reason
+            ),
+        }
+    }
+}
+
+impl Running<'_> {
+    /// Appends the tokens of `text`, with byte offsets if `SPANS`. It may stop once `out` holds `stop`.
+    #[inline]
+    pub fn tokenize<const SPANS: bool>(
+        &mut self,
+        text: &str,
+        skip_special: bool,
+        stop: usize,
+        out: &mut Tokens,
+    ) -> Result<()> {
+        match self {
+            Self::WordPiece(session) => session.tokenize::<SPANS>(text, skip_special, stop, out),
+            #[cfg(feature = "other-families")]
+            Self::ByteLevel(session) => session.tokenize::<SPANS>(text, skip_special, stop, out),
+            #[cfg(feature = "other-families")]
+            Self::Marked(session) => session.tokenize::<SPANS>(text, skip_special, stop, out),
+            #[cfg(feature = "other-families")]
+            Self::Reference(engine) => engine.tokenize::<SPANS>(text, skip_special, out)?,
+        }
+        Ok(())
+    }
+}

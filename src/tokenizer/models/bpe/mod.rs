@@ -1,0 +1,259 @@
+//! Byte-pair encoding over characters. `bytes` runs it on bytes.
+
+pub(in crate::tokenizer) mod bytes;
+mod merges;
+
+use std::borrow::Cow;
+use std::ops::Range;
+use std::sync::Arc;
+
+use serde::de::{self, SeqAccess};
+use serde::{Deserialize, Deserializer};
+
+use self::merges::{Merge, Merges};
+use crate::tokenizer::vocabulary::Vocabulary;
+
+/// Characters below this have their ids in a table.
+const COMMON_CHARACTERS: u32 = 0x3000;
+
+#[derive(Deserialize)]
+struct StoredModel<'a> {
+    #[serde(borrow)]
+    merges: Vec<StoredMerge<'a>>,
+    unk_token: Option<String>,
+    continuing_subword_prefix: Option<String>,
+    end_of_word_suffix: Option<String>,
+    fuse_unk: Option<bool>,
+    byte_fallback: Option<bool>,
+    ignore_merges: Option<bool>,
+}
+
+/// Older files write a merge as one string, with a space between its two tokens.
+struct StoredMerge<'a>([Cow<'a, str>; 2]);
+
+#[derive(Deserialize)]
+struct Token<'a>(#[serde(borrow)] Cow<'a, str>);
+
+impl<'de: 'a, 'a> Deserialize<'de> for StoredMerge<'a> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        struct Visitor;
+
+        fn halves<E: de::Error>(merge: &str) -> Result<[&str; 2], E> {
+            let halves = merge
+                .split_once(' ')
+                .filter(|(_, right)| !right.contains(' ') && !merge.starts_with("#version"));
+            halves
+                .map(Into::into)
+                .ok_or_else(|| E::custom("a merge is not two tokens"))
+        }
+
+        impl<'de> de::Visitor<'de> for Visitor {
+            type Value = StoredMerge<'de>;
+
+            fn expecting(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+                f.write_str("a merge")
+            }
+
+            fn visit_borrowed_str<E: de::Error>(self, merge: &'de str) -> Result<Self::Value, E> {
+                Ok(StoredMerge(halves(merge)?.map(Cow::from)))
+            }
+
+            fn visit_str<E: de::Error>(self, merge: &str) -> Result<Self::Value, E> {
+                Ok(StoredMerge(
+                    halves(merge)?.map(|half| half.to_owned().into()),
+                ))
+            }
+
+            fn visit_seq<A: SeqAccess<'de>>(self, list: A) -> Result<Self::Value, A::Error> {
+                let [Token(left), Token(right)] =
+                    Deserialize::deserialize(de::value::SeqAccessDeserializer::new(list))?;
+                Ok(StoredMerge([left, right]))
+            }
+        }
+
+        deserializer.deserialize_any(Visitor)
+    }
+}
+
+/// A word on its way to being merged.
+#[derive(Default)]
+pub(in crate::tokenizer) struct Symbols {
+    ids: Vec<u32>,
+    /// For each, the bytes that it and the earlier ones stand for.
+    ends: Vec<u32>,
+}
+
+impl Symbols {
+    fn push(&mut self, id: u32, bytes: usize) {
+        self.ids.push(id);
+        self.ends
+            .push(self.ends.last().unwrap_or(&0) + bytes as u32);
+    }
+}
+
+pub(in crate::tokenizer) struct Bpe {
+    vocabulary: Arc<Vocabulary>,
+    /// Ids from here on are added tokens, which the model does not know.
+    pieces: usize,
+    merges: Merges,
+    /// The last character of each merge's left token, with the first of its right one.
+    joints: Vec<[char; 2]>,
+    character_ids: Vec<Option<u32>>,
+    /// For a character that the vocabulary lacks. All are `None` without byte fallback.
+    byte_ids: Vec<Option<u32>>,
+    unknown: Option<u32>,
+    fuses_unknown: bool,
+    /// A word that is a token is not merged.
+    pub ignores_merges: bool,
+}
+
+/// The ids of the tokens `<0x00>` to `<0xFF>`.
+pub(super) fn byte_fallback_ids(
+    has_fallback: bool,
+    id_of: impl Fn(&str) -> Option<u32>,
+) -> Vec<Option<u32>> {
+    (0..=255)
+        .map(|byte| id_of(&format!("<0x{byte:02X}>")).filter(|_| has_fallback))
+        .collect()
+}
+
+impl Bpe {
+    /// `model` is the section of `tokenizer.json`. The error names what we cannot run.
+    pub fn new(model: &str, vocabulary: Arc<Vocabulary>, pieces: usize) -> Result<Self, String> {
+        let stored: StoredModel =
+            serde_json::from_str(model).map_err(|_| "the form of the model")?;
+        if [
+            &stored.continuing_subword_prefix,
+            &stored.end_of_word_suffix,
+        ]
+        .into_iter()
+        .flatten()
+        .any(|affix| !affix.is_empty())
+        {
+            return Err("the prefix or suffix of the BPE model".into());
+        }
+        if vocabulary.has_gaps() {
+            return Err("gaps among the ids".into());
+        }
+        let id_of = |token: &str| vocabulary.id(token).filter(|&id| (id as usize) < pieces);
+        let known = |token: &str| id_of(token).ok_or("a token that the vocabulary lacks");
+        let mut merges = Vec::with_capacity(stored.merges.len());
+        let mut joints = Vec::with_capacity(stored.merges.len());
+        let mut joined = String::new();
+        for StoredMerge([left, right]) in &stored.merges {
+            joined.clear();
+            joined.extend([&**left, right]);
+            merges.push(Merge {
+                left: known(left)?,
+                right: known(right)?,
+                merged: known(&joined)?,
+            });
+            joints.push(
+                left.chars()
+                    .next_back()
+                    .zip(right.chars().next())
+                    .ok_or("an empty token")?
+                    .into(),
+            );
+        }
+        let character_id = |point| id_of(char::from_u32(point)?.encode_utf8(&mut [0; 4]));
+        Ok(Self {
+            merges: Merges::new(&merges).ok_or("the number of merges")?,
+            joints,
+            character_ids: (0..COMMON_CHARACTERS).map(character_id).collect(),
+            byte_ids: byte_fallback_ids(stored.byte_fallback == Some(true), id_of),
+            unknown: stored.unk_token.as_deref().map(known).transpose()?,
+            fuses_unknown: stored.fuse_unk == Some(true),
+            ignores_merges: stored.ignore_merges == Some(true),
+            vocabulary,
+            pieces,
+        })
+    }
+
+    fn id_of(&self, token: &str) -> Option<u32> {
+        self.vocabulary
+            .id(token)
+            .filter(|&id| (id as usize) < self.pieces)
+    }
+
+    fn id_of_character(&self, c: char) -> Option<u32> {
+        match self.character_ids.get(c as usize) {
+            Some(&id) => id,
+            None => self.id_of(c.encode_utf8(&mut [0; 4])),
+        }
+    }
+
+    /// The characters, in order, after which a marker may be merged with what comes before. `None` if that
+    /// cannot be told from the text.
+    pub fn bound_to(&self, marker: char) -> Option<Vec<char>> {
+        let mut bound = Vec::from_iter(
+            self.joints
+                .iter()
+                .filter(|joint| joint[1] == marker)
+                .map(|joint| joint[0]),
+        );
+        bound.sort_unstable();
+        bound.dedup();
+        // Another token stands in for a character that the vocabulary lacks, or the character is dropped.
+        let has_all_bytes = self.byte_ids.iter().all(Option::is_some);
+        let stand_ins =
+            Vec::from_iter(self.byte_ids.iter().flatten().chain(&self.unknown).copied());
+        let drops = !has_all_bytes && self.unknown.is_none();
+        let is_unsure = !bound.is_empty() && (drops || self.merges.uses_any(stand_ins));
+        (!is_unsure && !self.ignores_merges && self.id_of_character(marker).is_some())
+            .then_some(bound)
+    }
+
+    /// As in the reference, an unknown token waits for the next character that the vocabulary has.
+    fn split(&self, word: &str, symbols: &mut Symbols) {
+        let mut unknown_bytes = 0;
+        let flush = |bytes: &mut usize, symbols: &mut Symbols| {
+            if let Some(unknown) = self.unknown.filter(|_| *bytes > 0) {
+                symbols.push(unknown, std::mem::take(bytes));
+            }
+        };
+        for c in word.chars() {
+            if let Some(id) = self.id_of_character(c) {
+                flush(&mut unknown_bytes, symbols);
+                symbols.push(id, c.len_utf8());
+                continue;
+            }
+            let mut bytes = [0; 4];
+            let byte_ids = c
+                .encode_utf8(&mut bytes)
+                .bytes()
+                .map(|byte| self.byte_ids[usize::from(byte)]);
+            if byte_ids.clone().all(|id| id.is_some()) {
+                byte_ids.flatten().for_each(|id| symbols.push(id, 1));
+                continue;
+            }
+            if !self.fuses_unknown {
+                flush(&mut unknown_bytes, symbols);
+            }
+            unknown_bytes += c.len_utf8();
+        }
+        flush(&mut unknown_bytes, symbols);
+    }
+
+    /// Calls `emit` with each id of a word, and the bytes that the reference says it stands for.
+    pub fn encode(
+        &self,
+        word: &str,
+        symbols: &mut Symbols,
+        mut emit: impl FnMut(u32, Range<usize>),
+    ) {
+        if let Some(id) = self.ignores_merges.then(|| self.id_of(word)).flatten() {
+            return emit(id, 0..word.len());
+        }
+        symbols.ids.clear();
+        symbols.ends.clear();
+        self.split(word, symbols);
+        let Symbols { ids, ends } = symbols;
+        let mut start = 0;
+        self.merges.lookup().merge(ids, |id, count| {
+            let end = ends[count - 1] as usize;
+            emit(id, start..end);
+            start = end;
+        });
+    }
+}

@@ -1,0 +1,240 @@
+//! SentencePiece's table of replacements, applied as the reference applies it.
+//!
+//! The reference looks each grapheme of under 6 bytes up as a whole, and failing that each character. Few
+//! characters can begin such a grapheme together with the next, so graphemes are sought only there.
+
+use std::sync::atomic::{AtomicU8, Ordering::Relaxed};
+
+use unicode_segmentation::{GraphemeCursor, UnicodeSegmentation};
+
+use super::aligned::Change;
+use super::quick_bert::printable_prefix;
+
+const MOST_GRAPHEME_BYTES: usize = 5;
+
+/// The traits of a character.
+const KNOWN: u8 = 1;
+const REPLACED: u8 = 2;
+const JOINS_PREVIOUS: u8 = 4;
+const JOINS_NEXT: u8 = 8;
+
+pub(in crate::tokenizer) struct Precompiled {
+    table: spm_precompiled::Precompiled,
+    /// For the basic plane, filled as characters are met. Any thread would store the same.
+    traits: Box<[AtomicU8]>,
+    /// Line ends and tabs are replaced so often that they are looked up once.
+    ascii: Vec<Option<String>>,
+    keeps_printable: bool,
+}
+
+/// Takes a text piece by piece.
+pub(super) trait Rewriter {
+    fn keep(&mut self, text: &str);
+    fn replace(&mut self, old: &str, new: &str);
+}
+
+impl Rewriter for String {
+    fn keep(&mut self, text: &str) {
+        self.push_str(text);
+    }
+
+    fn replace(&mut self, _: &str, new: &str) {
+        self.push_str(new);
+    }
+}
+
+impl Rewriter for Vec<Change> {
+    fn keep(&mut self, text: &str) {
+        self.extend(text.chars().map(|c| (c, 0)));
+    }
+
+    /// A removal at the very start is lost, and shifts all later offsets, as in the reference.
+    fn replace(&mut self, old: &str, new: &str) {
+        let old_length = old.chars().count();
+        let start = self.len();
+        self.extend(
+            new.chars()
+                .enumerate()
+                .map(|(at, c)| (c, isize::from(at >= old_length))),
+        );
+        let removed = old_length.saturating_sub(self.len() - start);
+        if let Some((_, change)) = self.last_mut() {
+            *change -= removed as isize;
+        }
+    }
+}
+
+fn is_one_grapheme(first: char, second: char) -> bool {
+    String::from_iter([first, second])
+        .graphemes(true)
+        .nth(1)
+        .is_none()
+}
+
+impl Precompiled {
+    /// `None` for a table that its crate cannot search without a panic.
+    pub fn new(table: spm_precompiled::Precompiled, stored: &[u8]) -> Option<Self> {
+        if !is_sound(stored) {
+            return None;
+        }
+        let look_up = |byte: u8| {
+            table
+                .transform(char::from(byte).encode_utf8(&mut [0; 4]))
+                .map(String::from)
+        };
+        let ascii: Vec<_> = (0..128).map(look_up).collect();
+        Some(Self {
+            keeps_printable: ascii[0x20..0x7F].iter().all(Option::is_none),
+            traits: (0..0x10000).map(|_| AtomicU8::new(0)).collect(),
+            ascii,
+            table,
+        })
+    }
+
+    #[inline(always)]
+    fn traits_of(&self, c: char) -> u8 {
+        match self.traits.get(c as usize).map(|known| known.load(Relaxed)) {
+            Some(0) | None => self.learn(c),
+            Some(traits) => traits,
+        }
+    }
+
+    #[cold]
+    fn learn(&self, c: char) -> u8 {
+        let mut traits = KNOWN;
+        if self.table.transform(c.encode_utf8(&mut [0; 4])).is_some() {
+            traits |= REPLACED;
+        }
+        let Some(known) = self.traits.get(c as usize) else {
+            // It has four bytes, so only an ASCII character could share a short grapheme with it.
+            return traits | JOINS_PREVIOUS | JOINS_NEXT;
+        };
+        if is_one_grapheme('a', c) {
+            traits |= JOINS_PREVIOUS;
+        }
+        if is_one_grapheme(c, 'a') || c == '\r' {
+            traits |= JOINS_NEXT;
+        }
+        known.store(traits, Relaxed);
+        traits
+    }
+
+    /// The grapheme that starts at `at` and its replacement, if it is short and has one.
+    #[inline(never)]
+    fn short_grapheme<'a>(&'a self, text: &'a str, at: usize) -> Option<(&'a str, &'a str)> {
+        let nearby =
+            &text[at..text.ceil_char_boundary((at + MOST_GRAPHEME_BYTES + 1).min(text.len()))];
+        let grapheme = nearby
+            .graphemes(true)
+            .next()
+            .filter(|grapheme| grapheme.len() <= MOST_GRAPHEME_BYTES)?;
+        let replacement = self.table.transform(grapheme)?;
+        let starts_here = GraphemeCursor::new(at, text.len(), true).is_boundary(text, 0);
+        (starts_here == Ok(true)).then_some((grapheme, replacement))
+    }
+
+    #[inline(always)]
+    fn replacement_at<'a>(
+        &'a self,
+        text: &'a str,
+        at: usize,
+        c: char,
+    ) -> Option<(&'a str, &'a str)> {
+        let traits = self.traits_of(c);
+        let end = at + c.len_utf8();
+        if let Some(next) = text[end..].chars().next()
+            && (traits & JOINS_NEXT) | (self.traits_of(next) & JOINS_PREVIOUS) != 0
+            && c.len_utf8() + next.len_utf8() <= MOST_GRAPHEME_BYTES
+            && let Some(found) = self.short_grapheme(text, at)
+        {
+            return Some(found);
+        }
+        if traits & REPLACED == 0 {
+            return None;
+        }
+        let replacement = match self.ascii.get(c as usize) {
+            Some(known) => known.as_deref(),
+            None => self.table.transform(&text[at..end]),
+        };
+        Some((&text[at..end], replacement?))
+    }
+
+    /// Says whether anything is replaced. If not, `out` is left alone.
+    pub(super) fn rewrite(&self, text: &str, out: &mut impl Rewriter) -> bool {
+        let mut kept_from = 0;
+        let mut at = 0;
+        while at < text.len() {
+            if self.keeps_printable {
+                // The last of them may have a mark after it.
+                at += printable_prefix(&text.as_bytes()[at..]).saturating_sub(1);
+            }
+            let Some(c) = text[at..].chars().next() else {
+                break;
+            };
+            let Some((old, new)) = self.replacement_at(text, at, c) else {
+                at += c.len_utf8();
+                continue;
+            };
+            out.keep(&text[kept_from..at]);
+            out.replace(old, new);
+            at += old.len();
+            kept_from = at;
+        }
+        if kept_from > 0 {
+            out.keep(&text[kept_from..]);
+        }
+        kept_from > 0
+    }
+
+    /// Whether the text starts with something that is removed.
+    pub fn removes_start(&self, text: &str) -> bool {
+        let first = text
+            .chars()
+            .next()
+            .and_then(|c| self.replacement_at(text, 0, c));
+        first.is_some_and(|(_, new)| new.is_empty())
+    }
+}
+
+/// Whether every search of a stored table stays within it. It is a length, a double array in the layout of
+/// the Darts library, and then the replacements.
+fn is_sound(stored: &[u8]) -> bool {
+    const IS_VALUE: u32 = 1 << 31;
+    const HAS_LEAF: u32 = 1 << 8;
+    let Some((length, rest)) = stored.split_first_chunk() else {
+        return false;
+    };
+    let Some((units, replacements)) =
+        rest.split_at_checked(u32::from_le_bytes(*length) as usize / 4 * 4)
+    else {
+        return false;
+    };
+    let units = Vec::from_iter(
+        units
+            .as_chunks()
+            .0
+            .iter()
+            .map(|unit| u32::from_le_bytes(*unit)),
+    );
+    let children = |at: usize| at ^ ((units[at] >> 10) << ((units[at] & (1 << 9)) >> 6)) as usize;
+    let starts_character = |at: u32| {
+        replacements
+            .get((at & !IS_VALUE) as usize)
+            .is_some_and(|byte| byte & 0xC0 != 0x80)
+    };
+    let mut is_seen = vec![false; units.len()];
+    let mut pending = Vec::from_iter((!units.is_empty()).then_some(0));
+    while let Some(node) = pending.pop() {
+        let base = children(node);
+        if base | 0xFF >= units.len()
+            || (node > 0 && units[node] & HAS_LEAF != 0 && !starts_character(units[base]))
+        {
+            return false;
+        }
+        if !std::mem::replace(&mut is_seen[base], true) {
+            let is_child = |&byte: &usize| units[base ^ byte] & (IS_VALUE | 0xFF) == byte as u32;
+            pending.extend((1..=0xFF).filter(is_child).map(|byte| base ^ byte));
+        }
+    }
+    !units.is_empty()
+}

@@ -1,0 +1,12 @@
+//! From text to words, and to spans: stretches whose ids do not depend on the text around them.
+//!
+//! A scanner finds the spans of a window with bit masks. It may leave several words in one span, since a
+//! span that the cache lacks is split by the plain rules.
+
+pub(super) mod bert;
+#[cfg(feature = "other-families")]
+pub(super) mod byte_level;
+#[cfg(feature = "other-families")]
+pub(super) mod metaspace;
+pub(super) mod simd;
+pub(super) mod spans;

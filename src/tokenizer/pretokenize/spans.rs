@@ -1,0 +1,127 @@
+//! From bit masks to the positions of spans.
+
+use super::simd::Masks;
+
+/// The most bytes scanned in one go: few enough that every working array stays in the L1 cache.
+pub(in crate::tokenizer) const WINDOW: usize = 1024;
+/// A window and room to load a whole key from its last byte.
+pub(in crate::tokenizer) type Window = [u8; WINDOW + 32];
+
+/// For each byte value, the positions of its set bits.
+static SET_BITS: [[u16; 8]; 256] = {
+    let mut table = [[0; 8]; 256];
+    let mut value = 0;
+    while value < 256 {
+        let mut rest = value as u8;
+        let mut count = 0;
+        while rest != 0 {
+            table[value][count] = rest.trailing_zeros() as u16;
+            rest &= rest - 1;
+            count += 1;
+        }
+        value += 1;
+    }
+    table
+};
+
+/// Where the spans of a window start and end.
+pub(in crate::tokenizer) struct Spans {
+    pub starts: [u16; WINDOW + 72],
+    pub ends: [u16; WINDOW + 72],
+}
+
+impl Spans {
+    pub fn new() -> Self {
+        Self {
+            starts: [0; _],
+            ends: [0; _],
+        }
+    }
+
+    /// Cuts the first `length` bytes into spans, and gives their number. `cuts_of` gets each block, where it
+    /// starts, and which of its bytes are present.
+    #[inline(always)]
+    pub fn cut(
+        &mut self,
+        window: &Window,
+        length: usize,
+        mut cuts_of: impl FnMut(&[u8; 64], usize, u64) -> u64,
+    ) -> usize {
+        let mut count = 0;
+        for (index, block) in window
+            .as_chunks::<64>()
+            .0
+            .iter()
+            .take(length.div_ceil(64))
+            .enumerate()
+        {
+            let base = index * 64;
+            let present = u64::MAX >> 64usize.saturating_sub(length - base);
+            let starts = cuts_of(block, base, present) & present | u64::from(index == 0);
+            append_positions(&mut self.starts, &mut count, base, starts);
+        }
+        self.starts[count] = length as u16;
+        self.ends[..count].copy_from_slice(&self.starts[1..=count]);
+        count
+    }
+
+    /// Finds the spans between the spaces of the first `length` bytes, and gives their number. Each
+    /// punctuation mark is a span too.
+    #[inline(always)]
+    pub fn separate(
+        &mut self,
+        window: &Window,
+        length: usize,
+        classify: impl Fn(&[u8; 64]) -> Masks,
+    ) -> usize {
+        let mut starts = 0;
+        let mut ends = 0;
+        let mut in_word = 0;
+        let mut after_punctuation = 0;
+        for (index, block) in window
+            .as_chunks::<64>()
+            .0
+            .iter()
+            .take(length.div_ceil(64))
+            .enumerate()
+        {
+            let base = index * 64;
+            let Masks { space, punctuation } = classify(block);
+            let present = u64::MAX >> 64usize.saturating_sub(length - base);
+            let word = !(space | punctuation) & present;
+            let punctuation = punctuation & present;
+            let follows_word = word << 1 | in_word;
+            append_positions(
+                &mut self.starts,
+                &mut starts,
+                base,
+                punctuation | (word & !follows_word),
+            );
+            append_positions(
+                &mut self.ends,
+                &mut ends,
+                base,
+                punctuation << 1 | after_punctuation | (follows_word & !word),
+            );
+            (in_word, after_punctuation) = (word >> 63, punctuation >> 63);
+        }
+        // A span that reaches the end of the last block is still open.
+        self.ends[ends] = length as u16;
+        starts
+    }
+}
+
+/// Writes eight positions for each byte of the mask and keeps the real ones, so nothing branches.
+#[inline(always)]
+fn append_positions(positions: &mut [u16; WINDOW + 72], count: &mut usize, base: usize, mask: u64) {
+    let room = &mut positions[*count..*count + 72];
+    let mut filled = 0;
+    for (index, byte) in mask.to_le_bytes().into_iter().enumerate() {
+        let bits = &SET_BITS[usize::from(byte)];
+        let first = (base + 8 * index) as u16;
+        let eight: [u16; 8] = std::array::from_fn(|lane| bits[lane] + first);
+        room[filled..filled + 8].copy_from_slice(&eight);
+        filled += byte.count_ones() as usize;
+    }
+    *count += filled;
+}

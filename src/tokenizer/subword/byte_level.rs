@@ -1,0 +1,132 @@
+//! Byte-level BPE, as in GPT-2, RoBERTa, ModernBERT, Llama 3 and Qwen.
+
+use super::chunks::{ModelBuffers, Preparation, Segmenter, Stretch};
+use crate::tokenizer::cache::{SpanCache, SpanEncoder};
+use crate::tokenizer::models::bpe::bytes::{ByteBpe, ByteWorkspace};
+use crate::tokenizer::pretokenize::byte_level::WordPattern;
+use crate::tokenizer::pretokenize::simd::Cpu;
+use crate::tokenizer::pretokenize::spans::{Spans, Window};
+use crate::tokenizer::tokens::Tokens;
+
+pub(in crate::tokenizer) struct ByteLevelBpe {
+    pub(super) preparation: Preparation,
+    pub(super) pattern: WordPattern,
+    pub(super) adds_space: bool,
+    pub(super) model: ByteBpe,
+}
+
+struct Encoder<'a> {
+    family: &'a ByteLevelBpe,
+    workspace: &'a mut ByteWorkspace,
+}
+
+impl SpanEncoder for Encoder<'_> {
+    #[inline(always)]
+    fn find_spans(
+        &self,
+        cpu: impl Cpu,
+        window: &Window,
+        text: &str,
+        length: usize,
+        spans: &mut Spans,
+    ) -> usize {
+        self.family
+            .pattern
+            .find_spans(cpu, window, text, length, spans)
+    }
+
+    fn first_span(&self, text: &str) -> usize {
+        self.family.pattern.first_word(text)
+    }
+
+    #[inline(always)]
+    fn encode<const SPANS: bool>(
+        &mut self,
+        mut span: &str,
+        _: usize,
+        stop: usize,
+        out: &mut Tokens,
+    ) {
+        let ByteLevelBpe { pattern, model, .. } = self.family;
+        while !span.is_empty() {
+            let (word, rest) = span.split_at(pattern.first_word(span));
+            model.encode(word, self.workspace, stop, &mut out.ids);
+            span = rest;
+        }
+    }
+}
+
+impl Segmenter for ByteLevelBpe {
+    fn preparation(&self) -> &Preparation {
+        &self.preparation
+    }
+
+    fn needs_space(&self, text: &str, _: bool) -> bool {
+        self.adds_space && !text.starts_with(' ')
+    }
+
+    fn start_needs_offsets(&self) -> bool {
+        false
+    }
+
+    fn may_cut(&self, _: &str, after: &str) -> bool {
+        after.starts_with(' ')
+    }
+
+    #[inline]
+    fn ids(
+        &self,
+        cpu: impl Cpu,
+        cache: &mut SpanCache,
+        buffers: &mut ModelBuffers,
+        text: &str,
+        stop: usize,
+        out: &mut Tokens,
+    ) {
+        let mut encoder = Encoder {
+            family: self,
+            workspace: &mut buffers.bytes,
+        };
+        cache.encode::<false>(cpu, &mut encoder, text, 0, stop, out);
+    }
+
+    /// A word is a span too, and its ids tell their own lengths, so the cache serves here as well.
+    fn tokens(
+        &self,
+        cache: &mut SpanCache,
+        buffers: &mut ModelBuffers,
+        stretch: Stretch,
+        stop: usize,
+        out: &mut Tokens,
+    ) {
+        let Stretch { aligned, bytes, .. } = stretch;
+        cache.expect(bytes.len());
+        let mut start = bytes.start;
+        while start < bytes.end && out.len() < stop {
+            let rest = &aligned.text[start..bytes.end];
+            let word = &rest[..self.pattern.first_word(rest)];
+            let first = out.len();
+            if self.model.is_regular(word) {
+                let encode = |ids: &mut Vec<u32>| {
+                    self.model.encode(word, &mut buffers.bytes, usize::MAX, ids)
+                };
+                cache.ids_of_one(word, &mut out.ids, encode);
+                let mut at = start;
+                for &id in &out.ids[first..] {
+                    let end = at + self.model.length(id);
+                    out.offsets.push(aligned.source(at..end));
+                    at = end;
+                }
+            } else {
+                self.model
+                    .encode_plainly(word, &mut buffers.bytes, |id, bytes| {
+                        out.ids.push(id);
+                        out.offsets
+                            .push(aligned.source(start + bytes.start..start + bytes.end));
+                    });
+            }
+            out.end_word(false);
+            start += word.len();
+        }
+    }
+}

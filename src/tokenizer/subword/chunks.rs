@@ -1,0 +1,320 @@
+//! Takes a passage in chunks, so that a truncated text is not normalized whole and a long one takes little memory.
+//!
+//! A chunk ends before a lone space between two words, where the normalizer is seen not to look across.
+
+use std::ops::Range;
+
+use crate::tokenizer::added::{self, AddedToken, Fragment, Matcher};
+use crate::tokenizer::cache::SpanCache;
+use crate::tokenizer::driver::{Family, Passage, Scratch};
+use crate::tokenizer::models::bpe::Symbols;
+use crate::tokenizer::models::bpe::bytes::ByteWorkspace;
+use crate::tokenizer::models::unigram::Lattice;
+use crate::tokenizer::normalize::aligned::Aligned;
+use crate::tokenizer::normalize::steps::{Buffers, Steps};
+use crate::tokenizer::pretokenize::simd::Cpu;
+use crate::tokenizer::tokens::Tokens;
+
+const CHUNK_BYTES: usize = 16 << 10;
+/// A generous guess, which sizes the chunks of a text that will be truncated.
+const BYTES_PER_TOKEN: usize = 6;
+const LEAST_CHUNK_BYTES: usize = 64;
+
+/// The buffers of the models.
+#[derive(Default)]
+pub(super) struct ModelBuffers {
+    pub bytes: ByteWorkspace,
+    pub symbols: Symbols,
+    pub lattice: Lattice,
+    /// A word as the model sees it.
+    pub word: String,
+}
+
+#[derive(Default)]
+pub(in crate::tokenizer) struct Workspace {
+    normalizing: Buffers,
+    models: ModelBuffers,
+    /// A text with a space put before it.
+    spaced: String,
+    aligned_spaced: Aligned,
+    with_offsets: Tokens,
+}
+
+/// Normalized text between added tokens.
+pub(super) struct Stretch<'a> {
+    pub aligned: &'a Aligned,
+    pub bytes: Range<usize>,
+    /// It goes on from the chunk before.
+    pub continues: bool,
+}
+
+/// A pre-tokenizer and a model.
+pub(super) trait Segmenter {
+    fn preparation(&self) -> &Preparation;
+
+    /// Whether normalized text gets a space before it. `is_first` says that it begins the caller's text.
+    fn needs_space(&self, text: &str, is_first: bool) -> bool;
+
+    /// Whether the ids at the start of a text can be told only with its offsets.
+    fn start_needs_offsets(&self) -> bool;
+
+    /// Whether a chunk may end between these two normalized texts.
+    fn may_cut(&self, before: &str, after: &str) -> bool;
+
+    fn ids(
+        &self,
+        cpu: impl Cpu,
+        cache: &mut SpanCache,
+        buffers: &mut ModelBuffers,
+        text: &str,
+        stop: usize,
+        out: &mut Tokens,
+    );
+
+    fn tokens(
+        &self,
+        cache: &mut SpanCache,
+        buffers: &mut ModelBuffers,
+        stretch: Stretch,
+        stop: usize,
+        out: &mut Tokens,
+    );
+}
+
+/// What is done to a text before it is split into words.
+pub(super) struct Preparation {
+    pub steps: Steps,
+    /// The added tokens that are matched in normalized text.
+    added: Option<Matcher>,
+    allows_cuts: bool,
+}
+
+impl Preparation {
+    /// `marker` is what a space may have become.
+    pub fn new(steps: Steps, added: &[AddedToken], marker: char) -> Result<Self, String> {
+        let mut buffers = Buffers::default();
+        let mut normalize = |token: &str| steps.normalize(token, true, &mut buffers).to_owned();
+        let mut allows_cuts = steps.allow_cuts();
+        for token in added.iter().filter(|token| token.normalized) {
+            let pattern = normalize(&token.content);
+            let unspaced = pattern.trim_start_matches([' ', marker]);
+            let looks_back = token.single_word && unspaced.len() < pattern.len();
+            let looks_ahead = token.rstrip || (token.single_word && marker.is_alphanumeric());
+            allows_cuts &= !looks_back && !looks_ahead && !unspaced.contains([' ', marker]);
+        }
+        Ok(Self {
+            added: Matcher::of_normalized(added, normalize).map_err(|_| "the added tokens")?,
+            steps,
+            allows_cuts,
+        })
+    }
+
+    pub fn normalize(&self, token: &str) -> String {
+        self.steps
+            .normalize(token, true, &mut Buffers::default())
+            .into()
+    }
+}
+
+/// Three letters or digits on each side of the space at `at`, with that space. No grapheme of under 6 bytes
+/// reaches further.
+fn neighbourhood(text: &str, at: usize) -> Option<(&str, &str)> {
+    fn length(side: impl Iterator<Item = char>) -> Option<usize> {
+        let near = side.take(3).take_while(|c| c.is_alphanumeric());
+        let (count, bytes) = near.fold((0, 0), |(count, bytes), c| {
+            (count + 1, bytes + c.len_utf8())
+        });
+        (count == 3).then_some(bytes)
+    }
+    let before = length(text[..at].chars().rev())?;
+    let after = length(text[at + 1..].chars())?;
+    Some((&text[at - before..at], &text[at..=at + after]))
+}
+
+/// The length of the next chunk, which has at least `least` bytes unless the text ends.
+fn chunk_length(
+    segmenter: &impl Segmenter,
+    text: &str,
+    least: usize,
+    buffers: &mut Buffers,
+) -> usize {
+    let steps = &segmenter.preparation().steps;
+    let mut is_cut = |at: &usize| {
+        let Some((before, after)) = neighbourhood(text, *at) else {
+            return false;
+        };
+        let both = steps
+            .normalize(&text[at - before.len()..at + after.len()], false, buffers)
+            .to_owned();
+        let before = steps.normalize(before, false, buffers).to_owned();
+        let after = steps.normalize(after, false, buffers);
+        let is_word = |c: char| c.is_alphanumeric();
+        both.strip_prefix(&before) == Some(after)
+            && before.ends_with(is_word)
+            && after.chars().nth(1).is_some_and(is_word)
+            && segmenter.may_cut(&before, after)
+    };
+    let mut spaces = memchr::memchr_iter(b' ', &text.as_bytes()[least..]).map(|at| least + at);
+    spaces.find(&mut is_cut).unwrap_or(text.len())
+}
+
+/// Part of a passage.
+#[derive(Clone, Copy)]
+struct Chunk<'a> {
+    passage: Passage<'a>,
+    /// It begins its passage.
+    is_start: bool,
+}
+
+impl<S: Segmenter> Family for S {
+    type Workspace = Workspace;
+
+    #[inline]
+    fn encode<const SPANS: bool>(
+        &self,
+        cpu: impl Cpu,
+        scratch: &mut Scratch<Workspace>,
+        passage: Passage,
+        stop: usize,
+        out: &mut Tokens,
+    ) {
+        let preparation = self.preparation();
+        let offsets_first = !SPANS && passage.base == 0 && self.start_needs_offsets();
+        let is_whole = !preparation.allows_cuts
+            || (SPANS && preparation.steps.may_shift_offsets(passage.text));
+        let mut at = 0;
+        while at < passage.text.len() && out.len() < stop {
+            let rest = &passage.text[at..];
+            let by_offsets = offsets_first && at == 0;
+            let tokens = if by_offsets {
+                0
+            } else {
+                (stop - out.len()).min(CHUNK_BYTES / BYTES_PER_TOKEN)
+            };
+            let length = match LEAST_CHUNK_BYTES + tokens * BYTES_PER_TOKEN {
+                least if is_whole || rest.len() <= least => rest.len(),
+                least => chunk_length(self, rest, least, &mut scratch.workspace.normalizing),
+            };
+            let chunk = Chunk {
+                passage: Passage {
+                    text: &rest[..length],
+                    base: passage.base + at,
+                    ..passage
+                },
+                is_start: at == 0,
+            };
+            if SPANS {
+                chunk.tokens(self, scratch, stop, out);
+            } else if by_offsets {
+                chunk.ids_by_offsets(self, scratch, out);
+            } else {
+                chunk.ids(self, cpu, scratch, stop, out);
+            }
+            at += length;
+        }
+    }
+}
+
+impl Chunk<'_> {
+    #[inline]
+    fn ids(
+        self,
+        segmenter: &impl Segmenter,
+        cpu: impl Cpu,
+        scratch: &mut Scratch<Workspace>,
+        stop: usize,
+        out: &mut Tokens,
+    ) {
+        let Preparation { steps, added, .. } = segmenter.preparation();
+        let Workspace {
+            normalizing,
+            models,
+            spaced,
+            ..
+        } = &mut scratch.workspace;
+        let normalized = steps.normalize(self.passage.text, self.is_start, normalizing);
+        added::split(
+            added.as_ref(),
+            normalized,
+            self.passage.skip_special,
+            |fragment| {
+                match fragment {
+                    Fragment::Token(id, _) => out.ids.push(id),
+                    Fragment::Text(bytes) => {
+                        let is_first = self.passage.base + bytes.start == 0;
+                        let mut text = &normalized[bytes];
+                        if segmenter.needs_space(text, is_first) {
+                            spaced.clear();
+                            spaced.extend([" ", text]);
+                            text = spaced;
+                        }
+                        segmenter.ids(cpu, &mut scratch.cache, models, text, stop, out);
+                    }
+                }
+                out.len() < stop
+            },
+        );
+    }
+
+    fn ids_by_offsets(
+        self,
+        segmenter: &impl Segmenter,
+        scratch: &mut Scratch<Workspace>,
+        out: &mut Tokens,
+    ) {
+        let mut tokens = std::mem::take(&mut scratch.workspace.with_offsets);
+        tokens.truncate(0);
+        tokens.restart_words();
+        self.tokens(segmenter, scratch, usize::MAX, &mut tokens);
+        out.ids.extend(&tokens.ids);
+        scratch.workspace.with_offsets = tokens;
+    }
+
+    fn tokens(
+        self,
+        segmenter: &impl Segmenter,
+        scratch: &mut Scratch<Workspace>,
+        stop: usize,
+        out: &mut Tokens,
+    ) {
+        let Passage {
+            text,
+            base,
+            skip_special,
+        } = self.passage;
+        let Preparation { steps, added, .. } = segmenter.preparation();
+        let Workspace {
+            normalizing,
+            models,
+            aligned_spaced,
+            ..
+        } = &mut scratch.workspace;
+        let aligned = steps.align(text, base, self.is_start, normalizing);
+        added::split(added.as_ref(), &aligned.text, skip_special, |fragment| {
+            match fragment {
+                Fragment::Token(id, bytes) => {
+                    out.push_added::<true>(id, &aligned.text[bytes.clone()], aligned.source(bytes))
+                }
+                Fragment::Text(bytes) => {
+                    let first_source = aligned.source(bytes.start..bytes.start + 1);
+                    let mut stretch = Stretch {
+                        continues: !self.is_start && bytes.start == 0,
+                        aligned,
+                        bytes,
+                    };
+                    if segmenter
+                        .needs_space(&aligned.text[stretch.bytes.clone()], first_source[0] == 0)
+                    {
+                        aligned_spaced.clear();
+                        aligned_spaced.push(' ', first_source);
+                        aligned_spaced.copy_from(aligned, stretch.bytes);
+                        stretch.aligned = aligned_spaced;
+                        stretch.bytes = 0..aligned_spaced.text.len();
+                    }
+                    segmenter.tokens(&mut scratch.cache, models, stretch, stop, out);
+                }
+            }
+            out.len() < stop
+        });
+    }
+}

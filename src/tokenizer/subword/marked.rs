@@ -1,0 +1,225 @@
+//! Unigram and BPE on words that start with a marker, as in XLM-R, T5, DeBERTa and Gemma.
+
+use std::ops::Range;
+
+use super::chunks::{ModelBuffers, Preparation, Segmenter, Stretch};
+use crate::tokenizer::cache::{SpanCache, SpanEncoder};
+use crate::tokenizer::models::bpe::Bpe;
+use crate::tokenizer::models::unigram::Unigram;
+use crate::tokenizer::pretokenize::metaspace::{Metaspace, Prepend, Split};
+use crate::tokenizer::pretokenize::simd::Cpu;
+use crate::tokenizer::pretokenize::spans::{Spans, Window};
+use crate::tokenizer::tokens::Tokens;
+
+pub(super) enum Model {
+    Bpe(Bpe),
+    Unigram(Unigram),
+}
+
+pub(in crate::tokenizer) struct MarkedWords {
+    pub(super) preparation: Preparation,
+    pub(super) words: Metaspace,
+    pub(super) model: Model,
+}
+
+/// Finds the bytes of a word for those of its marked form, in which they are asked for in order.
+struct Unmarker<'a> {
+    word: std::str::CharIndices<'a>,
+    marker_bytes: usize,
+    /// The start of the character in hand, and where that ends in the marked form.
+    start: usize,
+    marked_end: usize,
+}
+
+impl Unmarker<'_> {
+    /// The start of the character that holds a byte of the marked form. An added marker belongs to the first.
+    fn start_of(&mut self, marked: usize) -> usize {
+        while marked >= self.marked_end
+            && let Some((start, c)) = self.word.next()
+        {
+            self.start = start;
+            self.marked_end += if c == ' ' {
+                self.marker_bytes
+            } else {
+                c.len_utf8()
+            };
+        }
+        self.start
+    }
+}
+
+impl MarkedWords {
+    /// Calls `emit` with each id of a word, and its bytes in the word's marked form.
+    #[inline(always)]
+    fn encode_word(
+        &self,
+        word: &str,
+        adds_marker: bool,
+        buffers: &mut ModelBuffers,
+        emit: impl FnMut(u32, Range<usize>),
+    ) {
+        let marked = &mut buffers.word;
+        marked.clear();
+        if adds_marker {
+            marked.push(self.words.marker);
+        }
+        if self.words.split == Split::None {
+            marked.extend(
+                word.chars()
+                    .map(|c| if c == ' ' { self.words.marker } else { c }),
+            );
+        } else {
+            marked.push_str(word);
+        }
+        match &self.model {
+            Model::Bpe(bpe) => bpe.encode(marked, &mut buffers.symbols, emit),
+            Model::Unigram(unigram) => unigram.encode(marked, &mut buffers.lattice, emit),
+        }
+    }
+
+    /// Whether a part that a split has left gets a marker. Text that is not split has been given a space.
+    #[inline(always)]
+    fn marks(&self, part: &str, is_first: bool) -> bool {
+        self.words.split != Split::None && self.lacks_marker(part, is_first)
+    }
+
+    #[inline(always)]
+    fn lacks_marker(&self, text: &str, is_first: bool) -> bool {
+        let is_due = self.words.prepend == Prepend::Always
+            || (self.words.prepend == Prepend::First && is_first);
+        is_due && !text.starts_with(|c| self.words.is_marker(c))
+    }
+}
+
+struct Encoder<'a> {
+    family: &'a MarkedWords,
+    buffers: &'a mut ModelBuffers,
+}
+
+impl SpanEncoder for Encoder<'_> {
+    #[inline(always)]
+    fn find_spans(
+        &self,
+        cpu: impl Cpu,
+        window: &Window,
+        text: &str,
+        length: usize,
+        spans: &mut Spans,
+    ) -> usize {
+        self.family
+            .words
+            .find_spans(cpu, window, text, length, spans)
+    }
+
+    fn first_span(&self, text: &str) -> usize {
+        self.family.words.first_span(text)
+    }
+
+    #[inline(always)]
+    fn encode<const SPANS: bool>(&mut self, span: &str, _: usize, stop: usize, out: &mut Tokens) {
+        let family = self.family;
+        family.words.for_each_part(span, |part| {
+            let part = &span[part];
+            family.words.for_each_word(part, |word| {
+                if out.len() < stop {
+                    let adds_marker = word.start == 0 && family.marks(part, false);
+                    family.encode_word(&part[word], adds_marker, self.buffers, |id, _| {
+                        out.ids.push(id)
+                    });
+                }
+            });
+        });
+    }
+}
+
+impl Segmenter for MarkedWords {
+    fn preparation(&self) -> &Preparation {
+        &self.preparation
+    }
+
+    fn needs_space(&self, text: &str, is_first: bool) -> bool {
+        self.words.split == Split::None && self.lacks_marker(text, is_first)
+    }
+
+    fn start_needs_offsets(&self) -> bool {
+        let may_move_start = self.words.split != Split::None || !self.preparation.steps.is_empty();
+        self.words.prepend == Prepend::First && may_move_start
+    }
+
+    fn may_cut(&self, before: &str, after: &str) -> bool {
+        let starts_word = match self.words.split {
+            Split::None => after.starts_with(|c| self.words.is_marker(c)),
+            Split::AtWhiteSpace | Split::AsBert => after.starts_with(' '),
+        };
+        starts_word && self.words.may_cut_after(before)
+    }
+
+    #[inline]
+    fn ids(
+        &self,
+        cpu: impl Cpu,
+        cache: &mut SpanCache,
+        buffers: &mut ModelBuffers,
+        text: &str,
+        stop: usize,
+        out: &mut Tokens,
+    ) {
+        cache.encode::<false>(
+            cpu,
+            &mut Encoder {
+                family: self,
+                buffers,
+            },
+            text,
+            0,
+            stop,
+            out,
+        );
+    }
+
+    fn tokens(
+        &self,
+        _: &mut SpanCache,
+        buffers: &mut ModelBuffers,
+        stretch: Stretch,
+        stop: usize,
+        out: &mut Tokens,
+    ) {
+        let Stretch {
+            aligned,
+            bytes,
+            continues,
+        } = stretch;
+        let text = &aligned.text[bytes.clone()];
+        let is_one_word = self.words.split == Split::None && !self.words.splits_at_markers;
+        let marker_bytes = self.words.marker.len_utf8();
+        self.words.for_each_part(text, |part| {
+            let part_start = bytes.start + part.start;
+            let part = &text[part];
+            let is_first = aligned.source(part_start..part_start + 1)[0] == 0;
+            self.words.for_each_word(part, |word| {
+                if out.len() >= stop {
+                    return;
+                }
+                let adds_marker = word.start == 0 && self.marks(part, is_first);
+                let start = part_start + word.start;
+                let word = &part[word];
+                let unmarker = || Unmarker {
+                    word: word.char_indices(),
+                    marker_bytes,
+                    start: 0,
+                    marked_end: if adds_marker { marker_bytes } else { 0 },
+                };
+                let mut firsts = unmarker();
+                let mut lasts = unmarker();
+                self.encode_word(word, adds_marker, buffers, |id, marked| {
+                    let first = start + firsts.start_of(marked.start);
+                    let last = start + lasts.start_of(marked.end - 1);
+                    out.ids.push(id);
+                    out.offsets.push(aligned.source(first..last + 1));
+                });
+                out.end_word(is_one_word && continues);
+            });
+        });
+    }
+}

@@ -1,0 +1,109 @@
+//! The native engine of BPE and Unigram models.
+//!
+//! A passage is taken in chunks. Each is normalized, its normalized added tokens are cut out, and the rest
+//! goes to the span cache or, for offsets, word by word to the model.
+
+mod byte_level;
+mod chunks;
+mod marked;
+mod shape;
+
+use tokenizers::{Decoder, DecoderWrapper};
+
+pub(super) use self::byte_level::ByteLevelBpe;
+use self::chunks::Workspace;
+pub(super) use self::marked::MarkedWords;
+pub(super) use self::shape::Shape;
+use super::added::Matcher;
+use super::driver::Driver;
+use super::engine::Entries;
+use super::files::sections::Sections;
+use crate::error::{Error, ErrorKind, Result, contain_panic};
+
+pub(super) struct Subword {
+    pub sections: Sections,
+    pub shape: Shape,
+    pub driver: Driver<Workspace>,
+    decoder: Option<DecoderWrapper>,
+}
+
+impl Subword {
+    /// The error names the first thing that this engine cannot run.
+    pub fn new(sections: &Sections, entries: &Entries) -> Result<Self, String> {
+        let shape = Shape::recognize(sections, entries)?;
+        let raw_tokens = Matcher::of_raw(entries.added).map_err(|_| "the added tokens")?;
+        Ok(Self {
+            decoder: serde_json::from_str(&sections.decoder).map_err(|_| "the decoder")?,
+            sections: sections.clone(),
+            shape,
+            driver: Driver::new(raw_tokens),
+        })
+    }
+
+    /// The reference's own decoders serve, since they need no model.
+    pub fn decode(&self, tokens: Vec<String>) -> Result<String> {
+        match &self.decoder {
+            Some(decoder) => contain_panic(ErrorKind::Data, || {
+                decoder.decode(tokens).map_err(Error::data)
+            }),
+            None => Ok(tokens.join(" ")),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use crate::Tokenizer;
+    use crate::tokenizer::driver::{Family, Scratch, Session};
+    use crate::tokenizer::engine::Running;
+    use crate::tokenizer::pretokenize::simd::Portable;
+    use crate::tokenizer::tokens::Tokens;
+
+    fn agrees_with_offsets<F: Family>(mut session: Session<F>) {
+        let parts = [
+            "a", "ab", "b", " ", " ", "\n", "'s", "1", ".", "é", "\u{a0}", "▁", "東",
+        ];
+        let mut random = fastrand::Rng::with_seed(1);
+        session.scratch = Some(Scratch::new(8).unwrap());
+        for _ in 0..50 {
+            let text = String::from_iter(
+                (0..random.usize(..1500)).map(|_| parts[random.usize(..parts.len())]),
+            );
+            let [mut plain, mut portable, mut best]: [Tokens; 3] = Default::default();
+            session.tokenize::<true>(&text, false, usize::MAX, &mut plain);
+            session.tokenize_on::<false>(Portable, &text, false, usize::MAX, &mut portable);
+            session.tokenize::<false>(&text, false, usize::MAX, &mut best);
+            assert!(
+                plain.ids == portable.ids && plain.ids == best.ids,
+                "{text:?}"
+            );
+        }
+    }
+
+    #[test]
+    fn every_cpu_agrees_with_the_plain_rules_under_a_tiny_cache() {
+        let pieces = ["?", "a", "b", "Ġ", "▁", "ab", "Ġa", "▁a", "ĠĠ"];
+        let vocab = serde_json::Map::from_iter(
+            (0..)
+                .zip(pieces)
+                .map(|(id, piece)| (piece.into(), json!(id))),
+        );
+        let model = json!({"type": "BPE", "unk_token": "?", "vocab": vocab, "merges": ["Ġ Ġ", "Ġ a", "▁ a", "a b"]});
+        for pre_tokenizer in [
+            json!({"type": "ByteLevel", "add_prefix_space": false, "trim_offsets": false}),
+            json!({"type": "Metaspace", "replacement": "▁"}),
+        ] {
+            let file = json!({"pre_tokenizer": pre_tokenizer, "model": model});
+            let tokenizer = Tokenizer::builder()
+                .build_from_json(&file.to_string(), None)
+                .unwrap();
+            match tokenizer.0.engine.start(&tokenizer.0.vocabulary).unwrap() {
+                Running::ByteLevel(session) => agrees_with_offsets(session),
+                Running::Marked(session) => agrees_with_offsets(session),
+                _ => panic!("the shape is known"),
+            }
+        }
+    }
+}
