@@ -17,5 +17,7 @@ mod properties;
 mod reading;
 mod shards;
 mod streams;
+mod subwords;
 mod support;
 mod train;
+mod twins;

@@ -1,4 +1,4 @@
-//! Differential tests against the `tokenizers` crate.
+//! WordPiece, truncation and windows, against the `tokenizers` crate.
 
 use fastrand::Rng;
 use serde_json::{Value, json};
@@ -7,80 +7,11 @@ use tokenizers::{
     TruncationParams, TruncationStrategy,
 };
 use wordpiece_arrow::{
-    EncodeOptions, Encoding, Extra, OffsetUnit, Padding, Side, Tokenizer, Truncation,
+    EncodeOptions, Extra, OffsetUnit, Padding, Side, Tokenizer, Truncation,
 };
 
 use crate::support::{BERT, sentence, whole};
-
-struct Twins {
-    ours: Tokenizer,
-    theirs: tokenizers::Tokenizer,
-}
-
-impl Twins {
-    fn new(file: &Value) -> Self {
-        let json = file.to_string();
-        Self {
-            ours: Tokenizer::builder().build_from_json(&json, None).unwrap(),
-            theirs: json.parse().unwrap(),
-        }
-    }
-
-    #[track_caller]
-    fn agree_on(&self, text: &str) {
-        let expected = self.theirs.encode_char_offsets(text, true).unwrap();
-        assert_eq!(
-            self.ours.encode(text, &whole()).unwrap().input_ids(),
-            expected.get_ids(),
-            "{text:?}"
-        );
-        assert_same(
-            &self
-                .ours
-                .encode(text, &whole().with(Extra::OffsetMapping))
-                .unwrap(),
-            &expected,
-            &text,
-        );
-    }
-
-    fn agree_on_decoding(&self, ids: &[u32]) {
-        for skip in [true, false] {
-            assert_eq!(
-                self.ours.decode(ids, skip).unwrap(),
-                self.theirs.decode(ids, skip).unwrap(),
-                "{ids:?}"
-            );
-        }
-    }
-}
-
-#[track_caller]
-fn assert_same(ours: &Encoding, theirs: &tokenizers::Encoding, case: &dyn std::fmt::Debug) {
-    assert_eq!(ours.input_ids(), theirs.get_ids(), "{case:?}");
-    assert_eq!(
-        ours.attention_mask(),
-        theirs.get_attention_mask(),
-        "{case:?}"
-    );
-    assert_eq!(ours.token_type_ids(), theirs.get_type_ids(), "{case:?}");
-    assert_eq!(
-        ours.special_tokens_mask(),
-        theirs.get_special_tokens_mask(),
-        "{case:?}"
-    );
-    assert_eq!(ours.word_ids().unwrap(), theirs.get_word_ids(), "{case:?}");
-    assert_eq!(
-        Vec::from_iter(
-            ours.offset_mapping()
-                .unwrap()
-                .iter()
-                .map(|span| (span.start, span.end))
-        ),
-        theirs.get_offsets(),
-        "{case:?}"
-    );
-}
+use crate::twins::{Twins, assert_same, noise};
 
 fn bert_file() -> Value {
     serde_json::from_str(&BERT.to_json()).unwrap()
@@ -112,66 +43,6 @@ fn set_flags(file: &mut Value, flags: u8) {
     }
 }
 
-/// Words, marks, controls and special tokens, run together.
-fn noise(random: &mut Rng) -> String {
-    const PIECES: [&str; 24] = [
-        "the",
-        "Quick",
-        "unaffable",
-        "ab",
-        "b",
-        "42",
-        "[SEP]",
-        "[MASK]",
-        "[sep]",
-        "<mask>",
-        "##",
-        "n't",
-        " ",
-        " ",
-        " ",
-        "  ",
-        "\t",
-        "\n",
-        ".",
-        "[",
-        "\u{1d165}\u{301}\u{1b44}",
-        "≠",
-        "İ",
-        "\u{a0}",
-    ];
-    const BLOCKS: [(u32, u32); 13] = [
-        (0, 0x7F),
-        (0x80, 0x24F),
-        (0x300, 0x36F),
-        (0x370, 0x6FF),
-        (0x900, 0xFFF),
-        (0x1100, 0x11FF),
-        (0x1A00, 0x2BFF),
-        (0x3000, 0x30FF),
-        (0x4E00, 0x5200),
-        (0xAC00, 0xD7A3),
-        (0xF900, 0xFFFF),
-        (0x1D100, 0x1D1FF),
-        (0x1F300, 0x1FAFF),
-    ];
-    let mut text = String::new();
-    for _ in 0..random.usize(..50) {
-        let (low, high) = BLOCKS[random.usize(..BLOCKS.len())];
-        match random.u8(..100) {
-            0 => {
-                text += &["a", "é", "東", "ก"][random.usize(..4)]
-                    .repeat([99, 100, 101, 1100][random.usize(..4)])
-            }
-            1..60 => text += PIECES[random.usize(..PIECES.len())],
-            _ => text.extend(
-                (0..random.usize(1..5)).filter_map(|_| char::from_u32(random.u32(low..=high))),
-            ),
-        }
-    }
-    text
-}
-
 #[test]
 fn every_code_point() {
     // A piece for each character, so that a wrong fold cannot hide behind the unknown token.
@@ -185,12 +56,7 @@ fn every_code_point() {
         let twins = Twins::new(&file);
         for block in Vec::from_iter('\0'..=char::MAX).chunks(512) {
             let text = String::from_iter(block.iter().flat_map(|&c| ['a', c, 'B', ' ']));
-            assert!(
-                twins.ours.encode(&text, &whole()).unwrap().input_ids()
-                    == twins.theirs.encode_fast(&*text, true).unwrap().get_ids(),
-                "from {:?}",
-                block[0]
-            );
+            twins.agree_on_ids(&text);
         }
     }
 }

@@ -94,7 +94,7 @@ def test_inspect_compare_and_train(tmp_path, shards, tok):
     trained = wordpiece_arrow.train(TABLE, 60, progress=True)
     report = wordpiece_arrow.compare(TABLE, [tok, trained], context_size=8, html=tmp_path / "report.html")
     assert [entry["context_size"] for entry in report["tokenizers"]] == [8, 8]
-    assert "<svg" in (tmp_path / "report.html").read_text()
+    assert "<table" in (tmp_path / "report.html").read_text()
 
 
 def test_a_loaders_state_sees_appended_rows_from_the_next_epoch(tmp_path):

@@ -1,0 +1,141 @@
+//! BPE and Unigram, against the `tokenizers` crate.
+
+mod files;
+
+use std::collections::BTreeMap;
+
+use fastrand::Rng;
+use serde_json::{Value, json};
+use wordpiece_arrow::{EncodeOptions, Extra, OffsetUnit};
+
+use self::files::{pick, text};
+use crate::support::whole;
+use crate::twins::{Twins, assert_same, noise};
+
+fn native(file: &Value) -> Twins {
+    let twins = Twins::new(file);
+    assert!(twins.ours.engine().starts_with("native"), "{}", twins.ours.engine());
+    twins
+}
+
+/// Stopping early cuts a text into chunks, and must change nothing.
+#[track_caller]
+fn stops_early(twins: &Twins, text: &str, context: usize) {
+    let options = EncodeOptions::text_only().with(Extra::WordIds).with(Extra::OffsetMapping);
+    let all = twins.ours.encode(text, &options).unwrap();
+    let kept = context.min(all.input_ids().len());
+    let options = EncodeOptions::new().add_special_tokens(false).context_size(context);
+    let ids = twins.ours.encode(text, &options).unwrap();
+    assert_eq!(ids.input_ids(), &all.input_ids()[..kept], "{text:?}");
+    assert_eq!(ids.is_truncated(), kept < all.input_ids().len());
+    let cut = twins.ours.encode(text, &options.with(Extra::WordIds).with(Extra::OffsetMapping)).unwrap();
+    assert_eq!(cut.offset_mapping().unwrap(), &all.offset_mapping().unwrap()[..kept], "{text:?}");
+    assert_eq!(cut.word_ids().unwrap(), &all.word_ids().unwrap()[..kept], "{text:?}");
+}
+
+pub fn random_files_agree(make: fn(&mut Rng) -> Value, seeds: std::ops::Range<u64>) {
+    for seed in seeds {
+        let mut random = Rng::with_seed(seed);
+        let file = make(&mut random);
+        println!("seed {seed}");
+        let mut twins = native(&file);
+        for most_parts in [3, 3, 10, 10, 10, 30, 30, 100, 1000] {
+            let text = text(&mut random, most_parts);
+            twins.agree_on(&text);
+            stops_early(&twins, &text, random.usize(1..=most_parts));
+        }
+        twins.agree_on(&noise(&mut random));
+        let ids = Vec::from_iter((0..20).map(|_| random.u32(..twins.ours.vocab_size() as u32)));
+        twins.agree_on_decoding(&ids);
+
+        let words = Vec::from_iter((0..4).map(|_| text(&mut random, 4)));
+        let words = Vec::from_iter(words.iter().map(String::as_str));
+        twins.theirs.set_encode_special_tokens(true);
+        let options = whole().offset_unit(OffsetUnit::Bytes).split_special_tokens(true);
+        let expected = twins.theirs.encode(&words[..], true).unwrap();
+        assert_same(&twins.ours.encode(&words[..], &options).unwrap(), &expected, &words);
+    }
+}
+
+pub const SHAPES: [fn(&mut Rng) -> Value; 3] = [files::byte_level, files::marked_bpe, files::unigram];
+
+#[test]
+fn random_byte_level_files() {
+    random_files_agree(files::byte_level, 0..200);
+}
+
+#[test]
+fn random_sentencepiece_bpe_files() {
+    random_files_agree(files::marked_bpe, 0..200);
+}
+
+#[test]
+fn random_unigram_files() {
+    random_files_agree(files::unigram, 0..200);
+}
+
+#[test]
+fn long_texts_and_endless_words() {
+    let mut random = Rng::with_seed(1);
+    for make in SHAPES.repeat(6) {
+        let twins = native(&make(&mut random));
+        let long = text(&mut random, 25_000);
+        twins.agree_on(&long);
+        let endless = String::from_iter(long.chars().filter(|c| c.is_alphabetic()).take(5000));
+        twins.agree_on(&endless);
+        twins.agree_on(&pick(&mut random, &["a", " ", "\n", "1", "東", "\u{301}"]).repeat(3000));
+    }
+}
+
+/// Blocks of the code points in use, and a few of the empty planes.
+fn blocks_of_code_points() -> Vec<Vec<char>> {
+    let is_sampled = |c: &char| !('\u{33480}'..'\u{e0000}').contains(c) && *c < '\u{e0200}' || *c as u32 % 997 == 0;
+    let all = Vec::from_iter(('\0'..=char::MAX).filter(is_sampled));
+    all.chunks(512).map(Vec::from).collect()
+}
+
+/// A character's class shows in whether it merges with a letter, a digit or a mark before it.
+#[test]
+fn every_code_point_under_each_pattern() {
+    let mut tokens = files::byte_tokens();
+    let bytes = tokens[3..].to_vec();
+    let merges = Vec::from_iter(["a", "1", "."].iter().flat_map(|left| bytes.iter().map(|right| [left.to_string(), right.clone()])));
+    tokens.extend(merges.iter().map(|merge| merge.concat()));
+    let model = json!({"type": "BPE", "vocab": BTreeMap::from_iter(tokens.iter().zip(0..)), "merges": merges});
+    let [gpt2, _, digits, llama, _] = files::byte_level_patterns();
+    for (pattern, normalizer) in [(gpt2, json!({"type": "NFC"})), (digits, Value::Null), (llama, Value::Null)] {
+        let twins = native(&json!({"normalizer": normalizer, "pre_tokenizer": pattern, "model": model}));
+        for block in blocks_of_code_points() {
+            twins.agree_on_ids(&String::from_iter(block.iter().flat_map(|&c| ['a', c, '1', c, '.', c])));
+        }
+    }
+}
+
+/// A character that joins a grapheme is lost with the replaced one before it, as in the reference.
+#[test]
+fn every_code_point_beside_a_replaced_one() {
+    let bytes = (0..=255).map(|byte| json!([format!("<0x{byte:02X}>"), -1.0]));
+    let vocab = Vec::from_iter([json!(["<unk>", 0.0]), json!(["▁", -1.0])].into_iter().chain(bytes));
+    let twins = native(&json!({
+        "normalizer": files::usual_precompiled(),
+        "pre_tokenizer": {"type": "Sequence", "pretokenizers": [{"type": "WhitespaceSplit"}, {"type": "Metaspace", "replacement": "▁"}]},
+        "model": {"type": "Unigram", "unk_id": 0, "vocab": vocab, "byte_fallback": true},
+    }));
+    for block in blocks_of_code_points() {
+        twins.agree_on_ids(&String::from_iter(block.iter().flat_map(|&c| ['½', c, '\u{fc87}', c, 'x'])));
+    }
+    // Unicode 17 has no such mark, so it stays.
+    assert_eq!(twins.ours.encode("\u{fc87}\u{5c9}", &whole()).unwrap().input_ids().len(), 5);
+}
+
+#[test]
+fn an_unknown_component_is_named_and_runs_on_the_reference() {
+    let mut random = Rng::with_seed(2);
+    let mut file = files::unigram(&mut random);
+    file["normalizer"] = json!({"type": "Nmt"});
+    let twins = Twins::new(&file);
+    assert_eq!(twins.ours.engine(), "the tokenizers crate, which is slow, because of the normalizer \"Nmt\"");
+    twins.agree_on(&text(&mut random, 100));
+    let refusal = twins.ours.encode(&"a ".repeat(30 << 20), &whole()).unwrap_err();
+    assert!(refusal.to_string().contains("32 MiB"), "{refusal}");
+}
