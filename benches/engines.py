@@ -30,8 +30,17 @@ def flat(rows: Iterable[Iterable[int]]) -> Ids:
     return np.fromiter(chain.from_iterable(rows), np.int64)
 
 
+def prepare(name: str, texts: Any) -> Any:
+    """An Arrow array, in the form that the engine is fastest on."""
+    if name == "gigatoken":
+        import awkward
+
+        return awkward.drop_none(awkward.from_arrow(texts.cast("large_string"), generate_bitmasks=False))
+    return texts if name.startswith("wordpiece") else texts.to_pylist()
+
+
 def load(name: str, file: str) -> Engine:
-    """Call it in a fresh process. The engines whose names start with `wordpiece` take Arrow arrays."""
+    """Call it in a fresh process."""
     os.environ.update(RAYON_NUM_THREADS="1", TOKENIZERS_PARALLELISM="false")
     # Some libraries have no setting for threads.
     os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})
@@ -58,11 +67,17 @@ def load(name: str, file: str) -> Engine:
         import splintr
 
         return splintr.from_json(file).encode_batch_flat, lambda result: np.frombuffer(result[0], np.uint32)
-    if name == "kitoken":
-        import kitoken
+    if name == "gigatoken":
+        import awkward
+        import gigatoken
 
-        kito = kitoken.Kitoken.from_tokenizers_file(file)
-        return lambda texts: kito.encode_all(texts, True), flat
+        giga = gigatoken.Tokenizer(file)
+        return lambda texts: giga.encode_batch(texts, parallel=False), lambda ids: awkward.flatten(ids).to_numpy()
+    if name == "fastokens":
+        import fastokens
+
+        fast = fastokens.Tokenizer.from_file(file)
+        return fast.encode_batch_flat, lambda result: np.frombuffer(result[0], np.uint32)
     if name == "tokenizers 1.0":
         sys.path.insert(0, str(NEW_TOKENIZERS))
     import tokenizers

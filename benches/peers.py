@@ -41,7 +41,7 @@ def first_pass(name: str, source: Path, file: str, is_batched: bool) -> tuple[fl
     seconds, checksum = 0.0, 0
     for start in range(0, len(texts), step):
         batch = texts[start : start + step]
-        elapsed, result = timed(partial(encode, batch if name.startswith("wordpiece") else batch.to_pylist()))
+        elapsed, result = timed(partial(encode, engines.prepare(name, batch)))
         seconds, checksum = seconds + elapsed, digest(flatten(result), checksum)
     return size / 1e6 / seconds, checksum
 
@@ -109,7 +109,7 @@ def with_datasets(source: Path, output: str, file: str, threads: int) -> float:
     return timed(job)[0]
 
 
-def compare_jobs(binary: str, source: Path, file: str, threads: int, rounds: int) -> None:
+def compare_jobs(binary: str, source: Path, file: str, threads: int, rounds: int, has_nanotoken: bool = True) -> None:
     def ours(output: str) -> float:
         return seconds_of([binary, "encode", source, "-o", output, "-t", file, "--threads", threads, "--quiet", *WHOLE])
 
@@ -122,6 +122,8 @@ def compare_jobs(binary: str, source: Path, file: str, threads: int, rounds: int
         "datasets.map": theirs(with_datasets),
         "pyarrow, reading alone": theirs(reading_alone),
     }
+    if not has_nanotoken:
+        del jobs["pyarrow + nanotoken"]
     times, digests = {}, set()
     for name, job in jobs.items():
         samples = []
