@@ -5,6 +5,7 @@ use std::ops::Range;
 
 use arrow_array::Array;
 
+use super::lookahead::Lookahead;
 use super::text::{IntegerLists, Lists, Texts};
 use crate::error::{Error, Result};
 use crate::tokenizer::encoder::{Encoder, Text};
@@ -129,8 +130,8 @@ impl DeferredRow {
 
 pub(crate) struct BatchEncoder<'a> {
     encoder: Encoder<'a>,
-    first: Texts<'a>,
-    second: Option<Texts<'a>>,
+    first: Lookahead<'a>,
+    second: Option<Lookahead<'a>>,
     labels: Option<IntegerLists<'a>>,
     word_labels: Vec<i32>,
     /// The rows of each dictionary value met so far.
@@ -146,8 +147,8 @@ pub(crate) struct BatchEncoder<'a> {
 impl<'a> BatchEncoder<'a> {
     pub fn new(tokenizer: &'a Tokenizer, layout: &'a Layout, input: Input<'a>) -> Result<Self> {
         Ok(Self {
-            first: Texts::new(input.text)?,
-            second: input.pair.map(Texts::new).transpose()?,
+            first: Lookahead::new(input.text)?,
+            second: input.pair.map(Lookahead::new).transpose()?,
             labels: input
                 .labels
                 .map(|labels| IntegerLists::new(labels, "labels"))
@@ -169,12 +170,16 @@ impl<'a> BatchEncoder<'a> {
 
     /// Makes room for `rows` rows at once, since growing the buffer would copy it.
     pub fn reserve(&mut self, rows: usize, layout: &Layout) {
-        let bytes = self.first.bytes() + self.second.as_ref().map_or(0, Texts::bytes);
+        let bytes = self.first.texts.bytes()
+            + self
+                .second
+                .as_ref()
+                .map_or(0, |second| second.texts.bytes());
         let capped = layout
             .budget
             .filter(|_| layout.options.overlap.is_none())
             .map_or(i32::MAX as usize, |budget| rows.saturating_mul(budget));
-        let tokens = (bytes / 4).min(capped) + rows * layout.slots.len() + 1024;
+        let tokens = (bytes / 3).min(capped) + rows * layout.slots.len() + 1024;
         let out = &mut self.out.rows;
         out.tokens.ids.reserve(tokens);
         if layout.spans {
@@ -205,7 +210,7 @@ impl<'a> BatchEncoder<'a> {
         let mut tokens = 0;
         self.last_bytes = 0;
         for texts in std::iter::once(&mut self.first).chain(&mut self.second) {
-            match texts.get(row)? {
+            match texts.get(row, &mut self.encoder)? {
                 Some(text) => {
                     self.last_bytes += text.bytes();
                     tokens += self.encoder.count(text, enough)?;
@@ -221,12 +226,12 @@ impl<'a> BatchEncoder<'a> {
     /// `null_is_empty` encoded as if the null were empty. After an error, `out` is as it was.
     #[inline]
     pub fn push(&mut self, row: usize, null_is_empty: bool) -> Result<bool> {
-        let key = self.first.key(row).filter(|_| self.second.is_none());
-        let first = self.first.get(row)?;
+        let key = self.first.texts.key(row).filter(|_| self.second.is_none());
+        let first = self.first.get(row, &mut self.encoder)?;
         let second = self
             .second
             .as_mut()
-            .map(|texts| texts.get(row))
+            .map(|texts| texts.get(row, &mut self.encoder))
             .transpose()?;
         let labels = self.labels.as_ref().map(|labels| labels.get(row));
         let is_whole =

@@ -15,6 +15,7 @@ pub(crate) mod batch;
 pub(crate) mod catalog;
 pub(crate) mod columns;
 pub(crate) mod encode;
+mod lookahead;
 mod strings;
 pub(crate) mod text;
 mod windows;

@@ -61,7 +61,7 @@ impl<'a> Strings<'a> {
         })
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn get(&self, row: usize) -> Result<Option<&'a str>> {
         if self.nulls.as_ref().is_some_and(|nulls| nulls.is_null(row)) {
             return Ok(None);
@@ -76,6 +76,22 @@ impl<'a> Strings<'a> {
             Values::BinaryView(array) => utf8(array.value(at))?,
             Values::Null => return Ok(None),
         }))
+    }
+
+    /// `None` for a row that is null, bad or longer than `most_bytes`.
+    #[inline(always)]
+    pub fn get_within(&self, row: usize, most_bytes: usize) -> Option<&'a str> {
+        let at = self.keys.as_ref().map_or(row, |keys| keys[row]);
+        let unchecked = match self.values {
+            Values::Binary(array) => array.value(at),
+            Values::LargeBinary(array) => array.value(at),
+            Values::BinaryView(array) => array.value(at),
+            _ => &[],
+        };
+        if unchecked.len() > most_bytes {
+            return None;
+        }
+        self.get(row).ok()?.filter(|text| text.len() <= most_bytes)
     }
 
     /// The bytes of the whole array, or about that.
@@ -185,6 +201,11 @@ impl<'a> Texts<'a> {
             self.words.push(self.strings.get(at)?.unwrap_or_default());
         }
         Ok(Some(Text::Words(&self.words)))
+    }
+
+    /// The strings, unless they are words or come from a dictionary.
+    pub fn plain(&self) -> Option<&Strings<'a>> {
+        (self.lists.is_none() && self.strings.keys.is_none()).then_some(&self.strings)
     }
 
     /// In a dictionary array, rows with equal keys have equal texts.

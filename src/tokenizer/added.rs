@@ -6,6 +6,7 @@ use std::ops::Range;
 use aho_corasick::{AhoCorasick, Anchored, Input, Match, MatchKind, StartKind, packed};
 use serde::{Deserialize, Serialize};
 
+use super::joined::{Joined, JoinedIds};
 use crate::error::{Error, Result};
 
 /// An entry of `added_tokens` in `tokenizer.json`.
@@ -144,6 +145,24 @@ impl Matcher {
         }
     }
 
+    fn matches<'a>(&'a self, text: &'a str) -> impl Iterator<Item = Match> + 'a {
+        std::iter::successors(self.next_match(text, 0), |last| {
+            self.next_match(text, last.end())
+        })
+    }
+
+    /// Whether `text` may hold a token.
+    pub fn may_occur(&self, text: &str) -> bool {
+        self.next_match(text, 0).is_some()
+    }
+
+    /// Marks the texts that may hold a token.
+    pub fn leave_out(&self, texts: &Joined, out: &mut JoinedIds) {
+        for found in self.matches(&texts.text) {
+            out.is_left_out[texts.touched_by(found.range())].fill(true);
+        }
+    }
+
     /// Each token's id and the bytes that it takes, with the white space that it strips.
     pub fn find<'a>(
         &'a self,
@@ -152,10 +171,7 @@ impl Matcher {
     ) -> impl Iterator<Item = (u32, Range<usize>)> + 'a {
         let is_word = |c: Option<char>| c.is_some_and(regex_syntax::is_word_character);
         let mut taken = 0;
-        let matches = std::iter::successors(self.next_match(text, 0), |last| {
-            self.next_match(text, last.end())
-        });
-        matches.filter_map(move |found| {
+        self.matches(text).filter_map(move |found| {
             let token = &self.tokens[found.pattern()];
             let Range { mut start, mut end } = found.range();
             let inside_word = || {

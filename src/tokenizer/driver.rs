@@ -4,7 +4,8 @@
 use std::sync::Mutex;
 
 use super::added::{self, Fragment, Matcher};
-use super::cache::{Cache, SpanCache};
+use super::cache::SpanCache;
+use super::joined::{Joined, JoinedIds};
 #[cfg(target_arch = "x86_64")]
 use super::pretokenize::simd::Avx2;
 use super::pretokenize::simd::{Cpu, Portable};
@@ -26,6 +27,9 @@ pub(super) trait Family {
     /// One thread's buffers.
     type Workspace: Default;
 
+    /// The dearer a miss, the more lines are worth their memory.
+    const CACHE_LINES: usize;
+
     /// Appends the passage's tokens, with byte offsets if `SPANS`. It may stop once `out` holds `stop`.
     fn encode<const SPANS: bool>(
         &self,
@@ -34,6 +38,15 @@ pub(super) trait Family {
         passage: Passage,
         stop: usize,
         out: &mut Tokens,
+    );
+
+    /// Finds the ids of short texts, as if none held an added token that is matched as written.
+    fn encode_joined(
+        &self,
+        cpu: impl Cpu,
+        scratch: &mut Scratch<Self::Workspace>,
+        texts: &Joined,
+        out: &mut JoinedIds,
     );
 }
 
@@ -75,7 +88,7 @@ impl<W: Default> Driver<W> {
         Ok(Session {
             driver: self,
             family,
-            scratch: Some(warm.map_or_else(|| Scratch::new(Cache::LINES), Ok)?),
+            scratch: Some(warm.map_or_else(|| Scratch::new(F::CACHE_LINES), Ok)?),
         })
     }
 
@@ -114,6 +127,24 @@ impl<F: Family> Session<'_, F> {
             return self.tokenize_on::<SPANS>(avx2, text, skip_special, stop, out);
         }
         self.tokenize_on::<SPANS>(Portable, text, skip_special, stop, out);
+    }
+
+    pub fn tokenize_joined(&mut self, texts: &Joined, out: &mut JoinedIds) {
+        #[cfg(target_arch = "x86_64")]
+        if let Some(avx2) = Avx2::detect() {
+            return self.tokenize_joined_on(avx2, texts, out);
+        }
+        self.tokenize_joined_on(Portable, texts, out);
+    }
+
+    fn tokenize_joined_on(&mut self, cpu: impl Cpu, texts: &Joined, out: &mut JoinedIds) {
+        out.reset(texts.len());
+        if let Some(added) = &self.driver.raw_tokens {
+            added.leave_out(texts, out);
+        }
+        if let Some(scratch) = &mut self.scratch {
+            self.family.encode_joined(cpu, scratch, texts, out);
+        }
     }
 
     pub fn tokenize_on<const SPANS: bool>(

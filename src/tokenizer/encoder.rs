@@ -2,6 +2,7 @@
 
 use super::Tokenizer;
 use super::engine::Running;
+use super::joined::{Joined, JoinedIds};
 use super::layout::Layout;
 use super::rows::TokenRows;
 use super::template::{Slot, TrimOffsets};
@@ -24,13 +25,15 @@ pub(crate) fn row_too_long() -> Error {
 pub(crate) enum Text<'a> {
     Plain(&'a str),
     Words(&'a [&'a str]),
+    /// A plain text, and all of its ids.
+    Tokenized(&'a str, &'a [u32]),
 }
 
 impl Text<'_> {
     /// The text, or each of its words.
     pub fn pieces(&self) -> impl Iterator<Item = &str> {
         match self {
-            Self::Plain(text) => std::slice::from_ref(text),
+            Self::Plain(text) | Self::Tokenized(text, _) => std::slice::from_ref(text),
             Self::Words(words) => words,
         }
         .iter()
@@ -39,7 +42,7 @@ impl Text<'_> {
 
     pub fn bytes(self) -> usize {
         match self {
-            Self::Plain(text) => text.len(),
+            Self::Plain(text) | Self::Tokenized(text, _) => text.len(),
             Self::Words(words) => words.iter().map(|word| word.len()).sum(),
         }
     }
@@ -74,6 +77,15 @@ impl<'a> Encoder<'a> {
         })
     }
 
+    /// Joined texts give ids alone.
+    pub fn takes_joined(&self) -> bool {
+        !self.source.layout.spans
+    }
+
+    pub fn tokenize_joined(&mut self, texts: &Joined, out: &mut JoinedIds) {
+        self.source.session.tokenize_joined(texts, out);
+    }
+
     /// The tokens of a whole text, or `enough` if it has more.
     pub fn count(&mut self, text: Text, enough: usize) -> Result<usize> {
         if text.bytes() > MAX_ROW_BYTES {
@@ -95,7 +107,7 @@ impl<'a> Encoder<'a> {
     }
 
     /// As [`push`](Self::push), but gives the windows back unwritten if there are more than `most_windows`.
-    #[inline]
+    #[inline(always)]
     pub fn push_at_most(
         &mut self,
         most_windows: usize,
@@ -134,7 +146,7 @@ impl<'a> Encoder<'a> {
     }
 
     /// The common case, in which ids go straight to their final buffer.
-    #[inline]
+    #[inline(always)]
     fn push_in_place(
         &mut self,
         text: Text,
@@ -216,7 +228,7 @@ impl<'a> Encoder<'a> {
 }
 
 impl TokenSource<'_> {
-    #[inline]
+    #[inline(always)]
     fn tokenize(
         &mut self,
         text: Text,
@@ -226,8 +238,22 @@ impl TokenSource<'_> {
     ) -> Result<()> {
         let words = match text {
             Text::Plain(text) => return self.tokenize_str(text, stop, out, margins),
+            Text::Tokenized(_, ids) => {
+                out.ids.extend_from_slice(ids);
+                return Ok(());
+            }
             Text::Words(words) => words,
         };
+        self.tokenize_words(words, stop, out, margins)
+    }
+
+    fn tokenize_words(
+        &mut self,
+        words: &[&str],
+        stop: usize,
+        out: &mut Tokens,
+        margins: &mut Vec<[u32; 2]>,
+    ) -> Result<()> {
         for (index, word) in words.iter().enumerate() {
             let start = out.words.len();
             self.tokenize_str(word, stop, out, margins)?;

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use super::added::AddedToken;
 use super::driver::Session;
 use super::files::sections::Sections;
+use super::joined::{Joined, JoinedIds};
 #[cfg(feature = "other-families")]
 use super::models::reference::Reference;
 use super::models::wordpiece::{self, WordPiece};
@@ -132,6 +133,18 @@ impl Engine {
 }
 
 impl Running<'_> {
+    pub fn tokenize_joined(&mut self, texts: &Joined, out: &mut JoinedIds) {
+        match self {
+            Self::WordPiece(session) => session.tokenize_joined(texts, out),
+            #[cfg(feature = "other-families")]
+            Self::ByteLevel(session) => session.tokenize_joined(texts, out),
+            #[cfg(feature = "other-families")]
+            Self::Marked(session) => session.tokenize_joined(texts, out),
+            #[cfg(feature = "other-families")]
+            Self::Reference(_) => out.reset(texts.len()),
+        }
+    }
+
     /// Appends the tokens of `text`, with byte offsets if `SPANS`. It may stop once `out` holds `stop`.
     #[inline]
     pub fn tokenize<const SPANS: bool>(

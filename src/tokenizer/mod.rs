@@ -8,6 +8,7 @@ pub(crate) mod encoder;
 mod encoding;
 mod engine;
 pub(crate) mod files;
+pub(crate) mod joined;
 pub(crate) mod layout;
 mod models;
 pub(crate) mod normalize;

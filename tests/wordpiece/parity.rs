@@ -6,9 +6,7 @@ use tokenizers::{
     PaddingDirection, PaddingParams, PaddingStrategy, PostProcessorWrapper, TruncationDirection,
     TruncationParams, TruncationStrategy,
 };
-use wordpiece_arrow::{
-    EncodeOptions, Extra, OffsetUnit, Padding, Side, Tokenizer, Truncation,
-};
+use wordpiece_arrow::{EncodeOptions, Extra, OffsetUnit, Padding, Side, Tokenizer, Truncation};
 
 use crate::support::{BERT, sentence, whole};
 use crate::twins::{Twins, assert_same, noise};
@@ -68,9 +66,9 @@ fn random_unicode_under_each_normalizer_flag() {
         set_flags(&mut file, flags);
         let twins = Twins::new(&file);
         let mut random = Rng::with_seed(flags.into());
-        for _ in 0..250 {
-            twins.agree_on(&noise(&mut random));
-        }
+        let texts = Vec::from_iter((0..250).map(|_| noise(&mut random)));
+        texts.iter().for_each(|text| twins.agree_on(text));
+        twins.agree_on_rows(&texts);
     }
 }
 
@@ -116,13 +114,16 @@ fn random_small_vocabularies_and_added_tokens() {
             file["added_tokens"].as_array_mut().unwrap().push(token);
         }
         let twins = Twins::new(&file);
+        let mut rows = Vec::new();
         for _ in 0..20 {
             let text =
                 String::from_iter((0..random.usize(..12)).map(|_| {
                     word(&mut random, 5) + ["", " ", " ", "  ", "<mask>"][random.usize(..5)]
                 }));
             twins.agree_on(&text);
+            rows.push(text.replace('\0', ""));
         }
+        twins.agree_on_rows(&rows);
         twins.agree_on_decoding(&Vec::from_iter(
             (0..20).map(|_| random.u32(..twins.ours.vocab_size() as u32)),
         ));

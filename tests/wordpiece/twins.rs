@@ -1,8 +1,11 @@
 //! One `tokenizer.json`, loaded by us and by the `tokenizers` crate.
 
+use arrow_array::StringArray;
+use arrow_array::cast::AsArray;
+use arrow_array::types::Int32Type;
 use fastrand::Rng;
 use serde_json::Value;
-use wordpiece_arrow::{Encoding, Extra, Tokenizer};
+use wordpiece_arrow::{Encoding, Extra, Tokenizer, kernels};
 
 use crate::support::whole;
 
@@ -36,6 +39,22 @@ impl Twins {
             &expected,
             &text,
         );
+    }
+
+    /// Short rows of one array are tokenized together.
+    #[track_caller]
+    pub fn agree_on_rows(&self, texts: &[String]) {
+        let rows = kernels::ids(&self.ours, &StringArray::from(texts.to_vec()), &whole()).unwrap();
+        for (row, text) in rows.iter().flatten().zip(texts) {
+            let expected = self.theirs.encode_fast(text.as_str(), true).unwrap();
+            let ids = Vec::from_iter(
+                row.as_primitive::<Int32Type>()
+                    .values()
+                    .iter()
+                    .map(|&id| id as u32),
+            );
+            assert_eq!(ids, expected.get_ids(), "{text:?}");
+        }
     }
 
     /// For long texts, whose ids would fill the screen.
@@ -144,4 +163,3 @@ pub fn noise(random: &mut Rng) -> String {
     }
     text
 }
-

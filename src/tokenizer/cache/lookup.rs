@@ -1,20 +1,15 @@
-//! The hot loop: scan a window, hash and prefetch its spans, then copy their ids out of the cache.
+//! The hot loop, which takes a text through the cache one window at a time.
 
-use super::{
-    Cache, Ids, LONG_BYTES, LongEntry, SHORT_BYTES, ShortKey, ShortSet, line_of, long_key,
-    short_key,
-};
+use super::probe::{Lookups, Probe};
+use super::{Cache, Ids, SHORT_BYTES, line_of};
 use crate::error::Result;
+use crate::tokenizer::joined::{Joined, JoinedIds};
 use crate::tokenizer::pretokenize::simd::Cpu;
 use crate::tokenizer::pretokenize::spans::{Spans, WINDOW, Window};
 use crate::tokenizer::tokens::Tokens;
 
 /// A generous guess, which sizes the last window of a text that will be truncated.
 const BYTES_PER_TOKEN: usize = 5;
-/// A span yields at most eight ids from the cache.
-const STAGE: usize = 8 * WINDOW;
-
-const MOST_LONG_SPANS: usize = WINDOW / SHORT_BYTES;
 
 /// How a family finds spans, and what it does with one that the cache lacks.
 pub(in crate::tokenizer) trait SpanEncoder {
@@ -34,6 +29,26 @@ pub(in crate::tokenizer) trait SpanEncoder {
 
     /// Appends the tokens of a span that starts at byte `base` of its text. It may stop once `out` holds `stop`.
     fn encode<const SPANS: bool>(&mut self, span: &str, base: usize, stop: usize, out: &mut Tokens);
+
+    /// Whether a window's misses should wait for [`encode_all`](Self::encode_all).
+    fn gains_by_batches(&self) -> bool {
+        false
+    }
+
+    /// Appends the ids of several spans, and where each one's end.
+    #[inline(always)]
+    fn encode_all<'a>(
+        &mut self,
+        _: impl Cpu,
+        spans: impl Iterator<Item = &'a str> + Clone,
+        out: &mut Tokens,
+        ends: &mut Vec<usize>,
+    ) {
+        for span in spans {
+            self.encode::<false>(span, 0, usize::MAX, out);
+            ends.push(out.len());
+        }
+    }
 }
 
 /// One thread's cache, and the buffers of the loop.
@@ -46,15 +61,8 @@ pub(in crate::tokenizer) struct SpanCache {
     /// Holds the end of a text, where loads would run past it.
     tail: Box<Window>,
     pieces: Tokens,
-}
-
-/// The working arrays of one window.
-struct Lookups {
-    spans: Spans,
-    keys: [ShortKey; WINDOW],
-    lines: [u32; WINDOW],
-    /// Ids on their way out. Whole entries are stored here, and only the real ids are kept.
-    stage: [u32; STAGE + 8],
+    /// While joined texts are encoded, where each one's ids end.
+    text_ends: Option<Vec<usize>>,
 }
 
 impl SpanCache {
@@ -63,14 +71,10 @@ impl SpanCache {
             cache: Cache::new(cache_lines.min(256))?,
             full_lines: cache_lines,
             until_full: Some(16 << 10),
-            lookups: Box::new(Lookups {
-                spans: Spans::new(),
-                keys: [[0; 2]; _],
-                lines: [0; _],
-                stage: [0; _],
-            }),
+            lookups: Lookups::new(),
             tail: Box::new([0; _]),
             pieces: Tokens::default(),
+            text_ends: None,
         })
     }
 
@@ -142,6 +146,25 @@ impl SpanCache {
         );
     }
 
+    /// Finds the ids of texts that each fit a window with room to spare.
+    #[inline]
+    pub fn encode_joined(
+        &mut self,
+        cpu: impl Cpu,
+        encoder: &mut impl SpanEncoder,
+        texts: &Joined,
+        out: &mut JoinedIds,
+    ) {
+        let mut tokens = Tokens {
+            ids: std::mem::take(&mut out.ids),
+            ..Tokens::default()
+        };
+        self.text_ends = Some(std::mem::take(&mut out.ends));
+        self.encode::<false>(cpu, encoder, &texts.text, 0, usize::MAX, &mut tokens);
+        out.ends = self.text_ends.take().unwrap_or_default();
+        out.ids = tokens.ids;
+    }
+
     #[inline(always)]
     fn encode_windows<const SPANS: bool>(
         &mut self,
@@ -158,14 +181,17 @@ impl SpanCache {
             lookups,
             tail,
             pieces,
+            text_ends,
             ..
         } = self;
+        lookups.spans.has_separators = text_ends.is_some();
         let mut probe = Probe {
             cpu,
             encoder,
             short: cache.short.as_mut_slice(),
             long: cache.long.as_mut_slice(),
             pieces,
+            text_ends: text_ends.as_mut(),
         };
         let mut at = 0;
         while at < text.len() && out.len() < stop {
@@ -211,196 +237,4 @@ impl SpanCache {
             at += consumed;
         }
     }
-}
-
-impl Lookups {
-    #[inline(always)]
-    fn range(&self, span: usize) -> std::ops::Range<usize> {
-        usize::from(self.spans.starts[span])..usize::from(self.spans.ends[span])
-    }
-
-    /// By the time a span is probed, its cache line has arrived.
-    #[inline(always)]
-    fn hash(&mut self, cpu: impl Cpu, window: &Window, count: usize, short: &[ShortSet]) {
-        for span in 0..count.min(WINDOW) {
-            let range = self.range(span);
-            let key = short_key(window, range.start, range.end.wrapping_sub(range.start));
-            let line = line_of(key, short.len());
-            cpu.prefetch(&short[line]);
-            (self.keys[span], self.lines[span]) = (key, line as u32);
-        }
-    }
-
-    #[inline(always)]
-    fn prefetch_long(&self, cpu: impl Cpu, window: &Window, count: usize, long: &[LongEntry]) {
-        let mut long_spans = [0u16; MOST_LONG_SPANS];
-        let mut found = 0;
-        for span in 0..count.min(WINDOW) {
-            long_spans[found % MOST_LONG_SPANS] = span as u16;
-            found += usize::from(self.range(span).len() > SHORT_BYTES);
-        }
-        for range in long_spans
-            .iter()
-            .take(found)
-            .map(|&span| self.range(span.into()))
-        {
-            cpu.prefetch(&long[line_of(long_key(window, range.start, range.len()), long.len())]);
-        }
-    }
-}
-
-struct Probe<'a, C, E> {
-    cpu: C,
-    encoder: &'a mut E,
-    short: &'a mut [ShortSet],
-    long: &'a mut [LongEntry],
-    pieces: &'a mut Tokens,
-}
-
-impl<C: Cpu, E: SpanEncoder> Probe<'_, C, E> {
-    #[inline(always)]
-    fn ids(
-        &mut self,
-        lookups: &mut Lookups,
-        count: usize,
-        window: &Window,
-        text: &str,
-        out: &mut Vec<u32>,
-    ) {
-        let count = count.min(WINDOW);
-        let mut span = 0;
-        let mut staged = 0;
-        loop {
-            let short = &*self.short;
-            while span < count {
-                let entry = &short[lookups.lines[span] as usize].0[0];
-                let key = lookups.keys[span];
-                if (entry.key[0] ^ key[0]) | (entry.key[1] ^ key[1]) != 0 {
-                    break;
-                }
-                staged = stage(&mut lookups.stage, staged, entry.ids);
-                span += 1;
-            }
-            if span >= count {
-                break;
-            }
-            staged = self.miss(lookups, span, staged, window, text, out);
-            span += 1;
-        }
-        out.extend_from_slice(&lookups.stage[..staged]);
-    }
-
-    /// Handles a span that is not first in its line, and returns the new number of staged ids.
-    #[inline(never)]
-    fn miss(
-        &mut self,
-        lookups: &mut Lookups,
-        span: usize,
-        staged: usize,
-        window: &Window,
-        text: &str,
-        out: &mut Vec<u32>,
-    ) -> usize {
-        let range = lookups.range(span);
-        let key = lookups.keys[span];
-        let line = lookups.lines[span] as usize;
-        if let Some(ids) = self.short[line].find(key) {
-            return stage(&mut lookups.stage, staged, ids);
-        }
-        let long_key = long_key(window, range.start, range.len());
-        let long_line = (SHORT_BYTES + 1..=LONG_BYTES)
-            .contains(&range.len())
-            .then(|| line_of(long_key, self.long.len()));
-        if let Some(entry) = long_line
-            .map(|line| &self.long[line])
-            .filter(|entry| entry.key == long_key)
-        {
-            return stage(&mut lookups.stage, staged, entry.ids);
-        }
-        self.pieces.ids.clear();
-        self.cpu.run(
-            #[inline(always)]
-            || {
-                self.encoder
-                    .encode::<false>(&text[range.clone()], 0, usize::MAX, self.pieces)
-            },
-        );
-        if let Some(ids) = Ids::new(&self.pieces.ids).filter(|_| range.len() <= SHORT_BYTES) {
-            self.short[line].insert(key, ids);
-            return stage(&mut lookups.stage, staged, ids);
-        }
-        if let Some(ids) = Ids::new(&self.pieces.ids) {
-            if let Some(line) = long_line {
-                self.long[line] = LongEntry { key: long_key, ids };
-            }
-            return stage(&mut lookups.stage, staged, ids);
-        }
-        out.extend_from_slice(&lookups.stage[..staged]);
-        out.extend_from_slice(&self.pieces.ids);
-        0
-    }
-
-    /// The cache holds no offsets, but a plain word of one token needs none: it is its span.
-    #[inline(always)]
-    fn tokens_with_spans(
-        &mut self,
-        lookups: &Lookups,
-        count: usize,
-        text: &str,
-        base: usize,
-        out: &mut Tokens,
-    ) {
-        for span in 0..count.min(WINDOW) {
-            let range = lookups.range(span);
-            let key = lookups.keys[span];
-            let line = lookups.lines[span] as usize;
-            let cached = self.short[line].find(key);
-            if let Some(ids) = cached.filter(|ids| ids.count() == 1 && is_printable_ascii(key)) {
-                out.push_word::<true>(
-                    ids.lanes()[0],
-                    [(base + range.start) as u32, (base + range.end) as u32],
-                );
-                continue;
-            }
-            let before = out.len();
-            self.encode_long::<true>(&text[range.clone()], base + range.start, usize::MAX, out);
-            if let Some(ids) = Ids::new(&out.ids[before..])
-                .filter(|_| cached.is_none() && range.len() <= SHORT_BYTES)
-            {
-                self.short[line].insert(key, ids);
-            }
-        }
-    }
-
-    #[inline(never)]
-    fn encode_long<const SPANS: bool>(
-        &mut self,
-        span: &str,
-        base: usize,
-        stop: usize,
-        out: &mut Tokens,
-    ) {
-        self.cpu.run(
-            #[inline(always)]
-            || self.encoder.encode::<SPANS>(span, base, stop, out),
-        );
-    }
-}
-
-#[inline(always)]
-fn stage<const N: usize>(stage: &mut [u32; STAGE + 8], staged: usize, ids: Ids<N>) -> usize {
-    stage[staged % STAGE..][..N].copy_from_slice(&ids.lanes());
-    staged + ids.count()
-}
-
-/// Whether each byte of a key's span is from 0x20 to 0x7E: inverted, from 0x81 to 0xDF.
-#[inline(always)]
-fn is_printable_ascii(key: ShortKey) -> bool {
-    const HIGH: u64 = 0x8080_8080_8080_8080;
-    let stray = |word: u64| {
-        let low_bits_set = (word & !HIGH) + !HIGH;
-        (word ^ low_bits_set) | (word & word << 1 & word << 2)
-    };
-    // 0x7F inverted is 0x80, so a set top bit must come with low bits, and low bits with a top bit.
-    (stray(key[0]) | stray(key[1])) & HIGH == 0
 }

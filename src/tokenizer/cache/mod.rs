@@ -4,12 +4,14 @@
 //! implies its length and zeroed memory is an empty table.
 
 mod lookup;
+mod probe;
 mod table;
 
 use bytemuck::{Pod, Zeroable};
 
 pub(super) use self::lookup::{SpanCache, SpanEncoder};
 pub(super) use self::table::Table;
+use super::joined::SEPARATOR;
 use super::pretokenize::spans::{WINDOW, Window};
 use crate::error::Result;
 
@@ -19,6 +21,9 @@ const COUNT_SHIFT: u32 = 28;
 
 type ShortKey = [u64; 2];
 type LongKey = [u64; 4];
+
+/// It is never stored, since its meaning depends on whether texts are joined.
+const SEPARATOR_KEY: ShortKey = [!SEPARATOR as u64, 0];
 
 /// By span length, the bytes to keep. A span that is too long keeps none.
 const fn key_masks<const BYTES: usize, const ROWS: usize>() -> [[u8; BYTES]; ROWS] {
@@ -105,7 +110,9 @@ impl ShortSet {
 
     #[inline(always)]
     pub fn insert(&mut self, key: ShortKey, ids: Ids<4>) {
-        self.0[usize::from(self.0[0].key[0] != 0)] = ShortEntry { key, ids };
+        if key != SEPARATOR_KEY {
+            self.0[usize::from(self.0[0].key[0] != 0)] = ShortEntry { key, ids };
+        }
     }
 }
 
@@ -132,15 +139,15 @@ fn line_of<const WORDS: usize>(key: [u64; WORDS], lines: usize) -> usize {
     (mixed >> 1 >> (63 - lines.trailing_zeros())) as usize
 }
 
-pub(super) struct Cache {
+struct Cache {
     short: Table<ShortSet>,
     long: Table<LongEntry>,
 }
 
-impl Cache {
-    /// 4 MB for each table.
-    pub const LINES: usize = 1 << 16;
+/// A table of this many lines takes 4 MB.
+pub(super) const USUAL_LINES: usize = 1 << 16;
 
+impl Cache {
     fn new(lines: usize) -> Result<Self> {
         let mut short = Table::new(lines)?;
         // Overlong spans probe line 0 with the zero key, so that line must never look empty.
@@ -152,7 +159,7 @@ impl Cache {
         );
         Ok(Self {
             short,
-            long: Table::new(lines)?,
+            long: Table::new(lines.min(USUAL_LINES))?,
         })
     }
 }

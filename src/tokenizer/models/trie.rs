@@ -3,6 +3,7 @@
 use bytemuck::{Pod, Zeroable};
 
 use crate::tokenizer::cache::Table;
+use crate::tokenizer::pretokenize::simd::Cpu;
 use crate::tokenizer::vocabulary::ID_BITS;
 
 const CODE_BITS: u32 = 18;
@@ -72,8 +73,9 @@ impl Trie {
             .into_iter()
             .map(|mut keys| builder.add(&mut keys, &codes));
         let roots = roots.collect::<Option<_>>()?;
-        let mut nodes = Table::new(builder.nodes.len()).ok()?;
-        nodes.as_mut_slice().copy_from_slice(&builder.nodes);
+        // Any base and any code then lead to some slot.
+        let mut nodes = Table::new(builder.nodes.len() + alphabet.len() + 2).ok()?;
+        nodes.as_mut_slice()[..builder.nodes.len()].copy_from_slice(&builder.nodes);
         Some(Self {
             nodes,
             roots,
@@ -89,9 +91,14 @@ impl Trie {
             + 1
     }
 
+    #[inline(always)]
+    pub fn code_of_none(&self) -> u32 {
+        self.alphabet.len() as u32 + 1
+    }
+
     /// The code of each code point below `limit`.
     pub fn codes_below(&self, limit: usize) -> Vec<u32> {
-        let mut codes = vec![self.alphabet.len() as u32 + 1; limit];
+        let mut codes = vec![self.code_of_none(); limit];
         for (code, &c) in (1..)
             .zip(&self.alphabet)
             .filter(|&(_, &c)| (c as usize) < limit)
@@ -127,7 +134,39 @@ pub(super) struct Walker<'a> {
     root: usize,
 }
 
+/// What one step down a trie finds. The id and the base mean nothing where there is no such node.
+#[derive(Clone, Copy)]
+pub(super) struct Arrival {
+    pub exists: bool,
+    pub ends_piece: bool,
+    pub id: u32,
+    pub base: u32,
+}
+
 impl Walker<'_> {
+    #[inline(always)]
+    pub fn root(self) -> u32 {
+        self.root as u32
+    }
+
+    /// `slot` is the parent's base plus `code`.
+    #[inline(always)]
+    pub fn step(self, slot: u32, code: u32) -> Arrival {
+        let node = self.nodes[slot as usize];
+        let exists = node.code() == code;
+        Arrival {
+            exists,
+            ends_piece: exists & (node.id() != NO_ID),
+            id: node.id(),
+            base: node.base() as u32,
+        }
+    }
+
+    #[inline(always)]
+    pub fn prefetch(self, cpu: impl Cpu, slot: u32) {
+        cpu.prefetch(&self.nodes[slot as usize]);
+    }
+
     /// Calls `visit` with the length of each start of `codes` that starts a piece. The id before it is that
     /// of the piece which ends there, or else higher than any.
     #[inline(always)]

@@ -164,9 +164,13 @@ impl Precompiled {
         let mut kept_from = 0;
         let mut at = 0;
         while at < text.len() {
-            if self.keeps_printable {
+            if self.keeps_printable && text.as_bytes()[at].is_ascii() {
+                let printable = printable_prefix(&text.as_bytes()[at..]);
+                if at + printable == text.len() {
+                    break;
+                }
                 // The last of them may have a mark after it.
-                at += printable_prefix(&text.as_bytes()[at..]).saturating_sub(1);
+                at += printable.saturating_sub(1);
             }
             let Some(c) = text[at..].chars().next() else {
                 break;

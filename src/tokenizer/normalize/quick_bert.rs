@@ -36,6 +36,9 @@ pub(super) fn printable_prefix(bytes: &[u8]) -> usize {
         return 0;
     }
     let whole = 16 * bytes.as_chunks().0.iter().take_while(is_whole).count();
+    if bytes.len() < whole + 16 && bytes.last_chunk().is_some_and(|last| is_whole(&last)) {
+        return bytes.len();
+    }
     whole
         + bytes[whole..]
             .iter()

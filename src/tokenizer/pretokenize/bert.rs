@@ -16,6 +16,7 @@ pub(in crate::tokenizer) fn find_spans(
     spans: &mut Spans,
 ) -> usize {
     spans.separate(
+        cpu,
         window,
         length,
         #[inline(always)]

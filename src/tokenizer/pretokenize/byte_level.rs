@@ -6,6 +6,7 @@ use regex_syntax::hir::{Class as CharacterSet, HirKind};
 
 use super::simd::Cpu;
 use super::spans::{Spans, Window};
+use crate::tokenizer::joined::SEPARATOR;
 
 pub(in crate::tokenizer) const LLAMA_3: &str = r"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}{1,3}| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+";
 const CONTRACTIONS: [&str; 7] = ["s", "t", "re", "ve", "m", "ll", "d"];
@@ -129,6 +130,13 @@ impl WordPattern {
     #[inline(always)]
     fn is_cut_out(&self, c: char) -> bool {
         matches!(self.pattern, Pattern::Gpt2(Digits::Each | Digits::Runs)) && c.is_numeric()
+    }
+
+    /// Whether a short text is plainly one word under every pattern: letters, perhaps after a space.
+    #[inline(always)]
+    pub fn is_plain_word(text: &str) -> bool {
+        let letters = text.strip_prefix(' ').unwrap_or(text);
+        letters.bytes().all(|byte| byte.is_ascii_alphabetic())
     }
 
     /// The length of the first word of a text that is not empty.
@@ -318,16 +326,23 @@ impl WordPattern {
         length: usize,
         spans: &mut Spans,
     ) -> usize {
-        let takes_space = |c: char| self.class(c) != Class::White && !self.is_cut_out(c);
+        let has_separators = spans.has_separators;
+        let ends_text = |c: char| has_separators && c == char::from(SEPARATOR);
+        let takes_space =
+            |c: char| self.class(c) != Class::White && !self.is_cut_out(c) && !ends_text(c);
         let has_digits_step = matches!(self.pattern, Pattern::Gpt2(Digits::Each | Digits::Runs));
         let mut earlier = Masks::default();
         spans.cut(
+            cpu,
             window,
             length,
             #[inline(always)]
             |block, base, present| {
                 let now = self.classify(cpu, block, text, base, present);
                 let mut words = !now.white & present;
+                if has_separators {
+                    words &= !cpu.within(block, SEPARATOR, SEPARATOR);
+                }
                 if has_digits_step {
                     words &= !now.number;
                 }

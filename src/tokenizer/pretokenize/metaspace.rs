@@ -42,6 +42,17 @@ impl Metaspace {
         c == ' ' || c == self.marker
     }
 
+    /// Calls `emit` with each character of a word as the model sees it.
+    #[inline(always)]
+    pub fn for_each_marked(&self, word: &str, adds_marker: bool, mut emit: impl FnMut(char)) {
+        if adds_marker {
+            emit(self.marker);
+        }
+        for c in word.chars() {
+            emit(if c == ' ' { self.marker } else { c });
+        }
+    }
+
     /// Calls `emit` with the bytes of each part that the first split leaves.
     #[inline]
     pub fn for_each_part(&self, text: &str, mut emit: impl FnMut(Range<usize>)) {
@@ -103,6 +114,7 @@ impl Metaspace {
         match self.split {
             Split::AsBert => bert::find_spans(cpu, window, length, spans),
             Split::AtWhiteSpace => spans.separate(
+                cpu,
                 window,
                 length,
                 #[inline(always)]
@@ -114,6 +126,7 @@ impl Metaspace {
             Split::None => {
                 let first_byte = self.marker.encode_utf8(&mut [0; 4]).as_bytes()[0];
                 spans.cut(
+                    cpu,
                     window,
                     length,
                     #[inline(always)]

@@ -99,6 +99,16 @@ mod avx2 {
         0x44, 1, 1, 1, 1, 1, 1, 1, 1, 0x21, 0x23, 0x1B, 0x1B, 0x3B, 0x1B, 0x0B,
     ];
 
+    /// Hides where a mask came from. LLVM would otherwise combine masks as vectors of bits, byte by byte.
+    #[inline(always)]
+    fn opaque(mut mask: u64) -> u64 {
+        // SAFETY: the template is a comment, so nothing runs.
+        unsafe {
+            std::arch::asm!("/* {0} */", inout(reg) mask, options(pure, nomem, nostack, preserves_flags))
+        };
+        mask
+    }
+
     #[inline]
     #[target_feature(enable = "avx2")]
     fn classify(block: &[u8; 64]) -> Masks {
@@ -124,7 +134,10 @@ mod avx2 {
             masks.space |= u64::from(space) << (32 * half);
             masks.punctuation |= u64::from(either ^ space) << (32 * half);
         }
-        masks
+        Masks {
+            space: opaque(masks.space),
+            punctuation: opaque(masks.punctuation),
+        }
     }
 
     #[inline]
@@ -140,7 +153,7 @@ mod avx2 {
             let found = _mm256_movemask_epi8(_mm256_cmpeq_epi8(clamped, above_low)) as u32;
             mask |= u64::from(found) << (32 * half);
         }
-        mask
+        opaque(mask)
     }
 
     #[target_feature(enable = "avx2,bmi1,bmi2,popcnt")]

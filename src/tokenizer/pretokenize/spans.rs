@@ -1,6 +1,7 @@
 //! From bit masks to the positions of spans.
 
-use super::simd::Masks;
+use super::simd::{Cpu, Masks};
+use crate::tokenizer::joined::SEPARATOR;
 
 /// The most bytes scanned in one go: few enough that every working array stays in the L1 cache.
 pub(in crate::tokenizer) const WINDOW: usize = 1024;
@@ -28,6 +29,8 @@ static SET_BITS: [[u16; 8]; 256] = {
 pub(in crate::tokenizer) struct Spans {
     pub starts: [u16; WINDOW + 72],
     pub ends: [u16; WINDOW + 72],
+    /// The window holds joined texts.
+    pub has_separators: bool,
 }
 
 impl Spans {
@@ -35,6 +38,15 @@ impl Spans {
         Self {
             starts: [0; _],
             ends: [0; _],
+            has_separators: false,
+        }
+    }
+
+    #[inline(always)]
+    fn separators(&self, cpu: impl Cpu, block: &[u8; 64]) -> u64 {
+        match self.has_separators {
+            true => cpu.within(block, SEPARATOR, SEPARATOR),
+            false => 0,
         }
     }
 
@@ -43,11 +55,13 @@ impl Spans {
     #[inline(always)]
     pub fn cut(
         &mut self,
+        cpu: impl Cpu,
         window: &Window,
         length: usize,
         mut cuts_of: impl FnMut(&[u8; 64], usize, u64) -> u64,
     ) -> usize {
         let mut count = 0;
+        let mut starts_text = 1;
         for (index, block) in window
             .as_chunks::<64>()
             .0
@@ -57,7 +71,10 @@ impl Spans {
         {
             let base = index * 64;
             let present = u64::MAX >> 64usize.saturating_sub(length - base);
-            let starts = cuts_of(block, base, present) & present | u64::from(index == 0);
+            let separators = self.separators(cpu, block);
+            let between_texts = separators | separators << 1 | starts_text;
+            starts_text = separators >> 63;
+            let starts = (cuts_of(block, base, present) | between_texts) & present;
             append_positions(&mut self.starts, &mut count, base, starts);
         }
         self.starts[count] = length as u16;
@@ -70,6 +87,7 @@ impl Spans {
     #[inline(always)]
     pub fn separate(
         &mut self,
+        cpu: impl Cpu,
         window: &Window,
         length: usize,
         classify: impl Fn(&[u8; 64]) -> Masks,
@@ -87,6 +105,7 @@ impl Spans {
         {
             let base = index * 64;
             let Masks { space, punctuation } = classify(block);
+            let punctuation = punctuation | self.separators(cpu, block);
             let present = u64::MAX >> 64usize.saturating_sub(length - base);
             let word = !(space | punctuation) & present;
             let punctuation = punctuation & present;

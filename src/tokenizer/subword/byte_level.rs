@@ -54,6 +54,41 @@ impl SpanEncoder for Encoder<'_> {
             span = rest;
         }
     }
+
+    fn gains_by_batches(&self) -> bool {
+        true
+    }
+
+    #[inline(always)]
+    fn encode_all<'a>(
+        &mut self,
+        cpu: impl Cpu,
+        spans: impl Iterator<Item = &'a str> + Clone,
+        out: &mut Tokens,
+        ends: &mut Vec<usize>,
+    ) {
+        let ByteLevelBpe { pattern, model, .. } = self.family;
+        self.workspace.batch.clear();
+        for mut span in spans {
+            while !span.is_empty() {
+                let length = if WordPattern::is_plain_word(span) {
+                    span.len()
+                } else {
+                    pattern.first_word(span)
+                };
+                let (word, rest) = span.split_at(length);
+                model.enqueue(word, self.workspace);
+                span = rest;
+            }
+            ends.push(self.workspace.batch.symbols.len());
+        }
+        model.merge_queued(cpu, self.workspace);
+        let mut start = 0;
+        for end in ends {
+            self.workspace.batch.append_ids(start..*end, &mut out.ids);
+            start = std::mem::replace(end, out.len());
+        }
+    }
 }
 
 impl Segmenter for ByteLevelBpe {
@@ -73,21 +108,12 @@ impl Segmenter for ByteLevelBpe {
         after.starts_with(' ')
     }
 
-    #[inline]
-    fn ids(
-        &self,
-        cpu: impl Cpu,
-        cache: &mut SpanCache,
-        buffers: &mut ModelBuffers,
-        text: &str,
-        stop: usize,
-        out: &mut Tokens,
-    ) {
-        let mut encoder = Encoder {
+    #[inline(always)]
+    fn span_encoder<'a>(&'a self, buffers: &'a mut ModelBuffers) -> impl SpanEncoder {
+        Encoder {
             family: self,
             workspace: &mut buffers.bytes,
-        };
-        cache.encode::<false>(cpu, &mut encoder, text, 0, stop, out);
+        }
     }
 
     /// A word is a span too, and its ids tell their own lengths, so the cache serves here as well.

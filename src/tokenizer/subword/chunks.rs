@@ -5,11 +5,12 @@
 use std::ops::Range;
 
 use crate::tokenizer::added::{self, AddedToken, Fragment, Matcher};
-use crate::tokenizer::cache::SpanCache;
+use crate::tokenizer::cache::{SpanCache, SpanEncoder, USUAL_LINES};
 use crate::tokenizer::driver::{Family, Passage, Scratch};
+use crate::tokenizer::joined::{Joined, JoinedIds, SHORT_TEXT_BYTES};
 use crate::tokenizer::models::bpe::Symbols;
 use crate::tokenizer::models::bpe::bytes::ByteWorkspace;
-use crate::tokenizer::models::unigram::Lattice;
+use crate::tokenizer::models::unigram::{Lattice, WordBatch};
 use crate::tokenizer::normalize::aligned::Aligned;
 use crate::tokenizer::normalize::steps::{Buffers, Steps};
 use crate::tokenizer::pretokenize::simd::Cpu;
@@ -26,6 +27,7 @@ pub(super) struct ModelBuffers {
     pub bytes: ByteWorkspace,
     pub symbols: Symbols,
     pub lattice: Lattice,
+    pub batch: WordBatch,
     /// A word as the model sees it.
     pub word: String,
 }
@@ -38,6 +40,8 @@ pub(in crate::tokenizer) struct Workspace {
     spaced: String,
     aligned_spaced: Aligned,
     with_offsets: Tokens,
+    /// Short texts, once normalized.
+    joined: Joined,
 }
 
 /// Normalized text between added tokens.
@@ -61,15 +65,7 @@ pub(super) trait Segmenter {
     /// Whether a chunk may end between these two normalized texts.
     fn may_cut(&self, before: &str, after: &str) -> bool;
 
-    fn ids(
-        &self,
-        cpu: impl Cpu,
-        cache: &mut SpanCache,
-        buffers: &mut ModelBuffers,
-        text: &str,
-        stop: usize,
-        out: &mut Tokens,
-    );
+    fn span_encoder<'a>(&'a self, buffers: &'a mut ModelBuffers) -> impl SpanEncoder;
 
     fn tokens(
         &self,
@@ -169,6 +165,8 @@ struct Chunk<'a> {
 impl<S: Segmenter> Family for S {
     type Workspace = Workspace;
 
+    const CACHE_LINES: usize = 2 * USUAL_LINES;
+
     #[inline]
     fn encode<const SPANS: bool>(
         &self,
@@ -213,6 +211,46 @@ impl<S: Segmenter> Family for S {
             at += length;
         }
     }
+
+    fn encode_joined(
+        &self,
+        cpu: impl Cpu,
+        scratch: &mut Scratch<Workspace>,
+        texts: &Joined,
+        out: &mut JoinedIds,
+    ) {
+        if self.start_needs_offsets() {
+            return out.is_left_out.fill(true);
+        }
+        let Preparation { steps, added, .. } = self.preparation();
+        let Workspace {
+            normalizing,
+            models,
+            spaced,
+            joined,
+            ..
+        } = &mut scratch.workspace;
+        joined.clear();
+        for (index, is_left_out) in out.is_left_out.iter_mut().enumerate() {
+            let mut text = steps.normalize(texts.get(index), true, normalizing);
+            *is_left_out |= text.len() > SHORT_TEXT_BYTES * 3 / 2;
+            if *is_left_out {
+                text = "";
+            }
+            if !text.is_empty() && self.needs_space(text, true) {
+                spaced.clear();
+                spaced.extend([" ", text]);
+                text = spaced;
+            }
+            joined.push(text);
+        }
+        if let Some(added) = added {
+            added.leave_out(joined, out);
+        }
+        scratch
+            .cache
+            .encode_joined(cpu, &mut self.span_encoder(models), joined, out);
+    }
 }
 
 impl Chunk<'_> {
@@ -248,7 +286,10 @@ impl Chunk<'_> {
                             spaced.extend([" ", text]);
                             text = spaced;
                         }
-                        segmenter.ids(cpu, &mut scratch.cache, models, text, stop, out);
+                        let mut encoder = segmenter.span_encoder(models);
+                        scratch
+                            .cache
+                            .encode::<false>(cpu, &mut encoder, text, 0, stop, out);
                     }
                 }
                 out.len() < stop

@@ -5,7 +5,8 @@ use std::ops::Range;
 use super::chunks::{ModelBuffers, Preparation, Segmenter, Stretch};
 use crate::tokenizer::cache::{SpanCache, SpanEncoder};
 use crate::tokenizer::models::bpe::Bpe;
-use crate::tokenizer::models::unigram::Unigram;
+use crate::tokenizer::models::unigram::{Coverage, Unigram};
+use crate::tokenizer::normalize::bert::Source;
 use crate::tokenizer::pretokenize::metaspace::{Metaspace, Prepend, Split};
 use crate::tokenizer::pretokenize::simd::Cpu;
 use crate::tokenizer::pretokenize::spans::{Spans, Window};
@@ -60,21 +61,67 @@ impl MarkedWords {
     ) {
         let marked = &mut buffers.word;
         marked.clear();
-        if adds_marker {
-            marked.push(self.words.marker);
-        }
-        if self.words.split == Split::None {
-            marked.extend(
-                word.chars()
-                    .map(|c| if c == ' ' { self.words.marker } else { c }),
-            );
-        } else {
-            marked.push_str(word);
-        }
+        self.words
+            .for_each_marked(word, adds_marker, |c| marked.push(c));
         match &self.model {
             Model::Bpe(bpe) => bpe.encode(marked, &mut buffers.symbols, emit),
             Model::Unigram(unigram) => unigram.encode(marked, &mut buffers.lattice, emit),
         }
+    }
+
+    /// Appends a word's ids and offsets. `source` is asked for the bytes of the marked form in order.
+    #[inline(always)]
+    fn word_tokens(
+        &self,
+        cache: &mut SpanCache,
+        buffers: &mut ModelBuffers,
+        word: &str,
+        adds_marker: bool,
+        mut source: impl FnMut(Range<usize>) -> Source,
+        out: &mut Tokens,
+    ) {
+        // A word is a span too, and pieces tell their own lengths, so the cache serves here as well.
+        if let Model::Unigram(model) = &self.model
+            && adds_marker == self.marks(word, false)
+        {
+            let first = out.len();
+            cache.ids_of_one(word, &mut out.ids, |ids| {
+                self.encode_word(word, adds_marker, buffers, |id, _| ids.push(id))
+            });
+            let mut bytes = 0;
+            self.words
+                .for_each_marked(word, adds_marker, |c| bytes += c.len_utf8());
+            if let Some(lengths) = model.lengths(&out.ids[first..], bytes) {
+                let mut at = 0;
+                for length in lengths {
+                    out.offsets.push(source(at..at + length));
+                    at += length;
+                }
+                return;
+            }
+            out.ids.truncate(first);
+        }
+        self.encode_word(word, adds_marker, buffers, |id, marked| {
+            out.ids.push(id);
+            out.offsets.push(source(marked));
+        });
+    }
+
+    /// Calls `emit` with each word of a span, and whether it gets a marker.
+    #[inline(always)]
+    fn for_each_word(&self, span: &str, mut emit: impl FnMut(&str, bool)) {
+        let is_one_word = self.words.split != Split::AsBert
+            && span.bytes().skip(1).all(|byte| byte.is_ascii_graphic());
+        if is_one_word && span.is_ascii() && !self.words.marker.is_ascii() {
+            return emit(span, self.marks(span, false));
+        }
+        self.words.for_each_part(span, |part| {
+            let part = &span[part];
+            self.words.for_each_word(part, |word| {
+                let adds_marker = word.start == 0 && self.marks(part, false);
+                emit(&part[word], adds_marker);
+            });
+        });
     }
 
     /// Whether a part that a split has left gets a marker. Text that is not split has been given a space.
@@ -118,17 +165,63 @@ impl SpanEncoder for Encoder<'_> {
     #[inline(always)]
     fn encode<const SPANS: bool>(&mut self, span: &str, _: usize, stop: usize, out: &mut Tokens) {
         let family = self.family;
-        family.words.for_each_part(span, |part| {
-            let part = &span[part];
-            family.words.for_each_word(part, |word| {
-                if out.len() < stop {
-                    let adds_marker = word.start == 0 && family.marks(part, false);
-                    family.encode_word(&part[word], adds_marker, self.buffers, |id, _| {
-                        out.ids.push(id)
-                    });
-                }
-            });
+        family.for_each_word(span, |word, adds_marker| {
+            if out.len() < stop {
+                family.encode_word(word, adds_marker, self.buffers, |id, _| out.ids.push(id));
+            }
         });
+    }
+
+    fn gains_by_batches(&self) -> bool {
+        matches!(self.family.model, Model::Unigram(_))
+    }
+
+    #[inline(always)]
+    fn encode_all<'a>(
+        &mut self,
+        cpu: impl Cpu,
+        spans: impl Iterator<Item = &'a str> + Clone,
+        out: &mut Tokens,
+        ends: &mut Vec<usize>,
+    ) {
+        let family = self.family;
+        let Model::Unigram(model) = &family.model else {
+            for span in spans {
+                self.encode::<false>(span, 0, usize::MAX, out);
+                ends.push(out.len());
+            }
+            return;
+        };
+        let batch = &mut self.buffers.batch;
+        batch.clear();
+        for span in spans.clone() {
+            family.for_each_word(
+                span,
+                #[inline(always)]
+                |word, adds_marker| {
+                    batch.start_word();
+                    family.words.for_each_marked(
+                        word,
+                        adds_marker,
+                        #[inline(always)]
+                        |c| batch.push(model, c),
+                    );
+                    batch.end_word(model);
+                },
+            );
+            ends.push(batch.len());
+        }
+        batch.search(cpu, model);
+        let mut first_word = 0;
+        for (span, end) in spans.zip(ends) {
+            let first_id = out.len();
+            let mut append = |word| self.buffers.batch.append_ids(model, word, &mut out.ids);
+            if (first_word..*end).any(|word| append(word) == Coverage::HasUnknown) {
+                out.ids.truncate(first_id);
+                self.encode::<false>(span, 0, usize::MAX, out);
+            }
+            first_word = std::mem::replace(end, out.len());
+        }
     }
 }
 
@@ -154,32 +247,17 @@ impl Segmenter for MarkedWords {
         starts_word && self.words.may_cut_after(before)
     }
 
-    #[inline]
-    fn ids(
-        &self,
-        cpu: impl Cpu,
-        cache: &mut SpanCache,
-        buffers: &mut ModelBuffers,
-        text: &str,
-        stop: usize,
-        out: &mut Tokens,
-    ) {
-        cache.encode::<false>(
-            cpu,
-            &mut Encoder {
-                family: self,
-                buffers,
-            },
-            text,
-            0,
-            stop,
-            out,
-        );
+    #[inline(always)]
+    fn span_encoder<'a>(&'a self, buffers: &'a mut ModelBuffers) -> impl SpanEncoder {
+        Encoder {
+            family: self,
+            buffers,
+        }
     }
 
     fn tokens(
         &self,
-        _: &mut SpanCache,
+        cache: &mut SpanCache,
         buffers: &mut ModelBuffers,
         stretch: Stretch,
         stop: usize,
@@ -191,6 +269,7 @@ impl Segmenter for MarkedWords {
             continues,
         } = stretch;
         let text = &aligned.text[bytes.clone()];
+        cache.expect(text.len());
         let is_one_word = self.words.split == Split::None && !self.words.splits_at_markers;
         let marker_bytes = self.words.marker.len_utf8();
         self.words.for_each_part(text, |part| {
@@ -212,12 +291,12 @@ impl Segmenter for MarkedWords {
                 };
                 let mut firsts = unmarker();
                 let mut lasts = unmarker();
-                self.encode_word(word, adds_marker, buffers, |id, marked| {
+                let source = |marked: Range<usize>| {
                     let first = start + firsts.start_of(marked.start);
                     let last = start + lasts.start_of(marked.end - 1);
-                    out.ids.push(id);
-                    out.offsets.push(aligned.source(first..last + 1));
-                });
+                    aligned.source(first..last + 1)
+                };
+                self.word_tokens(cache, buffers, word, adds_marker, source, out);
                 out.end_word(is_one_word && continues);
             });
         });

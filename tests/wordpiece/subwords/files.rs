@@ -16,11 +16,14 @@ pub fn pick<T: Clone>(random: &mut Rng, choices: &[T]) -> T {
 
 /// Few letters, so that random tokens occur in random texts.
 pub fn text(random: &mut Rng, most_parts: usize) -> String {
-    const COMMON: [&str; 12] = ["a", "a", "b", "s", "ab", "bas", "abba", " ", " ", "1", "é", "東"];
+    const COMMON: [&str; 12] = [
+        "a", "a", "b", "s", "ab", "bas", "abba", " ", " ", "1", "é", "東",
+    ];
     const RARE: [&str; 36] = [
-        "A", "'", "'s", "'S", "'re", "'ll", "'ſ", "123", "½", "٣", ".", "..", "``", "  ", "   ", "\n", "\r\n", "\t",
-        "\u{b}", "\u{85}", "\u{a0}", "\u{3000}", "\u{301}", "\u{323}", "e\u{301}", "ﬁ", "\u{1}", "\u{200d}",
-        "\u{600}", "İ", "🫨", "▁", "<s>", "<mask>", "<unk>", "\0",
+        "A", "'", "'s", "'S", "'re", "'ll", "'ſ", "123", "½", "٣", ".", "..", "``", "  ", "   ",
+        "\n", "\r\n", "\t", "\u{b}", "\u{85}", "\u{a0}", "\u{3000}", "\u{301}", "\u{323}",
+        "e\u{301}", "ﬁ", "\u{1}", "\u{200d}", "\u{600}", "İ", "🫨", "▁", "<s>", "<mask>", "<unk>",
+        "\0",
     ];
     let parts = (0..random.usize(..=most_parts)).map(|_| match random.u8(..4) {
         0 => pick(random, &RARE),
@@ -113,7 +116,10 @@ fn bpe(random: &mut Rng, mut tokens: Vec<String>, spell: impl Fn(&str) -> String
             let right = symbols.remove(at + 1);
             let left = symbols[at].clone();
             symbols[at] += &right;
-            if tokens.contains(&left) && tokens.contains(&right) && !SPECIAL.contains(&&*symbols[at]) {
+            if tokens.contains(&left)
+                && tokens.contains(&right)
+                && !SPECIAL.contains(&&*symbols[at])
+            {
                 tokens.extend(Some(symbols[at].clone()).filter(|token| !tokens.contains(token)));
                 merges.push([left, right]);
             }
@@ -133,7 +139,13 @@ fn bpe(random: &mut Rng, mut tokens: Vec<String>, spell: impl Fn(&str) -> String
 fn spell_bytes(text: &str) -> String {
     let is_printable = |byte: &u8| matches!(byte, b'!'..=b'~' | 0xA1..=0xAC | 0xAE..);
     let stand_in = |byte: u8| 0x100 + (0..byte).filter(|byte| !is_printable(byte)).count() as u32;
-    let spell = |byte: u8| if is_printable(&byte) { byte.into() } else { stand_in(byte) };
+    let spell = |byte: u8| {
+        if is_printable(&byte) {
+            byte.into()
+        } else {
+            stand_in(byte)
+        }
+    };
     text.bytes().map(spell).filter_map(char::from_u32).collect()
 }
 
@@ -153,7 +165,11 @@ pub fn byte_level_patterns() -> [Value; 5] {
 
 pub fn byte_tokens() -> Vec<String> {
     let alphabet = BTreeSet::from_iter(ByteLevel::alphabet().into_iter().map(String::from));
-    SPECIAL.map(String::from).into_iter().chain(alphabet).collect()
+    SPECIAL
+        .map(String::from)
+        .into_iter()
+        .chain(alphabet)
+        .collect()
 }
 
 pub fn byte_level(random: &mut Rng) -> Value {
@@ -188,7 +204,9 @@ pub fn byte_level(random: &mut Rng) -> Value {
 
 fn added_tokens(random: &mut Rng, normalizers: &[Value]) -> Vec<Value> {
     // The reference picks at random among tokens that are the same once normalized.
-    let keeps_spaces = normalizers.iter().all(|step| step["type"] != "Strip" && step["pattern"]["Regex"].is_null());
+    let keeps_spaces = normalizers
+        .iter()
+        .all(|step| step["type"] != "Strip" && step["pattern"]["Regex"].is_null());
     let mut tokens = Vec::new();
     for content in ["<s>", "<mask>", "sab", "  ", "   ", "b a", "É"] {
         let mut rarely = || random.u8(..4) == 0;
@@ -206,7 +224,9 @@ fn added_tokens(random: &mut Rng, normalizers: &[Value]) -> Vec<Value> {
 /// The special tokens, some characters, and perhaps tokens for bytes.
 fn marked_tokens(random: &mut Rng, has_bytes: bool) -> Vec<String> {
     let mut tokens = Vec::from(SPECIAL.map(String::from));
-    let characters = "▁abs1é東A'.\n\u{301}e".chars().filter(|_| random.u8(..12) > 0);
+    let characters = "▁abs1é東A'.\n\u{301}e"
+        .chars()
+        .filter(|_| random.u8(..12) > 0);
     tokens.extend(characters.map(String::from));
     if has_bytes {
         let last = pick(random, &[0xFF, 0xFF, 0xC3]);
@@ -226,19 +246,32 @@ fn marked(random: &mut Rng, model: Value) -> Value {
         "prepend_scheme": pick(random, &["always", "first", "never"]),
     });
     let mut normalizers = normalizers(random);
-    let after = |first: &str| sequence("pretokenizers", vec![json!({"type": first}), metaspace.clone()]);
+    let after = |first: &str| {
+        sequence(
+            "pretokenizers",
+            vec![json!({"type": first}), metaspace.clone()],
+        )
+    };
     let pre_tokenizer = match random.u8(..6) {
         0 | 1 => metaspace.clone(),
         2 | 3 => after("WhitespaceSplit"),
         4 => after("BertPreTokenizer"),
         _ => {
-            normalizers.extend(random.bool().then(|| json!({"type": "Prepend", "prepend": "▁"})));
+            normalizers.extend(
+                random
+                    .bool()
+                    .then(|| json!({"type": "Prepend", "prepend": "▁"})),
+            );
             normalizers.push(replace(" ", "▁"));
             let split = json!({"type": "Split", "pattern": {"String": " "}, "behavior": "MergedWithPrevious", "invert": false});
             pick(random, &[Value::Null, split])
         }
     };
-    let by_bytes = vec![replace("▁", " "), json!({"type": "ByteFallback"}), json!({"type": "Fuse"})];
+    let by_bytes = vec![
+        replace("▁", " "),
+        json!({"type": "ByteFallback"}),
+        json!({"type": "Fuse"}),
+    ];
     json!({
         "added_tokens": added_tokens(random, &normalizers),
         "normalizer": sequence("normalizers", normalizers),
@@ -264,7 +297,11 @@ pub fn unigram(random: &mut Rng) -> Value {
         pieces.extend(Some(piece).filter(|piece| !piece.is_empty() && !pieces.contains(piece)));
     }
     // Tenths make ties, and sums that depend on their order.
-    let vocab = Vec::from_iter(pieces.iter().map(|piece| json!([piece, -f64::from(random.u8(1..9)) / 10.0])));
+    let vocab = Vec::from_iter(
+        pieces
+            .iter()
+            .map(|piece| json!([piece, -f64::from(random.u8(1..9)) / 10.0])),
+    );
     let model = json!({"type": "Unigram", "unk_id": 0, "vocab": vocab, "byte_fallback": has_bytes});
     marked(random, model)
 }

@@ -14,23 +14,45 @@ use crate::twins::{Twins, assert_same, noise};
 
 fn native(file: &Value) -> Twins {
     let twins = Twins::new(file);
-    assert!(twins.ours.engine().starts_with("native"), "{}", twins.ours.engine());
+    assert!(
+        twins.ours.engine().starts_with("native"),
+        "{}",
+        twins.ours.engine()
+    );
     twins
 }
 
 /// Stopping early cuts a text into chunks, and must change nothing.
 #[track_caller]
 fn stops_early(twins: &Twins, text: &str, context: usize) {
-    let options = EncodeOptions::text_only().with(Extra::WordIds).with(Extra::OffsetMapping);
+    let options = EncodeOptions::text_only()
+        .with(Extra::WordIds)
+        .with(Extra::OffsetMapping);
     let all = twins.ours.encode(text, &options).unwrap();
     let kept = context.min(all.input_ids().len());
-    let options = EncodeOptions::new().add_special_tokens(false).context_size(context);
+    let options = EncodeOptions::new()
+        .add_special_tokens(false)
+        .context_size(context);
     let ids = twins.ours.encode(text, &options).unwrap();
     assert_eq!(ids.input_ids(), &all.input_ids()[..kept], "{text:?}");
     assert_eq!(ids.is_truncated(), kept < all.input_ids().len());
-    let cut = twins.ours.encode(text, &options.with(Extra::WordIds).with(Extra::OffsetMapping)).unwrap();
-    assert_eq!(cut.offset_mapping().unwrap(), &all.offset_mapping().unwrap()[..kept], "{text:?}");
-    assert_eq!(cut.word_ids().unwrap(), &all.word_ids().unwrap()[..kept], "{text:?}");
+    let cut = twins
+        .ours
+        .encode(
+            text,
+            &options.with(Extra::WordIds).with(Extra::OffsetMapping),
+        )
+        .unwrap();
+    assert_eq!(
+        cut.offset_mapping().unwrap(),
+        &all.offset_mapping().unwrap()[..kept],
+        "{text:?}"
+    );
+    assert_eq!(
+        cut.word_ids().unwrap(),
+        &all.word_ids().unwrap()[..kept],
+        "{text:?}"
+    );
 }
 
 pub fn random_files_agree(make: fn(&mut Rng) -> Value, seeds: std::ops::Range<u64>) {
@@ -45,19 +67,31 @@ pub fn random_files_agree(make: fn(&mut Rng) -> Value, seeds: std::ops::Range<u6
             stops_early(&twins, &text, random.usize(1..=most_parts));
         }
         twins.agree_on(&noise(&mut random));
+        let rows = Vec::from_iter((0..60).map(|_| text(&mut random, 15)));
+        twins.agree_on_rows(&rows);
+        twins.agree_on_rows(&Vec::from_iter(
+            rows.iter().map(|row| row.replace('\0', "")),
+        ));
         let ids = Vec::from_iter((0..20).map(|_| random.u32(..twins.ours.vocab_size() as u32)));
         twins.agree_on_decoding(&ids);
 
         let words = Vec::from_iter((0..4).map(|_| text(&mut random, 4)));
         let words = Vec::from_iter(words.iter().map(String::as_str));
         twins.theirs.set_encode_special_tokens(true);
-        let options = whole().offset_unit(OffsetUnit::Bytes).split_special_tokens(true);
+        let options = whole()
+            .offset_unit(OffsetUnit::Bytes)
+            .split_special_tokens(true);
         let expected = twins.theirs.encode(&words[..], true).unwrap();
-        assert_same(&twins.ours.encode(&words[..], &options).unwrap(), &expected, &words);
+        assert_same(
+            &twins.ours.encode(&words[..], &options).unwrap(),
+            &expected,
+            &words,
+        );
     }
 }
 
-pub const SHAPES: [fn(&mut Rng) -> Value; 3] = [files::byte_level, files::marked_bpe, files::unigram];
+pub const SHAPES: [fn(&mut Rng) -> Value; 3] =
+    [files::byte_level, files::marked_bpe, files::unigram];
 
 #[test]
 fn random_byte_level_files() {
@@ -89,7 +123,9 @@ fn long_texts_and_endless_words() {
 
 /// Blocks of the code points in use, and a few of the empty planes.
 fn blocks_of_code_points() -> Vec<Vec<char>> {
-    let is_sampled = |c: &char| !('\u{33480}'..'\u{e0000}').contains(c) && *c < '\u{e0200}' || *c as u32 % 997 == 0;
+    let is_sampled = |c: &char| {
+        !('\u{33480}'..'\u{e0000}').contains(c) && *c < '\u{e0200}' || *c as u32 % 997 == 0
+    };
     let all = Vec::from_iter(('\0'..=char::MAX).filter(is_sampled));
     all.chunks(512).map(Vec::from).collect()
 }
@@ -99,14 +135,25 @@ fn blocks_of_code_points() -> Vec<Vec<char>> {
 fn every_code_point_under_each_pattern() {
     let mut tokens = files::byte_tokens();
     let bytes = tokens[3..].to_vec();
-    let merges = Vec::from_iter(["a", "1", "."].iter().flat_map(|left| bytes.iter().map(|right| [left.to_string(), right.clone()])));
+    let merges = Vec::from_iter(
+        ["a", "1", "."]
+            .iter()
+            .flat_map(|left| bytes.iter().map(|right| [left.to_string(), right.clone()])),
+    );
     tokens.extend(merges.iter().map(|merge| merge.concat()));
     let model = json!({"type": "BPE", "vocab": BTreeMap::from_iter(tokens.iter().zip(0..)), "merges": merges});
     let [gpt2, _, digits, llama, _] = files::byte_level_patterns();
-    for (pattern, normalizer) in [(gpt2, json!({"type": "NFC"})), (digits, Value::Null), (llama, Value::Null)] {
-        let twins = native(&json!({"normalizer": normalizer, "pre_tokenizer": pattern, "model": model}));
+    for (pattern, normalizer) in [
+        (gpt2, json!({"type": "NFC"})),
+        (digits, Value::Null),
+        (llama, Value::Null),
+    ] {
+        let twins =
+            native(&json!({"normalizer": normalizer, "pre_tokenizer": pattern, "model": model}));
         for block in blocks_of_code_points() {
-            twins.agree_on_ids(&String::from_iter(block.iter().flat_map(|&c| ['a', c, '1', c, '.', c])));
+            twins.agree_on_ids(&String::from_iter(
+                block.iter().flat_map(|&c| ['a', c, '1', c, '.', c]),
+            ));
         }
     }
 }
@@ -115,17 +162,31 @@ fn every_code_point_under_each_pattern() {
 #[test]
 fn every_code_point_beside_a_replaced_one() {
     let bytes = (0..=255).map(|byte| json!([format!("<0x{byte:02X}>"), -1.0]));
-    let vocab = Vec::from_iter([json!(["<unk>", 0.0]), json!(["▁", -1.0])].into_iter().chain(bytes));
+    let vocab = Vec::from_iter(
+        [json!(["<unk>", 0.0]), json!(["▁", -1.0])]
+            .into_iter()
+            .chain(bytes),
+    );
     let twins = native(&json!({
         "normalizer": files::usual_precompiled(),
         "pre_tokenizer": {"type": "Sequence", "pretokenizers": [{"type": "WhitespaceSplit"}, {"type": "Metaspace", "replacement": "▁"}]},
         "model": {"type": "Unigram", "unk_id": 0, "vocab": vocab, "byte_fallback": true},
     }));
     for block in blocks_of_code_points() {
-        twins.agree_on_ids(&String::from_iter(block.iter().flat_map(|&c| ['½', c, '\u{fc87}', c, 'x'])));
+        twins.agree_on_ids(&String::from_iter(
+            block.iter().flat_map(|&c| ['½', c, '\u{fc87}', c, 'x']),
+        ));
     }
     // Unicode 17 has no such mark, so it stays.
-    assert_eq!(twins.ours.encode("\u{fc87}\u{5c9}", &whole()).unwrap().input_ids().len(), 5);
+    assert_eq!(
+        twins
+            .ours
+            .encode("\u{fc87}\u{5c9}", &whole())
+            .unwrap()
+            .input_ids()
+            .len(),
+        5
+    );
 }
 
 #[test]
@@ -134,8 +195,14 @@ fn an_unknown_component_is_named_and_runs_on_the_reference() {
     let mut file = files::unigram(&mut random);
     file["normalizer"] = json!({"type": "Nmt"});
     let twins = Twins::new(&file);
-    assert_eq!(twins.ours.engine(), "the tokenizers crate, which is slow, because of the normalizer \"Nmt\"");
+    assert_eq!(
+        twins.ours.engine(),
+        "the tokenizers crate, which is slow, because of the normalizer \"Nmt\""
+    );
     twins.agree_on(&text(&mut random, 100));
-    let refusal = twins.ours.encode(&"a ".repeat(30 << 20), &whole()).unwrap_err();
+    let refusal = twins
+        .ours
+        .encode(&"a ".repeat(30 << 20), &whole())
+        .unwrap_err();
     assert!(refusal.to_string().contains("32 MiB"), "{refusal}");
 }

@@ -2,8 +2,10 @@
 
 use std::ops::Range;
 
+use super::batch::{RUN, RunBatch};
 use super::merges::{Lookup, SHORT};
 use super::{Bpe, Symbols};
+use crate::tokenizer::pretokenize::simd::Cpu;
 
 /// Runs of up to this many bytes are remembered.
 const MEMO_BYTES: usize = 7;
@@ -32,13 +34,27 @@ struct Memo {
     count: u32,
 }
 
+/// A word of a script that the vocabulary hardly knows is rare, while its letters are not.
+struct Memos(Vec<Memo>);
+
+impl Default for Memos {
+    fn default() -> Self {
+        Self(vec![Memo::default(); 1 << MEMO_BITS])
+    }
+}
+
+#[inline(always)]
+fn is_memorable(run: &[u8]) -> bool {
+    matches!(run, [.., 0x80..=0xFF]) && run.len() <= MEMO_BYTES
+}
+
 /// One thread's buffers.
 #[derive(Default)]
 pub(in crate::tokenizer) struct ByteWorkspace {
     symbols: Symbols,
     spelled: String,
-    /// A word of a script that the vocabulary hardly knows is rare, while its letters are not.
-    memos: Vec<Memo>,
+    memos: Memos,
+    pub batch: RunBatch,
 }
 
 pub(in crate::tokenizer) struct ByteBpe {
@@ -49,9 +65,9 @@ pub(in crate::tokenizer) struct ByteBpe {
     missing: Vec<u8>,
     /// By pair of bytes, the rank of their merge.
     ranks: Box<[u32]>,
-    /// By pair of bytes, whether any merge joins a token that ends in one to a token that starts with the
+    /// By pair of bytes, a bit for whether any merge joins a token that ends in one to a token that starts with the
     /// other. Between any other two a word can be cut, and its runs merged by themselves.
-    joins: Box<[bool]>,
+    joins: Box<[u64; 1 << 10]>,
     /// By id, the number of bytes.
     lengths: Vec<u32>,
 }
@@ -66,10 +82,10 @@ impl ByteBpe {
         for (byte, c) in (0..=255).zip(alphabet) {
             byte_of[c as usize] = Some(byte);
         }
-        let mut joins = vec![false; 1 << 16];
+        let mut joins = Box::new([0; _]);
         for joint in &bpe.joints {
             if let [Some(last), Some(first)] = joint.map(|c| *byte_of.get(c as usize)?) {
-                joins[index_of(&[last, first])] = true;
+                joins[index_of(&[last, first]) / 64] |= 1 << (first % 64);
             }
         }
         let length = |id| {
@@ -85,7 +101,7 @@ impl ByteBpe {
             ranks: (0..1 << 16)
                 .map(|pair| bpe.merges.lookup().rank(ids[pair >> 8], ids[pair & 0xFF]))
                 .collect(),
-            joins: joins.into(),
+            joins,
             lengths: (0..bpe.pieces as u32).map(length).collect(),
             alphabet,
             ids,
@@ -135,6 +151,35 @@ impl ByteBpe {
         });
     }
 
+    /// Appends the ids of a word that is not simply merged from its bytes, and says whether it is one.
+    #[inline(always)]
+    fn encode_special(
+        &self,
+        word: &str,
+        workspace: &mut ByteWorkspace,
+        out: &mut Vec<u32>,
+    ) -> bool {
+        if !self.is_regular(word) {
+            self.encode_plainly(word, workspace, |id, _| out.push(id));
+            return true;
+        }
+        if !self.bpe.ignores_merges {
+            return false;
+        }
+        self.spell(word, &mut workspace.spelled);
+        let whole = self.bpe.id_of(&workspace.spelled);
+        out.extend(whole);
+        whole.is_some()
+    }
+
+    /// The runs of a word, between which nothing merges.
+    #[inline(always)]
+    fn runs<'a>(&'a self, word: &'a str) -> impl Iterator<Item = &'a [u8]> {
+        word.as_bytes().chunk_by(|&left, &right| {
+            self.joins[index_of(&[left, right]) / 64] >> (right % 64) & 1 == 1
+        })
+    }
+
     /// Appends a word's ids. It may stop once `out` holds `stop`.
     #[inline(always)]
     pub fn encode(
@@ -144,40 +189,58 @@ impl ByteBpe {
         stop: usize,
         out: &mut Vec<u32>,
     ) {
-        if !self.is_regular(word) {
-            return self.encode_plainly(word, workspace, |id, _| out.push(id));
-        }
-        if self.bpe.ignores_merges {
-            self.spell(word, &mut workspace.spelled);
-            if let Some(id) = self.bpe.id_of(&workspace.spelled) {
-                return out.push(id);
-            }
-        }
-        if workspace.memos.is_empty() {
-            workspace.memos.resize(1 << MEMO_BITS, Memo::default());
+        if self.encode_special(word, workspace, out) {
+            return;
         }
         let merges = self.bpe.merges.lookup();
-        let mut rest = word.as_bytes();
-        while !rest.is_empty() && out.len() < stop {
-            let joined = rest
-                .windows(2)
-                .take_while(|pair| self.joins[index_of(pair)])
-                .count();
-            let (run, after) = rest.split_at(1 + joined);
-            rest = after;
-            match run {
-                [only] => out.push(self.ids[usize::from(*only)]),
-                [.., 0x80..=0xFF] if run.len() <= MEMO_BYTES => {
-                    self.recall(merges, run, &mut workspace.memos, out)
-                }
-                _ if run.len() <= 8 => self.merge::<8>(merges, run, out),
-                _ if run.len() <= 16 => self.merge::<16>(merges, run, out),
-                _ if run.len() <= SHORT => self.merge::<SHORT>(merges, run, out),
-                _ => {
-                    let mut symbols =
-                        Vec::from_iter(run.iter().map(|&byte| self.ids[usize::from(byte)]));
-                    merges.merge(&mut symbols, |id, _| out.push(id));
-                }
+        for run in self.runs(word) {
+            if out.len() >= stop {
+                return;
+            }
+            self.encode_run(merges, run, &mut workspace.memos, out);
+        }
+    }
+
+    /// Adds a word to the workspace's batch.
+    #[inline(always)]
+    pub fn enqueue(&self, word: &str, workspace: &mut ByteWorkspace) {
+        let mut symbols = std::mem::take(&mut workspace.batch.symbols);
+        let is_special = self.encode_special(word, workspace, &mut symbols);
+        workspace.batch.symbols = symbols;
+        if is_special {
+            return;
+        }
+        let merges = self.bpe.merges.lookup();
+        let ByteWorkspace { batch, memos, .. } = workspace;
+        for run in self.runs(word) {
+            if (2..=RUN).contains(&run.len()) && !is_memorable(run) {
+                let symbols = run.iter().map(|&byte| self.ids[usize::from(byte)]);
+                batch.push(
+                    symbols,
+                    run.windows(2).map(|pair| self.ranks[index_of(pair)]),
+                );
+            } else {
+                self.encode_run(merges, run, memos, &mut batch.symbols);
+            }
+        }
+    }
+
+    #[inline(always)]
+    pub fn merge_queued(&self, cpu: impl Cpu, workspace: &mut ByteWorkspace) {
+        workspace.batch.merge(cpu, self.bpe.merges.lookup());
+    }
+
+    #[inline(always)]
+    fn encode_run(&self, merges: Lookup, run: &[u8], memos: &mut Memos, out: &mut Vec<u32>) {
+        match run {
+            [only] => out.push(self.ids[usize::from(*only)]),
+            _ if is_memorable(run) => self.recall(merges, run, &mut memos.0, out),
+            _ if run.len() <= 16 => self.merge::<16>(merges, run, out),
+            _ if run.len() <= SHORT => self.merge::<SHORT>(merges, run, out),
+            _ => {
+                let mut symbols =
+                    Vec::from_iter(run.iter().map(|&byte| self.ids[usize::from(byte)]));
+                merges.merge(&mut symbols, |id, _| out.push(id));
             }
         }
     }

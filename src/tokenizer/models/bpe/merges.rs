@@ -1,6 +1,7 @@
 //! Merging symbols: always the pair of the lowest rank, and of those the leftmost.
 
 use crate::tokenizer::cache::Table;
+use crate::tokenizer::pretokenize::simd::Cpu;
 use crate::tokenizer::vocabulary::ID_BITS;
 
 const RANK_BITS: u32 = 64 - 2 * ID_BITS;
@@ -121,14 +122,50 @@ pub(super) struct Lookup<'a> {
     merged: &'a [u32],
 }
 
+/// Two neighbouring tokens, and the slots where their merge would be.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Pair {
+    key: u64,
+    slots: [u32; 2],
+}
+
 impl Lookup<'_> {
     #[inline(always)]
-    pub fn rank(self, left: u32, right: u32) -> u32 {
+    fn pair(self, left: u32, right: u32) -> Pair {
         let pair = pair_of(left, right);
+        let [first, second] = slots_of(pair, self.slot_bits);
+        Pair {
+            key: pair << RANK_BITS,
+            slots: [first as u32, second as u32],
+        }
+    }
+
+    /// Readies a pair for [`rank_of`](Self::rank_of).
+    #[inline(always)]
+    pub fn prefetch(self, cpu: impl Cpu, left: u32, right: u32) -> Pair {
+        let pair = self.pair(left, right);
+        for slot in pair.slots {
+            cpu.prefetch(&self.slots[slot as usize]);
+        }
+        pair
+    }
+
+    #[inline(always)]
+    pub fn rank_of(self, pair: Pair) -> u32 {
         // Only the pair's own entry leaves nothing above its rank.
-        let [first, second] =
-            slots_of(pair, self.slot_bits).map(|slot| self.slots[slot] ^ pair << RANK_BITS);
+        let [first, second] = pair.slots.map(|slot| self.slots[slot as usize] ^ pair.key);
         first.min(second).min(NO_RANK.into()) as u32
+    }
+
+    #[inline(always)]
+    pub fn rank(self, left: u32, right: u32) -> u32 {
+        self.rank_of(self.pair(left, right))
+    }
+
+    /// The token that the merge of this rank makes.
+    #[inline(always)]
+    pub fn merged(self, rank: u32) -> u32 {
+        self.merged[rank as usize]
     }
 
     /// Merges from 1 to `N` symbols, where `first_rank` gives the rank of a symbol and the next. Calls `emit`

@@ -1,5 +1,6 @@
 //! Byte-pair encoding over characters. `bytes` runs it on bytes.
 
+mod batch;
 pub(in crate::tokenizer) mod bytes;
 mod merges;
 

@@ -9,9 +9,10 @@ use self::words::WordSplitter;
 use super::trie::Trie;
 use crate::error::{Error, Result};
 use crate::tokenizer::added::{self, AddedToken, Fragment, Matcher};
-use crate::tokenizer::cache::SpanEncoder;
+use crate::tokenizer::cache::{SpanEncoder, USUAL_LINES};
 use crate::tokenizer::decode::PieceJoiner;
 use crate::tokenizer::driver::{Driver, Family, Passage, Scratch, Session};
+use crate::tokenizer::joined::{Joined, JoinedIds};
 use crate::tokenizer::normalize::bert::{Normalizer, for_each_word};
 use crate::tokenizer::normalize::quick_bert::QuickBert;
 use crate::tokenizer::pretokenize::bert;
@@ -119,6 +120,8 @@ impl SpanEncoder for Encoder<'_> {
 impl Family for Model {
     type Workspace = Workspace;
 
+    const CACHE_LINES: usize = USUAL_LINES;
+
     #[inline]
     fn encode<const SPANS: bool>(
         &self,
@@ -170,6 +173,31 @@ impl Family for Model {
             }
             out.len() < stop
         });
+    }
+
+    fn encode_joined(
+        &self,
+        cpu: impl Cpu,
+        scratch: &mut Scratch<Workspace>,
+        texts: &Joined,
+        out: &mut JoinedIds,
+    ) {
+        let Workspace {
+            splitter,
+            quick_bert,
+            normalized,
+        } = &mut scratch.workspace;
+        if let Some(added) = &self.normalized_tokens {
+            for (index, is_left_out) in out.is_left_out.iter_mut().enumerate() {
+                quick_bert.normalize(self.settings.normalizer, texts.get(index), normalized);
+                *is_left_out |= added.may_occur(normalized);
+            }
+        }
+        let mut encoder = Encoder {
+            model: self,
+            splitter,
+        };
+        scratch.cache.encode_joined(cpu, &mut encoder, texts, out);
     }
 }
 
@@ -230,7 +258,6 @@ impl WordPiece {
 mod tests {
     use super::*;
     use crate::Tokenizer;
-    use crate::tokenizer::cache::Cache;
     use crate::tokenizer::pretokenize::simd::Portable;
 
     /// Words of every length and of several scripts, many of which repeat.
@@ -249,7 +276,7 @@ mod tests {
         let tokenizer = Tokenizer::default();
         let reference: tokenizers::Tokenizer = tokenizer.to_json().parse().unwrap();
         let engine = tokenizer.0.engine.wordpiece().unwrap();
-        for lines in [1, 8, Cache::LINES] {
+        for lines in [1, 8, USUAL_LINES] {
             let mut session = engine.session(&tokenizer.0.vocabulary).unwrap();
             session.scratch = Some(Scratch::new(lines).unwrap());
             let mut random = fastrand::Rng::with_seed(lines as u64);

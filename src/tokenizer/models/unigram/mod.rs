@@ -1,13 +1,16 @@
 //! SentencePiece's unigram model: of all the ways to cover a word with pieces, the one of the highest score.
 
+mod batch;
+
 use std::ops::Range;
 
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 
+pub(in crate::tokenizer) use self::batch::{Coverage, WordBatch};
 use super::bpe::byte_fallback_ids;
 use super::trie::Trie;
-use crate::tokenizer::vocabulary::{ID_BITS, Vocabulary};
+use crate::tokenizer::vocabulary::{ID_BITS, MAX_ENTRIES, Vocabulary};
 
 /// An unknown character scores this much less than the least likely piece.
 const UNKNOWN_PENALTY: f64 = 10.0;
@@ -64,10 +67,11 @@ pub(in crate::tokenizer) struct Unigram {
     trie: Trie,
     /// By character of the basic plane, its code in the trie.
     codes: Vec<u32>,
-    /// By id.
+    /// By id, and then for [`uncovered`](Self::uncovered) and [`impossible`](Self::impossible).
     scores: Vec<f64>,
+    /// By id, the bytes of the piece.
+    lengths: Vec<u16>,
     unknown: u32,
-    unknown_score: f64,
     /// For characters that no piece covers. All are `None` without byte fallback.
     byte_ids: Vec<Option<u32>>,
 }
@@ -77,8 +81,8 @@ impl Unigram {
     pub fn new(model: &str, vocabulary: &Vocabulary) -> Result<Self, String> {
         let stored: StoredModel =
             serde_json::from_str(model).map_err(|_| "the form of the model")?;
-        let scores = Vec::from_iter(stored.vocab.iter().map(|(_, score)| *score));
-        let is_piece = |id: &u32| (*id as usize) < scores.len();
+        let mut scores = Vec::from_iter(stored.vocab.iter().map(|(_, score)| *score));
+        let is_piece = |id: &u32| (*id as usize) < stored.vocab.len();
         let unknown = stored
             .unk_id
             .filter(is_piece)
@@ -95,17 +99,54 @@ impl Unigram {
         if scores.iter().any(|score| score.abs() > 1e100) {
             return Err("scores that could overflow".into());
         }
-        let trie = Trie::new(&[pieces.collect()]).ok_or("the size of the vocabulary")?;
+        let lowest = scores.iter().copied().fold(f64::INFINITY, f64::min);
+        scores.extend([lowest - UNKNOWN_PENALTY, f64::NEG_INFINITY]);
+        let trie = Trie::new(&[pieces.collect()]).filter(|_| scores.len() <= MAX_ENTRIES);
+        let trie = trie.ok_or("the size of the vocabulary")?;
         Ok(Self {
             codes: trie.codes_below(0x10000),
+            lengths: (0..stored.vocab.len() as u32)
+                .map(|id| vocabulary.token(id).map_or(0, |piece| piece.len() as u16))
+                .collect(),
             unknown,
-            unknown_score: scores.iter().copied().fold(f64::INFINITY, f64::min) - UNKNOWN_PENALTY,
             byte_ids: byte_fallback_ids(stored.byte_fallback == Some(true), |token| {
                 vocabulary.id(token).filter(is_piece)
             }),
             scores,
             trie,
         })
+    }
+
+    /// In place of an id, for a character that is no piece.
+    #[inline(always)]
+    fn uncovered(&self) -> u32 {
+        self.scores.len() as u32 - 2
+    }
+
+    /// In place of an id, for a step that no path takes.
+    #[inline(always)]
+    fn impossible(&self) -> u32 {
+        self.scores.len() as u32 - 1
+    }
+
+    #[inline(always)]
+    fn code(&self, c: char) -> u32 {
+        self.codes
+            .get(c as usize)
+            .copied()
+            .unwrap_or_else(|| self.trie.code(c))
+    }
+
+    /// The bytes of each of a word's ids, if each is a piece of it. The word has `bytes` in all.
+    #[inline(always)]
+    pub fn lengths<'a>(
+        &'a self,
+        ids: &'a [u32],
+        bytes: usize,
+    ) -> Option<impl Iterator<Item = usize>> {
+        let lengths = ids.iter().map(|&id| usize::from(self.lengths[id as usize]));
+        // A token for a byte is spelled longer than what it stands for.
+        (!ids.contains(&self.unknown) && lengths.clone().sum::<usize>() == bytes).then_some(lengths)
     }
 
     /// Finds the best path to each position. In a tie the path that was found first stays.
@@ -137,19 +178,13 @@ impl Unigram {
                 #[inline(always)]
                 |id, length| {
                     // A node where no piece ends has no score, and is offered all the same to spare a branch.
-                    let last = self.scores.len() - 1;
-                    let score = self.scores[(id as usize).min(last)];
-                    let is_piece = id as usize <= last;
-                    has_single |= is_piece & (length == 1);
-                    offer(
-                        id,
-                        length,
-                        score + [f64::NEG_INFINITY, 0.0][usize::from(is_piece)],
-                    );
+                    let id = id.min(self.impossible());
+                    has_single |= (id != self.impossible()) & (length == 1);
+                    offer(id, length, self.scores[id as usize]);
                 },
             );
             if !has_single {
-                offer(self.unknown, 1, self.unknown_score);
+                offer(self.unknown, 1, self.scores[self.uncovered() as usize]);
             }
         }
         scores[codes.len() % REACH] = f64::NEG_INFINITY;
@@ -174,14 +209,8 @@ impl Unigram {
         lattice: &mut Lattice,
         mut emit: impl FnMut(u32, Range<usize>),
     ) {
-        let code = |c: char| {
-            self.codes
-                .get(c as usize)
-                .copied()
-                .unwrap_or_else(|| self.trie.code(c))
-        };
         lattice.codes.clear();
-        lattice.codes.extend(word.chars().map(code));
+        lattice.codes.extend(word.chars().map(|c| self.code(c)));
         self.search(lattice);
         let Lattice { codes, steps, .. } = lattice;
         Self::retrace(steps);
