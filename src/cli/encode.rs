@@ -1,6 +1,6 @@
 //! `wordpiece encode`
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use clap::Args;
 
@@ -205,18 +205,15 @@ impl Encode {
 
 fn describe_left_out(urls: &[String]) -> String {
     const LISTED: usize = 5;
-    let names = urls
-        .iter()
-        .take(LISTED)
-        .filter_map(|url| url.rsplit('/').next());
-    let more = if urls.len() > LISTED {
-        format!(" and {} more", urls.len() - LISTED)
+    let names = BTreeSet::from_iter(urls.iter().filter_map(|url| url.rsplit('/').next()));
+    let more = if names.len() > LISTED {
+        format!(" and {} more", names.len() - LISTED)
     } else {
         String::new()
     };
     format!(
         "{}{more}, as notes or metadata",
-        Vec::from_iter(names).join(", ")
+        Vec::from_iter(names.into_iter().take(LISTED)).join(", ")
     )
 }
 

@@ -14,6 +14,18 @@ use crate::shards::reads::UnitReads;
 use crate::source::{LineEnds, OnBadRow, count_lines};
 use crate::storage::{Extent, LineCount, Listing, Location, PinnedFile, REQUESTS, ReadLog};
 
+/// These say how files are written, not what becomes of their rows, so each append may have its own.
+const OF_THE_INPUTS: [&str; 8] = [
+    "delimiter",
+    "encoding",
+    "escape",
+    "header",
+    "input_format",
+    "line_ends",
+    "quoting",
+    "types",
+];
+
 /// A stored plan, held against a job.
 pub(super) struct Comparison<'a> {
     pub stored: &'a StoredPlan,
@@ -59,9 +71,8 @@ impl Comparison<'_> {
         if self.is_settled || starts_skipping(plan, self.request) {
             before.remove(ON_BAD_ROW);
         }
-        // It says how to read the inputs, and a stream that is appended to files needs it.
         if self.is_settled {
-            before.remove("input_format");
+            before.retain(|name, _| !OF_THE_INPUTS.contains(&name.as_str()));
         }
         before.sort_keys();
         let now = self.request.settings.to_map();
@@ -135,7 +146,7 @@ impl Comparison<'_> {
                 return Ok(Some(has_changed(input)));
             }
         }
-        let line_ends = self.request.settings.input.line_ends;
+        let line_ends = plan.settings()?.input.line_ends;
         Ok(self
             .first_miscounted(line_counts, line_ends)
             .await?

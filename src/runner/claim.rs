@@ -99,7 +99,11 @@ impl<'a> Claim<'a> {
             }
             let cause = if is_in_unfinished_append {
                 format!(
-                    "the run has an unfinished append that differs: {text}; finish it, or drop it by passing both ⟦append=true⟧ and ⟦overwrite=true⟧"
+                    "the run has an unfinished append that differs: {text}; drop it by passing both ⟦append=true⟧ and ⟦overwrite=true⟧, or finish it if it reads files"
+                )
+            } else if self.rights.append && finished == 0 {
+                format!(
+                    "the folder's run is not finished, and this job would not finish it: {text}; run the first job again before you append"
                 )
             } else if self.rights.append {
                 format!(

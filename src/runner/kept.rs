@@ -89,7 +89,7 @@ impl KeptColumns<'_> {
                 if !are_integers && common_type(fixed, &own).as_ref() != Some(fixed) {
                     let name = field.name();
                     let cause = format!(
-                        "the kept column {name:?} is {own} here and {fixed} in the run; convert it"
+                        "the kept column {name:?} is {own} here and {fixed} in the run; state the run's type with ⟦types⟧, or convert it"
                     );
                     return Err(Error::data(cause).in_file(&input.entry.url));
                 }

@@ -59,11 +59,18 @@ impl<'a> Request<'a> {
         self.by_url.get(planned.url.as_str()).copied()
     }
 
-    /// The same, unless it is a stream and the plan is an earlier job's, whose stream was another.
-    pub fn input_of(&self, plan_id: &str, planned: &InputEntry) -> Option<&'a Surveyed> {
+    /// The same, if it has been opened as that plan reads it. An earlier job's stream was another.
+    pub fn input_of(
+        &self,
+        plan_id: &str,
+        settings: &JobSettings,
+        planned: &InputEntry,
+    ) -> Option<&'a Surveyed> {
         let is_own_plan = self.own_plan.get().is_some_and(|own| own == plan_id);
+        let reads_alike =
+            settings.input == self.settings.input && settings.types == self.settings.types;
         self.input_named(planned)
-            .filter(|_| is_own_plan || !planned.is_stream)
+            .filter(|_| is_own_plan || (reads_alike && !planned.is_stream))
     }
 
     /// The first plan of a run.

@@ -181,7 +181,7 @@ impl JobSettings {
         for name in &self.keep {
             let is_stated = self.types.contains_key(name);
             others.push(if is_stated {
-                Wanted::verbatim(name)
+                Wanted::stated(name)
             } else {
                 Wanted::value(name)
             });

@@ -76,9 +76,9 @@ impl Units {
             Arc::new(reading),
         );
         for index in 0..source.entries.len() {
-            if let Some(surveyed) =
-                request.and_then(|request| request.input_of(&plan.id, &source.entries[index]))
-            {
+            if let Some(surveyed) = request.and_then(|request| {
+                request.input_of(&plan.id, &blueprint.settings, &source.entries[index])
+            }) {
                 source.know(index, surveyed);
             }
         }

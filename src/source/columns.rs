@@ -19,6 +19,8 @@ enum Use {
     Value,
     /// A value that a text file gives as it is written.
     Verbatim,
+    /// The same, for a column whose type the user has stated.
+    Stated,
 }
 
 /// A column to read.
@@ -46,6 +48,14 @@ impl Wanted {
 
     pub fn verbatim(name: &str) -> Self {
         Self::new(name, Use::Verbatim)
+    }
+
+    pub fn stated(name: &str) -> Self {
+        Self::new(name, Use::Stated)
+    }
+
+    pub(super) fn is_stated(&self) -> bool {
+        self.used_as == Use::Stated
     }
 
     pub(super) fn renamed(&self, name: &str) -> Self {
@@ -130,8 +140,13 @@ fn missing(names: &[impl AsRef<str>], wanted: &Wanted) -> Error {
     if names.len() > LISTED_COLUMNS {
         listed.push(format!("and {} more", names.len() - LISTED_COLUMNS));
     }
+    let advice = if wanted.is_text() {
+        "; ⟦column⟧ names the text's"
+    } else {
+        ""
+    };
     Error::data(format!(
-        "there is no column {:?}; the columns are {}; ⟦column⟧ names the text's",
+        "there is no column {:?}; the columns are {}{advice}",
         wanted.name,
         listed.join(", ")
     ))

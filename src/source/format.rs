@@ -34,7 +34,11 @@ pub(super) fn format_by_name(url: &str) -> Option<InputFormat> {
     }
 }
 
-fn format_by_content(head: &[u8], named: Option<InputFormat>) -> Result<InputFormat> {
+fn format_by_content(
+    head: &[u8],
+    named: Option<InputFormat>,
+    is_pipe: bool,
+) -> Result<InputFormat> {
     let opens_object = |text: &[u8]| text.trim_ascii_start().starts_with(b"{");
     Ok(match (head, named) {
         // The magic bytes and the start of a page header outweigh a name.
@@ -45,6 +49,11 @@ fn format_by_content(head: &[u8], named: Option<InputFormat>) -> Result<InputFor
         ([b'{', ..], _) => InputFormat::Json,
         ([b'[', rest @ ..], _) if opens_object(rest) => InputFormat::Json,
         ([], _) => InputFormat::Csv,
+        _ if is_pipe => {
+            return Err(Error::data(
+                "nothing says the format of this pipe; pass ⟦input_format⟧",
+            ));
+        }
         _ => {
             return Err(Error::data(
                 "its name does not say its format; pass ⟦input_format⟧, or leave it out with a glob",
@@ -86,19 +95,21 @@ impl OpenInput {
         let mut start = stored.peek()?;
         let head = first_block(&mut start)?;
         let bytes = stored.file().map_or(UNKNOWN_BYTES, |file| file.size());
-        let (opened, mut description) =
-            match stated.map_or_else(|| format_by_content(&head, named), Ok)? {
-                InputFormat::Parquet => return Self::open_parquet(stored, reading),
-                InputFormat::Arrow => {
-                    let input = ArrowInput::open(name, stored, start, &reading.wanted)?;
-                    let description = input.describe(bytes);
-                    (Self::Arrow(Arc::new(input)), description)
-                }
-                format => {
-                    let (input, description) = TextFile::open(name, start, bytes, format, reading)?;
-                    (Self::Text(Arc::new(input)), description)
-                }
-            };
+        let (opened, mut description) = match stated.map_or_else(
+            || format_by_content(&head, named, stored.file().is_none()),
+            Ok,
+        )? {
+            InputFormat::Parquet => return Self::open_parquet(stored, reading),
+            InputFormat::Arrow => {
+                let input = ArrowInput::open(name, stored, start, &reading.wanted)?;
+                let description = input.describe(bytes);
+                (Self::Arrow(Arc::new(input)), description)
+            }
+            format => {
+                let (input, description) = TextFile::open(name, start, bytes, format, reading)?;
+                (Self::Text(Arc::new(input)), description)
+            }
+        };
         description.identity = digest(&head);
         description.is_divisible &= stored.file().is_some();
         description.is_empty = head.is_empty();

@@ -53,6 +53,32 @@ pub(crate) struct Scanned<T> {
     pub warnings: Vec<String>,
 }
 
+/// What a scan has passed over or mended.
+#[derive(Default)]
+struct Oddities {
+    bad_rows: u64,
+    blank_lines: u64,
+    lone_surrogates: u64,
+}
+
+impl Oddities {
+    fn add(&mut self, other: &Self) {
+        self.bad_rows += other.bad_rows;
+        self.blank_lines += other.blank_lines;
+        self.lone_surrogates += other.lone_surrogates;
+    }
+
+    fn warnings(&self) -> impl Iterator<Item = String> {
+        let counts = [
+            (self.bad_rows, "bad row(s) were skipped"),
+            (self.blank_lines, "blank line(s) are not rows"),
+            (self.lone_surrogates, "half surrogate pair(s) became U+FFFD"),
+        ];
+        let met = counts.into_iter().filter(|(count, _)| *count > 0);
+        met.map(|(count, what)| format!("{count} {what}"))
+    }
+}
+
 struct Visitor<T, F> {
     options: InputOptions,
     visit: F,
@@ -65,8 +91,7 @@ impl<T: Default, F: Fn(&mut T, CorpusRow) -> Result<()>> Visitor<T, F> {
         self.idle.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// Gives the number of bad rows that were skipped.
-    fn visit_batch(&self, mut batch: InputBatch) -> Result<usize> {
+    fn visit_batch(&self, mut batch: InputBatch) -> Result<Oddities> {
         let mut bad_rows = std::mem::take(&mut batch.unreadable);
         let mut texts = Texts::new(&batch.columns[0])?;
         let mut tally = self.idle().pop().unwrap_or_default();
@@ -96,13 +121,20 @@ impl<T: Default, F: Fn(&mut T, CorpusRow) -> Result<()>> Visitor<T, F> {
         self.idle().push(tally);
 
         bad_rows.sort_by_key(|bad| bad.place.row);
-        let count = bad_rows.len();
+        let mut oddities = Oddities {
+            bad_rows: bad_rows.len() as u64,
+            ..Oddities::default()
+        };
+        for remark in &batch.remarks {
+            oddities.blank_lines += u64::from(remark.blank_lines);
+            oddities.lone_surrogates += u64::from(remark.lone_surrogates);
+        }
         for bad in bad_rows {
             self.options
                 .on_bad_row
                 .judge(batch.locate(bad.error, bad.place))?;
         }
-        Ok(count)
+        Ok(oddities)
     }
 }
 
@@ -170,13 +202,11 @@ impl Corpus {
                 &self.progress,
                 move |_, _, batch| visitor.visit_batch(batch),
             );
-            let mut bad_rows = 0;
-            while let Some(skipped) = batches.next().await? {
-                bad_rows += skipped;
+            let mut oddities = Oddities::default();
+            while let Some(more) = batches.next().await? {
+                oddities.add(&more);
             }
-            if bad_rows > 0 {
-                warnings.push(format!("{bad_rows} bad row(s) were skipped"));
-            }
+            warnings.extend(oddities.warnings());
             Ok(warnings)
         }))?;
         let tallies = std::mem::take(&mut *visitor.idle());

@@ -1,5 +1,7 @@
 //! The files that come with a data set and hold none of its rows.
 
+use std::collections::HashMap;
+
 use super::backend::Listing;
 
 const NOTES: [&str; 9] = [
@@ -38,10 +40,35 @@ fn is_note(name: &str) -> bool {
 
 /// `path` is one of the listing's.
 pub(super) fn is_companion(path: &str, listing: &Listing) -> bool {
-    let (folder, name) = path.split_at(path.rfind('/').map_or(0, |slash| slash + 1));
+    let (folder, name) = split_path(path);
     // `datasets` keeps the results of `map` beside the rows that it has saved.
     let is_state = name == "state.json" || (name.starts_with("cache-") && name.ends_with(".arrow"));
     is_note(name)
         || METADATA.contains(&name)
         || (is_state && listing.contains_key(&format!("{folder}{INFO}")))
+}
+
+/// Saving a data set again in another number of files leaves the old ones, which hold the old rows.
+/// Gives two of `paths` that come from different savings.
+pub(super) fn stale_pair<'a>(paths: &[&'a str], listing: &Listing) -> Option<[&'a str; 2]> {
+    let mut first_by_folder = HashMap::new();
+    for &path in paths {
+        let (folder, name) = split_path(path);
+        let numbers = name
+            .strip_prefix("data-")
+            .and_then(|rest| rest.strip_suffix(".arrow"));
+        let Some((_, total)) = numbers.and_then(|numbers| numbers.split_once("-of-")) else {
+            continue;
+        };
+        let (first, first_total) = *first_by_folder.entry(folder).or_insert((path, total));
+        if total != first_total && listing.contains_key(&format!("{folder}{INFO}")) {
+            return Some([first, path]);
+        }
+    }
+    None
+}
+
+/// The folder keeps its slash.
+fn split_path(path: &str) -> (&str, &str) {
+    path.split_at(path.rfind('/').map_or(0, |slash| slash + 1))
 }

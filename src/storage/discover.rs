@@ -3,7 +3,7 @@
 use globset::{GlobBuilder, GlobMatcher};
 
 use super::backend::Listing;
-use super::companions::is_companion;
+use super::companions::{is_companion, stale_pair};
 use super::location::{Location, REQUESTS, try_map};
 use super::locator::Locator;
 use super::pinned::PinnedFile;
@@ -52,13 +52,21 @@ async fn select(
     glob: Option<GlobMatcher>,
 ) -> Result<Vec<Found>> {
     let mut files = Vec::new();
+    let mut names = Vec::new();
     for (name, stat) in &listing {
         if !name.split('/').any(is_hidden) && glob.as_ref().is_none_or(|glob| matches(glob, name)) {
+            names.push(name.as_str());
             files.push(Found {
                 file: PinnedFile::new(folder.join(name), stat.clone()),
                 is_companion: is_companion(name, &listing),
             });
         }
+    }
+    if let Some([one, other]) = stale_pair(&names, &listing) {
+        let cause = format!(
+            "{one} and {other} come from two savings of one data set; delete the files that state.json does not list, or name the others"
+        );
+        return Err(Error::data(cause).in_file(folder));
     }
     if !files.is_empty() {
         let locations = Vec::from_iter(files.iter().map(|found| &found.file.location));

@@ -78,6 +78,26 @@ fn new_inputs_follow_the_old_rows_whose_shards_stay() {
 }
 
 #[test]
+fn an_append_may_read_its_files_in_its_own_way() {
+    let scratch = finished_run();
+    scratch.write("next.csv", "text;id\n\"a \\\"fox\\\"\";006\n");
+    let flags = [("delimiter", ";"), ("escape", "\\"), ("types", "id=int")];
+    let append = job(&scratch, "next.csv").append(true);
+    let append = flags
+        .iter()
+        .try_fold(append, |job, (name, value)| job.set(name, value));
+    let append = append.unwrap();
+    append.run().unwrap();
+    assert_rows(&scratch, 7);
+
+    // Each plan makes its own shards again as it first did.
+    let whole = scratch.shard_bytes("out");
+    std::fs::remove_file(&scratch.shard_paths("out")[0]).unwrap();
+    append.run().unwrap();
+    assert_eq!(scratch.shard_bytes("out"), whole);
+}
+
+#[test]
 fn a_changed_input_setting_or_type_is_refused_even_with_overwrite() {
     let scratch = finished_run();
     let append = |input| job(&scratch, input).append(true).overwrite(true);

@@ -157,6 +157,25 @@ fn a_version_2_run_verifies_and_gives_the_batches_of_version_1() {
 }
 
 #[test]
+fn a_version_1_run_takes_an_append_and_stored_appends_and_streams_open() {
+    let scratch = Scratch::new();
+    restore(&scratch, "v1/run");
+    let job = "encode rows.jsonl -o out --append --keep id --context-size 24 --shard-size 250 --with length --tokenizer";
+    let tokenizer = fixture("wordpiece");
+    scratch.stdout(&Vec::from_iter(job.split(' ').chain([tokenizer.as_str()])));
+
+    let load = |folder: &str| {
+        assert_eq!(Run::open(folder).unwrap().verify().unwrap(), []);
+        loaded_ids(folder, LoaderOptions::new(1), 0).unwrap()
+    };
+    let stored = |name: &str| load(&format!("{ROOT}/tests/fixtures/{name}"));
+    let expected = [stored("v1/run"), stored("v2/streamed")].concat();
+    assert_eq!(expected.len(), 20);
+    assert_eq!(load(&scratch.path("out")), expected);
+    assert_eq!(stored("v2/appended"), expected);
+}
+
+#[test]
 fn a_later_format_asks_for_an_upgrade() {
     let scratch = Scratch::new();
     scratch.write(

@@ -408,6 +408,15 @@ fn doubtful_input_gets_a_warning_in_the_callers_words() {
         warnings("a.txt", "label\ttext\n1\ta fox\n", &[]),
         &["a.txt", "table", "--input-format"],
     );
+    assert_mentions(
+        warnings("a.txt", "one\rstill one\ntwo\n", &[]),
+        &["lone CR", "--line-ends"],
+    );
+    assert_eq!(warnings("a.csv", "text\n\"one\rrow\"\r\ntwo\n", &[]), "");
+    assert_mentions(
+        warnings("a.json", r#"{"text":["a b","c d"]}"#, &[]),
+        &["one object"],
+    );
     assert_eq!(warnings("a.txt", "Well, a fox\nYes, a jay\n", &[]), "");
 }
 
@@ -433,6 +442,53 @@ fn notes_and_metadata_in_a_folder_are_left_out_unless_named() {
         scratch.run(&["encode", "in", "in/LICENSE.txt", "-o", "out", "--overwrite"]);
     assert_mentions(summary, &["left out", "README.md"]);
     assert_eq!(scratch.read("out").num_rows(), 3);
+}
+
+#[test]
+fn a_data_set_that_was_saved_twice_is_refused() {
+    let scratch = Scratch::new();
+    scratch.write("in/dataset_info.json", "{}");
+    for name in ["00000-of-00001", "00000-of-00002", "00001-of-00002"] {
+        scratch.write(
+            &format!("in/data-{name}.arrow"),
+            arrow_stream(&texts_batch(&DataType::Utf8)),
+        );
+    }
+    assert_mentions(
+        run(&scratch, "in", &[]).unwrap_err(),
+        &["two savings", "state.json"],
+    );
+    run(&scratch, "in/*-of-00001.arrow", &[]).unwrap();
+    assert_texts(&scratch, &TWO);
+}
+
+#[test]
+fn a_key_past_the_first_megabyte_is_kept_with_a_stated_type() {
+    let scratch = Scratch::new();
+    let early = format!("{{\"text\":\"a\",\"pad\":\"{}\"}}\n", "x".repeat(100_000));
+    scratch.write("a.jsonl", early.repeat(30) + r#"{"text":"b","n":7}"#);
+    assert_mentions(
+        run(&scratch, "a.jsonl", &[("keep", "n")]).unwrap_err(),
+        &["\"n\"", "--types"],
+    );
+    run(&scratch, "a.jsonl", &[("keep", "n"), ("types", "n=int")]).unwrap();
+    assert_eq!(shown(&scratch.read("out")["n"])[29..], ["", "7"]);
+}
+
+#[test]
+fn training_counts_blank_lines_and_half_pairs() {
+    let scratch = Scratch::new();
+    scratch.write(
+        "a.jsonl",
+        "{\"text\":\"a \\ud83d\"}\n\n\n{\"text\":\"b\"}\n",
+    );
+    let trained = wordpiece_arrow::train::Trainer::new([scratch.path("a.jsonl")], 20)
+        .run()
+        .unwrap();
+    assert_mentions(
+        trained.warnings.join("\n"),
+        &["2 blank line", "1 half surrogate"],
+    );
 }
 
 #[test]

@@ -9,6 +9,7 @@ use wordpiece_arrow::{EncodeOptions, Tokenizer};
 
 use crate::shards::corpus;
 use crate::support::{BERT, Scratch, assert_mentions};
+use crate::twins::{Twins, noise};
 
 fn entries(trainer: Trainer) -> Vec<String> {
     trainer
@@ -173,9 +174,14 @@ fn every_algorithm_trains_saves_and_ignores_threads_and_file_order() {
         };
         let tokenizer = train("one", 1);
         assert!(
-            algorithm == Algorithm::Unigram || tokenizer.to_json() == train("other", 3).to_json(),
+            tokenizer.to_json() == train("other", 3).to_json(),
             "{algorithm}"
         );
+        let is_native = tokenizer.engine().starts_with("native");
+        assert_eq!(is_native, algorithm != Algorithm::Word, "{algorithm}");
+        let twins = Twins::new(&tokenizer.to_json().parse().unwrap());
+        let mut random = fastrand::Rng::with_seed(1);
+        (0..50).for_each(|_| twins.agree_on(&noise(&mut random)));
         tokenizer.save(scratch.path("saved")).unwrap();
         assert_eq!(Tokenizer::load(&scratch.path("saved")).unwrap(), tokenizer);
         let ids = tokenizer

@@ -64,7 +64,7 @@ impl TextFile {
             parser,
             quoting,
             header_bytes,
-            description,
+            mut description,
         } = if format.is_json() {
             json::sample(name, &sample, reading)?
         } else if format.is_delimited() {
@@ -72,6 +72,10 @@ impl TextFile {
         } else {
             plain::sample(name, &sample, reading)?
         };
+        // Between quotes a CR is text.
+        if !format.is_delimited() || !sample.text.contains(&b'"') {
+            description.warnings.extend(sample.lone_cr_warning());
+        }
         let line_ends = sample.line_ends;
         let expansion = if sample.form.is_compressed() {
             COMPRESSION_GUESS

@@ -8,6 +8,7 @@ use crate::error::Result;
 use crate::source::batch::BATCH_BYTES;
 use crate::source::bytes::ByteStream;
 use crate::source::options::{InputFormat, LineEnds, OnBadRow};
+use crate::source::reader::Warning;
 use crate::source::reading::Reading;
 use crate::tokenizer::encoder::row_too_long;
 
@@ -81,6 +82,18 @@ fn gather(
 }
 
 impl Sample {
+    /// A stray CR in a text makes two rows of one.
+    pub fn lone_cr_warning(&self) -> Option<Warning> {
+        let line_feeds = LineEnds::Lf.count(&self.text);
+        let is_mixed = line_feeds > 0 && self.line_ends.count(&self.text) > line_feeds;
+        (self.line_ends == LineEnds::Any && is_mixed).then(|| {
+            Warning::new(
+                "line ends",
+                "some lines end in LF and some in a lone CR, and both end a row; if those CRs are text, set `line_ends` to lf",
+            )
+        })
+    }
+
     /// `stored` is the file's bytes from their start.
     pub fn read(stored: ByteStream, format: InputFormat, reading: &Reading) -> Result<Self> {
         let options = &reading.options;

@@ -67,7 +67,9 @@ class Hub(BaseHTTPRequestHandler):
 
     def send_file(self, data):
         if found := re.fullmatch(r"bytes=(\d+)-(\d+)", self.headers["Range"] or ""):
-            return self.answer(206, data[int(found[1]) : int(found[2]) + 1], Content_Range=f"bytes {found[1]}-{found[2]}/{len(data)}")
+            return self.answer(
+                206, data[int(found[1]) : int(found[2]) + 1], Content_Range=f"bytes {found[1]}-{found[2]}/{len(data)}"
+            )
         return self.answer(200, data)
 
     def log_message(self, *_):

@@ -25,7 +25,9 @@ MODELS = [
     "sentence-transformers/all-mpnet-base-v2",
     "openai-community/gpt2",
     "FacebookAI/roberta-base",
+    "answerdotai/ModernBERT-base",
     "google-t5/t5-small",
+    "FacebookAI/xlm-roberta-base",
 ]
 AWKWARD = [*TEXTS[:9], "", "  a <mask>b [SEP] </s>", "İstanbul ΟΔΟΣ 학생들은 su\u00adn e\u0301 🫨", "x" * 101]
 
@@ -49,6 +51,15 @@ def test_real_models_agree_with_the_reference(model):
     assert found["offset_mapping"] == [list(map(list, row.offsets)) for row in expected]
     assert ours.decode(found["input_ids"]).to_pylist() == theirs.decode_batch(found["input_ids"])
     assert pickle.loads(pickle.dumps(ours)) == ours
+    assert ours.engine.startswith("native")
+
+
+def test_sentencepieces_real_table_on_every_code_point_of_the_basic_plane():
+    model = "FacebookAI/xlm-roberta-base"
+    ours, theirs = Tokenizer(model), tokenizers.Tokenizer.from_file(hf_hub_download(model, "tokenizer.json"))
+    texts = [f"a{chr(point)}b \ufc87{chr(point)}" for point in [*range(0xD800), *range(0xE000, 0x10000)]]
+    assert ours.ids(texts).to_pylist() == [row.ids for row in theirs.encode_batch_fast(texts)]
+    assert ours.ids("\ufc87\u05c9").to_pylist() == [[0, 7312, 3, 2]]
 
 
 def test_the_embedded_tokenizer_is_googles(tok):

@@ -57,6 +57,8 @@ def _of_datasets(dataset: Any) -> pa.RecordBatchReader:
     tables = dataset.with_format("arrow").iter(batch_size=BATCH_ROWS)
     first = next(tables, None)
     if first is None:
-        return pa.RecordBatchReader.from_batches(dataset.features.arrow_schema if dataset.features else pa.schema([]), [])
+        return pa.RecordBatchReader.from_batches(
+            dataset.features.arrow_schema if dataset.features else pa.schema([]), []
+        )
     batches = (batch for table in itertools.chain([first], tables) for batch in table.cast(first.schema).to_batches())
     return pa.RecordBatchReader.from_batches(first.schema, batches)

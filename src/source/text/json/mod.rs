@@ -15,7 +15,7 @@ use crate::error::{Error, ErrorKind, Result};
 use crate::kernels::columns::list_type;
 use crate::source::batch::Place;
 use crate::source::columns::{Origin, Wanted, resolve, same_name};
-use crate::source::reader::{Description, UnseenColumn};
+use crate::source::reader::{Description, UnseenColumn, Warning};
 use crate::source::reading::Reading;
 
 /// Besides the wanted ones, this many of a file's keys are kept for messages.
@@ -177,6 +177,10 @@ impl Parser for JsonParser {
     }
 }
 
+fn rows_in(sample: &Sample) -> usize {
+    sample.line_ends.lines(sample.text.trim_ascii()).count()
+}
+
 pub(super) fn sample(file: &str, sample: &Sample, reading: &Reading) -> Result<Sampled> {
     let wanted = &reading.wanted;
     let stated_type =
@@ -196,18 +200,29 @@ pub(super) fn sample(file: &str, sample: &Sample, reading: &Reading) -> Result<S
     parser.types = types.iter().map(settle_type).collect();
 
     let is_blank = sample.text.trim_ascii().is_empty();
+    let mut warnings = rows.numbers_kept_as_text(reading, |_| false);
+    if sample.is_whole_file && !parser.is_array && rows_in(sample) == 1 && types[0].is_nested() {
+        warnings.push(Warning::new(
+            "columns",
+            "this is one object, whose list is read as the words of one row; if it lists texts, write an object for each",
+        ));
+    }
     let mut unseen = Vec::new();
     for wanted in wanted {
         let origin = resolve(file, &keys, wanted);
         match &origin {
             Err(_) if is_blank => {}
             Err(error) if wanted.is_text() => return Err(error.clone()),
+            Err(_) if wanted.is_stated() => warnings.push(Warning::new(
+                &wanted.name,
+                format!("no row of the first megabyte has the key {:?}; a row without it gets null", wanted.name),
+            )),
             // A key that these rows lack may be in later ones, or in other files.
             Err(error) => unseen.push(UnseenColumn {
                 name: wanted.name.clone(),
                 error: error
                     .clone()
-                    .advising("in the first megabyte")
+                    .advising("in the first megabyte; a kept key that comes later needs its type in ⟦types⟧")
                     .in_file(file),
             }),
             Ok(_) => {}
@@ -220,7 +235,7 @@ pub(super) fn sample(file: &str, sample: &Sample, reading: &Reading) -> Result<S
         quoting: Quoting::Off,
         header_bytes: 0,
         description: Description {
-            warnings: rows.numbers_kept_as_text(reading, |_| false),
+            warnings,
             types,
             unseen,
             ..Description::default()
