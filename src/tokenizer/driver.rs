@@ -12,6 +12,9 @@ use super::pretokenize::simd::{Cpu, Portable};
 use super::tokens::Tokens;
 use crate::error::Result;
 
+/// The buffers that a longer text may have grown are given back.
+const HUGE_TEXT_BYTES: usize = 1 << 20;
+
 /// A stretch of a text that holds none of the added tokens which are matched as written.
 #[derive(Clone, Copy)]
 pub(super) struct Passage<'a> {
@@ -184,6 +187,9 @@ impl<F: Family> Session<'_, F> {
                 out.len() < stop
             },
         );
+        if text.len() > HUGE_TEXT_BYTES {
+            scratch.workspace = F::Workspace::default();
+        }
     }
 }
 

@@ -85,8 +85,8 @@ pub(crate) fn bytes_to_code_points(text: &str, offsets: &mut [Source]) {
     let mut at = 0;
     let mut ascii_end = 0;
     let mut trailing = 0;
-    for offset in offsets.as_flattened_mut() {
-        let target = *offset as usize;
+    let mut convert = |offset: u32| {
+        let target = offset as usize;
         if !(at..=ascii_end).contains(&target) {
             if target < at {
                 trailing -= trailing_bytes(&bytes[target..at]);
@@ -101,7 +101,17 @@ pub(crate) fn bytes_to_code_points(text: &str, offsets: &mut [Source]) {
                     .take_while(|chunk| chunk.is_ascii())
                     .count();
         }
-        *offset = (target - trailing) as u32;
+        (target - trailing) as u32
+    };
+    // Each byte of a long unknown run may be a token that has the offsets of the whole run.
+    let mut last_in_bytes = [0; 2];
+    let mut last = [0; 2];
+    for offset in offsets {
+        if *offset != last_in_bytes {
+            last_in_bytes = *offset;
+            last = [convert(offset[0]), convert(offset[1])];
+        }
+        *offset = last;
     }
 }
 

@@ -44,6 +44,17 @@ pub(in crate::tokenizer) trait SpanEncoder {
         out: &mut Tokens,
         ends: &mut Vec<usize>,
     ) {
+        self.encode_each(spans, out, ends);
+    }
+
+    /// The same, one span after another.
+    #[inline(always)]
+    fn encode_each<'a>(
+        &mut self,
+        spans: impl Iterator<Item = &'a str>,
+        out: &mut Tokens,
+        ends: &mut Vec<usize>,
+    ) {
         for span in spans {
             self.encode::<false>(span, 0, usize::MAX, out);
             ends.push(out.len());
@@ -93,7 +104,7 @@ impl SpanCache {
 
     /// Notes that this many bytes of text are about to be looked up.
     #[inline(always)]
-    pub fn expect(&mut self, bytes: usize) {
+    pub fn prepare_for(&mut self, bytes: usize) {
         if let Some(left) = self.until_full {
             self.count_towards_full(left, bytes);
         }
@@ -175,7 +186,7 @@ impl SpanCache {
         stop: usize,
         out: &mut Tokens,
     ) {
-        self.expect(text.len());
+        self.prepare_for(text.len());
         let Self {
             cache,
             lookups,

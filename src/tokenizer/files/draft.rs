@@ -10,7 +10,7 @@ use crate::tokenizer::models::wordpiece::Settings;
 use crate::tokenizer::template::Template;
 use crate::tokenizer::vocabulary::Vocabulary;
 
-/// BERT's pipeline, which our own engine runs.
+/// BERT's pipeline.
 pub(super) struct BertComponents {
     pub settings: Settings,
     /// Nothing has said whether to strip accents, so they go when the case does.

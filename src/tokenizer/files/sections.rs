@@ -1,4 +1,4 @@
-//! The parts of a `tokenizer.json` that the reference runs for us, kept as text.
+//! The parts of a `tokenizer.json` that is not BERT's, kept as text.
 
 use serde::Deserialize;
 use serde_json::Value;

@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicU8, Ordering::Relaxed};
 
 use unicode_segmentation::{GraphemeCursor, UnicodeSegmentation};
 
-use super::aligned::Change;
+use super::aligned::Changer;
 use super::quick_bert::printable_prefix;
 
 const MOST_GRAPHEME_BYTES: usize = 5;
@@ -43,24 +43,17 @@ impl Rewriter for String {
     }
 }
 
-impl Rewriter for Vec<Change> {
+impl Rewriter for Changer<'_> {
     fn keep(&mut self, text: &str) {
-        self.extend(text.chars().map(|c| (c, 0)));
+        self.push_str(text);
     }
 
-    /// A removal at the very start is lost, and shifts all later offsets, as in the reference.
     fn replace(&mut self, old: &str, new: &str) {
         let old_length = old.chars().count();
-        let start = self.len();
-        self.extend(
-            new.chars()
-                .enumerate()
-                .map(|(at, c)| (c, isize::from(at >= old_length))),
-        );
-        let removed = old_length.saturating_sub(self.len() - start);
-        if let Some((_, change)) = self.last_mut() {
-            *change -= removed as isize;
+        for (at, c) in new.chars().enumerate() {
+            self.push((c, isize::from(at >= old_length)));
         }
+        self.remove(old_length.saturating_sub(new.chars().count()));
     }
 }
 

@@ -8,7 +8,7 @@ use serde_json::Value;
 use unicode_normalization_alignments::char::is_combining_mark;
 use unicode_normalization_alignments::{IsNormalized, UnicodeNormalization, is_nfc_quick};
 
-use super::aligned::{Aligned, Change};
+use super::aligned::{Aligned, Change, Changer};
 use super::bert::{Normalizer, StoredNormalizer};
 use super::precompiled::Precompiled;
 use super::quick_bert::{QuickBert, printable_prefix};
@@ -21,7 +21,7 @@ enum Form {
     Nfkd,
 }
 
-enum Pattern {
+enum Needle {
     Literal(String),
     /// Two or more spaces.
     Spaces,
@@ -31,7 +31,7 @@ enum Step {
     Unicode(Form),
     Precompiled(Precompiled),
     Bert(Normalizer),
-    Replace { pattern: Pattern, content: String },
+    Replace { pattern: Needle, content: String },
     Strip { left: bool, right: bool },
     Prepend(String),
     Lowercase,
@@ -90,7 +90,7 @@ impl Form {
     }
 }
 
-impl Pattern {
+impl Needle {
     fn matches<'a>(&'a self, text: &'a str) -> impl Iterator<Item = Range<usize>> + 'a {
         let needle = match self {
             Self::Literal(literal) => literal.as_str(),
@@ -142,8 +142,8 @@ impl Step {
             "BertNormalizer" => Self::Bert(StoredNormalizer::deserialize(step).ok()?.in_force()),
             "Replace" => Self::Replace {
                 pattern: match text(&step["pattern"]["String"]) {
-                    Some(literal) if !literal.is_empty() => Pattern::Literal(literal),
-                    None if step["pattern"]["Regex"] == " {2,}" => Pattern::Spaces,
+                    Some(literal) if !literal.is_empty() => Needle::Literal(literal),
+                    None if step["pattern"]["Regex"] == " {2,}" => Needle::Spaces,
                     _ => return None,
                 },
                 content: text(&step["content"])?,
@@ -202,13 +202,16 @@ impl Step {
             .map(|(at, c)| (c, input.source(at..at + 1)));
         match self {
             Self::Unicode(_) if text.is_ascii() => return false,
-            Self::Unicode(form) => input.change_into(form.changes(text), out),
+            Self::Unicode(form) => {
+                let mut changer = Changer::new(input, out);
+                form.changes(text).for_each(|change| changer.push(change));
+                changer.flush();
+            }
             Self::Precompiled(table) => {
-                let mut changes = Vec::<Change>::new();
-                if !table.rewrite(text, &mut changes) {
-                    return false;
-                }
-                input.change_into(changes.into_iter(), out);
+                let mut changer = Changer::new(input, out);
+                let is_changed = table.rewrite(text, &mut changer);
+                changer.flush();
+                return is_changed;
             }
             Self::Bert(normalizer) => {
                 normalizer.for_each(text, |c, [start, end]| {
@@ -274,18 +277,18 @@ impl Steps {
     pub fn space_marker(&self) -> Option<char> {
         match self.0.last()? {
             Step::Replace {
-                pattern: Pattern::Literal(literal),
+                pattern: Needle::Literal(literal),
                 content,
             } if literal == " " => content.parse().ok(),
             _ => None,
         }
     }
 
-    /// Whether no step can match across a lone space.
+    /// Whether no step can match across lone white space.
     pub fn allow_cuts(&self) -> bool {
         self.0.iter().all(|step| match step {
             Step::Replace {
-                pattern: Pattern::Literal(literal),
+                pattern: Needle::Literal(literal),
                 ..
             } => literal == " " || literal.chars().all(|c| c.is_ascii_punctuation()),
             _ => true,

@@ -81,7 +81,7 @@ fn without_last(text: &str, length: usize, is_followed: bool) -> usize {
 
 /// One bit for each byte of a block. All the bytes of a character have its class.
 #[derive(Clone, Copy, Default)]
-struct Masks {
+struct ClassMasks {
     letter: u64,
     number: u64,
     white: u64,
@@ -92,7 +92,7 @@ struct Masks {
     apostrophe: u64,
 }
 
-impl Masks {
+impl ClassMasks {
     #[inline(always)]
     fn other(self) -> u64 {
         !(self.letter | self.number | self.white)
@@ -231,16 +231,16 @@ impl WordPattern {
         text: &str,
         base: usize,
         present: u64,
-    ) -> Masks {
+    ) -> ClassMasks {
         let space = cpu.within(block, b' ', b' ');
         let ascii_white = space | cpu.within(block, b'\t', b'\r');
-        let mut masks = Masks {
+        let mut masks = ClassMasks {
             letter: cpu.within(block, b'a', b'z') | cpu.within(block, b'A', b'Z'),
             number: cpu.within(block, b'0', b'9'),
             white: ascii_white,
             ascii_white,
             space,
-            ..Masks::default()
+            ..ClassMasks::default()
         };
         match self.pattern {
             Pattern::Gpt2(_) => masks.apostrophe = cpu.within(block, b'\'', b'\''),
@@ -258,7 +258,7 @@ impl WordPattern {
     #[inline(always)]
     fn classify_beyond_ascii(
         &self,
-        masks: &mut Masks,
+        masks: &mut ClassMasks,
         high: u64,
         leading: u64,
         text: &str,
@@ -292,7 +292,7 @@ impl WordPattern {
     /// Where a word surely starts, such that neither side's words depend on the other side.
     /// `before_word` marks the bytes that something follows which could take a space.
     #[inline(always)]
-    fn cuts(&self, now: Masks, previous: Masks, before_word: u64) -> u64 {
+    fn cuts(&self, now: ClassMasks, previous: ClassMasks, before_word: u64) -> u64 {
         let ends_run = previous.letter & !now.letter | previous.number & !now.number;
         match self.pattern {
             Pattern::Gpt2(digits) => {
@@ -331,7 +331,7 @@ impl WordPattern {
         let takes_space =
             |c: char| self.class(c) != Class::White && !self.is_cut_out(c) && !ends_text(c);
         let has_digits_step = matches!(self.pattern, Pattern::Gpt2(Digits::Each | Digits::Runs));
-        let mut earlier = Masks::default();
+        let mut earlier = ClassMasks::default();
         spans.cut(
             cpu,
             window,

@@ -5,7 +5,7 @@ use crate::tokenizer::cache::{SpanCache, SpanEncoder};
 use crate::tokenizer::models::bpe::bytes::{ByteBpe, ByteWorkspace};
 use crate::tokenizer::pretokenize::byte_level::WordPattern;
 use crate::tokenizer::pretokenize::simd::Cpu;
-use crate::tokenizer::pretokenize::spans::{Spans, Window};
+use crate::tokenizer::pretokenize::spans::{Spans, WINDOW, Window};
 use crate::tokenizer::tokens::Tokens;
 
 pub(in crate::tokenizer) struct ByteLevelBpe {
@@ -36,7 +36,13 @@ impl SpanEncoder for Encoder<'_> {
     }
 
     fn first_span(&self, text: &str) -> usize {
-        self.family.pattern.first_word(text)
+        let pattern = &self.family.pattern;
+        let mut length = pattern.first_word(text);
+        // The scanner makes no cut among digits, which may be many words.
+        while length < WINDOW && text[length..].starts_with(char::is_numeric) {
+            length += pattern.first_word(&text[length..]);
+        }
+        length
     }
 
     #[inline(always)]
@@ -105,7 +111,7 @@ impl Segmenter for ByteLevelBpe {
     }
 
     fn may_cut(&self, _: &str, after: &str) -> bool {
-        after.starts_with(' ')
+        after.starts_with(' ') || (after.starts_with('\n') && !self.adds_space)
     }
 
     #[inline(always)]
@@ -126,7 +132,7 @@ impl Segmenter for ByteLevelBpe {
         out: &mut Tokens,
     ) {
         let Stretch { aligned, bytes, .. } = stretch;
-        cache.expect(bytes.len());
+        cache.prepare_for(bytes.len());
         let mut start = bytes.start;
         while start < bytes.end && out.len() < stop {
             let rest = &aligned.text[start..bytes.end];

@@ -1,6 +1,6 @@
-//! Takes a passage in chunks, so that a truncated text is not normalized whole and a long one takes little memory.
+//! Takes a passage in chunks, so that a truncated text is not normalized whole.
 //!
-//! A chunk ends before a lone space between two words, where the normalizer is seen not to look across.
+//! A chunk ends before a lone space or line end between two words, where the normalizer is seen not to look across.
 
 use std::ops::Range;
 
@@ -18,7 +18,7 @@ use crate::tokenizer::tokens::Tokens;
 
 const CHUNK_BYTES: usize = 16 << 10;
 /// A generous guess, which sizes the chunks of a text that will be truncated.
-const BYTES_PER_TOKEN: usize = 6;
+const CHUNK_BYTES_PER_TOKEN: usize = 6;
 const LEAST_CHUNK_BYTES: usize = 64;
 
 /// The buffers of the models.
@@ -93,10 +93,12 @@ impl Preparation {
         let mut allows_cuts = steps.allow_cuts();
         for token in added.iter().filter(|token| token.normalized) {
             let pattern = normalize(&token.content);
-            let unspaced = pattern.trim_start_matches([' ', marker]);
+            let is_space = |c: char| c.is_ascii_whitespace() || c == marker;
+            let unspaced = pattern.trim_start_matches(is_space);
             let looks_back = token.single_word && unspaced.len() < pattern.len();
-            let looks_ahead = token.rstrip || (token.single_word && marker.is_alphanumeric());
-            allows_cuts &= !looks_back && !looks_ahead && !unspaced.contains([' ', marker]);
+            let looks_ahead =
+                token.rstrip || (token.single_word && regex_syntax::is_word_character(marker));
+            allows_cuts &= !looks_back && !looks_ahead && !unspaced.contains(is_space);
         }
         Ok(Self {
             added: Matcher::of_normalized(added, normalize).map_err(|_| "the added tokens")?,
@@ -150,7 +152,8 @@ fn chunk_length(
             && after.chars().nth(1).is_some_and(is_word)
             && segmenter.may_cut(&before, after)
     };
-    let mut spaces = memchr::memchr_iter(b' ', &text.as_bytes()[least..]).map(|at| least + at);
+    let mut spaces =
+        memchr::memchr2_iter(b' ', b'\n', &text.as_bytes()[least..]).map(|at| least + at);
     spaces.find(&mut is_cut).unwrap_or(text.len())
 }
 
@@ -160,6 +163,8 @@ struct Chunk<'a> {
     passage: Passage<'a>,
     /// It begins its passage.
     is_start: bool,
+    /// The chunk before ended in text, and not in an added token.
+    follows_text: bool,
 }
 
 impl<S: Segmenter> Family for S {
@@ -181,15 +186,16 @@ impl<S: Segmenter> Family for S {
         let is_whole = !preparation.allows_cuts
             || (SPANS && preparation.steps.may_shift_offsets(passage.text));
         let mut at = 0;
+        let mut follows_text = false;
         while at < passage.text.len() && out.len() < stop {
             let rest = &passage.text[at..];
             let by_offsets = offsets_first && at == 0;
             let tokens = if by_offsets {
                 0
             } else {
-                (stop - out.len()).min(CHUNK_BYTES / BYTES_PER_TOKEN)
+                (stop - out.len()).min(CHUNK_BYTES / CHUNK_BYTES_PER_TOKEN)
             };
-            let length = match LEAST_CHUNK_BYTES + tokens * BYTES_PER_TOKEN {
+            let length = match LEAST_CHUNK_BYTES + tokens * CHUNK_BYTES_PER_TOKEN {
                 least if is_whole || rest.len() <= least => rest.len(),
                 least => chunk_length(self, rest, least, &mut scratch.workspace.normalizing),
             };
@@ -200,11 +206,12 @@ impl<S: Segmenter> Family for S {
                     ..passage
                 },
                 is_start: at == 0,
+                follows_text,
             };
             if SPANS {
-                chunk.tokens(self, scratch, stop, out);
+                follows_text = chunk.tokens(self, scratch, stop, out);
             } else if by_offsets {
-                chunk.ids_by_offsets(self, scratch, out);
+                chunk.ids_by_offsets(self, scratch, stop, out);
             } else {
                 chunk.ids(self, cpu, scratch, stop, out);
             }
@@ -301,23 +308,25 @@ impl Chunk<'_> {
         self,
         segmenter: &impl Segmenter,
         scratch: &mut Scratch<Workspace>,
+        stop: usize,
         out: &mut Tokens,
     ) {
         let mut tokens = std::mem::take(&mut scratch.workspace.with_offsets);
         tokens.truncate(0);
         tokens.restart_words();
-        self.tokens(segmenter, scratch, usize::MAX, &mut tokens);
+        self.tokens(segmenter, scratch, stop - out.len(), &mut tokens);
         out.ids.extend(&tokens.ids);
         scratch.workspace.with_offsets = tokens;
     }
 
+    /// Says whether the chunk ends in text.
     fn tokens(
         self,
         segmenter: &impl Segmenter,
         scratch: &mut Scratch<Workspace>,
         stop: usize,
         out: &mut Tokens,
-    ) {
+    ) -> bool {
         let Passage {
             text,
             base,
@@ -331,7 +340,9 @@ impl Chunk<'_> {
             ..
         } = &mut scratch.workspace;
         let aligned = steps.align(text, base, self.is_start, normalizing);
+        let mut ends_in_text = false;
         added::split(added.as_ref(), &aligned.text, skip_special, |fragment| {
+            ends_in_text = matches!(fragment, Fragment::Text(_));
             match fragment {
                 Fragment::Token(id, bytes) => {
                     out.push_added::<true>(id, &aligned.text[bytes.clone()], aligned.source(bytes))
@@ -339,7 +350,7 @@ impl Chunk<'_> {
                 Fragment::Text(bytes) => {
                     let first_source = aligned.source(bytes.start..bytes.start + 1);
                     let mut stretch = Stretch {
-                        continues: !self.is_start && bytes.start == 0,
+                        continues: self.follows_text && bytes.start == 0,
                         aligned,
                         bytes,
                     };
@@ -357,5 +368,6 @@ impl Chunk<'_> {
             }
             out.len() < stop
         });
+        ends_in_text
     }
 }

@@ -186,11 +186,7 @@ impl SpanEncoder for Encoder<'_> {
     ) {
         let family = self.family;
         let Model::Unigram(model) = &family.model else {
-            for span in spans {
-                self.encode::<false>(span, 0, usize::MAX, out);
-                ends.push(out.len());
-            }
-            return;
+            return self.encode_each(spans, out, ends);
         };
         let batch = &mut self.buffers.batch;
         batch.clear();
@@ -242,7 +238,7 @@ impl Segmenter for MarkedWords {
     fn may_cut(&self, before: &str, after: &str) -> bool {
         let starts_word = match self.words.split {
             Split::None => after.starts_with(|c| self.words.is_marker(c)),
-            Split::AtWhiteSpace | Split::AsBert => after.starts_with(' '),
+            Split::AtWhiteSpace | Split::AsBert => after.starts_with([' ', '\n']),
         };
         starts_word && self.words.may_cut_after(before)
     }
@@ -269,7 +265,7 @@ impl Segmenter for MarkedWords {
             continues,
         } = stretch;
         let text = &aligned.text[bytes.clone()];
-        cache.expect(text.len());
+        cache.prepare_for(text.len());
         let is_one_word = self.words.split == Split::None && !self.words.splits_at_markers;
         let marker_bytes = self.words.marker.len_utf8();
         self.words.for_each_part(text, |part| {

@@ -1,14 +1,14 @@
 //! The native engine of BPE and Unigram models.
 //!
 //! A passage is taken in chunks. Each is normalized, its normalized added tokens are cut out, and the rest
-//! goes to the span cache or, for offsets, word by word to the model.
+//! goes through the span cache: a window at a time, or word by word for offsets.
 
 mod byte_level;
 mod chunks;
 mod marked;
 mod shape;
 
-use tokenizers::{Decoder, DecoderWrapper};
+use tokenizers::{Decoder, DecoderWrapper, PreTokenizerWrapper};
 
 pub(super) use self::byte_level::ByteLevelBpe;
 use self::chunks::Workspace;
@@ -31,6 +31,9 @@ impl Subword {
     /// The error names the first thing that this engine cannot run.
     pub fn new(sections: &Sections, entries: &Entries) -> Result<Self, String> {
         let shape = Shape::recognize(sections, entries)?;
+        // What the reference refuses must not load here.
+        serde_json::from_str::<Option<PreTokenizerWrapper>>(&sections.pre_tokenizer)
+            .map_err(|_| "the form of the pre_tokenizer")?;
         let raw_tokens = Matcher::of_raw(entries.added).map_err(|_| "the added tokens")?;
         Ok(Self {
             decoder: serde_json::from_str(&sections.decoder).map_err(|_| "the decoder")?,

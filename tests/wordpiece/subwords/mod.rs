@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 
 use fastrand::Rng;
 use serde_json::{Value, json};
-use wordpiece_arrow::{EncodeOptions, Extra, OffsetUnit};
+use wordpiece_arrow::{EncodeOptions, Extra, OffsetUnit, Tokenizer};
 
 use self::files::{pick, text};
 use crate::support::whole;
@@ -65,6 +65,15 @@ pub fn random_files_agree(make: fn(&mut Rng) -> Value, seeds: std::ops::Range<u6
             let text = text(&mut random, most_parts);
             twins.agree_on(&text);
             stops_early(&twins, &text, random.usize(1..=most_parts));
+        }
+        // Words of three letters are where chunks end.
+        for _ in 0..4 {
+            let parts = [
+                "abba", "sab", "bas", "bés", "Qab", ".sab", " ", " ", " ", "\n",
+            ];
+            let text = String::from_iter((0..200).map(|_| pick(&mut random, &parts)));
+            twins.agree_on(&text);
+            stops_early(&twins, &text, random.usize(1..40));
         }
         twins.agree_on(&noise(&mut random));
         let rows = Vec::from_iter((0..60).map(|_| text(&mut random, 15)));
@@ -187,6 +196,37 @@ fn every_code_point_beside_a_replaced_one() {
             .len(),
         5
     );
+}
+
+#[test]
+fn chunks_end_anywhere_without_a_trace() {
+    let mut random = Rng::with_seed(3);
+    let vocab = BTreeMap::from_iter(
+        ["_", "a", "b", "c", ".", "x", "y", "z"]
+            .into_iter()
+            .zip(0..),
+    );
+    for (unknown, single_word) in [(Some("."), false), (Some("."), true), (None, false)] {
+        let twins = native(&json!({
+            "normalizer": {"type": "Replace", "pattern": {"String": " "}, "content": "_"},
+            "model": {"type": "BPE", "vocab": vocab, "merges": [], "unk_token": unknown},
+            "added_tokens": [{"id": 8, "content": "xyz", "normalized": true, "single_word": single_word, "lstrip": false, "rstrip": false, "special": false}],
+        }));
+        twins.agree_on(&("a".repeat(16_500) + ".xyz abc"));
+        twins.agree_on(&String::from_iter(
+            (0..10_000).map(|_| pick(&mut random, &["abc ", "abc ", "Q"])),
+        ));
+    }
+}
+
+#[test]
+fn what_the_reference_refuses_does_not_load() {
+    let mut file = files::unigram(&mut Rng::with_seed(4));
+    file["pre_tokenizer"] = json!({"type": "Metaspace", "replacement": "▁", "split": "no"});
+    let refusal = Tokenizer::builder()
+        .build_from_json(&file.to_string(), None)
+        .unwrap_err();
+    assert!(refusal.to_string().contains("not valid"), "{refusal}");
 }
 
 #[test]

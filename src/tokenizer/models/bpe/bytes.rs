@@ -35,11 +35,16 @@ struct Memo {
 }
 
 /// A word of a script that the vocabulary hardly knows is rare, while its letters are not.
+#[derive(Default)]
 struct Memos(Vec<Memo>);
 
-impl Default for Memos {
-    fn default() -> Self {
-        Self(vec![Memo::default(); 1 << MEMO_BITS])
+impl Memos {
+    #[inline(always)]
+    fn table(&mut self) -> &mut [Memo] {
+        if self.0.is_empty() {
+            self.0.resize(1 << MEMO_BITS, Memo::default());
+        }
+        &mut self.0
     }
 }
 
@@ -234,7 +239,7 @@ impl ByteBpe {
     fn encode_run(&self, merges: Lookup, run: &[u8], memos: &mut Memos, out: &mut Vec<u32>) {
         match run {
             [only] => out.push(self.ids[usize::from(*only)]),
-            _ if is_memorable(run) => self.recall(merges, run, &mut memos.0, out),
+            _ if is_memorable(run) => self.recall(merges, run, memos.table(), out),
             _ if run.len() <= 16 => self.merge::<16>(merges, run, out),
             _ if run.len() <= SHORT => self.merge::<SHORT>(merges, run, out),
             _ => {

@@ -200,7 +200,7 @@ impl Bpe {
         let stand_ins =
             Vec::from_iter(self.byte_ids.iter().flatten().chain(&self.unknown).copied());
         let drops = !has_all_bytes && self.unknown.is_none();
-        let is_unsure = !bound.is_empty() && (drops || self.merges.uses_any(stand_ins));
+        let is_unsure = drops || (!bound.is_empty() && self.merges.uses_any(stand_ins));
         (!is_unsure && !self.ignores_merges && self.id_of_character(marker).is_some())
             .then_some(bound)
     }
