@@ -1,7 +1,7 @@
 //! BERT's spans, which lie between ASCII white space and ASCII punctuation.
 
-use super::simd::{Cpu, is_space};
-use super::spans::{Spans, Window};
+use super::simd::{Cpu, Masks, is_space};
+use super::spans::{Classes, Spans, Window};
 
 fn is_boundary(byte: u8) -> bool {
     is_space(byte) | byte.is_ascii_punctuation()
@@ -20,7 +20,14 @@ pub(in crate::tokenizer) fn find_spans(
         window,
         length,
         #[inline(always)]
-        |block| cpu.classify(block),
+        |block, _| {
+            let Masks { space, punctuation } = cpu.classify(block);
+            Classes {
+                space,
+                punctuation,
+                cuts: 0,
+            }
+        },
     )
 }
 

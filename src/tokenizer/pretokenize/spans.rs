@@ -1,6 +1,6 @@
 //! From bit masks to the positions of spans.
 
-use super::simd::{Cpu, Masks};
+use super::simd::Cpu;
 use crate::tokenizer::joined::SEPARATOR;
 
 /// The most bytes scanned in one go: few enough that every working array stays in the L1 cache.
@@ -24,6 +24,16 @@ static SET_BITS: [[u16; 8]; 256] = {
     }
     table
 };
+
+/// One bit for each byte of a block.
+pub(in crate::tokenizer) struct Classes {
+    /// These belong to no span.
+    pub space: u64,
+    /// Each of these is a span.
+    pub punctuation: u64,
+    /// A span that reaches one of these ends before it.
+    pub cuts: u64,
+}
 
 /// Where the spans of a window start and end.
 pub(in crate::tokenizer) struct Spans {
@@ -82,15 +92,15 @@ impl Spans {
         count
     }
 
-    /// Finds the spans between the spaces of the first `length` bytes, and gives their number. Each
-    /// punctuation mark is a span too.
+    /// Finds the spans between the spaces of the first `length` bytes, and gives their number. `classify` gets each
+    /// block, and which of its bytes are present.
     #[inline(always)]
     pub fn separate(
         &mut self,
         cpu: impl Cpu,
         window: &Window,
         length: usize,
-        classify: impl Fn(&[u8; 64]) -> Masks,
+        classify: impl Fn(&[u8; 64], u64) -> Classes,
     ) -> usize {
         let mut starts = 0;
         let mut ends = 0;
@@ -104,9 +114,13 @@ impl Spans {
             .enumerate()
         {
             let base = index * 64;
-            let Masks { space, punctuation } = classify(block);
-            let punctuation = punctuation | self.separators(cpu, block);
             let present = u64::MAX >> 64usize.saturating_sub(length - base);
+            let Classes {
+                space,
+                punctuation,
+                cuts,
+            } = classify(block, present);
+            let punctuation = punctuation | self.separators(cpu, block);
             let word = !(space | punctuation) & present;
             let punctuation = punctuation & present;
             let follows_word = word << 1 | in_word;
@@ -114,13 +128,13 @@ impl Spans {
                 &mut self.starts,
                 &mut starts,
                 base,
-                punctuation | (word & !follows_word),
+                punctuation | (word & (!follows_word | cuts)),
             );
             append_positions(
                 &mut self.ends,
                 &mut ends,
                 base,
-                punctuation << 1 | after_punctuation | (follows_word & !word),
+                punctuation << 1 | after_punctuation | (follows_word & (!word | cuts)),
             );
             (in_word, after_punctuation) = (word >> 63, punctuation >> 63);
         }

@@ -5,7 +5,7 @@ use std::ops::Range;
 use super::chunks::{ModelBuffers, Preparation, Segmenter, Stretch};
 use crate::tokenizer::cache::{SpanCache, SpanEncoder};
 use crate::tokenizer::models::bpe::Bpe;
-use crate::tokenizer::models::unigram::{Coverage, Unigram};
+use crate::tokenizer::models::unigram::{Outcome, Unigram};
 use crate::tokenizer::normalize::bert::Source;
 use crate::tokenizer::pretokenize::metaspace::{Metaspace, Prepend, Split};
 use crate::tokenizer::pretokenize::simd::Cpu;
@@ -110,6 +110,9 @@ impl MarkedWords {
     /// Calls `emit` with each word of a span, and whether it gets a marker.
     #[inline(always)]
     fn for_each_word(&self, span: &str, mut emit: impl FnMut(&str, bool)) {
+        if let Some(mark) = self.words.tail(span) {
+            return emit(mark, false);
+        }
         let is_one_word = self.words.split != Split::AsBert
             && span.bytes().skip(1).all(|byte| byte.is_ascii_graphic());
         if is_one_word && span.is_ascii() && !self.words.marker.is_ascii() {
@@ -212,7 +215,7 @@ impl SpanEncoder for Encoder<'_> {
         for (span, end) in spans.zip(ends) {
             let first_id = out.len();
             let mut append = |word| self.buffers.batch.append_ids(model, word, &mut out.ids);
-            if (first_word..*end).any(|word| append(word) == Coverage::HasUnknown) {
+            if (first_word..*end).any(|word| append(word) == Outcome::Redo) {
                 out.ids.truncate(first_id);
                 self.encode::<false>(span, 0, usize::MAX, out);
             }

@@ -76,6 +76,7 @@ fn metaspace(steps: &[&Value], normalizer: &Steps) -> Option<Metaspace> {
             prepend: Prepend::Never,
             splits_at_markers: false,
             bound_to_marker: None,
+            tail_marks: Vec::new(),
         });
     }
     let (last, before) = steps
@@ -104,6 +105,7 @@ fn metaspace(steps: &[&Value], normalizer: &Steps) -> Option<Metaspace> {
         prepend,
         splits_at_markers: last["split"] != false,
         bound_to_marker: None,
+        tail_marks: Vec::new(),
     })
 }
 
@@ -149,8 +151,10 @@ impl Shape {
             words.bound_to_marker = bpe.bound_to(words.marker);
             Model::Bpe(bpe)
         } else {
-            // A sum of floats depends on where it starts, so Unigram's words are never cut.
-            Model::Unigram(Unigram::new(&sections.model, entries.vocabulary)?)
+            // A sum of floats depends on where it starts, so a word is cut nowhere but before its last character.
+            let unigram = Unigram::new(&sections.model, entries.vocabulary)?;
+            words.cut_tails(|mark| unigram.stands_apart(mark));
+            Model::Unigram(unigram)
         };
         let preparation = Preparation::new(normalizer, entries.added, words.marker)?;
         Ok(Self::Marked(Box::new(MarkedWords {

@@ -19,10 +19,46 @@ pub fn text(random: &mut Rng, most_parts: usize) -> String {
     const COMMON: [&str; 12] = [
         "a", "a", "b", "s", "ab", "bas", "abba", " ", " ", "1", "é", "東",
     ];
-    const RARE: [&str; 36] = [
-        "A", "'", "'s", "'S", "'re", "'ll", "'ſ", "123", "½", "٣", ".", "..", "``", "  ", "   ",
-        "\n", "\r\n", "\t", "\u{b}", "\u{85}", "\u{a0}", "\u{3000}", "\u{301}", "\u{323}",
-        "e\u{301}", "ﬁ", "\u{1}", "\u{200d}", "\u{600}", "İ", "🫨", "▁", "<s>", "<mask>", "<unk>",
+    const RARE: [&str; 40] = [
+        "a. ",
+        "b. ",
+        ", ",
+        "bbbbbbbbbbbbbbbbbb",
+        "A",
+        "'",
+        "'s",
+        "'S",
+        "'re",
+        "'ll",
+        "'ſ",
+        "123",
+        "½",
+        "٣",
+        ".",
+        "..",
+        "``",
+        "  ",
+        "   ",
+        "\n",
+        "\r\n",
+        "\t",
+        "\u{b}",
+        "\u{85}",
+        "\u{a0}",
+        "\u{3000}",
+        "\u{301}",
+        "\u{323}",
+        "e\u{301}",
+        "ﬁ",
+        "\u{1}",
+        "\u{200d}",
+        "\u{600}",
+        "İ",
+        "🫨",
+        "▁",
+        "<s>",
+        "<mask>",
+        "<unk>",
         "\0",
     ];
     let parts = (0..random.usize(..=most_parts)).map(|_| match random.u8(..4) {
@@ -292,8 +328,20 @@ pub fn marked_bpe(random: &mut Rng) -> Value {
 pub fn unigram(random: &mut Rng) -> Value {
     let has_bytes = random.bool();
     let mut pieces = marked_tokens(random, has_bytes);
+    // As SentencePiece trains them, each mark is a piece, and none ends another.
+    let keeps_marks_apart = random.bool();
+    let marks = ('!'..='/').chain(":;?".chars()).map(String::from);
+    pieces.extend(Vec::from_iter(
+        marks.filter(|mark| keeps_marks_apart && !pieces.contains(mark)),
+    ));
+    if random.u8(..8) == 0 {
+        pieces.extend((2..20).map(|length| "b".repeat(length)));
+    }
     for _ in 0..random.usize(..80) {
-        let piece = spell_marked(&text(random, 3));
+        let mut piece = spell_marked(&text(random, 3));
+        if keeps_marks_apart {
+            piece.truncate(piece.trim_end_matches(['.', '\'']).len());
+        }
         pieces.extend(Some(piece).filter(|piece| !piece.is_empty() && !pieces.contains(piece)));
     }
     // Tenths make ties, and sums that depend on their order.

@@ -5,54 +5,73 @@
 
 use std::hint::select_unpredictable;
 
+use bytemuck::{Pod, Zeroable};
+
 use super::{Step, Unigram};
 use crate::tokenizer::pretokenize::simd::Cpu;
+use crate::tokenizer::pretokenize::spans::WINDOW;
+
+/// Each byte of a window may be a word, with a marker before it and a position after it. Indexes are taken
+/// modulo this power of two, which spares their checks.
+const POSITIONS: usize = 4 * WINDOW;
+/// Where more pieces than this start at one position, the batch is given up.
+const MOST_PIECES: usize = 15;
 
 /// A walk down the trie, from one character on.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
 struct Walk {
-    start: u32,
     /// Where the node of its next character would be.
     slot: u32,
+    start: u16,
+    /// The pieces that it has found.
+    found: u16,
 }
 
-/// A piece that occurs in a word.
-#[derive(Clone, Copy, Default)]
-struct Edge {
-    start: u32,
-    step: Step,
+#[derive(Zeroable)]
+struct Tables {
+    codes: [u32; POSITIONS],
+    walks: [Walk; POSITIONS],
+    /// By position, the pieces that start there, shortest first, and their number.
+    pieces: [[Step; MOST_PIECES + 1]; POSITIONS],
+    counts: [u8; POSITIONS],
+    /// The same pieces end to end.
+    edges: [Step; (MOST_PIECES + 1) * (POSITIONS + 1)],
+    /// By position, the score and the last step of the best path that ends there.
+    scores: [f64; POSITIONS],
+    steps: [Step; POSITIONS],
 }
 
-/// Words end to end. Each has one more position after it, where its path ends.
-#[derive(Default)]
+/// The words of one window, end to end. Each has one more position after it, where its path ends.
 pub(in crate::tokenizer) struct WordBatch {
-    codes: Vec<u32>,
+    tables: Box<Tables>,
+    positions: usize,
     /// Where each word starts.
     starts: Vec<u32>,
-    walks: Vec<Walk>,
-    /// By length, as they are found. Only the first `found` count.
-    edges: Vec<Edge>,
-    found: usize,
-    by_start: Vec<Edge>,
-    /// By position, where its edges go in `by_start`.
-    places: Vec<u32>,
-    /// By position, the score and the last step of the best path that ends there.
-    scores: Vec<f64>,
-    steps: Vec<Step>,
+    is_given_up: bool,
 }
 
-/// Makes room without clearing what a buffer holds already.
-#[inline(always)]
-fn at_least<T: Clone + Default>(buffer: &mut Vec<T>, length: usize) -> &mut [T] {
-    if buffer.len() < length {
-        buffer.resize(length, T::default());
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(in crate::tokenizer) enum Outcome {
+    Done,
+    /// The word has unknown characters or too many pieces, and needs the plain search.
+    Redo,
+}
+
+impl Default for WordBatch {
+    fn default() -> Self {
+        Self {
+            tables: bytemuck::zeroed_box(),
+            positions: 0,
+            starts: Vec::new(),
+            is_given_up: false,
+        }
     }
-    &mut buffer[..length]
 }
 
 impl WordBatch {
     pub fn clear(&mut self) {
-        self.codes.clear();
+        self.positions = 0;
         self.starts.clear();
     }
 
@@ -62,148 +81,143 @@ impl WordBatch {
 
     #[inline(always)]
     pub fn start_word(&mut self) {
-        self.starts.push(self.codes.len() as u32);
+        self.starts.push(self.positions as u32);
     }
 
     #[inline(always)]
     pub fn push(&mut self, model: &Unigram, c: char) {
-        self.codes.push(model.code(c));
+        self.push_code(model.code(c));
     }
 
     #[inline(always)]
     pub fn end_word(&mut self, model: &Unigram) {
-        self.codes.push(model.trie.code_of_none());
+        self.push_code(model.trie.code_of_none());
+    }
+
+    #[inline(always)]
+    fn push_code(&mut self, code: u32) {
+        self.tables.codes[self.positions] = code;
+        self.positions += 1;
     }
 
     #[inline(always)]
     pub fn search(&mut self, cpu: impl Cpu, model: &Unigram) {
-        self.find_edges(cpu, model);
-        self.sort_edges(cpu, model);
-        self.relax(model);
-    }
-
-    #[inline(always)]
-    fn find_edges(&mut self, cpu: impl Cpu, model: &Unigram) {
-        let trie = model.trie.walker(0);
-        let codes = &self.codes[..];
-        let last = codes.len().saturating_sub(1);
-        let walks = at_least(&mut self.walks, codes.len());
-        let edges = at_least(&mut self.edges, last);
-        // Every position has an edge of one character, which may be unknown.
-        let mut alive = 0;
-        for ((start, pair), edge) in (0..).zip(codes.windows(2)).zip(edges) {
-            let arrival = trie.step(trie.root() + pair[0], pair[0]);
-            let id = select_unpredictable(arrival.ends_piece, arrival.id, model.uncovered());
-            *edge = Edge {
-                start,
-                step: Step::new(id, 1),
-            };
-            walks[alive] = Walk {
-                start,
-                slot: arrival.base + pair[1],
-            };
-            alive += usize::from(arrival.exists);
+        let Some(last) = self.positions.checked_sub(1) else {
+            return;
+        };
+        let tables = &mut *self.tables;
+        tables.find_pieces(cpu, model, last);
+        self.is_given_up =
+            tables.counts[..last].iter().copied().fold(0, u8::max) > MOST_PIECES as u8;
+        if self.is_given_up {
+            return;
         }
-        let mut found = last;
-        let mut length = 1;
-        while alive > 0 {
-            let edges = at_least(&mut self.edges, found + alive);
-            let walking = std::mem::take(&mut alive);
-            for walk in &walks[..walking] {
-                trie.prefetch(cpu, walk.slot);
-            }
-            for index in 0..walking {
-                let Walk { start, slot } = walks[index];
-                let at = start as usize + length;
-                let arrival = trie.step(slot, codes[at]);
-                edges[found] = Edge {
-                    start,
-                    step: Step::new(arrival.id, length + 1),
-                };
-                found += usize::from(arrival.ends_piece);
-                walks[alive] = Walk {
-                    start,
-                    slot: arrival.base + codes[last.min(at + 1)],
-                };
-                alive += usize::from(arrival.exists);
-            }
-            length += 1;
-        }
-        self.found = found;
-    }
-
-    #[inline(always)]
-    fn sort_edges(&mut self, cpu: impl Cpu, model: &Unigram) {
-        let edges = &self.edges[..self.found];
-        let places = at_least(&mut self.places, self.codes.len());
-        places.fill(0);
-        for edge in edges {
-            places[edge.start as usize] += 1;
-            cpu.prefetch(&model.scores[edge.step.id() as usize]);
-        }
-        let mut total = 0;
-        for place in places.iter_mut() {
-            total += std::mem::replace(place, total);
-        }
-        let by_start = at_least(&mut self.by_start, self.found);
-        for &edge in edges {
-            let place = &mut places[edge.start as usize];
-            by_start[*place as usize] = edge;
-            *place += 1;
-        }
-    }
-
-    /// In a tie the path that was found first stays.
-    #[inline(always)]
-    fn relax(&mut self, model: &Unigram) {
-        let scores = at_least(&mut self.scores, self.codes.len());
-        let steps = at_least(&mut self.steps, self.codes.len());
-        scores.fill(f64::NEG_INFINITY);
-        for &start in &self.starts {
-            scores[start as usize] = 0.0;
-        }
-        // The edge from one word's end to the next one's start must never win.
+        tables.scores[..=last].fill(f64::NEG_INFINITY);
+        tables.scores[0] = 0.0;
         for &start in self.starts.iter().skip(1) {
-            let place = self.places[start as usize - 1] as usize - 1;
-            self.by_start[place].step = Step::new(model.impossible(), 1);
+            tables.scores[start as usize] = 0.0;
+            // No path leads from one word's end to the next one's start.
+            tables.pieces[start as usize - 1][0] = Step::new(model.impossible(), 1);
         }
-        let of_piece = &model.scores[..];
-        for &Edge { start, step } in &self.by_start[..self.found] {
-            let end = start as usize + step.characters();
-            let total = of_piece[step.id() as usize] + scores[start as usize];
-            let best = scores[end];
-            // A mask from the sign of the difference, since the compiler makes a branch of a comparison.
-            let better = ((best - total).to_bits() as i64 >> 63) as u32;
-            steps[end].0 ^= (steps[end].0 ^ step.0) & better;
-            scores[end] = if total > best { total } else { best };
+        let edges = tables.join_pieces(last);
+        for step in &tables.edges[..edges] {
+            cpu.prefetch(&model.scores[step.id() as usize]);
         }
+        tables.relax(&model.scores, edges);
     }
 
-    /// Appends the ids of a word that has been searched. They are wrong if this says that any is unknown.
+    /// Appends the ids of a word that has been searched.
     #[inline(always)]
-    pub fn append_ids(&self, model: &Unigram, word: usize, out: &mut Vec<u32>) -> Coverage {
+    pub fn append_ids(&self, model: &Unigram, word: usize, out: &mut Vec<u32>) -> Outcome {
+        if self.is_given_up {
+            return Outcome::Redo;
+        }
         let start = self.starts[word] as usize;
         let next = self.starts.get(word + 1);
-        let mut end = next.map_or(self.codes.len(), |&next| next as usize) - 1;
+        let mut end = next.map_or(self.positions, |&next| next as usize) - 1;
         let first = out.len();
         let mut has_unknown = false;
         while end > start {
-            let step = self.steps[end];
+            let step = self.tables.steps[end % POSITIONS];
             has_unknown |= (step.id() == model.uncovered()) | (step.id() == model.unknown);
             out.push(step.id());
             end -= step.characters();
         }
         out[first..].reverse();
         if has_unknown {
-            Coverage::HasUnknown
+            Outcome::Redo
         } else {
-            Coverage::Whole
+            Outcome::Done
         }
     }
 }
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(in crate::tokenizer) enum Coverage {
-    Whole,
-    HasUnknown,
+impl Tables {
+    /// Finds the pieces that start before the position `last`.
+    #[inline(always)]
+    fn find_pieces(&mut self, cpu: impl Cpu, model: &Unigram, last: usize) {
+        let trie = model.trie.walker(0);
+        // Every position has a step of one character, which may be unknown.
+        let mut alive = 0;
+        for start in 0..last.min(POSITIONS - 1) {
+            let code = self.codes[start];
+            let arrival = trie.step(trie.root() + code, code);
+            let id = select_unpredictable(arrival.ends_piece, arrival.id, model.uncovered());
+            self.pieces[start][0] = Step::new(id, 1);
+            self.counts[start] = 1;
+            let slot = arrival.base + self.codes[start + 1];
+            trie.prefetch(cpu, slot);
+            self.walks[alive % POSITIONS] = Walk {
+                slot,
+                start: start as u16,
+                found: 1,
+            };
+            alive += usize::from(arrival.exists);
+        }
+        let mut length = 1;
+        while alive > 0 {
+            for index in 0..std::mem::take(&mut alive).min(POSITIONS) {
+                let Walk { slot, start, found } = self.walks[index];
+                let origin = usize::from(start) % POSITIONS;
+                let arrival = trie.step(slot, self.codes[(origin + length) % POSITIONS]);
+                self.pieces[origin][usize::from(found) % (MOST_PIECES + 1)] =
+                    Step::new(arrival.id, length + 1);
+                let found = found + u16::from(arrival.ends_piece);
+                self.counts[origin] = found as u8;
+                let slot = arrival.base + self.codes[(origin + length + 1) % POSITIONS];
+                trie.prefetch(cpu, slot);
+                self.walks[alive % POSITIONS] = Walk { slot, start, found };
+                alive += usize::from(arrival.exists);
+            }
+            length += 1;
+        }
+    }
+
+    /// Copies whole rows, and keeps only their real pieces. Gives the number of those.
+    #[inline(always)]
+    fn join_pieces(&mut self, last: usize) -> usize {
+        let mut edges = 0;
+        for (row, &count) in self.pieces.iter().zip(&self.counts[..last]) {
+            self.edges[edges % (row.len() * POSITIONS)..][..row.len()].copy_from_slice(row);
+            edges += usize::from(count);
+        }
+        edges
+    }
+
+    /// In a tie the path that was found first stays.
+    #[inline(always)]
+    fn relax(&mut self, of_piece: &[f64], edges: usize) {
+        let mut start = usize::MAX;
+        for &step in &self.edges[..edges] {
+            // A step of one character is the first of its position.
+            start = start.wrapping_add(usize::from(step.characters() == 1));
+            let end = (start + step.characters()) % POSITIONS;
+            let total = of_piece[step.id() as usize] + self.scores[start % POSITIONS];
+            let best = self.scores[end];
+            // A mask from the sign of the difference, since the compiler makes a branch of a comparison.
+            let better = ((best - total).to_bits() as i64 >> 63) as u32;
+            self.steps[end].0 ^= (self.steps[end].0 ^ step.0) & better;
+            self.scores[end] = if total > best { total } else { best };
+        }
+    }
 }

@@ -4,10 +4,11 @@ mod batch;
 
 use std::ops::Range;
 
+use bytemuck::Zeroable;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 
-pub(in crate::tokenizer) use self::batch::{Coverage, WordBatch};
+pub(in crate::tokenizer) use self::batch::{Outcome, WordBatch};
 use super::bpe::byte_fallback_ids;
 use super::trie::Trie;
 use crate::tokenizer::vocabulary::{ID_BITS, MAX_ENTRIES, Vocabulary};
@@ -25,7 +26,7 @@ struct StoredModel {
 }
 
 /// A piece's id, below its number of characters.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy, Default, Zeroable)]
 struct Step(u32);
 
 impl Step {
@@ -71,6 +72,8 @@ pub(in crate::tokenizer) struct Unigram {
     scores: Vec<f64>,
     /// By id, the bytes of the piece.
     lengths: Vec<u16>,
+    /// By byte, whether a piece ends in an ASCII letter and then that.
+    ends_after_letter: [bool; 256],
     unknown: u32,
     /// For characters that no piece covers. All are `None` without byte fallback.
     byte_ids: Vec<Option<u32>>,
@@ -99,6 +102,12 @@ impl Unigram {
         if scores.iter().any(|score| score.abs() > 1e100) {
             return Err("scores that could overflow".into());
         }
+        let mut ends_after_letter = [false; _];
+        for (_, piece) in pieces.clone() {
+            if let [.., letter, last] = piece.as_bytes() {
+                ends_after_letter[usize::from(*last)] |= letter.is_ascii_alphabetic();
+            }
+        }
         let lowest = scores.iter().copied().fold(f64::INFINITY, f64::min);
         scores.extend([lowest - UNKNOWN_PENALTY, f64::NEG_INFINITY]);
         let trie = Trie::new(&[pieces.collect()]).filter(|_| scores.len() <= MAX_ENTRIES);
@@ -108,6 +117,7 @@ impl Unigram {
             lengths: (0..stored.vocab.len() as u32)
                 .map(|id| vocabulary.token(id).map_or(0, |piece| piece.len() as u16))
                 .collect(),
+            ends_after_letter,
             unknown,
             byte_ids: byte_fallback_ids(stored.byte_fallback == Some(true), |token| {
                 vocabulary.id(token).filter(is_piece)
@@ -115,6 +125,14 @@ impl Unigram {
             scores,
             trie,
         })
+    }
+
+    /// Whether this character, at the end of a word and after an ASCII letter, is always a piece of its own.
+    /// It then has no say in the rest of the word.
+    pub fn stands_apart(&self, mark: u8) -> bool {
+        let piece = self.trie.longest(&[self.code(mark.into())], 0);
+        piece.is_some_and(|(id, _)| id != self.unknown)
+            && !self.ends_after_letter[usize::from(mark)]
     }
 
     /// In place of an id, for a character that is no piece.
