@@ -96,12 +96,13 @@ impl Trie {
         self.alphabet.len() as u32 + 1
     }
 
-    /// The code of each code point below `limit`.
-    pub fn codes_below(&self, limit: usize) -> Vec<u32> {
-        let mut codes = vec![self.code_of_none(); limit];
+    /// The code of each code point below `LIMIT`.
+    pub fn codes_below<const LIMIT: usize>(&self) -> Box<[u32; LIMIT]> {
+        let mut codes: Box<[u32; LIMIT]> = bytemuck::zeroed_box();
+        codes.fill(self.code_of_none());
         for (code, &c) in (1..)
             .zip(&self.alphabet)
-            .filter(|&(_, &c)| (c as usize) < limit)
+            .filter(|&(_, &c)| (c as usize) < LIMIT)
         {
             codes[c as usize] = code;
         }

@@ -170,7 +170,7 @@ struct Chunk<'a> {
 impl<S: Segmenter> Family for S {
     type Workspace = Workspace;
 
-    const CACHE_LINES: usize = 2 * USUAL_LINES;
+    const CACHE_LINES: usize = 4 * USUAL_LINES;
 
     #[inline]
     fn encode<const SPANS: bool>(

@@ -5,7 +5,7 @@ use std::ops::Range;
 use super::chunks::{ModelBuffers, Preparation, Segmenter, Stretch};
 use crate::tokenizer::cache::{SpanCache, SpanEncoder};
 use crate::tokenizer::models::bpe::Bpe;
-use crate::tokenizer::models::unigram::{Outcome, Unigram};
+use crate::tokenizer::models::unigram::{Outcome, Unigram, WordBatch};
 use crate::tokenizer::normalize::bert::Source;
 use crate::tokenizer::pretokenize::metaspace::{Metaspace, Prepend, Split};
 use crate::tokenizer::pretokenize::simd::Cpu;
@@ -107,16 +107,30 @@ impl MarkedWords {
         });
     }
 
+    /// Adds a span to the batch if it is one word of visible ASCII, and says whether it is.
+    #[inline(always)]
+    fn push_if_plain(&self, model: &Unigram, span: &str, batch: &mut WordBatch) -> bool {
+        let Metaspace {
+            split,
+            marker,
+            prepend,
+            ..
+        } = self.words;
+        let (has_marker, word) = match split {
+            Split::None => span
+                .strip_prefix(' ')
+                .map_or((false, span), |word| (true, word)),
+            _ => (prepend == Prepend::Always, span),
+        };
+        !marker.is_ascii()
+            && batch.push_if_visible(model, has_marker.then_some(marker), word.as_bytes())
+    }
+
     /// Calls `emit` with each word of a span, and whether it gets a marker.
     #[inline(always)]
     fn for_each_word(&self, span: &str, mut emit: impl FnMut(&str, bool)) {
         if let Some(mark) = self.words.tail(span) {
             return emit(mark, false);
-        }
-        let is_one_word = self.words.split != Split::AsBert
-            && span.bytes().skip(1).all(|byte| byte.is_ascii_graphic());
-        if is_one_word && span.is_ascii() && !self.words.marker.is_ascii() {
-            return emit(span, self.marks(span, false));
         }
         self.words.for_each_part(span, |part| {
             let part = &span[part];
@@ -194,6 +208,10 @@ impl SpanEncoder for Encoder<'_> {
         let batch = &mut self.buffers.batch;
         batch.clear();
         for span in spans.clone() {
+            if family.push_if_plain(model, span, batch) {
+                ends.push(batch.len());
+                continue;
+            }
             family.for_each_word(
                 span,
                 #[inline(always)]

@@ -79,6 +79,30 @@ impl WordBatch {
         self.starts.len()
     }
 
+    /// Adds a word if it is all visible ASCII, and says whether it is. One loop does both, to spare a branch.
+    #[inline(always)]
+    pub fn push_if_visible(&mut self, model: &Unigram, marker: Option<char>, word: &[u8]) -> bool {
+        if !word.last().is_none_or(u8::is_ascii_graphic) {
+            return false;
+        }
+        let first = self.positions + usize::from(marker.is_some());
+        let codes = &mut self.tables.codes[first..][..word.len()];
+        let mut is_visible = true;
+        for (code, &byte) in codes.iter_mut().zip(word) {
+            *code = model.codes[usize::from(byte)];
+            is_visible &= byte.is_ascii_graphic();
+        }
+        if is_visible {
+            self.start_word();
+            marker
+                .into_iter()
+                .for_each(|marker| self.push(model, marker));
+            self.positions += word.len();
+            self.end_word(model);
+        }
+        is_visible
+    }
+
     #[inline(always)]
     pub fn start_word(&mut self) {
         self.starts.push(self.positions as u32);

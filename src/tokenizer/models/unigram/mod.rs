@@ -67,7 +67,7 @@ impl Default for Lattice {
 pub(in crate::tokenizer) struct Unigram {
     trie: Trie,
     /// By character of the basic plane, its code in the trie.
-    codes: Vec<u32>,
+    codes: Box<[u32; 0x10000]>,
     /// By id, and then for [`uncovered`](Self::uncovered) and [`impossible`](Self::impossible).
     scores: Vec<f64>,
     /// By id, the bytes of the piece.
@@ -113,7 +113,7 @@ impl Unigram {
         let trie = Trie::new(&[pieces.collect()]).filter(|_| scores.len() <= MAX_ENTRIES);
         let trie = trie.ok_or("the size of the vocabulary")?;
         Ok(Self {
-            codes: trie.codes_below(0x10000),
+            codes: trie.codes_below(),
             lengths: (0..stored.vocab.len() as u32)
                 .map(|id| vocabulary.token(id).map_or(0, |piece| piece.len() as u16))
                 .collect(),
