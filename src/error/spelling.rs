@@ -23,7 +23,8 @@ const SWITCHES: [&str; 6] = [
     "whole_words",
 ];
 /// The options that warnings name. A warning is public as plain text, so it has them in backticks.
-const IN_WARNINGS: [&str; 5] = [
+const IN_WARNINGS: [&str; 6] = [
+    "line_ends",
     "add_prefix_space",
     "escape",
     "ignore_case",

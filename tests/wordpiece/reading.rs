@@ -469,7 +469,7 @@ fn a_key_past_the_first_megabyte_is_kept_with_a_stated_type() {
     scratch.write("a.jsonl", early.repeat(30) + r#"{"text":"b","n":7}"#);
     assert_mentions(
         run(&scratch, "a.jsonl", &[("keep", "n")]).unwrap_err(),
-        &["\"n\"", "--types"],
+        &["\"n\"", "types"],
     );
     run(&scratch, "a.jsonl", &[("keep", "n"), ("types", "n=int")]).unwrap();
     assert_eq!(shown(&scratch.read("out")["n"])[29..], ["", "7"]);

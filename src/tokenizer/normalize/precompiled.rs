@@ -8,7 +8,7 @@ use std::sync::atomic::{AtomicU8, Ordering::Relaxed};
 use unicode_segmentation::{GraphemeCursor, UnicodeSegmentation};
 
 use super::aligned::Changer;
-use super::quick_bert::printable_prefix;
+use super::quick_bert::{printable_lines_prefix, printable_prefix};
 
 const MOST_GRAPHEME_BYTES: usize = 5;
 
@@ -25,6 +25,8 @@ pub(in crate::tokenizer) struct Precompiled {
     /// Line ends and tabs are replaced so often that they are looked up once.
     ascii: Vec<Option<String>>,
     keeps_printable: bool,
+    /// A line feed need not become a space.
+    spares_line_feeds: bool,
 }
 
 /// Takes a text piece by piece.
@@ -78,10 +80,16 @@ impl Precompiled {
         let ascii: Vec<_> = (0..128).map(look_up).collect();
         Some(Self {
             keeps_printable: ascii[0x20..0x7F].iter().all(Option::is_none),
+            spares_line_feeds: false,
             traits: (0..0x10000).map(|_| AtomicU8::new(0)).collect(),
             ascii,
             table,
         })
+    }
+
+    /// For a caller to whom all white space is alike. Most texts then need no copy.
+    pub fn spare_line_feeds(&mut self) {
+        self.spares_line_feeds = self.ascii[usize::from(b'\n')].as_deref() == Some(" ");
     }
 
     #[inline(always)]
@@ -158,7 +166,11 @@ impl Precompiled {
         let mut at = 0;
         while at < text.len() {
             if self.keeps_printable && text.as_bytes()[at].is_ascii() {
-                let printable = printable_prefix(&text.as_bytes()[at..]);
+                let rest = &text.as_bytes()[at..];
+                let printable = match self.spares_line_feeds {
+                    true => printable_lines_prefix(rest),
+                    false => printable_prefix(rest),
+                };
                 if at + printable == text.len() {
                     break;
                 }

@@ -25,7 +25,19 @@ pub(in crate::tokenizer) struct QuickBert {
 /// The length of the printable ASCII at the start of `bytes`.
 #[inline]
 pub(super) fn printable_prefix(bytes: &[u8]) -> usize {
-    let is_printable = |byte: &u8| (b' '..=b'~').contains(byte);
+    prefix_of(bytes, |byte| (b' '..=b'~').contains(byte))
+}
+
+/// The same, with line feeds.
+#[inline]
+pub(super) fn printable_lines_prefix(bytes: &[u8]) -> usize {
+    prefix_of(bytes, |byte| {
+        (b' '..=b'~').contains(byte) | (*byte == b'\n')
+    })
+}
+
+#[inline(always)]
+fn prefix_of(bytes: &[u8], is_printable: impl Fn(&u8) -> bool + Copy) -> usize {
     // Without an early exit, so that the compiler vectorizes it.
     let is_whole = |block: &&[u8; 16]| {
         block

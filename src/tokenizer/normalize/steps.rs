@@ -273,6 +273,13 @@ impl Steps {
         self.0.is_empty()
     }
 
+    /// Says that the result is only split at white space, of any kind.
+    pub fn spare_line_feeds(&mut self) {
+        if let [.., Step::Precompiled(table)] = &mut self.0[..] {
+            table.spare_line_feeds();
+        }
+    }
+
     /// What the last step turns every space into, if that is one character.
     pub fn space_marker(&self) -> Option<char> {
         match self.0.last()? {

@@ -115,7 +115,8 @@ impl Shape {
         let parse = |section: &str| {
             serde_json::from_str::<Value>(section).map_err(|error| error.to_string())
         };
-        let normalizer = Steps::parse(&flattened(&parse(&sections.normalizer)?, "normalizers"))?;
+        let mut normalizer =
+            Steps::parse(&flattened(&parse(&sections.normalizer)?, "normalizers"))?;
         let pre_tokenizer = parse(&sections.pre_tokenizer)?;
         let steps = flattened(&pre_tokenizer, "pretokenizers");
         let unknown_steps =
@@ -156,6 +157,10 @@ impl Shape {
             words.cut_tails(|mark| unigram.stands_apart(mark));
             Model::Unigram(unigram)
         };
+        if words.split == Split::AtWhiteSpace && !entries.added.iter().any(|token| token.normalized)
+        {
+            normalizer.spare_line_feeds();
+        }
         let preparation = Preparation::new(normalizer, entries.added, words.marker)?;
         Ok(Self::Marked(Box::new(MarkedWords {
             preparation,
