@@ -133,7 +133,8 @@ fn long_texts_and_endless_words() {
 /// Blocks of the code points in use, and a few of the empty planes.
 fn blocks_of_code_points() -> Vec<Vec<char>> {
     let is_sampled = |c: &char| {
-        !('\u{33480}'..'\u{e0000}').contains(c) && *c < '\u{e0200}' || *c as u32 % 997 == 0
+        !('\u{33480}'..'\u{e0000}').contains(c) && *c < '\u{e0200}'
+            || (*c as u32).is_multiple_of(997)
     };
     let all = Vec::from_iter(('\0'..=char::MAX).filter(is_sampled));
     all.chunks(512).map(Vec::from).collect()

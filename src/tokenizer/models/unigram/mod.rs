@@ -73,7 +73,7 @@ pub(in crate::tokenizer) struct Unigram {
     /// By id, the bytes of the piece.
     lengths: Vec<u16>,
     /// By byte, whether a piece ends in an ASCII letter and then that.
-    ends_after_letter: [bool; 256],
+    ends_after_letter: Box<[bool; 256]>,
     unknown: u32,
     /// For characters that no piece covers. All are `None` without byte fallback.
     byte_ids: Vec<Option<u32>>,
@@ -102,7 +102,7 @@ impl Unigram {
         if scores.iter().any(|score| score.abs() > 1e100) {
             return Err("scores that could overflow".into());
         }
-        let mut ends_after_letter = [false; _];
+        let mut ends_after_letter = Box::new([false; _]);
         for (_, piece) in pieces.clone() {
             if let [.., letter, last] = piece.as_bytes() {
                 ends_after_letter[usize::from(*last)] |= letter.is_ascii_alphabetic();
