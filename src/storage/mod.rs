@@ -26,6 +26,8 @@ mod tables;
 pub(crate) use self::backend::{Backend, Fetched};
 pub(crate) use self::backend::{Commit, Listing, Stat, Upload, is_stamp_of};
 pub(crate) use self::location::{Location, REQUESTS, try_map};
-pub(crate) use self::locator::{Locator, is_url};
+pub(crate) use self::locator::Locator;
+#[cfg(feature = "runner")]
+pub(crate) use self::locator::is_url;
 pub use self::own_stores::Stores;
 pub(crate) use self::pinned::{Extent, LineCount, PinnedFile, ReadLog};
