@@ -56,8 +56,13 @@ pub(crate) fn warn(warnings: &[String]) {
 /// Rows of cells, in aligned columns. Cells are made printable.
 #[derive(Default)]
 pub(crate) struct Table {
-    rows: Vec<(Vec<String>, Option<u8>)>,
+    rows: Vec<Row>,
     right_aligned: Vec<usize>,
+}
+
+struct Row {
+    cells: Vec<String>,
+    style: Option<u8>,
 }
 
 impl Table {
@@ -78,31 +83,29 @@ impl Table {
         cells: impl IntoIterator<Item = impl AsRef<str>>,
         style: Option<u8>,
     ) {
-        self.rows.push((
-            cells
-                .into_iter()
-                .map(|cell| printable(cell.as_ref()).into_owned())
-                .collect(),
-            style,
-        ));
+        let cells = cells
+            .into_iter()
+            .map(|cell| printable(cell.as_ref()).into_owned())
+            .collect();
+        self.rows.push(Row { cells, style });
     }
 
     pub fn render(&self) -> String {
         let columns = self
             .rows
             .iter()
-            .map(|(cells, _)| cells.len())
+            .map(|row| row.cells.len())
             .max()
             .unwrap_or(0);
         let width_of = |column: usize| {
             self.rows
                 .iter()
-                .filter_map(|(cells, _)| Some(cells.get(column)?.width()))
+                .filter_map(|row| Some(row.cells.get(column)?.width()))
                 .max()
                 .unwrap_or(0)
         };
         let widths: Vec<usize> = (0..columns).map(width_of).collect();
-        let line = |(cells, style): &(Vec<String>, Option<u8>)| {
+        let line = |Row { cells, style }: &Row| {
             let pad = |(column, cell): (usize, &String)| {
                 let gap = " ".repeat(widths[column] - cell.width());
                 if self.right_aligned.contains(&column) {

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use clap::Args;
+use serde::Serialize;
 use serde_json::json;
 use unicode_script::UnicodeScript;
 
@@ -26,10 +27,18 @@ pub(super) struct Vocab {
     tokenizer: TokenizerFlags,
 }
 
-fn entries(tokenizer: &Tokenizer) -> impl Iterator<Item = (u32, &str, TokenKind)> {
-    tokenizer
-        .vocab()
-        .filter_map(|(id, token)| Some((id, token, tokenizer.token_kind(id)?)))
+#[derive(Serialize)]
+struct Entry<'a> {
+    id: u32,
+    token: &'a str,
+    kind: TokenKind,
+}
+
+fn entries(tokenizer: &Tokenizer) -> impl Iterator<Item = Entry<'_>> {
+    tokenizer.vocab().filter_map(|(id, token)| {
+        let kind = tokenizer.token_kind(id)?;
+        Some(Entry { id, token, kind })
+    })
 }
 
 impl Vocab {
@@ -44,17 +53,15 @@ impl Vocab {
 
     fn list(&self, tokenizer: &Tokenizer) -> Result<()> {
         let needle = self.search.as_deref().unwrap_or_default().to_lowercase();
-        let found = entries(tokenizer).filter(|(_, token, kind)| {
+        let found = entries(tokenizer).filter(|Entry { token, kind, .. }| {
             self.kind.is_none_or(|wanted| wanted == *kind) && token.to_lowercase().contains(&needle)
         });
         if self.json {
-            return print_json(&Vec::from_iter(
-                found.map(|(id, token, kind)| json!({"id": id, "token": token, "kind": kind})),
-            ));
+            return print_json(&Vec::from_iter(found.map(|entry| json!(entry))));
         }
         let mut table = Table::right_aligned([0]);
         table.row(["id", "token", "kind"]);
-        for (id, token, kind) in found {
+        for Entry { id, token, kind } in found {
             table.row([&id.to_string(), token, kind.name()]);
         }
         print(&table.render())
@@ -65,7 +72,7 @@ impl Vocab {
         let mut scripts = BTreeMap::<&str, u64>::new();
         let mut characters = 0;
         let mut pieces = 0;
-        for (_, token, kind) in entries(tokenizer) {
+        for Entry { token, kind, .. } in entries(tokenizer) {
             *kinds.entry(kind).or_default() += 1;
             if kind == TokenKind::Character {
                 for c in token.chars() {
@@ -80,22 +87,20 @@ impl Vocab {
                     .continuation_prefix()
                     .filter(|_| kind == TokenKind::Continuation)
                     .unwrap_or_default();
-                (characters, pieces) = (
-                    characters + token[prefix.len()..].chars().count(),
-                    pieces + 1,
-                );
+                characters += token[prefix.len()..].chars().count();
+                pieces += 1;
             }
         }
         let mean_length = characters as f64 / f64::from(pieces.max(1));
         let special: Vec<_> = entries(tokenizer)
-            .filter(|entry| entry.2 == TokenKind::Special)
+            .filter(|entry| entry.kind == TokenKind::Special)
             .collect();
         if self.json {
             return print_json(&json!({
                 "tokenizer": tokenizer.name(), "engine": tokenizer.engine(), "fingerprint": tokenizer.fingerprint(), "vocab_size": tokenizer.vocab_size(),
                 "context_size": tokenizer.context_size(), "ignore_case": tokenizer.ignore_case(), "strip_accents": tokenizer.strip_accents(),
                 "kinds": kinds, "characters_by_script": scripts, "mean_length": mean_length,
-                "special_tokens": BTreeMap::from_iter(special.iter().map(|(id, token, _)| (token, id))),
+                "special_tokens": BTreeMap::from_iter(special.iter().map(|entry| (entry.token, entry.id))),
             }));
         }
         let of_kind = |kind| count(kinds.get(&kind).copied().unwrap_or(0));
@@ -109,7 +114,7 @@ impl Vocab {
         let listed: Vec<String> = special
             .iter()
             .take(8)
-            .map(|(id, token, _)| format!("{token} {id}"))
+            .map(|Entry { id, token, .. }| format!("{token} {id}"))
             .collect();
         table.row([
             "special tokens",

@@ -145,7 +145,8 @@ impl LoaderOptions {
 
     /// Gives the share of process `rank` of `world_size`.
     pub fn rank(mut self, rank: usize, world_size: usize) -> Self {
-        (self.order.rank, self.order.world_size) = (rank, world_size);
+        self.order.rank = rank;
+        self.order.world_size = world_size;
         self
     }
 

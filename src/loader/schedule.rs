@@ -78,7 +78,8 @@ pub(super) fn mixes(groups: &[DataGroup], order: &Order, epoch: u64) -> Vec<Mix>
                 rows: start..end,
             });
             weight += if start == 0 { groups[group].weight } else { 0 };
-            (taken, start) = (taken + end - start, end);
+            taken += end - start;
+            start = end;
             if taken == share || (weight >= mixed && taken.is_multiple_of(batch_size)) {
                 let next = Mix {
                     index: mix.index + 1,

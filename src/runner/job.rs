@@ -69,8 +69,8 @@ impl EncodeJob {
         "max_tokens",
     ];
 
-    /// A job over files, folders, globs, URLs, named pipes, and `-` for standard input. By default it encodes the column `text` with the
-    /// default tokenizer, truncated and padded to the context size.
+    /// A job over files, folders, globs, URLs, named pipes, and `-` for standard input. By default it encodes
+    /// the column `text` with the default tokenizer, truncated and padded to the context size.
     pub fn new(
         inputs: impl IntoIterator<Item = impl Into<String>>,
         output: impl Into<String>,

@@ -229,7 +229,8 @@ impl Levels {
     }
 }
 
-/// Encodes one row group, with its pages on any threads that are idle. The bytes depend on the rows alone, not on how they are sliced.
+/// Encodes one row group, with its pages on any threads that are idle. The bytes depend on the rows alone, not
+/// on how they are sliced.
 pub(crate) fn encode(
     ranges: &[RowRange],
     pad: Pad,

@@ -95,17 +95,18 @@ impl OpenInput {
         let mut start = stored.peek()?;
         let head = first_block(&mut start)?;
         let bytes = stored.file().map_or(UNKNOWN_BYTES, |file| file.size());
-        let (opened, mut description) = match stated.map_or_else(
-            || format_by_content(&head, named, stored.file().is_none()),
-            Ok,
-        )? {
+        let format = match stated {
+            Some(format) => format,
+            None => format_by_content(&head, named, stored.file().is_none())?,
+        };
+        let (opened, mut description) = match format {
             InputFormat::Parquet => return Self::open_parquet(stored, reading),
             InputFormat::Arrow => {
                 let input = ArrowInput::open(name, stored, start, &reading.wanted)?;
                 let description = input.describe(bytes);
                 (Self::Arrow(Arc::new(input)), description)
             }
-            format => {
+            _ => {
                 let (input, description) = TextFile::open(name, start, bytes, format, reading)?;
                 (Self::Text(Arc::new(input)), description)
             }

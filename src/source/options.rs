@@ -94,9 +94,8 @@ pub struct InputOptions {
 
 impl Default for InputOptions {
     fn default() -> Self {
-        let column = DEFAULT_COLUMN.into();
         Self {
-            column,
+            column: DEFAULT_COLUMN.into(),
             input_format: None,
             encoding: None,
             delimiter: None,
@@ -136,7 +135,8 @@ impl InputOptions {
         Self::default()
     }
 
-    /// The column of the text, or a path to it such as `doc.text`. Without a header, columns are `column0`, `column1` and so on.
+    /// The column of the text, or a path to it such as `doc.text`. Without a header, columns are `column0`,
+    /// `column1` and so on.
     pub fn column(mut self, name: impl Into<String>) -> Self {
         self.column = name.into();
         self

@@ -15,6 +15,7 @@ mod loading;
 mod parity;
 mod properties;
 mod reading;
+mod shaping;
 mod shards;
 mod streams;
 mod subwords;

@@ -14,8 +14,7 @@ use wordpiece_arrow::runner::{EncodeJob, Plan, RowStream};
 use wordpiece_arrow::shards::Run;
 use wordpiece_arrow::train::Trainer;
 
-use crate::reading::arrow_stream;
-use crate::support::{BERT, Scratch, assert_mentions, outcome, strings, whole};
+use crate::support::{BERT, Scratch, arrow_stream, assert_mentions, outcome, strings, whole};
 
 fn texts() -> Vec<String> {
     (0..9000).map(|row| format!("fox {row}")).collect()

@@ -8,6 +8,7 @@ use arrow_array::builder::{ListBuilder, StringBuilder};
 use arrow_array::cast::AsArray;
 use arrow_array::types::Int32Type;
 use arrow_array::{Array, ArrayRef, RecordBatch, StringArray};
+use arrow_ipc::writer::StreamWriter;
 use fastrand::Rng;
 use parquet::arrow::ArrowWriter;
 use parquet::arrow::arrow_reader::ParquetRecordBatchReaderBuilder;
@@ -236,5 +237,11 @@ pub fn parquet_bytes(columns: &[(&str, ArrayRef)], properties: WriterProperties)
     let batch = RecordBatch::try_from_iter(columns.iter().cloned()).unwrap();
     let mut writer = ArrowWriter::try_new(Vec::new(), batch.schema(), Some(properties)).unwrap();
     writer.write(&batch).unwrap();
+    writer.into_inner().unwrap()
+}
+
+pub fn arrow_stream(batch: &RecordBatch) -> Vec<u8> {
+    let mut writer = StreamWriter::try_new(Vec::new(), &batch.schema()).unwrap();
+    writer.write(batch).unwrap();
     writer.into_inner().unwrap()
 }

@@ -108,15 +108,13 @@ mod tests {
         for _ in 0..2000 {
             let text =
                 String::from_iter((0..12).map(|_| ['a', '\r', '\r', '\n'][random.usize(..4)]));
-            let uniform = text
-                .replace("\r\r\n", "\n")
-                .replace('\n', "|")
-                .replace("\r|", "|");
-            let uniform = if text.contains("\r\r\r\n") {
+            if text.contains("\r\r\r\n") {
                 continue;
-            } else {
-                uniform.replace('\r', "|")
-            };
+            }
+            let uniform = text
+                .replace("\r\r\n", "|")
+                .replace("\r\n", "|")
+                .replace(['\r', '\n'], "|");
             let blocks = text.as_bytes().chunks(random.usize(1..5));
             let blocks = Vec::from_iter(blocks.map(|block| Ok(Bytes::copy_from_slice(block))));
             let blocks = with_whole_line_ends(Box::new(blocks.into_iter()));

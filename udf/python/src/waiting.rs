@@ -97,10 +97,9 @@ impl Watch<'_> {
 
     fn call_back(&self, done: u64, total: u64) -> PyResult<()> {
         if self.0.is_callable() {
-            self.0.call1((
-                done.min(if total == 0 { done } else { total }),
-                (total > 0).then_some(total),
-            ))?;
+            let total = (total > 0).then_some(total);
+            let done = total.map_or(done, |total| done.min(total));
+            self.0.call1((done, total))?;
         }
         Ok(())
     }
