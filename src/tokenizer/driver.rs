@@ -6,9 +6,7 @@ use std::sync::Mutex;
 use super::added::{self, Fragment, Matcher};
 use super::cache::SpanCache;
 use super::joined::{Joined, JoinedIds};
-#[cfg(target_arch = "x86_64")]
-use super::pretokenize::simd::Avx2;
-use super::pretokenize::simd::{Cpu, Portable};
+use super::pretokenize::simd::{Cpu, Native, Portable};
 use super::tokens::Tokens;
 use crate::error::Result;
 
@@ -125,17 +123,15 @@ impl<F: Family> Session<'_, F> {
         stop: usize,
         out: &mut Tokens,
     ) {
-        #[cfg(target_arch = "x86_64")]
-        if let Some(avx2) = Avx2::detect() {
-            return self.tokenize_on::<SPANS>(avx2, text, skip_special, stop, out);
+        if let Some(native) = Native::detect() {
+            return self.tokenize_on::<SPANS>(native, text, skip_special, stop, out);
         }
         self.tokenize_on::<SPANS>(Portable, text, skip_special, stop, out);
     }
 
     pub fn tokenize_joined(&mut self, texts: &Joined, out: &mut JoinedIds) {
-        #[cfg(target_arch = "x86_64")]
-        if let Some(avx2) = Avx2::detect() {
-            return self.tokenize_joined_on(avx2, texts, out);
+        if let Some(native) = Native::detect() {
+            return self.tokenize_joined_on(native, texts, out);
         }
         self.tokenize_joined_on(Portable, texts, out);
     }

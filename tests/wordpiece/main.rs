@@ -12,13 +12,15 @@ mod inputs;
 mod kernels;
 mod loader;
 mod loading;
-mod parity;
 mod properties;
 mod reading;
 mod shaping;
 mod shards;
 mod streams;
-mod subwords;
 mod support;
+#[path = "../support/texts.rs"]
+mod texts;
 mod train;
+#[path = "../support/twins.rs"]
+#[expect(dead_code, reason = "the tests of exactness use the rest")]
 mod twins;

@@ -2,7 +2,7 @@ use std::collections::BTreeMap;
 use std::fs::File;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Output};
-use std::sync::{Arc, LazyLock};
+use std::sync::Arc;
 
 use arrow_array::builder::{ListBuilder, StringBuilder};
 use arrow_array::cast::AsArray;
@@ -15,16 +15,10 @@ use parquet::arrow::arrow_reader::ParquetRecordBatchReaderBuilder;
 use parquet::file::properties::WriterProperties;
 use wordpiece_arrow::loader::{Loader, LoaderOptions};
 use wordpiece_arrow::runner::EncodeJob;
-use wordpiece_arrow::{EncodeOptions, Padding, Tokenizer, Truncation};
 
-pub static BERT: LazyLock<Tokenizer> = LazyLock::new(Tokenizer::default);
+pub use crate::texts::{BERT, sentence, whole};
+
 pub const ROOT: &str = env!("CARGO_MANIFEST_DIR");
-
-pub fn whole() -> EncodeOptions {
-    EncodeOptions::new()
-        .truncation(Truncation::None)
-        .padding(Padding::None)
-}
 
 pub fn ids_of(text: &str) -> Vec<i32> {
     BERT.encode(text, &whole())
@@ -66,25 +60,6 @@ pub fn shown(column: &dyn Array) -> Vec<String> {
     (0..column.len())
         .map(|row| arrow_cast::display::array_value_to_string(column, row).unwrap())
         .collect()
-}
-
-pub fn sentence(random: &mut Rng, most_words: usize) -> String {
-    let words = [
-        "the",
-        "red",
-        "Foxes",
-        "sunflowers",
-        "unaffable",
-        "café",
-        "東京",
-        "42",
-        ",",
-        "ran",
-        "of",
-        "tokenizers",
-    ];
-    Vec::from_iter((0..random.usize(..=most_words)).map(|_| words[random.usize(..words.len())]))
-        .join(" ")
 }
 
 #[track_caller]

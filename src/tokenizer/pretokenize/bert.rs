@@ -39,9 +39,7 @@ pub(in crate::tokenizer) fn first_span(text: &str) -> usize {
 #[cfg(test)]
 mod tests {
     use super::*;
-    #[cfg(target_arch = "x86_64")]
-    use crate::tokenizer::pretokenize::simd::Avx2;
-    use crate::tokenizer::pretokenize::simd::Portable;
+    use crate::tokenizer::pretokenize::simd::{Native, Portable};
     use crate::tokenizer::pretokenize::spans::WINDOW;
 
     fn naive(bytes: &[u8]) -> Vec<(u16, u16)> {
@@ -87,9 +85,8 @@ mod tests {
     #[test]
     fn each_scanner_agrees_with_a_naive_one_at_every_boundary() {
         agrees_with_naive(Portable);
-        #[cfg(target_arch = "x86_64")]
-        if let Some(avx2) = Avx2::detect() {
-            agrees_with_naive(avx2);
+        if let Some(native) = Native::detect() {
+            agrees_with_naive(native);
         }
     }
 }

@@ -8,7 +8,7 @@ use tokenizers::{
 };
 use wordpiece_arrow::{EncodeOptions, Extra, OffsetUnit, Padding, Side, Tokenizer, Truncation};
 
-use crate::support::{BERT, sentence, whole};
+use crate::texts::{BERT, sentence, whole};
 use crate::twins::{Twins, assert_same, noise};
 
 fn bert_file() -> Value {

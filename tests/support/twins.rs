@@ -7,7 +7,7 @@ use fastrand::Rng;
 use serde_json::Value;
 use wordpiece_arrow::{Encoding, Extra, Tokenizer, kernels};
 
-use crate::support::whole;
+use crate::texts::whole;
 
 pub struct Twins {
     pub ours: Tokenizer,

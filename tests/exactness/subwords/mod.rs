@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use wordpiece_arrow::{EncodeOptions, Extra, OffsetUnit, Tokenizer};
 
 use self::files::{pick, text};
-use crate::support::whole;
+use crate::texts::whole;
 use crate::twins::{Twins, assert_same, noise};
 
 fn native(file: &Value) -> Twins {

@@ -1,0 +1,133 @@
+//! Classifies 64 bytes at a time into bit masks.
+//!
+//! All of the crate's `unsafe` is in this folder. [`Portable`] is the safe twin of each [`Native`] scanner.
+#![allow(unsafe_code)]
+
+cfg_select! {
+    target_arch = "x86_64" => {
+        mod avx2;
+        mod nibbles;
+        pub(in crate::tokenizer) use self::avx2::Avx2 as Native;
+    }
+    all(target_arch = "aarch64", target_feature = "neon", target_endian = "little") => {
+        mod neon;
+        mod nibbles;
+        pub(in crate::tokenizer) use self::neon::Neon as Native;
+    }
+    _ => {
+        pub(in crate::tokenizer) use self::Portable as Native;
+
+        impl Portable {
+            pub fn detect() -> Option<Self> {
+                None
+            }
+        }
+    }
+}
+
+/// One bit a byte.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(in crate::tokenizer) struct Masks {
+    pub space: u64,
+    pub punctuation: u64,
+}
+
+/// The instructions that the hot loop is compiled for.
+pub(in crate::tokenizer) trait Cpu: Copy {
+    /// BERT's ASCII white space and punctuation.
+    fn classify(self, block: &[u8; 64]) -> Masks;
+    /// The bytes from `low` to `high`.
+    fn within(self, block: &[u8; 64], low: u8, high: u8) -> u64;
+
+    fn prefetch<T>(self, place: &T);
+
+    /// Runs `work`, which must be inlined to gain from the instruction set.
+    fn run<R>(self, work: impl FnOnce() -> R) -> R;
+}
+
+/// Other control characters are no boundary, since BERT deletes them.
+pub(super) fn is_space(byte: u8) -> bool {
+    (byte == b' ') | (byte == b'\t') | (byte == b'\n') | (byte == b'\r')
+}
+
+/// Plain Rust, shaped so that the compiler vectorizes it.
+#[derive(Clone, Copy)]
+pub(in crate::tokenizer) struct Portable;
+
+#[inline(always)]
+fn mask(block: &[u8; 64], test: impl Fn(u8) -> bool) -> u64 {
+    let flags: [u8; 64] = std::array::from_fn(|at| u8::from(test(block[at])));
+    // The product gathers the low bit of each of eight bytes in the top byte.
+    let gather =
+        |eight: &[u8; 8]| u64::from_le_bytes(*eight).wrapping_mul(0x0102_0408_1020_4080) >> 56;
+    flags
+        .as_chunks()
+        .0
+        .iter()
+        .enumerate()
+        .fold(0, |mask, (at, eight)| mask | gather(eight) << (8 * at))
+}
+
+impl Cpu for Portable {
+    #[inline(always)]
+    fn classify(self, block: &[u8; 64]) -> Masks {
+        Masks {
+            space: mask(block, is_space),
+            punctuation: mask(block, |byte| byte.is_ascii_punctuation()),
+        }
+    }
+
+    #[inline(always)]
+    fn within(self, block: &[u8; 64], low: u8, high: u8) -> u64 {
+        mask(block, |byte| byte.wrapping_sub(low) <= high - low)
+    }
+
+    #[inline(always)]
+    fn prefetch<T>(self, _: &T) {}
+
+    #[inline(always)]
+    fn run<R>(self, work: impl FnOnce() -> R) -> R {
+        work()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn classifies_each_byte(cpu: impl Cpu) {
+        for value in 0..=255 {
+            for at in 0..64 {
+                let mut block = [b'a'; 64];
+                block[at] = value;
+                let space = u64::from(is_space(value)) << at;
+                let punctuation = u64::from(value.is_ascii_punctuation()) << at;
+                assert_eq!(
+                    cpu.classify(&block),
+                    Masks { space, punctuation },
+                    "byte {value} at {at}"
+                );
+                for (low, high) in [
+                    (0, 0),
+                    (b'\t', b'\r'),
+                    (b'b', 0x7F),
+                    (0x80, 0xFF),
+                    (0xE2, 0xE2),
+                ] {
+                    assert_eq!(
+                        cpu.within(&block, low, high),
+                        u64::from((low..=high).contains(&value)) << at
+                    );
+                }
+            }
+        }
+    }
+
+    #[test]
+    fn each_instruction_set_classifies_each_byte_at_each_place() {
+        classifies_each_byte(Portable);
+        if let Some(native) = Native::detect() {
+            classifies_each_byte(native);
+        }
+    }
+}
