@@ -5,7 +5,7 @@ use arrow_array::Array;
 use super::text::Texts;
 use crate::error::Result;
 use crate::tokenizer::encoder::{Encoder, Text};
-use crate::tokenizer::joined::{Joined, JoinedIds, SHORT_TEXT_BYTES};
+use crate::tokenizer::joined::{Joined, JoinedTokens, SHORT_TEXT_BYTES};
 
 /// Enough for several windows, and few enough that their ids stay in the processor's cache.
 const RUN_BYTES: usize = 8 << 10;
@@ -16,7 +16,7 @@ pub(super) struct Lookahead<'a> {
     /// The row of the run's first text.
     first: usize,
     run: Joined,
-    ids: JoinedIds,
+    tokens: JoinedTokens,
 }
 
 impl<'a> Lookahead<'a> {
@@ -26,7 +26,7 @@ impl<'a> Lookahead<'a> {
             rows: array.len(),
             first: 0,
             run: Joined::default(),
-            ids: JoinedIds::default(),
+            tokens: JoinedTokens::default(),
         })
     }
 
@@ -37,9 +37,9 @@ impl<'a> Lookahead<'a> {
         }
         let index = row - self.first;
         if index < self.run.len()
-            && let Some(ids) = self.ids.get(index)
+            && let Some(tokens) = self.tokens.get(index)
         {
-            return Ok(Some(Text::Tokenized(self.run.get(index), ids)));
+            return Ok(Some(Text::Tokenized(self.run.get(index), tokens)));
         }
         self.texts.get(row)
     }
@@ -59,7 +59,7 @@ impl<'a> Lookahead<'a> {
             }
         }
         if self.run.len() > 1 {
-            encoder.tokenize_joined(&self.run, &mut self.ids);
+            encoder.tokenize_joined(&self.run, &mut self.tokens);
         } else {
             self.run.clear();
         }

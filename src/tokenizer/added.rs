@@ -6,7 +6,7 @@ use std::ops::Range;
 use aho_corasick::{AhoCorasick, Anchored, Input, Match, MatchKind, StartKind, packed};
 use serde::{Deserialize, Serialize};
 
-use super::joined::{Joined, JoinedIds};
+use super::joined::{Joined, JoinedTokens};
 use crate::error::{Error, Result};
 
 /// An entry of `added_tokens` in `tokenizer.json`.
@@ -157,7 +157,7 @@ impl Matcher {
     }
 
     /// Marks the texts that may hold a token.
-    pub fn leave_out(&self, texts: &Joined, out: &mut JoinedIds) {
+    pub fn leave_out(&self, texts: &Joined, out: &mut JoinedTokens) {
         for found in self.matches(&texts.text) {
             out.is_left_out[texts.touched_by(found.range())].fill(true);
         }

@@ -2,10 +2,11 @@
 //! each thread its scratch space.
 
 use std::sync::Mutex;
+use std::thread::{self, ThreadId};
 
 use super::added::{self, Fragment, Matcher};
 use super::cache::SpanCache;
-use super::joined::{Joined, JoinedIds};
+use super::joined::{Joined, JoinedTokens};
 use super::pretokenize::simd::{Cpu, Native, Portable};
 use super::tokens::Tokens;
 use crate::error::Result;
@@ -41,19 +42,24 @@ pub(super) trait Family {
         out: &mut Tokens,
     );
 
-    /// Finds the ids of short texts, as if none held an added token that is matched as written.
-    fn encode_joined(
+    /// Whether [`encode_joined`](Self::encode_joined) can serve a caller, who wants offsets if `spans`.
+    fn takes_joined(&self, spans: bool) -> bool;
+
+    /// Finds the tokens of short texts, as if none held an added token that is matched as written.
+    fn encode_joined<const SPANS: bool>(
         &self,
         cpu: impl Cpu,
         scratch: &mut Scratch<Self::Workspace>,
         texts: &Joined,
-        out: &mut JoinedIds,
+        out: &mut JoinedTokens,
     );
 }
 
 pub(super) struct Scratch<W> {
     pub cache: SpanCache,
     pub workspace: W,
+    /// The thread whose processor is likeliest to have the cache at hand.
+    last_user: ThreadId,
 }
 
 impl<W: Default> Scratch<W> {
@@ -61,6 +67,7 @@ impl<W: Default> Scratch<W> {
         Ok(Box::new(Self {
             cache: SpanCache::new(cache_lines)?,
             workspace: W::default(),
+            last_user: thread::current().id(),
         }))
     }
 }
@@ -80,12 +87,19 @@ impl<W: Default> Driver<W> {
         }
     }
 
-    /// Lends one thread a warm cache, or a new one when all are in use.
+    /// Lends a thread the cache that it had last, or else another warm one, or a new one when all are in use.
     pub fn session<'a, F: Family<Workspace = W>>(
         &'a self,
         family: &'a F,
     ) -> Result<Session<'a, F>> {
-        let warm = self.with_idle(Vec::pop).flatten();
+        let user = thread::current().id();
+        let take = |idle: &mut Vec<Box<Scratch<W>>>| {
+            let own = idle.iter().rposition(|scratch| scratch.last_user == user);
+            let mut scratch = idle.swap_remove(own.or(idle.len().checked_sub(1))?);
+            scratch.last_user = user;
+            Some(scratch)
+        };
+        let warm = self.with_idle(take).flatten();
         Ok(Session {
             driver: self,
             family,
@@ -129,20 +143,29 @@ impl<F: Family> Session<'_, F> {
         self.tokenize_on::<SPANS>(Portable, text, skip_special, stop, out);
     }
 
-    pub fn tokenize_joined(&mut self, texts: &Joined, out: &mut JoinedIds) {
-        if let Some(native) = Native::detect() {
-            return self.tokenize_joined_on(native, texts, out);
-        }
-        self.tokenize_joined_on(Portable, texts, out);
+    pub fn takes_joined(&self, spans: bool) -> bool {
+        self.family.takes_joined(spans)
     }
 
-    fn tokenize_joined_on(&mut self, cpu: impl Cpu, texts: &Joined, out: &mut JoinedIds) {
+    pub fn tokenize_joined<const SPANS: bool>(&mut self, texts: &Joined, out: &mut JoinedTokens) {
+        if let Some(native) = Native::detect() {
+            return self.tokenize_joined_on::<SPANS>(native, texts, out);
+        }
+        self.tokenize_joined_on::<SPANS>(Portable, texts, out);
+    }
+
+    fn tokenize_joined_on<const SPANS: bool>(
+        &mut self,
+        cpu: impl Cpu,
+        texts: &Joined,
+        out: &mut JoinedTokens,
+    ) {
         out.reset(texts.len());
         if let Some(added) = &self.driver.raw_tokens {
             added.leave_out(texts, out);
         }
         if let Some(scratch) = &mut self.scratch {
-            self.family.encode_joined(cpu, scratch, texts, out);
+            self.family.encode_joined::<SPANS>(cpu, scratch, texts, out);
         }
     }
 

@@ -1,12 +1,13 @@
 //! One thread's way from texts to rows: tokenize, truncate or window, and apply the template.
 
 use super::Tokenizer;
+use super::code_points::CodePoints;
 use super::engine::Running;
-use super::joined::{Joined, JoinedIds};
+use super::joined::{Joined, JoinedTokens, TextTokens};
 use super::layout::Layout;
 use super::rows::TokenRows;
 use super::template::{Slot, TrimOffsets};
-use super::tokens::{CONTINUES_WORD, Tokens, bytes_to_code_points, white_margins};
+use super::tokens::{CONTINUES_WORD, Tokens, white_margins};
 use super::windows::{Sequence, Windows};
 use crate::error::{Error, Result};
 use crate::options::{OffsetUnit, Side, Truncation};
@@ -25,8 +26,8 @@ pub(crate) fn row_too_long() -> Error {
 pub(crate) enum Text<'a> {
     Plain(&'a str),
     Words(&'a [&'a str]),
-    /// A plain text, and all of its ids.
-    Tokenized(&'a str, &'a [u32]),
+    /// A plain text, and all of its tokens.
+    Tokenized(&'a str, TextTokens<'a>),
 }
 
 impl Text<'_> {
@@ -60,6 +61,7 @@ struct TokenSource<'a> {
     layout: &'a Layout,
     session: Running<'a>,
     trim: Option<TrimOffsets>,
+    code_points: CodePoints,
 }
 
 impl<'a> Encoder<'a> {
@@ -72,18 +74,21 @@ impl<'a> Encoder<'a> {
                 layout,
                 session,
                 trim,
+                code_points: CodePoints::default(),
             },
             windows: Windows::new(&layout.slots, layout.spans, trim),
         })
     }
 
-    /// Joined texts give ids alone.
     pub fn takes_joined(&self) -> bool {
-        !self.source.layout.spans
+        self.source.trim.is_none() && self.source.session.takes_joined(self.source.layout.spans)
     }
 
-    pub fn tokenize_joined(&mut self, texts: &Joined, out: &mut JoinedIds) {
-        self.source.session.tokenize_joined(texts, out);
+    pub fn tokenize_joined(&mut self, texts: &Joined, out: &mut JoinedTokens) {
+        match self.source.layout.spans {
+            true => self.source.session.tokenize_joined::<true>(texts, out),
+            false => self.source.session.tokenize_joined::<false>(texts, out),
+        }
     }
 
     /// The tokens of a whole text, or `enough` if it has more.
@@ -238,8 +243,10 @@ impl TokenSource<'_> {
     ) -> Result<()> {
         let words = match text {
             Text::Plain(text) => return self.tokenize_str(text, stop, out, margins),
-            Text::Tokenized(_, ids) => {
-                out.ids.extend_from_slice(ids);
+            Text::Tokenized(text, tokens) => {
+                let start = out.len();
+                tokens.append_to(self.layout.spans, out);
+                self.convert_offsets(text, start, out);
                 return Ok(());
             }
             Text::Words(words) => words,
@@ -293,13 +300,20 @@ impl TokenSource<'_> {
                     .iter()
                     .map(|&id| white_margins(self.tokenizer.id_to_token(id).unwrap_or_default())),
             );
-            for &(at, taken) in out.own_margins.iter() {
-                margins[first + at - start] = taken;
+            for own in &out.own_margins {
+                margins[first + own.index - start] = own.margins;
             }
         }
-        if spans && self.layout.options.offset_unit == OffsetUnit::CodePoints && !text.is_ascii() {
-            bytes_to_code_points(text, &mut out.offsets[start..]);
-        }
+        self.convert_offsets(text, start, out);
         Ok(())
+    }
+
+    /// Gives the offsets of a text's tokens, from `start` on, the unit that the options ask for.
+    #[inline(always)]
+    fn convert_offsets(&mut self, text: &str, start: usize, out: &mut Tokens) {
+        let Layout { spans, options, .. } = self.layout;
+        if *spans && options.offset_unit == OffsetUnit::CodePoints && !text.is_ascii() {
+            self.code_points.convert(text, &mut out.offsets[start..]);
+        }
     }
 }

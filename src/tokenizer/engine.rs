@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::added::AddedToken;
 use super::driver::Session;
 use super::files::sections::Sections;
-use super::joined::{Joined, JoinedIds};
+use super::joined::{Joined, JoinedTokens};
 #[cfg(feature = "other-families")]
 use super::models::reference::Reference;
 use super::models::wordpiece::{self, WordPiece};
@@ -133,15 +133,28 @@ impl Engine {
 }
 
 impl Running<'_> {
-    pub fn tokenize_joined(&mut self, texts: &Joined, out: &mut JoinedIds) {
+    /// Whether [`tokenize_joined`](Self::tokenize_joined) can serve a caller, who wants offsets if `spans`.
+    pub fn takes_joined(&self, spans: bool) -> bool {
         match self {
-            Self::WordPiece(session) => session.tokenize_joined(texts, out),
+            Self::WordPiece(session) => session.takes_joined(spans),
             #[cfg(feature = "other-families")]
-            Self::ByteLevel(session) => session.tokenize_joined(texts, out),
+            Self::ByteLevel(session) => session.takes_joined(spans),
             #[cfg(feature = "other-families")]
-            Self::Marked(session) => session.tokenize_joined(texts, out),
+            Self::Marked(session) => session.takes_joined(spans),
             #[cfg(feature = "other-families")]
-            Self::Reference(_) => out.reset(texts.len()),
+            Self::Reference(_) => false,
+        }
+    }
+
+    pub fn tokenize_joined<const SPANS: bool>(&mut self, texts: &Joined, out: &mut JoinedTokens) {
+        match self {
+            Self::WordPiece(session) => session.tokenize_joined::<SPANS>(texts, out),
+            #[cfg(feature = "other-families")]
+            Self::ByteLevel(session) => session.tokenize_joined::<SPANS>(texts, out),
+            #[cfg(feature = "other-families")]
+            Self::Marked(session) => session.tokenize_joined::<SPANS>(texts, out),
+            #[cfg(feature = "other-families")]
+            Self::Reference(_) => unreachable!("it takes no joined texts"),
         }
     }
 

@@ -2,6 +2,7 @@
 
 mod added;
 mod cache;
+mod code_points;
 mod decode;
 mod driver;
 pub(crate) mod encoder;

@@ -7,6 +7,14 @@ pub(crate) const CONTINUES_WORD: u32 = 1 << 31;
 /// In `Tokens::words`: the token belongs to the template.
 pub(crate) const NO_WORD: u32 = u32::MAX;
 
+/// A token of the text in hand that may differ from its vocabulary entry, as an added token does.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct OwnMargins {
+    pub index: usize,
+    /// The white space at each of its ends.
+    pub margins: [u32; 2],
+}
+
 /// Parallel columns. `offsets` and `words` stay empty unless spans were asked for.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Tokens {
@@ -14,9 +22,7 @@ pub(crate) struct Tokens {
     pub offsets: Vec<Source>,
     pub words: Vec<u32>,
     pub next_word: u32,
-    /// For each token of the text in hand that may differ from its vocabulary entry, as an added token does,
-    /// its index and the white space at each of its ends.
-    pub own_margins: Vec<(usize, [u32; 2])>,
+    pub own_margins: Vec<OwnMargins>,
 }
 
 impl Tokens {
@@ -60,9 +66,24 @@ impl Tokens {
         self.next_word = word + 1;
     }
 
+    /// Numbers the words of the tokens from `first` on, of which only [`CONTINUES_WORD`] is known.
+    #[inline(always)]
+    pub fn number_words_from(&mut self, first: usize) {
+        let mut last = self.next_word.wrapping_sub(1);
+        for word in &mut self.words[first..] {
+            let continues = *word & CONTINUES_WORD;
+            last = last.wrapping_add(u32::from(continues == 0));
+            *word = last | continues;
+        }
+        self.next_word = last.wrapping_add(1);
+    }
+
     pub fn push_added<const SPANS: bool>(&mut self, id: u32, matched: &str, source: Source) {
         if SPANS {
-            self.own_margins.push((self.len(), white_margins(matched)));
+            self.own_margins.push(OwnMargins {
+                index: self.len(),
+                margins: white_margins(matched),
+            });
         }
         self.push_word::<SPANS>(id, source);
     }
@@ -74,44 +95,6 @@ impl Tokens {
                 .extend_from_slice(&other.offsets[range.clone()]);
             self.words.extend_from_slice(&other.words[range]);
         }
-    }
-}
-
-/// Turns byte offsets into code point offsets. It is quick when they mostly ascend, as tokens' do.
-pub(crate) fn bytes_to_code_points(text: &str, offsets: &mut [Source]) {
-    let bytes = text.as_bytes();
-    let trailing_bytes = |bytes: &[u8]| bytes.iter().filter(|&&byte| byte & 0xC0 == 0x80).count();
-    // `trailing` counts the bytes before `at` that start no character; `at..ascii_end` has none.
-    let mut at = 0;
-    let mut ascii_end = 0;
-    let mut trailing = 0;
-    let mut convert = |offset: u32| {
-        let target = offset as usize;
-        if !(at..=ascii_end).contains(&target) {
-            if target < at {
-                trailing -= trailing_bytes(&bytes[target..at]);
-            } else {
-                trailing += trailing_bytes(&bytes[ascii_end..target]);
-            }
-            at = target;
-            ascii_end = at
-                + 16 * bytes[at..]
-                    .chunks_exact(16)
-                    .take(64)
-                    .take_while(|chunk| chunk.is_ascii())
-                    .count();
-        }
-        (target - trailing) as u32
-    };
-    // Each byte of a long unknown run may be a token that has the offsets of the whole run.
-    let mut last_in_bytes = [0; 2];
-    let mut last = [0; 2];
-    for offset in offsets {
-        if *offset != last_in_bytes {
-            last_in_bytes = *offset;
-            last = [convert(offset[0]), convert(offset[1])];
-        }
-        *offset = last;
     }
 }
 

@@ -1,9 +1,11 @@
 //! The hot loop, which takes a text through the cache one window at a time.
 
+use super::entry::Packed;
+use super::keys::{SEPARATOR_KEY, SHORT_BYTES, line_of, short_key_of};
+use super::lines::{Growing, LongLine, ShortLine, USUAL_LINES};
 use super::probe::{Lookups, Probe};
-use super::{Cache, Ids, SHORT_BYTES, line_of};
 use crate::error::Result;
-use crate::tokenizer::joined::{Joined, JoinedIds};
+use crate::tokenizer::joined::{Joined, JoinedTokens};
 use crate::tokenizer::pretokenize::simd::Cpu;
 use crate::tokenizer::pretokenize::spans::{Spans, WINDOW, Window};
 use crate::tokenizer::tokens::Tokens;
@@ -30,84 +32,34 @@ pub(in crate::tokenizer) trait SpanEncoder {
     /// Appends the tokens of a span that starts at byte `base` of its text. It may stop once `out` holds `stop`.
     fn encode<const SPANS: bool>(&mut self, span: &str, base: usize, stop: usize, out: &mut Tokens);
 
-    /// Whether a window's misses should wait for [`encode_all`](Self::encode_all).
-    fn gains_by_batches(&self) -> bool {
-        false
-    }
-
-    /// Appends the ids of several spans, and where each one's end.
-    #[inline(always)]
-    fn encode_all<'a>(
+    /// Fills `out` with the tokens of several spans of one window, and `ends` with where those of each one end.
+    /// Offsets count from the start of their span, and the words need no numbers.
+    fn encode_all<'a, const SPANS: bool>(
         &mut self,
-        _: impl Cpu,
+        cpu: impl Cpu,
         spans: impl Iterator<Item = &'a str> + Clone,
         out: &mut Tokens,
         ends: &mut Vec<usize>,
-    ) {
-        self.encode_each(spans, out, ends);
-    }
-
-    /// The same, one span after another.
-    #[inline(always)]
-    fn encode_each<'a>(
-        &mut self,
-        spans: impl Iterator<Item = &'a str>,
-        out: &mut Tokens,
-        ends: &mut Vec<usize>,
-    ) {
-        for span in spans {
-            self.encode::<false>(span, 0, usize::MAX, out);
-            ends.push(out.len());
-        }
-    }
+    );
 }
 
 /// One thread's cache, and the buffers of the loop.
 pub(in crate::tokenizer) struct SpanCache {
-    cache: Cache,
-    full_lines: usize,
-    /// The bytes of text left before the cache gets its full size, which a few sentences do not repay.
-    until_full: Option<usize>,
+    short: Growing<ShortLine>,
+    long: Growing<LongLine>,
     lookups: Box<Lookups>,
     /// Holds the end of a text, where loads would run past it.
     tail: Box<Window>,
-    pieces: Tokens,
-    /// While joined texts are encoded, where each one's ids end.
-    text_ends: Option<Vec<usize>>,
 }
 
 impl SpanCache {
-    pub fn new(cache_lines: usize) -> Result<Self> {
+    pub fn new(most_lines: usize) -> Result<Self> {
         Ok(Self {
-            cache: Cache::new(cache_lines.min(256))?,
-            full_lines: cache_lines,
-            until_full: Some(16 << 10),
+            short: Growing::new(most_lines)?,
+            long: Growing::new(most_lines.min(USUAL_LINES))?,
             lookups: Lookups::new(),
             tail: Box::new([0; _]),
-            pieces: Tokens::default(),
-            text_ends: None,
         })
-    }
-
-    #[cold]
-    fn count_towards_full(&mut self, left: usize, bytes: usize) {
-        self.until_full = left.checked_sub(bytes);
-        // Without the memory for it, the small cache still serves.
-        if let Some(Ok(full)) = self
-            .until_full
-            .is_none()
-            .then(|| Cache::new(self.full_lines))
-        {
-            self.cache = full;
-        }
-    }
-
-    /// Notes that this many bytes of text are about to be looked up.
-    #[inline(always)]
-    pub fn prepare_for(&mut self, bytes: usize) {
-        if let Some(left) = self.until_full {
-            self.count_towards_full(left, bytes);
-        }
     }
 
     /// Appends the ids of one span. `encode` appends them if the cache cannot.
@@ -121,26 +73,23 @@ impl SpanCache {
         if span.len() > SHORT_BYTES {
             return encode(out);
         }
-        let inverted = span
-            .bytes()
-            .rev()
-            .fold(0, |key, byte| key << 8 | u128::from(!byte));
-        let key = [inverted as u64, (inverted >> 64) as u64];
-        let short = self.cache.short.as_mut_slice();
-        let set = &mut short[line_of(key, short.len())];
+        let key = short_key_of(span);
+        let short = self.short.table.as_mut_slice();
+        let line = &mut short[line_of(key, short.len())];
         let start = out.len();
-        if let Some(ids) = set.find(key) {
-            out.extend_from_slice(&ids.lanes());
-            return out.truncate(start + ids.count());
+        if let Some(tokens) = line.find(key) {
+            out.extend_from_slice(&tokens.ids());
+            return out.truncate(start + tokens.count());
         }
         encode(out);
-        if let Some(ids) = Ids::new(&out[start..]) {
-            set.insert(key, ids);
+        if let Some(tokens) = Packed::of_ids(&out[start..]).filter(|_| key != SEPARATOR_KEY) {
+            line.insert(key, tokens);
+            self.short.taken += 1;
+            self.short.grow_if_crowded();
         }
     }
 
-    /// Appends the tokens of `text`, which holds no added token, until `out` has at least `stop`. With `SPANS`,
-    /// a span of printable ASCII that gives one token is taken to be a word, as it is for BERT.
+    /// Appends the tokens of `text`, which holds no added token, until `out` has at least `stop`.
     #[inline(always)]
     pub fn encode<const SPANS: bool>(
         &mut self,
@@ -157,23 +106,21 @@ impl SpanCache {
         );
     }
 
-    /// Finds the ids of texts that each fit a window with room to spare.
+    /// Finds the tokens of texts that each fit a window with room to spare.
     #[inline]
-    pub fn encode_joined(
+    pub fn encode_joined<const SPANS: bool>(
         &mut self,
         cpu: impl Cpu,
         encoder: &mut impl SpanEncoder,
         texts: &Joined,
-        out: &mut JoinedIds,
+        out: &mut JoinedTokens,
     ) {
-        let mut tokens = Tokens {
-            ids: std::mem::take(&mut out.ids),
-            ..Tokens::default()
-        };
-        self.text_ends = Some(std::mem::take(&mut out.ends));
-        self.encode::<false>(cpu, encoder, &texts.text, 0, usize::MAX, &mut tokens);
-        out.ends = self.text_ends.take().unwrap_or_default();
-        out.ids = tokens.ids;
+        self.lookups.spans.has_separators = true;
+        self.encode::<SPANS>(cpu, encoder, &texts.text, 0, usize::MAX, &mut out.tokens);
+        self.lookups.spans.has_separators = false;
+        let short = self.short.table.as_mut_slice();
+        short[line_of(SEPARATOR_KEY, short.len())].remove(SEPARATOR_KEY);
+        out.find_ends(cpu);
     }
 
     #[inline(always)]
@@ -186,24 +133,12 @@ impl SpanCache {
         stop: usize,
         out: &mut Tokens,
     ) {
-        self.prepare_for(text.len());
         let Self {
-            cache,
+            short,
+            long,
             lookups,
             tail,
-            pieces,
-            text_ends,
-            ..
         } = self;
-        lookups.spans.has_separators = text_ends.is_some();
-        let mut probe = Probe {
-            cpu,
-            encoder,
-            short: cache.short.as_mut_slice(),
-            long: cache.long.as_mut_slice(),
-            pieces,
-            text_ends: text_ends.as_mut(),
-        };
         let mut at = 0;
         while at < text.len() && out.len() < stop {
             let rest = &text[at..];
@@ -218,34 +153,52 @@ impl SpanCache {
                     tail
                 }
             };
-            let mut count = probe
-                .encoder
-                .find_spans(cpu, window, rest, length, &mut lookups.spans);
+            let mut count = encoder.find_spans(cpu, window, rest, length, &mut lookups.spans);
             let mut consumed = length;
-            if length < rest.len()
-                && count > 0
-                && usize::from(lookups.spans.ends[count - 1]) == length
-            {
+            if length < rest.len() && count > 0 && lookups.spans.range(count - 1).end == length {
                 // The last span may go on, so the next window starts with it.
                 count -= 1;
-                consumed = usize::from(lookups.spans.starts[count]);
+                consumed = lookups.spans.range(count).start;
             }
             if consumed == 0 {
-                consumed = probe.encoder.first_span(rest);
-                probe.encode_long::<SPANS>(&rest[..consumed], base + at, stop, out);
+                consumed = encoder.first_span(rest);
+                encode_huge::<SPANS>(cpu, encoder, &rest[..consumed], base + at, stop, out);
             } else {
-                lookups.hash(cpu, window, count, probe.short);
+                short.grow_if_crowded();
+                long.grow_if_crowded();
+                lookups.hash(cpu, window, count, short.table.as_slice());
                 // Only text with long words, as in most non-Latin scripts, repays a second loop.
                 if count * SHORT_BYTES / 2 < consumed {
-                    lookups.prefetch_long(cpu, window, count, probe.long);
+                    lookups.prefetch_long(cpu, window, count, long.table.as_slice());
                 }
-                if SPANS {
-                    probe.tokens_with_spans(lookups, count, rest, base + at, out);
-                } else {
-                    probe.ids(lookups, count, window, rest, &mut out.ids);
-                }
+                let mut probe = Probe {
+                    cpu,
+                    encoder,
+                    short,
+                    long,
+                    window,
+                    text: rest,
+                    base: (base + at) as u32,
+                };
+                probe.append::<SPANS>(lookups, count, out);
             }
             at += consumed;
         }
     }
+}
+
+/// Takes a span that fills a window.
+#[inline(never)]
+fn encode_huge<const SPANS: bool>(
+    cpu: impl Cpu,
+    encoder: &mut impl SpanEncoder,
+    span: &str,
+    base: usize,
+    stop: usize,
+    out: &mut Tokens,
+) {
+    cpu.run(
+        #[inline(always)]
+        || encoder.encode::<SPANS>(span, base, stop, out),
+    );
 }

@@ -24,7 +24,7 @@ impl<T: Pod> Table<T> {
         let memory = MmapMut::map_anon(bytes.next_multiple_of(HUGE_PAGE) + HUGE_PAGE)?;
         // Only advice: without huge pages the table is slower, and as right.
         #[cfg(target_os = "linux")]
-        let _ = memory.advise(if bytes >= HUGE_PAGE / 8 {
+        let _ = memory.advise(if bytes > HUGE_PAGE / 8 {
             memmap2::Advice::HugePage
         } else {
             memmap2::Advice::NoHugePage

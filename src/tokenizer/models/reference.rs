@@ -6,7 +6,7 @@ use std::sync::OnceLock;
 use crate::error::{Error, ErrorKind, Result, contain_panic};
 use crate::tokenizer::added::AddedToken;
 use crate::tokenizer::files::sections::Sections;
-use crate::tokenizer::tokens::{CONTINUES_WORD, Tokens, white_margins};
+use crate::tokenizer::tokens::{CONTINUES_WORD, OwnMargins, Tokens, white_margins};
 
 /// The crate takes about this many times a text's size, and aborts if it cannot have that.
 const MEMORY_FACTOR: usize = 150;
@@ -122,7 +122,11 @@ impl Reference {
                 .get_tokens()
                 .iter()
                 .map(|token| white_margins(token));
-            out.own_margins.extend((start..).zip(margins));
+            out.own_margins.extend(
+                (start..)
+                    .zip(margins)
+                    .map(|(index, margins)| OwnMargins { index, margins }),
+            );
         }
         Ok(())
     }

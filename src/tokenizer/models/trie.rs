@@ -9,6 +9,7 @@ use crate::tokenizer::vocabulary::ID_BITS;
 const CODE_BITS: u32 = 18;
 const BASE_BITS: u32 = 64 - CODE_BITS - ID_BITS;
 const NO_ID: u32 = (1 << ID_BITS) - 1;
+const LEAF_BASE: usize = 0;
 /// Limits that keep codes and bases within their bits.
 const MAX_ALPHABET: usize = (1 << CODE_BITS) - 2;
 const MAX_NODES: usize = 1 << BASE_BITS;
@@ -74,7 +75,7 @@ impl Trie {
             .map(|mut keys| builder.add(&mut keys, &codes));
         let roots = roots.collect::<Option<_>>()?;
         // Any base and any code then lead to some slot.
-        let mut nodes = Table::new(builder.nodes.len() + alphabet.len() + 2).ok()?;
+        let mut nodes = Table::new(builder.nodes.len() + alphabet.len() + 3).ok()?;
         nodes.as_mut_slice()[..builder.nodes.len()].copy_from_slice(&builder.nodes);
         Some(Self {
             nodes,
@@ -87,13 +88,18 @@ impl Trie {
     pub fn code(&self, c: char) -> u32 {
         self.alphabet
             .binary_search(&c)
-            .unwrap_or(self.alphabet.len()) as u32
-            + 1
+            .map_or(self.code_of_none(), |index| index as u32 + 1)
     }
 
     #[inline(always)]
     pub fn code_of_none(&self) -> u32 {
         self.alphabet.len() as u32 + 1
+    }
+
+    /// Nor has any node this one, which can mark the end of a word.
+    #[inline(always)]
+    pub fn code_of_end(&self) -> u32 {
+        self.code_of_none() + 1
     }
 
     /// The code of each code point below `LIMIT`.
@@ -142,6 +148,13 @@ pub(super) struct Arrival {
     pub ends_piece: bool,
     pub id: u32,
     pub base: u32,
+}
+
+impl Arrival {
+    #[inline(always)]
+    pub fn has_children(self) -> bool {
+        self.exists & (self.base != LEAF_BASE as u32)
+    }
 }
 
 impl Walker<'_> {
@@ -246,7 +259,7 @@ struct Builder {
 impl Builder {
     fn new() -> Self {
         let mut taken_bases = Bits::default();
-        taken_bases.set(0); // the base of leaves
+        taken_bases.set(LEAF_BASE);
         Self {
             nodes: Vec::new(),
             taken_slots: Bits::default(),
@@ -302,7 +315,7 @@ impl Builder {
     /// Finds a free base whose children's slots are all free, trying 64 bases at once.
     fn place<T>(&mut self, children: &[(u32, T)]) -> Option<usize> {
         let (Some((lowest, _)), Some((highest, _))) = (children.first(), children.last()) else {
-            return Some(0);
+            return Some(LEAF_BASE);
         };
         let cursor = &mut self.cursors[(children.len().ilog2() as usize).min(5)];
         let mut first = cursor.saturating_sub(*lowest as usize);

@@ -1,5 +1,7 @@
 //! From bit masks to the positions of spans.
 
+use std::ops::Range;
+
 use super::simd::Cpu;
 use crate::tokenizer::joined::SEPARATOR;
 
@@ -50,6 +52,11 @@ impl Spans {
             ends: [0; _],
             has_separators: false,
         }
+    }
+
+    #[inline(always)]
+    pub fn range(&self, span: usize) -> Range<usize> {
+        usize::from(self.starts[span])..usize::from(self.ends[span])
     }
 
     #[inline(always)]
@@ -136,7 +143,8 @@ impl Spans {
                 base,
                 punctuation << 1 | after_punctuation | (follows_word & (!word | cuts)),
             );
-            (in_word, after_punctuation) = (word >> 63, punctuation >> 63);
+            in_word = word >> 63;
+            after_punctuation = punctuation >> 63;
         }
         // A span that reaches the end of the last block is still open.
         self.ends[ends] = length as u16;

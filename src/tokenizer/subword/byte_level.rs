@@ -61,12 +61,8 @@ impl SpanEncoder for Encoder<'_> {
         }
     }
 
-    fn gains_by_batches(&self) -> bool {
-        true
-    }
-
     #[inline(always)]
-    fn encode_all<'a>(
+    fn encode_all<'a, const SPANS: bool>(
         &mut self,
         cpu: impl Cpu,
         spans: impl Iterator<Item = &'a str> + Clone,
@@ -132,7 +128,6 @@ impl Segmenter for ByteLevelBpe {
         out: &mut Tokens,
     ) {
         let Stretch { aligned, bytes, .. } = stretch;
-        cache.prepare_for(bytes.len());
         let mut start = bytes.start;
         while start < bytes.end && out.len() < stop {
             let rest = &aligned.text[start..bytes.end];

@@ -7,7 +7,7 @@ use std::ops::Range;
 use crate::tokenizer::added::{self, AddedToken, Fragment, Matcher};
 use crate::tokenizer::cache::{SpanCache, SpanEncoder, USUAL_LINES};
 use crate::tokenizer::driver::{Family, Passage, Scratch};
-use crate::tokenizer::joined::{Joined, JoinedIds, SHORT_TEXT_BYTES};
+use crate::tokenizer::joined::{Joined, JoinedTokens, SHORT_TEXT_BYTES};
 use crate::tokenizer::models::bpe::Symbols;
 use crate::tokenizer::models::bpe::bytes::ByteWorkspace;
 use crate::tokenizer::models::unigram::{Lattice, WordBatch};
@@ -219,16 +219,17 @@ impl<S: Segmenter> Family for S {
         }
     }
 
-    fn encode_joined(
+    fn takes_joined(&self, spans: bool) -> bool {
+        !spans && !self.start_needs_offsets()
+    }
+
+    fn encode_joined<const SPANS: bool>(
         &self,
         cpu: impl Cpu,
         scratch: &mut Scratch<Workspace>,
         texts: &Joined,
-        out: &mut JoinedIds,
+        out: &mut JoinedTokens,
     ) {
-        if self.start_needs_offsets() {
-            return out.is_left_out.fill(true);
-        }
         let Preparation { steps, added, .. } = self.preparation();
         let Workspace {
             normalizing,
@@ -256,7 +257,7 @@ impl<S: Segmenter> Family for S {
         }
         scratch
             .cache
-            .encode_joined(cpu, &mut self.span_encoder(models), joined, out);
+            .encode_joined::<false>(cpu, &mut self.span_encoder(models), joined, out);
     }
 }
 

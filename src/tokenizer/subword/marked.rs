@@ -189,12 +189,8 @@ impl SpanEncoder for Encoder<'_> {
         });
     }
 
-    fn gains_by_batches(&self) -> bool {
-        matches!(self.family.model, Model::Unigram(_))
-    }
-
     #[inline(always)]
-    fn encode_all<'a>(
+    fn encode_all<'a, const SPANS: bool>(
         &mut self,
         cpu: impl Cpu,
         spans: impl Iterator<Item = &'a str> + Clone,
@@ -203,7 +199,11 @@ impl SpanEncoder for Encoder<'_> {
     ) {
         let family = self.family;
         let Model::Unigram(model) = &family.model else {
-            return self.encode_each(spans, out, ends);
+            for span in spans {
+                self.encode::<false>(span, 0, usize::MAX, out);
+                ends.push(out.len());
+            }
+            return;
         };
         let batch = &mut self.buffers.batch;
         batch.clear();
@@ -286,7 +286,6 @@ impl Segmenter for MarkedWords {
             continues,
         } = stretch;
         let text = &aligned.text[bytes.clone()];
-        cache.prepare_for(text.len());
         let is_one_word = self.words.split == Split::None && !self.words.splits_at_markers;
         let marker_bytes = self.words.marker.len_utf8();
         self.words.for_each_part(text, |part| {

@@ -1,10 +1,12 @@
 //! The WordPiece engine. `docs/design.md` leads from the plain algorithm to this one.
 
+mod batch;
 mod characters;
 mod words;
 
 use std::sync::{Arc, OnceLock};
 
+use self::batch::SpanBatch;
 use self::words::WordSplitter;
 use super::trie::Trie;
 use crate::error::{Error, Result};
@@ -12,7 +14,7 @@ use crate::tokenizer::added::{self, AddedToken, Fragment, Matcher};
 use crate::tokenizer::cache::{SpanEncoder, USUAL_LINES};
 use crate::tokenizer::decode::PieceJoiner;
 use crate::tokenizer::driver::{Driver, Family, Passage, Scratch, Session};
-use crate::tokenizer::joined::{Joined, JoinedIds};
+use crate::tokenizer::joined::{Joined, JoinedTokens};
 use crate::tokenizer::normalize::bert::{Normalizer, for_each_word};
 use crate::tokenizer::normalize::quick_bert::QuickBert;
 use crate::tokenizer::pretokenize::bert;
@@ -78,6 +80,7 @@ impl Model {
 #[derive(Default)]
 pub(in crate::tokenizer) struct Workspace {
     splitter: WordSplitter,
+    batch: SpanBatch,
     quick_bert: QuickBert,
     normalized: String,
 }
@@ -85,6 +88,7 @@ pub(in crate::tokenizer) struct Workspace {
 struct Encoder<'a> {
     model: &'a Model,
     splitter: &'a mut WordSplitter,
+    batch: &'a mut SpanBatch,
 }
 
 impl SpanEncoder for Encoder<'_> {
@@ -115,6 +119,18 @@ impl SpanEncoder for Encoder<'_> {
         self.splitter
             .encode::<SPANS>(self.model, span, base, stop, out);
     }
+
+    #[inline(always)]
+    fn encode_all<'a, const SPANS: bool>(
+        &mut self,
+        cpu: impl Cpu,
+        spans: impl Iterator<Item = &'a str> + Clone,
+        out: &mut Tokens,
+        ends: &mut Vec<usize>,
+    ) {
+        self.batch
+            .encode::<SPANS>(cpu, self.model, self.splitter, spans, out, ends);
+    }
 }
 
 impl Family for Model {
@@ -138,12 +154,14 @@ impl Family for Model {
         } = passage;
         let Workspace {
             splitter,
+            batch,
             quick_bert,
             normalized,
         } = &mut scratch.workspace;
         let mut encoder = Encoder {
             model: self,
             splitter,
+            batch,
         };
         let mut is_stable = false;
         let occurs = |added: &&Matcher| {
@@ -175,15 +193,20 @@ impl Family for Model {
         });
     }
 
-    fn encode_joined(
+    fn takes_joined(&self, _: bool) -> bool {
+        true
+    }
+
+    fn encode_joined<const SPANS: bool>(
         &self,
         cpu: impl Cpu,
         scratch: &mut Scratch<Workspace>,
         texts: &Joined,
-        out: &mut JoinedIds,
+        out: &mut JoinedTokens,
     ) {
         let Workspace {
             splitter,
+            batch,
             quick_bert,
             normalized,
         } = &mut scratch.workspace;
@@ -196,8 +219,11 @@ impl Family for Model {
         let mut encoder = Encoder {
             model: self,
             splitter,
+            batch,
         };
-        scratch.cache.encode_joined(cpu, &mut encoder, texts, out);
+        scratch
+            .cache
+            .encode_joined::<SPANS>(cpu, &mut encoder, texts, out);
     }
 }
 

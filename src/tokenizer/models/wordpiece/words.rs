@@ -74,7 +74,7 @@ impl Word {
 }
 
 pub(super) struct WordSplitter {
-    characters: Characters,
+    pub characters: Characters,
     word: Word,
     normalized: String,
     /// For each byte of `normalized`.
@@ -103,7 +103,8 @@ impl WordSplitter {
         stop: usize,
         out: &mut Tokens,
     ) {
-        let before = (out.len(), out.next_word);
+        let first_token = out.len();
+        let first_word = out.next_word;
         for (at, c) in span.char_indices() {
             let class = self.characters.class(c, model);
             let source = [(base + at) as u32, (base + at + c.len_utf8()) as u32];
@@ -123,8 +124,8 @@ impl WordSplitter {
                 }
             } else if class.kind() == Class::IRREGULAR {
                 self.word.clear();
-                out.truncate(before.0);
-                out.next_word = before.1;
+                out.truncate(first_token);
+                out.next_word = first_word;
                 self.normalize::<SPANS>(model, span, base);
                 return self.encode_normalized::<SPANS>(model, None, false, out);
             }

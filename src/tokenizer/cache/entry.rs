@@ -1,0 +1,84 @@
+//! The tokens of one span, as the cache holds them.
+
+use bytemuck::{Pod, Zeroable};
+
+use crate::tokenizer::joined::END_OF_TEXT;
+use crate::tokenizer::normalize::bert::Source;
+use crate::tokenizer::tokens::CONTINUES_WORD;
+use crate::tokenizer::vocabulary::ID_BITS;
+
+/// Above a token's id stands its place: its last byte in the span, and then whether it continues a word.
+const LAST_BYTE_BITS: u32 = 5;
+const CONTINUES_SHIFT: u32 = ID_BITS + LAST_BYTE_BITS;
+/// In the first lane.
+const HAS_PLACES: u32 = 1 << 31;
+/// In the last lane.
+const COUNT_SHIFT: u32 = CONTINUES_SHIFT + 1;
+
+/// Up to `N` tokens, one in each lane.
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(transparent)]
+pub(super) struct Packed<const N: usize>([u32; N]);
+
+impl Packed<4> {
+    /// What the separator of joined texts gives.
+    pub const END_OF_TEXT: Self = Self([END_OF_TEXT | HAS_PLACES, 0, 0, 1 << COUNT_SHIFT]);
+}
+
+impl<const N: usize> Packed<N> {
+    #[inline(always)]
+    pub fn of_ids(ids: &[u32]) -> Option<Self> {
+        (ids.len() <= N).then(|| {
+            let mut lanes: [u32; N] =
+                std::array::from_fn(|lane| ids.get(lane).copied().unwrap_or(0));
+            lanes[N - 1] |= (ids.len() as u32) << COUNT_SHIFT;
+            Self(lanes)
+        })
+    }
+
+    /// Adds the tokens' offsets in their span, and their words. `None` unless each starts where the last ends.
+    #[inline(always)]
+    pub fn with_places(mut self, offsets: &[Source], words: &[u32]) -> Option<Self> {
+        let mut covered = 0;
+        for ((lane, &[start, end]), word) in self.0.iter_mut().zip(offsets).zip(words) {
+            if start != covered || !(1..=1 << LAST_BYTE_BITS).contains(&end) {
+                return None;
+            }
+            covered = end;
+            *lane |= (end - 1) << ID_BITS;
+            *lane |= u32::from(word & CONTINUES_WORD != 0) << CONTINUES_SHIFT;
+        }
+        self.0[0] |= HAS_PLACES;
+        Some(self)
+    }
+
+    /// Whether it holds all that a caller needs, who wants offsets if `SPANS`.
+    #[inline(always)]
+    pub fn serves<const SPANS: bool>(&self) -> bool {
+        !SPANS || self.0[0] & HAS_PLACES != 0
+    }
+
+    #[inline(always)]
+    pub fn count(&self) -> usize {
+        (self.0[N - 1] >> COUNT_SHIFT) as usize
+    }
+
+    #[inline(always)]
+    pub fn ids(&self) -> [u32; N] {
+        self.0.map(|lane| lane & ((1 << ID_BITS) - 1))
+    }
+
+    /// Where each token ends, in a span that starts at `start`.
+    #[inline(always)]
+    pub fn ends(&self, start: u32) -> [u32; N] {
+        self.0
+            .map(|lane| start + 1 + (lane >> ID_BITS & ((1 << LAST_BYTE_BITS) - 1)))
+    }
+
+    /// [`CONTINUES_WORD`] or 0 for each token.
+    #[inline(always)]
+    pub fn continuations(&self) -> [u32; N] {
+        self.0
+            .map(|lane| (lane >> CONTINUES_SHIFT & 1) * CONTINUES_WORD)
+    }
+}
