@@ -224,8 +224,22 @@ impl<'a> BatchEncoder<'a> {
 
     /// Encodes one row, and says whether it was whole. A row with a null in it is left out, or with
     /// `null_is_empty` encoded as if the null were empty. After an error, `out` is as it was.
-    #[inline]
+    #[inline(always)]
     pub fn push(&mut self, row: usize, null_is_empty: bool) -> Result<bool> {
+        // On a short row, all that `push_any` has to ask would cost a third as much as tokenizing it.
+        if self.encoder.writes_in_place()
+            && let Some(text) = self.first.tokenized(row)
+        {
+            self.last_bytes = text.bytes();
+            self.encoder
+                .push_in_place(text, row as u32, &mut self.out.rows)?;
+            return Ok(true);
+        }
+        self.push_any(row, null_is_empty)
+    }
+
+    #[inline(never)]
+    fn push_any(&mut self, row: usize, null_is_empty: bool) -> Result<bool> {
         let key = self.first.texts.key(row).filter(|_| self.second.is_none());
         let first = self.first.get(row, &mut self.encoder)?;
         let second = self

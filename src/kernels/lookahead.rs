@@ -35,13 +35,26 @@ impl<'a> Lookahead<'a> {
         if !(self.first..self.first + self.run.len()).contains(&row) {
             self.start_run(row, encoder);
         }
-        let index = row - self.first;
-        if index < self.run.len()
-            && let Some(tokens) = self.tokens.get(index)
-        {
-            return Ok(Some(Text::Tokenized(self.run.get(index), tokens)));
+        match Self::in_run(&self.run, &self.tokens, row - self.first) {
+            Some(text) => Ok(Some(text)),
+            None => self.texts.get(row),
         }
-        self.texts.get(row)
+    }
+
+    /// A row whose tokens are known already.
+    #[inline(always)]
+    pub fn tokenized(&self, row: usize) -> Option<Text<'_>> {
+        Self::in_run(&self.run, &self.tokens, row.wrapping_sub(self.first))
+    }
+
+    #[inline(always)]
+    fn in_run<'run>(
+        run: &'run Joined,
+        tokens: &'run JoinedTokens,
+        index: usize,
+    ) -> Option<Text<'run>> {
+        let tokens = (index < run.len()).then(|| tokens.get(index))??;
+        Some(Text::Tokenized(run.get(index), tokens))
     }
 
     /// The run ends at the first row that is long, null or bad.
@@ -51,13 +64,13 @@ impl<'a> Lookahead<'a> {
         let Some(strings) = self.texts.plain().filter(|_| encoder.takes_joined()) else {
             return;
         };
-        let short = |row| strings.get_within(row, SHORT_TEXT_BYTES);
-        for text in (first..self.rows).map_while(short) {
-            self.run.push(text);
-            if self.run.bytes() >= RUN_BYTES {
-                break;
-            }
-        }
+        let short = |row| {
+            strings
+                .raw(row)
+                .filter(|text| text.len() <= SHORT_TEXT_BYTES)
+        };
+        self.run
+            .fill((first..self.rows).map_while(short), RUN_BYTES);
         if self.run.len() > 1 {
             encoder.tokenize_joined(&self.run, &mut self.tokens);
         } else {

@@ -63,10 +63,9 @@ impl<'a> Strings<'a> {
 
     #[inline(always)]
     pub fn get(&self, row: usize) -> Result<Option<&'a str>> {
-        if self.nulls.as_ref().is_some_and(|nulls| nulls.is_null(row)) {
+        let Some(at) = self.place_of(row) else {
             return Ok(None);
-        }
-        let at = self.keys.as_ref().map_or(row, |keys| keys[row]);
+        };
         Ok(Some(match self.values {
             Values::Utf8(array) => array.value(at),
             Values::LargeUtf8(array) => array.value(at),
@@ -78,20 +77,26 @@ impl<'a> Strings<'a> {
         }))
     }
 
-    /// `None` for a row that is null, bad or longer than `most_bytes`.
+    /// The bytes of a row that is not null, which may not be UTF-8.
     #[inline(always)]
-    pub fn get_within(&self, row: usize, most_bytes: usize) -> Option<&'a str> {
-        let at = self.keys.as_ref().map_or(row, |keys| keys[row]);
-        let unchecked = match self.values {
+    pub fn raw(&self, row: usize) -> Option<&'a [u8]> {
+        let at = self.place_of(row)?;
+        Some(match self.values {
+            Values::Utf8(array) => array.value(at).as_bytes(),
+            Values::LargeUtf8(array) => array.value(at).as_bytes(),
+            Values::Utf8View(array) => array.value(at).as_bytes(),
             Values::Binary(array) => array.value(at),
             Values::LargeBinary(array) => array.value(at),
             Values::BinaryView(array) => array.value(at),
-            _ => &[],
-        };
-        if unchecked.len() > most_bytes {
-            return None;
-        }
-        self.get(row).ok()?.filter(|text| text.len() <= most_bytes)
+            Values::Null => return None,
+        })
+    }
+
+    /// Where a row that is not null stands among the values.
+    #[inline(always)]
+    fn place_of(&self, row: usize) -> Option<usize> {
+        let is_null = self.nulls.as_ref().is_some_and(|nulls| nulls.is_null(row));
+        (!is_null).then(|| self.keys.as_ref().map_or(row, |keys| keys[row]))
     }
 
     /// The bytes of the whole array, or about that.

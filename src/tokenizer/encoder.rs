@@ -41,6 +41,7 @@ impl Text<'_> {
         .copied()
     }
 
+    #[inline(always)]
     pub fn bytes(self) -> usize {
         match self {
             Self::Plain(text) | Self::Tokenized(text, _) => text.len(),
@@ -53,6 +54,9 @@ pub(crate) struct Encoder<'a> {
     source: TokenSource<'a>,
     /// Those of the row in hand.
     windows: Windows,
+    /// No text is read past this many tokens.
+    limit: usize,
+    writes_in_place: bool,
 }
 
 /// Turns one text into tokens, as the layout asks.
@@ -68,7 +72,23 @@ impl<'a> Encoder<'a> {
     pub fn new(tokenizer: &'a Tokenizer, layout: &'a Layout) -> Result<Self> {
         let session = tokenizer.0.engine.start(&tokenizer.0.vocabulary)?;
         let trim = tokenizer.0.template.trim.filter(|_| layout.spans);
+        let keeps_a_prefix =
+            layout.options.overlap.is_none() && layout.in_force.truncation_side == Side::Right;
+        let texts = layout
+            .slots
+            .iter()
+            .filter(|slot| matches!(slot, Slot::Text { .. }))
+            .count();
         Ok(Self {
+            limit: match layout.budget {
+                // One token past the budget shows that the text was cut.
+                Some(budget) if keeps_a_prefix => budget + 1,
+                _ => usize::MAX,
+            },
+            writes_in_place: keeps_a_prefix
+                && texts == 1
+                && !layout.options.whole_words
+                && trim.is_none(),
             source: TokenSource {
                 tokenizer,
                 layout,
@@ -124,25 +144,13 @@ impl<'a> Encoder<'a> {
         if first.bytes() + second.map_or(0, Text::bytes) > MAX_ROW_BYTES {
             return Err(row_too_long());
         }
-        let layout = self.source.layout;
-        let keeps_a_prefix =
-            layout.options.overlap.is_none() && layout.in_force.truncation_side == Side::Right;
-        let limit = match layout.budget {
-            // One token past the budget shows that the text was cut.
-            Some(budget) if keeps_a_prefix => budget + 1,
-            _ => usize::MAX,
-        };
-        if keeps_a_prefix
-            && second.is_none()
-            && !layout.options.whole_words
-            && self.source.trim.is_none()
-        {
+        if self.writes_in_place {
             let rows = out.len();
-            self.push_in_place(first, limit, source, out)
+            self.push_in_place(first, source, out)
                 .inspect_err(|_| out.truncate(rows))?;
             return Ok(None);
         }
-        self.cut_windows([Some(first), second], limit)?;
+        self.cut_windows([Some(first), second])?;
         if self.windows.len() > most_windows {
             return Ok(Some(&mut self.windows));
         }
@@ -150,16 +158,17 @@ impl<'a> Encoder<'a> {
         Ok(None)
     }
 
-    /// The common case, in which ids go straight to their final buffer.
+    /// Whether a row is one text, or the start of one, whose tokens can go straight to their final buffer.
     #[inline(always)]
-    fn push_in_place(
-        &mut self,
-        text: Text,
-        limit: usize,
-        source: u32,
-        out: &mut TokenRows,
-    ) -> Result<()> {
+    pub fn writes_in_place(&self) -> bool {
+        self.writes_in_place
+    }
+
+    /// Appends such a row.
+    #[inline(always)]
+    pub fn push_in_place(&mut self, text: Text, source: u32, out: &mut TokenRows) -> Result<()> {
         let layout = self.source.layout;
+        let limit = self.limit;
         let mut truncated = false;
         for slot in &layout.slots {
             match *slot {
@@ -184,7 +193,8 @@ impl<'a> Encoder<'a> {
         Ok(())
     }
 
-    fn cut_windows(&mut self, texts: [Option<Text>; 2], limit: usize) -> Result<()> {
+    fn cut_windows(&mut self, texts: [Option<Text>; 2]) -> Result<()> {
+        let limit = self.limit;
         let layout = self.source.layout;
         let mut lengths = self.read(texts, limit)?;
         let has_odd_token = layout.options.truncation == Truncation::LongestFirst

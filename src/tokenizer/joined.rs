@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::pretokenize::simd::Cpu;
-use super::tokens::Tokens;
+use super::tokens::{Tokens, append_few};
 use super::vocabulary::MAX_ENTRIES;
 
 /// It ends each text, and is then a span of its own.
@@ -19,6 +19,7 @@ pub(crate) struct Joined {
     pub(super) text: String,
     /// Where each text's separator stands.
     ends: Vec<usize>,
+    unchecked: Vec<u8>,
 }
 
 impl Joined {
@@ -31,18 +32,41 @@ impl Joined {
         self.ends.len()
     }
 
-    pub fn bytes(&self) -> usize {
-        self.text.len()
+    /// Takes texts until they have `most_bytes` in all, or one is not UTF-8. One check serves them all.
+    #[inline]
+    pub fn fill<'a>(&mut self, texts: impl Iterator<Item = &'a [u8]>, most_bytes: usize) {
+        let mut bytes = std::mem::take(&mut self.unchecked);
+        bytes.clear();
+        self.clear();
+        for text in texts {
+            bytes.extend_from_slice(text);
+            self.ends.push(bytes.len());
+            bytes.push(SEPARATOR);
+            if bytes.len() >= most_bytes {
+                break;
+            }
+        }
+        match simdutf8::compat::from_utf8(&bytes) {
+            Ok(text) => self.text.push_str(text),
+            Err(error) => {
+                self.ends
+                    .truncate(self.touched_by(error.valid_up_to()..bytes.len()).start);
+                let valid = &bytes[..self.ends.last().map_or(0, |end| end + 1)];
+                self.text.push_str(&String::from_utf8_lossy(valid));
+            }
+        }
+        self.unchecked = bytes;
     }
 
+    #[cfg(feature = "other-families")]
     #[inline]
-    pub fn push(&mut self, text: &str) {
+    pub(super) fn push(&mut self, text: &str) {
         self.text.push_str(text);
         self.ends.push(self.text.len());
         self.text.push(SEPARATOR.into());
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn get(&self, index: usize) -> &str {
         let start = index.checked_sub(1).map_or(0, |last| self.ends[last] + 1);
         &self.text[start..self.ends[index]]
@@ -54,9 +78,6 @@ impl Joined {
         holder(bytes.start)..holder(bytes.end - 1) + 1
     }
 }
-
-/// Up to this many ids are copied as a block of one size, since a branch on their number would be mispredicted.
-const FEW_IDS: usize = 32;
 
 /// The tokens of each of a [`Joined`]'s texts.
 #[derive(Debug, Default)]
@@ -78,19 +99,20 @@ impl JoinedTokens {
         self.is_left_out.resize(texts, false);
     }
 
-    #[inline]
-    pub(super) fn find_ends(&mut self, _cpu: impl Cpu) {
+    #[inline(always)]
+    pub(super) fn find_ends(&mut self, cpu: impl Cpu) {
         let ids = &mut self.tokens.ids;
-        self.ends.resize(ids.len() + 1, 0);
-        let mut found = 0;
-        for (at, &id) in ids.iter().enumerate() {
-            self.ends[found] = at;
-            found += usize::from(id == END_OF_TEXT);
+        ids.resize(ids.len().next_multiple_of(64), 0);
+        for (index, block) in ids.as_chunks::<64>().0.iter().enumerate() {
+            let flags = std::array::from_fn(|at| u8::from(block[at] == END_OF_TEXT));
+            let mut found = cpu.within(&flags, 1, 1);
+            while found != 0 {
+                self.ends.push(64 * index + found.trailing_zeros() as usize);
+                found &= found - 1;
+            }
         }
-        self.ends.truncate(found);
-        ids.extend([0; FEW_IDS]);
         // A text with a separator of its own puts the ends out of step.
-        if found != self.is_left_out.len() {
+        if self.ends.len() != self.is_left_out.len() {
             self.is_left_out.fill(true);
         }
     }
@@ -115,14 +137,7 @@ impl TextTokens<'_> {
         let JoinedTokens { tokens, ends, .. } = self.all;
         let last_end = self.index.checked_sub(1).map(|last| ends[last]);
         let range = last_end.map_or(0, |end| end + 1)..ends[self.index];
-        if range.len() <= FEW_IDS {
-            let length = out.len() + range.len();
-            out.ids
-                .extend_from_slice(&tokens.ids[range.start..][..FEW_IDS]);
-            out.ids.truncate(length);
-        } else {
-            out.ids.extend_from_slice(&tokens.ids[range.clone()]);
-        }
+        append_few::<32, _>(&tokens.ids, range.clone(), &mut out.ids);
         if spans {
             let first_byte = last_end.map_or(0, |end| tokens.offsets[end][1]);
             let first_word = last_end.map_or(0, |end| tokens.words[end] + 1);

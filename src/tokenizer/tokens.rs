@@ -1,5 +1,7 @@
 //! The tokens of a text, before truncation and special tokens.
 
+use std::ops::Range;
+
 use super::normalize::bert::Source;
 
 /// In `Tokens::words`: the token is not the first piece of its word.
@@ -88,13 +90,31 @@ impl Tokens {
         self.push_word::<SPANS>(id, source);
     }
 
-    pub fn extend_from(&mut self, other: &Self, range: std::ops::Range<usize>) {
+    pub fn extend_from(&mut self, other: &Self, range: Range<usize>) {
         self.ids.extend_from_slice(&other.ids[range.clone()]);
         if !other.offsets.is_empty() {
             self.offsets
                 .extend_from_slice(&other.offsets[range.clone()]);
             self.words.extend_from_slice(&other.words[range]);
         }
+    }
+}
+
+/// Appends `values[range]`. Up to `FEW` are copied as a block of that size, since a branch on their number would be
+/// mispredicted.
+#[inline(always)]
+pub(super) fn append_few<const FEW: usize, T: Copy>(
+    values: &[T],
+    range: Range<usize>,
+    out: &mut Vec<T>,
+) {
+    match values[range.start..].first_chunk::<FEW>() {
+        Some(block) if range.len() <= FEW => {
+            let length = out.len() + range.len();
+            out.extend_from_slice(block);
+            out.truncate(length);
+        }
+        _ => out.extend_from_slice(&values[range]),
     }
 }
 

@@ -26,12 +26,13 @@ impl Packed<4> {
 }
 
 impl<const N: usize> Packed<N> {
+    /// Takes the first `count` ids. Those after them may fill the other lanes, which spares a branch.
     #[inline(always)]
-    pub fn of_ids(ids: &[u32]) -> Option<Self> {
-        (ids.len() <= N).then(|| {
-            let mut lanes: [u32; N] =
-                std::array::from_fn(|lane| ids.get(lane).copied().unwrap_or(0));
-            lanes[N - 1] |= (ids.len() as u32) << COUNT_SHIFT;
+    pub fn of_first(ids: &[u32], count: usize) -> Option<Self> {
+        (count <= N).then(|| {
+            let padded = || std::array::from_fn(|lane| ids.get(lane).copied().unwrap_or(0));
+            let mut lanes: [u32; N] = ids.first_chunk().copied().unwrap_or_else(padded);
+            lanes[N - 1] |= (count as u32) << COUNT_SHIFT;
             Self(lanes)
         })
     }

@@ -82,7 +82,9 @@ impl SpanCache {
             return out.truncate(start + tokens.count());
         }
         encode(out);
-        if let Some(tokens) = Packed::of_ids(&out[start..]).filter(|_| key != SEPARATOR_KEY) {
+        if let Some(tokens) =
+            Packed::of_first(&out[start..], out.len() - start).filter(|_| key != SEPARATOR_KEY)
+        {
             line.insert(key, tokens);
             self.short.taken += 1;
             self.short.grow_if_crowded();
@@ -120,7 +122,10 @@ impl SpanCache {
         self.lookups.spans.has_separators = false;
         let short = self.short.table.as_mut_slice();
         short[line_of(SEPARATOR_KEY, short.len())].remove(SEPARATOR_KEY);
-        out.find_ends(cpu);
+        cpu.run(
+            #[inline(always)]
+            || out.find_ends(cpu),
+        );
     }
 
     #[inline(always)]

@@ -9,7 +9,7 @@ use super::lookup::SpanEncoder;
 use super::stage::Stage;
 use crate::tokenizer::pretokenize::simd::Cpu;
 use crate::tokenizer::pretokenize::spans::{Spans, WINDOW, Window};
-use crate::tokenizer::tokens::Tokens;
+use crate::tokenizer::tokens::{Tokens, append_few};
 
 const MOST_LONG_SPANS: usize = WINDOW / SHORT_BYTES;
 
@@ -192,7 +192,7 @@ impl<C: Cpu, E: SpanEncoder> Probe<'_, C, E> {
         for (miss, &end) in lookups.misses.iter().zip(&lookups.piece_ends) {
             lookups.stage.append_to::<SPANS>(copied..miss.staged, out);
             let pieces = &lookups.pieces;
-            out.ids.extend_from_slice(&pieces.ids[first_piece..end]);
+            append_few::<8, _>(&pieces.ids, first_piece..end, &mut out.ids);
             if SPANS {
                 let start = self.base + u32::from(lookups.spans.starts[miss.span]);
                 let offsets = pieces.offsets[first_piece..end].iter();
@@ -241,7 +241,7 @@ fn pack<const SPANS: bool, const N: usize>(
     tokens: &Tokens,
     range: Range<usize>,
 ) -> Option<Packed<N>> {
-    let packed = Packed::of_ids(&tokens.ids[range.clone()])?;
+    let packed = Packed::of_first(&tokens.ids[range.start..], range.len())?;
     match SPANS {
         true => packed.with_places(&tokens.offsets[range.clone()], &tokens.words[range]),
         false => Some(packed),

@@ -8,7 +8,7 @@ use bytemuck::Zeroable;
 use super::entry::Packed;
 use crate::tokenizer::normalize::bert::Source;
 use crate::tokenizer::pretokenize::spans::WINDOW;
-use crate::tokenizer::tokens::Tokens;
+use crate::tokenizer::tokens::{Tokens, append_few};
 
 /// No entry has more than four tokens a byte. Indexes are taken modulo this, which spares their checks.
 const PLACES: usize = 4 * WINDOW;
@@ -46,7 +46,7 @@ impl Stage {
     /// The words that it appends have no numbers yet.
     #[inline(always)]
     pub fn append_to<const SPANS: bool>(&self, range: Range<usize>, out: &mut Tokens) {
-        out.ids.extend_from_slice(&self.ids[range.clone()]);
+        append_few::<32, _>(&self.ids, range.clone(), &mut out.ids);
         if SPANS {
             out.offsets.extend_from_slice(&self.offsets[range.clone()]);
             out.words.extend_from_slice(&self.continuations[range]);

@@ -46,6 +46,18 @@ pub(super) struct Characters {
     letters: Vec<u32>,
 }
 
+/// The classes that have been worked out, for a loop that keeps the table's address in a register.
+#[derive(Clone, Copy)]
+pub(super) struct Known<'a>(&'a [u32; 0x10000]);
+
+impl Known<'_> {
+    #[inline(always)]
+    pub fn code_of_letter(self, c: char) -> Option<u32> {
+        let class = Class(*self.0.get(c as usize)?);
+        (class.kind() == Class::LETTER).then_some(class.value())
+    }
+}
+
 impl Characters {
     pub fn new() -> Self {
         Self {
@@ -61,6 +73,11 @@ impl Characters {
             Some(&known) if known != Class::UNSEEN => Class(known),
             _ => self.rare_class(c, model),
         }
+    }
+
+    #[inline(always)]
+    pub fn known(&self) -> Known<'_> {
+        Known(&self.basic)
     }
 
     /// The codes of a [`Class::LETTERS`].

@@ -126,14 +126,25 @@ impl WordSplitter {
                 self.word.clear();
                 out.truncate(first_token);
                 out.next_word = first_word;
-                self.normalize::<SPANS>(model, span, base);
-                return self.encode_normalized::<SPANS>(model, None, false, out);
+                return self.encode_plainly::<SPANS>(model, span, base, out);
             }
         }
         self.word.finish::<SPANS>(model, out);
     }
 
-    /// The plain algorithm's first half, for what no table entry can express.
+    /// The plain algorithm, for what no table entry can express.
+    pub fn encode_plainly<const SPANS: bool>(
+        &mut self,
+        model: &Model,
+        span: &str,
+        base: usize,
+        out: &mut Tokens,
+    ) {
+        self.normalize::<SPANS>(model, span, base);
+        self.encode_normalized::<SPANS>(model, None, false, out);
+    }
+
+    /// Its first half.
     #[inline(never)]
     pub fn normalize<const SPANS: bool>(&mut self, model: &Model, text: &str, base: usize) {
         self.normalized.clear();
