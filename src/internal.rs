@@ -8,6 +8,7 @@ pub use crate::error::Spelling;
 #[cfg(feature = "runner")]
 pub use crate::inspection::RowChoice;
 pub use crate::kernels::catalog::{EXTRA_COLUMNS, Kernel};
+pub use crate::kernels::parallel::{available_cores, map_on_threads};
 #[cfg(feature = "storage")]
 pub use crate::stages::Stage;
 #[cfg(feature = "storage")]

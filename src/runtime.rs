@@ -29,7 +29,7 @@ fn handle() -> &'static Handle {
 }
 
 fn start() -> Box<Started> {
-    let cores = std::thread::available_parallelism().map_or(1, usize::from);
+    let cores = crate::kernels::parallel::available_cores();
     let runtime = Builder::new_multi_thread()
         .worker_threads(cores.div_ceil(4).max(2))
         .max_blocking_threads(MOST_BLOCKING_THREADS)

@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use arrow_array::{ArrayRef, Int32Array, Int64Array, ListArray};
-use arrow_buffer::{BooleanBuffer, Buffer, NullBuffer, OffsetBuffer, ScalarBuffer};
+use arrow_buffer::{BooleanBufferBuilder, Buffer, NullBuffer, OffsetBuffer, ScalarBuffer};
 use arrow_schema::{DataType, Field};
 
 use super::batch::{Encoded, IGNORED_LABEL};
@@ -67,12 +67,6 @@ pub(crate) fn int32(values: Vec<u32>) -> Int32Array {
     Int32Array::new(ScalarBuffer::new(Buffer::from_vec(values), 0, length), None)
 }
 
-fn null_if_negative(values: Int32Array) -> Int32Array {
-    let values = values.into_parts().1;
-    let valid = BooleanBuffer::collect_bool(values.len(), |at| values[at] >= 0);
-    Int32Array::new(values, Some(NullBuffer::new(valid)))
-}
-
 /// Builds the columns of a range of rows.
 pub(crate) struct Columns<'a> {
     encoded: &'a Encoded,
@@ -80,7 +74,7 @@ pub(crate) struct Columns<'a> {
     pad: Pad,
     /// Null rows get no padding.
     nulls: Option<NullBuffer>,
-    pub offsets: OffsetBuffer<i32>,
+    offsets: OffsetBuffer<i32>,
 }
 
 impl<'a> Columns<'a> {
@@ -120,12 +114,12 @@ impl<'a> Columns<'a> {
         self.offsets[self.range.len()] as usize
     }
 
-    pub fn list(&self, values: Int32Array) -> ArrayRef {
-        Arc::new(list_of(
-            self.offsets.clone(),
-            Arc::new(values),
-            self.nulls.clone(),
-        ))
+    fn list(&self, values: Int32Array) -> ArrayRef {
+        Arc::new(self.list_array(values))
+    }
+
+    pub fn list_array(&self, values: Int32Array) -> ListArray {
+        list_of(self.offsets.clone(), Arc::new(values), self.nulls.clone())
     }
 
     fn padded<T: Copy>(&self, column: &[T], filler: T) -> Vec<T> {
@@ -138,41 +132,74 @@ impl<'a> Columns<'a> {
         values
     }
 
-    pub fn ids(&self) -> Vec<u32> {
-        self.padded(&self.encoded.rows.tokens.ids, self.pad.id)
-    }
-
-    /// `None` where the unpadded ids serve as they are.
-    pub fn ids_if_padded(&self) -> Option<Vec<u32>> {
-        (!self.pad.is_none()).then(|| self.ids())
+    /// The same for a column of all rows, whose memory serves as it is if there is no padding.
+    pub fn with_padding<T: Copy>(&self, column: Vec<T>, filler: T) -> Vec<T> {
+        if self.pad.is_none() {
+            column
+        } else {
+            self.padded(&column, filler)
+        }
     }
 
     pub fn mask(&self, mask: Mask) -> ArrayRef {
-        let mut values = vec![0; self.total()];
-        let mut at = 0;
-        // Memory that stays zero is never touched.
-        if mask != Mask::TypeIds
-            || self
-                .encoded
+        let has_one_type = || {
+            self.encoded
                 .rows
                 .segments
                 .iter()
-                .any(|segment| segment.type_id != 0)
-        {
-            for (row, pad) in self.rows() {
-                self.encoded.rows.mask_runs(row, mask, pad, |value, count| {
-                    if value != 0 {
-                        values[at..at + count].fill(value);
+                .all(|segment| segment.type_id == 0)
+        };
+        self.list(match mask {
+            Mask::Attention if self.pad.is_none() => vec![1; self.total()].into(),
+            // Memory that stays zero is never touched.
+            Mask::TypeIds if has_one_type() => vec![0; self.total()].into(),
+            Mask::SequenceIds => self.null_outside_texts(self.mask_values(mask).into()),
+            _ => self.mask_values(mask).into(),
+        })
+    }
+
+    fn mask_values(&self, mask: Mask) -> Vec<i32> {
+        let mut values = vec![0; self.total()];
+        let mut at = 0;
+        for (row, pad) in self.rows() {
+            self.encoded.rows.mask_runs(row, mask, pad, |value, count| {
+                if value != 0 {
+                    values[at..at + count].fill(value);
+                }
+                at += count;
+            });
+        }
+        values
+    }
+
+    /// Makes the values null at the template's tokens and at padding.
+    fn null_outside_texts(&self, values: Int32Array) -> Int32Array {
+        let mut valid = BooleanBufferBuilder::new(self.total());
+        valid.append_n(self.total(), true);
+        let mut at = 0;
+        for (row, pad) in self.rows() {
+            self.encoded
+                .rows
+                .mask_runs(row, Mask::SequenceIds, pad, |sequence, count| {
+                    if sequence < 0 {
+                        (at..at + count).for_each(|at| valid.set_bit(at, false));
                     }
                     at += count;
                 });
-            }
         }
-        self.list(if mask == Mask::SequenceIds {
-            null_if_negative(values.into())
-        } else {
-            values.into()
-        })
+        Int32Array::new(values.into_parts().1, Some(NullBuffer::new(valid.finish())))
+    }
+
+    /// `words` has its padding.
+    pub fn word_ids(&self, mut words: Vec<u32>) -> ArrayRef {
+        for word in &mut words {
+            *word = if *word == NO_WORD {
+                NO_WORD
+            } else {
+                *word & !CONTINUES_WORD
+            };
+        }
+        self.list(self.null_outside_texts(int32(words)))
     }
 
     pub fn labels(&self) -> ArrayRef {
@@ -190,18 +217,10 @@ impl<'a> Columns<'a> {
     pub fn extra(&self, extra: Extra) -> Result<ArrayRef> {
         let rows = &self.encoded.rows;
         Ok(match extra {
-            Extra::OffsetMapping => self.offset_mapping()?,
-            Extra::WordIds => {
-                let mut words = self.padded(&rows.tokens.words, NO_WORD);
-                for word in words.iter_mut() {
-                    *word = if *word == NO_WORD {
-                        NO_WORD
-                    } else {
-                        *word & !CONTINUES_WORD
-                    }
-                }
-                self.list(null_if_negative(int32(words)))
+            Extra::OffsetMapping => {
+                self.offset_mapping(self.padded(&rows.tokens.offsets, [0, 0]))?
             }
+            Extra::WordIds => self.word_ids(self.padded(&rows.tokens.words, NO_WORD)),
             Extra::SequenceIds => self.mask(Mask::SequenceIds),
             Extra::SpecialTokensMask => self.mask(Mask::SpecialTokens),
             Extra::PositionIds => self.position_ids(),
@@ -225,15 +244,13 @@ impl<'a> Columns<'a> {
         })
     }
 
-    fn offset_mapping(&self) -> Result<ArrayRef> {
+    /// `offsets` has its padding.
+    pub fn offset_mapping(&self, offsets: Vec<[u32; 2]>) -> Result<ArrayRef> {
         let tokens = i32::try_from(self.total())
             .ok()
             .filter(|tokens| tokens.checked_mul(2).is_some())
             .ok_or_else(too_large)?;
-        let bounds = int32(
-            self.padded(&self.encoded.rows.tokens.offsets, [0, 0])
-                .into_flattened(),
-        );
+        let bounds = int32(offsets.into_flattened());
         let pairs = list_of(
             OffsetBuffer::from_repeated_length(2, tokens as usize),
             Arc::new(bounds),

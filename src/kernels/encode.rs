@@ -1,5 +1,6 @@
 //! Texts to ids, one row for each.
 
+use std::mem::take;
 use std::sync::Arc;
 
 use arrow_array::{Array, ArrayRef, Int64Array, ListArray, StructArray};
@@ -7,14 +8,15 @@ use arrow_buffer::{NullBuffer, NullBufferBuilder};
 use arrow_schema::{Field, Fields};
 
 use super::batch::{BatchEncoder, Encoded, Input};
-use super::columns::{Columns, LABELS, MODEL_INPUTS, int32, list_of, too_large};
+use super::columns::{Columns, LABELS, MODEL_INPUTS, int32, too_large};
 use crate::error::Result;
 use crate::tokenizer::layout::Layout;
 use crate::tokenizer::overlap_needs_windows;
 use crate::tokenizer::rows::{Mask, Pad};
-use crate::{EncodeOptions, Tokenizer};
+use crate::tokenizer::tokens::{NO_WORD, Tokens};
+use crate::{EncodeOptions, Extra, Tokenizer};
 
-/// Encodes every row. With `null_rows`, a null gives an empty row; without, it gives none.
+/// Encodes every row, and says which were null. With `null_rows`, each of those gives an empty row.
 pub(crate) fn encode_all(
     tokenizer: &Tokenizer,
     layout: &Layout,
@@ -39,18 +41,39 @@ pub(crate) fn encode_all(
     Ok((encoder.out, nulls.finish()))
 }
 
-fn encode_one_to_one(
+/// One row for each row of the input, before any padding.
+pub(super) struct Unpadded {
+    pub encoded: Encoded,
+    nulls: Option<NullBuffer>,
+}
+
+impl Unpadded {
+    pub fn new(tokenizer: &Tokenizer, layout: &Layout, input: Input) -> Result<Self> {
+        let (encoded, nulls) = encode_all(tokenizer, layout, input, true)?;
+        Ok(Self { encoded, nulls })
+    }
+
+    pub fn into_struct(
+        self,
+        pad: Pad,
+        has_labels: bool,
+        options: &EncodeOptions,
+    ) -> Result<StructArray> {
+        let columns = named_columns(self.encoded, pad, self.nulls.clone(), has_labels, options)?;
+        Ok(struct_of(columns, self.nulls))
+    }
+}
+
+/// The layout of a call that gives one row for each text.
+pub(super) fn one_to_one(
     tokenizer: &Tokenizer,
     input: Input,
     options: &EncodeOptions,
-) -> Result<(Encoded, Pad, Option<NullBuffer>)> {
+) -> Result<Layout> {
     if options.overlap.is_some() {
         return Err(overlap_needs_windows());
     }
-    let layout = input.layout(tokenizer, options)?;
-    let (encoded, nulls) = encode_all(tokenizer, &layout, input, true)?;
-    let pad = layout.pad(&encoded.rows);
-    Ok((encoded, pad, nulls))
+    input.layout(tokenizer, options)
 }
 
 /// The three model inputs, then the labels and the extras.
@@ -61,25 +84,30 @@ pub(super) fn named_columns(
     has_labels: bool,
     options: &EncodeOptions,
 ) -> Result<Vec<(&'static str, ArrayRef)>> {
-    let columns = Columns::new(&encoded, 0..encoded.rows.len(), pad, nulls.clone())?;
+    let Tokens {
+        ids,
+        mut offsets,
+        mut words,
+        ..
+    } = take(&mut encoded.rows.tokens);
+    let columns = Columns::new(&encoded, 0..encoded.rows.len(), pad, nulls)?;
+    let ids: ArrayRef = Arc::new(columns.list_array(int32(columns.with_padding(ids, pad.id))));
     let mut named = vec![
+        (MODEL_INPUTS[0], ids),
         (MODEL_INPUTS[1], columns.mask(Mask::Attention)),
         (MODEL_INPUTS[2], columns.mask(Mask::TypeIds)),
     ];
     named.extend(has_labels.then(|| (LABELS, columns.labels())));
     for &extra in &options.extras {
-        named.push((extra.name(), columns.extra(extra)?));
+        let column = match extra {
+            Extra::OffsetMapping => {
+                columns.offset_mapping(columns.with_padding(take(&mut offsets), [0, 0]))?
+            }
+            Extra::WordIds => columns.word_ids(columns.with_padding(take(&mut words), NO_WORD)),
+            _ => columns.extra(extra)?,
+        };
+        named.push((extra.name(), column));
     }
-    let padded = columns.ids_if_padded();
-    let offsets = columns.offsets;
-    let ids = int32(padded.unwrap_or_else(|| std::mem::take(&mut encoded.rows.tokens.ids)));
-    named.insert(
-        0,
-        (
-            MODEL_INPUTS[0],
-            Arc::new(list_of(offsets, Arc::new(ids), nulls)),
-        ),
-    );
     Ok(named)
 }
 
@@ -105,11 +133,10 @@ pub fn encode<'a>(
     options: &EncodeOptions,
 ) -> Result<StructArray> {
     let input = input.into();
-    let (encoded, pad, nulls) = encode_one_to_one(tokenizer, input, options)?;
-    Ok(struct_of(
-        named_columns(encoded, pad, nulls.clone(), input.labels.is_some(), options)?,
-        nulls,
-    ))
+    let layout = one_to_one(tokenizer, input, options)?;
+    let rows = Unpadded::new(tokenizer, &layout, input)?;
+    let pad = layout.pad(&rows.encoded.rows);
+    rows.into_struct(pad, input.labels.is_some(), options)
 }
 
 /// The `input_ids` of [`encode`] alone. Null gives null.
@@ -118,15 +145,13 @@ pub fn ids<'a>(
     input: impl Into<Input<'a>>,
     options: &EncodeOptions,
 ) -> Result<ListArray> {
-    let (encoded, pad, nulls) = encode_one_to_one(tokenizer, input.into(), options)?;
-    let columns = Columns::new(&encoded, 0..encoded.rows.len(), pad, nulls.clone())?;
-    let padded = columns.ids_if_padded();
-    let offsets = columns.offsets;
-    Ok(list_of(
-        offsets,
-        Arc::new(int32(padded.unwrap_or(encoded.rows.tokens.ids))),
-        nulls,
-    ))
+    let input = input.into();
+    let layout = one_to_one(tokenizer, input, options)?;
+    let Unpadded { mut encoded, nulls } = Unpadded::new(tokenizer, &layout, input)?;
+    let pad = layout.pad(&encoded.rows);
+    let ids = take(&mut encoded.rows.tokens.ids);
+    let columns = Columns::new(&encoded, 0..encoded.rows.len(), pad, nulls)?;
+    Ok(columns.list_array(int32(columns.with_padding(ids, pad.id))))
 }
 
 /// The number of tokens in each whole text: truncation and padding never apply. Pass

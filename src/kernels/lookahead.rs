@@ -8,7 +8,7 @@ use crate::tokenizer::encoder::{Encoder, Text};
 use crate::tokenizer::joined::{Joined, JoinedTokens, SHORT_TEXT_BYTES};
 
 /// Enough for several windows, and few enough that their ids stay in the processor's cache.
-const RUN_BYTES: usize = 8 << 10;
+const RUN_BYTES: usize = 15 << 10;
 
 pub(super) struct Lookahead<'a> {
     pub texts: Texts<'a>,

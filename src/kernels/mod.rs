@@ -1,4 +1,4 @@
-//! Arrow arrays in, Arrow arrays out. Each kernel runs on the calling thread.
+//! Arrow arrays in, Arrow arrays out. Each kernel but [`encode_parallel`] runs on the calling thread.
 //!
 //! ```
 //! use arrow_array::{Array, StringArray};
@@ -16,11 +16,13 @@ pub(crate) mod catalog;
 pub(crate) mod columns;
 pub(crate) mod encode;
 mod lookahead;
+pub(crate) mod parallel;
 mod strings;
 pub(crate) mod text;
 mod windows;
 
 pub use self::batch::Input;
 pub use self::encode::{count, encode, ids};
+pub use self::parallel::encode_parallel;
 pub use self::strings::{decode, id_to_token, token_to_id, tokenize, vocab, words};
 pub use self::windows::windows;

@@ -17,44 +17,66 @@ enum ValueSource {
     Literals(usize),
 }
 
+#[derive(Clone, Copy)]
+struct Segment {
+    /// Where it ends among all values.
+    end: usize,
+    source: ValueSource,
+}
+
+/// A row is found from the signpost before it. A binary search would miss the processor's cache at each step.
+const SIGNPOST_DISTANCE: usize = 128;
+
 #[derive(Default)]
 pub(super) struct Values {
-    /// Where each segment ends among all values.
-    ends: Vec<usize>,
-    sources: Vec<ValueSource>,
+    segments: Vec<Segment>,
+    /// The segments that hold the values at even distances.
+    signposts: Vec<u32>,
     literals: Vec<i32>,
 }
 
 impl Values {
     pub fn len(&self) -> usize {
-        self.ends.last().copied().unwrap_or(0)
+        self.segments.last().map_or(0, |last| last.end)
+    }
+
+    fn push(&mut self, count: usize, source: ValueSource) {
+        let end = self.len() + count;
+        self.signposts
+            .resize(end.div_ceil(SIGNPOST_DISTANCE), self.segments.len() as u32);
+        self.segments.push(Segment { end, source });
     }
 
     pub fn repeat(&mut self, value: i32, count: usize) {
-        self.ends.push(self.len() + count);
-        self.sources.push(ValueSource::Repeat(value));
+        self.push(count, ValueSource::Repeat(value));
     }
 
     pub fn extend(&mut self, values: impl Iterator<Item = i32>) {
         let before = self.literals.len();
         self.literals.extend(values);
-        self.ends.push(self.len() + self.literals.len() - before);
-        self.sources
-            .push(ValueSource::Literals(self.literals.len()));
+        self.push(
+            self.literals.len() - before,
+            ValueSource::Literals(self.literals.len()),
+        );
     }
 
     pub fn append_to(&self, mut range: Range<usize>, out: &mut Vec<i32>) {
-        let mut segment = self.ends.partition_point(|&end| end <= range.start);
-        while !range.is_empty() {
-            let left = self.ends[segment] - range.start;
+        let Some(&first) = self.signposts.get(range.start / SIGNPOST_DISTANCE) else {
+            return;
+        };
+        for segment in &self.segments[first as usize..] {
+            let left = segment.end.saturating_sub(range.start);
             let count = left.min(range.len());
-            match self.sources[segment] {
+            match segment.source {
                 ValueSource::Repeat(value) => out.resize(out.len() + count, value),
                 ValueSource::Literals(end) => {
                     out.extend_from_slice(&self.literals[end - left..][..count])
                 }
             }
-            (range.start, segment) = (range.start + count, segment + 1);
+            range.start += count;
+            if range.is_empty() {
+                return;
+            }
         }
     }
 
@@ -106,7 +128,8 @@ impl Values {
             page = rest;
             page.split_off(..u32::from_le_bytes(*length) as usize)
         };
-        let (repetition, definition) = section().zip(section()).ok_or_else(damaged)?;
+        let repetition = section().ok_or_else(damaged)?;
+        let definition = section().ok_or_else(damaged)?;
         let empty_lists = levels_below(definition, 2, levels, PRESENT)?;
         if let Some(row_starts) = row_starts {
             let starts = levels_below(repetition, 1, levels, 1)?;

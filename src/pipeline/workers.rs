@@ -54,7 +54,7 @@ pub(crate) struct Pool {
 
 impl Pool {
     pub fn default_threads() -> usize {
-        let cores = std::thread::available_parallelism().map_or(1, usize::from);
+        let cores = crate::kernels::parallel::available_cores();
         cores.min(MAX_THREADS)
     }
 

@@ -62,16 +62,18 @@ impl SpanCache {
         })
     }
 
-    /// Appends the ids of one span. `encode` appends them if the cache cannot.
+    /// Appends the ids of one span. If the cache cannot, `encode` appends them, and may stop at the length that it is
+    /// given. That is `stop` only for a span that is too long to be stored.
     #[inline]
     pub fn ids_of_one(
         &mut self,
         span: &str,
+        stop: usize,
         out: &mut Vec<u32>,
-        encode: impl FnOnce(&mut Vec<u32>),
+        encode: impl FnOnce(usize, &mut Vec<u32>),
     ) {
         if span.len() > SHORT_BYTES {
-            return encode(out);
+            return encode(stop, out);
         }
         let key = short_key_of(span);
         let short = self.short.table.as_mut_slice();
@@ -81,7 +83,7 @@ impl SpanCache {
             out.extend_from_slice(&tokens.ids());
             return out.truncate(start + tokens.count());
         }
-        encode(out);
+        encode(usize::MAX, out);
         if let Some(tokens) =
             Packed::of_first(&out[start..], out.len() - start).filter(|_| key != SEPARATOR_KEY)
         {

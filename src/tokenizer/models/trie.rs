@@ -127,9 +127,10 @@ impl Trie {
     #[inline(always)]
     pub fn longest(&self, codes: &[u32], set: usize) -> Option<(u32, usize)> {
         let mut longest = (NO_ID, 0);
-        self.walker(set).for_each_prefix(codes, |id, length| {
-            longest = std::hint::select_unpredictable(id != NO_ID, (id, length), longest);
-        });
+        self.walker(set)
+            .for_each_prefix(codes.iter().copied(), |id, length| {
+                longest = std::hint::select_unpredictable(id != NO_ID, (id, length), longest);
+            });
         (longest.1 > 0).then_some(longest)
     }
 }
@@ -181,12 +182,29 @@ impl Walker<'_> {
         cpu.prefetch(&self.nodes[slot as usize]);
     }
 
+    /// The piece that has just these codes.
+    #[inline(always)]
+    pub fn id_of(self, codes: impl Iterator<Item = u32>) -> Option<u32> {
+        let mut node = Node::new(0, NO_ID, self.root);
+        for code in codes {
+            node = *self
+                .nodes
+                .get(node.base() + code as usize)
+                .filter(|child| child.code() == code)?;
+        }
+        (node.id() != NO_ID).then_some(node.id())
+    }
+
     /// Calls `visit` with the length of each start of `codes` that starts a piece. The id before it is that
     /// of the piece which ends there, or else higher than any.
     #[inline(always)]
-    pub fn for_each_prefix(self, codes: &[u32], mut visit: impl FnMut(u32, usize)) {
+    pub fn for_each_prefix(
+        self,
+        codes: impl Iterator<Item = u32>,
+        mut visit: impl FnMut(u32, usize),
+    ) {
         let mut base = self.root;
-        for (at, &code) in codes.iter().enumerate() {
+        for (at, code) in codes.enumerate() {
             let Some(node) = self
                 .nodes
                 .get(base + code as usize)

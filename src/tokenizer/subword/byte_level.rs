@@ -134,10 +134,10 @@ impl Segmenter for ByteLevelBpe {
             let word = &rest[..self.pattern.first_word(rest)];
             let first = out.len();
             if self.model.is_regular(word) {
-                let encode = |ids: &mut Vec<u32>| {
-                    self.model.encode(word, &mut buffers.bytes, usize::MAX, ids)
+                let encode = |stop, ids: &mut Vec<u32>| {
+                    self.model.encode(word, &mut buffers.bytes, stop, ids)
                 };
-                cache.ids_of_one(word, &mut out.ids, encode);
+                cache.ids_of_one(word, stop, &mut out.ids, encode);
                 let mut at = start;
                 for &id in &out.ids[first..] {
                     let end = at + self.model.length(id);

@@ -20,6 +20,8 @@ const CHUNK_BYTES: usize = 16 << 10;
 /// A generous guess, which sizes the chunks of a text that will be truncated.
 const CHUNK_BYTES_PER_TOKEN: usize = 6;
 const LEAST_CHUNK_BYTES: usize = 64;
+/// Normalizing may lengthen a short text, which must still fit a window.
+const MOST_JOINED_BYTES: usize = SHORT_TEXT_BYTES * 3 / 2;
 
 /// The buffers of the models.
 #[derive(Default)]
@@ -238,20 +240,26 @@ impl<S: Segmenter> Family for S {
             joined,
             ..
         } = &mut scratch.workspace;
-        joined.clear();
-        for (index, is_left_out) in out.is_left_out.iter_mut().enumerate() {
-            let mut text = steps.normalize(texts.get(index), true, normalizing);
-            *is_left_out |= text.len() > SHORT_TEXT_BYTES * 3 / 2;
-            if *is_left_out {
-                text = "";
+        let takes_texts_as_they_are = steps.is_empty() && !self.needs_space("a", true);
+        let joined = if takes_texts_as_they_are {
+            texts
+        } else {
+            joined.clear();
+            for (index, is_left_out) in out.is_left_out.iter_mut().enumerate() {
+                let mut text = steps.normalize(texts.get(index), true, normalizing);
+                *is_left_out |= text.len() > MOST_JOINED_BYTES;
+                if *is_left_out {
+                    text = "";
+                }
+                if !text.is_empty() && self.needs_space(text, true) {
+                    spaced.clear();
+                    spaced.extend([" ", text]);
+                    text = spaced;
+                }
+                joined.push(text);
             }
-            if !text.is_empty() && self.needs_space(text, true) {
-                spaced.clear();
-                spaced.extend([" ", text]);
-                text = spaced;
-            }
-            joined.push(text);
-        }
+            joined
+        };
         if let Some(added) = added {
             added.leave_out(joined, out);
         }

@@ -9,7 +9,7 @@ use crate::tokenizer::models::unigram::{Outcome, Unigram, WordBatch};
 use crate::tokenizer::normalize::bert::Source;
 use crate::tokenizer::pretokenize::metaspace::{Metaspace, Prepend, Split};
 use crate::tokenizer::pretokenize::simd::Cpu;
-use crate::tokenizer::pretokenize::spans::{Spans, Window};
+use crate::tokenizer::pretokenize::spans::{Spans, WINDOW, Window};
 use crate::tokenizer::tokens::Tokens;
 
 pub(super) enum Model {
@@ -21,6 +21,12 @@ pub(in crate::tokenizer) struct MarkedWords {
     pub(super) preparation: Preparation,
     pub(super) words: Metaspace,
     pub(super) model: Model,
+}
+
+#[derive(Clone, Copy)]
+struct Word<'a> {
+    text: &'a str,
+    adds_marker: bool,
 }
 
 /// Finds the bytes of a word for those of its marked form, in which they are asked for in order.
@@ -54,43 +60,44 @@ impl MarkedWords {
     #[inline(always)]
     fn encode_word(
         &self,
-        word: &str,
-        adds_marker: bool,
+        word: Word,
         buffers: &mut ModelBuffers,
         emit: impl FnMut(u32, Range<usize>),
     ) {
         let marked = &mut buffers.word;
         marked.clear();
         self.words
-            .for_each_marked(word, adds_marker, |c| marked.push(c));
+            .for_each_marked(word.text, word.adds_marker, |c| marked.push(c));
         match &self.model {
             Model::Bpe(bpe) => bpe.encode(marked, &mut buffers.symbols, emit),
             Model::Unigram(unigram) => unigram.encode(marked, &mut buffers.lattice, emit),
         }
     }
 
-    /// Appends a word's ids and offsets. `source` is asked for the bytes of the marked form in order.
+    /// Appends a word's ids and offsets until `out` holds `stop`. `source` is asked for the bytes of the marked form
+    /// in order.
     #[inline(always)]
     fn word_tokens(
         &self,
         cache: &mut SpanCache,
         buffers: &mut ModelBuffers,
-        word: &str,
-        adds_marker: bool,
+        word: Word,
         mut source: impl FnMut(Range<usize>) -> Source,
+        stop: usize,
         out: &mut Tokens,
     ) {
         // A word is a span too, and pieces tell their own lengths, so the cache serves here as well.
         if let Model::Unigram(model) = &self.model
-            && adds_marker == self.marks(word, false)
+            && word.text.len() <= WINDOW
+            && word.adds_marker == self.marks(word.text, false)
         {
             let first = out.len();
-            cache.ids_of_one(word, &mut out.ids, |ids| {
-                self.encode_word(word, adds_marker, buffers, |id, _| ids.push(id))
+            cache.ids_of_one(word.text, stop, &mut out.ids, |_, ids| {
+                self.encode_word(word, buffers, |id, _| ids.push(id))
             });
             let mut bytes = 0;
             self.words
-                .for_each_marked(word, adds_marker, |c| bytes += c.len_utf8());
+                .for_each_marked(word.text, word.adds_marker, |c| bytes += c.len_utf8());
             if let Some(lengths) = model.lengths(&out.ids[first..], bytes) {
                 let mut at = 0;
                 for length in lengths {
@@ -101,9 +108,11 @@ impl MarkedWords {
             }
             out.ids.truncate(first);
         }
-        self.encode_word(word, adds_marker, buffers, |id, marked| {
-            out.ids.push(id);
-            out.offsets.push(source(marked));
+        self.encode_word(word, buffers, |id, marked| {
+            if out.len() < stop {
+                out.ids.push(id);
+                out.offsets.push(source(marked));
+            }
         });
     }
 
@@ -126,17 +135,23 @@ impl MarkedWords {
             && batch.push_if_visible(model, has_marker.then_some(marker), word.as_bytes())
     }
 
-    /// Calls `emit` with each word of a span, and whether it gets a marker.
+    /// Calls `emit` with each word of a span.
     #[inline(always)]
-    fn for_each_word(&self, span: &str, mut emit: impl FnMut(&str, bool)) {
+    fn for_each_word(&self, span: &str, mut emit: impl FnMut(Word)) {
         if let Some(mark) = self.words.tail(span) {
-            return emit(mark, false);
+            return emit(Word {
+                text: mark,
+                adds_marker: false,
+            });
         }
         self.words.for_each_part(span, |part| {
             let part = &span[part];
             self.words.for_each_word(part, |word| {
                 let adds_marker = word.start == 0 && self.marks(part, false);
-                emit(&part[word], adds_marker);
+                emit(Word {
+                    text: &part[word],
+                    adds_marker,
+                });
             });
         });
     }
@@ -182,9 +197,13 @@ impl SpanEncoder for Encoder<'_> {
     #[inline(always)]
     fn encode<const SPANS: bool>(&mut self, span: &str, _: usize, stop: usize, out: &mut Tokens) {
         let family = self.family;
-        family.for_each_word(span, |word, adds_marker| {
+        family.for_each_word(span, |word| {
             if out.len() < stop {
-                family.encode_word(word, adds_marker, self.buffers, |id, _| out.ids.push(id));
+                family.encode_word(word, self.buffers, |id, _| {
+                    if out.len() < stop {
+                        out.ids.push(id);
+                    }
+                });
             }
         });
     }
@@ -215,11 +234,11 @@ impl SpanEncoder for Encoder<'_> {
             family.for_each_word(
                 span,
                 #[inline(always)]
-                |word, adds_marker| {
+                |word| {
                     batch.start_word();
                     family.words.for_each_marked(
-                        word,
-                        adds_marker,
+                        word.text,
+                        word.adds_marker,
                         #[inline(always)]
                         |c| batch.push(model, c),
                     );
@@ -312,7 +331,11 @@ impl Segmenter for MarkedWords {
                     let last = start + lasts.start_of(marked.end - 1);
                     aligned.source(first..last + 1)
                 };
-                self.word_tokens(cache, buffers, word, adds_marker, source, out);
+                let word = Word {
+                    text: word,
+                    adds_marker,
+                };
+                self.word_tokens(cache, buffers, word, source, stop, out);
                 out.end_word(is_one_word && continues);
             });
         });

@@ -1,11 +1,10 @@
 //! One call of a kernel, on a column that Python has cut into pieces for threads.
 
-use arrow_array::{ArrayRef, make_array};
+use arrow_array::{Array, ArrayRef, make_array};
 use arrow_pyarrow::FromPyArrow;
-use pyo3::exceptions::{PyOSError, PyValueError};
+use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
-use rayon::prelude::*;
-use wordpiece_arrow::internal::{Kernel, Spelling, spelled};
+use wordpiece_arrow::internal::{Kernel, Spelling, map_on_threads, spelled};
 use wordpiece_arrow::kernels::Input;
 use wordpiece_arrow::{EncodeOptions, Error, Tokenizer};
 
@@ -68,16 +67,8 @@ impl Call {
     }
 
     /// Gives an array for each piece.
-    pub fn run(&self, pieces: &[Piece], threads: usize) -> PyResult<Vec<ArrayRef>> {
-        let run = |piece| self.run_on(piece);
-        let outcomes: Vec<_> = if threads == 1 || pieces.len() == 1 {
-            pieces.iter().map(run).collect()
-        } else {
-            // A pool that outlived the call would not survive a fork.
-            let pool = rayon::ThreadPoolBuilder::new().num_threads(threads).build();
-            let pool = pool.map_err(|error| PyOSError::new_err(error.to_string()))?;
-            pool.install(|| pieces.par_iter().with_max_len(1).map(run).collect())
-        };
+    pub fn run(&self, pieces: Vec<Piece>, threads: usize) -> PyResult<Vec<ArrayRef>> {
+        let outcomes = map_on_threads(pieces, threads, |piece| self.run_on(&piece));
         let mut arrays = Vec::new();
         let mut first_row = 0;
         for outcome in outcomes {
@@ -86,6 +77,16 @@ impl Call {
             arrays.push(array);
         }
         Ok(arrays)
+    }
+
+    pub fn run_on_array(&self, main: &dyn Array) -> PyResult<ArrayRef> {
+        let outcome = self.kernel.run(
+            &self.tokenizer,
+            main.into(),
+            &self.options,
+            self.skip_special_tokens,
+        );
+        outcome.map_err(|error| raise_in_piece(error, 0))
     }
 
     fn run_on(&self, piece: &Piece) -> wordpiece_arrow::Result<ArrayRef> {

@@ -3,6 +3,7 @@
 mod call;
 mod jobs;
 mod loader;
+mod small;
 mod tokenizer;
 mod waiting;
 
@@ -10,7 +11,7 @@ use std::collections::BTreeMap;
 
 use pyo3::exceptions::{PyFileNotFoundError, PyKeyboardInterrupt, PyOSError, PyValueError};
 use pyo3::prelude::*;
-use wordpiece_arrow::internal::{EXTRA_COLUMNS, Spelling, spelled};
+use wordpiece_arrow::internal::{EXTRA_COLUMNS, Spelling, available_cores, spelled};
 use wordpiece_arrow::{Error, ErrorKind};
 
 #[global_allocator]
@@ -53,6 +54,12 @@ fn extras() -> Vec<&'static str> {
     EXTRA_COLUMNS.into()
 }
 
+/// The cores that this process may use.
+#[pyfunction]
+fn cores() -> usize {
+    available_cores()
+}
+
 #[pymodule]
 mod _native {
     #[pymodule_export]
@@ -62,7 +69,7 @@ mod _native {
     #[pymodule_export]
     use crate::tokenizer::Tokenizer;
     #[pymodule_export]
-    use crate::{extras, spell};
+    use crate::{cores, extras, spell};
 
     #[pymodule_export]
     const VERSION: &str = env!("CARGO_PKG_VERSION");

@@ -1,12 +1,13 @@
 //! The tokenizer.
 
-use arrow_array::Array;
+use arrow_array::StringArray;
 use arrow_pyarrow::ToPyArrow;
 use pyo3::prelude::*;
 use wordpiece_arrow::internal::{restore_tokenizer, split_words_warning};
 use wordpiece_arrow::{EncodeOptions, TokenizerBuilder, kernels};
 
 use crate::call::{Call, Piece};
+use crate::small::{export, few_ids, few_texts, one_id};
 use crate::waiting::interruptible;
 use crate::{Options, apply, raise};
 
@@ -129,14 +130,47 @@ impl Tokenizer {
         is_long: bool,
     ) -> PyResult<Vec<Bound<'py, PyAny>>> {
         let call = Call::new(self.0.clone(), name, options)?;
-        let work = move || call.run(&pieces, threads);
+        let work = move || call.run(pieces, threads);
         let arrays = if is_long {
             interruptible(py, work)??
         } else {
             py.detach(work)?
         };
-        let export = |array: &dyn Array| array.to_data().to_pyarrow(py);
-        arrays.iter().map(|array| export(array)).collect()
+        arrays.iter().map(|array| export(py, array)).collect()
+    }
+
+    /// `None` unless `texts` is a few plain strings.
+    fn run_on_few<'py>(
+        &self,
+        name: &str,
+        texts: &Bound<'py, PyAny>,
+        options: Options,
+    ) -> PyResult<Option<Bound<'py, PyAny>>> {
+        let Some(array) = few_texts(texts) else {
+            return Ok(None);
+        };
+        let result = Call::new(self.0.clone(), name, options)?.run_on_array(&array)?;
+        export(texts.py(), &result).map(Some)
+    }
+
+    /// `None` unless `ids` is a short, flat list of sound ids.
+    fn decode_few<'py>(
+        &self,
+        ids: &Bound<'py, PyAny>,
+        skip_special_tokens: bool,
+    ) -> PyResult<Option<Bound<'py, PyAny>>> {
+        let text = few_ids(ids).and_then(|ids| self.0.decode(&ids, skip_special_tokens).ok());
+        text.map(|text| export(ids.py(), &StringArray::from_iter_values([text])))
+            .transpose()
+    }
+
+    fn token_to_id(&self, token: &str) -> Option<u32> {
+        self.0.token_to_id(token)
+    }
+
+    /// `None` unless `id` is one sound id.
+    fn id_to_token(&self, id: &Bound<'_, PyAny>) -> Option<&str> {
+        self.0.id_to_token(one_id(id)?)
     }
 }
 

@@ -1,5 +1,7 @@
 """From whatever holds a column to Arrow arrays in pieces for threads, and from Arrow to NumPy."""
 
+from bisect import bisect_left, bisect_right
+from collections.abc import Iterator
 from itertools import accumulate, pairwise
 from typing import Any, NamedTuple, TypeAlias
 
@@ -11,6 +13,7 @@ Column: TypeAlias = Any
 """A list, a NumPy array, or anything with Arrow's PyCapsule interface, which is read without a copy."""
 
 PIECE_BYTES = 1 << 20
+MERGED_BYTES = 1 << 16
 
 
 class Piece(NamedTuple):
@@ -34,24 +37,61 @@ def as_chunked(column: Column) -> pa.ChunkedArray:
     return array if isinstance(array, pa.ChunkedArray) else pa.chunked_array([array])
 
 
-def _whole(column: pa.ChunkedArray) -> pa.Array:
-    chunks = [chunk for chunk in column.chunks if len(chunk)]
-    return chunks[0] if len(chunks) == 1 else pa.concat_arrays(chunks) if chunks else pa.nulls(0, column.type)
+def _merged(chunks: list[pa.Array]) -> Iterator[pa.Array]:
+    """Joins runs of small chunks, since handing one over costs as much as tokenizing kilobytes."""
+    run: list[pa.Array] = []
+    run_bytes = 0
+    for chunk in chunks:
+        size = chunk.nbytes
+        if run and run_bytes + size > MERGED_BYTES:
+            yield joined(run)
+            run = []
+            run_bytes = 0
+        run.append(chunk)
+        run_bytes += size
+    yield joined(run)
+
+
+class _Chunks:
+    """A column that finds a row's chunk by bisection. Slicing a ChunkedArray would visit every chunk before it."""
+
+    def __init__(self, column: pa.ChunkedArray) -> None:
+        self.type = column.type
+        self.chunks = [chunk for chunk in column.chunks if len(chunk)]
+        # The dictionaries of several chunks may not fit one type of index.
+        if len(self.chunks) > 1 and not _has_dictionary(self.type):
+            self.chunks = list(_merged(self.chunks))
+        self.starts = [0, *accumulate(map(len, self.chunks))]
+
+    def rows(self, start: int, end: int) -> pa.Array:
+        if start == end:
+            return pa.nulls(0, self.type)
+        parts = []
+        for index in range(bisect_right(self.starts, start) - 1, bisect_left(self.starts, end)):
+            first = self.starts[index]
+            parts.append(self.chunks[index][max(start - first, 0) : end - first])
+        return joined(parts)
+
+
+def _has_dictionary(kind: pa.DataType) -> bool:
+    children = (kind.field(index).type for index in range(kind.num_fields))
+    return pa.types.is_dictionary(kind) or any(map(_has_dictionary, children))
 
 
 def cut(columns: list[pa.ChunkedArray | None], pieces: int | None) -> list[Piece]:
-    """Cuts columns at the same rows: where a chunk ends, and into at least `pieces`. None means not at all."""
-    given = [column for column in columns if column is not None]
-    rows = len(given[0])
-    if any(len(column) != rows for column in given):
-        raise ValueError(f"the columns differ in length: {[len(column) for column in given]} rows")
+    """Cuts columns at the same rows: where a large chunk ends, and into at least `pieces`. None means not at all."""
+    lengths = [len(column) for column in columns if column is not None]
+    if len(set(lengths)) > 1:
+        raise ValueError(f"the columns differ in length: {lengths} rows")
+    rows = lengths[0]
+    chunked = [None if column is None else _Chunks(column) for column in columns]
     cuts = {0, rows}
     if pieces:
         cuts.update(rows * piece // pieces for piece in range(pieces))
-        cuts.update(end for column in given for end in accumulate(map(len, column.chunks)))
+        cuts.update(start for column in chunked if column is not None for start in column.starts)
     ranges = list(pairwise(sorted(cuts))) or [(0, 0)]
     return [
-        Piece(*(None if column is None else _whole(column[start:end]) for column in columns)) for start, end in ranges
+        Piece(*(None if column is None else column.rows(start, end) for column in chunked)) for start, end in ranges
     ]
 
 

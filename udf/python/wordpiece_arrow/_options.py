@@ -15,6 +15,8 @@ EXTRAS = tuple(_native.extras())
 
 def as_text(options: Mapping[str, Option]) -> dict[str, str]:
     """Spells each value, leaves out None, and gathers the extra columns that are asked for."""
+    if not options:
+        return {}
     given = {name: value for name, value in options.items() if value is not None}
     text = {name: str(value).lower() if isinstance(value, bool) else str(value) for name, value in given.items()}
     extras = [name for name in given if name in EXTRAS and text.pop(name) and given[name]]

@@ -11,6 +11,7 @@ import pyarrow.compute as pc
 
 from ._arrays import PIECE_BYTES, Column, as_chunked, cut, joined
 from ._native import Tokenizer as Native
+from ._native import cores
 from ._options import Option, PathOrUrl, as_list, as_text, warn
 
 SETTINGS = (
@@ -35,7 +36,8 @@ class Tokenizer:
     `separator_token` and `mask_token`.
 
     The methods take a column: a list, or any Arrow array. A list of strings in place of a text means
-    words that are already split. None gives null. They run on every core unless `threads` says otherwise.
+    words that are already split. None gives null. They run on each core that the process may use, unless
+    `threads` says otherwise.
     """
 
     name: str
@@ -109,19 +111,27 @@ class Tokenizer:
     def _run(
         self, kernel: str, columns: list[Column], threads: int | None, options: Mapping[str, Option]
     ) -> list[pa.Array]:
-        if threads is not None and threads < 1:
-            raise ValueError(f"threads must be at least 1, not {threads}")
+        _check_threads(threads)
         main = as_chunked(columns[0])
         chunked = [main, *(None if column is None else as_chunked(column) for column in columns[1:])]
         has_split_words = kernel in TAKES_WORDS and pa.types.is_nested(main.type)
         if has_split_words and (warning := self._native.split_words_warning()):
             warn([warning], stacklevel=3)
         size = sum(column.nbytes for column in chunked if column is not None)
-        threads = min(threads or os.cpu_count() or 1, size // PIECE_BYTES + 1)
+        is_long = size > PIECE_BYTES
+        threads = min(threads or cores(), size // PIECE_BYTES + 1) if is_long else 1
         # These two depend on the other rows of the call.
         is_one_piece = str(options.get("padding")).lower() == "longest" or options.get("source_row")
         pieces = cut(chunked, None if is_one_piece else 1 if threads == 1 else 4 * threads)
-        return self._native.run(kernel, pieces, as_text(options), threads, size > PIECE_BYTES)
+        return self._native.run(kernel, pieces, as_text(options), threads, is_long)
+
+    def _run_on_texts(
+        self, kernel: str, texts: Column, pair: Column, threads: int | None, options: Mapping[str, Option]
+    ) -> pa.Array:
+        _check_threads(threads)
+        if pair is None and (few := self._native.run_on_few(kernel, texts, as_text(options))) is not None:
+            return few
+        return joined(self._run(kernel, [texts, pair], threads, options))
 
     def encode(
         self,
@@ -145,7 +155,7 @@ class Tokenizer:
 
     def ids(self, texts: Column, pair: Column = None, *, threads: int | None = None, **options: Option) -> pa.ListArray:
         """The `input_ids` of `encode` alone."""
-        return joined(self._run("ids", [texts, pair], threads, options))
+        return self._run_on_texts("ids", texts, pair, threads, options)
 
     def windows(
         self,
@@ -169,20 +179,23 @@ class Tokenizer:
         self, texts: Column, pair: Column = None, *, threads: int | None = None, **options: Option
     ) -> pa.Int64Array:
         """The tokens in each whole text, without special ones unless `add_special_tokens=True`."""
-        return joined(self._run("count", [texts, pair], threads, options))
+        return self._run_on_texts("count", texts, pair, threads, options)
 
     def tokenize(
         self, texts: Column, pair: Column = None, *, threads: int | None = None, **options: Option
     ) -> pa.ListArray:
         """The subwords of each whole text, without special tokens unless `add_special_tokens=True`."""
-        return joined(self._run("tokenize", [texts, pair], threads, options))
+        return self._run_on_texts("tokenize", texts, pair, threads, options)
 
     def words(self, texts: Column, *, threads: int | None = None, **options: Option) -> pa.ListArray:
         """The words and punctuation marks of each text, with their case."""
-        return joined(self._run("words", [texts], threads, options))
+        return self._run_on_texts("words", texts, None, threads, options)
 
     def decode(self, ids: Column, *, skip_special_tokens: bool = True, threads: int | None = None) -> pa.StringArray:
         """The text of each list of ids. A flat list of ids is one row."""
+        _check_threads(threads)
+        if (text := self._native.decode_few(ids, bool(skip_special_tokens))) is not None:
+            return text
         rows = as_chunked(ids)
         if pa.types.is_integer(rows.type):
             rows = pa.array([rows.to_pylist()], pa.list_(rows.type))
@@ -190,11 +203,14 @@ class Tokenizer:
 
     def token_to_id(self, tokens: str | Column) -> Any:
         """The id of a token, or None. For a column of tokens, or of lists of them, an Arrow array."""
-        ids = joined(self._run("token_to_id", [tokens], 1, {}))
-        return ids[0].as_py() if isinstance(tokens, str) else ids
+        if isinstance(tokens, str):
+            return self._native.token_to_id(tokens)
+        return joined(self._run("token_to_id", [tokens], 1, {}))
 
     def id_to_token(self, ids: int | Column) -> Any:
         """The token of an id. For a column of ids, or of lists of them, an Arrow array."""
+        if (token := self._native.id_to_token(ids)) is not None:
+            return token
         is_one = isinstance(ids, Integral)
         tokens = joined(self._run("id_to_token", [[ids] if is_one else ids], 1, {}))
         return tokens[0].as_py() if is_one else tokens
@@ -206,6 +222,11 @@ class Tokenizer:
     def save(self, folder: PathOrUrl) -> None:
         """Writes the files from which this class, and Hugging Face's `AutoTokenizer`, load the tokenizer."""
         self._native.save(folder)
+
+
+def _check_threads(threads: int | None) -> None:
+    if threads is not None and threads < 1:
+        raise ValueError(f"threads must be at least 1, not {threads}")
 
 
 def as_tokenizer(tokenizer: "Tokenizer | PathOrUrl | None", options: dict[str, Option]) -> Tokenizer:

@@ -7,15 +7,35 @@ use std::hint::select_unpredictable;
 
 use bytemuck::{Pod, Zeroable};
 
-use super::{Step, Unigram};
+use super::Unigram;
 use crate::tokenizer::pretokenize::simd::Cpu;
 use crate::tokenizer::pretokenize::spans::WINDOW;
+use crate::tokenizer::vocabulary::ID_BITS;
 
 /// Each byte of a window may be a word, with a marker before it and a position after it. Indexes are taken
 /// modulo this power of two, which spares their checks.
 const POSITIONS: usize = 4 * WINDOW;
 /// Where more pieces than this start at one position, the batch is given up.
 const MOST_PIECES: usize = 15;
+
+/// A piece's id, below its number of characters.
+#[derive(Clone, Copy, Default, Zeroable)]
+struct Step(u32);
+
+impl Step {
+    #[inline(always)]
+    fn new(id: u32, characters: usize) -> Self {
+        Self((characters as u32) << ID_BITS | id)
+    }
+
+    fn id(self) -> u32 {
+        self.0 & ((1 << ID_BITS) - 1)
+    }
+
+    fn characters(self) -> usize {
+        (self.0 >> ID_BITS) as usize
+    }
+}
 
 /// A walk down the trie, from one character on.
 #[derive(Clone, Copy, Pod, Zeroable)]
