@@ -1,6 +1,6 @@
 """The figures that have one yardstick each. The binaries must be on the PATH.
 
-python benches/features.py FILE.parquet {scaling,codecs,sql,loader,train,korean,startup}...
+python benches/features.py FILE.parquet {scaling,codecs,offsets,sql,loader,short_loader,train,korean,startup}...
 """
 
 import argparse
@@ -10,6 +10,7 @@ import tempfile
 from functools import partial
 from pathlib import Path
 from statistics import median
+from typing import Any
 
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
@@ -69,11 +70,24 @@ def codecs(source: Path, scratch: Path) -> None:
     print_table(rows)
 
 
-def kernel_seconds(source: Path) -> float:
-    tokenizer, batches = wordpiece_arrow.Tokenizer(), list(pq.ParquetFile(source).iter_batches(1024, columns=["text"]))
-    return timed(lambda: [tokenizer.encode(batch["text"], truncation="none", threads=1).num_rows for batch in batches])[
-        0
+def kernel_seconds(source: Path, with_offsets: bool = False) -> float:
+    """`encode` on one thread, in batches of about 4 MB."""
+    tokenizer = wordpiece_arrow.Tokenizer()
+    texts = pq.read_table(source, columns=["text"])["text"].combine_chunks()
+    step = len(texts) * 4_000_000 // texts.nbytes + 1
+    encode = partial(tokenizer.encode, truncation="none", threads=1, offset_mapping=with_offsets, word_ids=with_offsets)
+    return timed(lambda: [encode(texts[start : start + step]).num_rows for start in range(0, len(texts), step)])[0]
+
+
+def offsets(source: Path, scratch: Path) -> None:
+    megabytes = pq.read_table(source, columns=["text"]).nbytes / 1e6
+    rounds = [
+        [megabytes / in_fresh_process(kernel_seconds, source, with_offsets) for with_offsets in (False, True)]
+        for _ in range(2 * ROUNDS + 1)
     ]
+    speeds = [f"{median(column):.0f}" for column in zip(*rounds, strict=True)]
+    share = median(with_offsets / plain for plain, with_offsets in rounds)
+    print_table([["encode, MB/s", "with offsets and word ids, MB/s", "share"], [*speeds, f"{share:.0%}"]])
 
 
 def sql(source: Path, scratch: Path) -> None:
@@ -101,33 +115,42 @@ def sql(source: Path, scratch: Path) -> None:
     )
 
 
-def epoch(folder: Path, is_ours: bool) -> tuple[float, float]:
+def epoch(folder: Path, batch_size: int, is_ours: bool) -> tuple[float, float]:
     """Rows a second, and the peak memory in MB."""
 
     def with_pyarrow() -> int:
         rows = 0
         for shard in sorted(folder.glob("*.parquet")):
-            for batch in pq.ParquetFile(shard).iter_batches(32, columns=MODEL_INPUTS):
+            for batch in pq.ParquetFile(shard).iter_batches(batch_size, columns=MODEL_INPUTS):
                 arrays = [column.values.to_numpy().reshape(len(batch), -1) for column in batch.columns]
                 rows += len(arrays[0])
         return rows
 
     def with_loader() -> int:
-        return sum(len(batch["input_ids"]) for batch in wordpiece_arrow.Loader(folder, 32, seed=1, columns=[]))
+        return sum(len(batch["input_ids"]) for batch in wordpiece_arrow.Loader(folder, batch_size, seed=1, columns=[]))
 
     seconds, rows = timed(with_loader if is_ours else with_pyarrow)
     return rows / seconds, int(Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0]) / 1024
 
 
-def loader(source: Path, scratch: Path) -> None:
+def race_loaders(source: Path, scratch: Path, batch_size: int, **options: Any) -> None:
     rows: list[list[object]] = [["copies", "Loader, rows/s", "iter_batches, rows/s", "ratio", "Loader's peak, MB"]]
     for copies in (1, 10):
         shards = scratch / f"shards{copies}"
-        wordpiece_arrow.encode_files(copies_of(source, scratch / f"in{copies}", copies), shards, overlap=0)
-        runs = [(*in_fresh_process(epoch, shards, True), in_fresh_process(epoch, shards, False)[0]) for _ in range(3)]
+        wordpiece_arrow.encode_files(copies_of(source, scratch / f"in{copies}", copies), shards, **options)
+        run = partial(in_fresh_process, epoch, shards, batch_size)
+        runs = [(*run(True), run(False)[0]) for _ in range(ROUNDS)]
         ours, peak, theirs = (median(column) for column in zip(*runs, strict=True))
         rows.append([copies, f"{ours:,.0f}", f"{theirs:,.0f}", f"{ours / theirs:.1f}x", f"{peak:.0f}"])
     print_table(rows)
+
+
+def loader(source: Path, scratch: Path) -> None:
+    race_loaders(source, scratch, 32, overlap=0)
+
+
+def short_loader(source: Path, scratch: Path) -> None:
+    race_loaders(source, scratch, 256, context_size=128)
 
 
 def train(source: Path, scratch: Path) -> None:
@@ -171,7 +194,8 @@ def korean(source: Path, scratch: Path) -> None:
 
 
 if __name__ == "__main__":
-    benchmarks = {function.__name__: function for function in (scaling, codecs, sql, loader, train, korean, startup)}
+    functions = scaling, codecs, offsets, sql, loader, short_loader, train, korean, startup
+    benchmarks = {function.__name__: function for function in functions}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("source", type=Path)
     parser.add_argument("names", nargs="+", choices=benchmarks)

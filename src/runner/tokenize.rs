@@ -44,7 +44,7 @@ struct Work<'a> {
     unchecked: Vec<Strings<'a>>,
     misfits: Misfits,
     rows: Vec<InputRow>,
-    /// For each row of the batch's columns that gave output, its place in `rows`.
+    /// For each row of the batch's columns that gave output, its place in `rows`. Empty unless columns are kept.
     written: Vec<Option<usize>>,
 }
 
@@ -116,7 +116,7 @@ impl<'a> Work<'a> {
             unchecked,
             misfits: Misfits::new(),
             rows: Vec::with_capacity(batch.places.len()),
-            written: vec![None; batch.places.len()],
+            written: vec![None; kept.first().map_or(0, |column| column.len())],
         })
     }
 
@@ -186,7 +186,9 @@ impl<'a> Work<'a> {
                 first_row..self.encoder.out.rows.len() as u32,
             ),
         };
-        self.written[index] = (!rows.is_empty()).then_some(self.rows.len());
+        if let Some(written) = self.written.get_mut(index) {
+            *written = (!rows.is_empty()).then_some(self.rows.len());
+        }
         self.rows.push(InputRow {
             number: self.batch.number(place),
             text_bytes: self.encoder.last_bytes as u32,

@@ -77,6 +77,10 @@ impl Vocabulary {
         let bytes_of = |id: &u32| {
             &text.as_bytes()[ranges[*id as usize].0 as usize..ranges[*id as usize].1 as usize]
         };
+        // Growing hashes every token again, so it is done seldom.
+        if ids.len() == ids.capacity() {
+            ids.reserve(3 * ids.len(), |id| xxh3_64(bytes_of(id)));
+        }
         let entry = ids.entry(
             xxh3_64(token.as_bytes()),
             |id| bytes_of(id) == token.as_bytes(),

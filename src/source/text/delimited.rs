@@ -192,9 +192,9 @@ impl DelimitedParser {
                     } else {
                         rows.note_blank_line(next);
                     }
-                    next.line += match is_quoted {
-                        true => self.dialect.line_ends.count(record.raw) as u32,
-                        false => 1,
+                    next.line += match fields.iter().all(|field| field.is_simple) {
+                        true => 1,
+                        false => self.dialect.line_ends.count(record.raw) as u32,
                     };
                 }
             }

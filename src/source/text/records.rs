@@ -24,6 +24,8 @@ pub(super) struct Field<'a> {
     /// Without the quotes around it. Those inside it are still escaped.
     pub bytes: &'a [u8],
     pub is_quoted: bool,
+    /// It is known to hold no escape and no line end.
+    pub is_simple: bool,
 }
 
 impl Field<'_> {
@@ -75,7 +77,7 @@ impl Dialect {
 
     /// A field's value, from its bytes as text.
     pub fn unescape<'t>(self, field: &Field, text: &'t str) -> Cow<'t, str> {
-        if !field.is_quoted {
+        if field.is_simple {
             return text.into();
         }
         let mut value = String::new();
@@ -121,21 +123,36 @@ impl Dialect {
         let field = Field {
             bytes,
             is_quoted: false,
+            is_simple: true,
         };
         (field, after)
     }
 
-    /// The same for a quoted field, where `text` starts after the quote that opens it.
-    pub fn quoted_field(self, text: &[u8]) -> Result<(Field<'_>, &[u8]), QuoteFault> {
+    /// Where a quoted field closes, if one search shows that it holds no escape and no line end.
+    fn simple_end(self, text: &[u8]) -> Option<usize> {
+        let at = memchr::memchr3(QUOTE, b'\n', b'\r', text)?;
+        let closes = text[at] == QUOTE && text.get(at + 1) != Some(&QUOTE);
+        (closes && self.escape == QUOTE).then_some(at)
+    }
+
+    fn closing_quote(self, text: &[u8]) -> Option<usize> {
         let mut marks = memchr::memchr2_iter(QUOTE, self.escape, text);
-        let closing = loop {
-            let at = marks.next().ok_or(QuoteFault::Unclosed)?;
+        loop {
+            let at = marks.next()?;
             if self.starts_with_escape(&text[at..]) {
                 marks.next();
             } else if text[at] == QUOTE {
-                break at;
+                return Some(at);
             }
-        };
+        }
+    }
+
+    /// As [`plain_field`](Self::plain_field), for a quoted field, where `text` starts after the quote that opens it.
+    pub fn quoted_field(self, text: &[u8]) -> Result<(Field<'_>, &[u8]), QuoteFault> {
+        let simple_end = self.simple_end(text);
+        let closing = simple_end
+            .or_else(|| self.closing_quote(text))
+            .ok_or(QuoteFault::Unclosed)?;
         let mut after = &text[closing + 1..];
         while self.line_ends == LineEnds::Lf && after.first() == Some(&b'\r') {
             after = &after[1..];
@@ -148,6 +165,7 @@ impl Dialect {
         let field = Field {
             bytes: &text[..closing],
             is_quoted: true,
+            is_simple: simple_end.is_some(),
         };
         Ok((field, after))
     }

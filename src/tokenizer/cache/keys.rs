@@ -58,6 +58,13 @@ pub(super) fn short_key_of(span: &str) -> ShortKey {
     [inverted as u64, (inverted >> 64) as u64]
 }
 
+/// The key of a note that a short span has too many tokens for its own entry. It stands for the first byte 0xFE,
+/// which UTF-8 never holds.
+#[inline(always)]
+pub(super) fn referral_key([first, second]: ShortKey) -> ShortKey {
+    [first & !0xFF | 1, second]
+}
+
 /// The line that a key belongs to, in a table of `lines`, which is a power of two.
 #[inline(always)]
 pub(super) fn line_of<const WORDS: usize>(key: [u64; WORDS], lines: usize) -> usize {

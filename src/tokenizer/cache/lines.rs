@@ -86,7 +86,7 @@ impl Line for ShortLine {
     }
 }
 
-/// For a span with too many bytes for a [`ShortEntry`]: most words of most non-Latin scripts.
+/// For a span with too many bytes or tokens for a [`ShortEntry`]: most words of most non-Latin scripts.
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
 pub(super) struct LongLine {

@@ -2,11 +2,15 @@
 
 use std::ops::Range;
 
+use bytemuck::Zeroable;
+
 use super::entry::Packed;
-use super::keys::{LONG_BYTES, SEPARATOR_KEY, SHORT_BYTES, ShortKey, line_of, long_key, short_key};
+use super::keys::{
+    LONG_BYTES, SEPARATOR_KEY, SHORT_BYTES, ShortKey, line_of, long_key, referral_key, short_key,
+};
 use super::lines::{Growing, LongLine, ShortLine};
 use super::lookup::SpanEncoder;
-use super::stage::Stage;
+use super::stage::{MOST_TOKENS_A_BYTE, Stage};
 use crate::tokenizer::pretokenize::simd::Cpu;
 use crate::tokenizer::pretokenize::spans::{Spans, WINDOW, Window};
 use crate::tokenizer::tokens::{Tokens, append_few};
@@ -145,6 +149,7 @@ impl<C: Cpu, E: SpanEncoder> Probe<'_, C, E> {
     ) -> usize {
         let range = lookups.spans.range(span);
         let start = self.base + range.start as u32;
+        let mut may_be_long = range.len() <= LONG_BYTES;
         if range.len() <= SHORT_BYTES {
             let key = lookups.keys[span];
             let line = &mut self.short.table.as_mut_slice()[lookups.lines[span] as usize];
@@ -157,7 +162,9 @@ impl<C: Cpu, E: SpanEncoder> Probe<'_, C, E> {
                     .stage
                     .put::<SPANS, _>(staged, Packed::END_OF_TEXT, start);
             }
-        } else if range.len() <= LONG_BYTES {
+            may_be_long = line.find(referral_key(key)).is_some();
+        }
+        if may_be_long {
             let key = long_key(self.window, range.start, range.len());
             let long = self.long.table.as_slice();
             let line = &long[line_of(key, long.len())];
@@ -217,17 +224,22 @@ impl<C: Cpu, E: SpanEncoder> Probe<'_, C, E> {
         pieces: Range<usize>,
     ) {
         let range = lookups.spans.range(span);
-        if range.len() <= SHORT_BYTES {
-            let key = lookups.keys[span];
-            if key != SEPARATOR_KEY
-                && let Some(tokens) = pack::<SPANS, _>(&lookups.pieces, pieces)
-            {
-                self.short.table.as_mut_slice()[lookups.lines[span] as usize].insert(key, tokens);
-                self.short.taken += 1;
-            }
-        } else if range.len() <= LONG_BYTES
-            && let Some(tokens) = pack::<SPANS, _>(&lookups.pieces, pieces)
+        let key = lookups.keys[span];
+        if range.len() > LONG_BYTES
+            || key == SEPARATOR_KEY
+            || pieces.len() > MOST_TOKENS_A_BYTE * range.len()
         {
+            return;
+        }
+        let is_short = range.len() <= SHORT_BYTES;
+        let line = &mut self.short.table.as_mut_slice()[lookups.lines[span] as usize];
+        if is_short && let Some(tokens) = pack::<SPANS, _>(&lookups.pieces, pieces.clone()) {
+            line.insert(key, tokens);
+            self.short.taken += 1;
+        } else if let Some(tokens) = pack::<SPANS, _>(&lookups.pieces, pieces) {
+            if is_short {
+                line.insert(referral_key(key), Packed::zeroed());
+            }
             let key = long_key(self.window, range.start, range.len());
             let long = self.long.table.as_mut_slice();
             long[line_of(key, long.len())] = LongLine { key, tokens };

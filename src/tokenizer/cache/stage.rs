@@ -10,8 +10,10 @@ use crate::tokenizer::normalize::bert::Source;
 use crate::tokenizer::pretokenize::spans::WINDOW;
 use crate::tokenizer::tokens::{Tokens, append_few};
 
-/// No entry has more than four tokens a byte. Indexes are taken modulo this, which spares their checks.
-const PLACES: usize = 4 * WINDOW;
+/// No span with more is stored.
+pub(super) const MOST_TOKENS_A_BYTE: usize = 4;
+/// Indexes are taken modulo this, which spares their checks.
+const PLACES: usize = MOST_TOKENS_A_BYTE * WINDOW;
 /// With room for the widest entry at the last place.
 const ROOM: usize = PLACES + 8;
 

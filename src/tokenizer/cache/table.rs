@@ -10,8 +10,7 @@ use crate::error::Result;
 
 const HUGE_PAGE: usize = 2 << 20;
 
-/// Zeroed entries, on huge pages if they are many and the system has such pages: random probes
-/// would otherwise spend more time on page faults and TLB misses than on tokenizing.
+/// Zeroed entries.
 pub(in crate::tokenizer) struct Table<T> {
     memory: MmapMut,
     range: Range<usize>,
@@ -22,14 +21,14 @@ impl<T: Pod> Table<T> {
     pub fn new(entries: usize) -> Result<Self> {
         let bytes = entries * size_of::<T>();
         let memory = MmapMut::map_anon(bytes.next_multiple_of(HUGE_PAGE) + HUGE_PAGE)?;
-        // Only advice: without huge pages the table is slower, and as right.
-        #[cfg(target_os = "linux")]
-        let _ = memory.advise(if bytes > HUGE_PAGE / 8 {
-            memmap2::Advice::HugePage
-        } else {
-            memmap2::Advice::NoHugePage
-        });
         let start = memory.as_ptr().addr().wrapping_neg() % HUGE_PAGE;
+        // Probes touch every page soon, and one request for all costs less than a fault for each. Huge pages then spare
+        // the TLB, but a virtual machine can take milliseconds to find a fresh one. So they are asked for only
+        // afterwards, and the system moves a table that lasts. Both are only advice.
+        #[cfg(target_os = "linux")]
+        for advice in [memmap2::Advice::PopulateWrite, memmap2::Advice::HugePage] {
+            let _ = memory.advise_range(advice, start, bytes);
+        }
         Ok(Self {
             memory,
             range: start..start + bytes,

@@ -1,6 +1,6 @@
 //! Classifies 64 bytes at a time into bit masks.
 //!
-//! All of the crate's `unsafe` is in this folder. [`Portable`] is the safe twin of each [`Native`] scanner.
+//! All of the library's `unsafe` is in this folder. [`Portable`] is the safe twin of each [`Native`] scanner.
 #![allow(unsafe_code)]
 
 cfg_select! {
