@@ -123,15 +123,19 @@ impl Shared {
         for (at, column) in self.dataset.token_columns.iter().enumerate() {
             let filler = if at == 0 { pad_id } else { column.filler };
             let width = column.width;
-            let mut values = Vec::with_capacity(rows.len() * length * width);
-            for (&(block, _), span) in rows.iter().zip(&spans) {
-                let row_end = values.len() + length * width;
-                if pads_left {
-                    values.resize(row_end - span.len() * width, filler);
-                }
-                blocks[block].tokens[at]
-                    .append_to(span.start * width..span.end * width, &mut values);
-                values.resize(row_end, filler);
+            let sources = || {
+                rows.iter()
+                    .map(|&(block, _)| &blocks[block].tokens[at])
+                    .zip(&spans)
+            };
+            for (source, span) in sources() {
+                source.touch(span.start * width);
+            }
+            let mut values = vec![filler; rows.len() * length * width];
+            for (row, (source, span)) in sources().enumerate() {
+                let first = row * length + if pads_left { length - span.len() } else { 0 };
+                let place = &mut values[first * width..][..span.len() * width];
+                source.write(span.start * width, filler, place);
             }
             tokens.push((column.name, values));
         }

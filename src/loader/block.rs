@@ -136,7 +136,8 @@ impl Block {
         let mut mask = Vec::new();
         for row in 0..self.offsets.len() - 1 {
             mask.clear();
-            self.tokens[1].append_to(self.stored(row), &mut mask);
+            mask.resize(self.stored(row).len(), 0);
+            self.tokens[1].write(self.offsets[row], 0, &mut mask);
             let first = mask.iter().position(|&value| value != 0);
             let last = mask.iter().rposition(|&value| value != 0);
             self.attended.push(

@@ -1,6 +1,6 @@
 //! A token column in memory. Repeats stay repeats, so padding and masks take no room and no time.
 
-use std::ops::Range;
+use std::hint::black_box;
 
 use parquet::basic::Encoding;
 use parquet::column::page::{Page, PageReader};
@@ -10,18 +10,14 @@ use crate::parquet_io::decoding;
 use crate::shards::hybrid::{self, Decoded};
 use crate::shards::pages::PRESENT;
 
-#[derive(Clone, Copy)]
-enum ValueSource {
-    Repeat(i32),
-    /// The index in `literals` at which the segment ends.
-    Literals(usize),
-}
-
+/// A repeated value, or else some of the literals.
 #[derive(Clone, Copy)]
 struct Segment {
     /// Where it ends among all values.
     end: usize,
-    source: ValueSource,
+    repeated: Option<i32>,
+    /// The number of literals up to its end.
+    literals_end: usize,
 }
 
 /// A row is found from the signpost before it. A binary search would miss the processor's cache at each step.
@@ -40,43 +36,65 @@ impl Values {
         self.segments.last().map_or(0, |last| last.end)
     }
 
-    fn push(&mut self, count: usize, source: ValueSource) {
+    fn push(&mut self, count: usize, repeated: Option<i32>) {
         let end = self.len() + count;
         self.signposts
             .resize(end.div_ceil(SIGNPOST_DISTANCE), self.segments.len() as u32);
-        self.segments.push(Segment { end, source });
+        self.segments.push(Segment {
+            end,
+            repeated,
+            literals_end: self.literals.len(),
+        });
     }
 
     pub fn repeat(&mut self, value: i32, count: usize) {
-        self.push(count, ValueSource::Repeat(value));
+        self.push(count, Some(value));
     }
 
     pub fn extend(&mut self, values: impl Iterator<Item = i32>) {
         let before = self.literals.len();
         self.literals.extend(values);
-        self.push(
-            self.literals.len() - before,
-            ValueSource::Literals(self.literals.len()),
-        );
+        self.push(self.literals.len() - before, None);
     }
 
-    pub fn append_to(&self, mut range: Range<usize>, out: &mut Vec<i32>) {
-        let Some(&first) = self.signposts.get(range.start / SIGNPOST_DISTANCE) else {
-            return;
-        };
-        for segment in &self.segments[first as usize..] {
-            let left = segment.end.saturating_sub(range.start);
-            let count = left.min(range.len());
-            match segment.source {
-                ValueSource::Repeat(value) => out.resize(out.len() + count, value),
-                ValueSource::Literals(end) => {
-                    out.extend_from_slice(&self.literals[end - left..][..count])
-                }
+    /// The segments from about `start` on.
+    #[inline]
+    fn segments_near(&self, start: usize) -> &[Segment] {
+        let first = self.signposts.get(start / SIGNPOST_DISTANCE);
+        first.map_or(&[], |&first| &self.segments[first as usize..])
+    }
+
+    /// Brings the values from `start` on into the processor's cache. Nothing here branches on what it reads, so
+    /// the waits of many rows overlap.
+    #[inline]
+    pub fn touch(&self, start: usize) {
+        let segments = self.segments_near(start);
+        black_box(segments.get(2).map(|segment| segment.end));
+        if let Some(segment) = segments.first() {
+            let first = segment
+                .literals_end
+                .saturating_sub(segment.end.saturating_sub(start));
+            black_box([first, first + 16].map(|at| self.literals.get(at).copied()));
+        }
+    }
+
+    /// Writes the values from `start` on over `out`, which is full of `filler`.
+    #[inline]
+    pub fn write(&self, mut start: usize, filler: i32, mut out: &mut [i32]) {
+        for segment in self.segments_near(start) {
+            let left = segment.end.saturating_sub(start);
+            let (place, rest) = out.split_at_mut(left.min(out.len()));
+            match segment.repeated {
+                Some(value) if value == filler => {}
+                Some(value) => place.fill(value),
+                None => place
+                    .copy_from_slice(&self.literals[segment.literals_end - left..][..place.len()]),
             }
-            range.start += count;
-            if range.is_empty() {
+            if rest.is_empty() {
                 return;
             }
+            start += place.len();
+            out = rest;
         }
     }
 
