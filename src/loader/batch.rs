@@ -1,5 +1,6 @@
 //! A training batch, and how it is put together from rows of blocks.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use arrow_array::{ArrayRef, RecordBatch, RecordBatchOptions};
@@ -9,6 +10,7 @@ use arrow_select::interleave::interleave;
 use super::Shared;
 use super::block::Block;
 use super::random::Random;
+use super::values::Tail;
 use crate::error::{Error, Result};
 use crate::kernels::columns::LABELS;
 use crate::{Extra, Padding, Side};
@@ -123,19 +125,15 @@ impl Shared {
         for (at, column) in self.dataset.token_columns.iter().enumerate() {
             let filler = if at == 0 { pad_id } else { column.filler };
             let width = column.width;
-            let sources = || {
-                rows.iter()
-                    .map(|&(block, _)| &blocks[block].tokens[at])
-                    .zip(&spans)
+            let tail = |(&(block, _), span): (&(usize, usize), &Range<usize>)| {
+                blocks[block].tokens[at].starting_at(span.start * width)
             };
-            for (source, span) in sources() {
-                source.touch(span.start * width);
-            }
+            let tails = Vec::from_iter(rows.iter().zip(&spans).map(tail));
+            Tail::touch_all(&tails);
             let mut values = vec![filler; rows.len() * length * width];
-            for (row, (source, span)) in sources().enumerate() {
+            for (row, (tail, span)) in tails.iter().zip(&spans).enumerate() {
                 let first = row * length + if pads_left { length - span.len() } else { 0 };
-                let place = &mut values[first * width..][..span.len() * width];
-                source.write(span.start * width, filler, place);
+                tail.write(filler, &mut values[first * width..][..span.len() * width]);
             }
             tokens.push((column.name, values));
         }

@@ -137,7 +137,9 @@ impl Block {
         for row in 0..self.offsets.len() - 1 {
             mask.clear();
             mask.resize(self.stored(row).len(), 0);
-            self.tokens[1].write(self.offsets[row], 0, &mut mask);
+            self.tokens[1]
+                .starting_at(self.offsets[row])
+                .write(0, &mut mask);
             let first = mask.iter().position(|&value| value != 0);
             let last = mask.iter().rposition(|&value| value != 0);
             self.attended.push(

@@ -57,44 +57,13 @@ impl Values {
         self.push(self.literals.len() - before, None);
     }
 
-    /// The segments from about `start` on.
     #[inline]
-    fn segments_near(&self, start: usize) -> &[Segment] {
+    pub fn starting_at(&self, start: usize) -> Tail<'_> {
         let first = self.signposts.get(start / SIGNPOST_DISTANCE);
-        first.map_or(&[], |&first| &self.segments[first as usize..])
-    }
-
-    /// Brings the values from `start` on into the processor's cache. Nothing here branches on what it reads, so
-    /// the waits of many rows overlap.
-    #[inline]
-    pub fn touch(&self, start: usize) {
-        let segments = self.segments_near(start);
-        black_box(segments.get(2).map(|segment| segment.end));
-        if let Some(segment) = segments.first() {
-            let first = segment
-                .literals_end
-                .saturating_sub(segment.end.saturating_sub(start));
-            black_box([first, first + 16].map(|at| self.literals.get(at).copied()));
-        }
-    }
-
-    /// Writes the values from `start` on over `out`, which is full of `filler`.
-    #[inline]
-    pub fn write(&self, mut start: usize, filler: i32, mut out: &mut [i32]) {
-        for segment in self.segments_near(start) {
-            let left = segment.end.saturating_sub(start);
-            let (place, rest) = out.split_at_mut(left.min(out.len()));
-            match segment.repeated {
-                Some(value) if value == filler => {}
-                Some(value) => place.fill(value),
-                None => place
-                    .copy_from_slice(&self.literals[segment.literals_end - left..][..place.len()]),
-            }
-            if rest.is_empty() {
-                return;
-            }
-            start += place.len();
-            out = rest;
+        Tail {
+            start,
+            segments: first.map_or(&[], |&first| &self.segments[first as usize..]),
+            literals: &self.literals,
         }
     }
 
@@ -181,6 +150,52 @@ impl Values {
                 Ok(())
             },
         )
+    }
+}
+
+/// The values from some place on.
+#[derive(Clone, Copy)]
+pub(super) struct Tail<'a> {
+    start: usize,
+    /// The first few may end before `start`.
+    segments: &'a [Segment],
+    literals: &'a [i32],
+}
+
+impl Tail<'_> {
+    /// Brings the starts of many into the processor's cache. Each loop is short and has no branch on what it
+    /// reads, so its waits overlap.
+    pub fn touch_all(tails: &[Self]) {
+        for tail in tails {
+            black_box([0, 2].map(|at| tail.segments.get(at).map(|segment| segment.end)));
+        }
+        for tail in tails {
+            if let Some(segment) = tail.segments.first() {
+                let left = segment.end.saturating_sub(tail.start);
+                let first = segment.literals_end.saturating_sub(left);
+                black_box([first, first + 16].map(|at| tail.literals.get(at).copied()));
+            }
+        }
+    }
+
+    /// Writes the values over `out`, which is full of `filler`.
+    #[inline]
+    pub fn write(mut self, filler: i32, mut out: &mut [i32]) {
+        for segment in self.segments {
+            let left = segment.end.saturating_sub(self.start);
+            let (place, rest) = out.split_at_mut(left.min(out.len()));
+            match segment.repeated {
+                Some(value) if value == filler => {}
+                Some(value) => place.fill(value),
+                None => place
+                    .copy_from_slice(&self.literals[segment.literals_end - left..][..place.len()]),
+            }
+            if rest.is_empty() {
+                return;
+            }
+            self.start += place.len();
+            out = rest;
+        }
     }
 }
 
