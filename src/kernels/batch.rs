@@ -226,7 +226,8 @@ impl<'a> BatchEncoder<'a> {
     /// `null_is_empty` encoded as if the null were empty. After an error, `out` is as it was.
     #[inline(always)]
     pub fn push(&mut self, row: usize, null_is_empty: bool) -> Result<bool> {
-        // On a short row, all that `push_any` has to ask would cost a third as much as tokenizing it.
+        // On a short row, all that `push_any` has to ask would cost a third as much as tokenizing it. A row that
+        // is tokenized already has no labels and no dictionary key, and cannot fail.
         if self.encoder.writes_in_place()
             && let Some(text) = self.first.tokenized(row)
         {

@@ -84,6 +84,7 @@ pub(super) fn named_columns(
     has_labels: bool,
     options: &EncodeOptions,
 ) -> Result<Vec<(&'static str, ArrayRef)>> {
+    // These become columns without a copy, so `Columns::extra` must not be asked for them.
     let Tokens {
         ids,
         mut offsets,

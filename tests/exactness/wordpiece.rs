@@ -69,6 +69,9 @@ fn random_unicode_under_each_normalizer_flag() {
         let texts = Vec::from_iter((0..250).map(|_| noise(&mut random)));
         texts.iter().for_each(|text| twins.agree_on(text));
         twins.agree_on_rows(&texts);
+        twins.agree_on_rows(&Vec::from_iter(
+            texts.iter().map(|text| text.replace('\0', "")),
+        ));
     }
 }
 
@@ -146,6 +149,40 @@ fn split_words_byte_offsets_and_special_tokens_as_text() {
             &twins.theirs.encode(&words[..], true).unwrap(),
             &words,
         );
+    }
+}
+
+#[test]
+fn a_lone_nul_is_text_before_and_after_rows_are_joined() {
+    let mut file = bert_file();
+    file["normalizer"]["clean_text"] = false.into();
+    let twins = Twins::new(&file);
+    for _ in 0..2 {
+        twins.agree_on("a \0 b");
+        twins.agree_on_rows(&["one", "", "two words"].map(String::from));
+    }
+    twins.agree_on_rows(&["one", "a \0 b", "two"].map(String::from));
+}
+
+#[test]
+fn a_growing_cache_keeps_each_word_with_its_own_tokens() {
+    let twins = Twins::new(&bert_file());
+    let mut random = Rng::with_seed(7);
+    let mut word = || {
+        let letters = ['a'..='z', 'а'..='я'][random.usize(..2)].clone();
+        String::from_iter((0..random.usize(1..14)).map(|_| random.char(letters.clone())))
+    };
+    let rows = Vec::from_iter((0..1500).map(|_| [(); 20].map(|()| word()).join(" ")));
+    for _ in 0..2 {
+        twins.agree_on_rows(&rows);
+    }
+}
+
+#[test]
+fn a_window_full_of_the_longest_expansions() {
+    let twins = Twins::new(&bert_file());
+    for unit in ["a.", "각 ", "ᾂ.", "\u{1d160} ", "≠", "İ "] {
+        twins.agree_on(&unit.repeat(5000));
     }
 }
 

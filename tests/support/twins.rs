@@ -1,8 +1,8 @@
 //! One `tokenizer.json`, loaded by us and by the `tokenizers` crate.
 
-use arrow_array::StringArray;
 use arrow_array::cast::AsArray;
 use arrow_array::types::Int32Type;
+use arrow_array::{ArrayRef, StringArray};
 use fastrand::Rng;
 use serde_json::Value;
 use wordpiece_arrow::{Encoding, Extra, Tokenizer, kernels};
@@ -44,16 +44,39 @@ impl Twins {
     /// Short rows of one array are tokenized together.
     #[track_caller]
     pub fn agree_on_rows(&self, texts: &[String]) {
-        let rows = kernels::ids(&self.ours, &StringArray::from(texts.to_vec()), &whole()).unwrap();
-        for (row, text) in rows.iter().flatten().zip(texts) {
-            let expected = self.theirs.encode_fast(text.as_str(), true).unwrap();
-            let ids = Vec::from_iter(
-                row.as_primitive::<Int32Type>()
-                    .values()
-                    .iter()
-                    .map(|&id| id as u32),
+        let array = StringArray::from(texts.to_vec());
+        let ids = kernels::ids(&self.ours, &array, &whole()).unwrap();
+        let options = whole().with(Extra::OffsetMapping).with(Extra::WordIds);
+        let encoded = kernels::encode(&self.ours, &array, &options).unwrap();
+        for (row, text) in texts.iter().enumerate() {
+            let expected = self
+                .theirs
+                .encode_char_offsets(text.as_str(), true)
+                .unwrap();
+            let column = |name: &str| encoded[name].as_list::<i32>().value(row);
+            let expected_ids = Vec::from_iter(expected.get_ids().iter().copied().map(Some));
+            assert_eq!(numbers(&ids.value(row)), expected_ids, "{text:?}");
+            assert_eq!(numbers(&column("input_ids")), expected_ids, "{text:?}");
+            assert_eq!(
+                numbers(&column("word_ids")),
+                expected.get_word_ids(),
+                "{text:?}"
             );
-            assert_eq!(ids, expected.get_ids(), "{text:?}");
+            let pairs = column("offset_mapping");
+            let offsets = pairs
+                .as_list::<i32>()
+                .iter()
+                .flatten()
+                .map(|pair| numbers(&pair));
+            let expected_offsets = expected
+                .get_offsets()
+                .iter()
+                .map(|&(start, end)| [Some(start as u32), Some(end as u32)]);
+            assert_eq!(
+                Vec::from_iter(offsets),
+                Vec::from_iter(expected_offsets),
+                "{text:?}"
+            );
         }
     }
 
@@ -75,6 +98,13 @@ impl Twins {
             );
         }
     }
+}
+
+fn numbers(array: &ArrayRef) -> Vec<Option<u32>> {
+    let values = array.as_primitive::<Int32Type>().iter();
+    values
+        .map(|value| value.map(|value| value as u32))
+        .collect()
 }
 
 #[track_caller]
@@ -153,7 +183,7 @@ pub fn noise(random: &mut Rng) -> String {
         match random.u8(..100) {
             0 => {
                 text += &["a", "é", "東", "ก"][random.usize(..4)]
-                    .repeat([99, 100, 101, 1100][random.usize(..4)])
+                    .repeat([99, 100, 101, 2100][random.usize(..4)])
             }
             1..60 => text += PIECES[random.usize(..PIECES.len())],
             _ => text.extend(

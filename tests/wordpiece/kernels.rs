@@ -4,14 +4,16 @@ use std::sync::Arc;
 
 use arrow_array::cast::AsArray;
 use arrow_array::types::Int64Type;
-use arrow_array::{Array, ArrayRef, Int64Array, ListArray, NullArray, StructArray};
+use arrow_array::{
+    Array, ArrayRef, BinaryArray, Int64Array, ListArray, NullArray, StringArray, StructArray,
+};
 use arrow_schema::DataType;
 use fastrand::Rng;
 use wordpiece_arrow::kernels::{self, Input};
 use wordpiece_arrow::{EncodeOptions, Extra, Padding, Side, Truncation};
 
 use crate::support::{
-    BERT, assert_mentions, ids_of, rows_of, sentence, shown, strings, word_lists,
+    BERT, assert_mentions, ids_of, rows_of, sentence, shown, strings, whole, word_lists,
 };
 
 fn column(rows: &StructArray, name: &str) -> Vec<Vec<i32>> {
@@ -306,4 +308,48 @@ fn what_cannot_work_is_an_error() {
         ),
         &["row 1", "no room"],
     );
+}
+
+#[test]
+fn a_bad_row_among_short_ones_is_named() {
+    let rows: [&[u8]; 4] = [b"fine", "caf\u{e9}".as_bytes(), b"cut \xC3", b"\xA9 short"];
+    let error = kernels::ids(&BERT, &BinaryArray::from_iter_values(rows), &whole()).unwrap_err();
+    assert_eq!(error.row_index(), Some(2));
+}
+
+#[test]
+fn encoding_in_parallel_gives_the_rows_of_one_call() {
+    let mut random = Rng::with_seed(1);
+    let mut texts = Vec::from_iter((0..3000).map(|_| {
+        random
+            .bool()
+            .then(|| sentence(&mut random, 9) + &" ".repeat(1500))
+    }));
+    texts[2990] = Some("the longest row ".repeat(9));
+    let texts = StringArray::from(texts);
+    let input = Input::new(&texts).pair(&texts);
+    let options = EncodeOptions::new()
+        .padding(Padding::Longest)
+        .with(Extra::SourceRow)
+        .with(Extra::WordIds);
+    let expected = kernels::encode(&BERT, input, &options).unwrap();
+    for threads in [None, Some(1), Some(7)] {
+        let parts = kernels::encode_parallel(&BERT, input, &options, threads).unwrap();
+        assert!(parts.len() > 2);
+        let parts = Vec::from_iter(parts.iter().map(|part| part as &dyn Array));
+        assert!(*arrow_select::concat::concat(&parts).unwrap() == expected);
+    }
+    let empty = kernels::encode_parallel(&BERT, &texts.slice(0, 0), &whole(), None).unwrap();
+    assert_eq!(Vec::from_iter(empty.iter().map(Array::len)), [0]);
+    assert!(kernels::encode_parallel(&BERT, &texts, &options, Some(0)).is_err());
+}
+
+#[test]
+fn encoding_in_parallel_names_the_first_bad_row() {
+    let mut rows = vec![vec![b' '; 1000]; 4000];
+    rows[2500][0] = 0xFF;
+    rows[3900][0] = 0xFF;
+    let rows = BinaryArray::from_iter_values(rows);
+    let error = kernels::encode_parallel(&BERT, &rows, &whole(), Some(4)).unwrap_err();
+    assert_eq!(error.row_index(), Some(2500));
 }

@@ -10,11 +10,9 @@ use arrow_schema::DataType;
 use wordpiece_arrow::runner::Summary;
 
 use crate::inputs::{gzip, kept};
-use crate::support::{
-    Scratch, arrow_stream, assert_mentions, ids_of, parquet_bytes, rows_of, shown, strings,
-};
+use crate::support::{Scratch, arrow_stream, assert_mentions, ids_of, rows_of, shown, strings};
 
-const TWO: [&str; 2] = ["red fox", "blue \"jay\" ]"];
+pub const TWO: [&str; 2] = ["red fox", "blue \"jay\" ]"];
 
 pub fn run(
     scratch: &Scratch,

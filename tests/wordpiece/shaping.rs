@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use arrow_array::{ArrayRef, Int64Array, RecordBatch, StructArray};
 
+use crate::reading::TWO;
 use crate::reading::{assert_texts, run};
 use crate::support::{Scratch, arrow_stream, assert_mentions, parquet_bytes, shown, strings};
 

@@ -58,8 +58,8 @@ pub(super) fn short_key_of(span: &str) -> ShortKey {
     [inverted as u64, (inverted >> 64) as u64]
 }
 
-/// The key of a note that a short span has too many tokens for its own entry. It stands for the first byte 0xFE,
-/// which UTF-8 never holds.
+/// The key of a hint, in a short span's line, that its tokens are too many and may be in the long table. Its first
+/// byte stands for 0xFE, so it is the key of no span. A hint that is wrong or lost costs only time.
 #[inline(always)]
 pub(super) fn referral_key([first, second]: ShortKey) -> ShortKey {
     [first & !0xFF | 1, second]

@@ -240,7 +240,7 @@ impl<S: Segmenter> Family for S {
             joined,
             ..
         } = &mut scratch.workspace;
-        let takes_texts_as_they_are = steps.is_empty() && !self.needs_space("a", true);
+        let takes_texts_as_they_are = steps.is_empty() && !self.needs_space("any word", true);
         let joined = if takes_texts_as_they_are {
             texts
         } else {

@@ -126,7 +126,8 @@ fn long_texts_and_endless_words() {
         twins.agree_on(&long);
         let endless = String::from_iter(long.chars().filter(|c| c.is_alphabetic()).take(5000));
         twins.agree_on(&endless);
-        twins.agree_on(&pick(&mut random, &["a", " ", "\n", "1", "東", "\u{301}"]).repeat(3000));
+        stops_early(&twins, &endless, 40);
+        twins.agree_on(&pick(&mut random, &["a", " ", "\n", "1", "東", "\u{301}"]).repeat(5000));
     }
 }
 

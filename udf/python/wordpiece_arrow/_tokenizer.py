@@ -109,14 +109,19 @@ class Tokenizer:
         return hash(self._identity())
 
     def _run(
-        self, kernel: str, columns: list[Column], threads: int | None, options: Mapping[str, Option]
+        self,
+        kernel: str,
+        columns: list[Column],
+        threads: int | None,
+        options: Mapping[str, Option],
+        stacklevel: int = 3,
     ) -> list[pa.Array]:
         _check_threads(threads)
         main = as_chunked(columns[0])
         chunked = [main, *(None if column is None else as_chunked(column) for column in columns[1:])]
         has_split_words = kernel in TAKES_WORDS and pa.types.is_nested(main.type)
         if has_split_words and (warning := self._native.split_words_warning()):
-            warn([warning], stacklevel=3)
+            warn([warning], stacklevel)
         size = sum(column.nbytes for column in chunked if column is not None)
         is_long = size > PIECE_BYTES
         threads = min(threads or cores(), size // PIECE_BYTES + 1) if is_long else 1
@@ -131,7 +136,7 @@ class Tokenizer:
         _check_threads(threads)
         if pair is None and (few := self._native.run_on_few(kernel, texts, as_text(options))) is not None:
             return few
-        return joined(self._run(kernel, [texts, pair], threads, options))
+        return joined(self._run(kernel, [texts, pair], threads, options, stacklevel=4))
 
     def encode(
         self,

@@ -18,7 +18,7 @@ use crate::tokenizer::tokens::{CONTINUES_WORD, Tokens};
 
 /// An index into the batch. No byte of a window gives more than four letters or tokens, and a span takes one more.
 type Position = u16;
-const _: () = assert!(8 * WINDOW < Position::MAX as usize);
+const _: () = assert!((4 + 1) * WINDOW < Position::MAX as usize);
 /// Arrays of this length need no checks of their indexes. Their ends are never touched, and so take no memory.
 const POSITIONS: usize = 1 << Position::BITS;
 /// It takes the writes that are not wanted, since a branch around them would cost more.

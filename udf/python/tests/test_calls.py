@@ -1,0 +1,78 @@
+"""Small calls and chunked columns take short cuts, which must change nothing."""
+
+import os
+import random
+
+import numpy as np
+import pyarrow as pa
+import pytest
+from conftest import TEXTS
+from wordpiece_arrow import Tokenizer, _arrays, _native
+
+
+@pytest.mark.parametrize("method", ["ids", "count", "tokenize", "words"])
+@pytest.mark.parametrize("texts", [["A red fox"], [""], TEXTS[:20], ["one", None], ["long " * 9000]])
+def test_a_few_texts_give_what_an_array_of_them_gives(tok, method, texts):
+    call = getattr(tok, method)
+    for options in ({}, {"add_special_tokens": True}):
+        assert call(texts, **options).equals(call(pa.array(texts), **options))
+    assert call(texts[0]).equals(call(pa.array(texts[:1])))
+
+
+def test_a_few_ids_give_what_an_array_of_them_gives(tok):
+    ids = [101, 1037, 2417, 4419, 102]
+    for skip in (True, False):
+        assert tok.decode(ids, skip_special_tokens=skip).equals(tok.decode(pa.array([ids]), skip_special_tokens=skip))
+    assert [tok.id_to_token(4419), tok.id_to_token(np.int64(4419))] == ["fox", "fox"]
+    assert [tok.token_to_id("fox"), tok.token_to_id("no such token")] == [4419, None]
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda tok: tok.ids("a", threads=0), "threads must be at least 1"),
+        (lambda tok: tok.ids("a", word_ids=True), "no option 'word_ids'"),
+        (lambda tok: tok.ids("\ud800"), "surrogates"),
+        (lambda tok: tok.decode([1, -100]), "id -100 is not in the vocabulary"),
+        (lambda tok: tok.decode([1, 40_000]), "id 40000 is not in the vocabulary"),
+        (lambda tok: tok.id_to_token(40_000), "id 40000 is not in the vocabulary"),
+    ],
+)
+def test_a_small_call_still_says_what_is_wrong(tok, call, message):
+    with pytest.raises(ValueError, match=message):
+        call(tok)
+
+
+@pytest.mark.parametrize("method", ["encode", "ids", "count", "tokenize", "windows"])
+def test_a_warning_names_the_caller(method):
+    with pytest.warns(UserWarning, match="add_prefix_space") as caught:
+        getattr(Tokenizer("FacebookAI/roberta-base"), method)([["split", "words"]])
+    assert caught[0].filename == __file__
+
+
+def in_random_chunks(array, seed):
+    cuts = sorted(random.Random(seed).choices(range(len(array)), k=300))
+    return pa.chunked_array(array[start:end] for start, end in zip([0, *cuts], [*cuts, len(array)], strict=True))
+
+
+@pytest.mark.parametrize("kind", [pa.string(), pa.string_view(), pa.dictionary(pa.int16(), pa.string())])
+@pytest.mark.parametrize("padding", ["none", "longest"])
+def test_chunks_change_no_row(tok, kind, padding):
+    texts = pa.array([text * 30 for text in TEXTS], kind)
+    chunked = tok.encode(in_random_chunks(texts, 1), in_random_chunks(texts, 2), padding=padding, threads=3)
+    assert chunked.equals(tok.encode(texts, texts, padding=padding, threads=1))
+
+
+def test_tiny_chunks_are_handed_over_together():
+    [piece] = _arrays.cut([pa.chunked_array([["a"]] * 5000)], 1)
+    assert len(piece.main) == 5000
+
+
+@pytest.mark.skipif(not hasattr(os, "sched_setaffinity"), reason="only Linux has an affinity")
+def test_threads_follow_the_cores_that_the_process_may_use():
+    allowed = os.sched_getaffinity(0)
+    os.sched_setaffinity(0, {min(allowed)})
+    try:
+        assert _native.cores() == 1
+    finally:
+        os.sched_setaffinity(0, allowed)
