@@ -9,6 +9,8 @@ use crate::tokenizer::joined::{Joined, JoinedTokens, SHORT_TEXT_BYTES};
 
 /// Enough for several windows, and few enough that their ids stay in the processor's cache.
 const RUN_BYTES: usize = 15 << 10;
+/// A bad row wastes the copy of the rows after it.
+const RUN_ROWS: usize = 512;
 
 pub(super) struct Lookahead<'a> {
     pub texts: Texts<'a>,
@@ -69,8 +71,10 @@ impl<'a> Lookahead<'a> {
                 .raw(row)
                 .filter(|text| text.len() <= SHORT_TEXT_BYTES)
         };
-        self.run
-            .fill((first..self.rows).map_while(short), RUN_BYTES);
+        self.run.fill(
+            (first..self.rows).take(RUN_ROWS).map_while(short),
+            RUN_BYTES,
+        );
         if self.run.len() > 1 {
             encoder.tokenize_joined(&self.run, &mut self.tokens);
         } else {

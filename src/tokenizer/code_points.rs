@@ -47,10 +47,31 @@ impl CodePoints {
         if earlier == 0 {
             return;
         }
-        for offset in offsets.as_flattened_mut() {
-            let block = self.blocks[*offset as usize / 64];
-            let before = (1 << (*offset % 64)) - 1;
-            *offset -= block.earlier + (block.trailing & before).count_ones();
+        let (groups, rest) = offsets.as_flattened_mut().as_chunks_mut::<32>();
+        for group in groups {
+            // Where most text is ASCII, neighbours all move by the same amount.
+            let least = self.trailing_before(group.iter().copied().fold(u32::MAX, u32::min));
+            let most = self.trailing_before(group.iter().copied().fold(0, u32::max));
+            if least == most {
+                *group = group.map(|offset| offset - least);
+            } else {
+                self.convert_each(group);
+            }
         }
+        self.convert_each(rest);
+    }
+
+    #[inline(always)]
+    fn convert_each(&self, offsets: &mut [u32]) {
+        for offset in offsets {
+            *offset -= self.trailing_before(*offset);
+        }
+    }
+
+    #[inline(always)]
+    fn trailing_before(&self, byte: u32) -> u32 {
+        let block = self.blocks[byte as usize / 64];
+        let before = (1 << (byte % 64)) - 1;
+        block.earlier + (block.trailing & before).count_ones()
     }
 }

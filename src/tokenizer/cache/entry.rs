@@ -65,21 +65,35 @@ impl<const N: usize> Packed<N> {
     }
 
     #[inline(always)]
+    pub fn lanes(&self) -> [u32; N] {
+        self.0
+    }
+
+    #[inline(always)]
     pub fn ids(&self) -> [u32; N] {
-        self.0.map(|lane| lane & ((1 << ID_BITS) - 1))
+        self.0.map(|lane| Lane(lane).id())
+    }
+}
+
+/// One token of an entry.
+#[derive(Clone, Copy)]
+pub(super) struct Lane(pub u32);
+
+impl Lane {
+    #[inline(always)]
+    pub fn id(self) -> u32 {
+        self.0 & ((1 << ID_BITS) - 1)
     }
 
-    /// Where each token ends, in a span that starts at `start`.
+    /// Where it ends in its span.
     #[inline(always)]
-    pub fn ends(&self, start: u32) -> [u32; N] {
-        self.0
-            .map(|lane| start + 1 + (lane >> ID_BITS & ((1 << LAST_BYTE_BITS) - 1)))
+    pub fn end(self) -> u32 {
+        1 + (self.0 >> ID_BITS & ((1 << LAST_BYTE_BITS) - 1))
     }
 
-    /// [`CONTINUES_WORD`] or 0 for each token.
+    /// [`CONTINUES_WORD`] or 0.
     #[inline(always)]
-    pub fn continuations(&self) -> [u32; N] {
-        self.0
-            .map(|lane| (lane >> CONTINUES_SHIFT & 1) * CONTINUES_WORD)
+    pub fn continuation(self) -> u32 {
+        (self.0 >> CONTINUES_SHIFT & 1) * CONTINUES_WORD
     }
 }

@@ -126,6 +126,9 @@ impl<C: Cpu, E: SpanEncoder> Probe<'_, C, E> {
             staged = self.look_further::<SPANS>(lookups, span, staged);
             span += 1;
         }
+        if SPANS {
+            lookups.stage.unpack(staged);
+        }
         let copied = match lookups.misses.is_empty() {
             true => 0,
             false => self.cpu.run(

@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use bytemuck::Zeroable;
 
-use super::entry::Packed;
+use super::entry::{Lane, Packed};
 use crate::tokenizer::normalize::bert::Source;
 use crate::tokenizer::pretokenize::spans::WINDOW;
 use crate::tokenizer::tokens::{Tokens, append_few};
@@ -19,7 +19,11 @@ const ROOM: usize = PLACES + 8;
 
 #[derive(Zeroable)]
 pub(super) struct Stage {
+    /// With offsets, these are whole lanes until they are unpacked.
     ids: [u32; ROOM],
+    span_starts: [u32; ROOM],
+    /// Where the token before each one ends.
+    earlier_ends: [u32; ROOM],
     offsets: [Source; ROOM],
     continuations: [u32; ROOM],
 }
@@ -34,15 +38,30 @@ impl Stage {
         start: u32,
     ) -> usize {
         let at = staged % PLACES;
-        self.ids[at..at + N].copy_from_slice(&tokens.ids());
         if SPANS {
-            let ends = tokens.ends(start);
-            let start_of = |lane: usize| lane.checked_sub(1).map_or(start, |last| ends[last]);
-            let offsets: [Source; N] = std::array::from_fn(|lane| [start_of(lane), ends[lane]]);
-            self.offsets[at..at + N].copy_from_slice(&offsets);
-            self.continuations[at..at + N].copy_from_slice(&tokens.continuations());
+            self.ids[at..at + N].copy_from_slice(&tokens.lanes());
+            self.span_starts[at..at + N].fill(start);
+        } else {
+            self.ids[at..at + N].copy_from_slice(&tokens.ids());
         }
         staged + tokens.count()
+    }
+
+    /// Turns the lanes into ids, offsets and words, in loops that the compiler vectorizes.
+    #[inline(always)]
+    pub fn unpack(&mut self, staged: usize) {
+        let staged = staged.min(PLACES);
+        for at in 0..staged {
+            let lane = Lane(self.ids[at]);
+            self.ids[at] = lane.id();
+            self.earlier_ends[at + 1] = self.span_starts[at] + lane.end();
+            self.continuations[at] = lane.continuation();
+        }
+        for at in 0..staged {
+            // A token starts where its span does, or else where the one before it ends.
+            let start = self.span_starts[at].max(self.earlier_ends[at]);
+            self.offsets[at] = [start, self.earlier_ends[at + 1]];
+        }
     }
 
     /// The words that it appends have no numbers yet.
