@@ -214,9 +214,7 @@ impl Run {
             let last_unit = shards.last().and_then(|shard| unit(&shard.name));
             unexpected.retain(|name, _| unit(name) <= last_unit);
         }
-        let at_once = std::thread::available_parallelism()
-            .map_or(2, usize::from)
-            .max(4);
+        let at_once = crate::kernels::parallel::available_cores().max(4);
         let checked = try_map(0..shards.len(), at_once, |index| {
             let shard = shards[index].clone();
             let stat = unexpected.remove(&shard.name);

@@ -130,9 +130,12 @@ impl Dialect {
 
     /// Where a quoted field closes, if one search shows that it holds no escape and no line end.
     fn simple_end(self, text: &[u8]) -> Option<usize> {
+        if self.escape != QUOTE {
+            return None;
+        }
         let at = memchr::memchr3(QUOTE, b'\n', b'\r', text)?;
         let closes = text[at] == QUOTE && text.get(at + 1) != Some(&QUOTE);
-        (closes && self.escape == QUOTE).then_some(at)
+        closes.then_some(at)
     }
 
     fn closing_quote(self, text: &[u8]) -> Option<usize> {

@@ -48,7 +48,7 @@ pub(super) fn long_key(window: &Window, start: usize, length: usize) -> LongKey 
     key(window, start, &LONG_MASKS[length.min(LONG_BYTES + 1)])
 }
 
-/// The same for a span of up to [`SHORT_BYTES`] that lies in no window.
+/// The key of a span of up to [`SHORT_BYTES`] that lies in no window.
 #[inline(always)]
 pub(super) fn short_key_of(span: &str) -> ShortKey {
     let inverted = span

@@ -5,7 +5,7 @@ use std::ops::Range;
 use super::simd::Cpu;
 use crate::tokenizer::joined::SEPARATOR;
 
-/// The most bytes scanned in one go: few enough that every working array stays in the L1 cache.
+/// The most bytes scanned in one go: enough for a batch of misses, and few enough that the working arrays stay cached.
 pub(in crate::tokenizer) const WINDOW: usize = 4096;
 /// A window and room to load a whole key from its last byte.
 pub(in crate::tokenizer) type Window = [u8; WINDOW + 32];

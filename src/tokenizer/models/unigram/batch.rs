@@ -19,7 +19,7 @@ const POSITIONS: usize = 4 * WINDOW;
 const MOST_PIECES: usize = 15;
 
 /// A piece's id, below its number of characters.
-#[derive(Clone, Copy, Default, Zeroable)]
+#[derive(Clone, Copy, Zeroable)]
 struct Step(u32);
 
 impl Step {
