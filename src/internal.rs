@@ -53,15 +53,14 @@ pub fn page_writer(
     texts: &dyn arrow_array::Array,
     options: &crate::EncodeOptions,
 ) -> Result<impl Fn() -> Result<()> + use<>> {
-    use crate::shards::format::ShardFormat;
+    use crate::shards::format::{ShardColumns, ShardFormat};
     use crate::shards::pages::RowRange;
 
     let input = crate::kernels::Input::new(texts);
     let layout = input.layout(tokenizer, options)?;
     let (encoded, _) = crate::kernels::encode::encode_all(tokenizer, &layout, input, true)?;
     let format = ShardFormat::new(
-        Vec::new(),
-        Vec::new(),
+        ShardColumns::plain(Vec::new()),
         tokenizer.vocab_size(),
         Default::default(),
     )?;
@@ -71,6 +70,6 @@ pub fn page_writer(
             rows,
             range: 0..rows.len(),
         };
-        format.encode_tokens(&[all], layout.pad(rows)).map(drop)
+        format.encode_tokens(0, &[all], layout.pad(rows)).map(drop)
     })
 }

@@ -68,8 +68,8 @@ impl Compare {
         if let Some(text) = &self.text {
             return self.side_by_side(text, &tokenizers);
         }
-        let comparison =
-            Comparison::new(&self.inputs, tokenizers).input_options(self.input.options());
+        let comparison = Comparison::new(&self.inputs, tokenizers)
+            .input_options(self.input.options_of_one_text()?);
         let comparison = given(
             given(comparison, self.by.as_ref(), Comparison::by),
             self.threads,

@@ -15,7 +15,7 @@ use crate::{EncodeOptions, Extra, Padding, Side, Tokenizer};
 /// Turn files of text into training shards; the same command resumes a job that was cut short
 #[derive(Args, Debug)]
 pub struct Encode {
-    /// Parquet, Arrow, JSON, CSV, TSV or text files; folders, globs, pipes, - for standard input, and
+    /// Parquet, Arrow, JSON, CSV, TSV, CoNLL or text files; folders, globs, pipes, - for standard input, and
     /// s3://, gs://, az://, hf://datasets/ or https:// URLs
     #[arg(required = true, value_name = "INPUT")]
     inputs: Vec<String>,
@@ -52,13 +52,22 @@ pub struct Encode {
     /// The column of each row's second text
     #[arg(long, value_name = "NAME")]
     pair_column: Option<String>,
-    /// A column of word labels, to align with the tokens as `labels`
+    /// A text that starts every row and every window; give it once, or once for each --column
+    #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
+    prefix: Vec<String>,
+    /// The column that becomes `labels`: an integer, a score or a class name a row, or integers or tags for split words
     #[arg(long, value_name = "NAME")]
     label_column: Option<String>,
+    /// The classes in the order of their ids, or a JSON array of them [default: the input's ClassLabel, else sorted]
+    #[arg(long, value_name = "A,B", allow_hyphen_values = true)]
+    label_names: Option<String>,
+    /// A column of answers in SQuAD's layout, which become start_positions and end_positions
+    #[arg(long, value_name = "NAME")]
+    answer_column: Option<String>,
     /// Columns, or Hive partition keys, to copy into the shards
     #[arg(long, value_delimiter = ',', value_name = "COL,COL")]
     keep: Vec<String>,
-    /// The types of kept columns: text, int, float or bool
+    /// The types of kept columns and of the label column: text, int, float or bool
     #[arg(long, value_name = "COL=TYPE,COL=TYPE", value_parser = parse_types)]
     types: Vec<BTreeMap<String, ColumnType>>,
     /// Leave out rows with fewer tokens, special ones not counted
@@ -85,6 +94,9 @@ pub struct Encode {
     /// Fill rows of exactly the context size from consecutive documents
     #[arg(long)]
     pack: bool,
+    /// With --pack, cut no document that fits a row; documents then change their order
+    #[arg(long)]
+    whole_documents: bool,
     /// More columns: offset_mapping, word_ids, sequence_ids, special_tokens_mask, position_ids, length, source_file, source_row
     #[arg(long, value_delimiter = ',', value_name = "COL,COL")]
     with: Vec<Extra>,
@@ -108,9 +120,12 @@ impl Encode {
             .tokenizer(tokenizer.clone())
             .options(options)
             .input_options(self.input.options())
+            .columns(&self.input.column)
+            .prefixes(&self.prefix)
             .keep(&self.keep)
             .on_null(self.on_null)
             .pack(self.pack)
+            .whole_documents(self.whole_documents)
             .compression(self.compression)
             .append(self.append)
             .overwrite(self.overwrite);
@@ -122,6 +137,10 @@ impl Encode {
         job = given(job, self.shard_size, EncodeJob::shard_size);
         job = given(job, self.pair_column.as_ref(), EncodeJob::pair_column);
         job = given(job, self.label_column.as_ref(), EncodeJob::label_column);
+        job = given(job, self.answer_column.as_ref(), EncodeJob::answer_column);
+        if let Some(names) = &self.label_names {
+            job = job.set("label_names", names)?;
+        }
         Ok((given(job, self.threads, EncodeJob::threads), tokenizer))
     }
 
@@ -174,6 +193,7 @@ impl Encode {
                 &describe_left_out(&summary.left_out_files),
             ]);
         }
+        describe_labels(summary.label_names.as_deref(), &mut table);
         describe_totals(&summary.totals, &mut table);
         let reused = if summary.reused_shards > 0 {
             format!(" ({} were there already)", summary.reused_shards)
@@ -215,6 +235,17 @@ fn describe_left_out(urls: &[String]) -> String {
         "{}{more}, as notes or metadata",
         Vec::from_iter(names.into_iter().take(LISTED)).join(", ")
     )
+}
+
+pub(super) fn describe_labels(names: Option<&[String]>, table: &mut Table) {
+    const LISTED: usize = 10;
+    let Some(names) = names else { return };
+    let numbered = names.iter().take(LISTED).enumerate();
+    let mut listed = Vec::from_iter(numbered.map(|(id, name)| format!("{id} {name}")));
+    if names.len() > LISTED {
+        listed.push(format!("and {} more", names.len() - LISTED));
+    }
+    table.row(["labels", &listed.join(", ")]);
 }
 
 pub(super) fn describe_totals(totals: &Totals, table: &mut Table) {

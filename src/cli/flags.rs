@@ -3,7 +3,7 @@
 use clap::Args;
 
 use super::display::warn;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::source::{InputFormat, InputOptions, LineEnds, OnBadRow, parse_delimiter};
 use crate::{EncodeOptions, Side, Tokenizer, TokenizerBuilder, Truncation};
 
@@ -144,13 +144,13 @@ impl RowFlags {
 #[derive(Args, Debug)]
 #[command(next_help_heading = "Input")]
 pub(super) struct InputFlags {
-    /// The column of the text, or a path such as doc.text; a list of strings means words that are already split
-    #[arg(long, default_value_t = InputOptions::new().column, value_name = "NAME")]
-    column: String,
+    /// The column of the text, or a path such as doc.text; a list of strings means words that are already split; encode takes several [default: text]
+    #[arg(long, value_name = "NAME")]
+    pub column: Vec<String>,
     /// Make the text of several columns, as in '{title} {body}'; \n and \t are a line end and a tab
     #[arg(long, value_name = "TEXT", conflicts_with = "column")]
     template: Option<String>,
-    /// parquet, arrow, json, csv, tsv or text [default: by each file's name and first bytes]
+    /// parquet, arrow, json, csv, tsv, text, conll or squad [default: by each file's name and first bytes]
     #[arg(long, value_name = "FORMAT")]
     input_format: Option<InputFormat>,
     /// The encoding of text files, such as windows-1252 [default: by the byte-order mark, else UTF-8]
@@ -191,9 +191,23 @@ fn unescape(text: &str) -> String {
 }
 
 impl InputFlags {
+    /// For a command that reads one text a row.
+    pub fn options_of_one_text(&self) -> Result<InputOptions> {
+        if self.column.len() > 1 {
+            return Err(Error::usage(
+                "this command reads one ⟦column⟧; join several with ⟦template⟧",
+            ));
+        }
+        Ok(given(
+            self.options(),
+            self.column.first(),
+            InputOptions::column,
+        ))
+    }
+
+    /// Without the columns.
     pub fn options(&self) -> InputOptions {
         let mut options = InputOptions::new()
-            .column(&self.column)
             .header(!self.no_header)
             .all_varchar(self.all_varchar)
             .line_ends(self.line_ends)

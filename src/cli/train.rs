@@ -94,7 +94,7 @@ impl Train {
             .score(self.score)
             .min_frequency(self.min_frequency)
             .special_tokens(&self.special_tokens)
-            .input_options(self.input.options());
+            .input_options(self.input.options_of_one_text()?);
         trainer = given(trainer, self.limit_alphabet, Trainer::limit_alphabet);
         trainer = given(trainer, self.max_words, Trainer::max_words);
         trainer = given(trainer, self.ignore_case, Trainer::ignore_case);

@@ -137,6 +137,11 @@ impl Error {
         self.spelled(Spelling::Plain)
     }
 
+    /// The cause as it was written, from which the error can be made again.
+    pub(crate) fn marked_cause(&self) -> &str {
+        &self.0.marked_cause
+    }
+
     /// Names options as one kind of caller writes them.
     pub(crate) fn spelled(mut self, spelling: Spelling) -> Self {
         self.0.cause = spelling.apply(&self.0.marked_cause);

@@ -14,12 +14,13 @@ pub enum Spelling {
 }
 
 /// The flags that take no value.
-const SWITCHES: [&str; 6] = [
+const SWITCHES: [&str; 7] = [
     "all_varchar",
     "append",
     "keep_blank_lines",
     "overwrite",
     "pack",
+    "whole_documents",
     "whole_words",
 ];
 /// The options that warnings name. A warning is public as plain text, so it has them in backticks.

@@ -146,9 +146,13 @@ pub(crate) struct BatchEncoder<'a> {
 
 impl<'a> BatchEncoder<'a> {
     pub fn new(tokenizer: &'a Tokenizer, layout: &'a Layout, input: Input<'a>) -> Result<Self> {
+        let prefix = layout.prefix.as_ref().map_or("", |prefix| &prefix.text);
         Ok(Self {
-            first: Lookahead::new(input.text)?,
-            second: input.pair.map(Lookahead::new).transpose()?,
+            first: Lookahead::new(input.text, prefix)?,
+            second: input
+                .pair
+                .map(|pair| Lookahead::new(pair, ""))
+                .transpose()?,
             labels: input
                 .labels
                 .map(|labels| IntegerLists::new(labels, "labels"))
@@ -193,10 +197,15 @@ impl<'a> BatchEncoder<'a> {
     /// For a caller who has no further use for the rows so far.
     pub fn forget_if_large(&mut self) {
         if self.out.rows.tokens.len() > 1 << 20 {
-            self.out.rows.truncate(0);
-            self.out.labels.clear();
-            self.seen.clear();
+            self.take_back(0);
         }
+    }
+
+    /// Keeps the first `rows` rows of `out`.
+    pub fn take_back(&mut self, rows: usize) {
+        self.out.rows.truncate(rows);
+        self.out.labels.truncate(self.out.rows.tokens.len());
+        self.seen.retain(|_, seen| seen.end <= rows);
     }
 
     /// The tokens of a row's whole texts, counted no further than `enough`. `None` if a text is null, unless
@@ -207,19 +216,18 @@ impl<'a> BatchEncoder<'a> {
         null_is_empty: bool,
         enough: usize,
     ) -> Result<Option<usize>> {
-        let mut tokens = 0;
-        self.last_bytes = 0;
-        for texts in std::iter::once(&mut self.first).chain(&mut self.second) {
-            match texts.get(row, &mut self.encoder)? {
-                Some(text) => {
-                    self.last_bytes += text.bytes();
-                    tokens += self.encoder.count(text, enough)?;
-                }
-                None if null_is_empty => {}
-                None => return Ok(None),
-            }
+        let first = self.first.get(row, &mut self.encoder)?;
+        let second = self
+            .second
+            .as_mut()
+            .map(|texts| texts.get(row, &mut self.encoder))
+            .transpose()?;
+        if !null_is_empty && (first.is_none() || matches!(second, Some(None))) {
+            return Ok(None);
         }
-        Ok(Some(tokens))
+        let texts = [first, second.flatten()];
+        self.last_bytes = texts.into_iter().flatten().map(Text::bytes).sum();
+        self.encoder.count(texts, enough).map(Some)
     }
 
     /// Encodes one row, and says whether it was whole. A row with a null in it is left out, or with

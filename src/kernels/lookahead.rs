@@ -14,6 +14,7 @@ const RUN_ROWS: usize = 512;
 
 pub(super) struct Lookahead<'a> {
     pub texts: Texts<'a>,
+    prefix: &'a str,
     rows: usize,
     /// The row of the run's first text.
     first: usize,
@@ -22,9 +23,10 @@ pub(super) struct Lookahead<'a> {
 }
 
 impl<'a> Lookahead<'a> {
-    pub fn new(array: &'a dyn Array) -> Result<Self> {
+    pub fn new(array: &'a dyn Array, prefix: &'a str) -> Result<Self> {
         Ok(Self {
             texts: Texts::new(array)?,
+            prefix,
             rows: array.len(),
             first: 0,
             run: Joined::default(),
@@ -38,12 +40,14 @@ impl<'a> Lookahead<'a> {
             self.start_run(row, encoder);
         }
         match Self::in_run(&self.run, &self.tokens, row - self.first) {
-            Some(text) => Ok(Some(text)),
-            None => self.texts.get(row),
+            Some(Text::Tokenized(text, tokens)) => {
+                Ok(Some(Text::Tokenized(&text[self.prefix.len()..], tokens)))
+            }
+            _ => self.texts.get(row),
         }
     }
 
-    /// A row whose tokens are known already.
+    /// A row whose tokens are known already, where there is no prefix.
     #[inline(always)]
     pub fn tokenized(&self, row: usize) -> Option<Text<'_>> {
         Self::in_run(&self.run, &self.tokens, row.wrapping_sub(self.first))
@@ -72,6 +76,7 @@ impl<'a> Lookahead<'a> {
                 .filter(|text| text.len() <= SHORT_TEXT_BYTES)
         };
         self.run.fill(
+            self.prefix,
             (first..self.rows).take(RUN_ROWS).map_while(short),
             RUN_BYTES,
         );

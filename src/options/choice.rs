@@ -63,6 +63,15 @@ pub(crate) fn parse_count(option: &str, value: &str) -> Result<usize> {
     })
 }
 
+/// Items between commas, or a JSON array if one holds a comma.
+pub(crate) fn parse_list(option: &str, value: &str) -> Result<Vec<String>> {
+    if !value.starts_with("[\"") && value != "[]" {
+        return Ok(value.split_terminator(',').map(String::from).collect());
+    }
+    serde_json::from_str(value)
+        .map_err(|error| Error::usage(format!("{option} is not a JSON array of strings: {error}")))
+}
+
 pub(crate) fn unknown_option(name: &str, known: &[&str]) -> Error {
     Error::usage(format!(
         "there is no option {name:?}; the options are {}",

@@ -9,7 +9,7 @@ use super::request::Request;
 use crate::error::{ErrorKind, InFile, Result};
 use crate::shards::folder::{PLAN, plan_name};
 use crate::shards::manifest::FormatVersion;
-use crate::source::Surveyed;
+use crate::source::{LookAhead, Surveyed};
 use crate::storage::Commit;
 
 const LISTED_CHANGES: usize = 3;
@@ -44,7 +44,7 @@ fn listed(mut changes: Vec<String>) -> String {
 
 impl<'a> Claim<'a> {
     /// Gives the folder, whose plans then cover all of the job's inputs.
-    pub async fn make(mut self) -> Result<Folder> {
+    pub async fn make(mut self, look_ahead: &LookAhead<'_>) -> Result<Folder> {
         let folder = &self.folder;
         let has_our_files = folder.listing.contains_key(PLAN) || folder.has_manifest();
         let is_ours = !folder.plans.is_empty() || (self.rights.may_replace_run() && has_our_files);
@@ -53,7 +53,7 @@ impl<'a> Claim<'a> {
         if self.can_go_on().await? {
             return self.go_on().await;
         }
-        let plan = self.request.first_plan()?;
+        let plan = self.request.first_plan(look_ahead).await?;
         if is_ours {
             self.folder.clear().await?;
         }

@@ -9,14 +9,15 @@ use super::folder::Folder;
 use super::plan::{Attempt, Plan};
 use super::request::Request;
 use super::settings::{JobSettings, OnNull, parse_size};
+use super::shape::Shape;
 use super::stated::{ColumnType, parse_types};
 use super::summary::Summary;
 use crate::error::{Error, Result};
-use crate::options::{EncodeOptions, Padding, parse_bool, parse_count, unknown_option};
+use crate::options::{EncodeOptions, Padding, parse_bool, parse_count, parse_list, unknown_option};
 use crate::pipeline::{Pool, Progress, Workers};
 use crate::runtime::{block_on, spawn_blocking};
 use crate::shards::Compression;
-use crate::source::{InputOptions, Inputs, RowStream, Surveyed, survey, warnings};
+use crate::source::{InputOptions, Inputs, LookAhead, RowStream, Surveyed, survey, warnings};
 use crate::stages::Stage;
 use crate::storage::{Locator, Stores};
 use crate::tokenizer::Tokenizer;
@@ -36,6 +37,8 @@ pub struct EncodeJob {
     output: String,
     tokenizer: Option<Tokenizer>,
     settings: JobSettings,
+    /// If there are any, they replace the column of the input's options.
+    columns: Vec<String>,
     threads: Option<usize>,
     rights: Rights,
     progress: Progress,
@@ -67,6 +70,12 @@ impl EncodeJob {
         "types",
         "min_tokens",
         "max_tokens",
+        "columns",
+        "prefix",
+        "prefixes",
+        "label_names",
+        "answer_column",
+        "whole_documents",
     ];
 
     /// A job over files, folders, globs, URLs, named pipes, and `-` for standard input. By default it encodes
@@ -89,6 +98,7 @@ impl EncodeJob {
             output,
             tokenizer: None,
             settings: JobSettings::default(),
+            columns: Vec::new(),
             threads: None,
             rights: Rights::default(),
             progress: Progress::new(),
@@ -120,9 +130,35 @@ impl EncodeJob {
         self
     }
 
-    /// A column of word labels, to be aligned with the tokens as `labels`.
+    /// Text columns that are each tokenized by themselves, in place of the input's one. With more than one, the
+    /// shards' columns start with their names, as `query_input_ids` does.
+    pub fn columns(mut self, names: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        self.columns = names.into_iter().map(Into::into).collect();
+        self
+    }
+
+    /// Texts that start every row and every window: one for all text columns, or one for each.
+    pub fn prefixes(mut self, texts: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        self.settings.prefixes = texts.into_iter().map(Into::into).collect();
+        self
+    }
+
+    /// The column that becomes `labels`. It holds an integer, a score or a class name for each row, or for
+    /// split words a list of integers or tags.
     pub fn label_column(mut self, name: impl Into<String>) -> Self {
         self.settings.label_column = Some(name.into());
+        self
+    }
+
+    /// The classes, in the order of their ids. The default is the input's `ClassLabel`, or else sorted order.
+    pub fn label_names(mut self, names: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        self.settings.label_names = names.into_iter().map(Into::into).collect();
+        self
+    }
+
+    /// A column of answers in SQuAD's layout, which become `start_positions` and `end_positions`.
+    pub fn answer_column(mut self, name: impl Into<String>) -> Self {
+        self.settings.answer_column = Some(name.into());
         self
     }
 
@@ -132,7 +168,7 @@ impl EncodeJob {
         self
     }
 
-    /// The type of a kept column. A value that does not have it makes a bad row.
+    /// The type of a kept column, or of the label column. A value that does not have it makes a bad row.
     pub fn column_type(mut self, name: impl Into<String>, column_type: ColumnType) -> Self {
         self.settings.types.insert(name.into(), column_type);
         self
@@ -159,6 +195,12 @@ impl EncodeJob {
     /// Fills rows of exactly the context size from consecutive documents. No token is dropped.
     pub fn pack(mut self, yes: bool) -> Self {
         self.settings.pack = yes;
+        self
+    }
+
+    /// Makes [`pack`](Self::pack) cut no document that fits a row. Documents then change their order.
+    pub fn whole_documents(mut self, yes: bool) -> Self {
+        self.settings.whole_documents = yes;
         self
     }
 
@@ -205,12 +247,19 @@ impl EncodeJob {
         self
     }
 
-    /// Sets an option of the job, of its encoding or of its input by name, from its text.
+    /// Sets an option of the job, of its encoding or of its input by name, from its text. `columns`, `prefixes`
+    /// and `label_names` take items between commas, or a JSON array.
     pub fn set(mut self, name: &str, value: &str) -> Result<Self> {
         Ok(match name {
             "pair_column" => self.pair_column(value),
             "label_column" => self.label_column(value),
             "keep" => self.keep(value.split(',').filter(|name| !name.is_empty())),
+            "columns" => self.columns(parse_list(name, value)?),
+            "prefix" => self.prefixes([value]),
+            "prefixes" => self.prefixes(parse_list(name, value)?),
+            "label_names" => self.label_names(parse_list(name, value)?),
+            "answer_column" => self.answer_column(value),
+            "whole_documents" => self.whole_documents(parse_bool(name, value)?),
             "on_null" => self.on_null(value.parse()?),
             "pack" => self.pack(parse_bool(name, value)?),
             "shard_size" => self.shard_size(parse_size(value)?),
@@ -284,9 +333,13 @@ impl EncodeJob {
     /// The settings as a plan stores them, with every default written out.
     fn complete_settings(&self, tokenizer: &Tokenizer) -> Result<JobSettings> {
         let mut settings = self.settings.clone();
+        if let [first, more @ ..] = &self.columns[..] {
+            settings.input.column.clone_from(first);
+            settings.more_columns = more.to_vec();
+        }
         settings.options.padding.get_or_insert(Padding::MaxLength);
         settings.options = tokenizer.complete(&settings.options);
-        if !settings.shape(tokenizer)?.pad.is_none() {
+        if !Shape::new(&settings, tokenizer)?.pad.is_none() {
             settings.pad_token = tokenizer.pad_token().map(String::from);
         }
         Ok(settings)
@@ -338,7 +391,12 @@ impl EncodeJob {
                 request: &request,
                 rights: self.rights,
             };
-            let folder = claim.make().await?;
+            let look_ahead = LookAhead {
+                options: &settings.input,
+                stores: &self.stores,
+                threads: self.threads,
+            };
+            let folder = claim.make(&look_ahead).await?;
             attempt.warnings.extend(claim::warning(&folder));
             Plan::claimed(folder, &request, &self.stores, attempt)
         };
@@ -362,13 +420,16 @@ fn input_warnings(
     settings: &JobSettings,
     inputs: &[Surveyed],
 ) -> Vec<String> {
-    let texts = 1 + usize::from(settings.pair_column.is_some());
+    let texts = settings.text_count() + usize::from(settings.pair_column.is_some());
     let mut text_types = inputs
         .iter()
         .flat_map(|input| &input.description.types[..texts]);
     let mut found = warnings(inputs);
     if text_types.any(|data_type| data_type.is_nested()) {
         found.extend(tokenizer.split_words_warning().map(String::from));
+        if settings.text_count() > 1 {
+            found.push("a text column holds lists, and each is read as the words of one text; give each text a column or a row".into());
+        }
     }
     found
 }

@@ -1,6 +1,7 @@
 //! The ETL job: find the input, plan, run and publish. `docs/jobs.md` explains its guarantees, and
 //! `docs/design.md` its pipeline.
 
+mod answers;
 mod blueprint;
 mod changes;
 mod claim;
@@ -9,16 +10,20 @@ mod faults;
 mod folder;
 mod job;
 mod kept;
+mod labels;
 mod plan;
 mod plan_file;
 mod publish;
 mod request;
 mod row_group;
+mod schema;
 mod settings;
+mod shape;
 mod stated;
 #[cfg(test)]
 mod stress;
 mod summary;
+mod texts;
 mod tokenize;
 mod unfinished;
 mod unit;

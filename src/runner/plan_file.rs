@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use super::kept;
+use super::labels::LabelScheme;
 use super::settings::JobSettings;
 use crate::error::{Error, InFile, Result};
 use crate::shards::folder::{plan_name, put};
@@ -37,6 +38,8 @@ pub(super) struct PlanFile {
     pub kept_columns: Vec<ColumnEntry>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub kept_schema: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub labels: Option<LabelScheme>,
     pub inputs: Vec<InputEntry>,
     /// For each input.
     pub part_counts: Vec<usize>,
@@ -51,6 +54,13 @@ impl PlanFile {
     pub fn settings(&self) -> Result<JobSettings> {
         serde_json::from_value(Value::Object(self.settings.clone()))
             .map_err(|error| Error::data(format!("the plan's settings cannot be read: {error}")))
+    }
+
+    pub fn label_scheme(&self, settings: &JobSettings) -> Option<LabelScheme> {
+        settings
+            .label_column
+            .as_ref()
+            .map(|_| self.labels.clone().unwrap_or_default())
     }
 
     pub fn kept_fields(&self) -> Result<Vec<Field>> {

@@ -30,6 +30,11 @@ pub(super) async fn publish(
         tokenizer: first.tokenizer_entry.clone(),
         settings: last.blueprint.settings.to_map(),
         columns: fields.iter().map(|field| ColumnEntry::of(field)).collect(),
+        label_names: first
+            .blueprint
+            .labeller
+            .as_ref()
+            .and_then(|labeller| labeller.scheme.names.clone()),
         totals: Totals::of(&shards),
         inputs: sections
             .iter()

@@ -8,13 +8,15 @@ use arrow_schema::Field;
 use serde_json::{Map, Value};
 
 use super::kept;
+use super::labels::{LabelColumn, LabelScheme};
 use super::plan_file::{CREATED_BY, ON_BAD_ROW, PlanFile, Unit};
 use super::settings::JobSettings;
+use super::shape::Shape;
 use crate::digest::digest;
 use crate::error::{Error, InFile, Result};
-use crate::shards::format::ShardFormat;
+use crate::shards::format::{ShardColumns, ShardFormat};
 use crate::shards::manifest::{ColumnEntry, InputEntry, TokenizerEntry};
-use crate::source::{Description, PartEstimate, Surveyed};
+use crate::source::{Description, LookAhead, PartEstimate, Surveyed};
 use crate::tokenizer::Tokenizer;
 
 /// Tiny files cost requests rather than bytes, so their number ends a unit too.
@@ -74,19 +76,41 @@ impl<'a> Request<'a> {
     }
 
     /// The first plan of a run.
-    pub fn first_plan(&self) -> Result<PlanFile> {
+    pub async fn first_plan(&self, look_ahead: &LookAhead<'_>) -> Result<PlanFile> {
         let inputs = Vec::from_iter(self.inputs);
         let kept = self.settings.kept().common_fields(&inputs)?;
         // A type that Parquet cannot hold is found now, before overwriting has cleared anything.
-        ShardFormat::new(kept.clone(), Vec::new(), 0, self.settings.compression)?;
-        self.plan(&inputs, &kept, None)
+        ShardFormat::new(
+            ShardColumns::plain(kept.clone()),
+            0,
+            self.settings.compression,
+        )?;
+        let labels = match self.label_column(&inputs) {
+            Some(column) => Some(column.decide(look_ahead).await?),
+            None => None,
+        };
+        self.plan(&inputs, &kept, labels, None)
+    }
+
+    fn label_column<'b>(&'b self, inputs: &'b [&'b Surveyed]) -> Option<LabelColumn<'b>> {
+        Some(LabelColumn {
+            name: self.settings.label_column.as_ref()?,
+            settings: self.settings,
+            inputs,
+        })
     }
 
     /// The plan that appends some of the inputs after the plan `last`.
     pub fn plan_after(&self, last: &PlanFile, inputs: &[&Surveyed]) -> Result<PlanFile> {
         let kept = last.kept_fields()?;
         self.settings.kept().check_fit(&kept, inputs)?;
-        let mut plan = self.plan(inputs, &kept, Some(&last.id))?;
+        let labels = self
+            .label_column(inputs)
+            .zip(last.label_scheme(self.settings));
+        let labels = labels
+            .map(|(column, run)| column.following(run))
+            .transpose()?;
+        let mut plan = self.plan(inputs, &kept, labels, Some(&last.id))?;
         plan.tokenizer = last.tokenizer.clone();
         Ok(plan)
     }
@@ -95,6 +119,7 @@ impl<'a> Request<'a> {
         &self,
         inputs: &[&Surveyed],
         kept: &[Field],
+        labels: Option<LabelScheme>,
         last_id: Option<&str>,
     ) -> Result<PlanFile> {
         let Self {
@@ -111,7 +136,7 @@ impl<'a> Request<'a> {
         let tokens_a_row = if settings.pack {
             0
         } else {
-            settings.shape(tokenizer)?.pad.padded(0) as u64
+            (Shape::new(settings, tokenizer)?.pad.padded(0) * settings.text_count()) as u64
         };
         let entries = Vec::from_iter(inputs.iter().map(|input| input.entry.clone()));
         let map = settings.to_map();
@@ -129,6 +154,7 @@ impl<'a> Request<'a> {
             settings: map,
             kept_columns: kept.iter().map(ColumnEntry::of).collect(),
             kept_schema: Some(kept::store_fields(kept)?),
+            labels,
             inputs: entries,
             part_counts: parts.iter().map(Vec::len).collect(),
             stretch_bytes: Some(stretch_bytes),

@@ -4,19 +4,22 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use arrow_array::{Array, ArrayRef, Int64Array, StringArray, UInt32Array};
+use arrow_cast::cast;
 use arrow_select::concat::concat;
 use arrow_select::take::take;
 
+use super::answers;
 use super::blueprint::Blueprint;
+use super::schema::{self, Column};
 use crate::error::Result;
 use crate::kernels::batch::Encoded;
-use crate::kernels::columns::Columns;
+use crate::kernels::columns::{Columns, int32, list_of, offsets_of};
 use crate::options::Extra;
 use crate::shards::assembly::EncodedRowGroup;
 use crate::shards::chunk::{Chunk, Store};
 use crate::shards::cutter::{RowGroup, RowSpan};
 use crate::shards::manifest::{Histogram, InputEntry, Totals};
-use crate::shards::packer::pack;
+use crate::shards::packer::document_lengths;
 use crate::shards::pages::RowRange;
 
 /// Consecutive rows of the row group.
@@ -51,15 +54,98 @@ impl Contribution {
         }
     }
 
-    fn encoded(&self) -> &Encoded {
-        self.own.as_ref().unwrap_or(&self.chunk.encoded)
+    /// The rows of the text column of this index.
+    fn encoded(&self, text: usize) -> &Encoded {
+        match text.checked_sub(1) {
+            None => self.own.as_ref().unwrap_or(&self.chunk.encoded),
+            Some(later) => &self.chunk.more_texts[later],
+        }
     }
 
-    fn tokens(&self) -> RowRange<'_> {
+    fn tokens(&self, text: usize) -> RowRange<'_> {
         RowRange {
-            rows: &self.encoded().rows,
+            rows: &self.encoded(text).rows,
             range: self.rows.clone(),
         }
+    }
+
+    /// For each row, its index among the chunk's input.
+    fn sources(&self) -> impl Iterator<Item = u32> {
+        self.encoded(0).rows.rows[self.rows.clone()]
+            .iter()
+            .map(|row| row.source)
+    }
+
+    /// A column of the chunk's input, with a value for each row.
+    fn select(&self, column: &ArrayRef) -> Result<ArrayRef> {
+        Ok(take(
+            column,
+            &UInt32Array::from_iter_values(self.sources()),
+            None,
+        )?)
+    }
+
+    fn column(
+        &self,
+        blueprint: &Blueprint,
+        inputs: &[InputEntry],
+        column: Column,
+    ) -> Result<ArrayRef> {
+        let chunk = &self.chunk;
+        let of_text = |text| {
+            Columns::new(
+                self.encoded(text),
+                self.rows.clone(),
+                blueprint.shape.pad,
+                None,
+            )
+        };
+        match column {
+            Column::Labels => match (&chunk.row_labels, &blueprint.labeller) {
+                (Some(labels), _) => self.select(labels),
+                (None, Some(labeller)) => Ok(cast(
+                    &of_text(0)?.labels(),
+                    labeller.scheme.field().data_type(),
+                )?),
+                (None, None) => unreachable!("a job with labels has a labeller"),
+            },
+            Column::Position(end) => Ok(self.answer_positions(blueprint, end)),
+            Column::WindowIndex => Ok(of_text(0)?.window_index()),
+            Column::DocumentLengths => self.document_lengths(),
+            Column::Extra(Extra::SourceFile, _) => Ok(Arc::new(StringArray::new_repeated(
+                &inputs[chunk.input].url,
+                self.rows.len(),
+            ))),
+            Column::Extra(Extra::SourceRow, _) => {
+                let numbers = self
+                    .sources()
+                    .map(|source| chunk.file_rows[source as usize] as i64);
+                Ok(Arc::new(Int64Array::from_iter_values(numbers)))
+            }
+            Column::Extra(extra, text) => of_text(text)?.extra(extra),
+        }
+    }
+
+    /// A window that does not hold the whole answer points at its start token.
+    fn answer_positions(&self, blueprint: &Blueprint, end: usize) -> ArrayRef {
+        let rows = &self.encoded(0).rows;
+        let context = blueprint.settings.context_sequence();
+        let position = |row: usize| {
+            let answer = self.chunk.answers[rows.rows[row].source as usize].as_ref();
+            let found = answer.and_then(|answer| answers::positions(rows, row, context, answer));
+            let (padding_before, _) = blueprint.shape.pad.margins(rows.tokens_of(row).len());
+            (padding_before + found.map_or(0, |positions| positions[end])) as i64
+        };
+        Arc::new(Int64Array::from_iter_values(
+            self.rows.clone().map(position),
+        ))
+    }
+
+    fn document_lengths(&self) -> Result<ArrayRef> {
+        let lengths_of = |row| document_lengths(&self.encoded(0).rows, row);
+        let offsets = offsets_of(self.rows.clone().map(|row| lengths_of(row).count()))?;
+        let lengths = int32(self.rows.clone().flat_map(lengths_of).collect());
+        Ok(Arc::new(list_of(offsets, Arc::new(lengths), None)))
     }
 }
 
@@ -68,21 +154,26 @@ pub(super) fn encode(
     inputs: &[InputEntry],
     group: RowGroup,
 ) -> Result<EncodedRowGroup> {
-    let pieces: Vec<Contribution> = match blueprint.cutting.packed_length {
+    let pieces: Vec<Contribution> = match blueprint.cutting.packing {
         None => group.spans.into_iter().map(Contribution::of_span).collect(),
-        Some(length) => {
+        Some(packing) => {
             let packed = Encoded {
-                rows: pack(&group.to_pack, length),
+                rows: packing.pack(&group.to_pack),
                 labels: Vec::new(),
             };
             vec![Contribution::of_own(Arc::default(), packed)]
         }
     };
-    let ranges: Vec<RowRange> = pieces.iter().map(Contribution::tokens).collect();
-    let (totals, histogram) = count(blueprint, &ranges);
-    let tokens = blueprint
-        .format
-        .encode_tokens(&ranges, blueprint.shape.pad)?;
+    let (totals, histogram) = count(blueprint, &pieces);
+    let mut tokens = Vec::new();
+    for text in 0..blueprint.settings.text_count() {
+        let ranges = Vec::from_iter(pieces.iter().map(|piece| piece.tokens(text)));
+        tokens.extend(
+            blueprint
+                .format
+                .encode_tokens(text, &ranges, blueprint.shape.pad)?,
+        );
+    }
     let others = other_columns(blueprint, inputs, &pieces)?;
     // Their memory is free for the writer of the other columns.
     drop(pieces);
@@ -90,23 +181,32 @@ pub(super) fn encode(
     Ok(EncodedRowGroup::new(chunks, totals, histogram))
 }
 
-fn count(blueprint: &Blueprint, ranges: &[RowRange]) -> (Totals, Histogram) {
+/// A row of several texts has the length of its longest.
+fn count(blueprint: &Blueprint, pieces: &[Contribution]) -> (Totals, Histogram) {
     let mut totals = Totals::default();
     let mut histogram = Histogram::default();
     let unknown = blueprint.tokenizer.unknown_id().unwrap_or(u32::MAX);
-    for rows in ranges {
-        totals.tokens += rows.ids().len() as u64;
+    for piece in pieces {
+        let texts =
+            Vec::from_iter((0..blueprint.settings.text_count()).map(|text| piece.tokens(text)));
         // Sums of 32 bits are what the compiler vectorizes.
-        for ids in rows.ids().chunks(1 << 16) {
+        for ids in texts.iter().flat_map(|text| text.ids().chunks(1 << 16)) {
             let unknowns: u32 = ids.iter().map(|&id| u32::from(id == unknown)).sum();
             totals.unknown_tokens += u64::from(unknowns);
+            totals.tokens += ids.len() as u64;
         }
-        for row in rows.range.clone() {
-            let length = rows.rows.tokens_of(row).len();
-            histogram.count(length);
+        for row in piece.rows.clone() {
+            let mut longest = 0;
+            let mut is_truncated = false;
+            for RowRange { rows, .. } in &texts {
+                let length = rows.tokens_of(row).len();
+                longest = longest.max(length);
+                is_truncated |= rows.rows[row].truncated;
+                totals.padding_tokens += (blueprint.shape.pad.padded(length) - length) as u64;
+            }
+            histogram.count(longest);
             totals.rows += 1;
-            totals.padding_tokens += (blueprint.shape.pad.padded(length) - length) as u64;
-            totals.truncated_rows += u64::from(rows.rows.rows[row].truncated);
+            totals.truncated_rows += u64::from(is_truncated);
         }
     }
     (totals, histogram)
@@ -141,37 +241,8 @@ fn columns_of(
     inputs: &[InputEntry],
     piece: &Contribution,
 ) -> Result<Vec<ArrayRef>> {
-    let Blueprint {
-        settings, shape, ..
-    } = blueprint;
-    let chunk = &piece.chunk;
-    let rows = &piece.encoded().rows.rows[piece.rows.clone()];
-    let sources = UInt32Array::from_iter_values(rows.iter().map(|row| row.source));
-    let mut arrays = Vec::new();
-    for column in &chunk.kept {
-        arrays.push(take(column, &sources, None)?);
-    }
-    let columns = Columns::new(piece.encoded(), piece.rows.clone(), shape.pad, None)?;
-    if settings.label_column.is_some() {
-        arrays.push(columns.labels());
-    }
-    if settings.options.overlap.is_some() {
-        arrays.push(columns.window_index());
-    }
-    for &extra in &settings.options.extras {
-        arrays.push(match extra {
-            Extra::SourceFile => Arc::new(StringArray::new_repeated(
-                &inputs[chunk.input].url,
-                rows.len(),
-            )),
-            Extra::SourceRow => {
-                let numbers = rows
-                    .iter()
-                    .map(|row| chunk.file_rows[row.source as usize] as i64);
-                Arc::new(Int64Array::from_iter_values(numbers))
-            }
-            _ => columns.extra(extra)?,
-        });
-    }
-    Ok(arrays)
+    let kept = piece.chunk.kept.iter().map(|column| piece.select(column));
+    let extras = schema::columns(&blueprint.settings).into_iter();
+    kept.chain(extras.map(|column| piece.column(blueprint, inputs, column)))
+        .collect()
 }

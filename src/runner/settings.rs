@@ -3,21 +3,20 @@
 use std::collections::BTreeMap;
 
 use arrow_array::new_empty_array;
-use arrow_schema::{DataType, Field};
+use arrow_schema::DataType;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
+use super::answers::Answers;
 use super::kept::{self, KeptColumns};
+use super::labels::LabelColumn;
 use super::stated::ColumnType;
 use crate::error::{Error, ErrorKind, Result};
 use crate::kernels::Input;
-use crate::kernels::columns::{LABELS, MODEL_INPUTS, WINDOW_INDEX, extra_type, list_type};
-use crate::options::{EncodeOptions, Extra, Padding, Truncation, choice};
+use crate::options::{EncodeOptions, Truncation, choice};
 use crate::shards::Compression;
+use crate::shards::format::TextName;
 use crate::source::{InputOptions, Reading, Wanted};
-use crate::tokenizer::Tokenizer;
-use crate::tokenizer::layout::Layout;
-use crate::tokenizer::rows::{Pad, TokenRows};
 
 choice! {
     /// What becomes of a row whose text is null.
@@ -40,14 +39,21 @@ pub(crate) struct JobSettings {
     pub input: InputOptions,
     #[serde(flatten)]
     pub options: EncodeOptions,
+    /// The text columns after the first, which is the input's.
+    pub more_columns: Vec<String>,
+    /// None, one for all text columns, or one for each.
+    pub prefixes: Vec<String>,
     pub pair_column: Option<String>,
     pub label_column: Option<String>,
+    pub label_names: Vec<String>,
+    pub answer_column: Option<String>,
     pub keep: Vec<String>,
     pub types: BTreeMap<String, ColumnType>,
     pub min_tokens: Option<usize>,
     pub max_tokens: Option<usize>,
     pub on_null: OnNull,
     pub pack: bool,
+    pub whole_documents: bool,
     pub shard_size: u64,
     pub compression: Compression,
     /// Recorded here because the tokenizer's fingerprint leaves it out.
@@ -59,14 +65,19 @@ impl Default for JobSettings {
         Self {
             input: InputOptions::default(),
             options: EncodeOptions::new(),
+            more_columns: Vec::new(),
+            prefixes: Vec::new(),
             pair_column: None,
             label_column: None,
+            label_names: Vec::new(),
+            answer_column: None,
             keep: Vec::new(),
             types: BTreeMap::new(),
             min_tokens: None,
             max_tokens: None,
             on_null: OnNull::default(),
             pack: false,
+            whole_documents: false,
             shard_size: 256_000_000,
             compression: Compression::default(),
             pad_token: None,
@@ -74,11 +85,22 @@ impl Default for JobSettings {
     }
 }
 
-/// How a job's rows are made.
-pub(crate) struct Shape {
-    /// When packing, documents are encoded whole and bare, and cut afterwards.
-    pub layout: Layout,
-    pub pad: Pad,
+/// A job's wanted columns, or their types, by what it does with them.
+pub(super) struct ByUse<'a, T> {
+    pub texts: &'a [T],
+    pub pair: Option<&'a T>,
+    pub labels: Option<&'a T>,
+    pub answers: Option<&'a T>,
+    pub kept: &'a [T],
+}
+
+impl<'a, T> ByUse<'a, T> {
+    /// The text that answers lie in.
+    pub fn context(&self, settings: &JobSettings) -> &'a T {
+        self.pair
+            .filter(|_| settings.context_sequence() == 1)
+            .unwrap_or(&self.texts[0])
+    }
 }
 
 /// Reads sizes such as `256MB`, `1.5GiB` and `4096`.
@@ -92,92 +114,40 @@ pub(crate) fn parse_size(text: &str) -> Result<u64> {
 }
 
 impl JobSettings {
-    /// Refuses what can never work, before any data is read.
-    pub fn shape(&self, tokenizer: &Tokenizer) -> Result<Shape> {
-        self.input.check()?;
-        if self.shard_size == 0 {
-            return Err(Error::usage("the shard size must be at least one byte"));
-        }
-        if self.options.padding == Some(Padding::Longest) {
-            return Err(Error::usage(
-                "padding to the longest row depends on the batch; write shards with ⟦padding=none⟧, and let the loader pad",
-            ));
-        }
-        if let Some((least, most)) = self
-            .min_tokens
-            .zip(self.max_tokens)
-            .filter(|(least, most)| least > most)
-        {
-            return Err(Error::usage(format!(
-                "⟦min_tokens⟧ is {least} and ⟦max_tokens⟧ is {most}, so no row would stay"
-            )));
-        }
-        self.check_kept_names()?;
-        let mut layout = Layout::new(tokenizer, &self.options, self.pair_column.is_some())?;
-        let pad = layout.pad(&TokenRows::default());
-        layout.spans |= self.label_column.is_some();
-        if self.pack {
-            self.check_packing()?;
-            layout = Layout::new(
-                tokenizer,
-                &self.options.clone().truncation(Truncation::None),
-                false,
-            )?;
-        }
-        Ok(Shape { layout, pad })
+    pub fn text_count(&self) -> usize {
+        1 + self.more_columns.len()
     }
 
-    fn check_kept_names(&self) -> Result<()> {
-        let extras = self.extra_fields();
-        let mut taken = Vec::from(MODEL_INPUTS);
-        taken.extend(extras.iter().map(|field| field.name().as_str()));
-        for name in &self.keep {
-            if taken.contains(&name.as_str()) {
-                return Err(Error::usage(format!(
-                    "the column {name:?} cannot be kept: the shards have a column of that name already"
-                )));
-            }
-            taken.push(name);
-        }
-        match self.types.keys().find(|name| !self.keep.contains(name)) {
-            Some(name) => Err(Error::usage(format!(
-                "⟦types⟧ names the column {name:?}, and ⟦keep⟧ does not"
-            ))),
-            None => Ok(()),
+    pub fn text_names(&self) -> Vec<TextName> {
+        TextName::all(&self.input.column, &self.more_columns)
+    }
+
+    /// Which text of a row its answer lies in: the second, unless only the first is cut into windows.
+    pub fn context_sequence(&self) -> u8 {
+        u8::from(self.pair_column.is_some() && self.options.truncation != Truncation::OnlyFirst)
+    }
+
+    pub fn label_type(&self) -> Option<ColumnType> {
+        self.types.get(self.label_column.as_ref()?).copied()
+    }
+
+    pub fn wanted_labels(&self, name: &str) -> Wanted {
+        match self.label_type() {
+            Some(_) => Wanted::stated(name),
+            None => Wanted::label(name),
         }
     }
 
-    fn check_packing(&self) -> Result<()> {
-        let survives = |extra: &&Extra| {
-            matches!(
-                extra,
-                Extra::PositionIds | Extra::SpecialTokensMask | Extra::Length
-            )
-        };
-        let conflicts = [
-            self.pair_column.as_ref().map(|_| "pairs"),
-            self.options.overlap.map(|_| "an overlap"),
-            self.label_column.as_ref().map(|_| "labels"),
-            self.keep.first().map(|_| "kept columns"),
-            self.options.whole_words.then_some("⟦whole_words⟧"),
-            self.options
-                .extras
-                .iter()
-                .find(|extra| !survives(extra))
-                .map(|extra| extra.name()),
-        ];
-        match conflicts.into_iter().flatten().next() {
-            Some(conflict) => Err(Error::usage(format!(
-                "packing joins documents into shared rows, so it cannot be used with {conflict}"
-            ))),
-            None => Ok(()),
-        }
-    }
-
-    /// The text, its pair, the labels, and then the kept columns.
+    /// The columns come in the order of [`ByUse`].
     pub fn reading(&self) -> Result<Reading> {
-        let mut others = Vec::from_iter(self.pair_column.as_deref().map(Wanted::text));
-        others.extend(self.label_column.as_deref().map(Wanted::value));
+        let texts = self.more_columns.iter().chain(&self.pair_column);
+        let mut others = Vec::from_iter(texts.map(|name| Wanted::text(name)));
+        others.extend(
+            self.label_column
+                .as_deref()
+                .map(|name| self.wanted_labels(name)),
+        );
+        others.extend(self.answer_column.as_deref().map(Wanted::verbatim));
         for name in &self.keep {
             let is_stated = self.types.contains_key(name);
             others.push(if is_stated {
@@ -196,60 +166,40 @@ impl JobSettings {
         }
     }
 
-    /// Splits what belongs to the wanted columns into the kernel's input and the kept rest.
-    pub fn split<'a>(
-        &self,
-        columns: &'a [arrow_array::ArrayRef],
-    ) -> (Input<'a>, &'a [arrow_array::ArrayRef]) {
-        let (encoded, kept) = columns.split_at(columns.len() - self.keep.len());
-        let pair = self.pair_column.as_ref().map(|_| encoded[1].as_ref());
-        let labels = self
-            .label_column
-            .as_ref()
-            .map(|_| encoded[encoded.len() - 1].as_ref());
-        (
-            Input {
-                text: &encoded[0],
-                pair,
-                labels,
-            },
-            kept,
-        )
+    pub(super) fn by_use<'a, T>(&self, wanted: &'a [T]) -> ByUse<'a, T> {
+        let (texts, mut rest) = wanted.split_at(self.text_count());
+        let mut next_if_given =
+            |name: &Option<String>| name.as_ref().and_then(|_| rest.split_off_first());
+        ByUse {
+            texts,
+            pair: next_if_given(&self.pair_column),
+            labels: next_if_given(&self.label_column),
+            answers: next_if_given(&self.answer_column),
+            kept: rest,
+        }
     }
 
     /// Checks that a file's columns, of these types, can be encoded.
     pub fn check_types(&self, types: &[DataType]) -> Result<()> {
-        let kept_types = &types[types.len() - self.keep.len()..];
-        for (name, data_type) in self.keep.iter().zip(kept_types) {
+        let types = self.by_use(types);
+        for (name, data_type) in self.keep.iter().zip(types.kept) {
             kept::check_storable(name, data_type, self.types.get(name).copied())?;
         }
-        let columns: Vec<_> = types.iter().map(new_empty_array).collect();
-        self.split(&columns)
-            .0
-            .check_types()
-            .map_err(|error| error.with_kind(ErrorKind::Data))
-    }
-
-    /// The columns after the three model inputs.
-    pub fn extra_fields(&self) -> Vec<Field> {
-        let labels = self
-            .label_column
-            .as_ref()
-            .map(|_| Field::new(LABELS, list_type(DataType::Int32), false));
-        let window_index = self
-            .options
-            .overlap
-            .map(|_| Field::new(WINDOW_INDEX, DataType::Int32, false));
-        let extras = self
-            .options
-            .extras
-            .iter()
-            .map(|&extra| Field::new(extra.name(), extra_type(extra), false));
-        labels
-            .into_iter()
-            .chain(window_index)
-            .chain(extras)
-            .collect()
+        for text in types.texts.iter().chain(types.pair) {
+            let checked = Input::new(&new_empty_array(text)).check_types();
+            checked.map_err(|error| error.with_kind(ErrorKind::Data))?;
+        }
+        if let Some(labels) = types.labels {
+            let text = if self.text_count() == 1 {
+                &types.texts[0]
+            } else {
+                &DataType::Utf8
+            };
+            LabelColumn::check_type(text, labels, self.label_type())?;
+        }
+        types.answers.map_or(Ok(()), |answers| {
+            Answers::check_types(answers, types.context(self))
+        })
     }
 
     /// By name, in the order of the names.

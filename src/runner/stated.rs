@@ -1,4 +1,4 @@
-//! Kept columns whose types the caller states.
+//! Kept columns and labels whose types the caller states.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -13,7 +13,7 @@ use crate::kernels::text::Strings;
 use crate::options::choice;
 
 choice! {
-    /// A type that a kept column can be given.
+    /// A type that a kept column or a label column can be given.
     pub enum ColumnType for "a column's type" {
         /// `Utf8`. A text file's values stay as they are written.
         Text = "text",
@@ -44,7 +44,7 @@ pub(crate) fn parse_types(text: &str) -> Result<BTreeMap<String, ColumnType>> {
 pub(super) type Misfits = BTreeMap<usize, Error>;
 
 /// pandas writes whole numbers with `.0` in a column that has gaps.
-fn parse_integer(text: &str) -> Option<i64> {
+pub(super) fn parse_integer(text: &str) -> Option<i64> {
     match text.split_once('.') {
         Some((whole, decimals)) if decimals.bytes().all(|digit| digit == b'0') => {
             whole.parse().ok()

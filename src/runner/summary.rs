@@ -25,6 +25,9 @@ pub struct Summary {
     pub context_size: usize,
     /// Where the context size came from, for people to read.
     pub context_size_origin: String,
+    /// The name of each class, in the order of their ids, if the labels have names.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub label_names: Option<Vec<String>>,
     /// The counts over all shards, those of earlier attempts included.
     #[serde(flatten)]
     pub totals: Totals,

@@ -1,17 +1,19 @@
 //! The first parallel map: from a batch of input to its encoded rows.
 
+use std::ops::Range;
 use std::sync::Arc;
 
-use arrow_array::ArrayRef;
+use arrow_array::{Array, ArrayRef};
 use arrow_schema::DataType;
 
+use super::answers::{Answered, Answers};
 use super::blueprint::Blueprint;
 use super::kept;
 use super::settings::{JobSettings, OnNull};
 use super::stated::Misfits;
+use super::texts::TextEncoders;
 use crate::column_types::{plain_type, value_bytes};
 use crate::error::{Error, ErrorKind, Result};
-use crate::kernels::batch::BatchEncoder;
 use crate::kernels::text::Strings;
 use crate::options::Extra;
 use crate::shards::chunk::{Chunk, InputRow, Outcome, Store, Tokenized};
@@ -39,7 +41,12 @@ struct Work<'a> {
     blueprint: &'a Blueprint,
     batch: &'a InputBatch,
     origin: &'a BatchOrigin<'a>,
-    encoder: BatchEncoder<'a>,
+    texts: TextEncoders<'a>,
+    /// One for each row, unless the labels are those of words.
+    row_labels: Option<&'a ArrayRef>,
+    answers: Option<Answers<'a>>,
+    /// Where each row's answer lies. Empty without answers.
+    answer_spans: Vec<Option<Range<u32>>>,
     /// The kept columns of strings that have come as bytes.
     unchecked: Vec<Strings<'a>>,
     misfits: Misfits,
@@ -55,8 +62,9 @@ pub(super) fn tokenize(
 ) -> Result<Tokenized> {
     let mut unreadable = std::mem::take(&mut batch.unreadable).into_iter().peekable();
     let mut remarks = std::mem::take(&mut batch.remarks).into_iter().peekable();
-    let misfits = impose_types(&blueprint.settings, &mut batch)?;
-    let mut work = Work::new(blueprint, &batch, origin)?;
+    let mut misfits = impose_types(&blueprint.settings, &mut batch)?;
+    let labels = convert_labels(blueprint, &batch, origin.input, &mut misfits)?;
+    let mut work = Work::new(blueprint, &batch, labels.as_ref(), origin)?;
     work.misfits = misfits;
     for (index, &place) in batch.places.iter().enumerate() {
         while let Some(remark) = remarks.next_if(|remark| remark.before_row <= place.row) {
@@ -89,34 +97,62 @@ fn impose_types(settings: &JobSettings, batch: &mut InputBatch) -> Result<Misfit
     Ok(misfits)
 }
 
+fn convert_labels(
+    blueprint: &Blueprint,
+    batch: &InputBatch,
+    input: usize,
+    misfits: &mut Misfits,
+) -> Result<Option<ArrayRef>> {
+    let Blueprint {
+        settings, labeller, ..
+    } = blueprint;
+    let (Some(labeller), Some(name), Some(column)) = (
+        labeller,
+        &settings.label_column,
+        settings.by_use(&batch.columns).labels,
+    ) else {
+        return Ok(None);
+    };
+    let column = match settings.label_type() {
+        Some(stated) => stated.impose(name, column, misfits)?,
+        None => Arc::clone(column),
+    };
+    labeller.convert(&column, input, misfits).map(Some)
+}
+
 impl<'a> Work<'a> {
     fn new(
         blueprint: &'a Blueprint,
         batch: &'a InputBatch,
+        labels: Option<&'a ArrayRef>,
         origin: &'a BatchOrigin,
     ) -> Result<Self> {
-        let (input, kept) = blueprint.settings.split(&batch.columns);
+        let settings = &blueprint.settings;
+        let columns = settings.by_use(&batch.columns);
         let mut unchecked = Vec::new();
-        for (column, field) in kept.iter().zip(blueprint.format.schema.fields()) {
+        for (column, field) in columns.kept.iter().zip(blueprint.format.schema.fields()) {
             if *field.data_type() == DataType::Utf8
                 && plain_type(column.data_type()) == DataType::Binary
             {
                 unchecked.push(Strings::new(column)?);
             }
         }
-        let layout = &blueprint.shape.layout;
-        let mut encoder =
-            BatchEncoder::new(&blueprint.tokenizer, layout, input)?.deferring_windows();
-        encoder.reserve(batch.places.len(), layout);
+        let word_labels = labels.filter(|_| blueprint.has_word_labels());
+        let answers = columns
+            .answers
+            .map(|answers| Answers::new(answers, columns.context(settings)));
         Ok(Self {
             blueprint,
             batch,
             origin,
-            encoder,
+            texts: TextEncoders::new(blueprint, &columns, word_labels)?,
+            row_labels: labels.filter(|_| word_labels.is_none()),
+            answers: answers.transpose()?,
+            answer_spans: vec![None; columns.answers.map_or(0, |column| column.len())],
             unchecked,
             misfits: Misfits::new(),
             rows: Vec::with_capacity(batch.places.len()),
-            written: vec![None; kept.first().map_or(0, |column| column.len())],
+            written: vec![None; columns.kept.first().map_or(0, |column| column.len())],
         })
     }
 
@@ -127,16 +163,48 @@ impl<'a> Work<'a> {
         if let Some(misfit) = self.misfits.remove(&index) {
             return Err(misfit);
         }
+        if let Some(missing) = self.read_target(index)? {
+            return self.without_target(missing);
+        }
         if let Some(dropped) = self.judge_length(index)? {
             return Ok(dropped);
         }
         let null_is_empty = self.blueprint.settings.on_null == OnNull::Empty;
-        let is_whole = self.encoder.push(index, null_is_empty)?;
+        let is_whole = self.texts.push(index, null_is_empty)?;
         Ok(if is_whole {
             Outcome::Encoded
         } else {
             Outcome::Null
         })
+    }
+
+    /// Notes the row's answer. Says what is null, if its label or its answers are.
+    #[inline]
+    fn read_target(&mut self, index: usize) -> Result<Option<&'static str>> {
+        if self.row_labels.is_some_and(|labels| labels.is_null(index)) {
+            return Ok(Some("label"));
+        }
+        let Some(answers) = &self.answers else {
+            return Ok(None);
+        };
+        let unit = self.blueprint.settings.options.offset_unit;
+        self.answer_spans[index] = match answers.get(index)? {
+            Answered::Null => return Ok(Some("answer")),
+            Answered::Unanswerable => None,
+            Answered::With(answer) => answers.locate(index, &answer, unit)?,
+        };
+        Ok(None)
+    }
+
+    /// There is no empty label that could stand in for a missing one.
+    fn without_target(&mut self, missing: &str) -> Result<Outcome> {
+        if self.blueprint.settings.on_null != OnNull::Skip {
+            return Err(Error::data(format!(
+                "the {missing} is missing; ⟦on_null=skip⟧ leaves out just the rows with nulls"
+            )));
+        }
+        self.texts.last_bytes = 0;
+        Ok(Outcome::Null)
     }
 
     /// Why the row is left out for its number of tokens, if it is.
@@ -151,10 +219,7 @@ impl<'a> Work<'a> {
             return Ok(None);
         };
         Ok(
-            match self
-                .encoder
-                .count(index, on_null == OnNull::Empty, enough)?
-            {
+            match self.texts.count(index, on_null == OnNull::Empty, enough)? {
                 Some(tokens) if Some(tokens) < min_tokens => Some(Outcome::TooShort),
                 Some(tokens) if max_tokens.is_some_and(|most| tokens > most) => {
                     Some(Outcome::TooLong)
@@ -166,8 +231,8 @@ impl<'a> Work<'a> {
 
     #[inline]
     fn push(&mut self, index: usize, place: Place) -> Result<()> {
-        let first_row = self.encoder.out.rows.len() as u32;
-        let first_deferred = self.encoder.deferred.len();
+        let first_row = self.texts.first.out.rows.len() as u32;
+        let first_deferred = self.texts.first.deferred.len();
         let outcome = match self.encode(index) {
             Ok(outcome) => outcome,
             Err(error) => return self.push_bad(place, error),
@@ -176,14 +241,14 @@ impl<'a> Work<'a> {
             let error = Error::data("the text is null; ⟦on_null=empty⟧ or skip would go on");
             return Err(self.batch.locate(error, place));
         }
-        let (store, rows) = match self.encoder.deferred.get(first_deferred) {
+        let (store, rows) = match self.texts.first.deferred.get(first_deferred) {
             Some(deferred) => (
                 Store::Deferred(first_deferred as u32),
                 0..deferred.windows.len() as u32,
             ),
             None => (
                 Store::Encoded,
-                first_row..self.encoder.out.rows.len() as u32,
+                first_row..self.texts.first.out.rows.len() as u32,
             ),
         };
         if let Some(written) = self.written.get_mut(index) {
@@ -191,7 +256,7 @@ impl<'a> Work<'a> {
         }
         self.rows.push(InputRow {
             number: self.batch.number(place),
-            text_bytes: self.encoder.last_bytes as u32,
+            text_bytes: self.texts.last_bytes as u32,
             kept_bytes: 0,
             outcome,
             store,
@@ -233,7 +298,7 @@ impl<'a> Work<'a> {
 
     /// Converts the kept columns, and notes how much of them each row holds.
     fn keep(&mut self) -> Result<Vec<ArrayRef>> {
-        let (_, columns) = self.blueprint.settings.split(&self.batch.columns);
+        let columns = self.blueprint.settings.by_use(&self.batch.columns).kept;
         if columns.is_empty() {
             return Ok(Vec::new());
         }
@@ -276,8 +341,11 @@ impl<'a> Work<'a> {
         let chunk = Chunk {
             kept: self.keep()?,
             file_rows: self.file_rows()?,
-            encoded: self.encoder.out,
-            deferred: self.encoder.deferred,
+            encoded: self.texts.first.out,
+            deferred: self.texts.first.deferred,
+            more_texts: self.texts.more.into_iter().map(|text| text.out).collect(),
+            row_labels: self.row_labels.cloned(),
+            answers: self.answer_spans,
             input: self.origin.input,
         };
         Ok(Tokenized {

@@ -32,8 +32,7 @@ impl Unfinished {
         let tokenizer = stored_tokenizer(folder, &plan.tokenizer.fingerprint).await;
         let mut columns = Vec::new();
         if let Ok(tokenizer) = tokenizer {
-            let blueprint =
-                Blueprint::new(tokenizer, plan.settings()?, plan.kept_fields()?, *version)?;
+            let blueprint = Blueprint::new(tokenizer, plan, *version)?;
             columns.extend(
                 blueprint
                     .format
@@ -56,6 +55,7 @@ impl Unfinished {
                 tokenizer: plan.tokenizer.clone(),
                 settings: plan.settings.clone(),
                 columns,
+                label_names: plan.labels.clone().and_then(|labels| labels.names),
                 totals: Totals::of(&shards),
                 inputs: plans
                     .iter()

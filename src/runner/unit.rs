@@ -57,16 +57,11 @@ impl Units {
             position,
             seal,
         } = stored;
-        let settings = plan.settings()?;
-        let reading = settings
+        let blueprint = Blueprint::new(site.tokenizer.clone(), &plan, version)?;
+        let reading = blueprint
+            .settings
             .reading()?
             .with_first_rules(version == FormatVersion::First);
-        let blueprint = Blueprint::new(
-            site.tokenizer.clone(),
-            settings,
-            plan.kept_fields()?,
-            version,
-        )?;
         let locator = Locator::new(&site.stores);
         let mut source = Source::new(
             plan.inputs,

@@ -7,16 +7,23 @@ use arrow_array::ArrayRef;
 
 use super::manifest::SkippedRow;
 use crate::kernels::batch::{DeferredRow, Encoded};
+use crate::tokenizer::rows::Pad;
 
-/// An encoded row's `source` indexes `kept` and `file_rows`.
+/// An encoded row's `source` indexes `kept`, `row_labels`, `answers` and `file_rows`.
 #[derive(Default)]
 pub(crate) struct Chunk {
     pub encoded: Encoded,
+    /// Those of the text columns after the first, row for row.
+    pub more_texts: Vec<Encoded>,
     /// The rows that have too many windows to write out at once.
     pub deferred: Vec<DeferredRow>,
     /// The index of its file among its plan's inputs.
     pub input: usize,
     pub kept: Vec<ArrayRef>,
+    /// The labels of whole texts.
+    pub row_labels: Option<ArrayRef>,
+    /// Where each answer lies in its context. Empty without answers.
+    pub answers: Vec<Option<Range<u32>>>,
     /// Each row's index in its file. Empty unless the shards hold it.
     pub file_rows: Vec<u64>,
 }
@@ -30,12 +37,15 @@ pub(crate) enum Store {
 }
 
 impl Chunk {
-    /// The tokens of one row of a store, without padding.
+    /// The tokens of one row of a store, with their padding.
     #[inline]
-    pub fn length(&self, store: Store, row: usize) -> usize {
+    pub fn padded_length(&self, store: Store, row: usize, pad: Pad) -> usize {
+        let length_in = |text: &Encoded| pad.padded(text.rows.tokens_of(row).len());
         match store {
-            Store::Encoded => self.encoded.rows.tokens_of(row).len(),
-            Store::Deferred(index) => self.deferred[index as usize].windows.length(row),
+            Store::Encoded => {
+                length_in(&self.encoded) + self.more_texts.iter().map(length_in).sum::<usize>()
+            }
+            Store::Deferred(index) => pad.padded(self.deferred[index as usize].windows.length(row)),
         }
     }
 }

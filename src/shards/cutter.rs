@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use super::chunk::{Chunk, InputRow, Outcome, Store, Tokenized};
 use super::manifest::{Cursor, SkippedRow, Totals};
-use super::packer::TokenSpan;
+use super::packer::{Packing, TokenSpan};
 use crate::tokenizer::rows::Pad;
 
 /// A row group ends at the first of these. Tokens count with their padding.
@@ -59,8 +59,7 @@ pub(crate) enum Cut {
 pub(crate) struct CuttingRules {
     pub pad: Pad,
     pub shard_size: u64,
-    /// The length of packed rows.
-    pub packed_length: Option<usize>,
+    pub packing: Option<Packing>,
     /// Whether a row whose windows alone exceed the shard size may go on in the next shard.
     pub splits_windows: bool,
 }
@@ -103,8 +102,8 @@ impl Cutter {
             if cursor.window == 0 {
                 self.count(&row);
             }
-            match self.rules.packed_length {
-                Some(length) => self.push_document(&chunk, &row, length),
+            match self.rules.packing {
+                Some(packing) => self.push_document(&chunk, &row, packing),
                 None => self.push_rows(&chunk, &row, cursor),
             }
         }
@@ -154,7 +153,7 @@ impl Cutter {
             pad, shard_size, ..
         } = self.rules;
         let rows = input.rows.start as usize..input.rows.end as usize;
-        let tokens_of = |row| pad.padded(chunk.length(input.store, row));
+        let tokens_of = |row| chunk.padded_length(input.store, row, pad);
         let may_split = self.rules.splits_windows
             && rows.len() > 1
             && rows.clone().map(tokens_of).sum::<usize>() as u64 > shard_size;
@@ -188,7 +187,8 @@ impl Cutter {
         }
     }
 
-    fn push_document(&mut self, chunk: &Arc<Chunk>, input: &InputRow, length: usize) {
+    fn push_document(&mut self, chunk: &Arc<Chunk>, input: &InputRow, packing: Packing) {
+        let length = packing.length;
         let group_tokens = GROUP_TOKENS.div_ceil(length).min(GROUP_ROWS) * length;
         let mut tokens = chunk
             .encoded
@@ -197,7 +197,12 @@ impl Cutter {
         self.shard_tokens += tokens.len() as u64;
         while !tokens.is_empty() {
             let group = &mut self.group;
-            let end = tokens.end.min(tokens.start + group_tokens - group.tokens);
+            let mut room = group_tokens - group.tokens;
+            if packing.keeps_documents {
+                // A document is then cut only where a row would cut it anyway.
+                room = room.next_multiple_of(length);
+            }
+            let end = tokens.end.min(tokens.start + room);
             match group.to_pack.last_mut() {
                 Some(last) if Arc::ptr_eq(&last.chunk, chunk) => last.tokens.end = end,
                 _ => group.to_pack.push(TokenSpan {
@@ -207,7 +212,7 @@ impl Cutter {
             }
             group.tokens += end - tokens.start;
             tokens.start = end;
-            if group.tokens == group_tokens {
+            if group.tokens >= group_tokens {
                 self.end_group();
             }
         }

@@ -22,26 +22,74 @@ const WINDOWS_DICTIONARY_BYTES: usize = 64 << 20;
 /// `ArrowWriter` takes several times the memory of the lists in one write.
 const WRITES_A_ROW_GROUP: usize = 32;
 
+/// In rows of whole documents, the tokens of each.
+pub(crate) const DOCUMENT_LENGTHS: &str = "document_lengths";
+
+/// What the columns of one of a run's texts start with.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub(crate) struct TextName(String);
+
+impl TextName {
+    /// A run's only text has no name.
+    pub fn all(first: &str, more: &[String]) -> Vec<Self> {
+        if more.is_empty() {
+            return vec![Self::default()];
+        }
+        let names = std::iter::once(first).chain(more.iter().map(String::as_str));
+        names.map(|name| Self(format!("{name}_"))).collect()
+    }
+
+    /// The text's own column of this kind, such as `input_ids`.
+    pub fn column(&self, kind: &str) -> String {
+        format!("{}{kind}", self.0)
+    }
+
+    pub fn model_inputs(&self) -> [String; 3] {
+        MODEL_INPUTS.map(|kind| self.column(kind))
+    }
+}
+
+/// In their order.
+pub(crate) struct ShardColumns {
+    pub kept: Vec<Field>,
+    /// Each has the three model inputs.
+    pub texts: Vec<TextName>,
+    pub extras: Vec<Field>,
+}
+
+impl ShardColumns {
+    /// One text, and no extras.
+    pub fn plain(kept: Vec<Field>) -> Self {
+        Self {
+            kept,
+            texts: vec![TextName::default()],
+            extras: Vec::new(),
+        }
+    }
+}
+
 pub(crate) struct ShardFormat {
     pub schema: SchemaRef,
     pub(super) descriptor: SchemaDescPtr,
     /// The kept columns and the extras, which the `parquet` crate encodes.
     others: SchemaRef,
     properties: WriterProperties,
-    /// The first of the three model inputs among the leaves.
+    /// The first of the model inputs among the leaves.
     first_token_leaf: usize,
     compression: Compression,
     vocab_size: usize,
 }
 
 impl ShardFormat {
-    pub fn new(
-        kept: Vec<Field>,
-        extras: Vec<Field>,
-        vocab_size: usize,
-        compression: Compression,
-    ) -> Result<Self> {
-        let tokens = MODEL_INPUTS.map(|name| Field::new(name, list_type(DataType::Int32), false));
+    pub fn new(columns: ShardColumns, vocab_size: usize, compression: Compression) -> Result<Self> {
+        let ShardColumns {
+            kept,
+            texts,
+            extras,
+        } = columns;
+        let names = texts.iter().flat_map(TextName::model_inputs);
+        let tokens =
+            Vec::from_iter(names.map(|name| Field::new(name, list_type(DataType::Int32), false)));
         let schema = Arc::new(Schema::new([&kept[..], &tokens, &extras].concat()));
         let descriptor = ArrowSchemaConverter::new().convert(&schema)?;
         let is_kept = |&leaf: &usize| descriptor.get_column_root_idx(leaf) < kept.len();
@@ -70,14 +118,28 @@ impl ShardFormat {
         self
     }
 
-    /// The number of columns besides the three model inputs.
+    /// Adds an entry to the metadata of the Arrow schema.
+    pub fn with_metadata(mut self, key: &str, value: String) -> Self {
+        Arc::make_mut(&mut self.schema)
+            .metadata
+            .insert(key.into(), value);
+        self
+    }
+
+    /// The number of columns besides the model inputs.
     pub fn other_columns(&self) -> usize {
         self.others.fields().len()
     }
 
-    /// Gives a chunk for each of the three model inputs.
-    pub fn encode_tokens(&self, rows: &[RowRange], pad: Pad) -> Result<[ColumnChunk; 3]> {
-        let leaves = &self.descriptor.columns()[self.first_token_leaf..][..MODEL_INPUTS.len()];
+    /// Gives a chunk for each of the three model inputs of the text of this index.
+    pub fn encode_tokens(
+        &self,
+        text: usize,
+        rows: &[RowRange],
+        pad: Pad,
+    ) -> Result<[ColumnChunk; 3]> {
+        let first_leaf = self.first_token_leaf + text * MODEL_INPUTS.len();
+        let leaves = &self.descriptor.columns()[first_leaf..][..MODEL_INPUTS.len()];
         pages::encode(rows, pad, self.vocab_size, self.compression, leaves)
     }
 
@@ -85,7 +147,7 @@ impl ShardFormat {
     /// whole row group.
     pub fn with_others(
         &self,
-        tokens: [ColumnChunk; 3],
+        tokens: Vec<ColumnChunk>,
         others: Vec<ArrayRef>,
     ) -> Result<Vec<ColumnChunk>> {
         let mut chunks = self.encode_others(others)?;

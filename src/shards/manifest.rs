@@ -323,6 +323,9 @@ pub(crate) struct Manifest {
     pub tokenizer: TokenizerEntry,
     pub settings: serde_json::Map<String, serde_json::Value>,
     pub columns: Vec<ColumnEntry>,
+    /// A name's index is its id in `labels`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub label_names: Option<Vec<String>>,
     #[serde(serialize_with = "store_totals")]
     pub totals: Totals,
     pub inputs: Vec<InputEntry>,

@@ -1,6 +1,7 @@
 //! The stored format: Parquet shards and their manifest. `docs/formats.md` specifies it.
 
 pub(crate) mod assembly;
+mod best_fit;
 pub(crate) mod checks;
 pub(crate) mod chunk;
 mod compression;

@@ -1,10 +1,19 @@
-//! Packing: rows of one length, filled from consecutive documents.
+//! Packing: rows that several documents share.
 
 use std::ops::Range;
 use std::sync::Arc;
 
+use super::best_fit;
 use super::chunk::Chunk;
 use crate::tokenizer::rows::{Segment, TokenRows};
+
+#[derive(Clone, Copy)]
+pub(crate) struct Packing {
+    /// The length of a full row.
+    pub length: usize,
+    /// No document that fits a row is cut. Otherwise rows are filled in order, and only the last may be short.
+    pub keeps_documents: bool,
+}
 
 /// Consecutive tokens of a chunk.
 pub(crate) struct TokenSpan {
@@ -12,62 +21,121 @@ pub(crate) struct TokenSpan {
     pub tokens: Range<usize>,
 }
 
-/// Lays the tokens out in rows of `length`, of which only the last may be shorter.
-pub(crate) fn pack(spans: &[TokenSpan], length: usize) -> TokenRows {
-    let mut packed = TokenRows::default();
-    packed
-        .tokens
-        .ids
-        .reserve(spans.iter().map(|span| span.tokens.len()).sum());
-    for TokenSpan { chunk, tokens } in spans {
-        let documents = &chunk.encoded.rows;
-        let first = documents
-            .rows
-            .partition_point(|row| row.tokens_end <= tokens.start);
-        for document in first..documents.len() {
-            let document_start = documents.tokens_of(document).start;
-            if document_start >= tokens.end {
-                break;
-            }
-            let mut segment_start = document_start;
-            for segment in documents.segments_of(document) {
-                let segment_end = segment_start + segment.length as usize;
-                let start = segment_start.max(tokens.start);
-                let end = segment_end.min(tokens.end);
-                if start < end {
-                    let segment = Segment {
-                        starts_document: start == document_start,
-                        ..*segment
-                    };
-                    append(
-                        &mut packed,
-                        &documents.tokens.ids[start..end],
-                        segment,
-                        length,
-                    );
-                }
-                segment_start = segment_end;
-            }
-        }
-    }
-    if !packed.tokens.len().is_multiple_of(length) {
-        packed.end_row(0, 0, false);
-    }
-    packed
+/// Consecutive tokens of one document.
+#[derive(Clone)]
+struct Piece<'a> {
+    documents: &'a TokenRows,
+    document: usize,
+    tokens: Range<usize>,
 }
 
-/// Appends ids that are all of one segment, over as many rows as they need.
-fn append(packed: &mut TokenRows, mut ids: &[u32], mut segment: Segment, length: usize) {
-    while !ids.is_empty() {
-        let room = length - packed.tokens.len() % length;
-        let (fitting, rest) = ids.split_at(room.min(ids.len()));
-        segment.length = fitting.len() as u32;
-        packed.tokens.ids.extend_from_slice(fitting);
-        packed.segments.push(segment);
-        if fitting.len() == room {
+impl TokenSpan {
+    fn pieces(&self) -> impl Iterator<Item = Piece<'_>> {
+        let documents = &self.chunk.encoded.rows;
+        let first = documents
+            .rows
+            .partition_point(|row| row.tokens_end <= self.tokens.start);
+        (first..documents.len()).map_while(move |document| {
+            let whole = documents.tokens_of(document);
+            (whole.start < self.tokens.end).then(|| Piece {
+                documents,
+                document,
+                tokens: whole.start.max(self.tokens.start)..whole.end.min(self.tokens.end),
+            })
+        })
+    }
+}
+
+impl Piece<'_> {
+    /// Takes off the first tokens, up to `most`.
+    fn split_off(&mut self, most: usize) -> Self {
+        let start = self.tokens.start;
+        self.tokens.start += most.min(self.tokens.len());
+        Self {
+            tokens: start..self.tokens.start,
+            ..*self
+        }
+    }
+
+    fn append_to(&self, packed: &mut TokenRows) {
+        packed
+            .tokens
+            .extend_from(&self.documents.tokens, self.tokens.clone());
+        let mut start = self.documents.tokens_of(self.document).start;
+        for segment in self.documents.segments_of(self.document) {
+            let end = start + segment.length as usize;
+            let shared = start.max(self.tokens.start)..end.min(self.tokens.end);
+            if !shared.is_empty() {
+                packed.segments.push(Segment {
+                    length: shared.len() as u32,
+                    starts_document: shared.start == self.tokens.start,
+                    ..*segment
+                });
+            }
+            start = end;
+        }
+    }
+}
+
+impl Packing {
+    pub fn pack(self, spans: &[TokenSpan]) -> TokenRows {
+        let mut packed = TokenRows::default();
+        packed
+            .tokens
+            .ids
+            .reserve(spans.iter().map(|span| span.tokens.len()).sum());
+        let pieces = spans.iter().flat_map(TokenSpan::pieces);
+        if self.keeps_documents {
+            self.fit(pieces, &mut packed);
+        } else {
+            self.fill_in_order(pieces, &mut packed);
+        }
+        packed
+    }
+
+    fn fill_in_order<'a>(self, pieces: impl Iterator<Item = Piece<'a>>, packed: &mut TokenRows) {
+        let mut room = self.length;
+        for mut piece in pieces {
+            while !piece.tokens.is_empty() {
+                let fitting = piece.split_off(room);
+                fitting.append_to(packed);
+                room -= fitting.tokens.len();
+                if room == 0 {
+                    packed.end_row(0, 0, false);
+                    room = self.length;
+                }
+            }
+        }
+        if room < self.length {
             packed.end_row(0, 0, false);
         }
-        segment.starts_document = false;
-        ids = rest;
     }
+
+    /// A long document fills rows of its own, and its rest is placed like a short one.
+    fn fit<'a>(self, pieces: impl Iterator<Item = Piece<'a>>, packed: &mut TokenRows) {
+        let mut short = Vec::new();
+        for mut piece in pieces {
+            while piece.tokens.len() >= self.length {
+                piece.split_off(self.length).append_to(packed);
+                packed.end_row(0, 0, false);
+            }
+            if !piece.tokens.is_empty() {
+                short.push(piece);
+            }
+        }
+        for row in best_fit::rows(short.iter().map(|piece| piece.tokens.len()), self.length) {
+            for index in row {
+                short[index].append_to(packed);
+            }
+            packed.end_row(0, 0, false);
+        }
+    }
+}
+
+/// The tokens of each document, or piece of one, in a packed row.
+pub(crate) fn document_lengths(packed: &TokenRows, row: usize) -> impl Iterator<Item = u32> {
+    let documents = packed
+        .segments_of(row)
+        .chunk_by(|_, next| !next.starts_document);
+    documents.map(|segments| segments.iter().map(|segment| segment.length).sum())
 }

@@ -160,6 +160,11 @@ impl Run {
         self.manifest.totals
     }
 
+    /// The name of each class, in the order of their ids in `labels`. `None` if the labels have no names.
+    pub fn label_names(&self) -> Option<&[String]> {
+        self.manifest.label_names.as_deref()
+    }
+
     /// The path or URL of each shard, in the order of the input.
     pub fn shards(&self) -> Vec<String> {
         let shards = self.manifest.shards.iter();

@@ -17,9 +17,11 @@ enum Use {
     Text,
     /// A value to carry along, whose type a text file must infer.
     Value,
+    /// The same, for the column of labels.
+    Label,
     /// A value that a text file gives as it is written.
     Verbatim,
-    /// The same, for a column whose type the user has stated.
+    /// The same as `Verbatim`, for a column whose type the user has stated.
     Stated,
 }
 
@@ -46,6 +48,10 @@ impl Wanted {
         Self::new(name, Use::Value)
     }
 
+    pub fn label(name: &str) -> Self {
+        Self::new(name, Use::Label)
+    }
+
     pub fn verbatim(name: &str) -> Self {
         Self::new(name, Use::Verbatim)
     }
@@ -62,13 +68,17 @@ impl Wanted {
         Self::new(name, self.used_as)
     }
 
+    pub(super) fn is_label(&self) -> bool {
+        self.used_as == Use::Label
+    }
+
     pub(super) fn is_text(&self) -> bool {
         self.used_as == Use::Text
     }
 
     /// Whether a text file leaves its type uninferred.
     pub(super) fn stays_text(&self, options: &InputOptions) -> bool {
-        self.used_as != Use::Value || options.all_varchar
+        !matches!(self.used_as, Use::Value | Use::Label) || options.all_varchar
     }
 }
 

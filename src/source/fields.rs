@@ -15,7 +15,7 @@ use crate::error::{Error, Result};
 pub(super) struct FieldPath {
     /// The index at each level.
     pub indexes: Vec<usize>,
-    names: Vec<String>,
+    pub names: Vec<String>,
     pub data_type: DataType,
 }
 

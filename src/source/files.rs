@@ -74,6 +74,27 @@ impl Source {
         }
     }
 
+    /// All of the inputs, with no text file divided.
+    pub(super) fn of_surveyed(
+        inputs: &[Surveyed],
+        locator: Locator,
+        reading: Arc<Reading>,
+    ) -> Self {
+        let entries = inputs.iter().map(|input| input.entry.clone());
+        let part_counts = inputs.iter().map(|input| input.description.parts.len());
+        let mut source = Self::new(
+            entries.collect(),
+            part_counts.collect(),
+            None,
+            locator,
+            reading,
+        );
+        for (index, input) in inputs.iter().enumerate() {
+            source.know(index, input);
+        }
+        source
+    }
+
     /// Spares an input from being looked up and opened again.
     pub fn know(&mut self, index: usize, surveyed: &Surveyed) {
         let known = Known {

@@ -27,6 +27,7 @@ pub(super) fn format_by_name(url: &str) -> Option<InputFormat> {
         "parquet" | "parq" | "pq" => Some(InputFormat::Parquet),
         "arrow" | "arrows" | "feather" | "ipc" => Some(InputFormat::Arrow),
         "jsonl" | "ndjson" | "json" => Some(InputFormat::Json),
+        "conll" => Some(InputFormat::Conll),
         "csv" => Some(InputFormat::Csv),
         "tsv" | "tab" => Some(InputFormat::Tsv),
         "txt" | "text" => Some(InputFormat::Text),
@@ -127,7 +128,7 @@ impl OpenInput {
             wait(ParquetFile::open(file.clone()))?,
             &reading.wanted,
         )?);
-        let description = input.describe(file);
+        let description = input.describe(file, &reading.wanted);
         Ok((Self::Parquet(input), description))
     }
 

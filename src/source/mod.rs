@@ -7,11 +7,13 @@
 mod arrow;
 mod batch;
 mod bytes;
+mod class_names;
 mod columns;
 mod fields;
 mod files;
 mod format;
 mod input;
+mod look_ahead;
 mod map;
 mod options;
 mod parquet;
@@ -25,9 +27,11 @@ mod template;
 mod text;
 
 pub(crate) use self::batch::{InputBatch, Place, Remark};
+pub(crate) use self::class_names::FEATURES_KEY;
 pub(crate) use self::columns::Wanted;
 pub(crate) use self::files::{Part, Source};
 pub(crate) use self::input::Inputs;
+pub(crate) use self::look_ahead::LookAhead;
 pub(crate) use self::map::MappedBatches;
 #[cfg(feature = "cli")]
 pub(crate) use self::options::parse_delimiter;

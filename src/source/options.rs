@@ -22,12 +22,17 @@ choice! {
         Json = "json",
         /// An Arrow IPC file or stream.
         Arrow = "arrow",
+        /// A word a line with its tag last, and a blank line after each sentence. The columns are `tokens` and `tags`.
+        Conll = "conll",
+        /// SQuAD's JSON. The columns are `id`, `title`, `context`, `question` and `answers`.
+        Squad = "squad",
     }
 }
 
 impl InputFormat {
+    /// Whether it is JSON, or is converted to that.
     pub(super) fn is_json(self) -> bool {
-        matches!(self, Self::Json | Self::Jsonl)
+        matches!(self, Self::Json | Self::Jsonl | Self::Conll | Self::Squad)
     }
 
     pub(super) fn is_delimited(self) -> bool {

@@ -52,6 +52,10 @@ pub(crate) struct Description {
     pub is_divisible: bool,
     /// The plain type of each wanted column. `Null` for one whose first rows show no value.
     pub types: Vec<DataType>,
+    /// The format writes numbers and texts alike.
+    pub lacks_types: bool,
+    /// What the integers of the label column stand for, if the input says.
+    pub class_names: Option<Vec<String>>,
     /// It has no bytes, and so no say in the columns.
     pub is_empty: bool,
     pub(super) warnings: Vec<Warning>,

@@ -43,6 +43,16 @@ impl Reading {
         })
     }
 
+    /// A batch will hold this column alone.
+    pub(super) fn of_column(options: &InputOptions, wanted: Wanted) -> Self {
+        Self {
+            options: options.clone(),
+            wanted: vec![wanted],
+            template: None,
+            has_first_rules: false,
+        }
+    }
+
     pub fn with_first_rules(self, yes: bool) -> Self {
         Self {
             has_first_rules: yes,

@@ -162,15 +162,7 @@ impl Corpus {
         }
         let surveyed = survey(found.inputs, &reading).await?;
         notes.extend(warnings(&surveyed));
-        let entries = surveyed.iter().map(|input| input.entry.clone()).collect();
-        let part_counts = surveyed
-            .iter()
-            .map(|input| input.description.parts.len())
-            .collect();
-        let mut source = Source::new(entries, part_counts, None, locator, reading);
-        for (index, input) in surveyed.iter().enumerate() {
-            source.know(index, input);
-        }
+        let source = Source::of_surveyed(&surveyed, locator, reading);
         self.progress
             .expect(InputEntry::total_bytes(&source.entries));
         Ok((source, notes))

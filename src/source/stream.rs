@@ -1,11 +1,15 @@
 //! Record batches that a caller makes.
 
 use std::fmt;
+use std::io::Write;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use arrow_array::{RecordBatch, RecordBatchReader};
+use arrow_ipc::reader::StreamReader;
+use arrow_ipc::writer::StreamWriter;
 use arrow_schema::SchemaRef;
 use futures::{Stream, StreamExt};
+use tempfile::NamedTempFile;
 
 use crate::error::{Error, ErrorKind, Result};
 use crate::runtime::wait;
@@ -83,6 +87,25 @@ impl RowStream {
             Some(_) => Ok(Arc::clone(&shared.schema)),
             None => Err(read_already()),
         }
+    }
+
+    /// Another stream of the same batches, which then wait in a temporary file. It blocks.
+    pub(super) fn copy(&self) -> Result<Self> {
+        let schema = self.schema()?;
+        let file = NamedTempFile::new()?;
+        let (own, other) = (file.reopen()?, file.reopen()?);
+        // The name goes at once, so that no crash leaves the file behind.
+        let mut writer = StreamWriter::try_new_buffered(file.into_file(), &schema)?;
+        for batch in self.take()? {
+            writer.write(&batch?)?;
+        }
+        writer.into_inner()?.flush()?;
+        let read = |file| -> Result<RecordBatches> {
+            let batches = StreamReader::try_new_buffered(file, None)?;
+            Ok(Box::new(batches.map(|batch| Ok(batch?))))
+        };
+        self.shared().unread = Some(read(own)?);
+        Ok(Self::new(schema, read(other)?))
     }
 
     pub(super) fn take(&self) -> Result<RecordBatches> {

@@ -5,6 +5,7 @@ use super::code_points::CodePoints;
 use super::engine::Running;
 use super::joined::{Joined, JoinedTokens, TextTokens};
 use super::layout::Layout;
+use super::prefix::Prefix;
 use super::rows::TokenRows;
 use super::template::{Slot, TrimOffsets};
 use super::tokens::{CONTINUES_WORD, Tokens, white_margins};
@@ -26,7 +27,7 @@ pub(crate) fn row_too_long() -> Error {
 pub(crate) enum Text<'a> {
     Plain(&'a str),
     Words(&'a [&'a str]),
-    /// A plain text, and all of its tokens.
+    /// A plain text, and all of its tokens. Those of the layout's prefix come first.
     Tokenized(&'a str, TextTokens<'a>),
 }
 
@@ -66,13 +67,15 @@ struct TokenSource<'a> {
     session: Running<'a>,
     trim: Option<TrimOffsets>,
     code_points: CodePoints,
+    /// The prefix and the text in hand.
+    prefixed: String,
 }
 
 impl<'a> Encoder<'a> {
     pub fn new(tokenizer: &'a Tokenizer, layout: &'a Layout) -> Result<Self> {
         let session = tokenizer.0.engine.start(&tokenizer.0.vocabulary)?;
         let trim = tokenizer.0.template.trim.filter(|_| layout.spans);
-        let keeps_a_prefix =
+        let keeps_the_start =
             layout.options.overlap.is_none() && layout.in_force.truncation_side == Side::Right;
         let texts = layout
             .slots
@@ -82,12 +85,13 @@ impl<'a> Encoder<'a> {
         Ok(Self {
             limit: match layout.budget {
                 // One token past the budget shows that the text was cut.
-                Some(budget) if keeps_a_prefix => budget + 1,
+                Some(budget) if keeps_the_start => budget + 1,
                 _ => usize::MAX,
             },
-            writes_in_place: keeps_a_prefix
+            writes_in_place: keeps_the_start
                 && texts == 1
                 && !layout.options.whole_words
+                && layout.prefix.is_none()
                 && trim.is_none(),
             source: TokenSource {
                 tokenizer,
@@ -95,6 +99,7 @@ impl<'a> Encoder<'a> {
                 session,
                 trim,
                 code_points: CodePoints::default(),
+                prefixed: String::new(),
             },
             windows: Windows::new(&layout.slots, layout.spans, trim),
         })
@@ -111,12 +116,16 @@ impl<'a> Encoder<'a> {
         }
     }
 
-    /// The tokens of a whole text, or `enough` if it has more.
-    pub fn count(&mut self, text: Text, enough: usize) -> Result<usize> {
-        if text.bytes() > MAX_ROW_BYTES {
+    /// The tokens of a row's whole texts, of which each counts as `enough` at most.
+    pub fn count(&mut self, texts: [Option<Text>; 2], enough: usize) -> Result<usize> {
+        if texts
+            .into_iter()
+            .flatten()
+            .any(|text| text.bytes() > MAX_ROW_BYTES)
+        {
             return Err(row_too_long());
         }
-        Ok(self.read([Some(text), None], enough)?[0])
+        Ok(self.read(texts, enough)?.into_iter().sum())
     }
 
     /// Appends one row, or one a window. After an error, `out` is as it was.
@@ -231,10 +240,14 @@ impl<'a> Encoder<'a> {
             let Sequence {
                 tokens, margins, ..
             } = &mut self.windows.sequences[index];
-            tokens.truncate(0);
+            tokens.clear();
             margins.clear();
-            if let Some(text) = text {
-                self.source.tokenize(text, limit, tokens, margins)?;
+            match (text, &self.source.layout.prefix) {
+                (Some(text), Some(prefix)) if index == 0 => self
+                    .source
+                    .tokenize_after(prefix, text, limit, tokens, margins)?,
+                (Some(text), _) => self.source.tokenize(text, limit, tokens, margins)?,
+                (None, _) => {}
             }
             lengths[index] = tokens.len().min(limit);
         }
@@ -262,6 +275,44 @@ impl TokenSource<'_> {
             Text::Words(words) => words,
         };
         self.tokenize_words(words, stop, out, margins)
+    }
+
+    /// `out` is empty.
+    fn tokenize_after(
+        &mut self,
+        prefix: &Prefix,
+        text: Text,
+        stop: usize,
+        out: &mut Tokens,
+        margins: &mut Vec<[u32; 2]>,
+    ) -> Result<()> {
+        let own = match text {
+            Text::Words(words) => return self.tokenize_words(words, stop, out, margins),
+            Text::Tokenized(own, tokens) => {
+                tokens.append_to(self.layout.spans, out);
+                own
+            }
+            Text::Plain(own) => {
+                let mut prefixed = std::mem::take(&mut self.prefixed);
+                prefixed.clone_from(&prefix.text);
+                prefixed.push_str(own);
+                self.tokenize_in_bytes(
+                    &prefixed,
+                    stop.saturating_add(prefix.ids.len()),
+                    out,
+                    margins,
+                )?;
+                self.prefixed = prefixed;
+                own
+            }
+        };
+        if !prefix.take_off(out, margins) {
+            out.clear();
+            margins.clear();
+            self.tokenize_in_bytes(own, stop, out, margins)?;
+        }
+        self.convert_offsets(own, 0, out);
+        Ok(())
     }
 
     fn tokenize_words(
@@ -293,6 +344,20 @@ impl TokenSource<'_> {
         margins: &mut Vec<[u32; 2]>,
     ) -> Result<()> {
         let start = out.len();
+        self.tokenize_in_bytes(text, stop, out, margins)?;
+        self.convert_offsets(text, start, out);
+        Ok(())
+    }
+
+    #[inline(always)]
+    fn tokenize_in_bytes(
+        &mut self,
+        text: &str,
+        stop: usize,
+        out: &mut Tokens,
+        margins: &mut Vec<[u32; 2]>,
+    ) -> Result<()> {
+        let start = out.len();
         let spans = self.layout.spans;
         let skip_special = self.layout.in_force.split_special_tokens;
         out.restart_words();
@@ -314,7 +379,6 @@ impl TokenSource<'_> {
                 margins[first + own.index - start] = own.margins;
             }
         }
-        self.convert_offsets(text, start, out);
         Ok(())
     }
 

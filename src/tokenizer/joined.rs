@@ -32,13 +32,21 @@ impl Joined {
         self.ends.len()
     }
 
-    /// Takes texts until they have `most_bytes` in all, or one is not UTF-8. One check serves them all.
+    /// Takes texts, each after `prefix`, until they have `most_bytes` in all, or one is not UTF-8. One check serves them all.
     #[inline]
-    pub fn fill<'a>(&mut self, texts: impl Iterator<Item = &'a [u8]>, most_bytes: usize) {
+    pub fn fill<'a>(
+        &mut self,
+        prefix: &str,
+        texts: impl Iterator<Item = &'a [u8]>,
+        most_bytes: usize,
+    ) {
         let mut bytes = std::mem::take(&mut self.unchecked);
         bytes.clear();
         self.clear();
         for text in texts {
+            if !prefix.is_empty() {
+                bytes.extend_from_slice(prefix.as_bytes());
+            }
             bytes.extend_from_slice(text);
             self.ends.push(bytes.len());
             bytes.push(SEPARATOR);
@@ -92,8 +100,7 @@ pub(crate) struct JoinedTokens {
 
 impl JoinedTokens {
     pub(super) fn reset(&mut self, texts: usize) {
-        self.tokens.truncate(0);
-        self.tokens.restart_words();
+        self.tokens.clear();
         self.ends.clear();
         self.is_left_out.clear();
         self.is_left_out.resize(texts, false);

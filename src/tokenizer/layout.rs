@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use super::Tokenizer;
+use super::prefix::Prefix;
 use super::rows::{Pad, TokenRows};
 use super::template::Slot;
 use super::tokens::CONTINUES_WORD;
@@ -19,6 +20,8 @@ pub(crate) struct Layout {
     /// As the options say, or else the tokenizer.
     pub in_force: RowDefaults,
     pub slots: Vec<Slot>,
+    /// Its tokens are among the slots.
+    pub prefix: Option<Prefix>,
     /// The tokens left for text, or `None` without truncation.
     pub budget: Option<usize>,
     /// Whether offsets and words are tracked.
@@ -28,6 +31,15 @@ pub(crate) struct Layout {
 
 impl Layout {
     pub fn new(tokenizer: &Tokenizer, options: &EncodeOptions, pairs: bool) -> Result<Self> {
+        Self::with_prefix(tokenizer, options, pairs, "")
+    }
+
+    pub fn with_prefix(
+        tokenizer: &Tokenizer,
+        options: &EncodeOptions,
+        pairs: bool,
+        prefix: &str,
+    ) -> Result<Self> {
         let refuse = |cause: String| Err(Error::usage(cause));
         let template = &tokenizer.0.template;
         let mut slots = if pairs {
@@ -39,12 +51,23 @@ impl Layout {
             return refuse("this tokenizer has no template for pairs of texts".into());
         }
         slots.retain(|slot| options.add_special_tokens || matches!(slot, Slot::Text { .. }));
+        let prefix = (!prefix.is_empty())
+            .then(|| Prefix::new(tokenizer, options, prefix))
+            .transpose()?;
+        if let Some(prefix) = &prefix {
+            prefix.insert_into(&mut slots);
+        }
         let specials = slots.len() - 1 - usize::from(pairs);
         let context_size = options.context_size.unwrap_or(tokenizer.context_size());
         if !(specials.max(1)..=MAX_CONTEXT_SIZE).contains(&context_size) {
             let least = specials.max(1);
+            let included = if prefix.is_some() {
+                "special tokens and prefix"
+            } else {
+                "special tokens"
+            };
             return refuse(format!(
-                "the context size must be from {least} to {MAX_CONTEXT_SIZE}, special tokens included, not {context_size}"
+                "the context size must be from {least} to {MAX_CONTEXT_SIZE}, {included} included, not {context_size}"
             ));
         }
         let budget = (options.truncation != Truncation::None).then_some(context_size - specials);
@@ -80,6 +103,7 @@ impl Layout {
             context_size,
             in_force,
             slots,
+            prefix,
             budget,
             spans,
             pad,

@@ -13,6 +13,7 @@ pub(crate) mod joined;
 pub(crate) mod layout;
 mod models;
 pub(crate) mod normalize;
+mod prefix;
 mod pretokenize;
 pub(crate) mod rows;
 #[cfg(feature = "other-families")]

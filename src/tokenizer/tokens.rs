@@ -38,6 +38,11 @@ impl Tokens {
         self.words.truncate(length);
     }
 
+    pub fn clear(&mut self) {
+        self.truncate(0);
+        self.restart_words();
+    }
+
     /// Appends a token that is a whole word.
     #[inline(always)]
     pub fn push_word<const SPANS: bool>(&mut self, id: u32, source: Source) {

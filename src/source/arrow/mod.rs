@@ -12,6 +12,7 @@ use self::ipc::IpcInput;
 pub(super) use self::ipc::starts_like_ipc;
 use super::batch::{BATCH_BYTES, BATCH_ROWS, InputBatch, Place};
 use super::bytes::ByteStream;
+use super::class_names::{FEATURES_KEY, class_names};
 use super::columns::{Origin, Wanted, constant};
 use super::fields::FieldPath;
 use super::input::{Input, Stored};
@@ -22,6 +23,7 @@ use crate::error::{Error, Result};
 
 pub(super) struct ArrowInput {
     origins: Vec<Origin<FieldPath>>,
+    class_names: Option<Vec<String>>,
     /// `None` for a caller's batches.
     ipc: Option<IpcInput>,
 }
@@ -29,8 +31,11 @@ pub(super) struct ArrowInput {
 impl ArrowInput {
     pub fn of_schema(name: &str, schema: &Schema, wanted: &[Wanted]) -> Result<Self> {
         let resolve = |wanted| FieldPath::resolve(name, schema.fields(), wanted);
+        let origins: Vec<_> = wanted.iter().map(resolve).collect::<Result<_>>()?;
+        let features = schema.metadata().get(FEATURES_KEY).map(String::as_str);
         Ok(Self {
-            origins: wanted.iter().map(resolve).collect::<Result<_>>()?,
+            class_names: class_names(features, wanted, &origins),
+            origins,
             ipc: None,
         })
     }
@@ -38,15 +43,15 @@ impl ArrowInput {
     /// `start` is the stored bytes from their start.
     pub fn open(name: &str, stored: &Stored, start: ByteStream, wanted: &[Wanted]) -> Result<Self> {
         let mut ipc = IpcInput::open(stored, start)?;
-        let origins = Self::of_schema(name, ipc.schema(), wanted)?.origins;
-        for (origin, wanted) in origins.iter().zip(wanted) {
+        let input = Self::of_schema(name, ipc.schema(), wanted)?;
+        for (origin, wanted) in input.origins.iter().zip(wanted) {
             if let Origin::Column(path) = origin {
                 ipc.include(path, wanted.is_text());
             }
         }
         Ok(Self {
-            origins,
             ipc: Some(ipc),
+            ..input
         })
     }
 
@@ -58,6 +63,7 @@ impl ArrowInput {
         Description {
             parts: vec![PartEstimate { bytes, rows: 0 }],
             types: self.origins.iter().map(type_of).collect(),
+            class_names: self.class_names.clone(),
             ..Description::default()
         }
     }

@@ -16,6 +16,7 @@ use parquet::column::page::PageReader;
 use self::pages::{Failure, PageStream};
 use self::schema::Projection;
 use super::batch::{BATCH_BYTES, BATCH_ROWS, InputBatch, Place};
+use super::class_names::{FEATURES_KEY, class_names};
 use super::columns::{Origin, Wanted, constant};
 use super::reader::{Decoders, Description, PartEstimate, PartReader};
 use crate::column_types::{plain_type, value_bytes};
@@ -47,12 +48,17 @@ impl ParquetInput {
     }
 
     /// It blocks.
-    pub fn describe(self: &Arc<Self>, pinned: &PinnedFile) -> Description {
+    pub fn describe(self: &Arc<Self>, pinned: &PinnedFile, wanted: &[Wanted]) -> Description {
         let groups = 0..self.file.metadata.num_row_groups();
         Description {
             identity: self.file.footer_checksum.clone(),
             parts: groups.map(|group| self.estimate(group)).collect(),
             types: self.types(pinned),
+            class_names: class_names(
+                self.file.key_value(FEATURES_KEY),
+                wanted,
+                &self.projection.origins,
+            ),
             ..Description::default()
         }
     }

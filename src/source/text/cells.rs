@@ -241,9 +241,9 @@ impl<'a> Rows<'a> {
                     first_text.get_or_insert(text);
                 }
             }
-            if let Some(text) =
-                first_text.filter(|_| numbers >= others && !wanted.stays_text(&reading.options))
-            {
+            // Labels are judged by all of their values.
+            let is_inferred = !wanted.stays_text(&reading.options) && !wanted.is_label();
+            if let Some(text) = first_text.filter(|_| numbers >= others && is_inferred) {
                 let name = &wanted.name;
                 let value: String = text.chars().take(40).collect();
                 let text = format!(

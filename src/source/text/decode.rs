@@ -4,36 +4,56 @@ use bytes::Bytes;
 use encoding_rs::{Decoder, DecoderResult, Encoding, UTF_8};
 
 use super::ends::with_whole_line_ends;
-use super::json::array;
+use super::json::array::{Splitter, opens_array};
+use super::json::conll::Conll;
+use super::json::converter::as_lines;
+use super::json::squad::Squad;
 use crate::error::{Error, Result};
 use crate::source::bytes::{ByteStream, Codec, decompress, first_block};
+use crate::source::options::{InputFormat, InputOptions, LineEnds};
 
 pub(super) const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
+
+/// How a file's rows lie in its text. All but the first are converted to JSON Lines.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Arrangement {
+    Lines,
+    JsonArray,
+    Conll(LineEnds),
+    Squad,
+}
 
 /// How a file's text is stored.
 #[derive(Clone, Copy)]
 pub(super) struct Form {
     codec: Option<Codec>,
     encoding: &'static Encoding,
-    /// It is one JSON array, whose elements become lines.
-    is_array: bool,
+    pub arrangement: Arrangement,
 }
 
 impl Form {
-    /// Tells the form by the first bytes, and gives the text. A byte-order mark wins over `stated`.
+    /// Tells the form by the first bytes, and gives the text. A byte-order mark wins over a stated encoding.
     pub fn detect(
         mut stored: ByteStream,
-        stated: Option<&'static Encoding>,
-        is_json: bool,
+        format: InputFormat,
+        options: &InputOptions,
     ) -> Result<(Self, ByteStream)> {
         let codec = Codec::of_head(&first_block(&mut stored)?)?;
         let mut bytes = decompress(codec, stored)?;
-        let encoding = encoding_of(&first_block(&mut bytes)?, stated)?;
+        let encoding = encoding_of(&first_block(&mut bytes)?, options.text_encoding()?)?;
         let mut text = transcode(encoding, bytes);
+        let arrangement = match format {
+            InputFormat::Conll => Arrangement::Conll(options.line_ends),
+            InputFormat::Squad => Arrangement::Squad,
+            _ if format.is_json() && opens_array(&first_block(&mut text)?) => {
+                Arrangement::JsonArray
+            }
+            _ => Arrangement::Lines,
+        };
         let form = Self {
             codec,
             encoding,
-            is_array: is_json && array::opens_array(&first_block(&mut text)?),
+            arrangement,
         };
         Ok((form, form.lay_out(text)))
     }
@@ -42,13 +62,14 @@ impl Form {
         self.codec.is_some()
     }
 
-    pub fn is_array(self) -> bool {
-        self.is_array
+    /// Whether the lines are not the file's own.
+    pub fn is_converted(self) -> bool {
+        self.arrangement != Arrangement::Lines
     }
 
     /// Whether the stored bytes are the lines.
     pub fn is_plain(self) -> bool {
-        self.codec.is_none() && self.encoding == UTF_8 && !self.is_array
+        self.codec.is_none() && self.encoding == UTF_8 && !self.is_converted()
     }
 
     pub fn decode(self, stored: ByteStream) -> Result<ByteStream> {
@@ -56,10 +77,13 @@ impl Form {
     }
 
     fn lay_out(self, text: ByteStream) -> ByteStream {
-        if self.is_array {
-            array::as_lines(text)
-        } else {
-            with_whole_line_ends(text)
+        match self.arrangement {
+            Arrangement::Lines => with_whole_line_ends(text),
+            Arrangement::JsonArray => as_lines(Splitter::default(), text),
+            Arrangement::Conll(line_ends) => {
+                as_lines(Conll::new(line_ends), with_whole_line_ends(text))
+            }
+            Arrangement::Squad => as_lines(Squad::default(), text),
         }
     }
 }

@@ -1,4 +1,4 @@
-//! Text files: JSON, CSV, TSV, and a text a line.
+//! Text files: JSON, CSV, TSV, CoNLL, SQuAD, and a text a line.
 //!
 //! Stored bytes become UTF-8 (`decode`), then whole lines (`lines`), then pieces that the pool parses
 //! (`reader`). A file's first megabyte, its sample, decides how it is parsed.
@@ -89,6 +89,7 @@ impl TextFile {
                 rows: 0,
             }],
             is_divisible: !format.is_delimited() && sample.form.is_plain() && has_line_feeds,
+            lacks_types: !format.is_json() || format == InputFormat::Conll,
             ..description
         };
         let input = Self {
@@ -126,7 +127,7 @@ impl TextFile {
         let text = skip_bytes(self.form.decode(share.counting(bytes))?, preamble_bytes);
         let position = Position {
             row: 0,
-            line: (!self.form.is_array()).then_some(self.preamble_lines + 1),
+            line: (!self.form.is_converted()).then_some(self.preamble_lines + 1),
             quoting: self.quoting,
             bytes_a_row: self.bytes_a_row,
         };

@@ -97,7 +97,7 @@ impl Sample {
     /// `stored` is the file's bytes from their start.
     pub fn read(stored: ByteStream, format: InputFormat, reading: &Reading) -> Result<Self> {
         let options = &reading.options;
-        let (form, stream) = Form::detect(stored, options.text_encoding()?, format.is_json())?;
+        let (form, stream) = Form::detect(stored, format, options)?;
         let skips_long_lines = options.on_bad_row == OnBadRow::Skip && !format.is_delimited();
         let needs_first_row = format.is_delimited() && !options.header;
         let gathered =
@@ -109,7 +109,7 @@ impl Sample {
             0
         };
         let mut text = Bytes::from(gathered.text).slice(mark_bytes..);
-        let line_ends = if form.is_array() {
+        let line_ends = if form.is_converted() {
             LineEnds::Lf
         } else if reading.has_first_rules {
             LineEnds::most_common_in(&text)

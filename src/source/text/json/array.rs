@@ -1,11 +1,10 @@
-//! From a JSON array to JSON Lines, which any thread can then parse.
+//! From a JSON array to JSON Lines.
 //!
 //! This only finds where the elements end. Whether they are valid is for the parser to say.
 
-use bytes::Bytes;
+use super::converter::Converter;
 
 use crate::error::{Error, Result};
-use crate::source::bytes::ByteStream;
 use crate::source::text::decode::BYTE_ORDER_MARK;
 
 pub(in crate::source::text) fn opens_array(text: &[u8]) -> bool {
@@ -25,7 +24,7 @@ enum State {
 }
 
 #[derive(Default)]
-struct Splitter {
+pub(in crate::source::text) struct Splitter {
     state: State,
     /// The brackets that are open within the element.
     depth: usize,
@@ -36,18 +35,26 @@ fn malformed(what: &str) -> Error {
 }
 
 impl Splitter {
-    fn convert(&mut self, mut text: &[u8], lines: &mut Vec<u8>) -> Result<()> {
+    /// Takes bytes off `text` until it, or an array, ends.
+    pub(super) fn split(&mut self, text: &mut &[u8], lines: &mut Vec<u8>) -> Result<()> {
         loop {
             if self.state == State::InString {
                 let plain = memchr::memchr3(b'"', b'\\', b'\n', text).unwrap_or(text.len());
                 lines.extend_from_slice(&text[..plain]);
-                text = &text[plain..];
+                *text = &text[plain..];
             }
             let Some(&byte) = text.split_off_first() else {
                 return Ok(());
             };
             lines.extend(self.step(byte)?);
+            if self.has_ended() {
+                return Ok(());
+            }
         }
+    }
+
+    pub(super) fn has_ended(&self) -> bool {
+        self.state == State::AfterArray
     }
 
     /// Gives the byte to write, if any.
@@ -92,22 +99,20 @@ impl Splitter {
     }
 }
 
-/// The elements before a fault are still given, so that the fault's own row is the one named.
-pub(in crate::source::text) fn as_lines(blocks: ByteStream) -> ByteStream {
-    let mut splitter = Splitter::default();
-    let then_the_end = blocks.map(Some).chain([None]);
-    Box::new(then_the_end.flat_map(move |block| {
-        let mut lines = Vec::new();
-        let outcome = match block {
-            Some(block) => block.and_then(|block| {
-                lines.reserve(block.len());
-                splitter.convert(&block, &mut lines)
-            }),
-            None if splitter.state == State::AfterArray => Ok(()),
-            None => Err(malformed(
-                "is cut short here, or a bracket or a quote is missing",
-            )),
-        };
-        std::iter::once(Ok(Bytes::from(lines))).chain(outcome.err().map(Err))
-    }))
+impl Converter for Splitter {
+    fn convert(&mut self, mut text: &[u8], lines: &mut Vec<u8>) -> Result<()> {
+        while !text.is_empty() {
+            self.split(&mut text, lines)?;
+        }
+        Ok(())
+    }
+
+    fn finish(&mut self, _: &mut Vec<u8>) -> Result<()> {
+        if self.has_ended() {
+            return Ok(());
+        }
+        Err(malformed(
+            "is cut short here, or a bracket or a quote is missing",
+        ))
+    }
 }

@@ -1,20 +1,26 @@
-//! JSON Lines, and JSON arrays once `array` has made lines of them.
+//! JSON Lines, and the layouts that a converter makes such lines of.
 
 pub(super) mod array;
+pub(super) mod conll;
+pub(super) mod converter;
+pub(super) mod squad;
 mod values;
 
 use std::sync::Arc;
 
 use arrow_schema::DataType;
 
+use self::converter::BAD_ROW;
 use self::values::{Members, ValueParser};
 use super::cells::{Cell, Rows, as_text, settle_type, type_mismatch};
+use super::decode::Arrangement;
 use super::parser::{LineRules, Parsed, Parser, Piece, Quoting, Sampled};
 use super::sample::Sample;
 use crate::error::{Error, ErrorKind, Result};
 use crate::kernels::columns::list_type;
 use crate::source::batch::Place;
 use crate::source::columns::{Origin, Wanted, resolve, same_name};
+use crate::source::options::DEFAULT_COLUMN;
 use crate::source::reader::{Description, UnseenColumn, Warning};
 use crate::source::reading::Reading;
 
@@ -23,7 +29,7 @@ const MOST_KEYS: usize = 1000;
 
 struct JsonParser {
     lines: LineRules,
-    is_array: bool,
+    arrangement: Arrangement,
     wanted: Vec<Wanted>,
     origins: Vec<Origin<usize>>,
     /// `Null` while they are being inferred.
@@ -61,13 +67,20 @@ impl JsonParser {
     fn read_object<'a>(&self, line: &'a [u8], object: &mut Members<'a>) -> Result<()> {
         // Joining files can leave a byte-order mark on any line.
         let json = as_text(line)?.trim_start_matches('\u{feff}');
+        if let Arrangement::Conll(_) | Arrangement::Squad = self.arrangement
+            && let Some(cause) = json.strip_prefix(BAD_ROW)
+        {
+            return Err(Error::data(cause));
+        }
         match object.read(json) {
             Ok(()) if json.trim_start().starts_with('{') => Ok(()),
             _ if !json.trim_start().starts_with('{') => Err(Error::data(
                 "this is not a JSON object, and each row must be one",
             )),
             // Where the next element starts is then a guess, so the row cannot be skipped.
-            Err(error) if self.is_array => Err(error.with_kind(ErrorKind::Conflict)),
+            Err(error) if self.arrangement == Arrangement::JsonArray => {
+                Err(error.with_kind(ErrorKind::Conflict))
+            }
             outcome => outcome,
         }
     }
@@ -182,7 +195,11 @@ fn rows_in(sample: &Sample) -> usize {
 }
 
 pub(super) fn sample(file: &str, sample: &Sample, reading: &Reading) -> Result<Sampled> {
-    let wanted = &reading.wanted;
+    let arrangement = sample.form.arrangement;
+    let mut wanted = reading.wanted.clone();
+    if matches!(arrangement, Arrangement::Conll(_)) && wanted[0].name == DEFAULT_COLUMN {
+        wanted[0] = wanted[0].renamed(conll::WORDS);
+    }
     let stated_type =
         |wanted: &Wanted| match !wanted.is_text() && wanted.stays_text(&reading.options) {
             true => DataType::Utf8,
@@ -190,8 +207,8 @@ pub(super) fn sample(file: &str, sample: &Sample, reading: &Reading) -> Result<S
         };
     let mut parser = JsonParser {
         lines: LineRules::new(sample, reading),
-        is_array: sample.form.is_array(),
-        wanted: wanted.to_vec(),
+        arrangement,
+        wanted: wanted.clone(),
         origins: Vec::new(),
         types: wanted.iter().map(stated_type).collect(),
     };
@@ -201,18 +218,25 @@ pub(super) fn sample(file: &str, sample: &Sample, reading: &Reading) -> Result<S
 
     let is_blank = sample.text.trim_ascii().is_empty();
     let mut warnings = rows.numbers_kept_as_text(reading, |_| false);
-    if sample.is_whole_file && !parser.is_array && rows_in(sample) == 1 && types[0].is_nested() {
+    if sample.is_whole_file
+        && !sample.form.is_converted()
+        && rows_in(sample) == 1
+        && types[0].is_nested()
+    {
         warnings.push(Warning::new(
             "columns",
             "this is one object, whose list is read as the words of one row; if it lists texts, write an object for each",
         ));
     }
     let mut unseen = Vec::new();
-    for wanted in wanted {
+    for wanted in &wanted {
         let origin = resolve(file, &keys, wanted);
         match &origin {
             Err(_) if is_blank => {}
-            Err(error) if wanted.is_text() => return Err(error.clone()),
+            Err(error) if wanted.is_text() && keys.iter().any(|key| key == squad::ARTICLES) => {
+return Err(error.clone().advising("for a SQuAD file, pass ⟦input_format=squad⟧"));
+}
+Err(error) if wanted.is_text() => return Err(error.clone()),
             Err(_) if wanted.is_stated() => warnings.push(Warning::new(
                 &wanted.name,
                 format!("no row of the first megabyte has the key {:?}; a row without it gets null", wanted.name),

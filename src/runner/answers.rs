@@ -1,0 +1,264 @@
+//! Question answering: where a row's answer lies in its context, and in each of its windows.
+
+use std::ops::Range;
+
+use arrow_array::cast::AsArray;
+use arrow_array::{Array, ArrayRef, new_empty_array};
+use arrow_schema::DataType;
+use serde::Deserialize;
+
+use crate::error::{Error, Result};
+use crate::kernels::text::{Integers, Lists, Strings};
+use crate::options::OffsetUnit;
+use crate::tokenizer::rows::TokenRows;
+
+pub(super) const POSITIONS: [&str; 2] = ["start_positions", "end_positions"];
+
+#[derive(Deserialize)]
+pub(super) struct Answer {
+    text: String,
+    /// In code points.
+    answer_start: i64,
+}
+
+/// What a row's cell holds. Training takes the first of several answers.
+pub(super) enum Answered {
+    Null,
+    Unanswerable,
+    With(Answer),
+}
+
+/// The answers of one row, as a text file has them.
+#[derive(Deserialize)]
+#[serde(untagged)]
+enum Written {
+    Objects(Vec<Answer>),
+    Lists {
+        text: Vec<String>,
+        answer_start: Vec<i64>,
+    },
+    One(Answer),
+}
+
+fn not_answers(found: impl std::fmt::Display) -> Error {
+    Error::data(format!(
+        "answers must have SQuAD's layout, such as {{\"text\": [\"Paris\"], \"answer_start\": [17]}}, not {found:.80}"
+    ))
+}
+
+fn uneven() -> Error {
+    Error::data("each answer needs both a text and an answer_start")
+}
+
+/// JSON5 also reads the single quotes in which pandas writes a dictionary.
+fn parse(text: &str) -> Result<Answered> {
+    // The parser recurses into brackets, and answers hold few, even in their texts.
+    let is_shallow = text.matches(['[', '{']).count() < 200;
+    let written = serde_json::from_str(text)
+        .ok()
+        .or_else(|| is_shallow.then(|| json5::from_str(text).ok())?);
+    let first = match written.ok_or_else(|| not_answers(format!("{text:?}")))? {
+        Written::Objects(answers) => answers.into_iter().next(),
+        Written::Lists { text, answer_start } if text.len() != answer_start.len() => {
+            return Err(uneven());
+        }
+        Written::Lists { text, answer_start } => {
+            let mut pairs = text.into_iter().zip(answer_start);
+            pairs
+                .next()
+                .map(|(text, answer_start)| Answer { text, answer_start })
+        }
+        Written::One(answer) => Some(answer),
+    };
+    Ok(first.map_or(Answered::Unanswerable, Answered::With))
+}
+
+/// Values, with the lists that they lie in, if any.
+struct Listed<'a> {
+    lists: Option<Lists<'a>>,
+    values: &'a ArrayRef,
+}
+
+impl<'a> Listed<'a> {
+    fn new(array: &'a ArrayRef) -> Self {
+        let lists = Lists::new(array);
+        Self {
+            values: lists.as_ref().map_or(array, |lists| lists.values),
+            lists,
+        }
+    }
+
+    /// The place of an entry's first value.
+    fn first_of(&self, at: usize) -> Option<usize> {
+        match &self.lists {
+            Some(lists) => lists.get(at)?.next(),
+            None => Some(at),
+        }
+    }
+}
+
+/// A struct of lists, a list of structs, or a struct for one answer.
+struct Structs<'a> {
+    structs: Listed<'a>,
+    texts: Listed<'a>,
+    starts: Listed<'a>,
+    text_values: Strings<'a>,
+    start_values: Integers<'a>,
+}
+
+impl<'a> Structs<'a> {
+    fn new(column: &'a ArrayRef) -> Option<Self> {
+        let structs = Listed::new(column);
+        let fields = structs.values.as_struct_opt()?;
+        let texts = Listed::new(fields.column_by_name("text")?);
+        let starts = Listed::new(fields.column_by_name("answer_start")?);
+        Some(Self {
+            text_values: Strings::new(texts.values).ok()?,
+            start_values: Integers::new(starts.values)?,
+            structs,
+            texts,
+            starts,
+        })
+    }
+
+    fn get(&self, row: usize) -> Result<Answered> {
+        let Some(at) = self.structs.first_of(row) else {
+            return Ok(Answered::Unanswerable);
+        };
+        let text = self
+            .texts
+            .first_of(at)
+            .map(|at| self.text_values.get(at))
+            .transpose()?;
+        let start = self
+            .starts
+            .first_of(at)
+            .and_then(|at| self.start_values.get(at));
+        match (text.flatten(), start) {
+            (None, None) => Ok(Answered::Unanswerable),
+            (Some(text), Some(answer_start)) => Ok(Answered::With(Answer {
+                text: text.into(),
+                answer_start,
+            })),
+            _ => Err(uneven()),
+        }
+    }
+}
+
+enum Form<'a> {
+    Written(Strings<'a>),
+    Structs(Structs<'a>),
+}
+
+/// The answers of a batch, and their contexts.
+pub(super) struct Answers<'a> {
+    column: &'a ArrayRef,
+    form: Form<'a>,
+    contexts: Strings<'a>,
+}
+
+impl<'a> Answers<'a> {
+    pub fn new(column: &'a ArrayRef, contexts: &'a ArrayRef) -> Result<Self> {
+        let form = match Structs::new(column) {
+            Some(structs) => Form::Structs(structs),
+            None => {
+                Form::Written(Strings::new(column).map_err(|_| not_answers(column.data_type()))?)
+            }
+        };
+        let contexts = Strings::new(contexts).map_err(|_| {
+            Error::data(
+                "answers count characters, so their context must be a string, not a list of words",
+            )
+        })?;
+        Ok(Self {
+            column,
+            form,
+            contexts,
+        })
+    }
+
+    pub fn check_types(answers: &DataType, contexts: &DataType) -> Result<()> {
+        Answers::new(&new_empty_array(answers), &new_empty_array(contexts)).map(drop)
+    }
+
+    pub fn get(&self, row: usize) -> Result<Answered> {
+        match &self.form {
+            Form::Structs(_) if self.column.is_null(row) => Ok(Answered::Null),
+            Form::Structs(structs) => structs.get(row),
+            Form::Written(texts) => texts
+                .get(row)?
+                .filter(|text| !text.is_empty())
+                .map_or(Ok(Answered::Null), parse),
+        }
+    }
+
+    /// Where the answer lies in its context, which must hold it there. `None` for one without text.
+    pub fn locate(
+        &self,
+        row: usize,
+        answer: &Answer,
+        unit: OffsetUnit,
+    ) -> Result<Option<Range<u32>>> {
+        let Answer { text, answer_start } = answer;
+        if text.is_empty() {
+            return Ok(None);
+        }
+        let context = self.contexts.get(row)?.unwrap_or_default();
+        let start = usize::try_from(*answer_start).unwrap_or(usize::MAX);
+        let start_byte = context
+            .char_indices()
+            .nth(start)
+            .map_or(context.len(), |(byte, _)| byte);
+        let characters = text.chars().count();
+        if !context[start_byte..].starts_with(text) {
+            let found: String = context[start_byte..]
+                .chars()
+                .take(characters.min(60))
+                .collect();
+            let wanted: String = text.chars().take(60).collect();
+            return Err(Error::data(format!(
+                "the answer {wanted:?} is said to start at character {answer_start}, where the context has {found:?}"
+            )));
+        }
+        Ok(Some(match unit {
+            OffsetUnit::CodePoints => start as u32..(start + characters) as u32,
+            OffsetUnit::Bytes => start_byte as u32..(start_byte + text.len()) as u32,
+        }))
+    }
+}
+
+/// The first and the last token of an answer, counted in a row without padding, if the row holds all of it.
+/// `context` says which of the row's texts to look in.
+pub(super) fn positions(
+    rows: &TokenRows,
+    row: usize,
+    context: u8,
+    answer: &Range<u32>,
+) -> Option<[usize; 2]> {
+    let segments = rows.segments_of(row);
+    let segment = segments
+        .iter()
+        .position(|segment| segment.sequence == Some(context))?;
+    let before: usize = segments[..segment]
+        .iter()
+        .map(|segment| segment.length as usize)
+        .sum();
+    let offsets =
+        &rows.tokens.offsets[rows.tokens_of(row)][before..][..segments[segment].length as usize];
+    // The pieces of one character share its offsets. Which of them is chosen follows transformers' run_qa.py.
+    let starting_by = offsets
+        .iter()
+        .take_while(|[start, _]| *start <= answer.start)
+        .count();
+    let ending_from = offsets
+        .iter()
+        .rev()
+        .take_while(|[_, end]| *end >= answer.end)
+        .count();
+    (starting_by > 0 && ending_from > 0).then(|| {
+        [
+            before + starting_by - 1,
+            before + offsets.len() - ending_from,
+        ]
+    })
+}

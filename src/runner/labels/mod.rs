@@ -1,0 +1,64 @@
+//! What a job makes of its label column. A plan stores the decision, so that every unit follows it.
+
+mod convert;
+mod decide;
+
+use arrow_schema::{DataType, Field};
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+pub(super) use self::convert::Labeller;
+pub(super) use self::decide::{LabelColumn, check_names};
+use crate::kernels::columns::{LABELS, list_type};
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(super) enum LabelKind {
+    /// An integer for each word. Format version 1 knew no other kind.
+    #[default]
+    Words,
+    /// One integer for the whole text.
+    Class,
+    /// One number for the whole text.
+    Score,
+}
+
+/// The names that some inputs give their own integers.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+struct Declared {
+    names: Vec<String>,
+    /// Indexes among the plan's inputs.
+    inputs: Vec<usize>,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub(super) struct LabelScheme {
+    pub kind: LabelKind,
+    /// A name's index is its id.
+    pub names: Option<Vec<String>>,
+    declared: Vec<Declared>,
+}
+
+impl LabelScheme {
+    /// `datasets` takes a column for a `ClassLabel` only if it is a nullable one of 64-bit integers.
+    pub fn field(&self) -> Field {
+        let is_named = self.names.is_some();
+        let data_type = match self.kind {
+            LabelKind::Words if is_named => list_type(DataType::Int64),
+            LabelKind::Words => list_type(DataType::Int32),
+            LabelKind::Class => DataType::Int64,
+            LabelKind::Score => DataType::Float32,
+        };
+        Field::new(LABELS, data_type, is_named)
+    }
+
+    /// The schema's metadata from which `datasets` learns the names.
+    pub fn features(&self) -> Option<Value> {
+        let mut feature = json!({"_type": "ClassLabel", "names": self.names.as_ref()?});
+        if self.kind == LabelKind::Words {
+            // Its later releases write `List`, which the earlier ones do not read.
+            feature = json!({"_type": "Sequence", "feature": feature});
+        }
+        Some(json!({"info": {"features": {LABELS: feature}}}))
+    }
+}

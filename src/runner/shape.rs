@@ -1,0 +1,167 @@
+//! A job's settings, checked against each other and against its tokenizer.
+
+use super::labels::{LabelScheme, check_names};
+use super::schema;
+use super::settings::JobSettings;
+use crate::error::{Error, Result};
+use crate::options::{Extra, Padding, Truncation};
+use crate::tokenizer::Tokenizer;
+use crate::tokenizer::layout::Layout;
+use crate::tokenizer::rows::{Pad, TokenRows};
+
+/// How a job's rows are made.
+pub(crate) struct Shape {
+    /// One for each text column. When packing, documents are encoded whole, and cut afterwards.
+    pub layouts: Vec<Layout>,
+    pub pad: Pad,
+    pub context_size: usize,
+}
+
+impl Shape {
+    /// Refuses what can never work, before any data is read.
+    pub fn new(settings: &JobSettings, tokenizer: &Tokenizer) -> Result<Self> {
+        settings.input.check()?;
+        check_values(settings)?;
+        check_combinations(settings)?;
+        check_columns(settings)?;
+        let has_pairs = settings.pair_column.is_some();
+        let rows = Layout::new(tokenizer, &settings.options, has_pairs)?;
+        let mut options = settings.options.clone();
+        if settings.pack {
+            options = options.truncation(Truncation::None);
+        }
+        let mut layouts = Vec::new();
+        for text in 0..settings.text_count() {
+            let prefix = settings.prefixes.get(text).or(settings.prefixes.first());
+            let mut layout = Layout::with_prefix(
+                tokenizer,
+                &options,
+                has_pairs,
+                prefix.map_or("", String::as_str),
+            )?;
+            layout.spans |= settings.answer_column.is_some();
+            layouts.push(layout);
+        }
+        Ok(Self {
+            layouts,
+            pad: rows.pad(&TokenRows::default()),
+            context_size: rows.context_size,
+        })
+    }
+}
+
+fn check_values(settings: &JobSettings) -> Result<()> {
+    if settings.shard_size == 0 {
+        return Err(Error::usage("the shard size must be at least one byte"));
+    }
+    if settings.options.padding == Some(Padding::Longest) {
+        return Err(Error::usage(
+            "padding to the longest row depends on the batch; write shards with ⟦padding=none⟧, and let the loader pad",
+        ));
+    }
+    if let Some((least, most)) = settings.min_tokens.zip(settings.max_tokens)
+        && least > most
+    {
+        return Err(Error::usage(format!(
+            "⟦min_tokens⟧ is {least} and ⟦max_tokens⟧ is {most}, so no row would stay"
+        )));
+    }
+    let prefixes = settings.prefixes.len();
+    if prefixes > 1 && prefixes != settings.text_count() {
+        return Err(Error::usage(format!(
+            "⟦prefix⟧ is given {prefixes} times for {} column(s); give it once, or once for each",
+            settings.text_count()
+        )));
+    }
+    check_names(&settings.label_names)
+}
+
+/// Fails at the first of the named things that is in use.
+fn refuse_any(reason: &str, conflicts: &[(bool, &str)]) -> Result<()> {
+    match conflicts.iter().find(|(is_used, _)| *is_used) {
+        Some((_, name)) => Err(Error::usage(format!(
+            "{reason}, so it cannot be used with {name}"
+        ))),
+        None => Ok(()),
+    }
+}
+
+fn check_combinations(settings: &JobSettings) -> Result<()> {
+    if settings.whole_documents && !settings.pack {
+        return Err(Error::usage(
+            "⟦whole_documents⟧ is a way to pack; pass ⟦pack=true⟧ too",
+        ));
+    }
+    if !settings.label_names.is_empty() && settings.label_column.is_none() {
+        return Err(Error::usage("⟦label_names⟧ needs ⟦label_column⟧"));
+    }
+    let pairs = (settings.pair_column.is_some(), "pairs");
+    let overlap = (settings.options.overlap.is_some(), "an overlap");
+    let answers = (settings.answer_column.is_some(), "answers");
+    if settings.text_count() > 1 {
+        let template = (settings.input.template.is_some(), "⟦template⟧");
+        refuse_any(
+            "more than one ⟦column⟧ puts separate texts side by side in a row",
+            &[pairs, overlap, answers, template],
+        )?;
+    }
+    if settings.pack {
+        use Extra::{Length, PositionIds, SpecialTokensMask, WordIds};
+        let mut conflicts = vec![
+            pairs,
+            overlap,
+            answers,
+            (settings.label_column.is_some(), "labels"),
+            (!settings.keep.is_empty(), "kept columns"),
+            (settings.options.whole_words, "⟦whole_words⟧"),
+            (settings.text_count() > 1, "more than one ⟦column⟧"),
+            (!settings.prefixes.is_empty(), "⟦prefix⟧"),
+        ];
+        for extra in &settings.options.extras {
+            conflicts.push((
+                !matches!(extra, PositionIds | SpecialTokensMask | Length | WordIds),
+                extra.name(),
+            ));
+        }
+        refuse_any("packing joins documents into shared rows", &conflicts)?;
+    }
+    Ok(())
+}
+
+fn check_columns(settings: &JobSettings) -> Result<()> {
+    let labels = settings
+        .label_column
+        .as_ref()
+        .map(|_| LabelScheme::default());
+    let extras = schema::extra_fields(settings, labels.as_ref());
+    let mut taken = Vec::new();
+    let own = settings
+        .text_names()
+        .into_iter()
+        .flat_map(|text| text.model_inputs());
+    for name in own.chain(extras.iter().map(|field| field.name().clone())) {
+        if taken.contains(&name) {
+            return Err(Error::usage(format!(
+                "the shards would have the column {name:?} twice; give each ⟦column⟧ once"
+            )));
+        }
+        taken.push(name);
+    }
+    for name in &settings.keep {
+        if taken.contains(name) {
+            return Err(Error::usage(format!(
+                "the column {name:?} cannot be kept: the shards have a column of that name already"
+            )));
+        }
+        taken.push(name.clone());
+    }
+    let is_read = |name: &&String| {
+        settings.keep.contains(name) || settings.label_column.as_ref() == Some(name)
+    };
+    match settings.types.keys().find(|name| !is_read(name)) {
+        Some(name) => Err(Error::usage(format!(
+            "⟦types⟧ names the column {name:?}, and ⟦keep⟧ does not"
+        ))),
+        None => Ok(()),
+    }
+}

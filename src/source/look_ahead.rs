@@ -1,0 +1,66 @@
+//! Reads one column of a job's whole input before the job does.
+
+use std::sync::Arc;
+
+use arrow_array::ArrayRef;
+
+use super::columns::Wanted;
+use super::files::Source;
+use super::input::{Input, Stored};
+use super::map::MappedBatches;
+use super::options::InputOptions;
+use super::reading::Reading;
+use super::survey::{Surveyed, survey};
+use crate::error::{Error, InFile, Result};
+use crate::pipeline::{Progress, Workers};
+use crate::runtime::spawn_blocking;
+use crate::storage::{Locator, Stores};
+
+pub(crate) struct LookAhead<'a> {
+    pub options: &'a InputOptions,
+    pub stores: &'a Stores,
+    pub threads: Option<usize>,
+}
+
+impl LookAhead<'_> {
+    /// Gives `add` what `tally` makes of each batch. Bad rows are left for the job to report. A pipe cannot be
+    /// read twice, and fails with `in_a_pipe`.
+    pub async fn read<T: Send + 'static>(
+        &self,
+        inputs: &[&Surveyed],
+        column: Wanted,
+        in_a_pipe: Error,
+        tally: fn(&ArrayRef) -> Result<T>,
+        mut add: impl FnMut(T),
+    ) -> Result<()> {
+        let mut again = Vec::new();
+        for Surveyed { input, .. } in inputs {
+            again.push(match input.clone() {
+                Input::Stored(Stored::Pipe(pipe)) => return Err(in_a_pipe.in_file(pipe.name())),
+                Input::Rows(rows) => Input::Rows(
+                    spawn_blocking(move || rows.copy())
+                        .await
+                        .in_file(input.name())?,
+                ),
+                file => file,
+            });
+        }
+        let reading = Arc::new(Reading::of_column(self.options, column));
+        let surveyed = survey(again, &reading).await?;
+        let source = Source::of_surveyed(&surveyed, Locator::new(self.stores), reading);
+        let parts = source.parts(0, 0).collect();
+        let Workers(pool) = Workers::new(self.threads)?;
+        let mut batches = MappedBatches::new(
+            Arc::new(source),
+            parts,
+            None,
+            &pool,
+            &Progress::new(),
+            move |_, _, batch| tally(&batch.columns[0]),
+        );
+        while let Some(more) = batches.next().await? {
+            add(more);
+        }
+        Ok(())
+    }
+}
