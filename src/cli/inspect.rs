@@ -4,9 +4,9 @@ use clap::Args;
 use serde_json::json;
 
 use super::display::{Table, count, print, print_json, size};
-use super::encode::describe_totals;
+use super::encode::{describe_labels, describe_totals};
 use crate::error::Result;
-use crate::inspection::{Inspection, LengthRange, RowChoice, ShownRow, State};
+use crate::inspection::{Inspection, LengthRange, RowChoice, State};
 
 const LISTED_BAD_ROWS: usize = 20;
 const SHOWN_CHARACTERS: usize = 160;
@@ -53,7 +53,7 @@ impl Inspect {
                 "First rows",
                 lines(run.first_texts.iter().map(|text| shortened(text))),
             ),
-            ("Random rows", random_rows(&run.random_rows)),
+            ("Random rows", random_rows(&run)),
             ("First bad rows", lines(bad_rows)),
         ];
         let mut text = overview(&run).render();
@@ -108,6 +108,7 @@ fn overview(run: &Inspection) -> Table {
         &format!("{}, {}", count(run.shards as u64), size(run.shard_bytes)),
     ]);
     describe_totals(&run.totals, &mut table);
+    describe_labels(run.label_names.as_deref(), &mut table);
     table
 }
 
@@ -142,19 +143,26 @@ fn lengths(ranges: &[LengthRange]) -> Table {
 }
 
 /// A token's label follows it after a slash.
-fn random_rows(rows: &[ShownRow]) -> Table {
+fn random_rows(run: &Inspection) -> Table {
+    let name_of = |label: i64| run.label_names.as_ref()?.get(label as usize).cloned();
     let mut table = Table::default();
-    for row in rows {
-        let labelled = |(at, token): (usize, &String)| match row
-            .labels
-            .as_ref()
-            .and_then(|labels| *labels.get(at)?)
-        {
-            Some(label) => format!("{token}/{label}"),
-            None => token.clone(),
-        };
-        let tokens = Vec::from_iter(row.tokens.iter().enumerate().map(labelled));
+    for row in &run.random_rows {
+        let mut tokens = row.text.tokens.clone();
+        for (token, label) in tokens.iter_mut().zip(row.labels.iter().flatten()) {
+            if let &Some(label) = label {
+                *token = format!("{token}/{}", name_of(label).unwrap_or(label.to_string()));
+            }
+        }
         table.row([format!("row {}", row.row_index + 1), tokens.join(" ")]);
+        for text in &row.more_texts {
+            table.row(["", &text.tokens.join(" ")]);
+        }
+        if let Some(label) = &row.label {
+            table.row(["  labels", label]);
+        }
+        if let Some(answer) = &row.answer {
+            table.row(["  answer", &answer.join(" ")]);
+        }
         for (name, value) in &row.kept {
             table.row([
                 format!("  {name}"),

@@ -5,7 +5,7 @@ mod rows;
 use serde::Serialize;
 use serde_json::{Map, Value};
 
-pub(crate) use self::rows::ShownRow;
+use self::rows::ShownRow;
 use crate::error::{ErrorKind, Result};
 use crate::runner::Unfinished;
 use crate::runtime::block_on;
@@ -59,6 +59,7 @@ pub(crate) struct Inspection {
     pub tokenizer: TokenizerEntry,
     pub settings: Map<String, Value>,
     pub columns: Vec<ColumnEntry>,
+    pub label_names: Option<Vec<String>>,
     pub totals: Totals,
     pub input_files: usize,
     pub shards: usize,
@@ -134,6 +135,7 @@ impl Inspection {
             tokenizer: manifest.tokenizer,
             settings: manifest.settings,
             columns: manifest.columns,
+            label_names: manifest.label_names,
             totals,
             input_files: manifest.inputs.len(),
             shards: manifest.shards.len(),

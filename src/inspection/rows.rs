@@ -3,7 +3,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::hash::{BuildHasher, RandomState};
 
-use arrow_array::{Array, RecordBatch};
+use arrow_array::cast::AsArray;
+use arrow_array::types::Int64Type;
+use arrow_array::{Array, ArrayRef, RecordBatch};
 use arrow_cast::display::array_value_to_string;
 use serde::Serialize;
 
@@ -17,6 +19,8 @@ use crate::parquet_io::{ParquetFile, RowGroupDecoder};
 use crate::runtime::block_on;
 use crate::shards::Run;
 use crate::shards::checks::fetch_columns;
+use crate::shards::format::{POSITIONS, TextName};
+use crate::shards::manifest::Manifest;
 use crate::storage::{Location, PinnedFile};
 use crate::tokenizer::Tokenizer;
 
@@ -24,15 +28,30 @@ const MOST_RANDOM_ROWS: usize = 10_000;
 const MOST_FIRST_ROWS: u64 = 1 << 17;
 const ROWS_A_STEP: usize = 256;
 
-/// A row without its padding.
+/// One text of a row, without its padding.
+#[derive(Serialize)]
+pub(crate) struct ShownText {
+    pub input_ids: Vec<u32>,
+    pub tokens: Vec<String>,
+}
+
 #[derive(Serialize)]
 pub(crate) struct ShownRow {
     /// In the whole run, from 0.
     pub row_index: u64,
-    pub input_ids: Vec<u32>,
-    pub tokens: Vec<String>,
+    #[serde(flatten)]
+    pub text: ShownText,
+    /// Those after the first, if the run has several text columns.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub more_texts: Vec<ShownText>,
     /// For each token, if the run has word labels. Null where a token has none.
     pub labels: Option<Vec<Option<i64>>>,
+    /// The label of the whole text, by its name if it has one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub label: Option<String>,
+    /// The tokens from the answer's start to its end.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub answer: Option<Vec<String>>,
     /// The kept columns, as text.
     pub kept: BTreeMap<String, Option<String>>,
 }
@@ -41,60 +60,125 @@ fn damaged() -> Error {
     Error::data("the shard is damaged; run wordpiece verify")
 }
 
-fn integers(column: &dyn Array, row: usize) -> Result<Vec<i64>> {
-    let lists = IntegerLists::new(column, "tokens").map_err(|_| damaged())?;
-    lists
-        .get(row)
-        .and_then(Iterator::collect)
-        .ok_or_else(damaged)
+/// One row of a shard.
+struct StoredRow<'a> {
+    batch: &'a RecordBatch,
+    row: usize,
+    manifest: &'a Manifest,
+    tokenizer: &'a Tokenizer,
 }
 
-impl ShownRow {
-    fn new(batch: &RecordBatch, row: usize, row_index: u64, tokenizer: &Tokenizer) -> Result<Self> {
-        let schema = batch.schema();
-        let first_token_column = schema.index_of(MODEL_INPUTS[0]).map_err(|_| damaged())?;
-        let attention = integers(
-            batch.column_by_name(MODEL_INPUTS[1]).ok_or_else(damaged)?,
-            row,
-        )?;
-        let unpadded = |column: usize| -> Result<Vec<i64>> {
-            let values = integers(batch.column(column), row)?
-                .into_iter()
-                .zip(&attention);
-            Ok(values
-                .filter(|(_, attended)| **attended != 0)
-                .map(|(value, _)| value)
-                .collect())
+impl StoredRow<'_> {
+    /// A column that the job made. A kept one may have the same name.
+    fn made(&self, name: &str) -> Option<&ArrayRef> {
+        let index = self.batch.schema().index_of(name).ok()?;
+        (index >= self.manifest.kept_columns()).then(|| self.batch.column(index))
+    }
+
+    fn integers(&self, name: &str) -> Result<Vec<i64>> {
+        let lists = IntegerLists::new(self.made(name).ok_or_else(damaged)?, "tokens")
+            .map_err(|_| damaged())?;
+        lists
+            .get(self.row)
+            .and_then(Iterator::collect)
+            .ok_or_else(damaged)
+    }
+
+    fn integer(&self, name: &str) -> Option<usize> {
+        let value = self
+            .made(name)?
+            .as_primitive_opt::<Int64Type>()?
+            .value(self.row);
+        value.try_into().ok()
+    }
+
+    fn unpadded(&self, text: &TextName, kind: &str) -> Result<Vec<i64>> {
+        let attention = self.integers(&text.column(MODEL_INPUTS[1]))?;
+        let values = self
+            .integers(&text.column(kind))?
+            .into_iter()
+            .zip(attention);
+        Ok(values
+            .filter(|(_, attended)| *attended != 0)
+            .map(|(value, _)| value)
+            .collect())
+    }
+
+    fn tokens(&self, ids: &[i64]) -> Result<Vec<String>> {
+        ids.iter()
+            .map(|&id| self.tokenizer.token_of(id).map(String::from))
+            .collect()
+    }
+
+    fn text(&self, name: &TextName) -> Result<ShownText> {
+        let ids = self.unpadded(name, MODEL_INPUTS[0])?;
+        Ok(ShownText {
+            tokens: self.tokens(&ids)?,
+            input_ids: ids.into_iter().map(|id| id as u32).collect(),
+        })
+    }
+
+    fn value(&self, column: &ArrayRef) -> Result<Option<String>> {
+        let value = column
+            .is_valid(self.row)
+            .then(|| array_value_to_string(column, self.row));
+        Ok(value.transpose()?)
+    }
+
+    fn label_name(&self) -> Option<String> {
+        self.manifest
+            .label_names
+            .as_ref()?
+            .get(self.integer(LABELS)?)
+            .cloned()
+    }
+
+    fn answer(&self) -> Result<Option<Vec<String>>> {
+        let [Some(start), Some(end)] = POSITIONS.map(|name| self.integer(name)) else {
+            return Ok(None);
         };
-        let ids = unpadded(first_token_column)?;
-        let label_column = schema
-            .index_of(LABELS)
-            .ok()
-            .filter(|&column| column > first_token_column);
-        let labels = label_column.map(unpadded).transpose()?;
-        let as_label = |label: i64| (label != i64::from(IGNORED_LABEL)).then_some(label);
-        let mut kept = BTreeMap::new();
+        let ids = self.integers(MODEL_INPUTS[0])?;
+        self.tokens(ids.get(start..=end).ok_or_else(damaged)?)
+            .map(Some)
+    }
+
+    fn shown(&self, row_index: u64) -> Result<ShownRow> {
+        let texts = self.manifest.text_names();
+        let mut shown = ShownRow {
+            row_index,
+            text: self.text(&texts[0])?,
+            more_texts: texts[1..]
+                .iter()
+                .map(|name| self.text(name))
+                .collect::<Result<_>>()?,
+            labels: None,
+            label: None,
+            answer: self.answer()?,
+            kept: BTreeMap::new(),
+        };
+        match self.made(LABELS) {
+            Some(labels) if labels.data_type().is_nested() => {
+                let as_label = |label: i64| (label != i64::from(IGNORED_LABEL)).then_some(label);
+                shown.labels = Some(
+                    self.unpadded(&texts[0], LABELS)?
+                        .into_iter()
+                        .map(as_label)
+                        .collect(),
+                );
+            }
+            Some(labels) => shown.label = self.label_name().or(self.value(labels)?),
+            None => {}
+        }
+        let schema = self.batch.schema();
         for (field, column) in schema
             .fields()
             .iter()
-            .zip(batch.columns())
-            .take(first_token_column)
+            .zip(self.batch.columns())
+            .take(self.manifest.kept_columns())
         {
-            let value = column
-                .is_valid(row)
-                .then(|| array_value_to_string(column, row));
-            kept.insert(field.name().clone(), value.transpose()?);
+            shown.kept.insert(field.name().clone(), self.value(column)?);
         }
-        Ok(Self {
-            row_index,
-            tokens: ids
-                .iter()
-                .map(|&id| tokenizer.token_of(id).map(String::from))
-                .collect::<Result<_>>()?,
-            input_ids: ids.into_iter().map(|id| id as u32).collect(),
-            labels: labels.map(|labels| labels.into_iter().map(as_label).collect()),
-            kept,
-        })
+        Ok(shown)
     }
 }
 
@@ -140,10 +224,13 @@ fn read_rows(run: &Run, tokenizer: &Tokenizer, wanted: &BTreeSet<u64>) -> Result
                     .in_file(&location)?;
                 let end = first + batch.num_rows() as u64;
                 for &index in wanted.range(first..end) {
-                    rows.push(
-                        ShownRow::new(&batch, (index - first) as usize, index, tokenizer)
-                            .in_file(&location)?,
-                    );
+                    let stored = StoredRow {
+                        batch: &batch,
+                        row: (index - first) as usize,
+                        manifest: &run.manifest,
+                        tokenizer,
+                    };
+                    rows.push(stored.shown(index).in_file(&location)?);
                 }
                 first = end;
             }
@@ -181,7 +268,7 @@ pub(super) fn show(run: &Run, choice: RowChoice) -> Result<(Vec<String>, Vec<Sho
     let first = read_rows(run, &tokenizer, &first.collect())?;
     let texts = first
         .iter()
-        .map(|row| tokenizer.decode(&row.input_ids, true));
+        .map(|row| tokenizer.decode(&row.text.input_ids, true));
     let random = read_rows(run, &tokenizer, &draw(choice.random, total, choice.seed))?;
     Ok((texts.collect::<Result<_>>()?, random))
 }

@@ -1,6 +1,6 @@
 //! One row group, decoded.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
 use arrow_array::cast::AsArray;
@@ -8,10 +8,13 @@ use arrow_array::types::Int32Type;
 use arrow_array::{Array, ArrayRef, RecordBatch};
 use arrow_schema::{DataType, Fields};
 use arrow_select::concat::concat;
-
 use parquet::column::page::PageReader;
 
-use super::dataset::{DataGroup, Dataset, TokenColumn};
+use super::Shared;
+use super::columns::Columns;
+use super::documents::Boundaries;
+use super::source::DataGroup;
+use super::text::{FirstRow, IDS, Text};
 use super::values::Values;
 use crate::column_types::cast_exactly;
 use crate::error::{Error, InFile, Result};
@@ -25,248 +28,258 @@ type Pages = BTreeMap<usize, Box<dyn PageReader>>;
 
 const ROWS_A_STEP: usize = 1024;
 
-#[derive(Default)]
 pub(super) struct Block {
-    /// Where each row starts among the tokens, and where the last ends.
-    offsets: Vec<usize>,
-    /// As the data set lists them.
-    pub tokens: Vec<Values>,
+    /// As the data set lists them, like `others`.
+    pub texts: Vec<Text>,
     pub others: Vec<ArrayRef>,
-    /// Each row without its padding. Empty unless asked for.
-    attended: Vec<Range<usize>>,
+    /// For each of `others`, the length that all its lists have, if they have one.
+    pub list_lengths: Vec<Option<usize>>,
+    /// In order, tokens at which a document starts. A row's first need not be among them.
+    document_starts: Vec<usize>,
 }
 
-/// The top-level columns of a file that the data set loads.
-fn wanted_roots(dataset: &Dataset, fields: &Fields) -> Result<Vec<usize>> {
-    let tokens = dataset.token_columns.iter().map(|column| column.name);
-    let others = dataset
-        .other_columns
-        .iter()
-        .map(|column| column.name.as_str());
-    let mut roots = Vec::new();
-    for name in tokens.chain(others) {
-        match fields.find(name) {
-            Some((root, _)) => roots.push(root),
-            None if MODEL_INPUTS[1..].contains(&name) && dataset.run.is_none() => {}
-            None => {
-                return Err(Error::data(format!(
-                    "the column {name:?}, which the first file has, is missing; choose the columns to load"
-                )));
+/// What is needed to decode one row group.
+struct Reading<'a> {
+    columns: &'a Columns,
+    group: &'a DataGroup,
+    file: &'a ParquetFile,
+    fields: Fields,
+    /// A run's model inputs are read straight from their pages, and all else through Arrow.
+    is_run: bool,
+    boundaries: Option<Boundaries>,
+}
+
+impl Reading<'_> {
+    /// The top-level columns to fetch.
+    fn roots(&self) -> Result<Vec<usize>> {
+        let mut needed = Vec::from_iter(
+            self.columns
+                .others
+                .iter()
+                .map(|column| column.name.as_str()),
+        );
+        needed.extend(self.boundaries.and_then(Boundaries::column));
+        for text in &self.columns.texts {
+            for (at, column) in text.iter().enumerate() {
+                let has_default = !self.is_run && (1..MODEL_INPUTS.len()).contains(&at);
+                if !has_default || self.fields.find(&column.name).is_some() {
+                    needed.push(&column.name);
+                }
             }
         }
+        let roots: BTreeSet<usize> = needed
+            .into_iter()
+            .map(|name| self.root(name))
+            .collect::<Result<_>>()?;
+        Ok(Vec::from_iter(roots))
     }
-    Ok(roots)
+
+    fn root(&self, name: &str) -> Result<usize> {
+        let root = self.fields.find(name).map(|(root, _)| root);
+        root.ok_or_else(|| {
+            Error::data(format!(
+                "the column {name:?}, which the first file has, is missing; choose the columns to load"
+            ))
+        })
+    }
+
+    fn model_inputs_from_pages(&self, pages: &mut Pages, texts: &mut [Text]) -> Result<()> {
+        for (text, columns) in texts.iter_mut().zip(&self.columns.texts) {
+            for (at, column) in columns[..MODEL_INPUTS.len()].iter().enumerate() {
+                let leaf = self.file.leaves_of(&[self.root(&column.name)?]).pop();
+                let own_pages = leaf.and_then(|leaf| pages.remove(&leaf));
+                let own_pages = own_pages
+                    .ok_or_else(|| Error::data("the file is damaged: a column has no pages"))?;
+                text.columns[at] =
+                    Values::from_pages(own_pages, (at == IDS).then_some(&mut text.offsets))?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Appends the remaining token columns to `texts`, and gives the columns named in `whole`.
+    fn through_arrow(
+        &self,
+        pages: Pages,
+        texts: &mut [Text],
+        whole: &[&str],
+    ) -> Result<Vec<ArrayRef>> {
+        if pages.is_empty() {
+            return Ok(Vec::new());
+        }
+        let file = self.file;
+        let mut decoder = RowGroupDecoder::new(
+            file,
+            self.group.index,
+            file.descriptor(),
+            &self.fields,
+            pages,
+            ROWS_A_STEP,
+        )?;
+        let mut first_row = FirstRow {
+            in_group: 0,
+            in_file: file.rows_by_group().take(self.group.index).sum(),
+        };
+        let mut pieces = vec![Vec::new(); whole.len()];
+        while let Some(batch) = decoder.next_batch()? {
+            self.append_tokens(&batch, texts, first_row)?;
+            for (pieces, name) in pieces.iter_mut().zip(whole) {
+                pieces.extend(batch.column_by_name(name).cloned());
+            }
+            first_row.in_group += batch.num_rows();
+            first_row.in_file += batch.num_rows() as u64;
+        }
+        let join =
+            |pieces: &Vec<ArrayRef>| Ok(concat(&Vec::from_iter(pieces.iter().map(AsRef::as_ref)))?);
+        pieces.iter().map(join).collect()
+    }
+
+    fn append_tokens(
+        &self,
+        batch: &RecordBatch,
+        texts: &mut [Text],
+        first_row: FirstRow,
+    ) -> Result<()> {
+        for (text, columns) in texts.iter_mut().zip(&self.columns.texts) {
+            for (at, column) in columns.iter().enumerate() {
+                if let Some(array) = batch.column_by_name(&column.name) {
+                    text.append(at, column, array, first_row)?;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn block(&self, find_padding: bool) -> Result<Block> {
+        let mut pages = wait(fetch_columns(
+            self.file,
+            self.group.index,
+            self.file.leaves_of(&self.roots()?),
+        ))?;
+        let mut texts = Vec::from_iter(self.columns.texts.iter().map(|columns| Text::new(columns)));
+        if self.is_run {
+            self.model_inputs_from_pages(&mut pages, &mut texts)?;
+        }
+        let mut whole = Vec::from_iter(
+            self.columns
+                .others
+                .iter()
+                .map(|column| column.name.as_str()),
+        );
+        whole.extend(self.boundaries.and_then(Boundaries::column));
+        let mut others = self.through_arrow(pages, &mut texts, &whole)?;
+        let marks = others.split_off(self.columns.others.len()).pop();
+        for (text, columns) in texts.iter_mut().zip(&self.columns.texts) {
+            text.finish(columns, self.group.rows, !self.is_run)?;
+            if find_padding {
+                text.find_padding();
+            }
+        }
+        for (array, column) in others.iter_mut().zip(&self.columns.others) {
+            if let Some(common) = &column.common_type {
+                *array =
+                    cast_exactly(array, common).map_err(|error| error.prefixed(&column.name))?;
+            }
+        }
+        Ok(Block {
+            document_starts: match self.boundaries {
+                Some(boundaries) => document_starts(&texts[0], boundaries, marks)?,
+                None => Vec::new(),
+            },
+            list_lengths: others.iter().map(even_length).collect(),
+            texts,
+            others,
+        })
+    }
+}
+
+/// `marks` is the column that the boundaries need, if they need one.
+fn document_starts(
+    text: &Text,
+    boundaries: Boundaries,
+    marks: Option<ArrayRef>,
+) -> Result<Vec<usize>> {
+    let marks = marks
+        .map(|marks| cast_exactly(&marks, &list_type(DataType::Int32)))
+        .transpose()?;
+    let mut starts = Vec::new();
+    let mut ids = Vec::new();
+    for row in 0..text.offsets.len() - 1 {
+        let tokens = match boundaries {
+            Boundaries::Lengths => text.attended(row),
+            _ => text.stored(row),
+        };
+        if let Some(marks) = &marks {
+            let own = marks.as_list::<i32>().value(row);
+            boundaries.find(
+                tokens,
+                own.as_primitive::<Int32Type>().values(),
+                &mut starts,
+            )?;
+        } else {
+            text.copy(IDS, tokens.clone(), &mut ids);
+            boundaries.find(tokens, &ids, &mut starts)?;
+        }
+    }
+    Ok(starts)
+}
+
+/// The length of all lists, if they hold numbers or booleans, and neither they nor their items are null.
+fn even_length(array: &ArrayRef) -> Option<usize> {
+    let (DataType::List(item) | DataType::LargeList(item) | DataType::FixedSizeList(item, _)) =
+        array.data_type()
+    else {
+        return None;
+    };
+    let item = item.data_type();
+    if !item.is_integer() && !item.is_floating() && *item != DataType::Boolean {
+        return None;
+    }
+    let lists = arrow_cast::cast(array, &list_type(item.clone())).ok()?;
+    let lists = lists.as_list::<i32>();
+    let mut lengths = lists.offsets().lengths();
+    let first = lengths.next().filter(|&length| length > 0)?;
+    let has_nulls = lists.null_count() > 0 || lists.values().null_count() > 0;
+    (!has_nulls && lengths.all(|length| length == first)).then_some(first)
 }
 
 impl Block {
     /// It blocks.
-    pub fn read(dataset: &Dataset, group: &DataGroup, find_padding: bool) -> Result<Self> {
-        let file = wait(dataset.open_file(group))?;
-        let mut block = Self::decode(dataset, &file, group).in_file(file.location())?;
-        if find_padding {
-            block.find_padding();
-        }
-        Ok(block)
+    pub fn read(shared: &Shared, group: &DataGroup) -> Result<Self> {
+        let source = &shared.dataset.sources[group.source];
+        let file = wait(source.open_file(group))?;
+        let reading = Reading {
+            columns: &shared.dataset.columns,
+            group,
+            file: &file,
+            fields: file.fields().in_file(file.location())?,
+            is_run: source.run.is_some(),
+            boundaries: shared
+                .separation
+                .as_ref()
+                .map(|separation| separation.boundaries[group.source]),
+        };
+        reading
+            .block(shared.needs_padding_found())
+            .in_file(file.location())
     }
 
-    fn decode(dataset: &Dataset, file: &ParquetFile, group: &DataGroup) -> Result<Self> {
-        let fields = file.fields()?;
-        let roots = wanted_roots(dataset, &fields)?;
-        let mut pages = wait(fetch_columns(file, group.index, file.leaves_of(&roots)))?;
-        let mut block = Self {
-            tokens: dataset
-                .token_columns
-                .iter()
-                .map(|_| Values::default())
-                .collect(),
-            ..Self::default()
-        };
-        // A run's model inputs are read straight from their pages, and all else through Arrow.
-        let own_pages = if dataset.run.is_some() {
-            MODEL_INPUTS.len()
-        } else {
-            0
-        };
-        for (column, root) in roots[..own_pages].iter().enumerate() {
-            let leaf = file
-                .leaves_of(&[*root])
-                .pop()
-                .and_then(|leaf| pages.remove(&leaf));
-            let leaf =
-                leaf.ok_or_else(|| Error::data("the file is damaged: a column has no pages"))?;
-            block.tokens[column] =
-                Values::from_pages(leaf, (column == 0).then_some(&mut block.offsets))?;
-        }
-        if !pages.is_empty() {
-            block.read_arrays(dataset, file, group, pages, own_pages)?;
-        }
-        let tokens = block.tokens[0].len();
-        block.offsets.push(tokens);
-        // A foreign file may hold ids alone.
-        for (values, usual) in block.tokens[1..]
-            .iter_mut()
-            .zip([1, 0])
-            .filter(|(values, _)| own_pages == 0 && values.len() == 0)
-        {
-            values.repeat(usual, tokens);
-        }
-        let is_aligned = block
-            .tokens
+    /// The tokens of a row, in all its texts.
+    pub fn attended_length(&self, row: usize) -> usize {
+        self.texts.iter().map(|text| text.attended(row).len()).sum()
+    }
+
+    /// The tokens of each document in a row.
+    pub fn documents(&self, row: usize) -> impl Iterator<Item = Range<usize>> {
+        let Range { mut start, end } = self.texts[0].attended(row);
+        let later =
+            &self.document_starts[self.document_starts.partition_point(|&at| at <= start)..];
+        let ends = later
             .iter()
-            .zip(&dataset.token_columns)
-            .all(|(values, column)| values.len() == tokens * column.width);
-        if !is_aligned || block.offsets.len() as u64 != group.rows + 1 || !block.offsets.is_sorted()
-        {
-            return Err(Error::data(
-                "the file is damaged: its columns differ in length",
-            ));
-        }
-        Ok(block)
-    }
-
-    pub fn stored(&self, row: usize) -> Range<usize> {
-        self.offsets[row]..self.offsets[row + 1]
-    }
-
-    pub fn attended(&self, row: usize) -> Range<usize> {
-        self.attended[row].clone()
-    }
-
-    fn find_padding(&mut self) {
-        let mut mask = Vec::new();
-        for row in 0..self.offsets.len() - 1 {
-            mask.clear();
-            mask.resize(self.stored(row).len(), 0);
-            self.tokens[1]
-                .starting_at(self.offsets[row])
-                .write(0, &mut mask);
-            let first = mask.iter().position(|&value| value != 0);
-            let last = mask.iter().rposition(|&value| value != 0);
-            self.attended.push(
-                self.offsets[row] + first.unwrap_or(0)
-                    ..self.offsets[row] + last.map_or(0, |last| last + 1),
-            );
-        }
-    }
-
-    /// Reads, through Arrow, the token columns from `first` on and the other columns.
-    fn read_arrays(
-        &mut self,
-        dataset: &Dataset,
-        file: &ParquetFile,
-        group: &DataGroup,
-        pages: Pages,
-        first: usize,
-    ) -> Result<()> {
-        let fields = file.fields()?;
-        let mut decoder = RowGroupDecoder::new(
-            file,
-            group.index,
-            file.descriptor(),
-            &fields,
-            pages,
-            ROWS_A_STEP,
-        )?;
-        let mut batches = Vec::new();
-        let mut row = 0;
-        let rows_before: u64 = file.rows_by_group().take(group.index).sum();
-        while let Some(batch) = decoder.next_batch()? {
-            for (at, column) in dataset.token_columns.iter().enumerate().skip(first) {
-                self.append(at, column, &batch, row, rows_before)?;
-            }
-            row += batch.num_rows();
-            let others = dataset.other_columns.iter();
-            batches.push(Vec::from_iter(
-                others.filter_map(|column| batch.column_by_name(&column.name).cloned()),
-            ));
-        }
-        for (at, column) in dataset.other_columns.iter().enumerate() {
-            let pieces: Vec<&dyn Array> =
-                batches.iter().map(|arrays| arrays[at].as_ref()).collect();
-            let array = concat(&pieces)?;
-            self.others.push(match &column.common_type {
-                Some(common) => {
-                    cast_exactly(&array, common).map_err(|error| error.prefixed(&column.name))?
-                }
-                None => array,
-            });
-        }
-        Ok(())
-    }
-
-    fn append(
-        &mut self,
-        at: usize,
-        column: &TokenColumn,
-        batch: &RecordBatch,
-        first_row: usize,
-        rows_before: u64,
-    ) -> Result<()> {
-        let Some(array) = batch.column_by_name(column.name) else {
-            return Ok(());
-        };
-        let item = if column.width == 1 {
-            DataType::Int32
-        } else {
-            list_type(DataType::Int32)
-        };
-        let lists = cast_exactly(array, &list_type(item));
-        let lists = lists.map_err(|error| {
-            Error::data(format!(
-                "{} must hold 32-bit integers: {error}",
-                column.name
-            ))
-        })?;
-        let lists = lists.as_list::<i32>();
-        let pairs = lists.values().as_list_opt::<i32>();
-        let values = pairs
-            .map_or(lists.values(), |pairs| pairs.values())
-            .as_primitive::<Int32Type>();
-        let position = |offset: i32| {
-            pairs.map_or(offset, |pairs| pairs.value_offsets()[offset as usize]) as usize
-        };
-        for (row, bounds) in lists.value_offsets().windows(2).enumerate() {
-            let range = position(bounds[0])..position(bounds[1]);
-            let start = self.tokens[at].len();
-            let fault = |cause: &str| {
-                Err(Error::data(format!("{} {cause}", column.name))
-                    .at_row(rows_before + (first_row + row) as u64))
-            };
-            let has_nulls = values
-                .nulls()
-                .is_some_and(|nulls| range.clone().any(|at| nulls.is_null(at)));
-            if lists.is_null(row) || (has_nulls && at < MODEL_INPUTS.len()) {
-                return fault("holds a null");
-            }
-            if at == 0 {
-                self.offsets.push(start);
-            } else {
-                let end = self
-                    .offsets
-                    .get(first_row + row + 1)
-                    .copied()
-                    .unwrap_or(self.tokens[0].len());
-                if start + range.len() != end * column.width {
-                    return fault(
-                        "is not as long as input_ids; if it has no value a token, leave it out of the columns to load",
-                    );
-                }
-            }
-            let row_values = &values.values()[range.clone()];
-            match row_values {
-                _ if has_nulls => self.tokens[at].extend(range.map(|at| {
-                    if values.is_null(at) {
-                        column.filler
-                    } else {
-                        values.value(at)
-                    }
-                })),
-                [first, ..] if row_values.iter().all(|value| value == first) => {
-                    self.tokens[at].repeat(*first, row_values.len())
-                }
-                _ => self.tokens[at].extend(row_values.iter().copied()),
-            }
-        }
-        Ok(())
+            .copied()
+            .take_while(move |&at| at < end)
+            .chain([end]);
+        let documents = ends.map(move |end| std::mem::replace(&mut start, end)..end);
+        documents.filter(|tokens| !tokens.is_empty())
     }
 }

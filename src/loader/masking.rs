@@ -1,100 +1,166 @@
 //! BERT's masked language modelling.
 
+use super::columns::Columns;
+use super::options::LoaderOptions;
 use super::random::Random;
 use crate::error::{Error, Result};
 use crate::kernels::batch::IGNORED_LABEL;
-use crate::{TokenKind, Tokenizer};
+use crate::kernels::columns::LABELS;
+use crate::tokenizer::word_edges::WordEdges;
+use crate::{Extra, TokenKind, Tokenizer};
+
+/// What is chosen or left alone as a whole.
+enum Unit {
+    Token,
+    /// Tokens of one word id.
+    StoredWord,
+    SpelledWord(WordEdges),
+}
 
 pub(super) struct Masking {
     probability: f64,
-    whole_words: bool,
+    unit: Unit,
+    at_least_one: bool,
     mask_id: i32,
     /// By id. An id without a token counts as special.
-    kinds: Vec<TokenKind>,
+    is_special: Vec<bool>,
     replacements: Vec<i32>,
+}
+
+/// One row of a batch.
+pub(super) struct MaskedRow<'a> {
+    pub ids: &'a mut [i32],
+    pub labels: &'a mut [i32],
+    pub attention: &'a [i32],
+    pub word_ids: Option<&'a [i32]>,
+}
+
+fn special_ids(tokenizer: &Tokenizer) -> Vec<bool> {
+    let kinds = (0..tokenizer.vocab_size() as u32).map(|id| tokenizer.token_kind(id));
+    let mut is_special =
+        Vec::from_iter(kinds.map(|kind| kind.is_none_or(|kind| kind == TokenKind::Special)));
+    // A file need not list these among its added tokens.
+    let roles = [
+        tokenizer.pad_id(),
+        tokenizer.start_id(),
+        tokenizer.unknown_id(),
+        tokenizer.separator_id(),
+        tokenizer.mask_id(),
+    ];
+    for id in roles.into_iter().flatten() {
+        is_special[id as usize] = true;
+    }
+    is_special
 }
 
 impl Masking {
     pub fn new(
-        tokenizer: &Tokenizer,
         probability: f64,
-        whole_words: bool,
-        has_word_ids: bool,
+        options: &LoaderOptions,
+        columns: &Columns,
+        tokenizer: Option<&Tokenizer>,
     ) -> Result<Self> {
-        let mask_id = tokenizer.mask_id().ok_or_else(|| {
-            Error::usage("masking needs a mask token; pass a tokenizer that has one")
-        })? as i32;
-        if whole_words && !has_word_ids && tokenizer.continuation_prefix().is_none() {
+        columns.require_one_text("masking")?;
+        if columns.has(LABELS) {
             return Err(Error::usage(
-                "with this tokenizer, ⟦whole_word_mask⟧ needs shards written with ⟦with=word_ids⟧",
+                "masking makes labels, and the data has a column of that name; leave it out of the columns to load",
             ));
         }
-        let mut kinds: Vec<_> = (0..tokenizer.vocab_size() as u32)
-            .map(|id| tokenizer.token_kind(id).unwrap_or(TokenKind::Special))
-            .collect();
-        // A file need not list these among its added tokens.
-        let roles = [
-            tokenizer.pad_id(),
-            tokenizer.start_id(),
-            tokenizer.unknown_id(),
-            tokenizer.separator_id(),
-            tokenizer.mask_id(),
-        ];
-        for id in roles.into_iter().flatten() {
-            kinds[id as usize] = TokenKind::Special;
-        }
-        let replacements = (0..)
-            .zip(&kinds)
-            .filter(|(_, kind)| **kind != TokenKind::Special)
-            .map(|(id, _)| id)
-            .collect();
+        let tokenizer = tokenizer.ok_or_else(|| {
+            Error::usage("masking files without a manifest needs their tokenizer")
+        })?;
+        let mask_id = tokenizer.mask_id().ok_or_else(|| {
+            Error::usage("masking needs a mask token; pass a tokenizer that has one")
+        })?;
+        let unit = if !options.whole_word_mask {
+            Unit::Token
+        } else if columns.texts[0]
+            .iter()
+            .any(|column| column.name == Extra::WordIds.name())
+        {
+            Unit::StoredWord
+        } else {
+            Unit::SpelledWord(WordEdges::of(tokenizer).ok_or_else(|| {
+                Error::usage(
+                    "these tokens do not show where words start, so ⟦whole_word_mask⟧ needs shards written with ⟦with=word_ids⟧",
+                )
+            })?)
+        };
+        let is_special = special_ids(tokenizer);
         Ok(Self {
             probability,
-            whole_words,
-            mask_id,
-            kinds,
-            replacements,
+            unit,
+            at_least_one: options.mask_at_least_one,
+            mask_id: mask_id as i32,
+            replacements: (0..is_special.len() as i32)
+                .filter(|&id| !is_special[id as usize])
+                .collect(),
+            is_special,
         })
     }
 
-    /// Masks one row in place, and appends its labels.
-    pub fn apply(
+    /// Masks the ids in place, and writes the labels.
+    pub fn apply(&self, mut row: MaskedRow, random: &mut Random) -> Result<()> {
+        if let Some(id) = row
+            .ids
+            .iter()
+            .find(|&&id| id as usize >= self.is_special.len())
+        {
+            return Err(Error::data(format!(
+                "id {id} is not in the tokenizer's vocabulary"
+            )));
+        }
+        row.labels.fill(IGNORED_LABEL);
+        let units = self.mask_units(&mut row, random, |_, random| {
+            random.chance(self.probability)
+        });
+        if self.at_least_one && units > 0 && row.labels.iter().all(|&label| label == IGNORED_LABEL)
+        {
+            let chosen = random.below(units);
+            self.mask_units(&mut row, random, |unit, _| unit == chosen);
+        }
+        Ok(())
+    }
+
+    /// Asks `choose` about each unit, by its index, and gives their number.
+    fn mask_units(
         &self,
-        ids: &mut [i32],
-        attention: &[i32],
-        word_ids: Option<&[i32]>,
+        row: &mut MaskedRow,
         random: &mut Random,
-        labels: &mut Vec<i32>,
-    ) -> Result<()> {
-        // The choice made for the word in hand.
-        let mut chosen = None;
-        for (at, id) in ids.iter_mut().enumerate() {
-            let kind = self.kinds.get(*id as usize).ok_or_else(|| {
-                Error::data(format!("id {id} is not in the tokenizer's vocabulary"))
-            })?;
-            let continues = self.whole_words
-                && word_ids.map_or(*kind == TokenKind::Continuation, |words| {
-                    at > 0 && words[at] == words[at - 1]
+        mut choose: impl FnMut(usize, &mut Random) -> bool,
+    ) -> usize {
+        let mut units = 0;
+        let mut is_chosen = false;
+        // The id before, as it was stored, if it could be masked.
+        let mut previous = None;
+        for at in 0..row.ids.len() {
+            let id = row.ids[at] as usize;
+            if row.attention[at] == 0 || self.is_special[id] {
+                previous = None;
+                continue;
+            }
+            let continues = previous
+                .replace(id)
+                .is_some_and(|previous| match &self.unit {
+                    Unit::Token => false,
+                    Unit::StoredWord => {
+                        row.word_ids.is_some_and(|words| words[at] == words[at - 1])
+                    }
+                    Unit::SpelledWord(edges) => edges.are_one_word(previous, id),
                 });
-            let is_eligible = attention[at] != 0 && *kind != TokenKind::Special;
-            chosen = is_eligible.then(|| {
-                chosen
-                    .filter(|_| continues)
-                    .unwrap_or_else(|| random.chance(self.probability))
-            });
-            labels.push(if chosen == Some(true) {
-                *id
-            } else {
-                IGNORED_LABEL
-            });
-            if chosen == Some(true) {
+            if !continues {
+                is_chosen = choose(units, random);
+                units += 1;
+            }
+            if is_chosen {
+                row.labels[at] = row.ids[at];
                 match random.below(10) {
                     0 => {}
-                    1 => *id = self.replacements[random.below(self.replacements.len())],
-                    _ => *id = self.mask_id,
+                    1 => row.ids[at] = self.replacements[random.below(self.replacements.len())],
+                    _ => row.ids[at] = self.mask_id,
                 }
             }
         }
-        Ok(())
+        units
     }
 }

@@ -11,29 +11,41 @@
 //! # Ok::<(), wordpiece_arrow::Error>(())
 //! ```
 
+mod assemble;
 mod batch;
 mod block;
+mod columns;
 mod dataset;
+mod division;
+mod documents;
 mod epoch;
+mod feeder;
 mod masking;
+mod mixture;
 mod options;
 pub(crate) mod random;
 mod schedule;
+mod source;
 mod state;
+mod text;
 mod values;
 
 use std::fmt;
 use std::sync::Arc;
 
 pub use self::batch::Batch;
-use self::dataset::{DataGroup, Dataset, rows_in};
+use self::dataset::Dataset;
+use self::division::Division;
+pub use self::documents::Documents;
+use self::documents::Separation;
 pub use self::epoch::{BatchStream, Batches};
+use self::feeder::Feeder;
 use self::masking::Masking;
 use self::options::Order;
 pub use self::options::{LoaderOptions, Remainder};
+use self::source::{DataGroup, rows_in};
 pub use self::state::LoaderState;
 use crate::error::{Error, ErrorKind, Result};
-use crate::kernels::columns::LABELS;
 use crate::runtime::block_on;
 use crate::shards::Run;
 use crate::{Extra, Padding, Side, Tokenizer};
@@ -52,6 +64,8 @@ struct Shared {
     padding_side: Side,
     least_length: usize,
     masking: Option<Masking>,
+    separation: Option<Separation>,
+    label_names: Option<Vec<String>>,
 }
 
 impl fmt::Debug for Loader {
@@ -63,51 +77,13 @@ impl fmt::Debug for Loader {
     }
 }
 
-fn masking(dataset: &Dataset, options: &LoaderOptions, probability: f64) -> Result<Masking> {
-    let has = |name: &str| {
-        dataset
-            .token_columns
-            .iter()
-            .any(|column| column.name == name)
-            || dataset.other_columns.iter().any(|other| other.name == name)
-    };
-    if has(LABELS) {
-        return Err(Error::usage(
-            "masking makes labels, and the data has a column of that name; leave it out of the columns to load",
-        ));
-    }
-    let tokenizer = match (&options.tokenizer, dataset.any_run()) {
-        (Some(tokenizer), _) => tokenizer.clone(),
-        (None, Some(run)) => run.tokenizer()?,
-        (None, None) => {
-            return Err(Error::usage(
-                "masking files without a manifest needs their tokenizer",
-            ));
-        }
-    };
-    Masking::new(
-        &tokenizer,
-        probability,
-        options.whole_word_mask,
-        has(Extra::WordIds.name()),
-    )
-}
-
-impl Loader {
-    /// Opens the output folder of a finished job, on disk or on a store. Any other file, folder or
-    /// glob is read as Parquet with a column `input_ids`.
-    pub fn open(source: &str, options: LoaderOptions) -> Result<Self> {
-        options.check()?;
-        let dataset = block_on(Dataset::open(
-            source,
-            options.columns.as_deref(),
-            &options.stores,
-        ))?;
+impl Shared {
+    fn new(mut dataset: Dataset, options: LoaderOptions) -> Result<Self> {
         dataset.check_tokenizer(options.tokenizer.as_ref())?;
         let pad_of = |run: &Run| run.manifest.tokenizer.pad_id;
         let pad_id = options
             .pad_id
-            .or(dataset.run.as_ref().and_then(pad_of))
+            .or(dataset.run().and_then(pad_of))
             .or(options.tokenizer.as_ref().and_then(Tokenizer::pad_id))
             .or(dataset.any_run().and_then(pad_of));
         let context_size = dataset
@@ -119,20 +95,87 @@ impl Loader {
             })?,
             _ => 0,
         };
-        let masking = options
-            .masked_share()
-            .map(|probability| masking(&dataset, &options, probability))
-            .transpose()?;
+        let mut tokenizer = options.tokenizer.clone();
+        if tokenizer.is_none() && (options.masked_share().is_some() || options.separate_documents) {
+            tokenizer = dataset.any_run().map(Run::tokenizer).transpose()?;
+        }
+        let mask =
+            |probability| Masking::new(probability, &options, &dataset.columns, tokenizer.as_ref());
+        let masking = options.masked_share().map(mask).transpose()?;
+        let mut separation = None;
+        if options.separate_documents {
+            separation = Some(Separation::new(
+                &dataset,
+                tokenizer.as_ref(),
+                options.first_position,
+            )?);
+            dataset.columns.texts[0].retain(|column| column.name != Extra::PositionIds.name());
+        }
+        Ok(Self {
+            padding_side: dataset.padding_side(),
+            label_names: dataset.label_names()?,
+            dataset,
+            options,
+            pad_id,
+            least_length,
+            masking,
+            separation,
+        })
+    }
+
+    fn needs_padding_found(&self) -> bool {
+        self.options.order.group_by_length
+            || self.options.padding != Padding::None
+            || self.separation.is_some()
+    }
+}
+
+impl Loader {
+    /// Opens the output folder of a finished job, on disk or on a store. Any other file, folder or
+    /// glob is read as Parquet with a column `input_ids`.
+    pub fn open(source: &str, options: LoaderOptions) -> Result<Self> {
+        Self::join([source], options)
+    }
+
+    /// Opens several sources as one data set. They must have the same tokenizer, and the same columns to load.
+    pub fn join(
+        sources: impl IntoIterator<Item = impl Into<String>>,
+        options: LoaderOptions,
+    ) -> Result<Self> {
+        Self::new(
+            &Vec::from_iter(sources.into_iter().map(Into::into)),
+            None,
+            options,
+        )
+    }
+
+    /// Mixes sources, each of which gives its weight's share of the rows.
+    ///
+    /// An epoch has as many rows as all sources together. Each source goes on where the epoch before left it, and
+    /// starts again when it runs out. A mixture is always shuffled, by the seed 0 unless another is set.
+    pub fn mix(
+        sources: impl IntoIterator<Item = (impl Into<String>, f64)>,
+        mut options: LoaderOptions,
+    ) -> Result<Self> {
+        let (names, weights): (Vec<String>, _) = sources
+            .into_iter()
+            .map(|(name, weight)| (name.into(), weight))
+            .unzip();
+        options.order.seed.get_or_insert(0);
+        Self::new(&names, Some(weights), options)
+    }
+
+    fn new(names: &[String], weights: Option<Vec<f64>>, options: LoaderOptions) -> Result<Self> {
+        options.check()?;
+        let dataset = block_on(Dataset::open(
+            names,
+            weights,
+            options.columns.as_deref(),
+            &options.stores,
+        ))?;
         Ok(Self {
             order: options.order,
-            shared: Arc::new(Shared {
-                padding_side: dataset.padding_side(),
-                dataset,
-                options,
-                pad_id,
-                least_length,
-                masking,
-            }),
+            shared: Arc::new(Shared::new(dataset, options)?),
         })
     }
 
@@ -151,32 +194,41 @@ impl Loader {
 
     /// The rows of the whole data set.
     pub fn num_rows(&self) -> u64 {
-        rows_in(&self.shared.dataset.groups)
+        self.shared.dataset.rows()
+    }
+
+    /// The name of each class, in the order of their ids in `labels`. `None` if the labels have no names.
+    pub fn label_names(&self) -> Option<&[String]> {
+        self.shared.label_names.as_deref()
     }
 
     /// The batches of an epoch, which is the same number on every rank and worker.
     pub fn num_batches(&self) -> u64 {
-        self.batches_of(&self.shared.dataset.groups)
-    }
-
-    /// The batches of a state's epoch. They are fewer if the run has been appended to since.
-    pub fn num_batches_at(&self, state: &LoaderState) -> Result<u64> {
-        Ok(self.batches_of(self.groups_at(state)?))
-    }
-
-    fn batches_of(&self, groups: &[DataGroup]) -> u64 {
-        schedule::rows_per_worker(rows_in(groups), &self.order)
+        schedule::rows_per_worker(self.num_rows(), &self.order)
             .div_ceil(self.order.batch_size as u64)
     }
 
-    fn groups_at(&self, state: &LoaderState) -> Result<&[DataGroup]> {
+    /// The count of [`batches`](LoaderState::batches) at which a state's epoch ends. It differs from
+    /// [`num_batches`](Self::num_batches) if the run has been appended to since, or the state redistributed.
+    pub fn num_batches_at(&self, state: &LoaderState) -> Result<u64> {
+        let division = self.division(state, &self.groups_at(state)?)?;
+        Ok(state.earlier_batches() + division.batches(&self.order))
+    }
+
+    fn groups_at(&self, state: &LoaderState) -> Result<Vec<DataGroup>> {
         let groups = self.shared.dataset.groups_at(&state.data);
         groups.ok_or_else(|| Error::new(ErrorKind::Conflict, "the state was saved on other data"))
     }
 
+    fn division(&self, state: &LoaderState, groups: &[DataGroup]) -> Result<Division> {
+        state.check_form()?;
+        Division::new(rows_in(groups), &state.earlier, &self.order)
+            .ok_or_else(state::damaged_divisions)
+    }
+
     /// The place at which an epoch starts.
     pub fn start_of(&self, epoch: u64) -> LoaderState {
-        LoaderState::new(&self.shared.dataset.fingerprint, self.order, epoch)
+        LoaderState::new(&self.shared.dataset.fingerprint(), self.order, epoch)
     }
 
     /// Starts an epoch.
@@ -187,7 +239,6 @@ impl Loader {
     /// Fails unless `state` was saved on this data, by a loader that orders rows as this one does.
     /// Its rank may differ, since all ranks go in step: one rank's checkpoint serves them all.
     pub fn check_state(&self, state: &LoaderState) -> Result<()> {
-        state.check_version()?;
         let batches = self.num_batches_at(state)?;
         state.check_order(self.order)?;
         if state.batches > batches {
@@ -199,12 +250,32 @@ impl Loader {
         Ok(())
     }
 
+    /// Makes a state for this loader from one that was saved with other ranks, workers or batch size. The rows
+    /// that the epoch had left are divided among the new workers, by the rule of [`Remainder`].
+    ///
+    /// `batches` is what each rank had taken since the epoch began, from its workers in turn. With one worker a
+    /// rank, that is `state.batches()`. The new state counts on from there.
+    pub fn redistribute(&self, state: &LoaderState, batches: u64) -> Result<LoaderState> {
+        let redistributed = state.redistributed(batches, self.order)?;
+        self.check_state(&redistributed)?;
+        Ok(redistributed)
+    }
+
     /// Goes on with the rest of an epoch, without reading what came before. Rows that have been appended
     /// since the state was saved are no part of it.
     pub fn resume(&self, state: &LoaderState) -> Result<Batches> {
         self.check_state(state)?;
-        let groups = self.groups_at(state)?.len();
-        let own = LoaderState::new(&state.data, self.order, state.epoch).after(state.batches);
-        Batches::start(Arc::clone(&self.shared), groups, self.order, own)
+        let groups = self.groups_at(state)?;
+        let division = self.division(state, &groups)?;
+        let feeder = Feeder {
+            shared: Arc::clone(&self.shared),
+            groups,
+            epoch: state.epoch,
+            order: self.order,
+            first_order: division.first,
+            stretches: division.rest_of(&self.order, state.batches - state.earlier_batches()),
+            first_batch: state.batches,
+        };
+        Batches::start(feeder, state.with_order(self.order))
     }
 }

@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::division::Earlier;
 use crate::error::{Error, Result};
 use crate::options::{choice, parse_bool, parse_count, unknown_option};
 use crate::tokenizer::layout::MAX_CONTEXT_SIZE;
@@ -67,12 +68,35 @@ impl Order {
         }
     }
 
-    /// This worker's place among those of all ranks, and their number.
-    pub fn stream(&self) -> (u64, u64) {
-        (
-            self.rank as u64 * self.num_workers as u64 + self.worker as u64,
-            self.world_size as u64 * self.num_workers as u64,
-        )
+    /// The workers of all ranks.
+    pub fn streams(&self) -> u64 {
+        self.world_size as u64 * self.num_workers as u64
+    }
+
+    /// This worker's place among them.
+    pub fn stream(&self) -> u64 {
+        self.rank as u64 * self.num_workers as u64 + self.worker as u64
+    }
+
+    /// The order of the worker at that place.
+    pub fn of_stream(&self, stream: u64) -> Self {
+        Self {
+            rank: (stream / self.num_workers as u64) as usize,
+            worker: (stream % self.num_workers as u64) as usize,
+            ..*self
+        }
+    }
+
+    /// The order of the first worker in an earlier division.
+    pub fn divided_as(&self, earlier: &Earlier) -> Self {
+        Self {
+            batch_size: earlier.batch_size,
+            world_size: earlier.world_size,
+            num_workers: earlier.num_workers,
+            rank: 0,
+            worker: 0,
+            ..*self
+        }
     }
 }
 
@@ -86,6 +110,9 @@ pub struct LoaderOptions {
     mlm: Option<bool>,
     mlm_probability: Option<f64>,
     pub(super) whole_word_mask: bool,
+    pub(super) mask_at_least_one: bool,
+    pub(super) separate_documents: bool,
+    pub(super) first_position: Option<u32>,
     pub(super) columns: Option<Vec<String>>,
     pub(super) tokenizer: Option<Tokenizer>,
     pub(super) stores: Stores,
@@ -107,6 +134,9 @@ impl LoaderOptions {
         "mlm",
         "mlm_probability",
         "whole_word_mask",
+        "mask_at_least_one",
+        "separate_documents",
+        "first_position",
     ];
 
     /// Batches of `batch_size` rows.
@@ -131,6 +161,9 @@ impl LoaderOptions {
             mlm: None,
             mlm_probability: None,
             whole_word_mask: false,
+            mask_at_least_one: false,
+            separate_documents: false,
+            first_position: None,
             columns: None,
             tokenizer: None,
             stores: Stores::new(),
@@ -211,6 +244,26 @@ impl LoaderOptions {
         self
     }
 
+    /// Makes masking choose one token, or word, in each row where chance chose none. A batch without any label has
+    /// a loss that is not a number.
+    pub fn mask_at_least_one(mut self, yes: bool) -> Self {
+        self.mask_at_least_one = yes;
+        self
+    }
+
+    /// Gives each batch its [`documents`](super::Batch::documents), and `position_ids` that start again at each.
+    pub fn separate_documents(mut self, yes: bool) -> Self {
+        self.separate_documents = yes;
+        self
+    }
+
+    /// The position of a separated document's first token. The default is the padding id plus one if rows start
+    /// with `<s>`, as RoBERTa's, XLM-R's and MPNet's do, and otherwise 0.
+    pub fn first_position(mut self, position: u32) -> Self {
+        self.first_position = Some(position);
+        self
+    }
+
     /// Reads only these columns besides the three model inputs. The default is all.
     pub fn columns(mut self, names: impl IntoIterator<Item = impl Into<String>>) -> Self {
         self.columns = Some(names.into_iter().map(Into::into).collect());
@@ -248,6 +301,9 @@ impl LoaderOptions {
             "mlm" => self.mlm(parse_bool(name, value)?),
             "mlm_probability" => self.mlm_probability(value.parse().map_err(|_| not_a_number())?),
             "whole_word_mask" => self.whole_word_mask(parse_bool(name, value)?),
+            "mask_at_least_one" => self.mask_at_least_one(parse_bool(name, value)?),
+            "separate_documents" => self.separate_documents(parse_bool(name, value)?),
+            "first_position" => self.first_position(value.parse().map_err(|_| not_a_number())?),
             _ => return Err(unknown_option(name, Self::NAMES)),
         })
     }
@@ -265,6 +321,13 @@ impl LoaderOptions {
                 "mlm_probability must be from 0 to 1, not {probability}"
             ))),
             None if self.whole_word_mask => Err(Error::usage("whole_word_mask needs mlm")),
+            None if self.mask_at_least_one => Err(Error::usage("mask_at_least_one needs mlm")),
+            _ if self.first_position.is_some() && !self.separate_documents => {
+                Err(Error::usage("first_position needs separate_documents"))
+            }
+            _ if self.first_position > Some(MAX_CONTEXT_SIZE as u32) => Err(Error::usage(format!(
+                "first_position may be {MAX_CONTEXT_SIZE} at most"
+            ))),
             _ if !(1..=MAX_CONTEXT_SIZE).contains(&self.pad_to_multiple_of) => Err(Error::usage(
                 format!("pad_to_multiple_of must be from 1 to {MAX_CONTEXT_SIZE}"),
             )),

@@ -11,6 +11,7 @@ pub(crate) enum Purpose {
     Masking = 3,
     Shares = 4,
     Samples = 5,
+    Laps = 6,
 }
 
 impl Random {

@@ -6,26 +6,40 @@
 
 use std::ops::Range;
 
-use super::dataset::{DataGroup, USUAL_WEIGHT, rows_in};
 use super::options::{Order, Remainder};
 use super::random::{Purpose, Random};
+use super::source::{DataGroup, USUAL_WEIGHT, rows_in};
 
 /// Rows of one row group.
 #[derive(Clone, Debug)]
 pub(super) struct Portion {
     pub group: usize,
     pub rows: Range<u64>,
+    /// How often its source has been read through before. It decides which rows these numbers stand for.
+    pub lap: u64,
 }
 
 #[derive(Debug, Default)]
 pub(super) struct Mix {
     pub index: u64,
-    pub first_batch: u64,
+    /// Among the worker's rows of the epoch.
+    pub first_row: u64,
     pub portions: Vec<Portion>,
 }
 
+impl Mix {
+    pub fn rows(&self) -> Range<u64> {
+        let count: u64 = self
+            .portions
+            .iter()
+            .map(|portion| portion.rows.end - portion.rows.start)
+            .sum();
+        self.first_row..self.first_row + count
+    }
+}
+
 pub(super) fn rows_per_worker(rows: u64, order: &Order) -> u64 {
-    let streams = order.stream().1;
+    let streams = order.streams();
     let batch_size = order.batch_size as u64;
     let share = if order.remainder == Remainder::Drop {
         rows / streams
@@ -57,7 +71,7 @@ pub(super) fn mixes(groups: &[DataGroup], order: &Order, epoch: u64) -> Vec<Mix>
     let mut mixes = Vec::new();
     let mut mix = Mix::default();
     let mut weight = 0;
-    let mut skip = order.stream().0 * share % total.max(1);
+    let mut skip = order.stream() * share % total.max(1);
     let mut taken = 0;
     for &group in line.iter().cycle() {
         if taken == share {
@@ -76,6 +90,7 @@ pub(super) fn mixes(groups: &[DataGroup], order: &Order, epoch: u64) -> Vec<Mix>
             mix.portions.push(Portion {
                 group,
                 rows: start..end,
+                lap: epoch,
             });
             weight += if start == 0 { groups[group].weight } else { 0 };
             taken += end - start;
@@ -83,7 +98,7 @@ pub(super) fn mixes(groups: &[DataGroup], order: &Order, epoch: u64) -> Vec<Mix>
             if taken == share || (weight >= mixed && taken.is_multiple_of(batch_size)) {
                 let next = Mix {
                     index: mix.index + 1,
-                    first_batch: taken / batch_size,
+                    first_row: taken,
                     portions: Vec::new(),
                 };
                 mixes.push(std::mem::replace(&mut mix, next));

@@ -3,10 +3,17 @@
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use super::dataset::Dataset;
+use super::division::{Earlier, batches_of_worker};
 use super::options::Order;
 use crate::error::{Error, ErrorKind, Result};
 
-const FORMAT_VERSION: u64 = 1;
+/// A state takes the lowest version that can hold it, so that an earlier release still reads what it could write.
+const FIRST_VERSION: u64 = 1;
+/// It added several sources, and earlier divisions.
+const SECOND_VERSION: u64 = 2;
+/// Past this, a state is not one that a loader wrote, and working it out could take hours.
+const MOST_EARLIER_WORKERS: u64 = 1 << 22;
 
 /// Where a loader stands. [`Loader::resume`](super::Loader::resume) goes on from it.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -18,21 +25,64 @@ pub struct LoaderState {
     pub(super) batches: u64,
     #[serde(flatten)]
     order: Order,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(super) earlier: Vec<Earlier>,
 }
 
 impl LoaderState {
     pub(super) fn new(data: &str, order: Order, epoch: u64) -> Self {
         Self {
-            format_version: FORMAT_VERSION,
+            format_version: if Dataset::is_compound(data) {
+                SECOND_VERSION
+            } else {
+                FIRST_VERSION
+            },
             data: data.into(),
             epoch,
             batches: 0,
             order,
+            earlier: Vec::new(),
         }
     }
 
-    pub(super) fn after(self, batches: u64) -> Self {
-        Self { batches, ..self }
+    /// The same place, on another rank.
+    pub(super) fn with_order(&self, order: Order) -> Self {
+        Self {
+            order,
+            ..self.clone()
+        }
+    }
+
+    /// The batches that were given before the epoch was last divided again.
+    pub(super) fn earlier_batches(&self) -> u64 {
+        self.earlier.last().map_or(0, |last| last.batches)
+    }
+
+    /// The place of a worker of `order`, once each rank of this state's order has taken `batches`.
+    pub(super) fn redistributed(&self, batches: u64, order: Order) -> Result<Self> {
+        let ended = Earlier {
+            world_size: self.order.world_size,
+            num_workers: self.order.num_workers,
+            batch_size: self.order.batch_size,
+            batches,
+        };
+        let alike = order.divided_as(&ended);
+        self.check_order(Order {
+            worker: self.order.worker,
+            ..alike
+        })?;
+        let given = batches
+            .checked_sub(self.earlier_batches())
+            .ok_or_else(damaged_divisions)?;
+        let mut state = self.with_order(order);
+        if given == 0 || alike == order.of_stream(0) {
+            state.batches = self.earlier_batches() + batches_of_worker(given, &order);
+        } else {
+            state.format_version = SECOND_VERSION;
+            state.batches = batches;
+            state.earlier.push(ended);
+        }
+        Ok(state)
     }
 
     /// The epoch.
@@ -60,8 +110,19 @@ impl LoaderState {
         serde_json::from_value(value).map_err(damaged)
     }
 
-    pub(super) fn check_version(&self) -> Result<()> {
-        check_version(self.format_version)
+    /// Refuses what no release wrote, or only a later one.
+    pub(super) fn check_form(&self) -> Result<()> {
+        check_version(self.format_version)?;
+        for earlier in &self.earlier {
+            let order = self.order.divided_as(earlier);
+            if order.check().is_err() || order.streams() > MOST_EARLIER_WORKERS {
+                return Err(damaged_divisions());
+            }
+        }
+        if self.batches < self.earlier_batches() {
+            return Err(damaged_divisions());
+        }
+        Ok(())
     }
 
     /// Fails unless this state was saved by a loader of this order, or of another rank in it.
@@ -71,36 +132,34 @@ impl LoaderState {
             ..self.order
         });
         let ours = serde_json::json!(ours);
-        match saved
-            .as_object()
-            .into_iter()
-            .flatten()
-            .find(|(name, value)| ours[name] != **value)
-        {
-            Some((name, value)) => Err(Error::new(
-                ErrorKind::Conflict,
-                format!(
-                    "the state was saved with {name} {value}, and this loader has {}",
-                    ours[name]
-                ),
-            )),
-            None => Ok(()),
-        }
+        let mut options = saved.as_object().into_iter().flatten();
+        let Some((name, value)) = options.find(|(name, value)| ours[name] != **value) else {
+            return Ok(());
+        };
+        let advice = match name.as_str() {
+            "batch_size" | "world_size" | "num_workers" => "; redistribute the state to go on",
+            _ => "",
+        };
+        let cause = format!(
+            "the state was saved with {name} {value}, and this loader has {}{advice}",
+            ours[name]
+        );
+        Err(Error::new(ErrorKind::Conflict, cause))
     }
 }
 
+pub(super) fn damaged_divisions() -> Error {
+    Error::data(
+        "the state counts more batches than its epoch had, or fewer than had been given before",
+    )
+}
+
 fn check_version(version: u64) -> Result<()> {
-    let refusal = || {
-        Error::new(
-            ErrorKind::Conflict,
-            format!(
-                "the state has format version {version}, and this release reads {FORMAT_VERSION}; upgrade"
-            ),
-        )
-    };
-    if version == FORMAT_VERSION {
-        Ok(())
-    } else {
-        Err(refusal())
+    if (FIRST_VERSION..=SECOND_VERSION).contains(&version) {
+        return Ok(());
     }
+    let cause = format!(
+        "the state has format version {version}, and this release reads up to {SECOND_VERSION}; upgrade"
+    );
+    Err(Error::new(ErrorKind::Conflict, cause))
 }

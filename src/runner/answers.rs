@@ -12,8 +12,6 @@ use crate::kernels::text::{Integers, Lists, Strings};
 use crate::options::OffsetUnit;
 use crate::tokenizer::rows::TokenRows;
 
-pub(super) const POSITIONS: [&str; 2] = ["start_positions", "end_positions"];
-
 #[derive(Deserialize)]
 pub(super) struct Answer {
     text: String,

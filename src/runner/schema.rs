@@ -2,12 +2,11 @@
 
 use arrow_schema::{DataType, Field};
 
-use super::answers::POSITIONS;
 use super::labels::LabelScheme;
 use super::settings::JobSettings;
 use crate::kernels::columns::{WINDOW_INDEX, extra_type, list_type};
 use crate::options::Extra;
-use crate::shards::format::DOCUMENT_LENGTHS;
+use crate::shards::format::{DOCUMENT_LENGTHS, POSITIONS};
 
 #[derive(Clone, Copy)]
 pub(super) enum Column {

@@ -25,6 +25,9 @@ const WRITES_A_ROW_GROUP: usize = 32;
 /// In rows of whole documents, the tokens of each.
 pub(crate) const DOCUMENT_LENGTHS: &str = "document_lengths";
 
+/// The first and the last token of an answer.
+pub(crate) const POSITIONS: [&str; 2] = ["start_positions", "end_positions"];
+
 /// What the columns of one of a run's texts start with.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub(crate) struct TextName(String);
@@ -37,6 +40,16 @@ impl TextName {
         }
         let names = std::iter::once(first).chain(more.iter().map(String::as_str));
         names.map(|name| Self(format!("{name}_"))).collect()
+    }
+
+    /// The texts that columns of these names hold, where no manifest tells.
+    pub fn among<'a>(columns: impl Iterator<Item = &'a str>) -> Vec<Self> {
+        let starts = Vec::from_iter(columns.filter_map(|name| name.strip_suffix(MODEL_INPUTS[0])));
+        if starts.contains(&"") {
+            return vec![Self::default()];
+        }
+        let named = starts.into_iter().filter(|start| start.ends_with('_'));
+        named.map(|start| Self(start.into())).collect()
     }
 
     /// The text's own column of this kind, such as `input_ids`.

@@ -4,6 +4,7 @@ use std::ops::AddAssign;
 
 use serde::{Deserialize, Serialize};
 
+use super::format::TextName;
 use crate::error::{Error, ErrorKind, Result};
 use crate::storage::{PinnedFile, is_stamp_of};
 
@@ -304,6 +305,10 @@ pub(crate) struct ColumnEntry {
 }
 
 impl ColumnEntry {
+    pub fn holds_lists(&self) -> bool {
+        self.data_type.starts_with("List")
+    }
+
     pub fn of(field: &arrow_schema::Field) -> Self {
         Self {
             name: field.name().clone(),
@@ -330,4 +335,31 @@ pub(crate) struct Manifest {
     pub totals: Totals,
     pub inputs: Vec<InputEntry>,
     pub shards: Vec<Shard>,
+}
+
+impl Manifest {
+    pub fn text_names(&self) -> Vec<TextName> {
+        let first = self.settings.get("column").and_then(|name| name.as_str());
+        let more = self
+            .settings
+            .get("more_columns")
+            .and_then(|names| Vec::deserialize(names).ok());
+        TextName::all(first.unwrap_or_default(), &more.unwrap_or_default())
+    }
+
+    /// How many of the first columns were kept from the input.
+    pub fn kept_columns(&self) -> usize {
+        let [first_ids, ..] = self.text_names()[0].model_inputs();
+        self.columns
+            .iter()
+            .take_while(|column| column.name != first_ids)
+            .count()
+    }
+
+    /// Whether a setting is there and true.
+    pub fn is_set(&self, setting: &str) -> bool {
+        self.settings
+            .get(setting)
+            .is_some_and(|value| value == true)
+    }
 }

@@ -22,6 +22,8 @@ mod template;
 pub(crate) mod tokens;
 pub(crate) mod vocabulary;
 pub(crate) mod windows;
+#[cfg(feature = "shards")]
+pub(crate) mod word_edges;
 
 use std::fmt;
 use std::sync::{Arc, OnceLock};

@@ -356,8 +356,8 @@ fn other_data_tokenizers_and_unfinished_runs_are_refused() {
         &["batch_size 4"],
     );
     assert_mentions(
-        LoaderState::from_json(r#"{"format_version": 2}"#).unwrap_err(),
-        &["version 2"],
+        LoaderState::from_json(r#"{"format_version": 3}"#).unwrap_err(),
+        &["version 3"],
     );
     let cased = Tokenizer::builder()
         .ignore_case(false)

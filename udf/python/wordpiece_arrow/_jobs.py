@@ -20,6 +20,9 @@ def encode_files(
     output: PathOrUrl,
     tokenizer: Tokenizer | PathOrUrl | None = None,
     *,
+    column: str | Iterable[str] | None = None,
+    prefix: str | Iterable[str] | None = None,
+    label_names: str | Iterable[str] | None = None,
     keep: str | Iterable[str] = (),
     types: Mapping[str, str] | str | None = None,
     progress: Progress = False,
@@ -32,10 +35,14 @@ def encode_files(
 
     The options are the command's flags, with `_` for `-`: `column="body"`, `context_size=128`, `pack=True`.
     `--no-header` is `header=False`, `--no-special-tokens` is `add_special_tokens=False`, and
-    `--with length` is `length=True`. `types` is written like `{"score": "float"}`.
+    `--with length` is `length=True`. `types` is written like `{"score": "float"}`. A flag that may repeat takes
+    a list: `column=["query", "passage"]`.
     """
     native = as_tokenizer(tokenizer, options)._native
     options["types"] = ",".join(f"{name}={types[name]}" for name in types) if isinstance(types, Mapping) else types
+    options["columns"] = None if column is None else json.dumps(as_list(column))
+    options["prefixes"] = None if prefix is None else json.dumps(as_list(prefix))
+    options["label_names"] = label_names if isinstance(label_names, str | None) else json.dumps(list(label_names))
     summary: dict[str, Any] = json.loads(
         _native.encode_files(as_inputs(inputs), os.fspath(output), native, as_list(keep), as_text(options), progress)
     )

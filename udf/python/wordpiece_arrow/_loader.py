@@ -1,22 +1,43 @@
 """The data loader."""
 
+import copy
+import dataclasses
 import json
 import os
-import sys
 from collections.abc import Iterable, Iterator, Mapping
-from typing import Any, NoReturn
+from typing import Any, NoReturn, TypeAlias
 
 import numpy as np
 import numpy.typing as npt
 
-from . import _native
-from ._arrays import as_numpy
+from . import _native, _workers
+from ._batches import Arrays, BatchForm, Separation
 from ._options import Option, PathOrUrl, as_list, as_text
 from ._tokenizer import Tokenizer, as_tokenizer
+from ._workers import Mailbox, Worker
+
+State: TypeAlias = dict[str, Any]
+
+DEFAULT_BATCH_SIZE = 32
+# Room for a state that has been redistributed a few thousand times in one epoch.
+MAILBOX_BYTES = 1 << 18
+
+
+@dataclasses.dataclass
+class _Place:
+    """Where the next pass starts."""
+
+    state: State
+    is_resuming: bool = False
+    redistributes: bool = False
+    was_epoch_set: bool = False
 
 
 class Loader:
-    """Batches of a finished run, or of any Parquet with `input_ids`, as dicts of NumPy arrays.
+    """Batches of finished runs, or of any Parquet with `input_ids`, as dicts of NumPy arrays.
+
+    `path` is one run, a list of runs to join, or a dict of runs and the weights by which to mix them.
+    A batch has 32 rows unless `batch_size` says otherwise.
 
     It shuffles when given a `seed`; call `set_epoch` before each epoch for a new order. The other
     options, such as `padding="longest"` and `mlm=True`, are in docs/loader.md. Token columns have the
@@ -27,8 +48,8 @@ class Loader:
 
     def __init__(
         self,
-        path: PathOrUrl,
-        batch_size: int = 32,
+        path: PathOrUrl | Iterable[PathOrUrl] | Mapping[Any, float],
+        batch_size: int | None = None,
         *,
         seed: int | None = None,
         rank: int = 0,
@@ -36,47 +57,79 @@ class Loader:
         tokenizer: Tokenizer | PathOrUrl | None = None,
         columns: Iterable[str] | None = None,
         dtype: npt.DTypeLike = np.int64,
+        separate_documents: Separation = None,
+        sliding_window: int | None = None,
         **options: Option,
     ) -> None:
         if np.dtype(dtype) not in (np.int32, np.int64):
             raise ValueError(f"dtype must be int32 or int64, not {np.dtype(dtype)}")
-        self._as_int64 = bool(np.dtype(dtype) == np.int64)
+        if isinstance(path, set | frozenset):
+            raise TypeError("pass the runs as a list, since every process must have them in the same order")
+        self._form = BatchForm(bool(np.dtype(dtype) == np.int64), separate_documents, sliding_window)
         self._tokenizer = None if tokenizer is None else as_tokenizer(tokenizer, options)
-        self._path, self._batch_size = os.fspath(path), batch_size
+        self._paths = as_list(path)
+        self._weights = list(path.values()) if isinstance(path, Mapping) else None
+        self._batch_size = batch_size
         self._columns = None if columns is None else as_list(columns)
-        self._options = as_text({"seed": seed, "rank": rank, "world_size": world_size, **options})
+        options.update(seed=seed, rank=rank, world_size=world_size, separate_documents=bool(separate_documents))
+        self._options = as_text(options)
+        self._start()
+
+    def _start(self) -> None:
         self._opened: tuple[int, _native.Loader] | None = None
-        self._state: dict[str, Any] = json.loads(self._open().start_of(0))
+        self._place = _Place(json.loads(self._open().start_of(0)))
         # The data as this process found it. Workers that open it later may find that it has been appended to.
-        self._data = self._state["data"]
-        self._is_resuming = self._has_served_in_worker = False
+        self._data: str = self._place.state["data"]
+        self._mailbox = self._new_mailbox()
+        self._passes_in_worker = 0
+
+    def _new_mailbox(self) -> Mailbox:
+        return Mailbox(MAILBOX_BYTES + len(self._data))
+
+    def _changed(self, batch_size: int, form: BatchForm, options: Mapping[str, Option]) -> "Loader":
+        """A loader of the same data, at its start."""
+        changed = copy.copy(self)
+        changed._batch_size = batch_size
+        changed._form = form
+        changed._options = self._options | as_text(options)
+        changed._start()
+        return changed
 
     def _open(self) -> _native.Loader:
         # A store's connections belong to the process that made them.
         if self._opened is None or self._opened[0] != os.getpid():
             tokenizer = None if self._tokenizer is None else self._tokenizer._native
-            self._opened = (
-                os.getpid(),
-                _native.Loader(self._path, self._batch_size, tokenizer, self._columns, self._options),
-            )
-        if data := sys.modules.get("torch.utils.data"):
-            data.IterableDataset.register(Loader)
+            batch_size = DEFAULT_BATCH_SIZE if self._batch_size is None else self._batch_size
+            native = _native.Loader(self._paths, self._weights, batch_size, tokenizer, self._columns, self._options)
+            self._opened = os.getpid(), native
         return self._opened[1]
 
+    @property  # type: ignore[misc]
+    def __class__(self) -> type:
+        # `isinstance` reads this before it decides, and torch may have been imported after the loader was made.
+        _workers.register_as_iterable(Loader)
+        return type(self)
+
     def __getstate__(self) -> dict[str, Any]:
-        return {**self.__dict__, "_opened": None}
+        self._refuse_second_division()
+        return {**self.__dict__, "_opened": None, "_mailbox": self._mailbox if _workers.is_starting_process() else None}
 
     def __setstate__(self, attributes: dict[str, Any]) -> None:
-        self.__dict__.update(attributes)
-        self._open()
+        self.__dict__.update(attributes, _place=copy.deepcopy(attributes["_place"]))
+        self._mailbox = self._mailbox or self._new_mailbox()
 
     def __getitem__(self, index: int) -> NoReturn:
-        raise TypeError("a Loader is iterated, not indexed; for PyTorch's DataLoader, import torch before making it")
+        raise TypeError("a Loader is iterated, not indexed")
 
     @property
     def num_rows(self) -> int:
         """The rows of the whole data set."""
         return self._open().rows()
+
+    @property
+    def label_names(self) -> list[str] | None:
+        """The name of each class, in the order of their ids in `labels`. None if the labels have no names."""
+        return self._open().label_names()
 
     def __len__(self) -> int:
         """This rank's batches in an epoch, without workers. With workers, see `num_batches`."""
@@ -85,52 +138,123 @@ class Loader:
     def num_batches(self, num_workers: int = 0) -> int:
         """This rank's batches in an epoch under a DataLoader: each worker may end with a short one."""
         workers = max(num_workers, 1)
-        state = json.dumps({**self._state, "worker": 0})
-        return workers * self._open().worker(0, workers).batches_at(state)
+        state = {**self._state_for(workers), "worker": 0}
+        earlier = _earlier_batches(state)
+        return earlier + workers * (self._open().worker(0, workers).batches_at(json.dumps(state)) - earlier)
 
     def set_epoch(self, epoch: int) -> None:
         """Chooses the epoch, which decides the order. A state loaded for this epoch stays."""
-        if epoch != self._state["epoch"] or not self._is_resuming:
-            self._state = {**json.loads(self._open().start_of(epoch)), "data": self._data}
-            self._is_resuming = False
+        if epoch != self._place.state["epoch"] or not self._place.is_resuming:
+            self._place = _Place(self._start_of(epoch))
+        self._place.was_epoch_set = True
+        self._tell_workers()
 
-    def state_dict(self, batches: int | None = None, num_workers: int = 0) -> dict[str, Any]:
+    def state_dict(self, batches: int | None = None, num_workers: int = 0) -> State:
         """The place after the last batch, as plain values.
 
         A DataLoader's workers iterate over copies of this object. So there, say how many `batches` the
         loop has taken this epoch, and the DataLoader's `num_workers`.
         """
         if batches is None:
-            return dict(self._state)
-        return {**self._state, "batches": batches, "worker": None, "num_workers": max(num_workers, 1)}
+            return copy.deepcopy(self._place.state)
+        workers = max(num_workers, 1)
+        return {**self._state_for(workers), "batches": batches, "worker": None, "num_workers": workers}
 
-    def load_state_dict(self, state: Mapping[str, Any]) -> None:
-        """Makes the next iteration go on from a saved place. Other data or other options are refused."""
+    def load_state_dict(self, state: Mapping[str, Any], *, redistribute: bool = False) -> None:
+        """Makes the next iteration go on from a saved place. Other data or other options are refused.
+
+        With `redistribute`, the ranks, the workers and the batch size may differ from those that saved the state.
+        The rows that the epoch had left are then divided among the new ones.
+        """
         if not all(isinstance(state.get(key), int) and state[key] >= 0 for key in ("batches", "num_workers")):
             raise ValueError("this is not a Loader's state")
-        own = _share_of(state, state.get("worker") or 0, max(state["num_workers"], 1))
-        self._open().worker(own["worker"], own["num_workers"]).check_state(json.dumps(own))
-        self._state, self._is_resuming = dict(state), True
-
-    def __iter__(self) -> Iterator[dict[str, npt.NDArray[Any]]]:
-        data = sys.modules.get("torch.utils.data")
-        info = data.get_worker_info() if data else None
-        worker, workers = (info.id, info.num_workers) if info else (0, 1)
-        if self._has_served_in_worker:
-            # A persistent worker never hears of `set_epoch`, so it counts epochs itself.
-            self._state["epoch"] += 1
-        self._has_served_in_worker = info is not None
-        if self._is_resuming:
-            state = _share_of(self._state, worker, workers)
-            worker = state["worker"] if self._state.get("worker") is None else worker
+        workers = max(state["num_workers"], 1)
+        if redistribute and workers > 1 and state.get("worker") is not None:
+            raise ValueError("this is one worker's state; to redistribute, save state_dict(batches, num_workers)")
+        if redistribute:
+            self._redistributed(state, workers)
         else:
-            state = {**self._state, "data": self._data, "batches": 0, "worker": worker, "num_workers": workers}
-        batches = self._open().worker(worker, workers).resume(json.dumps(state), self._as_int64)
-        self._state, self._is_resuming = state, False
-        return _iterate(batches, state)
+            own = _share_of(state, Worker(state.get("worker") or 0, workers))
+            self._open().worker(own["worker"], workers).check_state(json.dumps(own))
+        self._place = _Place(copy.deepcopy(dict(state)), True, redistribute, self._place.was_epoch_set)
+        self._tell_workers()
+
+    def _start_of(self, epoch: int) -> State:
+        return {**json.loads(self._open().start_of(epoch)), "data": self._data}
+
+    def _redistributed(self, state: Mapping[str, Any], workers: int) -> State:
+        """The place of all this rank's workers together."""
+        text = self._open().worker(0, workers).redistribute(json.dumps({**state, "worker": 0}), state["batches"])
+        return {**json.loads(text), "batches": state["batches"], "worker": None}
+
+    def _state_for(self, workers: int) -> State:
+        """A state is redistributed only when the number of workers is known."""
+        state = self._place.state
+        return self._redistributed(state, workers) if self._place.redistributes else copy.deepcopy(state)
+
+    def _tell_workers(self) -> None:
+        if _workers.current_worker() is not None:
+            return
+        # A process that has inherited a loader must not steer its parent's workers.
+        if self._mailbox.owner != os.getpid():
+            self._mailbox = self._new_mailbox()
+        self._mailbox.post(dataclasses.asdict(self._place))
+
+    def _refuse_second_division(self) -> None:
+        if self._options["world_size"] != "1" and _workers.is_divided_by_accelerate():
+            raise ValueError(
+                "this Loader gives one rank's share, which Accelerate would divide again, and lose rows; leave its "
+                "DataLoader out of accelerator.prepare, or use wordpiece_arrow.transformers.Trainer"
+            )
+
+    def __iter__(self) -> Iterator[Arrays]:
+        self._refuse_second_division()
+        worker = _workers.current_worker()
+        if worker is None:
+            return self._begin_pass(Worker(0, 1))
+        self._passes_in_worker += 1
+        return self._pass_in_worker(worker, self._passes_in_worker)
+
+    def _pass_in_worker(self, worker: Worker, number: int) -> Iterator[Arrays]:
+        """It starts at the first batch, by when every worker has left the pass before."""
+        if message := self._mailbox.read():
+            self._place = _Place(**message)
+        elif number > 1 and not self._place.was_epoch_set and self._mailbox.is_finished(number - 1):
+            self._place = _Place(self._start_of(self._place.state["epoch"] + 1))
+        # One worker speaks for all, so that all agree on the next epoch.
+        is_last = worker.number + 1 == worker.among
+        if is_last:
+            self._mailbox.mark_pass(number, is_finished=False)
+        yield from self._begin_pass(worker)
+        if is_last:
+            self._mailbox.mark_pass(number, is_finished=True)
+
+    def _begin_pass(self, worker: Worker) -> Iterator[Arrays]:
+        role = worker.number
+        if self._place.is_resuming:
+            saved = self._state_for(worker.among)
+            state = _share_of(saved, worker)
+            if saved.get("worker") is None:
+                role = state["worker"]
+        else:
+            state = {**self._start_of(self._place.state["epoch"]), "worker": role, "num_workers": worker.among}
+        batches = self._open().worker(role, worker.among).resume(json.dumps(state), self._form.as_int64)
+        self._place = _Place(state, was_epoch_set=self._place.was_epoch_set)
+        return self._counted(batches, state)
+
+    def _counted(self, batches: _native.Batches, state: State) -> Iterator[Arrays]:
+        while batch := batches.next():
+            arrays = self._form.arrays(batch)
+            state["batches"] += 1
+            yield arrays
 
 
-def _share_of(state: Mapping[str, Any], worker: int, workers: int) -> dict[str, Any]:
+def _earlier_batches(state: Mapping[str, Any]) -> int:
+    """Those that were given before the epoch was last redistributed."""
+    return int(state["earlier"][-1]["batches"]) if state.get("earlier") else 0
+
+
+def _share_of(state: Mapping[str, Any], worker: Worker) -> State:
     """One worker's state, from that of all of them together.
 
     A DataLoader takes batches from its workers in turn and always starts with the first, so the first
@@ -138,16 +262,7 @@ def _share_of(state: Mapping[str, Any], worker: int, workers: int) -> dict[str, 
     """
     if state.get("worker") is not None:
         return dict(state)
-    rounds, turn = divmod(state["batches"], workers)
-    role = (worker + turn) % workers
-    return {**state, "worker": role, "batches": rounds + (role < turn)}
-
-
-def _iterate(batches: _native.Batches, state: dict[str, Any]) -> Iterator[dict[str, npt.NDArray[Any]]]:
-    while batch := batches.next():
-        arrays, others = batch
-        if others is not None:
-            for name, column in zip(others.schema.names, others.columns, strict=True):
-                arrays[name] = as_numpy(column)
-        state["batches"] += 1
-        yield arrays
+    earlier = _earlier_batches(state)
+    rounds, turn = divmod(state["batches"] - earlier, worker.among)
+    role = (worker.number + turn) % worker.among
+    return {**state, "worker": role, "batches": earlier + rounds + (role < turn)}

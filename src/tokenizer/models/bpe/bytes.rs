@@ -12,7 +12,7 @@ const MEMO_BYTES: usize = 7;
 const MEMO_BITS: u32 = 14;
 
 /// Printable bytes stand for themselves, and the others for the characters from U+0100 on.
-fn alphabet() -> [char; 256] {
+pub(in crate::tokenizer) fn alphabet() -> [char; 256] {
     let mut stand_ins = '\u{100}'..;
     std::array::from_fn(|byte| match byte as u8 {
         byte @ (b'!'..=b'~' | 0xA1..=0xAC | 0xAE..) => char::from(byte),

@@ -1,0 +1,225 @@
+//! Puts a batch together from rows of blocks.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use arrow_array::{RecordBatch, RecordBatchOptions};
+use arrow_schema::{Field, Schema};
+use arrow_select::interleave::interleave;
+
+use super::Shared;
+use super::batch::{Batch, TokenValues};
+use super::block::Block;
+use super::documents::Documents;
+use super::masking::{MaskedRow, Masking};
+use super::random::Random;
+use super::text::{IDS, Text};
+use super::values::Tail;
+use crate::error::{Error, Result};
+use crate::kernels::columns::LABELS;
+use crate::{Extra, Padding, Side};
+
+/// The index of a block, and of a row in it, as Arrow's `interleave` takes them.
+pub(super) type RowIndex = (usize, usize);
+
+/// The tokens that a batch takes from one row of a text.
+struct Span<'a> {
+    text: &'a Text,
+    tokens: Range<usize>,
+}
+
+/// Where the rows of one text go in a batch's buffers.
+struct Placement<'a> {
+    spans: Vec<Span<'a>>,
+    length: usize,
+    pads_left: bool,
+}
+
+impl Placement<'_> {
+    /// Where the first token of a row goes.
+    fn start_of(&self, row: usize) -> usize {
+        let padding = if self.pads_left {
+            self.length - self.spans[row].tokens.len()
+        } else {
+            0
+        };
+        row * self.length + padding
+    }
+
+    fn gather(&self, column: usize, filler: i32, width: usize) -> Vec<i32> {
+        let spans = self.spans.iter();
+        let tails = Vec::from_iter(
+            spans.map(|span| span.text.columns[column].starting_at(span.tokens.start * width)),
+        );
+        Tail::touch_all(&tails);
+        let mut values = vec![filler; self.spans.len() * self.length * width];
+        for (row, (tail, span)) in tails.iter().zip(&self.spans).enumerate() {
+            tail.write(
+                filler,
+                &mut values[self.start_of(row) * width..][..span.tokens.len() * width],
+            );
+        }
+        values
+    }
+
+    fn documents(&self, blocks: &[Arc<Block>], rows: &[RowIndex]) -> Documents {
+        let mut ranges = Vec::new();
+        for (at, &(block, row)) in rows.iter().enumerate() {
+            let place = |token: usize| self.start_of(at) + token - self.spans[at].tokens.start;
+            ranges.extend(
+                blocks[block]
+                    .documents(row)
+                    .map(|tokens| place(tokens.start)..place(tokens.end)),
+            );
+        }
+        Documents {
+            ranges,
+            rows: rows.len(),
+            length: self.length,
+        }
+    }
+}
+
+fn mask(masking: &Masking, tokens: &mut [TokenValues], mut random: Random) -> Result<TokenValues> {
+    let [ids, attention, rest @ ..] = tokens else {
+        unreachable!("a text has three model inputs");
+    };
+    let word_ids = rest
+        .iter()
+        .find(|column| column.name == Extra::WordIds.name());
+    let length = ids.length;
+    let mut labels = vec![0; ids.values.len()];
+    for start in (0..labels.len()).step_by(length.max(1)) {
+        let tokens = start..start + length;
+        let row = MaskedRow {
+            ids: &mut ids.values[tokens.clone()],
+            labels: &mut labels[tokens.clone()],
+            attention: &attention.values[tokens.clone()],
+            word_ids: word_ids.map(|column| &column.values[tokens]),
+        };
+        masking.apply(row, &mut random)?;
+    }
+    Ok(TokenValues {
+        name: LABELS.into(),
+        length,
+        values: labels,
+    })
+}
+
+impl Shared {
+    pub(super) fn assemble(
+        &self,
+        blocks: &[Arc<Block>],
+        rows: &[RowIndex],
+        random: Random,
+    ) -> Result<Batch> {
+        let mut tokens = Vec::new();
+        let mut documents = None;
+        for (text, columns) in self.dataset.columns.texts.iter().enumerate() {
+            let placement = self.place(text, blocks, rows)?;
+            let length = placement.length;
+            for (at, column) in columns.iter().enumerate() {
+                let filler = if at == IDS {
+                    self.pad_id.unwrap_or(0) as i32
+                } else {
+                    column.filler
+                };
+                tokens.push(TokenValues {
+                    name: column.name.clone(),
+                    length,
+                    values: placement.gather(at, filler, column.width),
+                });
+            }
+            if let Some(separation) = &self.separation {
+                let documents = documents.insert(placement.documents(blocks, rows));
+                tokens.push(TokenValues {
+                    name: Extra::PositionIds.name().into(),
+                    length,
+                    values: documents.position_ids(separation.first_position),
+                });
+            }
+        }
+        if let Some(masking) = &self.masking {
+            let labels = mask(masking, &mut tokens, random)?;
+            tokens.push(labels);
+        }
+        let even_length = |column: usize| {
+            let length = blocks[0].list_lengths[column];
+            length.filter(|_| {
+                blocks
+                    .iter()
+                    .all(|block| block.list_lengths[column] == length)
+            })
+        };
+        Ok(Batch {
+            tokens,
+            others: self.other_columns(blocks, rows)?,
+            list_lengths: (0..self.dataset.columns.others.len())
+                .map(even_length)
+                .collect(),
+            documents,
+        })
+    }
+
+    fn place<'a>(
+        &self,
+        text: usize,
+        blocks: &'a [Arc<Block>],
+        rows: &[RowIndex],
+    ) -> Result<Placement<'a>> {
+        let trims = self.options.padding != Padding::None;
+        let mut pads_left = self.padding_side == Side::Left;
+        let mut spans = Vec::with_capacity(rows.len());
+        for &(block, row) in rows {
+            let text = &blocks[block].texts[text];
+            let tokens = if trims {
+                text.attended(row)
+            } else {
+                text.stored(row)
+            };
+            pads_left |= tokens.start > text.stored(row).start;
+            spans.push(Span { text, tokens });
+        }
+        let lengths = spans.iter().map(|span| span.tokens.len());
+        let longest = lengths.clone().fold(self.least_length, usize::max);
+        let length = longest.next_multiple_of(self.options.pad_to_multiple_of);
+        if length.saturating_mul(rows.len()) > i32::MAX as usize {
+            return Err(Error::usage(format!(
+                "a batch of {} rows of {length} tokens is too large; lower batch_size",
+                rows.len()
+            )));
+        }
+        if self.pad_id.is_none() && lengths.clone().any(|own| own < length) {
+            return Err(Error::usage(
+                "these rows need padding; pass pad_id, or a tokenizer that has a padding token",
+            ));
+        }
+        Ok(Placement {
+            spans,
+            length,
+            pads_left,
+        })
+    }
+
+    fn other_columns(&self, blocks: &[Arc<Block>], rows: &[RowIndex]) -> Result<RecordBatch> {
+        let mut fields = Vec::new();
+        let mut arrays = Vec::new();
+        for (at, column) in self.dataset.columns.others.iter().enumerate() {
+            let name = &column.name;
+            let pieces = Vec::from_iter(blocks.iter().map(|block| block.others[at].as_ref()));
+            let array = interleave(&pieces, rows).map_err(|error| {
+                Error::data(format!(
+                    "the column {name:?} differs from file to file: {error}"
+                ))
+            })?;
+            fields.push(Field::new(name, array.data_type().clone(), true));
+            arrays.push(array);
+        }
+        let options = RecordBatchOptions::new().with_row_count(Some(rows.len()));
+        Ok(RecordBatch::try_new_with_options(
+            Arc::new(Schema::new(fields)),
+            arrays,
+            &options,
+        )?)
+    }
+}

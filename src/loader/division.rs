@@ -1,0 +1,133 @@
+//! Which rows are left to a worker, after an epoch has been divided again among other workers.
+//!
+//! The first division gives each worker a stream of rows. Each later one lays what is left of the streams before
+//! it end to end, and cuts that line into new streams. So any stream is a few stretches of the first ones.
+
+use std::ops::Range;
+
+use serde::{Deserialize, Serialize};
+
+use super::options::Order;
+use super::schedule::rows_per_worker;
+
+/// A division of the epoch that was given up part of the way.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(super) struct Earlier {
+    pub world_size: usize,
+    pub num_workers: usize,
+    pub batch_size: usize,
+    /// What each rank had taken by then, since the epoch began, from its workers in turn.
+    pub batches: u64,
+}
+
+/// Consecutive rows of one worker's stream.
+#[derive(Clone, Debug)]
+pub(super) struct Stretch {
+    pub stream: u64,
+    pub rows: Range<u64>,
+}
+
+impl Stretch {
+    fn len(&self) -> u64 {
+        self.rows.end - self.rows.start
+    }
+}
+
+/// How many batches a worker has given, when a rank has taken `batches` from its workers in turn.
+pub(super) fn batches_of_worker(batches: u64, order: &Order) -> u64 {
+    let workers = order.num_workers as u64;
+    batches / workers + u64::from((order.worker as u64) < batches % workers)
+}
+
+/// The rows at these places of a line of stretches, which starts again after its end.
+fn cut(line: &[Stretch], places: Range<u64>) -> Vec<Stretch> {
+    let total: u64 = line.iter().map(Stretch::len).sum();
+    let mut skip = places.start % total.max(1);
+    let mut wanted = places.end - places.start;
+    let mut stretches = Vec::new();
+    for stretch in line.iter().cycle() {
+        if wanted == 0 {
+            break;
+        }
+        let skipped = skip.min(stretch.len());
+        let taken = wanted.min(stretch.len() - skipped);
+        let start = stretch.rows.start + skipped;
+        if taken > 0 {
+            stretches.push(Stretch {
+                rows: start..start + taken,
+                ..*stretch
+            });
+        }
+        skip -= skipped;
+        wanted -= taken;
+    }
+    stretches
+}
+
+/// An epoch's rows, as the present workers divide them.
+pub(super) struct Division {
+    /// The order whose streams the stretches speak of.
+    pub first: Order,
+    /// The rows that each worker gets.
+    pub share: u64,
+    /// What earlier divisions have left. `None` if this is the first.
+    line: Option<Vec<Stretch>>,
+}
+
+impl Division {
+    /// `None` if an earlier division has given more batches than it had.
+    pub fn new(rows: u64, earlier: &[Earlier], present: &Order) -> Option<Self> {
+        let order_of = |index: usize| {
+            earlier
+                .get(index)
+                .map_or(*present, |earlier| present.divided_as(earlier))
+        };
+        let mut division = Self {
+            first: order_of(0),
+            share: rows_per_worker(rows, &order_of(0)),
+            line: None,
+        };
+        let mut batches_before = 0;
+        for (index, step) in earlier.iter().enumerate() {
+            let line =
+                division.left_after(step.batches.checked_sub(batches_before)?, &order_of(index))?;
+            division.share =
+                rows_per_worker(line.iter().map(Stretch::len).sum(), &order_of(index + 1));
+            division.line = Some(line);
+            batches_before = step.batches;
+        }
+        Some(division)
+    }
+
+    /// The batches that each worker gets.
+    pub fn batches(&self, order: &Order) -> u64 {
+        self.share.div_ceil(order.batch_size as u64)
+    }
+
+    /// The rows of a worker that follow its first `batches`.
+    pub fn rest_of(&self, order: &Order, batches: u64) -> Vec<Stretch> {
+        let given = self.share.min(batches * order.batch_size as u64);
+        let stream = order.stream();
+        match &self.line {
+            Some(line) => cut(line, stream * self.share + given..(stream + 1) * self.share),
+            None => vec![Stretch {
+                stream,
+                rows: given..self.share,
+            }],
+        }
+    }
+
+    fn left_after(&self, batches_a_rank: u64, order: &Order) -> Option<Vec<Stretch>> {
+        if batches_a_rank > self.batches(order) * order.num_workers as u64 {
+            return None;
+        }
+        let workers = (0..order.streams()).map(|stream| order.of_stream(stream));
+        Some(
+            workers
+                .flat_map(|worker| {
+                    self.rest_of(&worker, batches_of_worker(batches_a_rank, &worker))
+                })
+                .collect(),
+        )
+    }
+}

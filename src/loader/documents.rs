@@ -1,0 +1,189 @@
+//! Keeps apart the documents that share a packed row.
+
+use std::ops::Range;
+
+use super::dataset::Dataset;
+use super::source::Source;
+use crate::error::{Error, Result};
+use crate::shards::format::DOCUMENT_LENGTHS;
+use crate::{Extra, Tokenizer};
+
+/// How the documents of a source's rows are found.
+#[derive(Clone, Copy)]
+pub(super) enum Boundaries {
+    /// The rows are not packed.
+    Rows,
+    Lengths,
+    /// The stored positions start again.
+    Positions,
+    /// One document's last token is followed by the next one's first.
+    Tokens {
+        separator: i32,
+        start: i32,
+    },
+}
+
+impl Boundaries {
+    fn of(source: &Source, tokenizer: Option<&Tokenizer>) -> Result<Self> {
+        let lacks = |setting: &str| {
+            source
+                .run
+                .as_ref()
+                .is_some_and(|run| !run.manifest.is_set(setting))
+        };
+        if lacks("pack") {
+            return Ok(Self::Rows);
+        }
+        if source.has_column(DOCUMENT_LENGTHS) {
+            return Ok(Self::Lengths);
+        }
+        if source.has_column(Extra::PositionIds.name()) {
+            return Ok(Self::Positions);
+        }
+        match tokenizer.and_then(|tokenizer| tokenizer.separator_id().zip(tokenizer.start_id())) {
+            Some((separator, start)) if !lacks("add_special_tokens") => Ok(Self::Tokens {
+                separator: separator as i32,
+                start: start as i32,
+            }),
+            _ => Err(Error::usage(
+                "nothing in these rows shows where a document starts; write them with position_ids",
+            )),
+        }
+    }
+
+    /// The column that tells, if one does.
+    pub fn column(self) -> Option<&'static str> {
+        match self {
+            Self::Lengths => Some(DOCUMENT_LENGTHS),
+            Self::Positions => Some(Extra::PositionIds.name()),
+            Self::Rows | Self::Tokens { .. } => None,
+        }
+    }
+
+    /// Appends where documents start among a block's tokens, for the row that holds `tokens`. `values` are the
+    /// row's own in [`column`](Self::column), or else its ids.
+    pub fn find(self, tokens: Range<usize>, values: &[i32], starts: &mut Vec<usize>) -> Result<()> {
+        let misfit =
+            || Error::data("the lengths or positions of the documents do not fit their row");
+        match self {
+            Self::Rows => {}
+            Self::Lengths => {
+                let mut start = tokens.start;
+                for &length in values {
+                    starts.push(start);
+                    start += usize::try_from(length).map_err(|_| misfit())?;
+                }
+                if start != tokens.end {
+                    return Err(misfit());
+                }
+            }
+            Self::Positions if values.len() != tokens.len() => return Err(misfit()),
+            Self::Positions => {
+                let pairs = tokens.skip(1).zip(values.windows(2));
+                starts.extend(
+                    pairs
+                        .filter(|(_, pair)| pair[1] <= pair[0])
+                        .map(|(at, _)| at),
+                );
+            }
+            Self::Tokens { separator, start } => {
+                let pairs = tokens.skip(1).zip(values.windows(2));
+                starts.extend(
+                    pairs
+                        .filter(|(_, pair)| *pair == [separator, start])
+                        .map(|(at, _)| at),
+                );
+            }
+        }
+        Ok(())
+    }
+}
+
+pub(super) struct Separation {
+    /// One for each source.
+    pub boundaries: Vec<Boundaries>,
+    pub first_position: i32,
+}
+
+impl Separation {
+    pub fn new(
+        dataset: &Dataset,
+        tokenizer: Option<&Tokenizer>,
+        first_position: Option<u32>,
+    ) -> Result<Self> {
+        dataset.columns.require_one_text("⟦separate_documents⟧")?;
+        // RoBERTa, and the models that took its special tokens, keep the positions up to the padding id for padding.
+        let robertas = tokenizer.filter(|tokenizer| tokenizer.start_token() == Some("<s>"));
+        let usual = robertas
+            .and_then(Tokenizer::pad_id)
+            .map_or(0, |pad_id| pad_id + 1);
+        Ok(Self {
+            boundaries: dataset
+                .sources
+                .iter()
+                .map(|source| Boundaries::of(source, tokenizer))
+                .collect::<Result<_>>()?,
+            first_position: first_position.unwrap_or(usual) as i32,
+        })
+    }
+}
+
+/// Where the documents of a batch lie. [`LoaderOptions::separate_documents`](super::LoaderOptions::separate_documents)
+/// asks for it.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Documents {
+    /// In the batch's `[rows, length]` buffers, in order. They hold every token, and no padding.
+    pub(super) ranges: Vec<Range<usize>>,
+    pub(super) rows: usize,
+    pub(super) length: usize,
+}
+
+impl Documents {
+    /// For flash attention: where each document starts, and where the last ends, once the batch's rows are laid
+    /// end to end without their padding.
+    pub fn cu_seqlens(&self) -> Vec<i32> {
+        let mut ends = vec![0];
+        let mut end = 0;
+        for document in &self.ranges {
+            end += document.len() as i32;
+            ends.push(end);
+        }
+        ends
+    }
+
+    /// The tokens of the longest document.
+    pub fn max_length(&self) -> usize {
+        self.ranges.iter().map(Range::len).max().unwrap_or(0)
+    }
+
+    /// A `[rows, length, length]` mask to add to attention scores. It is 0 where two tokens are of one document
+    /// and at most `reach` apart, and `f32::MIN` elsewhere. Padding attends to itself, so no softmax is empty.
+    pub fn mask(&self, reach: Option<usize>) -> Vec<f32> {
+        let length = self.length;
+        let reach = reach.map_or(length, |reach| reach.min(length));
+        let mut mask = vec![f32::MIN; self.rows * length * length];
+        for token in 0..self.rows * length {
+            mask[token * length + token % length] = 0.0;
+        }
+        for document in &self.ranges {
+            let row_start = document.start - document.start % length;
+            for token in document.clone() {
+                let first = document.start.max(token.saturating_sub(reach));
+                let end = document.end.min(token + reach + 1);
+                mask[token * length..][first - row_start..end - row_start].fill(0.0);
+            }
+        }
+        mask
+    }
+
+    /// Padding has the position before the first, as RoBERTa wants, or 0.
+    pub(super) fn position_ids(&self, first: i32) -> Vec<i32> {
+        let mut positions = vec![(first - 1).max(0); self.rows * self.length];
+        for document in &self.ranges {
+            for (place, position) in positions[document.clone()].iter_mut().zip(first..) {
+                *place = position;
+            }
+        }
+        positions
+    }
+}

@@ -1,0 +1,166 @@
+//! The token columns of one text of a row group's rows.
+
+use std::ops::Range;
+
+use arrow_array::cast::AsArray;
+use arrow_array::types::Int32Type;
+use arrow_array::{Array, ArrayRef};
+use arrow_schema::DataType;
+
+use super::columns::TokenColumn;
+use super::values::Values;
+use crate::column_types::cast_exactly;
+use crate::error::{Error, Result};
+use crate::kernels::columns::{MODEL_INPUTS, list_type};
+
+pub(super) const IDS: usize = 0;
+pub(super) const ATTENTION: usize = 1;
+
+pub(super) struct Text {
+    /// Where each row starts among the tokens and, once all are read, where the last ends.
+    pub offsets: Vec<usize>,
+    /// As the data set lists them.
+    pub columns: Vec<Values>,
+    /// Each row without its padding. Empty unless asked for.
+    attended: Vec<Range<usize>>,
+}
+
+/// Where a batch of Arrow rows starts.
+#[derive(Clone, Copy)]
+pub(super) struct FirstRow {
+    pub in_group: usize,
+    pub in_file: u64,
+}
+
+impl Text {
+    pub fn new(columns: &[TokenColumn]) -> Self {
+        Self {
+            offsets: Vec::new(),
+            columns: columns.iter().map(|_| Values::default()).collect(),
+            attended: Vec::new(),
+        }
+    }
+
+    /// Called once all `rows` are read. A foreign file may hold ids alone.
+    pub fn finish(&mut self, columns: &[TokenColumn], rows: u64, is_foreign: bool) -> Result<()> {
+        let tokens = self.columns[IDS].len();
+        self.offsets.push(tokens);
+        for (values, usual) in self.columns[ATTENTION..].iter_mut().zip([1, 0]) {
+            if is_foreign && values.len() == 0 {
+                values.repeat(usual, tokens);
+            }
+        }
+        let is_aligned = self
+            .columns
+            .iter()
+            .zip(columns)
+            .all(|(values, column)| values.len() == tokens * column.width);
+        if !is_aligned || self.offsets.len() as u64 != rows + 1 || !self.offsets.is_sorted() {
+            return Err(Error::data(
+                "the file is damaged: its columns differ in length",
+            ));
+        }
+        Ok(())
+    }
+
+    pub fn stored(&self, row: usize) -> Range<usize> {
+        self.offsets[row]..self.offsets[row + 1]
+    }
+
+    pub fn attended(&self, row: usize) -> Range<usize> {
+        self.attended[row].clone()
+    }
+
+    /// Replaces `values` with those of a column at these tokens.
+    pub fn copy(&self, column: usize, tokens: Range<usize>, values: &mut Vec<i32>) {
+        values.clear();
+        values.resize(tokens.len(), 0);
+        self.columns[column]
+            .starting_at(tokens.start)
+            .write(0, values);
+    }
+
+    pub fn find_padding(&mut self) {
+        let mut mask = Vec::new();
+        for row in 0..self.offsets.len() - 1 {
+            self.copy(ATTENTION, self.stored(row), &mut mask);
+            let first = mask.iter().position(|&value| value != 0).unwrap_or(0);
+            let end = mask
+                .iter()
+                .rposition(|&value| value != 0)
+                .map_or(0, |last| last + 1);
+            self.attended
+                .push(self.offsets[row] + first..self.offsets[row] + end);
+        }
+    }
+
+    /// Appends Arrow lists to the column of index `at`. The ids of these rows must have been read.
+    pub fn append(
+        &mut self,
+        at: usize,
+        column: &TokenColumn,
+        array: &ArrayRef,
+        first_row: FirstRow,
+    ) -> Result<()> {
+        let item = if column.width == 1 {
+            DataType::Int32
+        } else {
+            list_type(DataType::Int32)
+        };
+        let lists = cast_exactly(array, &list_type(item)).map_err(|error| {
+            Error::data(format!(
+                "{} must hold 32-bit integers: {error}",
+                column.name
+            ))
+        })?;
+        let lists = lists.as_list::<i32>();
+        let pairs = lists.values().as_list_opt::<i32>();
+        let values = pairs
+            .map_or(lists.values(), |pairs| pairs.values())
+            .as_primitive::<Int32Type>();
+        let position = |offset: i32| {
+            pairs.map_or(offset, |pairs| pairs.value_offsets()[offset as usize]) as usize
+        };
+        for (row, bounds) in lists.value_offsets().windows(2).enumerate() {
+            let range = position(bounds[0])..position(bounds[1]);
+            let start = self.columns[at].len();
+            let fault = |cause: &str| {
+                Err(Error::data(format!("{} {cause}", column.name))
+                    .at_row(first_row.in_file + row as u64))
+            };
+            let has_nulls = values
+                .nulls()
+                .is_some_and(|nulls| range.clone().any(|at| nulls.is_null(at)));
+            if lists.is_null(row) || (has_nulls && at < MODEL_INPUTS.len()) {
+                return fault("holds a null");
+            }
+            if at == IDS {
+                self.offsets.push(start);
+            } else {
+                let next_start = self.offsets.get(first_row.in_group + row + 1).copied();
+                let end = next_start.unwrap_or(self.columns[IDS].len());
+                if start + range.len() != end * column.width {
+                    return fault(
+                        "is not as long as input_ids; if it has no value a token, leave it out of the columns to load",
+                    );
+                }
+            }
+            let row_values = &values.values()[range.clone()];
+            let or_filler = |at| {
+                if values.is_null(at) {
+                    column.filler
+                } else {
+                    values.value(at)
+                }
+            };
+            match row_values {
+                _ if has_nulls => self.columns[at].extend(range.map(or_filler)),
+                [first, ..] if row_values.iter().all(|value| value == first) => {
+                    self.columns[at].repeat(*first, row_values.len())
+                }
+                _ => self.columns[at].extend(row_values.iter().copied()),
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,81 @@
+"""What a Loader needs to live under PyTorch's DataLoader and Accelerate, neither of which it imports."""
+
+import ctypes
+import json
+import multiprocessing.context
+import multiprocessing.sharedctypes
+import os
+import sys
+import traceback
+from typing import Any, NamedTuple
+
+
+class Worker(NamedTuple):
+    number: int
+    among: int
+
+
+def current_worker() -> Worker | None:
+    """None outside a DataLoader's worker process."""
+    data = sys.modules.get("torch.utils.data")
+    info = data.get_worker_info() if data else None
+    return Worker(info.id, info.num_workers) if info else None
+
+
+def register_as_iterable(kind: type) -> None:
+    if base := getattr(sys.modules.get("torch.utils.data"), "IterableDataset", None):
+        base.register(kind)
+
+
+def is_starting_process() -> bool:
+    """Whether what is being pickled goes to a new process, which alone can inherit shared memory."""
+    return multiprocessing.context.get_spawning_popen() is not None
+
+
+def is_divided_by_accelerate() -> bool:
+    """Whether Accelerate is asking for the data, to share it among several processes.
+
+    It tells a data set nothing, and a user's own class may stand between, so only the call stack shows it.
+    """
+    if "accelerate.data_loader" not in sys.modules:
+        return False
+    for frame, _ in traceback.walk_stack(sys._getframe()):
+        if frame.f_globals.get("__name__") == "accelerate.data_loader":
+            caller: Any = frame.f_locals.get("self")
+            kind = type(caller).__name__
+            if kind == "IterableDatasetShard" or (kind == "DataLoaderDispatcher" and caller.state.num_processes > 1):
+                return True
+    return False
+
+
+class _Counters(ctypes.Structure):
+    _fields_ = (("messages", ctypes.c_int64), ("finished_passes", ctypes.c_int64 * 2))
+
+
+class Mailbox:
+    """Memory through which the training loop reaches persistent workers, which have their own copies of a Loader."""
+
+    def __init__(self, size: int) -> None:
+        self.owner = os.getpid()
+        self._counters = multiprocessing.sharedctypes.RawValue(_Counters)
+        self._text = multiprocessing.sharedctypes.RawArray(ctypes.c_char, size)
+        self._messages_read = 0
+
+    def post(self, message: object) -> None:
+        self._text.value = json.dumps(message).encode()
+        self._counters.messages += 1
+        self._messages_read = self._counters.messages
+
+    def read(self) -> Any:
+        """The last message, or None if this copy has had it."""
+        if self._messages_read == self._counters.messages:
+            return None
+        self._messages_read = self._counters.messages
+        return json.loads(self._text.value)
+
+    def mark_pass(self, number: int, is_finished: bool) -> None:
+        # Two places, since a slow worker may still ask about the pass before.
+        self._counters.finished_passes[number % 2] = is_finished
+
+    def is_finished(self, number: int) -> bool:
+        return bool(self._counters.finished_passes[number % 2])
