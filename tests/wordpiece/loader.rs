@@ -14,11 +14,11 @@ use crate::kernels::integer_lists;
 use crate::shards::corpus;
 use crate::support::{BERT, Scratch, assert_mentions, ids_of, rows_of, whole, word_lists};
 
-fn epoch(loader: &Loader, epoch: u64) -> Vec<Batch> {
+pub fn epoch(loader: &Loader, epoch: u64) -> Vec<Batch> {
     loader.epoch(epoch).unwrap().map(Result::unwrap).collect()
 }
 
-fn row_ids(batches: &[Batch]) -> Vec<i64> {
+pub fn row_ids(batches: &[Batch]) -> Vec<i64> {
     batches
         .iter()
         .flat_map(|batch| {

@@ -1,19 +1,24 @@
 //! The library and the `wordpiece` binary, as their users meet them. One binary, since linking is slow.
 
+mod answers;
 mod appending;
 mod changes;
 mod commands;
 mod crashes;
 mod damage;
 mod docs;
+mod documents;
 mod formats;
 mod hub;
 mod inputs;
 mod kernels;
+mod labels;
 mod loader;
 mod loading;
+mod mixtures;
 mod properties;
 mod reading;
+mod retrieval;
 mod shaping;
 mod shards;
 mod streams;

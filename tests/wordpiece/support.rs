@@ -193,10 +193,32 @@ impl Scratch {
         stdout
     }
 
+    /// Runs `wordpiece encode` into `out`, in place of any earlier run, and gives its shards' rows.
+    #[track_caller]
+    pub fn encoded(&self, flags: &str) -> RecordBatch {
+        self.stdout(&encode_command(flags));
+        self.read("out")
+    }
+
+    /// What such a command says when it fails.
+    #[track_caller]
+    pub fn refusal(&self, flags: &str) -> String {
+        let (code, _, stderr) = self.run(&encode_command(flags));
+        assert_ne!(code, 0, "{flags}");
+        stderr
+    }
+
     #[track_caller]
     pub fn json(&self, arguments: &[&str]) -> serde_json::Value {
         serde_json::from_str(&self.stdout(&[arguments, &["--json"]].concat())).unwrap()
     }
+}
+
+fn encode_command(flags: &str) -> Vec<&str> {
+    ["encode", "-o", "out", "--overwrite"]
+        .into_iter()
+        .chain(flags.split_whitespace())
+        .collect()
 }
 
 pub fn outcome(output: Output) -> (i32, String, String) {

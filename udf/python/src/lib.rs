@@ -65,7 +65,7 @@ mod _native {
     #[pymodule_export]
     use crate::jobs::{compare, encode_files, inspect, main, train, verify};
     #[pymodule_export]
-    use crate::loader::{Batches, Loader};
+    use crate::loader::{Batch, Batches, Documents, Loader};
     #[pymodule_export]
     use crate::tokenizer::Tokenizer;
     #[pymodule_export]

@@ -49,3 +49,11 @@ def test_hives_timestamps_keep_their_nanoseconds(tmp_path):
     times = pa.array([1_600_000_000_123_456_789], pa.timestamp("ns"))
     out = kept(tmp_path, times, use_deprecated_int96_timestamps=True, store_schema=False)
     assert pq.read_table(out)["kept"][0].value == times[0].value
+
+
+def test_lists_of_one_length_are_a_matrix_and_others_never_are(tmp_path):
+    (batch,) = wordpiece_arrow.Loader(kept(tmp_path, [[True, False], [False, False]]), 2)
+    assert (batch["kept"].dtype, batch["kept"].tolist()) == (np.bool_, [[True, False], [False, False]])
+    (tmp_path / "ragged").mkdir()
+    batches = wordpiece_arrow.Loader(kept(tmp_path / "ragged", [[1], [2], [3, 4]]), 2)
+    assert [batch["kept"].dtype for batch in batches] == [object, object]

@@ -1,8 +1,13 @@
+import itertools
 import json
 import pickle
+import subprocess
+import sys
 
+import datasets
 import numpy as np
 import onnxruntime
+import pyarrow as pa
 import pytest
 import tokenizers
 import wordpiece_arrow
@@ -82,3 +87,74 @@ def test_a_real_model_gives_the_references_embeddings(shards, tmp_path):
     np.testing.assert_array_equal(
         embed(batch), embed({name: [getattr(row, field) for row in rows] for name, field in names.items()})
     )
+
+
+def workers_of(loader, count, **options):
+    return DataLoader(loader, batch_size=None, num_workers=count, **options)
+
+
+@pytest.mark.parametrize("start_method", ["fork", "spawn"])
+def test_persistent_workers_hear_the_epoch_and_a_loaded_state(shards, start_method):
+    loader = Loader(shards, 16, seed=1, columns=["id"])
+    persistent = workers_of(loader, 2, persistent_workers=True, multiprocessing_context=start_method)
+    next(iter(persistent))
+    assert ids(persistent) == ids(workers_of(loader, 2))
+    for epoch in (5, 5, 2):
+        loader.set_epoch(epoch)
+        next(iter(persistent))
+        expected = ids(workers_of(loader, 2))
+        assert ids(persistent) == ids(persistent) == expected
+    loader.load_state_dict(loader.state_dict(batches=3, num_workers=2))
+    assert ids(persistent) == expected[3:]
+
+
+def test_an_epoch_goes_on_with_other_ranks_workers_and_batch_sizes(shards):
+    seen = []
+    state = None
+    for ranks, workers, batch_size, count in [(2, 2, 10, 5), (1, 0, 8, 5), (3, 2, 5, 3), (1, 3, 7, None)]:
+        before = state["batches"] if state else 0
+        for rank in range(ranks):
+            loader = Loader(shards, batch_size, seed=1, rank=rank, world_size=ranks, columns=["id"])
+            if state:
+                loader.load_state_dict(state, redistribute=True)
+            total = loader.num_batches(workers)
+            batches = ids(itertools.islice(workers_of(loader, workers), count))
+            seen += [row for batch in batches for row in batch]
+        state = json.loads(json.dumps(loader.state_dict(before + len(batches), workers)))
+    assert state["batches"] == total
+    assert sorted(seen) == list(range(500))
+
+
+def test_a_list_joins_runs_and_a_dict_mixes_them(shards, tmp_path):
+    wordpiece_arrow.encode_files(pa.table({"id": [-1] * 100, "text": ["a"] * 100}), tmp_path, keep="id")
+    for runs, expected in [([shards, tmp_path], 100), ({shards: 1, tmp_path: 3}, 450)]:
+        rows = np.concatenate(ids(Loader(runs, columns=["id"], padding="longest")))
+        assert (len(rows), (rows == -1).sum()) == (600, expected)
+
+
+def test_torch_may_be_imported_last_and_is_not_needed(shards):
+    script = f"""
+import sys, wordpiece_arrow, wordpiece_arrow.transformers
+loader = wordpiece_arrow.Loader({str(shards)!r}, 100, columns=[])
+assert len(list(loader)) == 5 and not {{"torch", "transformers"}} & set(sys.modules)
+from torch.utils.data import DataLoader
+assert len(list(DataLoader(loader, batch_size=None))) == 5
+"""
+    subprocess.run([sys.executable, "-c", script], check=True)
+
+
+def test_datasets_and_the_loader_agree_on_class_labels(tmp_path):
+    kinds = datasets.ClassLabel(names=["tea", "coffee"])
+    features = datasets.Features(text=datasets.List(datasets.Value("string")), kind=kinds, tags=datasets.List(kinds))
+    data = datasets.Dataset.from_dict({"text": [["a"], ["b"]], "kind": [1, 0], "tags": [[0], [1]]}, features)
+    data.to_parquet(tmp_path / "in.parquet")
+    for index, (source, column) in enumerate(
+        itertools.product([data.shuffle(), tmp_path / "in.parquet"], ["kind", "tags"])
+    ):
+        out = tmp_path / str(index)
+        wordpiece_arrow.encode_files(source, out, label_column=column)
+        assert Loader(out).label_names == kinds.names
+        assert (
+            datasets.load_dataset(str(out), cache_dir=tmp_path / "cache")["train"].features["labels"]
+            == features[column]
+        )

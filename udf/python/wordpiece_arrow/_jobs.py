@@ -40,15 +40,24 @@ def encode_files(
     """
     native = as_tokenizer(tokenizer, options)._native
     options["types"] = ",".join(f"{name}={types[name]}" for name in types) if isinstance(types, Mapping) else types
-    options["columns"] = None if column is None else json.dumps(as_list(column))
-    options["prefixes"] = None if prefix is None else json.dumps(as_list(prefix))
-    options["label_names"] = label_names if isinstance(label_names, str | None) else json.dumps(list(label_names))
+    options["columns"] = _as_json_list(column)
+    options["prefixes"] = _as_json_list(prefix)
+    options["label_names"] = label_names if isinstance(label_names, str | None) else _as_json_list(label_names)
     summary: dict[str, Any] = json.loads(
         _native.encode_files(as_inputs(inputs), os.fspath(output), native, as_list(keep), as_text(options), progress)
     )
     # The tokenizer gave its own warnings when it was made.
     warn([warning for warning in summary["warnings"] if warning not in native.warnings()], stacklevel=2)
     return summary
+
+
+def _as_json_list(values: object) -> str | None:
+    """One value or several. A pandas frame may name its columns with numbers."""
+    if values is None:
+        return None
+    if isinstance(values, str) or not isinstance(values, Iterable):
+        return json.dumps([str(values)])
+    return json.dumps([str(value) for value in values])
 
 
 def verify(folder: PathOrUrl) -> list[dict[str, str]]:

@@ -1,0 +1,98 @@
+//! Answers to questions, as positions in each window.
+
+use arrow_array::RecordBatch;
+use serde_json::json;
+
+use crate::support::{BERT, Scratch, assert_mentions, rows_of, shown};
+
+const CONTEXT: &str = "Café one two three four five six seven eight nine ten";
+const FLAGS: &str = "--column question --pair-column context --answer-column answers \
+                     --context-size 9 --overlap 2 --truncation only-second";
+
+/// The tokens from each window's start position to its end position.
+fn marked(rows: &RecordBatch) -> Vec<String> {
+    let [starts, ends] = ["start_positions", "end_positions"].map(|name| shown(&rows[name]));
+    let answer = |(row, ids): (usize, Vec<i32>)| {
+        let ids = &ids[starts[row].parse().unwrap()..=ends[row].parse().unwrap()];
+        Vec::from_iter(ids.iter().map(|&id| BERT.id_to_token(id as u32).unwrap())).join(" ")
+    };
+    rows_of(&rows["input_ids"])
+        .into_iter()
+        .enumerate()
+        .map(answer)
+        .collect()
+}
+
+#[test]
+fn only_a_window_with_the_whole_answer_points_at_it() {
+    let scratch = Scratch::new();
+    let questions = json!([
+        {"id": "a", "question": "which", "answers": [{"text": "four five", "answer_start": 19}]},
+        {"id": "b", "question": "none", "answers": [], "is_impossible": true},
+    ]);
+    let squad = json!({"version": "v2.0", "data": [{"title": "T", "paragraphs": [{"context": CONTEXT, "qas": questions}]}]});
+    scratch.write("in.json", serde_json::to_string_pretty(&squad).unwrap());
+    for side in ["right", "left"] {
+        let rows = scratch.encoded(&format!(
+            "in.json --input-format squad --keep id,title --padding-side {side} {FLAGS}"
+        ));
+        // The first window ends with "four".
+        assert_eq!(
+            marked(&rows),
+            ["[CLS]", "four five", "[CLS]", "[CLS]", "[CLS]", "[CLS]"]
+        );
+        assert_eq!(shown(&rows["id"]), ["a", "a", "a", "b", "b", "b"]);
+    }
+    let padded = scratch.encoded("in.json --input-format squad --padding-side left --column question --pair-column context --answer-column answers");
+    assert_eq!(marked(&padded), ["four five", "[CLS]"]);
+    assert_mentions(
+        scratch.stdout(&["inspect", "out", "--sample", "2"]),
+        &["answer", "four five"],
+    );
+}
+
+#[test]
+fn answers_are_read_from_any_format() {
+    let scratch = Scratch::new();
+    let line =
+        |answers| json!({"question": "which", "context": CONTEXT, "answers": answers}).to_string();
+    let files = [
+        (
+            "lists.jsonl",
+            line(json!({"text": ["four five", "ten"], "answer_start": [19, 50]})),
+        ),
+        (
+            "objects.jsonl",
+            line(json!([{"text": "four five", "answer_start": 19}])),
+        ),
+        (
+            "pandas.csv",
+            format!(
+                "question,context,answers\nwhich,{CONTEXT},\"{{'text': ['four five'], 'answer_start': [19]}}\"\n"
+            ),
+        ),
+    ];
+    for (name, content) in files {
+        scratch.write(name, content);
+        assert_eq!(
+            marked(&scratch.encoded(&format!("{name} {FLAGS}"))),
+            ["[CLS]", "four five", "[CLS]"],
+            "{name}"
+        );
+    }
+}
+
+#[test]
+fn an_answer_that_is_not_where_it_is_said_to_be_is_a_bad_row() {
+    let scratch = Scratch::new();
+    let line = |start: i64| json!({"question": "q", "context": CONTEXT, "answers": {"text": ["one"], "answer_start": [start]}});
+    for wrong in [6, -1, 1000] {
+        scratch.write("in.jsonl", format!("{}\n{}\n", line(5), line(wrong)));
+        assert_mentions(
+            scratch.refusal(&format!("in.jsonl {FLAGS}")),
+            &["in.jsonl", "row 2", "\"one\""],
+        );
+        let rows = scratch.encoded(&format!("in.jsonl {FLAGS} --on-bad-row skip"));
+        assert_eq!(marked(&rows), ["one", "[CLS]", "[CLS]"]);
+    }
+}

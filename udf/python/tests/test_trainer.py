@@ -1,0 +1,155 @@
+"""The Trainer, the training examples, and what models make of separated documents."""
+
+import itertools
+import json
+import os
+import runpy
+import socket
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pytest
+import tiny
+import torch
+import train_on_ranks
+import transformers
+from conftest import ROOT, TEXTS
+from wordpiece_arrow import Loader, Tokenizer, encode_files
+from wordpiece_arrow.transformers import Trainer
+
+ROWS = 54
+
+
+@pytest.fixture(scope="module")
+def two_ranks(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("ranks")
+    table = pa.table({"text": TEXTS[:ROWS], "number": range(ROWS)})
+    encode_files(table, folder / "shards", label_column="number", keep="text", padding="none", shard_size=1000)
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        port = listener.getsockname()[1]
+    shared = {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": str(port), "WORLD_SIZE": "2", "LOCAL_WORLD_SIZE": "2"}
+    shared |= {"GLOO_SOCKET_IFNAME": "lo", "OMP_NUM_THREADS": "1"}
+    command = [sys.executable, train_on_ranks.__file__, folder / "shards", folder]
+    ranks = [subprocess.Popen(command, env=os.environ | shared | {"RANK": rank, "LOCAL_RANK": rank}) for rank in "01"]
+    try:
+        assert [rank.wait(timeout=600) for rank in ranks] == [0, 0]
+    finally:
+        for rank in ranks:
+            rank.kill()
+    return folder, [json.loads((folder / f"rank-{rank}.json").read_text()) for rank in "01"]
+
+
+def rows_of(batches):
+    return [row for batch in batches for row in batch]
+
+
+def test_two_processes_see_every_row_once_an_epoch(two_ranks):
+    first, second = (rank["unbroken"]["seen"] for rank in two_ranks[1])
+    epochs = [rows_of(first[:7] + second[:7]), rows_of(first[7:] + second[7:])]
+    assert [sorted(rows) for rows in epochs] == [list(range(ROWS))] * 2
+    assert epochs[0] != epochs[1]
+    assert two_ranks[1][0]["unbroken"]["predicted_rows"] == list(range(ROWS))
+
+
+@pytest.mark.parametrize(("step", "batches"), [(2, 4), (4, 7), (6, 11)])
+def test_a_resumed_run_equals_an_unbroken_one(two_ranks, step, batches):
+    for rank in two_ranks[1]:
+        assert rank[f"from {step}"] == rank["unbroken"] | {"seen": rank["unbroken"]["seen"][batches:]}
+
+
+def test_one_process_goes_on_from_the_checkpoint_of_two(two_ranks, tmp_path):
+    folder, ranks = two_ranks
+    resumed = train_on_ranks.train(folder / "shards", tmp_path, str(folder / "unbroken/checkpoint-2"), batch_size=3)
+    rows = rows_of(batch for rank in ranks for batch in rank["unbroken"]["seen"][:4]) + rows_of(resumed["seen"])
+    assert [sorted(rows[:ROWS]), sorted(rows[ROWS:])] == [list(range(ROWS))] * 2
+    assert resumed["steps"] == [2 + 4 + 9] * 2
+
+
+def test_accelerate_may_not_divide_a_ranks_share_again(two_ranks):
+    for rank in two_ranks[1]:
+        assert ["divide again" in message for message in rank["refusals"]] == [True, True]
+
+
+def arguments(folder, **settings):
+    return transformers.TrainingArguments(folder, use_cpu=True, max_steps=2, disable_tqdm=True, **settings)
+
+
+def test_multi_hot_labels_train_a_multi_label_classifier(tmp_path):
+    encode_files(pa.table({"text": ["a", "b"], "labels": [[1, 0, 1], [0, 0, 1]]}), tmp_path / "shards", keep="labels")
+    model = tiny.model("bert", "AutoModelForSequenceClassification", num_labels=3)
+    loader = Loader(tmp_path / "shards", padding="longest")
+    trainer = Trainer(model, arguments(tmp_path), train_dataset=loader, eval_dataset={"own": loader})
+    trainer.train()
+    assert model.config.problem_type == "multi_label_classification"
+    assert trainer.evaluate()["eval_own_loss"] > 0
+
+
+def test_labels_that_are_numbered_differently_are_refused(tmp_path):
+    for name, kinds in {"train": ["cat", "dog"], "test": ["dog", "dog"]}.items():
+        encode_files(pa.table({"text": ["a", "b"], "kind": kinds}), tmp_path / name, label_column="kind")
+    model = tiny.model("bert", "AutoModelForSequenceClassification", num_labels=1)
+    trainer = Trainer(model, arguments(tmp_path), train_dataset=Loader(tmp_path / "train"))
+    with pytest.raises(ValueError, match="2 labels and the model 1"):
+        trainer.train()
+    with pytest.raises(ValueError, match="label_names of the training data"):
+        trainer.evaluate(Loader(tmp_path / "test"))
+
+
+@pytest.mark.parametrize("attention", ["eager", "sdpa"])
+@pytest.mark.parametrize(
+    ("kind", "source", "settings"),
+    [
+        ("bert", None, {}),
+        ("roberta", "FacebookAI/roberta-base", {}),
+        ("modernbert", "answerdotai/ModernBERT-base", {"local_attention": 8}),
+    ],
+)
+def test_a_packed_document_has_the_hidden_states_that_it_has_alone(tmp_path, kind, source, settings, attention):
+    tokenizer = Tokenizer(source)
+    model = tiny.model(kind, tokenizer=tokenizer, initializer_range=0.3, **settings).eval()
+    model.set_attn_implementation(attention)
+    texts = [text for text in TEXTS[:30] if len(text) < 100]
+    encode_files(
+        pa.table({"text": texts}), tmp_path / "out", tokenizer, pack=True, whole_documents=True, context_size=90
+    )
+    (plain,) = Loader(tmp_path / "out", separate_documents=True, sliding_window=4 if settings else None)
+    (flat,) = Loader(tmp_path / "out", separate_documents="flat")
+    trainer = Trainer(model, arguments(tmp_path))
+    (inputs,) = trainer.get_eval_dataloader(Loader(tmp_path / "out", 32, separate_documents=True))
+    np.testing.assert_equal(torch.utils._pytree.tree_map(np.asarray, inputs), {name: plain[name] for name in inputs})
+
+    packed = model(**inputs).last_hidden_state[inputs["input_ids"] != tokenizer.pad_id]
+    ends = flat["cu_seq_lens_q"]
+    assert len(ends) - 1 == len(texts) > len(plain["input_ids"])
+    assert flat["max_length_q"] == np.diff(ends).max()
+    for start, end in itertools.pairwise(ends):
+        alone = model(torch.from_numpy(flat["input_ids"][:, start:end])).last_hidden_state[0]
+        torch.testing.assert_close(packed[start:end], alone, atol=1e-4, rtol=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("example", "data", "labels"),
+    [
+        ("classification", "topics.csv", ["camping", "garden", "kitchen"]),
+        ("tagging", "places.conll", ["B-DATE", "B-LOC", "I-LOC", "O"]),
+        ("question_answering", "squad.json", None),
+        ("retrieval", "search.jsonl", None),
+        ("pretraining", "reviews.csv", None),
+    ],
+)
+def test_an_example_trains_and_saves_a_model(tmp_path, monkeypatch, example, data, labels):
+    tiny.model("distilbert").save_pretrained(tmp_path / "tiny")
+    Tokenizer().save(tmp_path / "tiny")
+    flags = f"--model {tmp_path}/tiny --output_dir {tmp_path}/out --use_cpu --disable_tqdm true"
+    flags += " --max_steps 40 --logging_steps 10 --learning_rate 1e-2"
+    monkeypatch.setattr(sys, "argv", [example, "--data", str(ROOT / "examples/data" / data), *flags.split()])
+    monkeypatch.syspath_prepend(ROOT / "examples/training")
+    trainer = runpy.run_path(str(ROOT / f"examples/training/{example}.py"))["trainer"]
+    losses = [entry["loss"] for entry in trainer.state.log_history if "loss" in entry]
+    assert losses[-1] < 0.7 * losses[0]
+    saved = type(trainer.model).from_pretrained(tmp_path / "out")
+    assert labels is None or list(saved.config.id2label.values()) == labels
+    assert Path(tmp_path, "out/tokenizer.json").exists()
