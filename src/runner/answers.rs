@@ -6,7 +6,9 @@ use arrow_array::cast::AsArray;
 use arrow_array::{Array, ArrayRef, new_empty_array};
 use arrow_schema::DataType;
 use serde::Deserialize;
+use serde_json::Value;
 
+use super::stated::parse_integer;
 use crate::error::{Error, Result};
 use crate::kernels::text::{Integers, Lists, Strings};
 use crate::options::OffsetUnit;
@@ -15,8 +17,23 @@ use crate::tokenizer::rows::TokenRows;
 #[derive(Deserialize)]
 pub(super) struct Answer {
     text: String,
-    /// In code points.
-    answer_start: i64,
+    answer_start: Start,
+}
+
+/// In code points. Files also write it as `17.0` and as `"17"`.
+#[derive(Deserialize)]
+#[serde(try_from = "Value")]
+struct Start(i64);
+
+impl TryFrom<Value> for Start {
+    type Error = &'static str;
+
+    fn try_from(value: Value) -> Result<Self, Self::Error> {
+        let text = value
+            .as_str()
+            .map_or_else(|| value.to_string(), String::from);
+        parse_integer(&text).map(Self).ok_or("not a whole number")
+    }
 }
 
 /// What a row's cell holds. Training takes the first of several answers.
@@ -33,7 +50,7 @@ enum Written {
     Objects(Vec<Answer>),
     Lists {
         text: Vec<String>,
-        answer_start: Vec<i64>,
+        answer_start: Vec<Start>,
     },
     One(Answer),
 }
@@ -131,7 +148,7 @@ impl<'a> Structs<'a> {
         let start = self
             .starts
             .first_of(at)
-            .and_then(|at| self.start_values.get(at));
+            .and_then(|at| self.start_values.get(at).map(Start));
         match (text.flatten(), start) {
             (None, None) => Ok(Answered::Unanswerable),
             (Some(text), Some(answer_start)) => Ok(Answered::With(Answer {
@@ -197,7 +214,10 @@ impl<'a> Answers<'a> {
         answer: &Answer,
         unit: OffsetUnit,
     ) -> Result<Option<Range<u32>>> {
-        let Answer { text, answer_start } = answer;
+        let Answer {
+            text,
+            answer_start: Start(answer_start),
+        } = answer;
         if text.is_empty() {
             return Ok(None);
         }

@@ -66,6 +66,14 @@ fn answers_are_read_from_any_format() {
             line(json!([{"text": "four five", "answer_start": 19}])),
         ),
         (
+            "point.jsonl",
+            line(json!({"text": "four five", "answer_start": 19.0})),
+        ),
+        (
+            "quoted.jsonl",
+            line(json!({"text": ["four five"], "answer_start": ["19"]})),
+        ),
+        (
             "pandas.csv",
             format!(
                 "question,context,answers\nwhich,{CONTEXT},\"{{'text': ['four five'], 'answer_start': [19]}}\"\n"

@@ -1,13 +1,17 @@
 //! What released formats wrote must open, whole, for ever. Never regenerate a fixture: add one.
 
+use std::collections::BTreeSet;
 use std::time::{Duration, UNIX_EPOCH};
 
-use serde_json::Value;
+use arrow_schema::FieldRef;
+use parquet::arrow::arrow_reader::ParquetRecordBatchReaderBuilder;
+use serde_json::{Value, json};
 use wordpiece_arrow::loader::{Loader, LoaderOptions, LoaderState};
 use wordpiece_arrow::shards::Run;
 use wordpiece_arrow::{EncodeOptions, Extra, Tokenizer};
 
 use crate::kernels::integer_lists;
+use crate::loader::epoch;
 use crate::support::{
     BERT, ROOT, Scratch, assert_mentions, loaded_ids, set_modified, strings, word_lists,
 };
@@ -175,6 +179,80 @@ fn a_version_1_run_takes_an_append_and_stored_appends_and_streams_open() {
     assert_eq!(stored("v2/appended"), expected);
 }
 
+fn task_fixture(name: &str) -> String {
+    format!("{ROOT}/tests/fixtures/v2/tasks/{name}")
+}
+
+/// The runs in that folder, with the flags that wrote them from its `tasks.jsonl`.
+const TASKS: [(&str, &str); 5] = [
+    ("classes", "--label-column kind"),
+    ("tags", "--column words --label-column tags"),
+    (
+        "answers",
+        "--column question --pair-column text --answer-column answers --truncation only-second --overlap 4",
+    ),
+    (
+        "texts",
+        "--column question --column text --prefix q: --prefix p:",
+    ),
+    ("documents", "--pack --whole-documents"),
+];
+
+#[test]
+fn a_version_2_run_of_each_task_verifies_and_resumes_to_the_rows_that_it_had() {
+    let load = |folder: &str| {
+        let loader = Loader::open(folder, LoaderOptions::new(4)).unwrap();
+        (
+            loader.label_names().map(<[String]>::to_vec),
+            epoch(&loader, 0),
+        )
+    };
+    for (run, flags) in TASKS {
+        assert_eq!(Run::open(&task_fixture(run)).unwrap().verify().unwrap(), []);
+        let scratch = Scratch::new();
+        restore(&scratch, &format!("v2/tasks/{run}"));
+        scratch.write(
+            "tasks.jsonl",
+            std::fs::read(task_fixture("tasks.jsonl")).unwrap(),
+        );
+        scratch.cut_short("out");
+        let tokenizer = fixture("wordpiece");
+        let job = format!(
+            "encode tasks.jsonl -o out --context-size 48 --shard-size 1500 {flags} --tokenizer"
+        );
+        let summary = scratch.json(&Vec::from_iter(job.split(' ').chain([tokenizer.as_str()])));
+        assert_eq!(summary["reused_shards"], 1, "{run}");
+        assert!(
+            load(&scratch.path("out")) == load(&task_fixture(run)),
+            "{run}"
+        );
+    }
+}
+
+#[test]
+fn a_version_2_loader_state_of_a_redistributed_mixture_resumes() {
+    let read =
+        |name: &str| std::fs::read_to_string(format!("{ROOT}/tests/fixtures/v2/{name}")).unwrap();
+    let runs = [
+        (task_fixture("documents"), 0.25),
+        (format!("{ROOT}/tests/fixtures/v2/run"), 0.75),
+    ];
+    let options = LoaderOptions::new(2)
+        .seed(7)
+        .shuffle_row_groups(1)
+        .mlm(true)
+        .whole_word_mask(true);
+    let loader = Loader::mix(runs, options.mask_at_least_one(true)).unwrap();
+    let batches = loader
+        .resume(&LoaderState::from_json(&read("loader-state.json")).unwrap())
+        .unwrap();
+    let expected: Vec<Vec<i32>> = serde_json::from_str(&read("remaining-batches.json")).unwrap();
+    assert_eq!(
+        Vec::from_iter(batches.map(|batch| batch.unwrap().input_ids().to_vec())),
+        expected
+    );
+}
+
 #[test]
 fn a_later_format_asks_for_an_upgrade() {
     let scratch = Scratch::new();
@@ -224,21 +302,26 @@ fn the_shard_schema_is_the_one_in_schemas() {
         &std::fs::read_to_string(format!("{ROOT}/schemas/shard.json")).unwrap(),
     )
     .unwrap();
-    let listed = schema["columns"].as_array().unwrap().iter().map(|column| {
-        format!(
-            "{} {}",
-            column["name"].as_str().unwrap(),
-            column["type"].as_str().unwrap()
-        )
-    });
-    let written = scratch.read("out").schema();
-    assert!(written.fields().iter().all(|field| !field.is_nullable()));
+    let mut written = scratch.read("out").schema().fields().to_vec();
+    assert!(written.iter().all(|field| !field.is_nullable()));
+    // These two cannot be in one run with all the others.
+    let stored = |run: &str| {
+        let shard =
+            std::fs::File::open(&Run::open(&task_fixture(run)).unwrap().shards()[0]).unwrap();
+        ParquetRecordBatchReaderBuilder::try_new(shard)
+            .unwrap()
+            .schema()
+            .fields()
+            .to_vec()
+    };
+    written.extend(["answers", "documents"].into_iter().flat_map(stored));
+    let described =
+        |field: &FieldRef| json!([field.name(), field.data_type().to_string()]).to_string();
+    let listed = schema["columns"].as_array().unwrap().iter();
     assert_eq!(
-        Vec::from_iter(written.fields().iter().map(|field| format!(
-            "{} {}",
-            field.name(),
-            field.data_type()
-        ))),
-        Vec::from_iter(listed)
+        BTreeSet::from_iter(written.iter().map(described)),
+        BTreeSet::from_iter(
+            listed.map(|column| json!([column["name"], column["type"]]).to_string())
+        )
     );
 }
