@@ -9,6 +9,8 @@ pub use crate::error::Spelling;
 pub use crate::inspection::RowChoice;
 pub use crate::kernels::catalog::{EXTRA_COLUMNS, Kernel};
 pub use crate::kernels::parallel::{available_cores, map_on_threads};
+#[cfg(feature = "runner")]
+pub use crate::source::{ColumnContent, Table, TableColumn};
 #[cfg(feature = "storage")]
 pub use crate::stages::Stage;
 #[cfg(feature = "storage")]

@@ -7,7 +7,8 @@ from wordpiece_arrow.transformers import Trainer
 
 task, training = arguments.parse()
 shards = f"{training.output_dir}/shards"
-summary = encode_files(task.data, shards, task.model, label_column="topic", padding="none")
+# As text, numbered topics are classes with names too.
+summary = encode_files(task.data, shards, task.model, label_column="topic", types={"topic": "text"}, padding="none")
 
 loader = Loader(shards, padding="longest")
 model = AutoModelForSequenceClassification.from_pretrained(task.model, num_labels=len(summary["label_names"]))

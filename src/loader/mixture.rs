@@ -87,40 +87,36 @@ impl<'a> Laps<'a> {
     }
 }
 
-/// Divides `total` by weight, into whole numbers of that sum.
-fn apportion(total: u64, weights: &[f64]) -> Vec<u64> {
+/// The weights as whole numbers, in parts of a billion.
+fn as_parts(weights: &[f64]) -> Vec<u64> {
     let sum: f64 = weights.iter().sum();
-    let mut weight_so_far = 0.0;
-    let mut given = 0;
-    let next = |weight| {
-        weight_so_far += weight;
-        let due = (weight_so_far / sum * total as f64).round() as u64;
-        due - std::mem::replace(&mut given, due)
-    };
-    weights.iter().map(next).collect()
+    weights
+        .iter()
+        .map(|weight| (weight / sum * 1e9).round() as u64)
+        .collect()
 }
 
-/// How many of a worker's first `rows` each source gives. No count falls as `rows` grows to the quotas' sum.
-fn given_by(mut rows: u64, quotas: &[u64]) -> Vec<u64> {
-    let mut total: u64 = quotas.iter().sum();
-    let next = |&quota: &u64| {
-        let own = (u128::from(rows) * u128::from(quota) / u128::from(total.max(1))) as u64;
+/// How many of the mixture's first `rows` each source gives. No count falls as `rows` grows.
+fn given_by(mut rows: u128, parts: &[u64]) -> Vec<u128> {
+    let mut total: u64 = parts.iter().sum();
+    let next = |&own_parts: &u64| {
+        let own = rows * u128::from(own_parts) / u128::from(total.max(1));
         rows -= own;
-        total -= quota;
+        total -= own_parts;
         own
     };
-    quotas.iter().map(next).collect()
+    parts.iter().map(next).collect()
 }
 
 /// As many rows as take about `shuffle_row_groups` row groups, besides those of sources that are smaller still.
-fn rows_a_mix(sources: &[Laps], quotas: &[u64], order: &Order) -> u64 {
+fn rows_a_mix(sources: &[Laps], parts: &[u64], order: &Order) -> u64 {
     let budget = order.shuffle_row_groups * USUAL_WEIGHT;
-    let share: u64 = quotas.iter().sum();
+    let total: u64 = parts.iter().sum();
     let mut weight_a_row = 0.0;
-    for (source, &quota) in sources.iter().zip(quotas) {
+    for (source, &own_parts) in sources.iter().zip(parts) {
         let weight: usize = source.groups().map(|group| group.weight).sum();
         if weight > budget {
-            weight_a_row += quota as f64 / share as f64 * weight as f64 / source.rows() as f64;
+            weight_a_row += own_parts as f64 / total as f64 * weight as f64 / source.rows() as f64;
         }
     }
     let rows = (budget as f64 / weight_a_row) as u64;
@@ -131,23 +127,27 @@ fn rows_a_mix(sources: &[Laps], quotas: &[u64], order: &Order) -> u64 {
 
 pub(super) fn mixes(groups: &[DataGroup], weights: &[f64], order: &Order, epoch: u64) -> Vec<Mix> {
     let share = rows_per_worker(rows_in(groups), order);
-    let quotas = apportion(share, weights);
+    let parts = as_parts(weights);
+    // The workers of all epochs take their shares of one endless line, so no rounding adds up. The epoch is cut to
+    // 32 bits, which keeps the products in range.
     let streams_before =
-        u128::from(epoch) * u128::from(order.streams()) + u128::from(order.stream());
+        u128::from(epoch as u32) * u128::from(order.streams()) + u128::from(order.stream());
+    let given_before =
+        |row: u64| given_by(streams_before * u128::from(share) + u128::from(row), &parts);
     let mut sources = Vec::new();
-    for (source, &quota) in quotas.iter().enumerate() {
+    for (source, given) in given_before(0).into_iter().enumerate() {
         let mut laps = Laps::new(groups, source, order.seed.unwrap_or(0));
-        laps.seek(streams_before * u128::from(quota));
+        laps.seek(given);
         sources.push(laps);
     }
-    let step = rows_a_mix(&sources, &quotas, order);
+    let step = rows_a_mix(&sources, &parts, order);
     let mut mixes = Vec::new();
     for (index, first_row) in (0..).zip((0..share).step_by(step as usize)) {
-        let before = given_by(first_row, &quotas);
-        let after = given_by(share.min(first_row + step), &quotas);
+        let before = given_before(first_row);
+        let after = given_before(share.min(first_row + step));
         let mut portions = Vec::new();
         for (at, source) in sources.iter_mut().enumerate() {
-            source.take(after[at] - before[at], &mut portions);
+            source.take((after[at] - before[at]) as u64, &mut portions);
         }
         mixes.push(Mix {
             index,

@@ -202,6 +202,15 @@ impl Loader {
         self.shared.label_names.as_deref()
     }
 
+    /// The tokenizer that wrote the shards. `None` for files from other tools.
+    pub fn tokenizer(&self) -> Result<Option<Tokenizer>> {
+        self.shared
+            .dataset
+            .any_run()
+            .map(Run::tokenizer)
+            .transpose()
+    }
+
     /// The batches of an epoch, which is the same number on every rank and worker.
     pub fn num_batches(&self) -> u64 {
         schedule::rows_per_worker(self.num_rows(), &self.order)

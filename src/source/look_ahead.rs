@@ -45,7 +45,7 @@ impl LookAhead<'_> {
                 file => file,
             });
         }
-        let reading = Arc::new(Reading::of_column(self.options, column));
+        let reading = Arc::new(Reading::of_columns(self.options, vec![column]));
         let surveyed = survey(again, &reading).await?;
         let source = Source::of_surveyed(&surveyed, Locator::new(self.stores), reading);
         let parts = source.parts(0, 0).collect();

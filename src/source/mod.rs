@@ -23,6 +23,7 @@ mod reading;
 mod scan;
 mod stream;
 mod survey;
+mod table;
 mod template;
 mod text;
 
@@ -41,4 +42,5 @@ pub(crate) use self::reading::Reading;
 pub(crate) use self::scan::{Corpus, CorpusRow, Scanned};
 pub use self::stream::RowStream;
 pub(crate) use self::survey::{Surveyed, survey, warnings};
+pub use self::table::{ColumnContent, Table, TableColumn};
 pub(crate) use self::text::{count_lines, settle_type};

@@ -42,6 +42,23 @@ impl Warning {
     }
 }
 
+#[derive(Clone)]
+pub(super) struct FoundColumn {
+    pub name: String,
+    /// Its values are JSON objects, or lists of them, and are read as their text.
+    pub holds_objects: bool,
+}
+
+impl FoundColumn {
+    pub fn all(names: impl IntoIterator<Item = impl Into<String>>) -> Vec<Self> {
+        let column = |name: String| Self {
+            name,
+            holds_objects: false,
+        };
+        names.into_iter().map(Into::into).map(column).collect()
+    }
+}
+
 /// What planning needs to know about an input.
 #[derive(Clone, Default)]
 pub(crate) struct Description {
@@ -52,6 +69,8 @@ pub(crate) struct Description {
     pub is_divisible: bool,
     /// The plain type of each wanted column. `Null` for one whose first rows show no value.
     pub types: Vec<DataType>,
+    /// All that the input has, wanted or not.
+    pub(super) columns: Vec<FoundColumn>,
     /// The format writes numbers and texts alike.
     pub lacks_types: bool,
     /// What the integers of the label column stand for, if the input says.

@@ -43,11 +43,11 @@ impl Reading {
         })
     }
 
-    /// A batch will hold this column alone.
-    pub(super) fn of_column(options: &InputOptions, wanted: Wanted) -> Self {
+    /// A batch will hold these columns alone.
+    pub(super) fn of_columns(options: &InputOptions, wanted: Vec<Wanted>) -> Self {
         Self {
             options: options.clone(),
-            wanted: vec![wanted],
+            wanted,
             template: None,
             has_first_rules: false,
         }

@@ -218,7 +218,7 @@ fn a_version_2_run_of_each_task_verifies_and_resumes_to_the_rows_that_it_had() {
         scratch.cut_short("out");
         let tokenizer = fixture("wordpiece");
         let job = format!(
-            "encode tasks.jsonl -o out --context-size 48 --shard-size 1500 {flags} --tokenizer"
+            "encode tasks.jsonl -o out --context-size 48 --shard-size 100 {flags} --tokenizer"
         );
         let summary = scratch.json(&Vec::from_iter(job.split(' ').chain([tokenizer.as_str()])));
         assert_eq!(summary["reused_shards"], 1, "{run}");

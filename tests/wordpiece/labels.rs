@@ -61,6 +61,29 @@ fn a_whole_text_takes_an_integer_a_score_or_a_name() {
 }
 
 #[test]
+fn numbers_among_names_are_names_and_a_gap_among_numbers_is_refused() {
+    let scratch = Scratch::new();
+    scratch.write(
+        "in.csv",
+        "text,stars,score,class\na,1,1.5,0\nb,3,unsure,NA\n",
+    );
+    let rows = scratch.encoded("in.csv --label-column stars --label-names 1,2,3,other");
+    assert_eq!(shown(&rows["labels"]), ["0", "2"]);
+    assert_mentions(
+        scratch.refusal("in.csv --label-column score"),
+        &["unsure", "--types"],
+    );
+    assert_mentions(
+        scratch.refusal("in.csv --label-column class"),
+        &["NA", "--types"],
+    );
+    let rows = scratch.encoded("in.csv --label-column score --types score=float --on-bad-row skip");
+    assert_eq!(shown(&rows["labels"]), ["1.5"]);
+    scratch.encoded("in.csv --label-column class --types class=text");
+    assert_eq!(names(&scratch).unwrap(), ["0", "NA"]);
+}
+
+#[test]
 fn a_name_far_into_the_input_is_known_from_the_start() {
     let scratch = Scratch::new();
     let filler = format!(

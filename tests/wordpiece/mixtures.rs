@@ -89,6 +89,22 @@ fn a_list_joins_runs_and_a_mixture_goes_round_each_by_its_weight() {
 }
 
 #[test]
+fn a_small_weight_gets_its_share_among_many_ranks() {
+    let scratch = two_runs();
+    let runs = [(scratch.path("wiki"), 0.99), (scratch.path("books"), 0.01)];
+    let of_rank = |rank| {
+        row_ids(&epoch(
+            &Loader::mix(runs.clone(), LoaderOptions::new(8).rank(rank, 20)).unwrap(),
+            0,
+        ))
+    };
+    assert_eq!(
+        (0..20).flat_map(of_rank).filter(|&id| id >= 1000).count(),
+        2
+    );
+}
+
+#[test]
 fn a_mixture_resumes_even_after_an_append() {
     let scratch = two_runs();
     let options = LoaderOptions::new(8)

@@ -110,7 +110,7 @@ impl Labeller {
         let names = scheme.names.iter().flatten();
         let ids = HashMap::<_, _>::from_iter(names.map(|name| name.trim().to_owned()).zip(0..));
         Self {
-            has_integer_names: ids.keys().all(|name| name.parse::<i64>().is_ok()),
+            has_integer_names: ids.keys().any(|name| name.parse::<i64>().is_ok()),
             ids,
             scheme,
         }

@@ -16,6 +16,8 @@ use crate::source::{LookAhead, Surveyed, Wanted};
 /// A column with more different values is hardly one of classes.
 const MOST_NAMES: usize = 100_000;
 const MOST_NAME_BYTES: usize = 1000;
+/// How R, pandas, databases and spreadsheets write a missing number.
+const GAPS: [&str; 7] = ["na", "n/a", "#n/a", "nan", "null", "none", "\\n"];
 
 pub(in crate::runner) fn check_names(names: &[String]) -> Result<()> {
     let mut seen = HashSet::new();
@@ -70,6 +72,25 @@ impl Tally {
             if self.values.len() <= MOST_NAMES {
                 self.values.insert(value);
             }
+        }
+    }
+
+    /// Numbers with a few words among them are more likely scores with gaps than classes.
+    fn check_not_mixed(&self, column: &str) -> Result<()> {
+        let (numbers, names): (Vec<_>, Vec<_>) = self
+            .values
+            .iter()
+            .partition(|value| Label::Text(value).as_score().is_some());
+        let has_fractions = numbers.iter().any(|number| number.parse::<i64>().is_err());
+        let is_gap = |name: &&String| GAPS.contains(&name.to_lowercase().as_str());
+        match names.first() {
+            Some(name) if !numbers.is_empty() && (has_fractions || names.iter().all(is_gap)) => {
+                Err(Error::data(format!(
+                    "the column {column:?} holds numbers, and also {name:?}; state its type with ⟦types⟧: \
+                 int or float makes such a row a bad row, and text makes each value a class"
+                )))
+            }
+            _ => Ok(()),
         }
     }
 
@@ -215,6 +236,9 @@ impl LabelColumn<'_> {
             .any(|own| own.is_numeric() && !own.is_integer());
         if has_strings || scalars.iter().all(|own| own.is_null()) {
             let tally = self.tally(look_ahead).await?;
+            if self.settings.label_type().is_none() {
+                tally.check_not_mixed(self.name)?;
+            }
             has_scores = tally.has_scores;
             if tally.has_names || (tally.has_strings && self.has_true_strings(&scalars)) {
                 scheme.names = Some(tally.into_names(self.name)?);

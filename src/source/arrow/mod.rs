@@ -16,13 +16,14 @@ use super::class_names::{FEATURES_KEY, class_names};
 use super::columns::{Origin, Wanted, constant};
 use super::fields::FieldPath;
 use super::input::{Input, Stored};
-use super::reader::{Decoders, Description, PartEstimate, PartReader, Share};
+use super::reader::{Decoders, Description, FoundColumn, PartEstimate, PartReader, Share};
 use super::stream::RecordBatches;
 use crate::column_types::{plain_type, value_bytes, with_views};
 use crate::error::{Error, Result};
 
 pub(super) struct ArrowInput {
     origins: Vec<Origin<FieldPath>>,
+    columns: Vec<FoundColumn>,
     class_names: Option<Vec<String>>,
     /// `None` for a caller's batches.
     ipc: Option<IpcInput>,
@@ -36,6 +37,7 @@ impl ArrowInput {
         Ok(Self {
             class_names: class_names(features, wanted, &origins),
             origins,
+            columns: FoundColumn::all(schema.fields().iter().map(|field| field.name())),
             ipc: None,
         })
     }
@@ -63,6 +65,7 @@ impl ArrowInput {
         Description {
             parts: vec![PartEstimate { bytes, rows: 0 }],
             types: self.origins.iter().map(type_of).collect(),
+            columns: self.columns.clone(),
             class_names: self.class_names.clone(),
             ..Description::default()
         }

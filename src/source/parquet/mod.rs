@@ -18,7 +18,7 @@ use self::schema::Projection;
 use super::batch::{BATCH_BYTES, BATCH_ROWS, InputBatch, Place};
 use super::class_names::{FEATURES_KEY, class_names};
 use super::columns::{Origin, Wanted, constant};
-use super::reader::{Decoders, Description, PartEstimate, PartReader};
+use super::reader::{Decoders, Description, FoundColumn, PartEstimate, PartReader};
 use crate::column_types::{plain_type, value_bytes};
 use crate::error::{Error, Result};
 use crate::parquet_io::{ParquetFile, RowGroupDecoder};
@@ -50,10 +50,12 @@ impl ParquetInput {
     /// It blocks.
     pub fn describe(self: &Arc<Self>, pinned: &PinnedFile, wanted: &[Wanted]) -> Description {
         let groups = 0..self.file.metadata.num_row_groups();
+        let roots = self.file.descriptor().root_schema().get_fields();
         Description {
             identity: self.file.footer_checksum.clone(),
             parts: groups.map(|group| self.estimate(group)).collect(),
             types: self.types(pinned),
+            columns: FoundColumn::all(roots.iter().map(|root| root.name())),
             class_names: class_names(
                 self.file.key_value(FEATURES_KEY),
                 wanted,

@@ -14,7 +14,7 @@ use crate::error::{Error, ErrorKind, Result};
 use crate::source::batch::Place;
 use crate::source::columns::{Origin, Wanted, resolve};
 use crate::source::options::{DEFAULT_COLUMN, InputFormat, InputOptions, LineEnds};
-use crate::source::reader::{Description, Warning};
+use crate::source::reader::{Description, FoundColumn, Warning};
 use crate::source::reading::Reading;
 
 struct DelimitedParser {
@@ -323,12 +323,14 @@ pub(super) fn sample(
             "a backslash is taken to escape a quote, as in Spark's files; `escape` says so for every file",
         ));
     }
+    let columns = FoundColumn::all(&parser.names[..parser.named_columns]);
     Ok(Sampled {
         parser: Arc::new(parser),
         quoting: header.quoting,
         header_bytes: header.bytes,
         description: Description {
             types,
+            columns,
             warnings,
             ..Description::default()
         },

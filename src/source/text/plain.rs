@@ -11,7 +11,7 @@ use super::sample::Sample;
 use crate::error::Result;
 use crate::source::columns::{Origin, resolve};
 use crate::source::options::DEFAULT_COLUMN;
-use crate::source::reader::{Description, Warning};
+use crate::source::reader::{Description, FoundColumn, Warning};
 use crate::source::reading::Reading;
 
 struct PlainParser {
@@ -66,6 +66,7 @@ pub(super) fn sample(file: &str, sample: &Sample, reading: &Reading) -> Result<S
         header_bytes: 0,
         description: Description {
             types: vec![shown_type; wanted.len()],
+            columns: FoundColumn::all([DEFAULT_COLUMN]),
             warnings,
             ..Description::default()
         },

@@ -9,7 +9,7 @@ mod unit;
 use std::process::ExitCode;
 
 use clap::Parser;
-use datafusion_wordpiece::shell::Shell;
+use datafusion_wordpiece::shell::{Shell, cluster_session};
 use wordpiece_arrow::internal::cli::report_failure;
 use wordpiece_arrow::internal::{parse_command_line, printable, redact, show_notices};
 
@@ -48,7 +48,12 @@ async fn main() -> ExitCode {
         Command::Executor(command) => command.run().await.map(|()| 0),
         Command::Encode(command) => command.run().await.map(|()| 0),
         Command::Sql { scheduler, shell } => {
-            async { Ok(shell.run(scheduler.connect().await?).await) }.await
+            async {
+                Ok(shell
+                    .run(Ok(cluster_session(scheduler.connect().await?)))
+                    .await)
+            }
+            .await
         }
     };
     ExitCode::from(outcome.unwrap_or_else(|error| match error.downcast_ref() {

@@ -12,7 +12,10 @@
 
 mod catalog;
 mod function;
+mod once;
 mod options;
+#[cfg(feature = "shards")]
+mod shards;
 #[cfg(feature = "cli")]
 #[doc(hidden)]
 pub mod shell;
@@ -27,13 +30,23 @@ pub use wordpiece_arrow;
 
 pub use self::tokenizers::Tokenizers;
 
-/// Registers every function, with `bert-base-uncased` as the one tokenizer. It changes no setting.
+/// Registers everything, with `bert-base-uncased` as the one tokenizer. It changes no setting.
 pub fn register_all(context: &SessionContext) {
     register_with(context, &Tokenizers::new());
 }
 
-/// Registers every function, with the tokenizers that SQL may use.
+/// Registers everything, with the tokenizers that SQL may use.
+///
+/// That is every function, the format of `COPY … STORED AS SHARDS` if the feature `shards` is on, and an optimizer
+/// rule by which several fields of one `wordpiece_encode` cost one call. The rule leaves all other plans alone.
 pub fn register_with(context: &SessionContext, tokenizers: &Tokenizers) {
+    register_functions(context, tokenizers);
+    once::register(context);
+    #[cfg(feature = "shards")]
+    shards::register(context, tokenizers);
+}
+
+fn register_functions(context: &SessionContext, tokenizers: &Tokenizers) {
     for function in scalar_functions(tokenizers) {
         context.register_udf(function);
     }
@@ -51,8 +64,8 @@ pub fn scalar_functions(tokenizers: &Tokenizers) -> Vec<ScalarUDF> {
         .collect()
 }
 
-/// Turns `datafusion.optimizer.enable_leaf_expression_pushdown` off. With it on, selecting three
-/// fields of `wordpiece_encode(text)` tokenizes the text three times, even through a subquery.
+/// Turns `datafusion.optimizer.enable_leaf_expression_pushdown` off, for a host that takes only the
+/// [`scalar_functions`]. There, selecting three fields of `wordpiece_encode(text)` would tokenize three times.
 pub fn configure(mut config: SessionConfig) -> SessionConfig {
     config
         .options_mut()

@@ -26,7 +26,7 @@ pub(crate) struct Call {
     warning: Once,
 }
 
-fn refused(error: wordpiece_arrow::Error) -> DataFusionError {
+pub(crate) fn refused(error: wordpiece_arrow::Error) -> DataFusionError {
     plan_datafusion_err!("{error}")
 }
 
@@ -37,14 +37,7 @@ pub(crate) fn check_names(
     own_options: &[&str],
     fields: &Fields,
 ) -> Result<Vec<Extra>> {
-    let mut known = vec![TOKENIZER, FINGERPRINT];
-    known.extend(own_options);
-    known.extend(
-        TokenizerBuilder::NAMES
-            .iter()
-            .filter(|name| **name != "context_size"),
-    );
-
+    let known = Vec::from_iter(own_options.iter().copied().chain(tokenizer_options()));
     let mut extras = Vec::new();
     for name in fields.iter().map(|field| field.name().as_str()) {
         if name == "with" && known.contains(&"word_ids") {
@@ -59,6 +52,35 @@ pub(crate) fn check_names(
         extras.extend(name.parse::<Extra>());
     }
     Ok(extras)
+}
+
+/// An option, with its value as text.
+#[derive(Clone, Debug)]
+pub(crate) struct Entry {
+    pub name: String,
+    pub value: String,
+}
+
+pub(crate) fn entries(literal: &StructArray) -> Result<Vec<Entry>> {
+    let mut entries = Vec::new();
+    for (field, column) in literal.fields().iter().zip(literal.columns()) {
+        let name = field.name().clone();
+        if column.logical_null_count() > 0 || column.data_type().is_nested() {
+            return plan_err!("the option {name} must be a string, a number or a boolean");
+        }
+        let value = array_value_to_string(column, 0)?;
+        entries.push(Entry { name, value });
+    }
+    Ok(entries)
+}
+
+/// The options that choose a tokenizer or change it.
+pub(crate) fn tokenizer_options<'a>() -> impl Iterator<Item = &'a str> {
+    let settings = TokenizerBuilder::NAMES
+        .iter()
+        .copied()
+        .filter(|name| *name != "context_size");
+    [TOKENIZER, FINGERPRINT].into_iter().chain(settings)
 }
 
 /// What a struct literal says, before its tokenizer is loaded.
@@ -119,6 +141,18 @@ impl Call {
         defaults: EncodeOptions,
         tokenizers: &Tokenizers,
     ) -> Result<Self> {
+        Self::of_entries(
+            literal.map_or(Ok(Vec::new()), entries)?,
+            defaults,
+            tokenizers,
+        )
+    }
+
+    pub fn of_entries(
+        entries: Vec<Entry>,
+        defaults: EncodeOptions,
+        tokenizers: &Tokenizers,
+    ) -> Result<Self> {
         let mut stated = Stated {
             options: defaults,
             settings: Tokenizer::builder(),
@@ -126,14 +160,8 @@ impl Call {
             fingerprint: None,
             skip_special_tokens: true,
         };
-        if let Some(literal) = literal {
-            for (field, column) in literal.fields().iter().zip(literal.columns()) {
-                let name = field.name();
-                if column.logical_null_count() > 0 || column.data_type().is_nested() {
-                    return plan_err!("the option {name} must be a string, a number or a boolean");
-                }
-                stated = stated.set(name, array_value_to_string(column, 0)?)?;
-            }
+        for Entry { name, value } in entries {
+            stated = stated.set(&name, value)?;
         }
         let tokenizer = tokenizers.get(stated.source.as_deref(), stated.settings)?;
         if let Some(expected) = &stated.fingerprint

@@ -80,13 +80,8 @@ impl Call {
     }
 
     pub fn run_on_array(&self, main: &dyn Array) -> PyResult<ArrayRef> {
-        let outcome = self.kernel.run(
-            &self.tokenizer,
-            main.into(),
-            &self.options,
-            self.skip_special_tokens,
-        );
-        outcome.map_err(|error| raise_in_piece(error, 0))
+        self.run_kernel(main.into())
+            .map_err(|error| raise_in_piece(error, 0))
     }
 
     fn run_on(&self, piece: &Piece) -> wordpiece_arrow::Result<ArrayRef> {
@@ -97,6 +92,10 @@ impl Call {
         if let Some(labels) = &piece.labels {
             input = input.labels(labels);
         }
+        self.run_kernel(input)
+    }
+
+    fn run_kernel(&self, input: Input) -> wordpiece_arrow::Result<ArrayRef> {
         self.kernel.run(
             &self.tokenizer,
             input,

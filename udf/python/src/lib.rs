@@ -3,6 +3,7 @@
 mod call;
 mod jobs;
 mod loader;
+mod rows;
 mod small;
 mod tokenizer;
 mod waiting;
@@ -66,6 +67,8 @@ mod _native {
     use crate::jobs::{compare, encode_files, inspect, main, train, verify};
     #[pymodule_export]
     use crate::loader::{Batch, Batches, Documents, Loader};
+    #[pymodule_export]
+    use crate::rows::{ListEncoder, Rows};
     #[pymodule_export]
     use crate::tokenizer::Tokenizer;
     #[pymodule_export]

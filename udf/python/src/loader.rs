@@ -59,6 +59,10 @@ impl Loader {
         self.0.label_names().map(<[String]>::to_vec)
     }
 
+    fn tokenizer(&self) -> PyResult<Option<Tokenizer>> {
+        Ok(self.0.tokenizer().map_err(raise)?.map(Tokenizer))
+    }
+
     fn redistribute(&self, state: &str, batches: u64) -> PyResult<String> {
         let state = LoaderState::from_json(state).map_err(raise)?;
         Ok(self

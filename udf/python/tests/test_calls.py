@@ -6,6 +6,7 @@ import random
 import numpy as np
 import pyarrow as pa
 import pytest
+import torch
 from conftest import TEXTS
 from wordpiece_arrow import Tokenizer, _arrays, _native
 
@@ -76,3 +77,36 @@ def test_threads_follow_the_cores_that_the_process_may_use():
         assert _native.cores() == 1
     finally:
         os.sched_setaffinity(0, allowed)
+
+
+def test_tensors_go_in_and_out(tok):
+    batch = tok.encode(["a red fox", "a"], word_ids=True, offset_mapping=True, return_tensors="pt")
+    assert batch["input_ids"].tolist() == [[101, 1037, 2417, 4419, 102], [101, 1037, 102, 0, 0]]
+    assert (batch["input_ids"].dtype, batch["offset_mapping"].shape) == (torch.int64, (2, 5, 2))
+    assert batch["word_ids"][1].tolist() == [-1, 0, -1, -1, -1]
+    assert tok.windows("a red fox", context_size=4, return_tensors="np")["text"] == ["a red", "fox"]
+    ids = tok.ids(["a red fox", "a"], return_tensors="np")
+    for rows in (ids, batch["input_ids"], list(batch["input_ids"])):
+        assert tok.decode(rows).to_pylist() == ["a red fox", "a"]
+    assert tok.decode(batch["input_ids"][0]).to_pylist() == tok.decode(ids[0]).to_pylist() == ["a red fox"]
+    for texts, options, cause in [
+        (["a", "a b"], {"padding": "none"}, "differ in length"),
+        (["a", None], {}, "index 1"),
+    ]:
+        with pytest.raises(ValueError, match=cause):
+            tok.ids(texts, return_tensors="np", **options)
+
+
+def test_decoding_can_skip_the_ignored_label(tok):
+    labels = torch.tensor([[-100, 2417, -100], [-100, -100, -100]])
+    assert tok.decode(labels, skip_ignored=True).to_pylist() == ["red", ""]
+    assert tok.decode([-100, 2417], skip_ignored=True).to_pylist() == ["red"]
+    with pytest.raises(ValueError, match="-100"):
+        tok.decode(labels)
+
+
+def test_tuples_that_look_like_pairs_give_a_warning(tok):
+    for method in (tok.encode, tok.ids, tok.count):
+        with pytest.warns(UserWarning, match="pair=") as caught:
+            method([("a question", "its answer")])
+        assert caught[0].filename == __file__

@@ -96,13 +96,41 @@ def test_labels_that_are_numbered_differently_are_refused(tmp_path):
         trainer.train()
     with pytest.raises(ValueError, match="label_names of the training data"):
         trainer.evaluate(Loader(tmp_path / "test"))
+    model = tiny.model("bert", "AutoModelForSequenceClassification", id2label={0: "cat", 1: "dog"})
+    with pytest.raises(ValueError, match="encode with its label_names"):
+        Trainer(model, arguments(tmp_path)).evaluate(Loader(tmp_path / "test"))
+
+
+def test_what_cannot_train_is_refused_with_its_cause(tmp_path):
+    encode_files(pa.table({"text": ["a"], "score": [0.5]}), tmp_path / "scores", label_column="score")
+    encode_files(pa.table({"a": ["a"], "b": ["b"]}), tmp_path / "texts", column=["a", "b"])
+    scores = Loader(tmp_path / "scores")
+    roberta = transformers.AutoTokenizer.from_pretrained("FacebookAI/roberta-base")
+    cases = [
+        (transformers.Trainer, "bert", {"train_dataset": scores}, "needs wordpiece_arrow.transformers.Trainer"),
+        (Trainer, "bert", {"train_dataset": scores}, "num_labels=1"),
+        (Trainer, "bert", {"train_dataset": scores, "processing_class": roberta}, "another tokenizer"),
+        (Trainer, "bert", {"train_dataset": Loader(tmp_path / "texts")}, "remove_unused_columns"),
+        (Trainer, "convbert", {"train_dataset": Loader(tmp_path / "scores", separate_documents=True)}, "leave it out"),
+    ]
+    for trainer, kind, data, cause in cases:
+        with pytest.raises(ValueError, match=cause):
+            trainer(tiny.model(kind, "AutoModelForSequenceClassification"), arguments(tmp_path), **data).train()
+
+
+def test_a_mask_of_documents_takes_the_models_precision(shards, tmp_path):
+    model = tiny.model("bert", "AutoModelForMaskedLM").to(torch.bfloat16)
+    model.set_attn_implementation("eager")
+    loader = Loader(shards, 2, mlm=True, mask_at_least_one=True, separate_documents=True)
+    assert np.isfinite(Trainer(model, arguments(tmp_path), train_dataset=loader).train().training_loss)
 
 
 @pytest.mark.parametrize("attention", ["eager", "sdpa"])
 @pytest.mark.parametrize(
     ("kind", "source", "settings"),
     [
-        ("bert", None, {}),
+        *((kind, None, {}) for kind in ("albert", "bert", "distilbert", "electra")),
+        *((kind, "FacebookAI/roberta-base", {}) for kind in ("camembert", "xlm-roberta")),
         ("roberta", "FacebookAI/roberta-base", {}),
         ("modernbert", "answerdotai/ModernBERT-base", {"local_attention": 8}),
     ],

@@ -31,8 +31,11 @@ def as_chunked(column: Column) -> pa.ChunkedArray:
         return pa.chunked_array(column)
     if isinstance(column, str | bytes):
         column = [column]
-    elif getattr(column, "ndim", 1) > 1:
+    # Arrow knows neither tensors nor NumPy's matrices.
+    elif getattr(column, "ndim", 1) > 1 or hasattr(column, "detach"):
         column = column.tolist()
+    elif isinstance(column, list) and column and hasattr(column[0], "detach"):
+        column = [row.tolist() for row in column]
     array = column if isinstance(column, pa.Array) else pa.array(column)
     return array if isinstance(array, pa.ChunkedArray) else pa.chunked_array([array])
 

@@ -1,15 +1,21 @@
 """Jobs over files, tables and streams."""
 
+from __future__ import annotations
+
 import json
 import os
 from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 from . import _native
 from ._inputs import Inputs, as_inputs
-from ._options import Option, PathOrUrl, as_list, as_text, warn
+from ._options import PathOrUrl, as_list, as_text, warn
 from ._tokenizer import Tokenizer, as_tokenizer
+from .options import CompareOptions, JobOptions, TrainOptions
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
 
 Progress: TypeAlias = bool | Callable[[int, int | None], object]
 """True shows a bar. A function gets the bytes that are done, and their total unless the input is a stream."""
@@ -26,7 +32,7 @@ def encode_files(
     keep: str | Iterable[str] = (),
     types: Mapping[str, str] | str | None = None,
     progress: Progress = False,
-    **options: Option,
+    **options: Unpack[JobOptions],
 ) -> dict[str, Any]:
     """Runs `wordpiece encode`, and returns its summary. The same call resumes a job over files that was cut short.
 
@@ -38,13 +44,14 @@ def encode_files(
     `--with length` is `length=True`. `types` is written like `{"score": "float"}`. A flag that may repeat takes
     a list: `column=["query", "passage"]`.
     """
-    native = as_tokenizer(tokenizer, options)._native
-    options["types"] = ",".join(f"{name}={types[name]}" for name in types) if isinstance(types, Mapping) else types
-    options["columns"] = _as_json_list(column)
-    options["prefixes"] = _as_json_list(prefix)
-    options["label_names"] = label_names if isinstance(label_names, str | None) else _as_json_list(label_names)
+    given: dict[str, Any] = dict(options)
+    native = as_tokenizer(tokenizer, given)._native
+    given["types"] = ",".join(f"{name}={types[name]}" for name in types) if isinstance(types, Mapping) else types
+    given["columns"] = _as_json_list(column)
+    given["prefixes"] = _as_json_list(prefix)
+    given["label_names"] = label_names if isinstance(label_names, str | None) else _as_json_list(label_names)
     summary: dict[str, Any] = json.loads(
-        _native.encode_files(as_inputs(inputs), os.fspath(output), native, as_list(keep), as_text(options), progress)
+        _native.encode_files(as_inputs(inputs), os.fspath(output), native, as_list(keep), as_text(given), progress)
     )
     # The tokenizer gave its own warnings when it was made.
     warn([warning for warning in summary["warnings"] if warning not in native.warnings()], stacklevel=2)
@@ -82,7 +89,7 @@ def train(
     special_tokens: Iterable[str] = (),
     extend: Tokenizer | PathOrUrl | None = None,
     progress: Progress = False,
-    **options: Option,
+    **options: Unpack[TrainOptions],
 ) -> Tokenizer:
     """Runs `wordpiece train`, whose flags are the options. `Tokenizer.save` writes the result."""
     base = None if extend is None else as_tokenizer(extend, {})._native
@@ -99,7 +106,7 @@ def compare(
     context_size: int | None = None,
     html: PathOrUrl | None = None,
     progress: Progress = False,
-    **options: Option,
+    **options: Unpack[CompareOptions],
 ) -> dict[str, Any]:
     """Measures how well each tokenizer suits the input, as `wordpiece compare --json` does.
 

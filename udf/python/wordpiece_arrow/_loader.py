@@ -1,11 +1,14 @@
 """The data loader."""
 
+from __future__ import annotations
+
 import copy
 import dataclasses
 import json
 import os
+import warnings
 from collections.abc import Iterable, Iterator, Mapping
-from typing import Any, NoReturn, TypeAlias
+from typing import TYPE_CHECKING, Any, NoReturn, TypeAlias
 
 import numpy as np
 import numpy.typing as npt
@@ -15,12 +18,18 @@ from ._batches import Arrays, BatchForm, Separation
 from ._options import Option, PathOrUrl, as_list, as_text
 from ._tokenizer import Tokenizer, as_tokenizer
 from ._workers import Mailbox, Worker
+from .options import LoaderOptions
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
 
 State: TypeAlias = dict[str, Any]
 
 DEFAULT_BATCH_SIZE = 32
 # Room for a state that has been redistributed a few thousand times in one epoch.
 MAILBOX_BYTES = 1 << 18
+# A look at one batch makes each worker give a few. A pass that stops within these has not used its epoch.
+MOST_PREFETCHED = 4
 
 
 @dataclasses.dataclass
@@ -59,20 +68,21 @@ class Loader:
         dtype: npt.DTypeLike = np.int64,
         separate_documents: Separation = None,
         sliding_window: int | None = None,
-        **options: Option,
+        **options: Unpack[LoaderOptions],
     ) -> None:
         if np.dtype(dtype) not in (np.int32, np.int64):
             raise ValueError(f"dtype must be int32 or int64, not {np.dtype(dtype)}")
         if isinstance(path, set | frozenset):
             raise TypeError("pass the runs as a list, since every process must have them in the same order")
         self._form = BatchForm(bool(np.dtype(dtype) == np.int64), separate_documents, sliding_window)
-        self._tokenizer = None if tokenizer is None else as_tokenizer(tokenizer, options)
+        given: dict[str, Any] = dict(options)
+        self._tokenizer = None if tokenizer is None else as_tokenizer(tokenizer, given)
         self._paths = as_list(path)
         self._weights = list(path.values()) if isinstance(path, Mapping) else None
         self._batch_size = batch_size
         self._columns = None if columns is None else as_list(columns)
-        options.update(seed=seed, rank=rank, world_size=world_size, separate_documents=bool(separate_documents))
-        self._options = as_text(options)
+        given.update(seed=seed, rank=rank, world_size=world_size, separate_documents=bool(separate_documents))
+        self._options = as_text(given)
         self._start()
 
     def _start(self) -> None:
@@ -86,7 +96,7 @@ class Loader:
     def _new_mailbox(self) -> Mailbox:
         return Mailbox(MAILBOX_BYTES + len(self._data))
 
-    def _changed(self, batch_size: int, form: BatchForm, options: Mapping[str, Option]) -> "Loader":
+    def _changed(self, batch_size: int, form: BatchForm, options: Mapping[str, Option]) -> Loader:
         """A loader of the same data, at its start."""
         changed = copy.copy(self)
         changed._batch_size = batch_size
@@ -111,7 +121,7 @@ class Loader:
         return type(self)
 
     def __getstate__(self) -> dict[str, Any]:
-        self._refuse_second_division()
+        self._refuse_misuse()
         return {**self.__dict__, "_opened": None, "_mailbox": self._mailbox if _workers.is_starting_process() else None}
 
     def __setstate__(self, attributes: dict[str, Any]) -> None:
@@ -200,15 +210,18 @@ class Loader:
             self._mailbox = self._new_mailbox()
         self._mailbox.post(dataclasses.asdict(self._place))
 
-    def _refuse_second_division(self) -> None:
+    def _refuse_misuse(self) -> None:
         if self._options["world_size"] != "1" and _workers.is_divided_by_accelerate():
             raise ValueError(
                 "this Loader gives one rank's share, which Accelerate would divide again, and lose rows; leave its "
                 "DataLoader out of accelerator.prepare, or use wordpiece_arrow.transformers.Trainer"
             )
 
+        if _workers.is_collated_by_stock_trainer(self):
+            raise ValueError("a Loader gives whole batches, so it needs wordpiece_arrow.transformers.Trainer")
+
     def __iter__(self) -> Iterator[Arrays]:
-        self._refuse_second_division()
+        self._refuse_misuse()
         worker = _workers.current_worker()
         if worker is None:
             return self._begin_pass(Worker(0, 1))
@@ -217,17 +230,23 @@ class Loader:
 
     def _pass_in_worker(self, worker: Worker, number: int) -> Iterator[Arrays]:
         """It starts at the first batch, by when every worker has left the pass before."""
+        # One worker speaks for all, so that all agree on the next epoch.
+        is_speaker = worker.number + 1 == worker.among
+        follows_used_pass = number > 1 and self._mailbox.was_used(number - 1)
         if message := self._mailbox.read():
             self._place = _Place(**message)
-        elif number > 1 and not self._place.was_epoch_set and self._mailbox.is_finished(number - 1):
+        elif follows_used_pass and not self._place.was_epoch_set:
             self._place = _Place(self._start_of(self._place.state["epoch"] + 1))
-        # One worker speaks for all, so that all agree on the next epoch.
-        is_last = worker.number + 1 == worker.among
-        if is_last:
-            self._mailbox.mark_pass(number, is_finished=False)
-        yield from self._begin_pass(worker)
-        if is_last:
-            self._mailbox.mark_pass(number, is_finished=True)
+        elif follows_used_pass and is_speaker:
+            warnings.warn("the Loader repeats its epoch; call set_epoch before each one", stacklevel=1)
+        if not is_speaker:
+            yield from self._begin_pass(worker)
+            return
+        self._mailbox.mark_pass(number, was_used=False)
+        for count, batch in enumerate(self._begin_pass(worker)):
+            self._mailbox.mark_pass(number, was_used=count >= MOST_PREFETCHED)
+            yield batch
+        self._mailbox.mark_pass(number, was_used=True)
 
     def _begin_pass(self, worker: Worker) -> Iterator[Arrays]:
         role = worker.number

@@ -13,7 +13,7 @@ PathOrUrl: TypeAlias = str | os.PathLike[str]
 EXTRAS = tuple(_native.extras())
 
 
-def as_text(options: Mapping[str, Option]) -> dict[str, str]:
+def as_text(options: Mapping[str, object]) -> dict[str, str]:
     """Spells each value, leaves out None, and gathers the extra columns that are asked for."""
     if not options:
         return {}

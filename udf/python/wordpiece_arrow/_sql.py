@@ -1,54 +1,137 @@
 """The SQL functions, for engines that call back into Python with Arrow arrays."""
 
-from collections.abc import Callable
-from typing import Any
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
 
 from ._arrays import joined
-from ._options import EXTRAS, Option, PathOrUrl
-from ._tokenizer import Tokenizer, as_tokenizer
+from ._options import EXTRAS, PathOrUrl
+from ._tokenizer import IDS, Tokenizer, as_tokenizer
+from .options import SqlOptions
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
+
+TAKES_PAIRS = ("encode", "ids", "count", "tokenize", "windows")
+ARGUMENT_TYPES = {"decode": IDS, "id_to_token": pa.int64()}
+
+
+@dataclass(frozen=True)
+class Function:
+    tokenizer: Tokenizer
+    kernel: str
+    options: dict[str, Any]
+
+    def __post_init__(self) -> None:
+        if str(self.options.get("padding")).lower() == "longest":
+            raise ValueError("padding to the longest row would depend on how the engine batches rows")
+
+    @property
+    def takes(self) -> pa.DataType:
+        return ARGUMENT_TYPES.get(self.kernel, pa.string())
+
+    def gives(self) -> pa.DataType:
+        """A call on no rows also finds any fault in the options."""
+        return self.run(pa.nulls(0, self.takes)).type
+
+    def run(self, *columns: Any) -> pa.Array:
+        if not 1 <= len(columns) <= (2 if self.kernel in TAKES_PAIRS else 1):
+            raise TypeError(f"{self.kernel} cannot take {len(columns)} arguments")
+        # One thread: the engine runs callbacks in parallel itself.
+        return joined(self.tokenizer._run(self.kernel, list(columns), 1, self.options))
+
+    def run_with_options(self, *columns: Any) -> pa.Array:
+        """The last argument may be a struct of options."""
+        if len(columns) < 2 or not pa.types.is_struct(columns[-1].type):
+            return self.run(*columns)
+        *columns_alone, structs = columns
+        stated = structs[0].as_py()
+        if any(field.null_count or len(field.unique()) > 1 for field in structs.flatten()):
+            raise ValueError("the options must be constant, such as {context_size: 128}")
+        if fixed := [name for name in stated if name in (*EXTRAS, "tokenizer")]:
+            raise ValueError(f"pass {fixed[0]} to register, since a call cannot change it")
+        return Function(self.tokenizer, self.kernel, self.options | stated).run(*columns_alone)
+
+
+def _functions(tokenizer: Tokenizer, options: dict[str, Any]) -> list[Function]:
+    skip_special_tokens = options.pop("skip_special_tokens", None)
+    overlap = options.pop("overlap", None)
+    splitting = {"split_special_tokens": options.get("split_special_tokens")}
+    by_kernel = {
+        "encode": options,
+        "ids": {name: value for name, value in options.items() if name not in EXTRAS},
+        "windows": options | {"overlap": overlap},
+        "count": splitting,
+        "tokenize": splitting,
+        "words": splitting,
+        "decode": {"skip_special_tokens": skip_special_tokens is None or bool(skip_special_tokens)},
+        "token_to_id": {},
+        "id_to_token": {},
+    }
+    return [Function(tokenizer, kernel, own) for kernel, own in by_kernel.items()]
 
 
 def register(
-    connection: Any, tokenizer: Tokenizer | PathOrUrl | None = None, *, prefix: str = "wordpiece_", **options: Option
+    connection: Any,
+    tokenizer: Tokenizer | PathOrUrl | None = None,
+    *,
+    prefix: str = "wordpiece_",
+    **options: Unpack[SqlOptions],
 ) -> None:
-    """Gives a DuckDB connection, or a DataFusion `SessionContext`, five functions of one argument.
+    """Gives a DuckDB connection, or a DataFusion `SessionContext`, the functions of `wordpiece-sql`.
 
-    They are `wordpiece_encode`, `wordpiece_ids`, `wordpiece_count`, `wordpiece_tokenize` and
-    `wordpiece_decode`. The options, those of `Tokenizer.encode`, are fixed here and shape the first
-    two. To use other options or another tokenizer as well, register again with another `prefix`.
+    The options, those of `Tokenizer.windows`, shape `wordpiece_encode`, `wordpiece_ids` and `wordpiece_windows`.
+    To use another tokenizer as well, register again with another `prefix`. docs/python.md has each engine's limits.
     """
-    chosen = as_tokenizer(tokenizer, options)
-    if str(options.get("padding")).lower() == "longest":
-        raise ValueError("padding to the longest row would depend on how the engine batches rows")
-    skip_special_tokens = options.pop("skip_special_tokens", True)
-    splitting = {"split_special_tokens": options.get("split_special_tokens")}
-
-    def callback(kernel: str, fixed: dict[str, Option]) -> Callable[[Any], pa.Array]:
-        # One thread: the engine runs callbacks in parallel itself.
-        return lambda column: joined(chosen._run(kernel, [column], 1, fixed))
-
-    functions = {
-        "encode": (callback("encode", options), pa.string()),
-        "ids": (callback("ids", {name: options[name] for name in options if name not in EXTRAS}), pa.string()),
-        "count": (callback("count", splitting), pa.string()),
-        "tokenize": (callback("tokenize", splitting), pa.string()),
-        "decode": (callback("decode", {"skip_special_tokens": bool(skip_special_tokens)}), pa.list_(pa.int64())),
-    }
-    for name, (function, takes) in functions.items():
-        _add(connection, prefix + name, function, takes, function(pa.nulls(0, takes)).type)
-
-
-def _add(
-    connection: Any, name: str, function: Callable[[Any], pa.Array], takes: pa.DataType, gives: pa.DataType
-) -> None:
+    given: dict[str, Any] = dict(options)
+    chosen = as_tokenizer(tokenizer, given)
+    functions = _functions(chosen, given)
     if hasattr(connection, "create_function"):
-        types = connection.from_arrow(pa.schema({"takes": takes, "gives": gives}).empty_table()).types
-        connection.create_function(name, function, types[:1], types[1], type="arrow")
+        _add_to_duckdb(connection, prefix, functions, chosen)
     elif hasattr(connection, "register_udf"):
-        from datafusion import udf
-
-        connection.register_udf(udf(function, [takes], gives, "immutable", name))
+        _add_to_datafusion(connection, prefix, functions, chosen)
     else:
         raise TypeError(f"expected a DuckDB connection or a DataFusion SessionContext, not {type(connection).__name__}")
+
+
+def _quoted(name: str) -> str:
+    return '"' + name.replace('"', '""') + '"'
+
+
+def _add_to_duckdb(connection: Any, prefix: str, functions: list[Function], tokenizer: Tokenizer) -> None:
+    types = connection.from_arrow(pa.schema({own.kernel: own.gives() for own in functions}).empty_table()).types
+    for function, gives in zip(functions, types, strict=True):
+        names = [prefix + function.kernel]
+        if function.kernel in TAKES_PAIRS:
+            names.append(f"{prefix}{function.kernel}_pair")
+        for name in names:
+            # Without stated parameters it takes any, and a null can be a result.
+            connection.create_function(
+                name, function.run_with_options, None, gives, type="arrow", null_handling="special"
+            )
+    # Python cannot give DuckDB a table function, so a macro unnests one long list.
+    vocab = tokenizer.vocab().to_struct_array().combine_chunks()
+    rows = pa.ListArray.from_arrays([0, len(vocab)], vocab)
+    (rows_type,) = connection.from_arrow(pa.table({"rows": rows})).types
+    connection.create_function(
+        f"{prefix}vocab_rows", lambda one: rows.take([0] * len(one)), ["INTEGER"], rows_type, type="arrow"
+    )
+    query = f"SELECT unnest({_quoted(prefix + 'vocab_rows')}(1), recursive := true)"
+    connection.execute(f"CREATE OR REPLACE TEMPORARY MACRO {_quoted(prefix + 'vocab')}() AS TABLE {query}")
+
+
+def _add_to_datafusion(context: Any, prefix: str, functions: list[Function], tokenizer: Tokenizer) -> None:
+    import pyarrow.dataset
+    from datafusion import udf, udtf
+
+    for function in functions:
+        name = prefix + function.kernel
+        gives = function.gives()
+        context.register_udf(udf(function.run, [function.takes], gives, "immutable", name))
+        # A function from Python has one signature.
+        if function.kernel in TAKES_PAIRS:
+            context.register_udf(udf(function.run, [function.takes] * 2, gives, "immutable", f"{name}_pair"))
+    context.register_udtf(udtf(lambda: pyarrow.dataset.dataset(tokenizer.vocab()), f"{prefix}vocab"))

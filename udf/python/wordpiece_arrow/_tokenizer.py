@@ -1,10 +1,13 @@
 """The tokenizer."""
 
+from __future__ import annotations
+
 import json
 import os
+import warnings
 from collections.abc import Iterable, Mapping
 from numbers import Integral
-from typing import Any
+from typing import TYPE_CHECKING, Any, overload
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -12,19 +15,23 @@ import pyarrow.compute as pc
 from ._arrays import PIECE_BYTES, Column, as_chunked, cut, joined
 from ._native import Tokenizer as Native
 from ._native import cores
-from ._options import Option, PathOrUrl, as_list, as_text, warn
+from ._options import PathOrUrl, as_list, as_text, warn
+from ._tensors import as_tensor, as_tensors
+from .options import EncodeOptions, IdOptions, LoadSettings, Tensors, TextOptions, TokenizerSettings, WindowOptions
 
-SETTINGS = (
-    "ignore_case",
-    "strip_accents",
-    "add_prefix_space",
-    "pad_token",
-    "start_token",
-    "unknown_token",
-    "separator_token",
-    "mask_token",
-)
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
+
+SETTINGS = tuple(LoadSettings.__annotations__)
+IGNORED = -100
+IDS = pa.list_(pa.int64())
 TAKES_WORDS = ("encode", "ids", "windows", "count", "tokenize")
+
+
+PAIRS_WARNING = (
+    "each tuple is read as the words of one text, and not as a pair as transformers would; "
+    "pass the second texts as pair=[...], or give split words as lists"
+)
 
 
 class Tokenizer:
@@ -69,7 +76,7 @@ class Tokenizer:
         *,
         added_tokens: Iterable[str] = (),
         special_tokens: Iterable[str] = (),
-        **settings: Option,
+        **settings: Unpack[TokenizerSettings],
     ) -> None:
         rest = as_text(settings), as_list(added_tokens), as_list(special_tokens)
         if source is None or isinstance(source, str | os.PathLike):
@@ -80,7 +87,7 @@ class Tokenizer:
             native = Native.from_tokens(list(source), *rest)
         self._adopt(native)
 
-    def _adopt(self, native: Native, name: str | None = None) -> "Tokenizer":
+    def _adopt(self, native: Native, name: str | None = None) -> Tokenizer:
         description = json.loads(native.describe())
         warn(native.warnings(), stacklevel=3)
         self.__dict__.update(description, _native=native, name=name or description["name"])
@@ -113,7 +120,7 @@ class Tokenizer:
         kernel: str,
         columns: list[Column],
         threads: int | None,
-        options: Mapping[str, Option],
+        options: Mapping[str, object],
         stacklevel: int = 3,
     ) -> list[pa.Array]:
         _check_threads(threads)
@@ -122,6 +129,8 @@ class Tokenizer:
         has_split_words = kernel in TAKES_WORDS and pa.types.is_nested(main.type)
         if has_split_words and (warning := self._native.split_words_warning()):
             warn([warning], stacklevel)
+        if has_split_words and chunked[1] is None and _looks_like_pairs(columns[0]):
+            warnings.warn(PAIRS_WARNING, stacklevel=stacklevel)
         size = sum(column.nbytes for column in chunked if column is not None)
         is_long = size > PIECE_BYTES
         threads = min(threads or cores(), size // PIECE_BYTES + 1) if is_long else 1
@@ -131,79 +140,165 @@ class Tokenizer:
         return self._native.run(kernel, pieces, as_text(options), threads, is_long)
 
     def _run_on_texts(
-        self, kernel: str, texts: Column, pair: Column, threads: int | None, options: Mapping[str, Option]
+        self, kernel: str, texts: Column, pair: Column, threads: int | None, options: Mapping[str, object]
     ) -> pa.Array:
         _check_threads(threads)
         if pair is None and (few := self._native.run_on_few(kernel, texts, as_text(options))) is not None:
             return few
         return joined(self._run(kernel, [texts, pair], threads, options, stacklevel=4))
 
+    @overload
     def encode(
         self,
         texts: Column,
         pair: Column = None,
         *,
         labels: Column = None,
+        return_tensors: None = None,
         threads: int | None = None,
-        **options: Option,
-    ) -> pa.Table:
+        **options: Unpack[EncodeOptions],
+    ) -> pa.Table: ...
+    @overload
+    def encode(
+        self,
+        texts: Column,
+        pair: Column = None,
+        *,
+        labels: Column = None,
+        return_tensors: Tensors,
+        threads: int | None = None,
+        **options: Unpack[EncodeOptions],
+    ) -> dict[str, Any]: ...
+    def encode(
+        self,
+        texts: Column,
+        pair: Column = None,
+        *,
+        labels: Column = None,
+        return_tensors: Tensors | None = None,
+        threads: int | None = None,
+        **options: Unpack[EncodeOptions],
+    ) -> Any:
         """A table of `input_ids`, `attention_mask` and `token_type_ids`, truncated and not padded.
 
         The options are `context_size`, `padding`, `truncation` and the others of docs/tokenizer.md. An extra
         column is asked for by name, as in `offset_mapping=True`. `labels`, one list a row with a label for each
         word, become the column `labels`.
+
+        With `return_tensors`, it is a dict of NumPy arrays or PyTorch tensors, padded to the longest row by default.
         """
-        structs = self._run("encode", [texts, pair, labels], threads, options)
-        return pa.Table.from_batches(
-            [pa.RecordBatch.from_arrays(rows.flatten(), schema=pa.schema(rows.type)) for rows in structs]
-        )
+        structs = self._run("encode", [texts, pair, labels], threads, _padded_for(return_tensors, options))
+        batches = [pa.RecordBatch.from_arrays(rows.flatten(), schema=pa.schema(rows.type)) for rows in structs]
+        table = pa.Table.from_batches(batches)
+        return table if return_tensors is None else as_tensors(table, return_tensors)
 
-    def ids(self, texts: Column, pair: Column = None, *, threads: int | None = None, **options: Option) -> pa.ListArray:
+    @overload
+    def ids(
+        self,
+        texts: Column,
+        pair: Column = None,
+        *,
+        return_tensors: None = None,
+        threads: int | None = None,
+        **options: Unpack[IdOptions],
+    ) -> pa.ListArray: ...
+    @overload
+    def ids(
+        self,
+        texts: Column,
+        pair: Column = None,
+        *,
+        return_tensors: Tensors,
+        threads: int | None = None,
+        **options: Unpack[IdOptions],
+    ) -> Any: ...
+    def ids(
+        self,
+        texts: Column,
+        pair: Column = None,
+        *,
+        return_tensors: Tensors | None = None,
+        threads: int | None = None,
+        **options: Unpack[IdOptions],
+    ) -> Any:
         """The `input_ids` of `encode` alone."""
-        return self._run_on_texts("ids", texts, pair, threads, options)
+        ids = self._run_on_texts("ids", texts, pair, threads, _padded_for(return_tensors, options))
+        return ids if return_tensors is None else as_tensor("input_ids", ids, return_tensors)
 
+    @overload
     def windows(
         self,
         texts: Column,
         pair: Column = None,
         *,
         labels: Column = None,
+        return_tensors: None = None,
         threads: int | None = None,
-        **options: Option,
-    ) -> pa.Table:
+        **options: Unpack[WindowOptions],
+    ) -> pa.Table: ...
+    @overload
+    def windows(
+        self,
+        texts: Column,
+        pair: Column = None,
+        *,
+        labels: Column = None,
+        return_tensors: Tensors,
+        threads: int | None = None,
+        **options: Unpack[WindowOptions],
+    ) -> dict[str, Any]: ...
+    def windows(
+        self,
+        texts: Column,
+        pair: Column = None,
+        *,
+        labels: Column = None,
+        return_tensors: Tensors | None = None,
+        threads: int | None = None,
+        **options: Unpack[WindowOptions],
+    ) -> Any:
         """A row for each window of the context size, sharing `overlap` tokens with the one before.
 
         The columns are `source_row`, `window_index`, `text`, `char_start`, `char_end` and those of `encode`.
         """
-        lists = pa.chunked_array(self._run("windows", [texts, pair, labels], threads, {**options, "source_row": None}))
+        shape = {**_padded_for(return_tensors, options), "source_row": None}
+        lists = pa.chunked_array(self._run("windows", [texts, pair, labels], threads, shape))
         windows = pc.list_flatten(lists)
         table = pa.Table.from_arrays(windows.flatten(), schema=pa.schema(windows.type))
-        return table.add_column(0, "source_row", pc.list_parent_indices(lists))
+        table = table.add_column(0, "source_row", pc.list_parent_indices(lists))
+        return table if return_tensors is None else as_tensors(table, return_tensors)
 
     def count(
-        self, texts: Column, pair: Column = None, *, threads: int | None = None, **options: Option
+        self, texts: Column, pair: Column = None, *, threads: int | None = None, **options: Unpack[TextOptions]
     ) -> pa.Int64Array:
         """The tokens in each whole text, without special ones unless `add_special_tokens=True`."""
         return self._run_on_texts("count", texts, pair, threads, options)
 
     def tokenize(
-        self, texts: Column, pair: Column = None, *, threads: int | None = None, **options: Option
+        self, texts: Column, pair: Column = None, *, threads: int | None = None, **options: Unpack[TextOptions]
     ) -> pa.ListArray:
         """The subwords of each whole text, without special tokens unless `add_special_tokens=True`."""
         return self._run_on_texts("tokenize", texts, pair, threads, options)
 
-    def words(self, texts: Column, *, threads: int | None = None, **options: Option) -> pa.ListArray:
+    def words(self, texts: Column, *, threads: int | None = None, **options: Unpack[TextOptions]) -> pa.ListArray:
         """The words and punctuation marks of each text, with their case."""
         return self._run_on_texts("words", texts, None, threads, options)
 
-    def decode(self, ids: Column, *, skip_special_tokens: bool = True, threads: int | None = None) -> pa.StringArray:
-        """The text of each list of ids. A flat list of ids is one row."""
+    def decode(
+        self, ids: Column, *, skip_special_tokens: bool = True, skip_ignored: bool = False, threads: int | None = None
+    ) -> pa.StringArray:
+        """The text of each row of ids, in lists, arrays or tensors. A flat sequence of ids is one row.
+
+        `skip_ignored` leaves out -100, which labels have where no token counts.
+        """
         _check_threads(threads)
         if (text := self._native.decode_few(ids, bool(skip_special_tokens))) is not None:
             return text
         rows = as_chunked(ids)
         if pa.types.is_integer(rows.type):
-            rows = pa.array([rows.to_pylist()], pa.list_(rows.type))
+            rows = pa.chunked_array([pa.array([rows.to_pylist()], pa.list_(rows.type))])
+        if skip_ignored and pa.types.is_nested(rows.type):
+            rows = pa.array([row and [id for id in row if id != IGNORED] for row in rows.to_pylist()], IDS)
         return joined(self._run("decode", [rows], threads, {"skip_special_tokens": bool(skip_special_tokens)}))
 
     def token_to_id(self, tokens: str | Column) -> Any:
@@ -229,12 +324,22 @@ class Tokenizer:
         self._native.save(folder)
 
 
+def _looks_like_pairs(texts: Column) -> bool:
+    return isinstance(texts, list | tuple) and all(isinstance(row, tuple) and len(row) == 2 for row in texts)
+
+
+def _padded_for(return_tensors: Tensors | None, options: Mapping[str, object]) -> Mapping[str, object]:
+    if return_tensors is None or options.get("padding") is not None:
+        return options
+    return {**options, "padding": "longest"}
+
+
 def _check_threads(threads: int | None) -> None:
     if threads is not None and threads < 1:
         raise ValueError(f"threads must be at least 1, not {threads}")
 
 
-def as_tokenizer(tokenizer: "Tokenizer | PathOrUrl | None", options: dict[str, Option]) -> Tokenizer:
+def as_tokenizer(tokenizer: Tokenizer | PathOrUrl | None, options: dict[str, Any]) -> Tokenizer:
     """Loads a tokenizer if need be, with the settings that it takes out of `options`."""
     settings: dict[str, Any] = {name: options.pop(name) for name in SETTINGS if name in options}
     if not isinstance(tokenizer, Tokenizer):

@@ -7,6 +7,7 @@ import multiprocessing.sharedctypes
 import os
 import sys
 import traceback
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 
@@ -32,24 +33,37 @@ def is_starting_process() -> bool:
     return multiprocessing.context.get_spawning_popen() is not None
 
 
-def is_divided_by_accelerate() -> bool:
-    """Whether Accelerate is asking for the data, to share it among several processes.
+def _callers_in(module: str) -> Iterator[Any]:
+    """The objects of a module whose methods have led to this call.
 
-    It tells a data set nothing, and a user's own class may stand between, so only the call stack shows it.
+    Accelerate and transformers tell a data set nothing, and a user's own class may stand between, so only the call
+    stack shows them.
     """
-    if "accelerate.data_loader" not in sys.modules:
-        return False
-    for frame, _ in traceback.walk_stack(sys._getframe()):
-        if frame.f_globals.get("__name__") == "accelerate.data_loader":
-            caller: Any = frame.f_locals.get("self")
-            kind = type(caller).__name__
-            if kind == "IterableDatasetShard" or (kind == "DataLoaderDispatcher" and caller.state.num_processes > 1):
-                return True
+    if module in sys.modules:
+        for frame, _ in traceback.walk_stack(sys._getframe()):
+            if frame.f_globals.get("__name__") == module:
+                yield frame.f_locals.get("self")
+
+
+def is_divided_by_accelerate() -> bool:
+    for caller in _callers_in("accelerate.data_loader"):
+        kind = type(caller).__name__
+        if kind == "IterableDatasetShard" or (kind == "DataLoaderDispatcher" and caller.state.num_processes > 1):
+            return True
+    return False
+
+
+def is_collated_by_stock_trainer(data: object) -> bool:
+    """Whether transformers' own Trainer would take each batch for a row."""
+    for trainer in _callers_in("transformers.trainer"):
+        if data is getattr(trainer, "train_dataset", None):
+            name = getattr(trainer.data_collator, "__name__", type(trainer.data_collator).__name__)
+            return name in ("default_data_collator", "DataCollatorWithPadding")
     return False
 
 
 class _Counters(ctypes.Structure):
-    _fields_ = (("messages", ctypes.c_int64), ("finished_passes", ctypes.c_int64 * 2))
+    _fields_ = (("messages", ctypes.c_int64), ("used_passes", ctypes.c_int64 * 2))
 
 
 class Mailbox:
@@ -73,9 +87,9 @@ class Mailbox:
         self._messages_read = self._counters.messages
         return json.loads(self._text.value)
 
-    def mark_pass(self, number: int, is_finished: bool) -> None:
+    def mark_pass(self, number: int, was_used: bool) -> None:
         # Two places, since a slow worker may still ask about the pass before.
-        self._counters.finished_passes[number % 2] = is_finished
+        self._counters.used_passes[number % 2] = was_used
 
-    def is_finished(self, number: int) -> bool:
-        return bool(self._counters.finished_passes[number % 2])
+    def was_used(self, number: int) -> bool:
+        return bool(self._counters.used_passes[number % 2])

@@ -6,6 +6,8 @@ pub(super) mod converter;
 pub(super) mod squad;
 mod values;
 
+use std::borrow::Cow;
+use std::collections::HashSet;
 use std::sync::Arc;
 
 use arrow_schema::DataType;
@@ -21,7 +23,7 @@ use crate::kernels::columns::list_type;
 use crate::source::batch::Place;
 use crate::source::columns::{Origin, Wanted, resolve, same_name};
 use crate::source::options::DEFAULT_COLUMN;
-use crate::source::reader::{Description, UnseenColumn, Warning};
+use crate::source::reader::{Description, FoundColumn, UnseenColumn, Warning};
 use crate::source::reading::Reading;
 
 /// Besides the wanted ones, this many of a file's keys are kept for messages.
@@ -34,6 +36,14 @@ struct JsonParser {
     origins: Vec<Origin<usize>>,
     /// `Null` while they are being inferred.
     types: Vec<DataType>,
+}
+
+/// What the sample holds.
+struct Survey<'a> {
+    /// In order of appearance.
+    keys: Vec<String>,
+    keys_of_objects: HashSet<Cow<'a, str>>,
+    rows: Rows<'a>,
 }
 
 /// The text to tokenize. While its type is not known, it may be a string or a list of them.
@@ -142,11 +152,11 @@ impl JsonParser {
         }
     }
 
-    /// Parses the sample, and gives its keys in order of appearance, and its rows.
-    fn survey<'a>(&self, sample: &'a Sample) -> Result<(Vec<String>, Rows<'a>)> {
+    fn survey<'a>(&self, sample: &'a Sample) -> Result<Survey<'a>> {
         let mut rows = Rows::new(self.wanted.len());
         let mut object = Members::default();
         let mut keys = Vec::new();
+        let mut keys_of_objects = HashSet::new();
         let mut first_error = None;
         let texts = std::slice::from_ref(&sample.text);
         self.lines.visit(texts, &mut rows, |place, line, rows| {
@@ -157,13 +167,18 @@ impl JsonParser {
                 Ok(()) => {
                     self.push(&object, place, rows);
                     self.note_keys(&object, &mut keys);
+                    keys_of_objects.extend(object.keys_of_objects().cloned());
                 }
                 Err(error) => _ = first_error.get_or_insert(error.at_row(place.row.into())),
             }
         });
         match first_error {
             Some(error) if keys.is_empty() => Err(error),
-            _ => Ok((keys, rows)),
+            _ => Ok(Survey {
+                keys,
+                keys_of_objects,
+                rows,
+            }),
         }
     }
 }
@@ -197,8 +212,11 @@ fn rows_in(sample: &Sample) -> usize {
 pub(super) fn sample(file: &str, sample: &Sample, reading: &Reading) -> Result<Sampled> {
     let arrangement = sample.form.arrangement;
     let mut wanted = reading.wanted.clone();
-    if matches!(arrangement, Arrangement::Conll(_)) && wanted[0].name == DEFAULT_COLUMN {
-        wanted[0] = wanted[0].renamed(conll::WORDS);
+    if matches!(arrangement, Arrangement::Conll(_))
+        && let Some(text) = wanted.first_mut()
+        && text.name == DEFAULT_COLUMN
+    {
+        *text = text.renamed(conll::WORDS);
     }
     let stated_type =
         |wanted: &Wanted| match !wanted.is_text() && wanted.stays_text(&reading.options) {
@@ -212,7 +230,11 @@ pub(super) fn sample(file: &str, sample: &Sample, reading: &Reading) -> Result<S
         origins: Vec::new(),
         types: wanted.iter().map(stated_type).collect(),
     };
-    let (keys, rows) = parser.survey(sample)?;
+    let Survey {
+        keys,
+        keys_of_objects,
+        rows,
+    } = parser.survey(sample)?;
     let types = rows.inferred_types();
     parser.types = types.iter().map(settle_type).collect();
 
@@ -221,7 +243,7 @@ pub(super) fn sample(file: &str, sample: &Sample, reading: &Reading) -> Result<S
     if sample.is_whole_file
         && !sample.form.is_converted()
         && rows_in(sample) == 1
-        && types[0].is_nested()
+        && types.first().is_some_and(DataType::is_nested)
     {
         warnings.push(Warning::new(
             "columns",
@@ -254,6 +276,10 @@ Err(error) if wanted.is_text() => return Err(error.clone()),
         // Values are found by their keys, so any column's number serves.
         parser.origins.push(origin.unwrap_or(Origin::Column(0)));
     }
+    let column = |name: String| FoundColumn {
+        holds_objects: keys_of_objects.contains(&*name),
+        name,
+    };
     Ok(Sampled {
         parser: Arc::new(parser),
         quoting: Quoting::Off,
@@ -262,6 +288,7 @@ Err(error) if wanted.is_text() => return Err(error.clone()),
             warnings,
             types,
             unseen,
+            columns: keys.into_iter().map(column).collect(),
             ..Description::default()
         },
     })

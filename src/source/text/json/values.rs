@@ -107,6 +107,16 @@ impl<'a> Members<'a> {
             .map_err(invalid)
     }
 
+    /// The keys whose values are objects, or lists that start with one.
+    pub fn keys_of_objects(&self) -> impl Iterator<Item = &Cow<'a, str>> {
+        let holds_object =
+            |value: &str| value.trim_start_matches(['[', ' ', '\t']).starts_with('{');
+        let members = self.keys.iter().zip(&self.values);
+        members
+            .filter(move |(_, value)| holds_object(value))
+            .map(|(key, _)| key)
+    }
+
     /// The value of a key, or else of a path of keys with dots between them.
     pub fn get(&self, name: &str) -> Result<Option<&'a str>> {
         if let Some(at) = position(&self.keys, name)? {

@@ -1,7 +1,10 @@
 //! The `wordpiece-sql` command, which `wordpiece-cluster sql` shares. It is no part of the public API.
 
+mod files;
 mod output;
 mod stores;
+mod table;
+mod types;
 
 use std::io::IsTerminal;
 use std::path::PathBuf;
@@ -10,6 +13,7 @@ use datafusion::common::{DataFusionError, Result};
 use datafusion::prelude::{SessionConfig, SessionContext};
 use datafusion::sql::parser::DFParser;
 use rustyline::error::ReadlineError;
+use wordpiece_arrow::Tokenizer;
 use wordpiece_arrow::internal::{printable, redact};
 
 use self::output::Format;
@@ -35,6 +39,30 @@ pub fn config(config: SessionConfig) -> SessionConfig {
     crate::configure(config).with_information_schema(true)
 }
 
+fn any_tokenizer() -> Tokenizers {
+    Tokenizers::new().allow_paths(true).allow_downloads(true)
+}
+
+/// The session of `wordpiece-sql`. `tokenizer` is the source of its default one.
+pub fn local_session(tokenizer: Option<&str>) -> Result<SessionContext> {
+    let mut tokenizers = any_tokenizer();
+    if let Some(source) = tokenizer {
+        tokenizers =
+            tokenizers.default_tokenizer(Tokenizer::load(source).map_err(crate::external)?);
+    }
+    let context = SessionContext::new_with_config_rt(config(SessionConfig::new()), runtime()?);
+    crate::register_with(&context, &tokenizers);
+    files::register(&context);
+    Ok(context)
+}
+
+/// Adds what a plan can take to a cluster: the functions, and the formats that DataFusion reads itself.
+pub fn cluster_session(context: SessionContext) -> SessionContext {
+    let context = context.enable_url_table();
+    crate::register_functions(&context, &any_tokenizer());
+    context
+}
+
 fn report(error: &DataFusionError) {
     let lines: Vec<String> = redact(&error.strip_backtrace())
         .lines()
@@ -44,14 +72,9 @@ fn report(error: &DataFusionError) {
 }
 
 impl Shell {
-    /// Adds our functions to a session, runs the statements, and gives the exit code.
-    pub async fn run(&self, context: SessionContext) -> u8 {
-        let context = context.enable_url_table();
-        crate::register_with(
-            &context,
-            &Tokenizers::new().allow_paths(true).allow_downloads(true),
-        );
-        match self.run_statements(&context).await {
+    /// Runs the statements, and gives the exit code.
+    pub async fn run(&self, context: Result<SessionContext>) -> u8 {
+        match async { self.run_statements(&context?).await }.await {
             // A reader that has gone, such as `head`, is no failure.
             Err(DataFusionError::IoError(error))
                 if error.kind() == std::io::ErrorKind::BrokenPipe =>

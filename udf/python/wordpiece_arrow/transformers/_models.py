@@ -8,6 +8,11 @@ import numpy as np
 import torch
 
 from .._batches import FLASH_INPUTS, Arrays, BatchForm
+from .._loader import Loader
+
+# Tests show that a mask and positions keep documents apart in these. Others let a convolution reach across documents,
+# cannot take a ready mask, or lose their causal one.
+SEPARABLE = ("albert", "bert", "camembert", "distilbert", "electra", "modernbert", "roberta", "xlm-roberta")
 
 
 def batch_form(model: Any, asked: BatchForm) -> BatchForm:
@@ -16,6 +21,9 @@ def batch_form(model: Any, asked: BatchForm) -> BatchForm:
     config = getattr(model, "config", None)
     if not form.separate_documents or config is None:
         return form
+    if config.model_type not in SEPARABLE or getattr(config, "is_decoder", False):
+        known = ", ".join(SEPARABLE)
+        raise ValueError(f"separate_documents works with the encoders {known}; leave it out for this model")
     uses_flash = "flash" in str(config._attn_implementation)
     if uses_flash:
         return replace(form, separate_documents="flat", sliding_window=None)
@@ -34,35 +42,74 @@ def first_position(model: Any) -> int | None:
     return 0 if padding is None else int(padding) + 1
 
 
+def _class_names(model: Any) -> list[str] | None:
+    if "Classification" not in type(model).__name__ or not hasattr(model, "config"):
+        return None
+    return [model.config.id2label[index] for index in range(model.config.num_labels)]
+
+
+def check_labels(model: Any, names: list[str]) -> None:
+    """Fails if a classifier lacks room for these classes, or knows them by other ids."""
+    known = _class_names(model)
+    if known is None:
+        return
+    if len(known) < len(names):
+        raise ValueError(f"the data has {len(names)} labels and the model {len(known)}; pass num_labels")
+    if known[: len(names)] != names and set(names) <= set(known):
+        raise ValueError(f"the data numbers its labels {names} and the model {known}; encode with its label_names")
+
+
 def name_labels(model: Any, names: list[str]) -> None:
     """Gives a new classifier the names of its classes, so that they are saved with it."""
-    config = getattr(model, "config", None)
-    if config is None or "Classification" not in type(model).__name__:
+    if _class_names(model) == [f"LABEL_{index}" for index in range(len(names))]:
+        model.config.id2label = dict(enumerate(names))
+        model.config.label2id = {name: index for index, name in enumerate(names)}
+
+
+def check_tokenizer(processing_class: Any, loader: Loader) -> None:
+    """Fails if the shards' ids stand for other tokens to the model's tokenizer. Either may have added some."""
+    if not hasattr(processing_class, "get_vocab") or (writer := loader._open().tokenizer()) is None:
         return
-    if config.num_labels < len(names):
-        raise ValueError(f"the data has {len(names)} labels and the model {config.num_labels}; pass num_labels")
-    known = [config.id2label[index] for index in range(config.num_labels)]
-    if known == [f"LABEL_{index}" for index in range(len(names))]:
-        config.id2label = dict(enumerate(names))
-        config.label2id = {name: index for index, name in enumerate(names)}
-    elif known[: len(names)] != names and set(names) <= set(known):
-        raise ValueError(f"the data numbers its labels {names} and the model {known}; encode with its label_names")
+    known = {id: token for token, id in processing_class.get_vocab().items()}
+    stored = writer.vocab().to_pydict()
+    if any(known.get(id, token) != token for id, token in zip(stored["id"], stored["token"], strict=True)):
+        raise ValueError(
+            "the shards were written with another tokenizer than processing_class; encode with the model's"
+        )
 
 
 def model_inputs(model: Any, batch: Arrays, accepted: Collection[str] | None) -> dict[str, Any]:
     """The columns that are `accepted`, or all, as tensors."""
+    if "input_ids" not in batch and accepted is not None and "input_ids" in accepted:
+        raise ValueError("these rows have several texts, which need remove_unused_columns=False and a loss of your own")
     if "label" in batch and "labels" not in batch:
         batch["labels"] = batch.pop("label")
-    if "labels" in batch and _takes_float_labels(model, batch["labels"]):
-        batch["labels"] = batch["labels"].astype(np.float32)
+    if "labels" in batch and "SequenceClassification" in type(model).__name__:
+        batch["labels"] = _for_classifier(batch["labels"], model.config.num_labels)
     names = [name for name in batch if accepted is None or name in accepted or name in FLASH_INPUTS]
-    return {name: _as_tensor(name, batch[name]) for name in names}
+    inputs = {name: _as_tensor(name, batch[name]) for name in names}
+    if "attention_mask" in inputs:
+        inputs["attention_mask"] = _in_precision(inputs["attention_mask"], getattr(model, "dtype", torch.float32))
+    return inputs
 
 
-def _takes_float_labels(model: Any, labels: Any) -> bool:
+def _in_precision(mask: Any, dtype: torch.dtype) -> Any:
+    if isinstance(mask, dict):
+        return {layers: _in_precision(own, dtype) for layers, own in mask.items()}
+    if not mask.is_floating_point() or mask.dtype == dtype:
+        return mask
+    return mask.clamp(min=torch.finfo(dtype).min).to(dtype)
+
+
+def _for_classifier(labels: Any, num_labels: int) -> Any:
     """A classifier tells multi-hot labels and scores from classes by their type."""
-    is_classifier = "SequenceClassification" in type(model).__name__
-    return is_classifier and labels.dtype != object and (labels.ndim == 2 or model.config.num_labels == 1)
+    if labels.dtype == object:
+        raise ValueError("labels must be numbers, or lists of one length; write names with label_column")
+    if labels.ndim == 2 or num_labels == 1:
+        return labels.astype(np.float32)
+    if labels.dtype.kind == "f":
+        raise ValueError("the labels are scores, so the model needs num_labels=1; for classes, encode them as integers")
+    return labels
 
 
 def _as_tensor(name: str, values: Any) -> Any:

@@ -2,6 +2,7 @@
 
 import json
 import math
+import warnings
 from pathlib import Path
 from typing import Any
 
@@ -37,6 +38,7 @@ class Trainer(transformers.Trainer):
         if loader._batch_size is not None:
             args.per_device_train_batch_size = loader._batch_size
             self._train_batch_size = args.train_batch_size
+        self._warn_of_unused(loader)
         if loader.label_names is not None:
             _models.name_labels(self._inner_model(), loader.label_names)
         options: dict[str, Option] = {"rank": args.process_index, "world_size": args.world_size}
@@ -49,6 +51,16 @@ class Trainer(transformers.Trainer):
         if self._checkpoint is not None:
             own.load_state_dict(_saved_place(self._checkpoint), redistribute=True)
         return self._feed
+
+    def _warn_of_unused(self, loader: Loader) -> None:
+        collator = self.data_collator
+        if (
+            collator is not transformers.default_data_collator
+            and type(collator) is not transformers.DataCollatorWithPadding
+        ):
+            warnings.warn("data_collator has no effect on a Loader, whose own options pad and mask", stacklevel=1)
+        if loader._place.is_resuming:
+            warnings.warn("the Trainer ignores a state in the Loader; pass resume_from_checkpoint", stacklevel=1)
 
     def get_eval_dataloader(self, eval_dataset: Any = None) -> Any:
         chosen: Any = self.eval_dataset if eval_dataset is None else eval_dataset
@@ -81,6 +93,8 @@ class Trainer(transformers.Trainer):
 
     def _fitted(self, loader: Loader, batch_size: int, options: dict[str, Option]) -> Loader:
         model = self._inner_model()
+        _models.check_tokenizer(self.processing_class, loader)
+        _models.check_labels(model, loader.label_names or [])
         if loader._form.separate_documents and "first_position" not in loader._options:
             options["first_position"] = _models.first_position(model)
         return loader._changed(batch_size, _models.batch_form(model, loader._form), options)

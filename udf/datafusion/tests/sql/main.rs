@@ -1,8 +1,10 @@
 //! The functions, through `.slt` files, and the `wordpiece-sql` binary.
 
+mod files;
 #[cfg(unix)]
-#[path = "../../../tests/support/docs.rs"]
+#[path = "../../../../tests/support/docs.rs"]
 mod pages;
+mod shards;
 
 use std::process::Command;
 use std::sync::Arc;
@@ -17,7 +19,7 @@ use datafusion::logical_expr::{
 };
 use datafusion::prelude::{SessionConfig, SessionContext};
 use datafusion_wordpiece::wordpiece_arrow::Tokenizer;
-use datafusion_wordpiece::{Tokenizers, configure, register_with, scalar_functions};
+use datafusion_wordpiece::{Tokenizers, configure, register_all, register_with, scalar_functions};
 use sqllogictest::{AsyncDB, DBOutput, DefaultColumnType, Runner};
 
 fn tiny(word: &str) -> Tokenizer {
@@ -125,12 +127,24 @@ async fn three_columns_cost_one_pass() -> Result<()> {
         "SELECT e.input_ids AS input_ids, e.attention_mask AS attention_mask, e.token_type_ids AS token_type_ids
          FROM (SELECT wordpiece_encode(text) AS e FROM '{file}')"
     );
-    for (config, query) in [
-        (SessionConfig::new(), &unnested),
-        (configure(SessionConfig::new()), &unnested),
-        (configure(SessionConfig::new()), &fields),
-    ] {
+    let repeated = format!(
+        "SELECT wordpiece_encode(lower(text))['input_ids'] AS input_ids, wordpiece_encode(lower(text))['attention_mask'] AS attention_mask,
+         wordpiece_encode(lower(text))['token_type_ids'] AS token_type_ids FROM '{file}' WHERE text <> 'c'"
+    );
+    let limited = format!("{fields} LIMIT 2");
+    for (is_registered, query) in [true, false]
+        .into_iter()
+        .flat_map(|all| [&unnested, &fields, &repeated, &limited].map(|query| (all, query)))
+    {
+        let config = if is_registered {
+            SessionConfig::new()
+        } else {
+            configure(SessionConfig::new())
+        };
         let context = SessionContext::new_with_config(config).enable_url_table();
+        if is_registered {
+            register_all(&context);
+        }
         context.register_udf(Counted(scalar_functions(&Tokenizers::new()).remove(0)).into());
         let schema = Arc::clone(context.sql(query).await?.collect().await?[0].schema_ref());
         assert_eq!(

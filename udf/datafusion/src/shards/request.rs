@@ -1,0 +1,86 @@
+//! The `OPTIONS` of a copy to shards, which are a job's.
+
+use std::collections::{BTreeMap, HashMap};
+
+use datafusion::arrow::datatypes::Schema;
+use datafusion::common::{Result, plan_err};
+use wordpiece_arrow::runner::EncodeJob;
+use wordpiece_arrow::{EncodeOptions, Extra, Tokenizer};
+
+use crate::Tokenizers;
+use crate::options::{Call, Entry, refused, tokenizer_options};
+
+/// The options that may say where the text is.
+const TEXT_OPTIONS: [&str; 3] = ["column", "columns", "template"];
+
+#[derive(Debug)]
+pub(super) struct Request {
+    tokenizer: Tokenizer,
+    job_options: Vec<Entry>,
+}
+
+/// A query may select a column for no reason but `*`, so this is no error.
+fn warn_of_unused(schema: &Schema, options: &[Entry]) {
+    let values = Vec::from_iter(options.iter().map(|entry| entry.value.to_lowercase()));
+    let is_used = |name: &str| name == "text" || values.iter().any(|value| value.contains(name));
+    let names = schema.fields().iter().map(|field| field.name());
+    let unused = Vec::from_iter(names.filter(|name| !is_used(&name.to_lowercase())));
+    if !unused.is_empty() {
+        log::warn!("the columns {unused:?} are not in the shards; the option keep would copy them");
+    }
+}
+
+impl Request {
+    pub fn new(
+        options: &HashMap<String, String>,
+        schema: &Schema,
+        tokenizers: &Tokenizers,
+    ) -> Result<Self> {
+        let mut of_tokenizer = Vec::new();
+        let mut job_options = Vec::new();
+        // In a fixed order, since that of the extra columns follows it.
+        for (key, value) in BTreeMap::from_iter(options) {
+            let name = key.trim_start_matches("format.");
+            let entry = |name: &str, value: &str| Entry {
+                name: name.into(),
+                value: value.into(),
+            };
+            match (name.parse::<Extra>(), value.to_lowercase().as_str()) {
+                (Ok(_), "true") => job_options.push(entry("with", name)),
+                (Ok(_), "false") => {}
+                (Ok(_), _) => return plan_err!("{name} must be true or false, not {value:?}"),
+                _ if tokenizer_options().any(|known| known == name) => {
+                    of_tokenizer.push(entry(name, value))
+                }
+                _ => job_options.push(entry(name, value)),
+            }
+        }
+        let names_text = job_options
+            .iter()
+            .any(|entry| TEXT_OPTIONS.contains(&&*entry.name));
+        if let [only] = &schema.fields()[..]
+            && !names_text
+        {
+            job_options.push(Entry {
+                name: "column".into(),
+                value: only.name().clone(),
+            });
+        }
+        let request = Self {
+            tokenizer: Call::of_entries(of_tokenizer, EncodeOptions::new(), tokenizers)?.tokenizer,
+            job_options,
+        };
+        // A wrong option then fails before the query runs.
+        request.apply(EncodeJob::new([""], ""))?;
+        warn_of_unused(schema, &request.job_options);
+        Ok(request)
+    }
+
+    pub fn apply(&self, job: EncodeJob) -> Result<EncodeJob> {
+        let job = job.tokenizer(self.tokenizer.clone());
+        let mut options = self.job_options.iter();
+        options
+            .try_fold(job, |job, entry| job.set(&entry.name, &entry.value))
+            .map_err(refused)
+    }
+}

@@ -1,0 +1,115 @@
+//! Runs a job on a query's rows.
+
+use std::fmt;
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use datafusion::arrow::datatypes::SchemaRef;
+use datafusion::catalog::Session;
+use datafusion::common::runtime::SpawnedTask;
+use datafusion::common::{DataFusionError, Result, plan_err};
+use datafusion::datasource::physical_plan::FileSinkConfig;
+use datafusion::datasource::sink::DataSink;
+use datafusion::execution::{SendableRecordBatchStream, TaskContext};
+use datafusion::physical_plan::common::spawn_buffered;
+use datafusion::physical_plan::{DisplayAs, DisplayFormatType};
+use object_store::local::LocalFileSystem;
+use wordpiece_arrow::Stores;
+use wordpiece_arrow::internal::Spelling;
+use wordpiece_arrow::runner::{EncodeJob, Progress, RowStream};
+
+use super::request::Request;
+use crate::external;
+
+const BATCHES_AHEAD: usize = 2;
+
+#[derive(Debug)]
+pub(super) struct ShardSink {
+    request: Request,
+    schema: SchemaRef,
+    output: String,
+    stores: Stores,
+}
+
+impl ShardSink {
+    /// It writes only where the session's own stores could.
+    pub fn new(
+        request: Request,
+        schema: SchemaRef,
+        target: &FileSinkConfig,
+        session: &dyn Session,
+    ) -> Result<Self> {
+        let root = &target.object_store_url;
+        let store = session.runtime_env().object_store(root)?;
+        let mut stores = Stores::new();
+        if !root.as_str().starts_with("file:") {
+            stores = stores.with(root.as_str(), store).map_err(external)?;
+        } else if store.to_string() != LocalFileSystem::new().to_string() {
+            // A job writes local files itself, since it must sync them.
+            return plan_err!(
+                "this session has a store of its own for local files, which shards cannot be written through"
+            );
+        }
+        Ok(Self {
+            request,
+            schema,
+            output: target.original_url.clone(),
+            stores,
+        })
+    }
+}
+
+/// Stops the job when its query is dropped.
+struct CancelOnDrop(Progress);
+
+impl Drop for CancelOnDrop {
+    fn drop(&mut self) {
+        self.0.cancel();
+    }
+}
+
+#[async_trait]
+impl DataSink for ShardSink {
+    fn schema(&self) -> &SchemaRef {
+        &self.schema
+    }
+
+    async fn write_all(
+        &self,
+        rows: SendableRecordBatchStream,
+        _: &Arc<TaskContext>,
+    ) -> Result<u64> {
+        // The query goes on running on the host's threads, and the job takes its batches from a queue.
+        let rows = RowStream::from_async(
+            Arc::clone(&self.schema),
+            spawn_buffered(rows, BATCHES_AHEAD),
+        );
+        let watch = CancelOnDrop(Progress::new());
+        let job = EncodeJob::from_stream(rows, &self.output)
+            .stores(self.stores.clone())
+            .progress(watch.0.clone());
+        let job = self.request.apply(job)?;
+        let outcome = SpawnedTask::spawn_blocking(move || job.run())
+            .join_unwind()
+            .await;
+        let summary = outcome
+            .map_err(|error| DataFusionError::ExecutionJoin(Box::new(error)))?
+            .map_err(external)?;
+        for warning in &summary.warnings {
+            log::warn!("{}", Spelling::Plain.warning(warning));
+        }
+        if summary.totals.bad_rows > 0 {
+            log::warn!(
+                "{} bad row(s) were skipped; wordpiece inspect lists them",
+                summary.totals.bad_rows
+            );
+        }
+        Ok(summary.totals.rows)
+    }
+}
+
+impl DisplayAs for ShardSink {
+    fn fmt_as(&self, _: DisplayFormatType, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str("ShardSink")
+    }
+}

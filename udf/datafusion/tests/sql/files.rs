@@ -1,0 +1,165 @@
+//! Files of every format as tables of `wordpiece-sql`.
+
+use std::process::Command;
+
+use tempfile::TempDir;
+
+use crate::tiny;
+
+pub struct Folder(pub TempDir);
+
+impl Folder {
+    pub fn with(files: &[(&str, &[u8])]) -> Self {
+        let folder = tempfile::tempdir().unwrap();
+        for (name, content) in files {
+            let path = folder.path().join(name);
+            std::fs::create_dir_all(path.parent().unwrap()).unwrap();
+            std::fs::write(path, content).unwrap();
+        }
+        Self(folder)
+    }
+
+    /// What the binary prints as CSV, and then its warnings and errors.
+    pub fn sql(&self, flags: &[&str], sql: &str) -> String {
+        let mut command = Command::new(env!("CARGO_BIN_EXE_wordpiece-sql"));
+        let output = command
+            .args(flags)
+            .args(["--format", "csv", "-c", sql])
+            .current_dir(&self.0)
+            .output()
+            .unwrap();
+        String::from_utf8([output.stdout, output.stderr].concat()).unwrap()
+    }
+}
+
+#[test]
+fn each_format_gives_the_same_typed_table() {
+    let csv = "id,score,text\n1,0.5,\"a, b\"\n2,1.5,é\n";
+    let lines = "{\"id\": 1, \"score\": 0.5, \"text\": \"a, b\"}\n{\"id\": 2, \"score\": 1.5, \"text\": \"é\"}\n";
+    let array = format!("\u{feff}[{}]", lines.replacen('\n', ",\n", 1));
+    let utf16 = Vec::from_iter(
+        format!("\u{feff}{csv}")
+            .encode_utf16()
+            .flat_map(u16::to_le_bytes),
+    );
+    let files: [(&str, &[u8]); 7] = [
+        ("a.csv", csv.as_bytes()),
+        (
+            "semicolons.csv",
+            "id;score;text\r\n1;0.5;a, b\r\n2;1.5;é\r\n".as_bytes(),
+        ),
+        ("utf16.csv", &utf16),
+        (
+            "a.tsv",
+            "id\tscore\ttext\n1\t0.5\ta, b\n2\t1.5\té\n".as_bytes(),
+        ),
+        ("a.jsonl", lines.as_bytes()),
+        ("a.json", lines.as_bytes()),
+        ("array.json", array.as_bytes()),
+    ];
+    let folder = Folder::with(&files);
+    let copies = [
+        ("a.parquet", "PARQUET"),
+        ("a.pq", "PARQUET"),
+        ("a.feather", "ARROW"),
+        ("a.jsonl.zst", "JSON OPTIONS (compression zstd)"),
+    ];
+    for (name, format) in copies {
+        folder.sql(
+            &[],
+            &format!("COPY (SELECT * FROM 'a.csv') TO '{name}' STORED AS {format}"),
+        );
+    }
+    for name in files
+        .map(|(name, _)| name)
+        .into_iter()
+        .chain(copies.map(|(name, _)| name))
+    {
+        let query = format!(
+            "SELECT id + 1 AS id, score * 2 AS score, text FROM '{name}'; SELECT count(*) AS n FROM '{name}'"
+        );
+        assert_eq!(
+            folder.sql(&[], &query),
+            "id,score,text\n2,1.0,\"a, b\"\n3,3.0,é\nn\n2\n",
+            "{name}"
+        );
+    }
+}
+
+#[test]
+fn columns_have_the_types_that_datafusions_own_readers_give() {
+    let folder = Folder::with(&[
+        ("a.csv", b"n,x,yes,day,at,none,text\n1,0.5,true,2024-02-29,2024-02-29T10:00:00,,a\n,,,,,,b\n"),
+        ("a.json", br#"{"doc": {"text": "a", "n": 1}, "spans": [{"at": 2}], "tags": [1], "quoted": "{\"n\": 1}"}"#),
+    ]);
+    for (name, format) in [("a.csv", "CSV"), ("a.json", "JSON")] {
+        let described = |table: &str| {
+            let create = format!("CREATE EXTERNAL TABLE own STORED AS {format} LOCATION '{name}'");
+            let text = folder.sql(&[], &format!("{create}; DESCRIBE {table}"));
+            std::collections::BTreeSet::from_iter(
+                text.lines()
+                    .filter(|line| !line.starts_with("none"))
+                    .map(String::from),
+            )
+        };
+        assert_eq!(described(&format!("'{name}'")), described("own"));
+    }
+    assert_eq!(
+        folder.sql(
+            &[],
+            "SELECT doc['text'] AS a, spans[1]['at'] AS b FROM 'a.json'"
+        ),
+        "a,b\na,2\n"
+    );
+}
+
+#[test]
+fn text_conll_squad_folders_and_options_work_too() {
+    let squad = br#"{"data": [{"title": "T", "paragraphs": [{"context": "red", "qas": [{"id": "q", "question": "?", "answers": [{"text": "red", "answer_start": 0}]}]}]}]}"#;
+    let folder = Folder::with(&[
+        ("a.txt", b"red\nfox\n"),
+        ("a.conll", b"Red B\nfox I\n"),
+        ("squad.json", squad),
+        ("latin.csv", b"zip,text\n007,caf\xe9\n"),
+        ("parts/lang=en/a.jsonl", b"{\"text\": \"a\"}\n"),
+        ("parts/lang=fr/a.jsonl", b"{\"text\": \"b\", \"n\": 1}\n"),
+        ("ragged.csv", b"a,b\n1,2\n3,4,5\n"),
+    ]);
+    tiny("red").save(folder.0.path().join("model")).unwrap();
+    let cases = [
+        (
+            "SELECT wordpiece_ids(text) AS ids FROM 'a.txt'",
+            "ids\n\"[2, 4, 3]\"\n\"[2, 1, 3]\"\n",
+        ),
+        (
+            "SELECT tokens[2] AS word, tags[2] AS tag FROM 'a.conll'",
+            "word,tag\nfox,I\n",
+        ),
+        (
+            "SELECT answers['text'][1] AS a FROM wordpiece_read('squad.json', {input_format: 'squad'})",
+            "a\nred\n",
+        ),
+        (
+            "SELECT * FROM wordpiece_read('latin.csv', {encoding: 'latin1'})",
+            "zip,text\n007,café\n",
+        ),
+        ("SELECT * FROM 'parts'", "text,n,lang\na,,en\nb,1,fr\n"),
+        (
+            "SELECT * FROM 'parts/*=fr/*.jsonl'",
+            "text,n,lang\nb,1,fr\n",
+        ),
+    ];
+    for (query, expected) in cases {
+        assert_eq!(folder.sql(&["--tokenizer", "model"], query), expected);
+    }
+    assert!(
+        folder
+            .sql(&[], "SELECT * FROM 'ragged.csv'")
+            .contains("ragged.csv: row 2 (line 3)")
+    );
+    assert!(
+        folder
+            .sql(&[], "SELECT * FROM absent")
+            .contains("not found")
+    );
+}

@@ -1,0 +1,138 @@
+//! `COPY … STORED AS SHARDS`.
+
+use std::sync::Arc;
+
+use datafusion::prelude::SessionContext;
+use datafusion_wordpiece::wordpiece_arrow::loader::{Loader, LoaderOptions};
+use datafusion_wordpiece::wordpiece_arrow::runner::EncodeJob;
+use datafusion_wordpiece::wordpiece_arrow::shards::Run;
+use datafusion_wordpiece::wordpiece_arrow::{EncodeOptions, Extra, Stores};
+use datafusion_wordpiece::{Tokenizers, register_all, register_with};
+use object_store::memory::InMemory;
+
+use crate::files::Folder;
+use crate::tiny;
+
+#[test]
+fn a_copy_gives_the_batches_of_a_job() {
+    let folder = Folder::with(&[(
+        "in.csv",
+        b"id,kind,body\n1,tea,A red fox\n2,milk,Sunflowers bloom\n",
+    )]);
+    let path = |name: &str| folder.0.path().join(name).display().to_string();
+    let options = "column body, keep 'id', label_column kind, context_size 8, word_ids true, ignore_case false";
+    let copy =
+        format!("COPY (SELECT * FROM 'in.csv') TO 'copied' STORED AS SHARDS OPTIONS ({options})");
+    assert_eq!(folder.sql(&[], &copy), "count\n2\n");
+    assert!(folder.sql(&[], &copy).contains("overwrite"));
+    let copied = Run::open(&path("copied")).unwrap();
+    assert_eq!(copied.verify().unwrap(), []);
+    assert_eq!(copied.tokenizer().unwrap().ignore_case(), Some(false));
+
+    let job = EncodeJob::new([path("in.csv")], path("encoded"))
+        .columns(["body"])
+        .keep(["id"])
+        .label_column("kind");
+    let job = job.tokenizer(copied.tokenizer().unwrap());
+    job.options(EncodeOptions::new().context_size(8).with(Extra::WordIds))
+        .run()
+        .unwrap();
+    let load = |name| {
+        Loader::open(&path(name), LoaderOptions::new(2))
+            .unwrap()
+            .epoch(0)
+            .unwrap()
+            .next()
+            .unwrap()
+            .unwrap()
+    };
+    assert_eq!(load("copied"), load("encoded"));
+
+    let unkept = folder.sql(
+        &[],
+        "COPY (SELECT id, body AS text FROM 'in.csv') TO 'unkept' STORED AS SHARDS",
+    );
+    assert!(
+        unkept.contains("[\"id\"] are not in the shards"),
+        "{unkept}"
+    );
+}
+
+async fn copy(
+    context: &SessionContext,
+    query: &str,
+    target: &str,
+    options: &str,
+) -> datafusion::error::Result<()> {
+    let frame = context
+        .sql(&format!(
+            "COPY ({query}) TO '{target}' STORED AS SHARDS OPTIONS ({options})"
+        ))
+        .await?;
+    frame.collect().await.map(drop)
+}
+
+#[tokio::test]
+async fn a_host_copies_to_its_own_store_with_its_own_tokenizers() {
+    let store = Arc::new(InMemory::new());
+    let context = SessionContext::new();
+    context.register_object_store(&"mem://bucket".parse().unwrap(), store.clone());
+    register_with(&context, &Tokenizers::new().named("tiny", tiny("red")));
+    copy(
+        &context,
+        "SELECT 'red'",
+        "mem://bucket/run",
+        "tokenizer tiny, padding none",
+    )
+    .await
+    .unwrap();
+    let options = LoaderOptions::new(1).stores(Stores::new().with("mem://bucket", store).unwrap());
+    let batch = Loader::open("mem://bucket/run", options)
+        .unwrap()
+        .epoch(0)
+        .unwrap()
+        .next()
+        .unwrap()
+        .unwrap();
+    assert_eq!(batch.input_ids(), [2, 4, 3]);
+
+    let refusals = [
+        ("mem://other/run", "pack true", "No suitable object store"),
+        (
+            "mem://bucket/b",
+            "tokenizer './model'",
+            "does not let SQL load",
+        ),
+        (
+            "mem://bucket/b",
+            "context_sise 8",
+            "no option \"context_sise\"",
+        ),
+    ];
+    for (target, options, cause) in refusals {
+        let error = copy(&context, "SELECT 'red'", target, options)
+            .await
+            .unwrap_err()
+            .to_string();
+        assert!(error.contains(cause), "{error}");
+    }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_query_that_fails_late_leaves_no_finished_run() {
+    let folder = tempfile::tempdir().unwrap();
+    let target = folder.path().join("run").display().to_string();
+    let context = SessionContext::new();
+    register_all(&context);
+    let query = "SELECT CAST(1 / (20000 - value) AS VARCHAR) FROM generate_series(1, 30000)";
+    let error = copy(&context, query, &target, "padding none")
+        .await
+        .unwrap_err();
+    assert!(error.to_string().contains("Divide by zero"), "{error}");
+    assert!(
+        Run::open(&target)
+            .unwrap_err()
+            .to_string()
+            .contains("not finished")
+    );
+}

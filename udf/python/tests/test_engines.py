@@ -1,0 +1,94 @@
+"""The functions in DuckDB, datafusion-python and Polars."""
+
+import datafusion
+import duckdb
+import polars as pl
+import pyarrow as pa
+import pytest
+import wordpiece_arrow
+import wordpiece_arrow.polars
+from conftest import TEXTS
+
+TABLE = pa.table({"text": [*TEXTS[:20], None], "other": [*TEXTS[20:40], "a"]})
+SHAPE = {"context_size": 12, "offset_mapping": True}
+
+
+@pytest.fixture(params=["duckdb", "datafusion"])
+def query(request):
+    if request.param == "duckdb":
+        connection = duckdb.connect()
+        connection.register("t", TABLE)
+    else:
+        connection = datafusion.SessionContext()
+        connection.from_arrow(TABLE, "t")
+    wordpiece_arrow.register(connection, overlap=2, **SHAPE)
+    return lambda sql: pa.table(connection.sql(sql)).column(0).to_pylist()
+
+
+def test_each_function_gives_what_its_method_does(query, tok):
+    assert query("SELECT wordpiece_encode(text) FROM t")[:20] == tok.encode(TEXTS[:20], **SHAPE).to_pylist()
+    for name, options in {"ids": {"context_size": 12}, "count": {}, "tokenize": {}}.items():
+        method = getattr(tok, name)
+        assert query(f"SELECT wordpiece_{name}(text) FROM t") == method(TABLE["text"], **options).to_pylist()
+        assert (
+            query(f"SELECT wordpiece_{name}_pair(text, other) FROM t") == method(*TABLE.columns, **options).to_pylist()
+        )
+    assert query("SELECT wordpiece_words('Red, fox')") == [["Red", ",", "fox"]]
+    assert query("SELECT wordpiece_decode(wordpiece_ids('A red fox'))") == ["a red fox"]
+    assert query("SELECT wordpiece_decode([1037, 2417])") == ["a red"]
+    assert query("SELECT wordpiece_id_to_token(wordpiece_token_to_id(t)) FROM (VALUES ('fox'), ('Fox')) v(t)") == [
+        "fox",
+        None,
+    ]
+    assert query("SELECT token FROM wordpiece_vocab() WHERE id = 4419 AND kind = 'word'") == ["fox"]
+    assert query("SELECT wordpiece_ids(NULL)") == [None]
+
+
+def test_chunking_stays_in_sql(query, tok):
+    chunks = query("SELECT w['text'] FROM (SELECT unnest(wordpiece_windows(text)) AS w FROM t)")
+    assert chunks == tok.windows(TABLE["text"], context_size=12, overlap=2)["text"].to_pylist()
+
+
+def test_duckdb_takes_pairs_words_and_options_as_wordpiece_sql_does():
+    connection = duckdb.connect()
+    wordpiece_arrow.register(connection)
+    calls = "wordpiece_ids('a', 'b'), wordpiece_ids(['a', 'b']), wordpiece_ids('a b', {context_size: 3})"
+    assert connection.sql(f"SELECT {calls}").fetchone() == (
+        [101, 1037, 102, 1038, 102],
+        [101, 1037, 1038, 102],
+        [101, 1037, 102],
+    )
+    refusals = {
+        "{word_ids: true}": "pass word_ids to register",
+        "{context_size: range}": "constant",
+        "{size: 3}": "no option",
+    }
+    for options, cause in refusals.items():
+        with pytest.raises(duckdb.Error, match=cause):
+            connection.sql(f"SELECT wordpiece_encode('a', {options}) FROM range(5, 7)").fetchall()
+
+
+@pytest.mark.parametrize("engine", ["in-memory", "streaming"])
+def test_polars_expressions(tok, engine):
+    def column(expression):
+        query = pl.LazyFrame(TABLE).select(expression)
+        frame = query.collect(engine=engine)
+        assert frame.schema == query.collect_schema() and frame.columns == ["text"]
+        return frame["text"].to_list()
+
+    text = pl.col("text").wordpiece
+    assert column(text.ids()) == tok.ids(TABLE["text"]).to_pylist()
+    assert column(text.ids(tok, pair="other")) == tok.ids(*TABLE.columns).to_pylist()
+    assert column(text.count(pair=pl.lit("a"))) == tok.count(TABLE["text"], ["a"] * 21).to_pylist()
+    assert column(text.tokenize()) == tok.tokenize(TABLE["text"]).to_pylist()
+    assert column(text.encode(**SHAPE)) == [*tok.encode(TEXTS[:20], **SHAPE).to_pylist(), None]
+    assert column(text.ids().wordpiece.decode()) == tok.decode(tok.ids(TABLE["text"])).to_pylist()
+    windows = tok.windows(TABLE["text"], overlap=2, **SHAPE).drop_columns("source_row").to_pylist()
+    assert column(text.windows(overlap=2, **SHAPE).explode().drop_nulls()) == windows
+    assert pl.DataFrame(TABLE).clear().select(text.ids()).shape == (0, 1)
+
+
+def test_polars_refuses_wrong_options_before_any_query():
+    for options, cause in [({"padding": "longest"}, "batches rows"), ({"size": 3}, "no option")]:
+        with pytest.raises(ValueError, match=cause):
+            pl.col("text").wordpiece.ids(**options)

@@ -1,0 +1,120 @@
+"""transformers' own tokenizers, whose calls run on our kernels."""
+
+import dataclasses
+import functools
+import warnings
+from typing import Any
+
+import transformers
+from transformers import BatchEncoding, TokenizersBackend
+
+from .. import _native
+from ._call import ALL_EXTRAS, Call, Texts
+from ._encodings import Encodings, Origin
+from ._twins import forget_twins, twin_of
+
+CALL_ARGUMENTS = frozenset(field.name for field in dataclasses.fields(Call))
+
+
+class AutoTokenizer(transformers.AutoTokenizer):
+    """In place of `transformers.AutoTokenizer`. Its tokenizers give the same results, much sooner."""
+
+    @classmethod
+    def from_pretrained(cls, *arguments: Any, **keywords: Any) -> Any:
+        """Loads the tokenizer as transformers does, and makes its calls run on our kernels.
+
+        One that we do not run natively stays as it is, with a warning.
+        """
+        tokenizer = super().from_pretrained(*arguments, **keywords)
+        kind = type(tokenizer)
+        if getattr(kind, "_encode_plus", None) is not TokenizersBackend._encode_plus:
+            _notice(f"the class {kind.__name__} encodes in a way of its own")
+        elif isinstance(reason := twin_of(tokenizer), str):
+            _notice(reason)
+        else:
+            tokenizer.__class__ = _on_kernels(kind)
+        return tokenizer
+
+
+def _notice(reason: str) -> None:
+    warnings.warn(f"this tokenizer runs on transformers' own code, at its speed: {reason}", stacklevel=3)
+
+
+class OnKernels(TokenizersBackend):
+    """Comes before a tokenizer's own class."""
+
+    def _encode_plus(self, *arguments: Any, **keywords: Any) -> Any:
+        twin = twin_of(self)
+        if isinstance(twin, str):
+            _notice(twin)
+        if isinstance(twin, str) or keywords.get("sanitize_control_tokens"):
+            return super()._encode_plus(*arguments, **keywords)
+        # transformers ignores any others.
+        call = Call(*arguments, **{name: keywords[name] for name in keywords.keys() & CALL_ARGUMENTS})
+        try:
+            texts = call.texts()
+            options = call.options(self)
+            rows = call.run(twin, texts, options, ",".join(call.extras()))
+        except (TypeError, ValueError):
+            # transformers then gives its own error, or its own result for what we would refuse.
+            return super()._encode_plus(*arguments, **keywords)
+
+        def by_transformers() -> Any:
+            again = {"text": texts.first, "text_pair": texts.second, "return_tensors": None}
+            return TokenizersBackend._encode_plus(self, **vars(call) | again).encodings
+
+        origin = Origin(twin, lambda: call.run(twin, texts, options, ALL_EXTRAS), by_transformers)
+        return self._batch_encoding(call, texts, rows, origin)
+
+    def _batch_encoding(self, call: Call, texts: Texts, rows: _native.Rows, origin: Origin) -> Any:
+        lengths = rows.lengths()
+        longest = max(lengths)
+        self._eventual_warn_about_too_long_sequence(range(longest), call.max_length, call.verbose)  # type: ignore[arg-type]
+        data: dict[str, Any]
+        if call.return_tensors in ("np", "pt") and min(lengths) == longest > 0:
+            data = {name: _tensor(rows.matrix(name, longest), call.return_tensors) for name in call.columns(self)}
+        elif texts.is_batch or call.return_tensors is not None or call.return_overflowing_tokens:
+            data = {name: rows.lists(name) for name in call.columns(self)}
+        else:
+            data = {name: rows.lists(name)[0] for name in call.columns(self)}
+        if call.return_length:
+            data["length"] = lengths
+        if call.return_overflowing_tokens:
+            data["overflow_to_sample_mapping"] = rows.sources or list(range(len(lengths)))
+        n_sequences = 1 if texts.second is None else 2
+        batch = BatchEncoding(data, tensor_type=call.return_tensors, n_sequences=n_sequences)
+        batch._encodings = Encodings(origin, len(lengths), n_sequences)  # type: ignore[assignment]
+        return batch
+
+    def _add_tokens(self, *arguments: Any, **keywords: Any) -> int:
+        forget_twins(self)
+        return super()._add_tokens(*arguments, **keywords)
+
+    def __reduce_ex__(self, protocol: Any) -> Any:
+        _, _, *state = super().__reduce_ex__(protocol)
+        return _new_on_kernels, (type(self).__bases__[-1],), *state
+
+
+def _tensor(matrix: Any, kind: Any) -> Any:
+    if kind == "np":
+        return matrix
+    import torch
+
+    return torch.from_numpy(matrix)
+
+
+@functools.cache
+def _on_kernels(kind: type) -> type:
+    """It keeps its class's name, which `save_pretrained` writes down."""
+    return type(kind.__name__, (OnKernels, kind), {"__module__": __name__, "__qualname__": f"{kind.__name__}OnKernels"})
+
+
+def _new_on_kernels(kind: type) -> Any:
+    return object.__new__(_on_kernels(kind))
+
+
+def __getattr__(name: str) -> type:
+    """Lets pickle find such a class by its name, as `datasets` does to hash a function."""
+    if name.endswith("OnKernels"):
+        return _on_kernels(getattr(transformers, name.removesuffix("OnKernels")))
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -1,0 +1,85 @@
+"""Our twin of a transformers tokenizer's backend, made again whenever that backend has been changed."""
+
+import json
+from typing import Any
+from weakref import WeakKeyDictionary
+
+from tokenizers import normalizers
+
+from .. import _native
+
+# A translation model switches between the templates of two languages.
+MOST_TWINS = 4
+
+
+class Twin:
+    def __init__(self, backend: Any, pad_token: str | None) -> None:
+        added = backend.get_added_tokens_decoder()
+        config: dict[str, Any] = {"pad_token": pad_token}
+        if all(token.content != pad_token for token in added.values()):
+            config["wordpiece_arrow_plain_tokens"] = [pad_token]
+        definition = json.loads(backend.to_str())
+        # These two are left over from the last call.
+        definition.update(truncation=None, padding=None)
+        self.tokenizer = _native.Tokenizer.from_json(json.dumps(definition), json.dumps(config if pad_token else {}))
+        description = json.loads(self.tokenizer.describe())
+        if not description["engine"].startswith("native"):
+            raise ValueError(f"it would run on {description['engine']}")
+        self.encoder = _native.ListEncoder(self.tokenizer)
+        # transformers spells these tokens as the text does, and not as the vocabulary does.
+        self.respelled = {id for id, token in added.items() if token.lstrip or token.rstrip or token.normalized}
+        if definition["model"]["type"] == "Unigram":
+            self.respelled.add(definition["model"]["unk_id"])
+
+
+def _state_of(part: Any) -> object:
+    if isinstance(part, normalizers.Precompiled):
+        # It cannot be changed, and reading its table would take ten times as long as a call.
+        return "precompiled"
+    if isinstance(part, normalizers.Sequence):
+        return tuple(map(_state_of, part))
+    return None if part is None else part.__getstate__()
+
+
+def _signature(backend: Any, pad_token: str | None) -> tuple[object, ...]:
+    """Callers, sentence-transformers among them, change a backend in place, so every call reads this."""
+    return (
+        id(backend),
+        pad_token,
+        backend.get_vocab_size(),
+        getattr(backend.model, "dropout", None),
+        _state_of(backend.normalizer),
+        _state_of(backend.pre_tokenizer),
+        _state_of(backend.post_processor),
+    )
+
+
+# Outside the tokenizers, so that nothing which pickles or hashes one meets a twin. A text is why there is none.
+_twins: WeakKeyDictionary[Any, dict[tuple[object, ...], Twin | str]] = WeakKeyDictionary()
+
+
+def twin_of(tokenizer: Any) -> Twin | str:
+    """The twin, or the reason why our kernels cannot stand in."""
+    backend = tokenizer._tokenizer
+    pad_token = tokenizer._special_tokens_map.get("pad_token")
+    pad_token = None if pad_token is None else str(pad_token)
+    try:
+        signature = _signature(backend, pad_token)
+    # This is the only type that `tokenizers` raises.
+    except Exception:
+        return "a part of it is written in Python"
+    known = _twins.setdefault(tokenizer, {})
+    twin = known.get(signature)
+    if twin is None:
+        try:
+            twin = Twin(backend, pad_token)
+        except ValueError as error:
+            twin = str(error)
+        if len(known) >= MOST_TWINS:
+            known.clear()
+        known[signature] = twin
+    return twin
+
+
+def forget_twins(tokenizer: Any) -> None:
+    _twins.pop(tokenizer, None)
