@@ -9,6 +9,7 @@ import tempfile
 import zlib
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
+from itertools import cycle, product
 from pathlib import Path
 from statistics import median
 from typing import Any
@@ -47,21 +48,23 @@ def first_pass(name: str, source: Path, file: str, is_batched: bool) -> tuple[fl
 
 
 def compare_kernels(names: list[str], source: Path, file: str, rounds: int) -> None:
-    results = {}
-    for name in names:
+    """The libraries take turns, so that a busy machine slows them alike. The first is ours, and the last the reference."""
+    speeds: dict[str, dict[bool, list[float]]] = {name: {} for name in names}
+    digests = {}
+    for turn, name, is_batched in product(range(rounds), names, (True, False)):
         # The reference is too slow to repeat, and too hungry for one batch of everything.
-        plans = [[True]] if "0.23" in name else [[True] * rounds, [False] * rounds]
-        passes = [
-            [in_fresh_process(first_pass, name, source, file, is_batched) for is_batched in plan] for plan in plans
-        ]
-        results[name] = max(median(speed for speed, _ in runs) for runs in passes), passes[0][0][1]
-    ours, reference = results[names[0]], results[names[-1]]
-    assert ours[1] == reference[1], "our ids differ from the reference's"
-    rows = [
-        [name, f"{speed:.1f}", f"{ours[0] / speed:.1f}x", "equal" if ids == reference[1] else "DIFFER"]
-        for name, (speed, ids) in results.items()
-    ]
-    print_table([["one thread", "MB/s", "we are", "ids"], *rows])
+        if "0.23" in name and (turn > 0 or not is_batched):
+            continue
+        speed, digests[name] = in_fresh_process(first_pass, name, source, file, is_batched)
+        speeds[name].setdefault(is_batched, []).append(speed)
+    best = {name: max(speeds[name].values(), key=median) for name in names}
+    assert digests[names[0]] == digests[names[-1]], "our ids differ from the reference's"
+    rows = [["one thread", "MB/s", "we are", "ids"]]
+    for name in names:
+        ratio = median(ours / theirs for ours, theirs in zip(best[names[0]], cycle(best[name])))
+        verdict = "equal" if digests[name] == digests[names[-1]] else "DIFFER"
+        rows.append([name, f"{median(best[name]):.1f}", f"{ratio:.1f}x", verdict])
+    print_table(rows)
 
 
 def by_row_group(source: Path, threads: int, work: Any) -> float:

@@ -1,9 +1,8 @@
 """A column of ids in a Polars query."""
 
 import polars as pl
-import wordpiece_arrow
+import wordpiece_arrow.polars  # noqa: F401 (it adds the namespace)
 
-tokenizer = wordpiece_arrow.Tokenizer()
-ids = pl.col("text").map_batches(lambda texts: pl.Series(tokenizer.ids(texts)), return_dtype=pl.List(pl.Int32))
-frame = pl.LazyFrame({"text": ["A red fox", "Sunflowers"]}).with_columns(input_ids=ids).collect()
-print(frame["input_ids"].to_list())
+rows = pl.LazyFrame({"text": ["A red fox", "Sunflowers"]})
+ids = pl.col("text").wordpiece.ids(context_size=128)  # type: ignore[attr-defined]
+print(rows.with_columns(input_ids=ids).collect(engine="streaming")["input_ids"].to_list())

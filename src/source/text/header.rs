@@ -196,12 +196,14 @@ fn header_under(
     if lines.is_empty() {
         return Ok(None);
     }
+    let text_column = reading
+        .wanted
+        .first()
+        .map_or(&options.column, |text| &text.name);
     // A title has fewer cells than the header, so a row of data is never taken for one.
     let is_header = |&at: &usize| {
         let line = &lines[at];
-        line.cells
-            .iter()
-            .any(|cell| same_name(cell, &reading.wanted[0].name))
+        line.cells.iter().any(|cell| same_name(cell, text_column))
             && lines[..at]
                 .iter()
                 .all(|above| above.filled_cells() < line.filled_cells())

@@ -1,10 +1,10 @@
-//! BERT WordPiece tokenization as SQL functions for Apache DataFusion.
+//! Tokenization for BERT and the encoders after it, as SQL functions for Apache DataFusion.
 //!
 //! ```
 //! # #[tokio::main] async fn main() -> datafusion::error::Result<()> {
-//! use datafusion::prelude::{SessionConfig, SessionContext};
+//! use datafusion::prelude::SessionContext;
 //!
-//! let context = SessionContext::new_with_config(datafusion_wordpiece::configure(SessionConfig::new()));
+//! let context = SessionContext::new();
 //! datafusion_wordpiece::register_all(&context);
 //! context.sql("SELECT wordpiece_encode('A red fox', {context_size: 128})").await?.show().await
 //! # }

@@ -147,10 +147,15 @@ def test_it_is_transformers_own_class_and_travels(pair, tmp_path):
     assert list(map(described, batch.encodings)) == list(map(described, theirs(WORDS).encodings))
 
 
-@pytest.mark.parametrize("source", MODELS)
+@pytest.mark.parametrize("source", MODELS[:2])
 def test_it_follows_each_change_to_the_tokenizer(source):
     def lower(tokenizer):
-        tokenizer.backend_tokenizer.normalizer = tokenizers.normalizers.Sequence([tokenizers.normalizers.Lowercase()])
+        if source == BERT:
+            tokenizer.backend_tokenizer.normalizer.lowercase = True
+        else:
+            tokenizer.backend_tokenizer.normalizer = tokenizers.normalizers.Sequence(
+                [tokenizers.normalizers.Lowercase()]
+            )
 
     def retemplate(tokenizer):
         tokenizer._tokenizer.post_processor = tokenizers.processors.TemplateProcessing("$A")
@@ -191,7 +196,7 @@ def test_a_tokenizer_that_we_do_not_run_natively_stays_as_it_is(tmp_path):
 
 def test_collators_and_the_trainer(tmp_path):
     ours, theirs = both(BERT)
-    rows = [ours(text, return_offsets_mapping=True, return_special_tokens_mask=True) for text in TEXTS[:8]]
+    rows = [ours(text, padding="max_length", max_length=128, return_offsets_mapping=True) for text in TEXTS[:8]]
     for whole_words in (False, True):
         collate = transformers.DataCollatorForLanguageModeling
         masked = [

@@ -53,7 +53,7 @@ def test_duckdb_takes_pairs_words_and_options_as_wordpiece_sql_does():
     connection = duckdb.connect()
     wordpiece_arrow.register(connection)
     calls = "wordpiece_ids('a', 'b'), wordpiece_ids(['a', 'b']), wordpiece_ids('a b', {context_size: 3})"
-    assert connection.sql(f"SELECT {calls}").fetchone() == (
+    assert connection.sql(f"SELECT {calls}").fetchall()[0] == (
         [101, 1037, 102, 1038, 102],
         [101, 1037, 1038, 102],
         [101, 1037, 102],

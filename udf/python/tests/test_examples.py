@@ -18,6 +18,7 @@ def test_example(name, tmp_path):
         [sys.executable, ROOT / f"examples/python/{name}.py"], cwd=tmp_path, capture_output=True, text=True
     )
     assert "[101, 1037, 2417, 4419, 102]" in done.stdout, done.stderr
+    assert name != "with_datasets" or "'label': 1" in done.stdout
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -63,7 +63,7 @@ class Wordpiece:
     def _map(self, kernel: str, source: Source, pair: Pair, options: Mapping[str, object]) -> pl.Expr:
         if str(options.get("padding")).lower() == "longest" or options.get("source_row"):
             raise ValueError('padding="longest" and source_row would depend on how Polars batches rows')
-        tokenizer = source if isinstance(source, Tokenizer) else _load(source and os.fspath(source))
+        tokenizer = source if isinstance(source, Tokenizer) else _load(None if source is None else os.fspath(source))
         call = functools.partial(_run, tokenizer, kernel, options, pair is not None)
         # A call on no rows gives the type, and finds any fault in the options.
         no_rows = pa.nulls(0, IDS if kernel == "decode" else pa.string())

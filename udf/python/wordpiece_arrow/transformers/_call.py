@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from transformers.tokenization_utils_base import TruncationStrategy
-from transformers.utils import PaddingStrategy
+from transformers.utils.generic import PaddingStrategy
 
 from .. import _native
 from ._twins import Twin
@@ -88,10 +88,12 @@ class Call:
                 raise ValueError("padding has a segment of its own")
             options["padding"] = self.padding_strategy.value
             options["padding_side"] = self.padding_side or tokenizer.padding_side
-            if self.padding_strategy == PaddingStrategy.MAX_LENGTH:
-                options["context_size"] = str(self.max_length)
-            if self.pad_to_multiple_of:
-                options["pad_to_multiple_of"] = str(self.pad_to_multiple_of)
+            multiple = self.pad_to_multiple_of or 1
+            if self.padding_strategy == PaddingStrategy.LONGEST:
+                options["pad_to_multiple_of"] = str(multiple)
+            elif self.max_length is not None:
+                # transformers rounds this length up, and not that of a longer row.
+                options["context_size"] = str(self.max_length + -self.max_length % multiple)
         return options
 
     def columns(self, tokenizer: Any) -> list[str]:

@@ -9,7 +9,6 @@ from ._twins import Twin
 
 COLUMNS = {
     "ids": "input_ids",
-    "type_ids": "token_type_ids",
     "attention_mask": "attention_mask",
     "special_tokens_mask": "special_tokens_mask",
     "offsets": "offset_mapping",
@@ -25,6 +24,7 @@ class Origin:
     twin: Twin
     with_all_columns: Callable[[], _native.Rows]
     by_transformers: Callable[[], Sequence[Any]]
+    has_odd_segments: bool
 
 
 class Encodings(Sequence["Encoding"]):
@@ -45,7 +45,7 @@ class Encodings(Sequence["Encoding"]):
 
     def __getstate__(self) -> dict[str, Any]:
         """The columns themselves, since a tokenizer is too large to travel with each batch."""
-        columns = {name: self.column(name) for name in COLUMNS.values()}
+        columns = {name: self.column(name) for name in (*COLUMNS.values(), "token_type_ids")}
         columns["tokens"] = [self.tokens(row) for row in range(self._count)]
         return self.__dict__ | {"_origin": None, "_rows": None, "_references": None, "_columns": columns}
 
@@ -64,6 +64,10 @@ class Encodings(Sequence["Encoding"]):
         if any(id in twin.respelled and not special for id, special in zip(ids, is_special, strict=True)):
             return list(self.reference(row).tokens)
         return list(map(twin.tokenizer.id_to_token, ids))
+
+    def type_ids(self, row: int) -> list[int]:
+        is_odd = self._origin is not None and self._origin.has_odd_segments
+        return list(self.reference(row).type_ids if is_odd else self.column("token_type_ids")[row])
 
     def reference(self, row: int) -> Any:
         """transformers' own encoding."""
@@ -100,6 +104,10 @@ class Encoding:
     @property
     def tokens(self) -> list[str]:
         return self._batch.tokens(self._row)
+
+    @property
+    def type_ids(self) -> list[int]:
+        return self._batch.type_ids(self._row)
 
     def _tokens_of(self, sequence: int) -> Sequence[int]:
         if sequence >= self.n_sequences:

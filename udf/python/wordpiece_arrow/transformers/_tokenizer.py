@@ -26,7 +26,7 @@ class AutoTokenizer(transformers.AutoTokenizer):
         One that we do not run natively stays as it is, with a warning.
         """
         tokenizer = super().from_pretrained(*arguments, **keywords)
-        kind = type(tokenizer)
+        kind: Any = type(tokenizer)
         if getattr(kind, "_encode_plus", None) is not TokenizersBackend._encode_plus:
             _notice(f"the class {kind.__name__} encodes in a way of its own")
         elif isinstance(reason := twin_of(tokenizer), str):
@@ -54,16 +54,20 @@ class OnKernels(TokenizersBackend):
         try:
             texts = call.texts()
             options = call.options(self)
+            # In a pair's later windows transformers gives the second text the segment 1, whatever the template says.
+            has_odd_segments = call.return_overflowing_tokens and texts.second is not None and not twin.has_two_segments
+            if has_odd_segments and "token_type_ids" in call.columns(self):
+                raise ValueError("only transformers gives these segments")
             rows = call.run(twin, texts, options, ",".join(call.extras()))
         except (TypeError, ValueError):
             # transformers then gives its own error, or its own result for what we would refuse.
             return super()._encode_plus(*arguments, **keywords)
 
         def by_transformers() -> Any:
-            again = {"text": texts.first, "text_pair": texts.second, "return_tensors": None}
+            again: dict[str, Any] = {"text": texts.first, "text_pair": texts.second, "return_tensors": None}
             return TokenizersBackend._encode_plus(self, **vars(call) | again).encodings
 
-        origin = Origin(twin, lambda: call.run(twin, texts, options, ALL_EXTRAS), by_transformers)
+        origin = Origin(twin, lambda: call.run(twin, texts, options, ALL_EXTRAS), by_transformers, has_odd_segments)
         return self._batch_encoding(call, texts, rows, origin)
 
     def _batch_encoding(self, call: Call, texts: Texts, rows: _native.Rows, origin: Origin) -> Any:
@@ -91,8 +95,7 @@ class OnKernels(TokenizersBackend):
         return super()._add_tokens(*arguments, **keywords)
 
     def __reduce_ex__(self, protocol: Any) -> Any:
-        _, _, *state = super().__reduce_ex__(protocol)
-        return _new_on_kernels, (type(self).__bases__[-1],), *state
+        return _new_on_kernels, (type(self).__bases__[-1],), self.__dict__
 
 
 def _tensor(matrix: Any, kind: Any) -> Any:

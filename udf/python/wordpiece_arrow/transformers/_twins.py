@@ -18,18 +18,16 @@ class Twin:
         config: dict[str, Any] = {"pad_token": pad_token}
         if all(token.content != pad_token for token in added.values()):
             config["wordpiece_arrow_plain_tokens"] = [pad_token]
-        definition = json.loads(backend.to_str())
-        # These two are left over from the last call.
-        definition.update(truncation=None, padding=None)
-        self.tokenizer = _native.Tokenizer.from_json(json.dumps(definition), json.dumps(config if pad_token else {}))
+        self.tokenizer = _native.Tokenizer.from_json(backend.to_str(), json.dumps(config if pad_token else {}))
         description = json.loads(self.tokenizer.describe())
         if not description["engine"].startswith("native"):
             raise ValueError(f"it would run on {description['engine']}")
         self.encoder = _native.ListEncoder(self.tokenizer)
+        self.has_two_segments = 1 in self.encoder.encode(["a"], ["a"], False, {}, False).lists("token_type_ids")[0]
         # transformers spells these tokens as the text does, and not as the vocabulary does.
         self.respelled = {id for id, token in added.items() if token.lstrip or token.rstrip or token.normalized}
-        if definition["model"]["type"] == "Unigram":
-            self.respelled.add(definition["model"]["unk_id"])
+        if description["engine"].endswith("Unigram"):
+            self.respelled.add(description["unknown_id"])
 
 
 def _state_of(part: Any) -> object:
@@ -37,7 +35,7 @@ def _state_of(part: Any) -> object:
         # It cannot be changed, and reading its table would take ten times as long as a call.
         return "precompiled"
     if isinstance(part, normalizers.Sequence):
-        return tuple(map(_state_of, part))
+        return tuple(_state_of(part[index]) for index in range(len(part)))
     return None if part is None else part.__getstate__()
 
 
