@@ -48,7 +48,7 @@ def first_pass(name: str, source: Path, file: str, is_batched: bool) -> tuple[fl
 
 
 def compare_kernels(names: list[str], source: Path, file: str, rounds: int) -> None:
-    """The libraries take turns, so that a busy machine slows them alike. The first is ours, and the last the reference."""
+    """The libraries take turns, so that a busy machine slows them alike. Ours is first, and the reference last."""
     speeds: dict[str, dict[bool, list[float]]] = {name: {} for name in names}
     digests = {}
     for turn, name, is_batched in product(range(rounds), names, (True, False)):

@@ -81,7 +81,7 @@ def copy(source: Path) -> None:
 
     shards = sql("COPY (SELECT text FROM '{}') TO '{}' STORED AS SHARDS")
     encoded = "SELECT unnest(wordpiece_encode(text, {{padding: 'max_length'}})) FROM '{}'"
-    peers = {
+    peers: dict[str, Callable[[], float]] = {
         "wordpiece encode": partial(seconds, lambda output: ["wordpiece", "encode", source, "-o", output, "--quiet"]),
         "COPY as Parquet": sql(f"COPY ({encoded}) TO '{{}}/all.parquet'"),
     }

@@ -42,7 +42,9 @@ struct Notices;
 
 impl log::Log for Notices {
     fn enabled(&self, metadata: &log::Metadata) -> bool {
-        metadata.target().starts_with("wordpiece_arrow")
+        ["wordpiece_arrow", "datafusion_wordpiece"]
+            .iter()
+            .any(|ours| metadata.target().starts_with(ours))
     }
 
     fn log(&self, record: &log::Record) {

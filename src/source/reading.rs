@@ -17,6 +17,8 @@ pub(crate) struct Reading {
     /// An unfinished run of format version 1 must go on with the same rows, so it keeps that version's
     /// rules: one kind of line end, no escapes, and no spaces after separators.
     pub(super) has_first_rules: bool,
+    /// Whether a line of delimiters alone is a row of nulls, as SQL writes one, and not a blank line.
+    pub(super) keeps_empty_records: bool,
 }
 
 impl Reading {
@@ -40,6 +42,7 @@ impl Reading {
             wanted,
             template,
             has_first_rules: false,
+            keeps_empty_records: false,
         })
     }
 
@@ -50,6 +53,7 @@ impl Reading {
             wanted,
             template: None,
             has_first_rules: false,
+            keeps_empty_records: false,
         }
     }
 

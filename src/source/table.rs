@@ -105,7 +105,9 @@ impl Table {
     }
 
     fn reading(&self, wanted: Vec<Wanted>) -> Arc<Reading> {
-        Arc::new(Reading::of_columns(&self.options, wanted))
+        let mut reading = Reading::of_columns(&self.options, wanted);
+        reading.keeps_empty_records = true;
+        Arc::new(reading)
     }
 
     /// The keys of the first file's `key=value` folders, below the one that was named.

@@ -24,6 +24,7 @@ struct DelimitedParser {
     named_columns: usize,
     has_header: bool,
     keeps_blank_lines: bool,
+    keeps_empty_records: bool,
     /// Nothing has said, and the sample has not shown, whether a backslash escapes a quote.
     is_escape_open: bool,
     wanted: Vec<Wanted>,
@@ -179,8 +180,11 @@ impl DelimitedParser {
                         quoting = Quoting::Guessed;
                     }
                     let is_blank = fields.iter().all(Field::is_blank);
+                    let is_empty_record = self.keeps_empty_records
+                        && fields.len() > 1
+                        && fields.len() == self.names.len();
                     // In a file of one column, `""` is how an empty text is written.
-                    if !is_blank || (is_quoted && self.names.len() == 1) {
+                    if !is_blank || is_empty_record || (is_quoted && self.names.len() == 1) {
                         match self.check(&record, fields, quoting) {
                             Ok(()) => rows.push(next, |at| self.cell(fields, at)),
                             Err(error) => rows.push_unreadable(next, error),
@@ -296,6 +300,7 @@ pub(super) fn sample(
         names: header.names,
         has_header: options.header,
         keeps_blank_lines: options.keep_blank_lines,
+        keeps_empty_records: reading.keeps_empty_records,
         is_escape_open: options.escape.is_none()
             && header.dialect.escape == QUOTE
             && !reading.has_first_rules,

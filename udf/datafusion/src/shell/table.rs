@@ -7,7 +7,7 @@ use async_trait::async_trait;
 use datafusion::arrow::array::{ArrayRef, RecordBatch, RecordBatchOptions};
 use datafusion::arrow::datatypes::{Field, Schema, SchemaRef};
 use datafusion::catalog::{Session, TableProvider};
-use datafusion::common::{Result, plan_err};
+use datafusion::common::{DataFusionError, Result, exec_datafusion_err, plan_err};
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::logical_expr::{Expr, TableType};
 use datafusion::physical_plan::ExecutionPlan;
@@ -17,10 +17,15 @@ use futures::{StreamExt, TryStreamExt};
 use wordpiece_arrow::internal::{Table, TableColumn};
 
 use super::types::{convert, infer};
-use crate::external;
 
 /// Types are inferred from at least this many rows, as in DataFusion's own readers.
 const SAMPLE_ROWS: usize = 1000;
+
+fn unreadable(error: wordpiece_arrow::Error) -> DataFusionError {
+    exec_datafusion_err!(
+        "{error}\nOptions for reading are given as in wordpiece_read('name', {{on_bad_row: 'skip'}})"
+    )
+}
 
 /// All of a table's columns, or those that a query needs.
 #[derive(Clone)]
@@ -40,14 +45,14 @@ impl fmt::Debug for FileTable {
 impl FileTable {
     pub async fn open(files: Table) -> Result<Self> {
         let files = Arc::new(files);
-        let columns = files.columns().await.map_err(external)?;
+        let columns = files.columns().await.map_err(unreadable)?;
         if columns.is_empty() {
             return plan_err!("the file is empty, so it has no columns");
         }
         let mut samples: Vec<Vec<ArrayRef>> = Vec::new();
         let mut batches = Arc::clone(&files).read(columns.clone()).boxed();
         while samples.iter().map(|arrays| arrays[0].len()).sum::<usize>() < SAMPLE_ROWS
-            && let Some(arrays) = batches.try_next().await.map_err(external)?
+            && let Some(arrays) = batches.try_next().await.map_err(unreadable)?
         {
             samples.push(arrays);
         }
@@ -127,7 +132,7 @@ impl PartitionStream for FileTable {
     fn execute(&self, _: Arc<TaskContext>) -> SendableRecordBatchStream {
         let table = self.clone();
         let rows = Arc::clone(&self.files).read(self.columns.clone());
-        let batches = rows.map(move |arrays| table.batch(arrays.map_err(external)?));
+        let batches = rows.map(move |arrays| table.batch(arrays.map_err(unreadable)?));
         Box::pin(RecordBatchStreamAdapter::new(
             Arc::clone(&self.schema),
             batches,

@@ -123,6 +123,7 @@ fn text_conll_squad_folders_and_options_work_too() {
         ("latin.csv", b"zip,text\n007,caf\xe9\n"),
         ("parts/lang=en/a.jsonl", b"{\"text\": \"a\"}\n"),
         ("parts/lang=fr/a.jsonl", b"{\"text\": \"b\", \"n\": 1}\n"),
+        ("nulls.csv", b"a,b\n1,2\n,\n\n"),
         ("ragged.csv", b"a,b\n1,2\n3,4,5\n"),
     ]);
     tiny("red").save(folder.0.path().join("model")).unwrap();
@@ -143,6 +144,7 @@ fn text_conll_squad_folders_and_options_work_too() {
             "SELECT * FROM wordpiece_read('latin.csv', {encoding: 'latin1'})",
             "zip,text\n007,café\n",
         ),
+        ("SELECT count(*) AS n FROM 'nulls.csv'", "n\n2\n"),
         ("SELECT * FROM 'parts'", "text,n,lang\na,,en\nb,1,fr\n"),
         (
             "SELECT * FROM 'parts/*=fr/*.jsonl'",

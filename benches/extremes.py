@@ -1,6 +1,6 @@
 """Speed and memory on awkward input. `wordpiece` must be on the PATH.
 
-python benches/awkward.py FILE.parquet {speed,long_rows,memory}...
+python benches/extremes.py FILE.parquet {speed,long_rows,memory}...
 """
 
 import argparse
