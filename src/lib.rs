@@ -1,4 +1,4 @@
-//! A fast BERT WordPiece tokenizer, native to Apache Arrow, whose ids equal Hugging Face's.
+//! A fast tokenizer for BERT and the encoders after it, native to Apache Arrow, whose ids equal Hugging Face's.
 //!
 //! | To | Use | Cargo feature |
 //! |---|---|---|

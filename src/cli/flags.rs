@@ -100,8 +100,8 @@ pub(super) struct RowFlags {
     /// The longest row, special tokens included [default: the model's, else 512]
     #[arg(long, visible_alias = "max-length", value_name = "N")]
     pub context_size: Option<usize>,
-    /// Which text to shorten: longest-first, only-first, only-second or none
-    #[arg(long, default_value_t, value_name = "HOW")]
+    /// Which text to shorten: longest-first, only-first, only-second or none [default: longest-first]
+    #[arg(long, default_value_t, hide_default_value = true, value_name = "HOW")]
     truncation: Truncation,
     /// Which end of a long text is cut off: right or left [default: as the tokenizer says, else right]
     #[arg(long, value_name = "SIDE")]

@@ -22,7 +22,7 @@ pub use self::meter::{Measure, Meter, Reading};
 use crate::error::{Error, ErrorKind, Spelling, is_contained};
 use crate::terminal::{parse_command_line, printable, show_notices};
 
-/// A fast, exact BERT WordPiece tokenizer: from text files to training shards
+/// A fast, exact tokenizer for BERT and the encoders after it: from text files to training shards
 #[derive(Debug, Parser)]
 #[command(
     name = "wordpiece",

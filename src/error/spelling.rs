@@ -11,6 +11,8 @@ pub enum Spelling {
     Flags,
     /// `on_bad_row="skip"`
     Python,
+    /// `on_bad_row 'skip'`, for the `OPTIONS` of a `COPY`.
+    Copy,
 }
 
 /// The flags that take no value.
@@ -65,7 +67,8 @@ impl Spelling {
     fn spell(self, marked: &str) -> String {
         let flag = |name: &str| format!("--{}", name.replace('_', "-"));
         match (self, marked.split_once('=')) {
-            (Self::Plain, _) | (Self::Python, None) => marked.into(),
+            (Self::Plain, _) | (Self::Python | Self::Copy, None) => marked.into(),
+            (Self::Copy, Some((name, value))) => format!("{name} '{value}'"),
             (Self::Flags, None) => flag(marked),
             (Self::Flags, Some(("header", "false"))) => "--no-header".into(),
             (Self::Flags, Some((name, "true"))) if SWITCHES.contains(&name) => flag(name),

@@ -17,8 +17,9 @@ pub(crate) struct Reading {
     /// An unfinished run of format version 1 must go on with the same rows, so it keeps that version's
     /// rules: one kind of line end, no escapes, and no spaces after separators.
     pub(super) has_first_rules: bool,
-    /// Whether a line of delimiters alone is a row of nulls, as SQL writes one, and not a blank line.
-    pub(super) keeps_empty_records: bool,
+    /// A table in SQL follows DataFusion's own readers: a line of delimiters alone is a row of nulls, JSON keys
+    /// match exactly, and types are inferred from a least number of lines.
+    pub(super) is_table: bool,
 }
 
 impl Reading {
@@ -42,7 +43,7 @@ impl Reading {
             wanted,
             template,
             has_first_rules: false,
-            keeps_empty_records: false,
+            is_table: false,
         })
     }
 
@@ -53,7 +54,7 @@ impl Reading {
             wanted,
             template: None,
             has_first_rules: false,
-            keeps_empty_records: false,
+            is_table: false,
         }
     }
 

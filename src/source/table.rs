@@ -7,7 +7,7 @@ use arrow_schema::DataType;
 use futures::{Stream, TryStreamExt, stream};
 
 use super::batch::InputBatch;
-use super::columns::{Wanted, same_name};
+use super::columns::Wanted;
 use super::files::Source;
 use super::format::format_by_name;
 use super::input::{Input, Inputs};
@@ -20,7 +20,7 @@ use super::text::settle_type;
 use crate::column_types::{cast_exactly, common_type};
 use crate::error::{Error, InFile, Result, Spelling};
 use crate::pipeline::{Progress, Workers};
-use crate::storage::Locator;
+use crate::storage::{Location, Locator};
 
 /// What the values of a column may stand for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -63,7 +63,8 @@ impl TableColumn {
 
 /// The files that a name stands for. They can be read any number of times.
 pub struct Table {
-    name: String,
+    /// What the name spells out before any wildcard.
+    base: Location,
     inputs: Vec<Input>,
     locator: Locator,
     options: InputOptions,
@@ -88,41 +89,51 @@ impl Table {
         let locator = Locator::default();
         let found = named.find(&locator, None, |_| false).await?;
         warn(found.warning());
+        let base = match name.split_once(['*', '?', '[', '{']) {
+            Some((start, _)) => start.rfind('/').map_or(".", |slash| &start[..=slash]),
+            None => name,
+        };
         Ok(Self {
-            name: name.into(),
+            base: locator.locate(base)?,
             inputs: found.inputs,
             locator,
             options,
         })
     }
 
-    /// Whether the first file is named as Parquet.
-    pub fn is_parquet(&self) -> bool {
-        self.inputs
-            .first()
-            .and_then(|input| format_by_name(&input.name()))
-            == Some(InputFormat::Parquet)
+    /// Whether the files are named as Parquet, and lie in no folder below the named one but a `key=value` one.
+    pub fn is_flat_parquet(&self) -> bool {
+        self.inputs.iter().all(|input| {
+            let is_flat = self.folders_below(input).all(|folder| folder.contains('='));
+            is_flat && format_by_name(&input.name()) == Some(InputFormat::Parquet)
+        })
+    }
+
+    /// The folders between the named one and a file.
+    fn folders_below<'a>(&self, input: &'a Input) -> impl Iterator<Item = &'a str> + use<'a> {
+        let below = input
+            .file()
+            .and_then(|file| file.location.path().strip_prefix(self.base.path()));
+        let folders = below
+            .and_then(|below| below.rsplit_once('/'))
+            .map_or("", |(folders, _)| folders);
+        folders.split('/').filter(|folder| !folder.is_empty())
     }
 
     fn reading(&self, wanted: Vec<Wanted>) -> Arc<Reading> {
         let mut reading = Reading::of_columns(&self.options, wanted);
-        reading.keeps_empty_records = true;
+        reading.is_table = true;
         Arc::new(reading)
     }
 
     /// The keys of the first file's `key=value` folders, below the one that was named.
     fn partition_keys(&self) -> Vec<FoundColumn> {
-        let path = self.inputs.first().map(Input::name).unwrap_or_default();
-        let below = path
-            .split('/')
-            .filter(|folder| !self.name.split('/').any(|named| named == *folder));
-        let mut folders = Vec::from_iter(below);
-        folders.pop();
-        FoundColumn::all(
-            folders
-                .iter()
-                .filter_map(|folder| Some(folder.split_once('=')?.0)),
-        )
+        let folders = self
+            .inputs
+            .iter()
+            .take(1)
+            .flat_map(|input| self.folders_below(input));
+        FoundColumn::all(folders.filter_map(|folder| Some(folder.split_once('=')?.0)))
     }
 
     async fn found_columns(&self) -> Result<Vec<FoundColumn>> {
@@ -130,17 +141,10 @@ impl Table {
         warn(warnings(&inputs));
         let mut columns: Vec<FoundColumn> = Vec::new();
         let own_columns = inputs.into_iter().map(|input| input.description.columns);
-        for own in own_columns.chain([self.partition_keys()]) {
-            // One file may have names that differ only in case.
-            let earlier = columns.len();
-            for found in own {
-                match columns[..earlier]
-                    .iter_mut()
-                    .find(|known| same_name(&known.name, &found.name))
-                {
-                    Some(known) => known.holds_objects |= found.holds_objects,
-                    None => columns.push(found),
-                }
+        for found in own_columns.chain([self.partition_keys()]).flatten() {
+            match columns.iter_mut().find(|known| known.name == found.name) {
+                Some(known) => known.holds_objects |= found.holds_objects,
+                None => columns.push(found),
             }
         }
         Ok(columns)

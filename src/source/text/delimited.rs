@@ -300,7 +300,7 @@ pub(super) fn sample(
         names: header.names,
         has_header: options.header,
         keeps_blank_lines: options.keep_blank_lines,
-        keeps_empty_records: reading.keeps_empty_records,
+        keeps_empty_records: reading.is_table,
         is_escape_open: options.escape.is_none()
             && header.dialect.escape == QUOTE
             && !reading.has_first_rules,

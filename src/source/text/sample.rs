@@ -15,6 +15,10 @@ use crate::tokenizer::encoder::row_too_long;
 /// A quote in the first row is followed this far, when only that row can tell the number of columns.
 const MOST_FIRST_ROW_BYTES: usize = 16 << 20;
 
+/// DataFusion infers a table's types from this many rows.
+const TABLE_SAMPLE_LINES: usize = 1000;
+const MOST_TABLE_SAMPLE_BYTES: usize = 32 << 20;
+
 pub(super) struct Sample {
     pub form: Form,
     /// Whole lines of UTF-8: about a megabyte, and at least one line that is not blank.
@@ -39,15 +43,19 @@ fn is_in_first_row(text: &[u8]) -> bool {
         && outside_quotes.all(|text| LineEnds::Any.find(text).is_none())
 }
 
+fn has_few_lines(text: &[u8]) -> bool {
+    text.len() < MOST_TABLE_SAMPLE_BYTES && LineEnds::Any.count(text) <= TABLE_SAMPLE_LINES
+}
+
 fn gather(
     mut stream: ByteStream,
     skips_long_lines: bool,
-    needs_first_row: bool,
+    needs_more: impl Fn(&[u8]) -> bool,
 ) -> Result<Gathered> {
     let mut text = Vec::new();
     let mut has_content = false;
     let mut has_line = false;
-    while !has_line || text.len() < BATCH_BYTES || (needs_first_row && is_in_first_row(&text)) {
+    while !has_line || text.len() < BATCH_BYTES || needs_more(&text) {
         let block = match stream.next() {
             Some(Ok(block)) => block,
             // The job meets this fault again, and can then name its row.
@@ -100,8 +108,11 @@ impl Sample {
         let (form, stream) = Form::detect(stored, format, options)?;
         let skips_long_lines = options.on_bad_row == OnBadRow::Skip && !format.is_delimited();
         let needs_first_row = format.is_delimited() && !options.header;
+        let needs_more = |text: &[u8]| {
+            (needs_first_row && is_in_first_row(text)) || (reading.is_table && has_few_lines(text))
+        };
         let gathered =
-            gather(stream, skips_long_lines, needs_first_row).map_err(|error| error.at_row(0))?;
+            gather(stream, skips_long_lines, needs_more).map_err(|error| error.at_row(0))?;
 
         let mark_bytes = if gathered.text.starts_with(BYTE_ORDER_MARK) {
             BYTE_ORDER_MARK.len()

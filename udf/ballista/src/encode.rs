@@ -16,7 +16,7 @@ use crate::unit::{Reply, Request, RunUnit, VERSION};
 
 const ATTEMPTS: u32 = 5;
 
-/// Turn files of text into training shards on the cluster; the input and output must be on shared storage
+/// Turn files of text into training shards on the cluster; the input and output must be on shared storage, and not a pipe
 #[derive(Debug, clap::Args)]
 #[group(id = "cluster")]
 pub struct Encode {

@@ -161,11 +161,11 @@ def test_it_follows_each_change_to_the_tokenizer(source):
         tokenizer._tokenizer.post_processor = tokenizers.processors.TemplateProcessing("$A")
 
     changes = [
+        lower,
         lambda tokenizer: tokenizer.add_tokens(["Sunflowers"]),
         lambda tokenizer: tokenizer.add_tokens(["the"]),
         lambda tokenizer: tokenizer.add_special_tokens({"pad_token": "<gap>"}),
         lambda tokenizer: setattr(tokenizer, "pad_token", "a"),
-        lower,
         retemplate,
     ]
     ours, theirs = both(source)
@@ -175,6 +175,28 @@ def test_it_follows_each_change_to_the_tokenizer(source):
         change(ours), change(theirs)
         after = ours(texts, padding=True)
         assert ran_on_kernels(after) and before != after == theirs(texts, padding=True)
+
+
+def test_added_tokens_that_a_changed_normalizer_has_left_behind():
+    ours, theirs = both(BERT)
+    for tokenizer in (ours, theirs):
+        tokenizer.add_tokens(["Sunflowers"])
+        tokenizer("a")
+        tokenizer.backend_tokenizer.normalizer.lowercase = True
+    with pytest.warns(UserWarning, match="changed in place"):
+        assert ours("Sunflowers") == theirs("Sunflowers")
+
+
+def test_a_batch_keeps_its_tokens_when_the_tokenizer_changes_later():
+    batches = []
+    for tokenizer in both("FacebookAI/roberta-base", padding_side="left"):
+        batches.append(tokenizer(["a <mask>", "a Sunflowers"], padding=True))
+        tokenizer.padding_side = "right"
+        tokenizer.add_tokens(["Sunflowers"])
+    found, expected = ([encoding.tokens for encoding in batch.encodings + batch.encodings] for batch in batches)
+    assert found == expected
+    with pytest.raises(AttributeError, match="only be read"):
+        batches[0].encodings[0].pad(10)
 
 
 def test_wrong_input_gives_transformers_own_error():

@@ -68,6 +68,25 @@ def test_duckdb_takes_pairs_words_and_options_as_wordpiece_sql_does():
             connection.sql(f"SELECT wordpiece_encode('a', {options}) FROM range(5, 7)").fetchall()
 
 
+@pytest.mark.parametrize(
+    ("options", "call", "expected"),
+    [
+        ({"truncation": "none"}, "wordpiece_ids('a')", [101, 1037, 102]),
+        (
+            {"truncation": "only_second", "context_size": 5},
+            "wordpiece_ids_pair('a', 'b c')",
+            [101, 1037, 102, 1038, 102],
+        ),
+        ({"max_length": 3}, "wordpiece_ids('a b c', {context_size: 4})", [101, 1037, 1038, 102]),
+        ({}, "wordpiece_decode('[2417]')", "red"),
+    ],
+)
+def test_options_that_suit_only_some_calls(options, call, expected):
+    connection = duckdb.connect()
+    wordpiece_arrow.register(connection, **options)
+    assert connection.sql(f"SELECT {call}").fetchall() == [(expected,)]
+
+
 @pytest.mark.parametrize("engine", ["in-memory", "streaming"])
 def test_polars_expressions(tok, engine):
     def column(expression):

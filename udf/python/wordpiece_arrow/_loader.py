@@ -121,8 +121,11 @@ class Loader:
         return type(self)
 
     def __getstate__(self) -> dict[str, Any]:
+        if not _workers.is_starting_process():
+            return {**self.__dict__, "_opened": None, "_mailbox": None}
+        # A spawned worker will not see who started it.
         self._refuse_misuse()
-        return {**self.__dict__, "_opened": None, "_mailbox": self._mailbox if _workers.is_starting_process() else None}
+        return {**self.__dict__, "_opened": None}
 
     def __setstate__(self, attributes: dict[str, Any]) -> None:
         self.__dict__.update(attributes, _place=copy.deepcopy(attributes["_place"]))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -26,20 +27,30 @@ class Function:
     options: dict[str, Any]
 
     def __post_init__(self) -> None:
-        if str(self.options.get("padding")).lower() == "longest":
-            raise ValueError("padding to the longest row would depend on how the engine batches rows")
+        if str(self.options.get("padding")).lower() == "longest" or self.options.get("source_row"):
+            raise ValueError("padding to the longest row, and source_row, would depend on how the engine batches rows")
 
     @property
     def takes(self) -> pa.DataType:
         return ARGUMENT_TYPES.get(self.kernel, pa.string())
 
     def gives(self) -> pa.DataType:
-        """A call on no rows also finds any fault in the options."""
-        return self.run(pa.nulls(0, self.takes)).type
+        """Of the options, only the extra columns change the type."""
+        extras = {name: value for name, value in self.options.items() if name in EXTRAS}
+        return Function(self.tokenizer, self.kernel, extras).run(pa.nulls(0, self.takes)).type
+
+    def check_options(self) -> None:
+        needs_pair = str(self.options.get("truncation")).replace("-", "_") == "only_second"
+        self.run(*[pa.nulls(0, self.takes)] * (2 if needs_pair else 1))
 
     def run(self, *columns: Any) -> pa.Array:
         if not 1 <= len(columns) <= (2 if self.kernel in TAKES_PAIRS else 1):
             raise TypeError(f"{self.kernel} cannot take {len(columns)} arguments")
+        if self.kernel.endswith(("_to_id", "_to_token")) and pa.types.is_nested(columns[0].type):
+            raise TypeError(f"{self.kernel} takes one value here, and not a list")
+        if self.kernel == "decode" and pa.types.is_string(columns[0].type):
+            # DuckDB leaves a literal such as '[1, 2]' uncast when a function takes any type.
+            columns = ([text and json.loads(text) for text in columns[0].to_pylist()],)
         # One thread: the engine runs callbacks in parallel itself.
         return joined(self.tokenizer._run(self.kernel, list(columns), 1, self.options))
 
@@ -53,7 +64,9 @@ class Function:
             raise ValueError("the options must be constant, such as {context_size: 128}")
         if fixed := [name for name in stated if name in (*EXTRAS, "tokenizer")]:
             raise ValueError(f"pass {fixed[0]} to register, since a call cannot change it")
-        return Function(self.tokenizer, self.kernel, self.options | stated).run(*columns_alone)
+        # The two names of the length.
+        replaced = {"max_length": None} if "context_size" in stated else {}
+        return Function(self.tokenizer, self.kernel, self.options | replaced | stated).run(*columns_alone)
 
 
 def _functions(tokenizer: Tokenizer, options: dict[str, Any]) -> list[Function]:
@@ -89,6 +102,10 @@ def register(
     given: dict[str, Any] = dict(options)
     chosen = as_tokenizer(tokenizer, given)
     functions = _functions(chosen, given)
+    # Options that suit only `encode` may stand, until a query asks for windows.
+    for function in functions:
+        if function.kernel == "encode" or function.options.get("overlap") is not None:
+            function.check_options()
     if hasattr(connection, "create_function"):
         _add_to_duckdb(connection, prefix, functions, chosen)
     elif hasattr(connection, "register_udf"):

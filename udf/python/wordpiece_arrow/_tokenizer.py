@@ -129,7 +129,7 @@ class Tokenizer:
         has_split_words = kernel in TAKES_WORDS and pa.types.is_nested(main.type)
         if has_split_words and (warning := self._native.split_words_warning()):
             warn([warning], stacklevel)
-        if has_split_words and chunked[1] is None and _looks_like_pairs(columns[0]):
+        if has_split_words and len(chunked) > 1 and chunked[1] is None and _looks_like_pairs(columns[0]):
             warnings.warn(PAIRS_WARNING, stacklevel=stacklevel)
         size = sum(column.nbytes for column in chunked if column is not None)
         is_long = size > PIECE_BYTES

@@ -32,6 +32,7 @@ const MOST_KEYS: usize = 1000;
 struct JsonParser {
     lines: LineRules,
     arrangement: Arrangement,
+    has_exact_keys: bool,
     wanted: Vec<Wanted>,
     origins: Vec<Origin<usize>>,
     /// `Null` while they are being inferred.
@@ -104,7 +105,12 @@ impl JsonParser {
     ) -> Result<Cell<'a>> {
         let wanted = &self.wanted[at];
         let data_type = &self.types[at];
-        let Some(json) = object.get(&wanted.name)? else {
+        let found = if self.has_exact_keys {
+            object.get_exactly(&wanted.name)
+        } else {
+            object.get(&wanted.name)?
+        };
+        let Some(json) = found else {
             return Ok(Cell::Null);
         };
         if wanted.is_text() {
@@ -138,7 +144,11 @@ impl JsonParser {
 
     /// Adds an object's new keys to `keys`, and the wanted paths that it has.
     fn note_keys(&self, object: &Members, keys: &mut Vec<String>) {
-        let is_new = |keys: &[String], key: &str| !keys.iter().any(|known| same_name(known, key));
+        let is_new = |keys: &[String], key: &str| {
+            !keys
+                .iter()
+                .any(|known| known == key || (!self.has_exact_keys && same_name(known, key)))
+        };
         for (at, key) in object.keys.iter().enumerate() {
             let is_in_its_place = keys.get(at).is_some_and(|known| known == key);
             if keys.len() < MOST_KEYS && !is_in_its_place && is_new(keys, key) {
@@ -226,6 +236,7 @@ pub(super) fn sample(file: &str, sample: &Sample, reading: &Reading) -> Result<S
     let mut parser = JsonParser {
         lines: LineRules::new(sample, reading),
         arrangement,
+        has_exact_keys: reading.is_table,
         wanted: wanted.clone(),
         origins: Vec::new(),
         types: wanted.iter().map(stated_type).collect(),

@@ -117,6 +117,14 @@ impl<'a> Members<'a> {
             .map(|(key, _)| key)
     }
 
+    /// The last value of just this key.
+    pub fn get_exactly(&self, name: &str) -> Option<&'a str> {
+        self.keys
+            .iter()
+            .rposition(|key| key == name)
+            .map(|at| self.values[at])
+    }
+
     /// The value of a key, or else of a path of keys with dots between them.
     pub fn get(&self, name: &str) -> Result<Option<&'a str>> {
         if let Some(at) = position(&self.keys, name)? {

@@ -76,6 +76,12 @@ impl Request {
         Ok(request)
     }
 
+    pub fn appends(&self) -> bool {
+        self.job_options
+            .iter()
+            .any(|entry| entry.name == "append" && entry.value.eq_ignore_ascii_case("true"))
+    }
+
     pub fn apply(&self, job: EncodeJob) -> Result<EncodeJob> {
         let job = job.tokenizer(self.tokenizer.clone());
         let mut options = self.job_options.iter();

@@ -15,8 +15,9 @@ use datafusion::physical_plan::common::spawn_buffered;
 use datafusion::physical_plan::{DisplayAs, DisplayFormatType};
 use object_store::local::LocalFileSystem;
 use wordpiece_arrow::Stores;
-use wordpiece_arrow::internal::Spelling;
+use wordpiece_arrow::internal::{Spelling, spelled};
 use wordpiece_arrow::runner::{EncodeJob, Progress, RowStream};
+use wordpiece_arrow::shards::Run;
 
 use super::request::Request;
 use crate::external;
@@ -89,22 +90,28 @@ impl DataSink for ShardSink {
             .stores(self.stores.clone())
             .progress(watch.0.clone());
         let job = self.request.apply(job)?;
-        let outcome = SpawnedTask::spawn_blocking(move || job.run())
-            .join_unwind()
-            .await;
-        let summary = outcome
-            .map_err(|error| DataFusionError::ExecutionJoin(Box::new(error)))?
-            .map_err(external)?;
+        let earlier_run = self
+            .request
+            .appends()
+            .then(|| (self.output.clone(), self.stores.clone()));
+        let run = move || {
+            // An append may also start a run.
+            let earlier =
+                earlier_run.and_then(|(folder, stores)| Run::open_in(&folder, &stores).ok());
+            job.run()
+                .map(|summary| (earlier.map(|run| run.totals()).unwrap_or_default(), summary))
+        };
+        let outcome = SpawnedTask::spawn_blocking(run).join_unwind().await;
+        let outcome = outcome.map_err(|error| DataFusionError::ExecutionJoin(Box::new(error)))?;
+        let (before, summary) =
+            outcome.map_err(|error| external(spelled(error, Spelling::Copy)))?;
         for warning in &summary.warnings {
             log::warn!("{}", Spelling::Plain.warning(warning));
         }
-        if summary.totals.bad_rows > 0 {
-            log::warn!(
-                "{} bad row(s) were skipped; wordpiece inspect lists them",
-                summary.totals.bad_rows
-            );
+        if let skipped @ 1.. = summary.totals.bad_rows.saturating_sub(before.bad_rows) {
+            log::warn!("{skipped} bad row(s) were skipped; wordpiece inspect lists them");
         }
-        Ok(summary.totals.rows)
+        Ok(summary.totals.rows.saturating_sub(before.rows))
     }
 }
 

@@ -32,7 +32,7 @@ pub(super) fn register(context: &SessionContext) {
 
 #[derive(Debug)]
 struct ByName {
-    /// DataFusion's own reader of Parquet can skip what a filter rules out.
+    /// DataFusion's own reader of Parquet can skip what a filter rules out, but leaves out subfolders.
     parquet: DynamicListTableFactory,
 }
 
@@ -43,7 +43,7 @@ impl UrlTableFactory for ByName {
             Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
             table => table.map_err(external)?,
         };
-        if table.is_parquet()
+        if table.is_flat_parquet()
             && !name.starts_with("hf:")
             && let Some(parquet) = self.parquet.try_new(name).await?
         {

@@ -165,3 +165,30 @@ fn text_conll_squad_folders_and_options_work_too() {
             .contains("not found")
     );
 }
+
+#[test]
+fn no_row_and_no_key_is_lost() {
+    let long_line = format!("{{\"text\": \"{}\"}}\n", "a".repeat(4000));
+    let late = long_line.repeat(900) + "{\"late\": 1}\n";
+    let folder = Folder::with(&[
+        ("late.json", late.as_bytes()),
+        ("case.json", b"{\"a\": 1, \"A\": 2}\n{\"A\": 3}\n"),
+    ]);
+    assert_eq!(
+        folder.sql(&[], "SELECT sum(late) AS n FROM 'late.json'"),
+        "n\n1\n"
+    );
+    assert_eq!(
+        folder.sql(&[], "SELECT * FROM 'case.json'"),
+        "a,A\n1,2\n,3\n"
+    );
+    for file in ["deep/a.parquet", "deep/below/b.parquet"] {
+        folder.sql(&[], &format!("COPY (SELECT 1 AS n) TO '{file}'"));
+    }
+    for name in ["deep", "./deep/", "deep/**/*.parquet"] {
+        assert_eq!(
+            folder.sql(&[], &format!("SELECT sum(n) AS n FROM '{name}'")),
+            "n\n2\n"
+        );
+    }
+}

@@ -17,14 +17,14 @@ use crate::tiny;
 fn a_copy_gives_the_batches_of_a_job() {
     let folder = Folder::with(&[(
         "in.csv",
-        b"id,kind,body\n1,tea,A red fox\n2,milk,Sunflowers bloom\n",
+        b"id,kind,body\n1,tea,a red fox\n2,milk,sunflowers bloom\n",
     )]);
     let path = |name: &str| folder.0.path().join(name).display().to_string();
     let options = "column body, keep 'id', label_column kind, context_size 8, word_ids true, ignore_case false";
     let copy =
         format!("COPY (SELECT * FROM 'in.csv') TO 'copied' STORED AS SHARDS OPTIONS ({options})");
     assert_eq!(folder.sql(&[], &copy), "count\n2\n");
-    assert!(folder.sql(&[], &copy).contains("overwrite"));
+    assert!(folder.sql(&[], &copy).contains("overwrite 'true'"));
     let copied = Run::open(&path("copied")).unwrap();
     assert_eq!(copied.verify().unwrap(), []);
     assert_eq!(copied.tokenizer().unwrap().ignore_case(), Some(false));
@@ -47,6 +47,12 @@ fn a_copy_gives_the_batches_of_a_job() {
             .unwrap()
     };
     assert_eq!(load("copied"), load("encoded"));
+
+    assert_eq!(
+        folder.sql(&[], &copy.replace("OPTIONS (", "OPTIONS (append true, ")),
+        "count\n2\n"
+    );
+    assert_eq!(Run::open(&path("copied")).unwrap().totals().rows, 4);
 
     let unkept = folder.sql(
         &[],

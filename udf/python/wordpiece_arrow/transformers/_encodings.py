@@ -1,6 +1,6 @@
 """What a BatchEncoding's `word_ids()`, `tokens()` and their like read. Nothing is worked out until it is asked for."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,6 +15,8 @@ COLUMNS = {
     "word_ids": "word_ids",
     "sequence_ids": "sequence_ids",
 }
+
+CHANGING_METHODS = ("pad", "truncate", "set_sequence_id")
 
 
 @dataclass
@@ -42,6 +44,12 @@ class Encodings(Sequence["Encoding"]):
     def __getitem__(self, index: Any) -> Any:
         rows = range(self._count)[index]
         return Encoding(self, rows) if isinstance(rows, int) else [Encoding(self, row) for row in rows]
+
+    def __add__(self, other: Iterable[Any]) -> list[Any]:
+        return [*self, *other]
+
+    def __radd__(self, other: Iterable[Any]) -> list[Any]:
+        return [*other, *self]
 
     def __getstate__(self) -> dict[str, Any]:
         """The columns themselves, since a tokenizer is too large to travel with each batch."""
@@ -90,8 +98,8 @@ class Encoding:
     def __getattr__(self, name: str) -> Any:
         if name in COLUMNS:
             return list(self._column(COLUMNS[name]))
-        if name.startswith("_"):
-            raise AttributeError(name)
+        if name.startswith("_") or name in CHANGING_METHODS:
+            raise AttributeError(f"this encoding can only be read, so it has no {name}")
         return getattr(self._batch.reference(self._row), name)
 
     def __len__(self) -> int:

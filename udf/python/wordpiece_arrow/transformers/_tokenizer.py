@@ -1,17 +1,19 @@
 """transformers' own tokenizers, whose calls run on our kernels."""
 
+import copy
 import dataclasses
 import functools
 import warnings
 from typing import Any
 
+import tokenizers
 import transformers
 from transformers import BatchEncoding, TokenizersBackend
 
 from .. import _native
 from ._call import ALL_EXTRAS, Call, Texts
 from ._encodings import Encodings, Origin
-from ._twins import forget_twins, twin_of
+from ._twins import Twin, forget_twins, twin_of
 
 CALL_ARGUMENTS = frozenset(field.name for field in dataclasses.fields(Call))
 
@@ -65,10 +67,20 @@ class OnKernels(TokenizersBackend):
 
         def by_transformers() -> Any:
             again: dict[str, Any] = {"text": texts.first, "text_pair": texts.second, "return_tensors": None}
-            return TokenizersBackend._encode_plus(self, **vars(call) | again).encodings
+            return TokenizersBackend._encode_plus(self._as_it_was(twin, options), **vars(call) | again).encodings
 
         origin = Origin(twin, lambda: call.run(twin, texts, options, ALL_EXTRAS), by_transformers, has_odd_segments)
         return self._batch_encoding(call, texts, rows, origin)
+
+    def _as_it_was(self, twin: Twin, options: dict[str, str]) -> Any:
+        """A copy without the changes that have been made since a call."""
+        earlier = copy.copy(self)
+        earlier._special_tokens_map = self._special_tokens_map | {"pad_token": twin.pad_token}
+        earlier.padding_side = options.get("padding_side", "right")
+        earlier.truncation_side = options.get("truncation_side", "right")
+        if twin_of(self) is not twin:
+            earlier._tokenizer = tokenizers.Tokenizer.from_str(twin.definition)
+        return earlier
 
     def _batch_encoding(self, call: Call, texts: Texts, rows: _native.Rows, origin: Origin) -> Any:
         lengths = rows.lengths()

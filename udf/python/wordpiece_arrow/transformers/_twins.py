@@ -5,6 +5,7 @@ from typing import Any
 from weakref import WeakKeyDictionary
 
 from tokenizers import normalizers
+from transformers import TokenizersBackend
 
 from .. import _native
 
@@ -18,7 +19,9 @@ class Twin:
         config: dict[str, Any] = {"pad_token": pad_token}
         if all(token.content != pad_token for token in added.values()):
             config["wordpiece_arrow_plain_tokens"] = [pad_token]
-        self.tokenizer = _native.Tokenizer.from_json(backend.to_str(), json.dumps(config if pad_token else {}))
+        self.definition: str = backend.to_str()
+        self.pad_token = pad_token
+        self.tokenizer = _native.Tokenizer.from_json(self.definition, json.dumps(config if pad_token else {}))
         description = json.loads(self.tokenizer.describe())
         if not description["engine"].startswith("native"):
             raise ValueError(f"it would run on {description['engine']}")
@@ -52,6 +55,15 @@ def _signature(backend: Any, pad_token: str | None) -> tuple[object, ...]:
     )
 
 
+def _check_added_tokens(tokenizer: Any, twin: Twin) -> None:
+    """When a normalizer is changed in place, `tokenizers` goes on looking for added tokens as the old one had them."""
+    texts = [token.content for token in tokenizer.added_tokens_decoder.values() if token.normalized]
+    if texts:
+        theirs = TokenizersBackend._encode_plus(tokenizer, texts, split_special_tokens=False)["input_ids"]
+        if theirs != twin.encoder.encode(texts, None, False, {"truncation": "none"}, False).lists("input_ids"):
+            raise ValueError("its normalizer was changed in place after tokens were added")
+
+
 # Outside the tokenizers, so that nothing which pickles or hashes one meets a twin. A text is why there is none.
 _twins: WeakKeyDictionary[Any, dict[tuple[object, ...], Twin | str]] = WeakKeyDictionary()
 
@@ -71,6 +83,8 @@ def twin_of(tokenizer: Any) -> Twin | str:
     if twin is None:
         try:
             twin = Twin(backend, pad_token)
+            if known:
+                _check_added_tokens(tokenizer, twin)
         except ValueError as error:
             twin = str(error)
         if len(known) >= MOST_TWINS:
