@@ -3,6 +3,8 @@
 mod choice;
 mod encode;
 
-pub(crate) use self::choice::{choice, parse_bool, parse_count, parse_list, unknown_option};
+#[cfg(feature = "runner")]
+pub(crate) use self::choice::parse_list;
+pub(crate) use self::choice::{choice, parse_bool, parse_count, unknown_option};
 pub(crate) use self::encode::RowDefaults;
 pub use self::encode::{EncodeOptions, Extra, OffsetUnit, Padding, Side, Truncation};
