@@ -23,7 +23,7 @@ from common import UNCASED, in_fresh_process, print_table, seconds_of, timed, to
 ROUNDS = 5
 MODELS = [UNCASED, "FacebookAI/roberta-base", "FacebookAI/xlm-roberta-base"]
 BATCH_ROWS = 1000
-MOST_BYTES = 8_000_000
+MOST_BYTES = 2_000_000
 CONTEXT_SIZE = 512
 
 

@@ -48,7 +48,7 @@ impl ShardSink {
         } else if store.to_string() != LocalFileSystem::new().to_string() {
             // A job writes local files itself, since it must sync them.
             return plan_err!(
-                "this session has a store of its own for local files, which shards cannot be written through"
+                "this host has a store of its own for local files, which shards cannot be written through"
             );
         }
         Ok(Self {
