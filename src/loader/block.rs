@@ -19,6 +19,7 @@ use super::values::Values;
 use crate::column_types::cast_exactly;
 use crate::error::{Error, InFile, Result};
 use crate::kernels::columns::{MODEL_INPUTS, list_type};
+use crate::kernels::text::Lists;
 use crate::parquet_io::{ParquetFile, RowGroupDecoder};
 use crate::runtime::wait;
 use crate::shards::checks::fetch_columns;
@@ -50,15 +51,21 @@ struct Reading<'a> {
 }
 
 impl Reading<'_> {
+    /// The columns that stay Arrow arrays: those with one value a row, and then any that marks documents.
+    fn whole_columns(&self) -> Vec<&str> {
+        let others = self
+            .columns
+            .others
+            .iter()
+            .map(|column| column.name.as_str());
+        let mut names = Vec::from_iter(others);
+        names.extend(self.boundaries.and_then(Boundaries::column));
+        names
+    }
+
     /// The top-level columns to fetch.
     fn roots(&self) -> Result<Vec<usize>> {
-        let mut needed = Vec::from_iter(
-            self.columns
-                .others
-                .iter()
-                .map(|column| column.name.as_str()),
-        );
-        needed.extend(self.boundaries.and_then(Boundaries::column));
+        let mut needed = self.whole_columns();
         for text in &self.columns.texts {
             for (at, column) in text.iter().enumerate() {
                 let has_default = !self.is_run && (1..MODEL_INPUTS.len()).contains(&at);
@@ -97,13 +104,8 @@ impl Reading<'_> {
         Ok(())
     }
 
-    /// Appends the remaining token columns to `texts`, and gives the columns named in `whole`.
-    fn through_arrow(
-        &self,
-        pages: Pages,
-        texts: &mut [Text],
-        whole: &[&str],
-    ) -> Result<Vec<ArrayRef>> {
+    /// Appends the remaining token columns to `texts`, and gives the whole columns.
+    fn through_arrow(&self, pages: Pages, texts: &mut [Text]) -> Result<Vec<ArrayRef>> {
         if pages.is_empty() {
             return Ok(Vec::new());
         }
@@ -120,10 +122,11 @@ impl Reading<'_> {
             in_group: 0,
             in_file: file.rows_by_group().take(self.group.index).sum(),
         };
+        let whole = self.whole_columns();
         let mut pieces = vec![Vec::new(); whole.len()];
         while let Some(batch) = decoder.next_batch()? {
             self.append_tokens(&batch, texts, first_row)?;
-            for (pieces, name) in pieces.iter_mut().zip(whole) {
+            for (pieces, name) in pieces.iter_mut().zip(&whole) {
                 pieces.extend(batch.column_by_name(name).cloned());
             }
             first_row.in_group += batch.num_rows();
@@ -160,14 +163,7 @@ impl Reading<'_> {
         if self.is_run {
             self.model_inputs_from_pages(&mut pages, &mut texts)?;
         }
-        let mut whole = Vec::from_iter(
-            self.columns
-                .others
-                .iter()
-                .map(|column| column.name.as_str()),
-        );
-        whole.extend(self.boundaries.and_then(Boundaries::column));
-        let mut others = self.through_arrow(pages, &mut texts, &whole)?;
+        let mut others = self.through_arrow(pages, &mut texts)?;
         let marks = others.split_off(self.columns.others.len()).pop();
         for (text, columns) in texts.iter_mut().zip(&self.columns.texts) {
             text.finish(columns, self.group.rows, !self.is_run)?;
@@ -183,8 +179,8 @@ impl Reading<'_> {
         }
         Ok(Block {
             document_starts: match self.boundaries {
+                None | Some(Boundaries::Rows) => Vec::new(),
                 Some(boundaries) => document_starts(&texts[0], boundaries, marks)?,
-                None => Vec::new(),
             },
             list_lengths: others.iter().map(even_length).collect(),
             texts,
@@ -226,21 +222,15 @@ fn document_starts(
 
 /// The length of all lists, if they hold numbers or booleans, and neither they nor their items are null.
 fn even_length(array: &ArrayRef) -> Option<usize> {
-    let (DataType::List(item) | DataType::LargeList(item) | DataType::FixedSizeList(item, _)) =
-        array.data_type()
-    else {
-        return None;
-    };
-    let item = item.data_type();
-    if !item.is_integer() && !item.is_floating() && *item != DataType::Boolean {
+    let lists = Lists::new(array)?;
+    let item = lists.values.data_type();
+    let is_plain = item.is_integer() || item.is_floating() || *item == DataType::Boolean;
+    if !is_plain || lists.values.null_count() > 0 {
         return None;
     }
-    let lists = arrow_cast::cast(array, &list_type(item.clone())).ok()?;
-    let lists = lists.as_list::<i32>();
-    let mut lengths = lists.offsets().lengths();
-    let first = lengths.next().filter(|&length| length > 0)?;
-    let has_nulls = lists.null_count() > 0 || lists.values().null_count() > 0;
-    (!has_nulls && lengths.all(|length| length == first)).then_some(first)
+    let mut lengths = (0..array.len()).map(|row| lists.get(row).map(|items| items.len()));
+    let first = lengths.next()?.filter(|&length| length > 0)?;
+    lengths.all(|length| length == Some(first)).then_some(first)
 }
 
 impl Block {

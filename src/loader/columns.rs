@@ -18,7 +18,7 @@ use crate::storage::Location;
 pub(super) struct Listed {
     pub name: String,
     pub may_have_token_values: bool,
-    /// Each type that a file gives it, with the first such file. Empty for a run, whose shards agree.
+    /// Each type that a file or a run gives it, with the first such one.
     pub types: BTreeMap<DataType, Location>,
 }
 

@@ -119,6 +119,10 @@ impl Dataset {
         self.sources.iter().find_map(Source::any_run)
     }
 
+    pub fn tokenizer(&self) -> Result<Option<Tokenizer>> {
+        self.any_run().map(Run::tokenizer).transpose()
+    }
+
     fn weights_suffix(&self) -> String {
         let weights = self.weights.iter().flatten();
         weights

@@ -11,8 +11,9 @@ use super::random::{Purpose, Random};
 use super::schedule::{Mix, Portion, rows_per_worker};
 use super::source::{DataGroup, USUAL_WEIGHT, rows_in};
 
-/// The most rows in one of our row groups.
-const GROUP_ROWS: usize = 1 << 17;
+/// The most rows that a mix takes for each of `shuffle_row_groups`. It decides the order of the rows, so saved states
+/// depend on it, and it must not follow a change in the size of row groups.
+const MOST_ROWS_A_GROUP: u64 = 1 << 17;
 
 /// The row groups of one source, shuffled again for each lap.
 struct Laps<'a> {
@@ -120,7 +121,7 @@ fn rows_a_mix(sources: &[Laps], parts: &[u64], order: &Order) -> u64 {
         }
     }
     let rows = (budget as f64 / weight_a_row) as u64;
-    let most = order.shuffle_row_groups as u64 * GROUP_ROWS as u64;
+    let most = order.shuffle_row_groups as u64 * MOST_ROWS_A_GROUP;
     rows.clamp(1, most)
         .next_multiple_of(order.batch_size as u64)
 }

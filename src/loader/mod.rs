@@ -68,6 +68,14 @@ struct Shared {
     label_names: Option<Vec<String>>,
 }
 
+/// What the epoch of a state covers.
+struct Extent {
+    groups: Vec<DataGroup>,
+    division: Division,
+    /// The count of batches at which it ends.
+    batches: u64,
+}
+
 impl fmt::Debug for Loader {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Loader")
@@ -97,7 +105,7 @@ impl Shared {
         };
         let mut tokenizer = options.tokenizer.clone();
         if tokenizer.is_none() && (options.masked_share().is_some() || options.separate_documents) {
-            tokenizer = dataset.any_run().map(Run::tokenizer).transpose()?;
+            tokenizer = dataset.tokenizer()?;
         }
         let mask =
             |probability| Masking::new(probability, &options, &dataset.columns, tokenizer.as_ref());
@@ -204,11 +212,7 @@ impl Loader {
 
     /// The tokenizer that wrote the shards. `None` for files from other tools.
     pub fn tokenizer(&self) -> Result<Option<Tokenizer>> {
-        self.shared
-            .dataset
-            .any_run()
-            .map(Run::tokenizer)
-            .transpose()
+        self.shared.dataset.tokenizer()
     }
 
     /// The batches of an epoch, which is the same number on every rank and worker.
@@ -220,19 +224,21 @@ impl Loader {
     /// The count of [`batches`](LoaderState::batches) at which a state's epoch ends. It differs from
     /// [`num_batches`](Self::num_batches) if the run has been appended to since, or the state redistributed.
     pub fn num_batches_at(&self, state: &LoaderState) -> Result<u64> {
-        let division = self.division(state, &self.groups_at(state)?)?;
-        Ok(state.earlier_batches() + division.batches(&self.order))
+        Ok(self.extent_at(state)?.batches)
     }
 
-    fn groups_at(&self, state: &LoaderState) -> Result<Vec<DataGroup>> {
+    fn extent_at(&self, state: &LoaderState) -> Result<Extent> {
         let groups = self.shared.dataset.groups_at(&state.data);
-        groups.ok_or_else(|| Error::new(ErrorKind::Conflict, "the state was saved on other data"))
-    }
-
-    fn division(&self, state: &LoaderState, groups: &[DataGroup]) -> Result<Division> {
+        let groups = groups
+            .ok_or_else(|| Error::new(ErrorKind::Conflict, "the state was saved on other data"))?;
         state.check_form()?;
-        Division::new(rows_in(groups), &state.earlier, &self.order)
-            .ok_or_else(state::damaged_divisions)
+        let division = Division::new(rows_in(&groups), &state.earlier, &self.order)
+            .ok_or_else(state::damaged_divisions)?;
+        Ok(Extent {
+            batches: state.earlier_batches() + division.batches(&self.order),
+            groups,
+            division,
+        })
     }
 
     /// The place at which an epoch starts.
@@ -248,15 +254,19 @@ impl Loader {
     /// Fails unless `state` was saved on this data, by a loader that orders rows as this one does.
     /// Its rank may differ, since all ranks go in step: one rank's checkpoint serves them all.
     pub fn check_state(&self, state: &LoaderState) -> Result<()> {
-        let batches = self.num_batches_at(state)?;
+        self.checked_extent_at(state).map(drop)
+    }
+
+    fn checked_extent_at(&self, state: &LoaderState) -> Result<Extent> {
+        let extent = self.extent_at(state)?;
         state.check_order(self.order)?;
-        if state.batches > batches {
+        if state.batches > extent.batches {
             return Err(Error::data(format!(
-                "the state is at batch {}, and an epoch has {batches}",
-                state.batches
+                "the state is at batch {}, and an epoch has {}",
+                state.batches, extent.batches
             )));
         }
-        Ok(())
+        Ok(extent)
     }
 
     /// Makes a state for this loader from one that was saved with other ranks, workers or batch size. The rows
@@ -273,9 +283,9 @@ impl Loader {
     /// Goes on with the rest of an epoch, without reading what came before. Rows that have been appended
     /// since the state was saved are no part of it.
     pub fn resume(&self, state: &LoaderState) -> Result<Batches> {
-        self.check_state(state)?;
-        let groups = self.groups_at(state)?;
-        let division = self.division(state, &groups)?;
+        let Extent {
+            groups, division, ..
+        } = self.checked_extent_at(state)?;
         let feeder = Feeder {
             shared: Arc::clone(&self.shared),
             groups,

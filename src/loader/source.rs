@@ -209,10 +209,11 @@ impl Source {
         self.texts = manifest.text_names();
         let kept = manifest.kept_columns();
         for (at, column) in manifest.columns.iter().enumerate() {
+            let data_type: Option<DataType> = column.data_type.parse().ok();
             self.columns.push(Listed {
                 name: column.name.clone(),
                 may_have_token_values: at >= kept && column.holds_lists(),
-                types: BTreeMap::new(),
+                types: BTreeMap::from_iter(data_type.map(|own| (own, run.folder.clone()))),
             });
         }
         self.add_writer_of(&run);

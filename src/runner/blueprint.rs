@@ -20,6 +20,7 @@ pub(super) struct Blueprint {
     pub settings: JobSettings,
     pub shape: Shape,
     pub labeller: Option<Labeller>,
+    pub has_word_labels: bool,
     pub format: Arc<ShardFormat>,
     pub cutting: CuttingRules,
     /// A run of an earlier version goes on by that version's rules.
@@ -30,10 +31,12 @@ impl Blueprint {
     pub fn new(tokenizer: Tokenizer, plan: &PlanFile, version: FormatVersion) -> Result<Self> {
         let settings = plan.settings()?;
         let labels = plan.label_scheme(&settings);
-        let mut shape = Shape::new(&settings, &tokenizer)?;
-        shape.layouts[0].spans |= labels
+        let has_word_labels = labels
             .as_ref()
             .is_some_and(|labels| labels.kind == LabelKind::Words);
+        let mut shape = Shape::new(&settings, &tokenizer)?;
+        // Answers and the labels of words find their tokens by spans.
+        shape.layouts[0].spans |= has_word_labels || settings.answer_column.is_some();
         let is_first_version = version == FormatVersion::First;
         let columns = ShardColumns {
             kept: plan.kept_fields()?,
@@ -61,15 +64,10 @@ impl Blueprint {
             settings,
             shape,
             labeller: labels.map(Labeller::new),
+            has_word_labels,
             format: Arc::new(format),
             cutting,
             version,
         })
-    }
-
-    pub fn has_word_labels(&self) -> bool {
-        self.labeller
-            .as_ref()
-            .is_some_and(|labeller| labeller.scheme.kind == LabelKind::Words)
     }
 }

@@ -222,10 +222,15 @@ fn other_columns(
     if count == 0 {
         return Ok(Vec::new());
     }
-    let by_piece = pieces
-        .iter()
-        .map(|piece| columns_of(blueprint, inputs, piece));
-    let by_piece: Vec<Vec<ArrayRef>> = by_piece.collect::<Result<_>>()?;
+    let extras = schema::columns(&blueprint.settings);
+    let mut by_piece: Vec<Vec<ArrayRef>> = Vec::new();
+    for piece in pieces {
+        let kept = piece.chunk.kept.iter().map(|column| piece.select(column));
+        let made = extras
+            .iter()
+            .map(|&column| piece.column(blueprint, inputs, column));
+        by_piece.push(kept.chain(made).collect::<Result<_>>()?);
+    }
     let join = |column: usize| {
         let arrays: Vec<&dyn Array> = by_piece
             .iter()
@@ -234,15 +239,4 @@ fn other_columns(
         Ok(concat(&arrays)?)
     };
     (0..count).map(join).collect()
-}
-
-fn columns_of(
-    blueprint: &Blueprint,
-    inputs: &[InputEntry],
-    piece: &Contribution,
-) -> Result<Vec<ArrayRef>> {
-    let kept = piece.chunk.kept.iter().map(|column| piece.select(column));
-    let extras = schema::columns(&blueprint.settings).into_iter();
-    kept.chain(extras.map(|column| piece.column(blueprint, inputs, column)))
-        .collect()
 }

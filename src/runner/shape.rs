@@ -33,14 +33,8 @@ impl Shape {
         let mut layouts = Vec::new();
         for text in 0..settings.text_count() {
             let prefix = settings.prefixes.get(text).or(settings.prefixes.first());
-            let mut layout = Layout::with_prefix(
-                tokenizer,
-                &options,
-                has_pairs,
-                prefix.map_or("", String::as_str),
-            )?;
-            layout.spans |= settings.answer_column.is_some();
-            layouts.push(layout);
+            let prefix = prefix.map_or("", String::as_str);
+            layouts.push(Layout::with_prefix(tokenizer, &options, has_pairs, prefix)?);
         }
         Ok(Self {
             layouts,

@@ -137,7 +137,7 @@ impl<'a> Work<'a> {
                 unchecked.push(Strings::new(column)?);
             }
         }
-        let word_labels = labels.filter(|_| blueprint.has_word_labels());
+        let word_labels = labels.filter(|_| blueprint.has_word_labels);
         let answers = columns
             .answers
             .map(|answers| Answers::new(answers, columns.context(settings)));

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;
 
-use arrow_array::Int64Array;
+use arrow_array::{ArrayRef, BooleanArray, Int32Array, Int64Array};
 use fastrand::Rng;
 use wordpiece_arrow::Tokenizer;
 use wordpiece_arrow::loader::{Batch, Loader, LoaderOptions, LoaderState, Remainder};
@@ -156,6 +156,25 @@ fn runs_that_do_not_go_together_and_senseless_weights_are_refused() {
             &[cause],
         );
     }
+}
+
+#[test]
+fn runs_give_a_kept_column_one_type_or_are_refused_when_opened() {
+    let scratch = two_runs();
+    let with_ids = |folder: &str, ids: ArrayRef| {
+        let columns = [("text", strings(["a"])), ("id", ids)];
+        let input = scratch.parquet(&format!("{folder}.parquet"), &columns, 16);
+        let job = EncodeJob::new([input], scratch.path(folder)).tokenizer(BERT.clone());
+        job.options(whole()).keep(["id"]).run().unwrap();
+        Loader::join(
+            [scratch.path(folder), scratch.path("books")],
+            LoaderOptions::new(8),
+        )
+    };
+    let narrow = with_ids("narrow", Arc::new(Int32Array::from(vec![999]))).unwrap();
+    assert_eq!(row_ids(&epoch(&narrow, 0)), Vec::from_iter(999..1040));
+    let error = with_ids("flags", Arc::new(BooleanArray::from(vec![true]))).unwrap_err();
+    assert_mentions(&error, &["\"id\"", "Boolean", "Int64", "books"]);
 }
 
 #[test]
