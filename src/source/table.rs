@@ -197,14 +197,36 @@ impl Table {
             Ok(batches.next().await?.map(|arrays| (arrays, batches)))
         };
         let start = async move {
-            self.start(columns)
+            self.start(columns, |row| log::warn!("skipped {row}"))
                 .await
                 .map(|batches| stream::try_unfold(batches, next))
         };
         stream::once(start).try_flatten()
     }
 
-    async fn start(&self, columns: Vec<TableColumn>) -> Result<MappedBatches<Vec<ArrayRef>>> {
+    /// The first batches, which hold at least `rows` rows if the table does. It does not warn of skipped rows.
+    pub async fn sample(
+        &self,
+        columns: Vec<TableColumn>,
+        rows: usize,
+    ) -> Result<Vec<Vec<ArrayRef>>> {
+        let mut batches = self.start(columns, drop).await?;
+        let mut sample = Vec::new();
+        let mut sampled_rows = 0;
+        while sampled_rows < rows
+            && let Some(arrays) = batches.next().await?
+        {
+            sampled_rows += arrays[0].len();
+            sample.push(arrays);
+        }
+        Ok(sample)
+    }
+
+    async fn start(
+        &self,
+        columns: Vec<TableColumn>,
+        on_skip: fn(Error),
+    ) -> Result<MappedBatches<Vec<ArrayRef>>> {
         let reading = self.reading(columns.iter().map(TableColumn::wanted).collect());
         let inputs = survey(self.inputs.clone(), &reading).await?;
         let source = Source::of_surveyed(&inputs, self.locator.clone(), reading);
@@ -213,8 +235,7 @@ impl Table {
         let on_bad_row = self.options.on_bad_row;
         let convert = move |mut batch: InputBatch| {
             for bad in std::mem::take(&mut batch.unreadable) {
-                let skipped = on_bad_row.judge(batch.locate(bad.error, bad.place))?;
-                log::warn!("skipped {skipped}");
+                on_skip(on_bad_row.judge(batch.locate(bad.error, bad.place))?);
             }
             columns
                 .iter()

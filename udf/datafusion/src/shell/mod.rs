@@ -6,12 +6,13 @@ mod stores;
 mod table;
 mod types;
 
+use std::collections::HashSet;
 use std::io::IsTerminal;
 use std::path::PathBuf;
 
-use datafusion::common::{DataFusionError, Result};
+use datafusion::common::{DataFusionError, Result, plan_err};
 use datafusion::prelude::{SessionConfig, SessionContext};
-use datafusion::sql::parser::DFParser;
+use datafusion::sql::parser::{DFParser, Statement};
 use rustyline::error::ReadlineError;
 use wordpiece_arrow::Tokenizer;
 use wordpiece_arrow::internal::{printable, redact};
@@ -71,6 +72,29 @@ fn report(error: &DataFusionError) {
     eprintln!("error: {}", lines.join("\n"));
 }
 
+/// A job's flags may repeat. DataFusion keeps the last of a repeated option, and no format hears of the others.
+fn check_copy_options(statement: &Statement) -> Result<()> {
+    let Statement::CopyTo(copy) = statement else {
+        return Ok(());
+    };
+    if !copy
+        .stored_as
+        .as_ref()
+        .is_some_and(|format| format.eq_ignore_ascii_case("shards"))
+    {
+        return Ok(());
+    }
+    let mut names = HashSet::new();
+    for (name, _) in &copy.options {
+        if !names.insert(name.to_lowercase()) {
+            return plan_err!(
+                "the option {name} is given twice; write a list as one string, as in keep 'id,url'"
+            );
+        }
+    }
+    Ok(())
+}
+
 impl Shell {
     /// Runs the statements, and gives the exit code.
     pub async fn run(&self, context: Result<SessionContext>) -> u8 {
@@ -99,6 +123,7 @@ impl Shell {
 
     async fn execute(&self, context: &SessionContext, sql: &str) -> Result<()> {
         for statement in DFParser::parse_sql(sql)? {
+            check_copy_options(&statement)?;
             let plan = context.state().statement_to_plan(statement).await?;
             let results = context
                 .execute_logical_plan(plan)

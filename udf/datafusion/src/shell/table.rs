@@ -13,8 +13,8 @@ use datafusion::logical_expr::{Expr, TableType};
 use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::physical_plan::streaming::{PartitionStream, StreamingTableExec};
-use futures::{StreamExt, TryStreamExt};
-use wordpiece_arrow::internal::{Table, TableColumn};
+use futures::StreamExt;
+use wordpiece_arrow::internal::{ColumnContent, Table, TableColumn};
 
 use super::types::{convert, infer};
 
@@ -49,12 +49,15 @@ impl FileTable {
         if columns.is_empty() {
             return plan_err!("the file is empty, so it has no columns");
         }
-        let mut samples: Vec<Vec<ArrayRef>> = Vec::new();
-        let mut batches = Arc::clone(&files).read(columns.clone()).boxed();
-        while samples.iter().map(|arrays| arrays[0].len()).sum::<usize>() < SAMPLE_ROWS
-            && let Some(arrays) = batches.try_next().await.map_err(unreadable)?
+        let mut samples = Vec::new();
+        if columns
+            .iter()
+            .any(|column| column.content != ColumnContent::Typed)
         {
-            samples.push(arrays);
+            samples = files
+                .sample(columns.clone(), SAMPLE_ROWS)
+                .await
+                .map_err(unreadable)?;
         }
         let mut fields = Vec::new();
         for (at, column) in columns.iter().enumerate() {

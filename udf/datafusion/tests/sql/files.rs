@@ -192,3 +192,14 @@ fn no_row_and_no_key_is_lost() {
         );
     }
 }
+
+#[test]
+fn a_skipped_row_is_warned_of_once() {
+    let folder = Folder::with(&[("ragged.csv", b"a,b\n1,x\n3,y,5\n")]);
+    let printed = folder.sql(
+        &[],
+        "SELECT * FROM wordpiece_read('ragged.csv', {on_bad_row: 'skip'})",
+    );
+    assert!(printed.starts_with("a,b\n1,x\n"), "{printed}");
+    assert_eq!(printed.matches("row 2").count(), 1, "{printed}");
+}

@@ -64,6 +64,14 @@ fn a_copy_gives_the_batches_of_a_job() {
     );
 }
 
+#[test]
+fn a_repeated_option_is_refused() {
+    let folder = Folder::with(&[]);
+    let copy = "COPY (SELECT 'a' AS q, 'b' AS p) TO 'run' STORED AS SHARDS OPTIONS (columns 'q,p', prefix 'q: ', PREFIX 'p: ')";
+    assert!(folder.sql(&[], copy).contains("is given twice"));
+    assert!(!folder.0.path().join("run").exists());
+}
+
 async fn copy(
     context: &SessionContext,
     query: &str,
