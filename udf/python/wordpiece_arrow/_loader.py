@@ -219,7 +219,6 @@ class Loader:
                 "this Loader gives one rank's share, which Accelerate would divide again, and lose rows; leave its "
                 "DataLoader out of accelerator.prepare, or use wordpiece_arrow.transformers.Trainer"
             )
-
         if _workers.is_collated_by_stock_trainer(self):
             raise ValueError("a Loader gives whole batches, so it needs wordpiece_arrow.transformers.Trainer")
 

@@ -32,3 +32,8 @@ def warn(notes: Iterable[str], stacklevel: int) -> None:
     """Passes on the native code's warnings. `stacklevel` counts from the caller."""
     for note in notes:
         warnings.warn(_native.spell(note), stacklevel=stacklevel + 1)
+
+
+def depends_on_other_rows(options: Mapping[str, object]) -> bool:
+    """Whether a row's result changes with the rows that share its call."""
+    return str(options.get("padding")).lower() == "longest" or bool(options.get("source_row"))

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import pyarrow as pa
 
 from ._arrays import joined
-from ._options import EXTRAS, PathOrUrl
+from ._options import EXTRAS, PathOrUrl, depends_on_other_rows
 from ._tokenizer import IDS, Tokenizer, as_tokenizer
 from .options import SqlOptions
 
@@ -27,7 +27,7 @@ class Function:
     options: dict[str, Any]
 
     def __post_init__(self) -> None:
-        if str(self.options.get("padding")).lower() == "longest" or self.options.get("source_row"):
+        if depends_on_other_rows(self.options):
             raise ValueError("padding to the longest row, and source_row, would depend on how the engine batches rows")
 
     @property

@@ -15,7 +15,7 @@ import pyarrow.compute as pc
 from ._arrays import PIECE_BYTES, Column, as_chunked, cut, joined
 from ._native import Tokenizer as Native
 from ._native import cores
-from ._options import PathOrUrl, as_list, as_text, warn
+from ._options import PathOrUrl, as_list, as_text, depends_on_other_rows, warn
 from ._tensors import as_tensor, as_tensors
 from .options import EncodeOptions, IdOptions, LoadSettings, Tensors, TextOptions, TokenizerSettings, WindowOptions
 
@@ -134,9 +134,8 @@ class Tokenizer:
         size = sum(column.nbytes for column in chunked if column is not None)
         is_long = size > PIECE_BYTES
         threads = min(threads or cores(), size // PIECE_BYTES + 1) if is_long else 1
-        # These two depend on the other rows of the call.
-        is_one_piece = str(options.get("padding")).lower() == "longest" or options.get("source_row")
-        pieces = cut(chunked, None if is_one_piece else 1 if threads == 1 else 4 * threads)
+        pieces_wanted = 1 if threads == 1 else 4 * threads
+        pieces = cut(chunked, None if depends_on_other_rows(options) else pieces_wanted)
         return self._native.run(kernel, pieces, as_text(options), threads, is_long)
 
     def _run_on_texts(

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, TypeAlias
 import polars as pl
 import pyarrow as pa
 
-from ._options import PathOrUrl
+from ._options import PathOrUrl, depends_on_other_rows
 from ._tokenizer import IDS, Tokenizer
 from .options import EncodeOptions, IdOptions, TextOptions, WindowOptions
 
@@ -61,7 +61,7 @@ class Wordpiece:
         return self._map("decode", tokenizer, None, {"skip_special_tokens": bool(skip_special_tokens)})
 
     def _map(self, kernel: str, source: Source, pair: Pair, options: Mapping[str, object]) -> pl.Expr:
-        if str(options.get("padding")).lower() == "longest" or options.get("source_row"):
+        if depends_on_other_rows(options):
             raise ValueError('padding="longest" and source_row would depend on how Polars batches rows')
         tokenizer = source if isinstance(source, Tokenizer) else _load(None if source is None else os.fspath(source))
         call = functools.partial(_run, tokenizer, kernel, options, pair is not None)

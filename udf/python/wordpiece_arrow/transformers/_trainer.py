@@ -3,8 +3,10 @@
 import json
 import math
 import warnings
+from functools import cached_property
 from pathlib import Path
 from typing import Any
+from weakref import WeakSet
 
 import transformers
 from transformers.trainer import TRAINER_STATE_NAME
@@ -28,6 +30,11 @@ class Trainer(transformers.Trainer):
 
     _feed: TrainingFeed | None = None
     _checkpoint: Path | None = None
+
+    @cached_property
+    def _checked_loaders(self) -> WeakSet[Loader]:
+        """Comparing vocabularies is too slow to repeat at each evaluation."""
+        return WeakSet()
 
     def get_train_dataloader(self) -> Any:
         loader = self.train_dataset
@@ -93,7 +100,9 @@ class Trainer(transformers.Trainer):
 
     def _fitted(self, loader: Loader, batch_size: int, options: dict[str, Option]) -> Loader:
         model = self._inner_model()
-        _models.check_tokenizer(self.processing_class, loader)
+        if loader not in self._checked_loaders:
+            _models.check_tokenizer(self.processing_class, loader)
+            self._checked_loaders.add(loader)
         _models.check_labels(model, loader.label_names or [])
         if loader._form.separate_documents and "first_position" not in loader._options:
             options["first_position"] = _models.first_position(model)
