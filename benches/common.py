@@ -1,7 +1,10 @@
 """What the benchmarks share."""
 
+import argparse
 import multiprocessing
+import os
 import subprocess
+import tempfile
 import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import ProcessPoolExecutor
@@ -48,3 +51,16 @@ def print_table(rows: Sequence[Sequence[object]]) -> None:
     for cells in [rows[0], ["---"] * len(rows[0]), *rows[1:]]:
         print("|", " | ".join(map(str, cells)), "|")
     print(flush=True)
+
+
+def run_chosen(description: str | None, benchmarks: Sequence[Callable[[Path, Path], None]]) -> None:
+    """Runs those that the command line names. Each is given the corpus, and an empty folder."""
+    by_name = {benchmark.__name__: benchmark for benchmark in benchmarks}
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("source", type=Path)
+    parser.add_argument("names", nargs="+", choices=by_name)
+    arguments = parser.parse_args()
+    for name in arguments.names:
+        os.sync()
+        with tempfile.TemporaryDirectory() as scratch:
+            by_name[name](arguments.source, Path(scratch))

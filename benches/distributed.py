@@ -3,7 +3,6 @@
 python benches/distributed.py FILE.parquet {store,cluster,planning}...
 """
 
-import argparse
 import os
 import shutil
 import sys
@@ -17,7 +16,7 @@ import pyarrow as pa
 import pyarrow.fs
 import pyarrow.parquet as pq
 
-from common import WHOLE, copies_of, print_table, seconds_of, timed
+from common import WHOLE, copies_of, print_table, run_chosen, seconds_of, timed
 
 sys.path.insert(0, str(Path(__file__).parent.parent / "udf/python/tests"))
 from services import free_port, is_listening, minio, proxy, running, s3_environment, wait_until
@@ -120,11 +119,4 @@ def planning(source: Path, scratch: Path) -> None:
 
 
 if __name__ == "__main__":
-    benchmarks = {function.__name__: function for function in (store, cluster, planning)}
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("source", type=Path)
-    parser.add_argument("names", nargs="+", choices=benchmarks)
-    args = parser.parse_args()
-    for name in args.names:
-        with tempfile.TemporaryDirectory() as scratch:
-            benchmarks[name](args.source, Path(scratch))
+    run_chosen(__doc__, [store, cluster, planning])

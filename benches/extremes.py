@@ -3,7 +3,6 @@
 python benches/extremes.py FILE.parquet {speed,long_rows,memory}...
 """
 
-import argparse
 import random
 import string
 import subprocess
@@ -16,7 +15,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import wordpiece_arrow
 
-from common import WHOLE, copies_of, print_table, timed
+from common import WHOLE, copies_of, print_table, run_chosen, timed
 
 MB = 1_000_000
 OFFSETS = ["--with", "offset_mapping"]
@@ -98,11 +97,4 @@ def memory(source: Path, scratch: Path) -> None:
 
 
 if __name__ == "__main__":
-    benchmarks = {function.__name__: function for function in (speed, long_rows, memory)}
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("source", type=Path)
-    parser.add_argument("names", nargs="+", choices=benchmarks)
-    args = parser.parse_args()
-    for name in args.names:
-        with tempfile.TemporaryDirectory() as folder:
-            benchmarks[name](args.source, Path(folder))
+    run_chosen(__doc__, [speed, long_rows, memory])

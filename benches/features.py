@@ -3,7 +3,6 @@
 python benches/features.py FILE.parquet {scaling,codecs,offsets,sql,loader,short_loader,train,korean,startup}...
 """
 
-import argparse
 import os
 import subprocess
 import tempfile
@@ -16,7 +15,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 import wordpiece_arrow
 
-from common import WHOLE, copies_of, in_fresh_process, print_table, seconds_of, timed
+from common import WHOLE, copies_of, in_fresh_process, print_table, run_chosen, seconds_of, timed
 
 ROUNDS = 5
 MODEL_INPUTS = ["input_ids", "attention_mask", "token_type_ids"]
@@ -194,13 +193,4 @@ def korean(source: Path, scratch: Path) -> None:
 
 
 if __name__ == "__main__":
-    functions = scaling, codecs, offsets, sql, loader, short_loader, train, korean, startup
-    benchmarks = {function.__name__: function for function in functions}
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("source", type=Path)
-    parser.add_argument("names", nargs="+", choices=benchmarks)
-    args = parser.parse_args()
-    for name in args.names:
-        os.sync()
-        with tempfile.TemporaryDirectory() as folder:
-            benchmarks[name](args.source, Path(folder))
+    run_chosen(__doc__, [scaling, codecs, offsets, sql, loader, short_loader, train, korean, startup])

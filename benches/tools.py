@@ -3,7 +3,6 @@
 python benches/tools.py FILE.parquet {auto_tokenizer,copy,engines}...
 """
 
-import argparse
 import os
 import tempfile
 import timeit
@@ -18,7 +17,7 @@ import pyarrow.parquet as pq
 import tokenizers
 import wordpiece_arrow
 
-from common import UNCASED, in_fresh_process, print_table, seconds_of, timed, tokenizer_file
+from common import UNCASED, in_fresh_process, print_table, run_chosen, seconds_of, timed, tokenizer_file
 
 ROUNDS = 5
 MODELS = [UNCASED, "FacebookAI/roberta-base", "FacebookAI/xlm-roberta-base"]
@@ -39,7 +38,7 @@ def race(ours: Callable[[], float], theirs: Callable[[], float], rounds: int = R
     return [*(f"{median(column):.3g}" for column in zip(*times, strict=True)), f"{ratio:.2f}x"]
 
 
-def auto_tokenizer(source: Path) -> None:
+def auto_tokenizer(source: Path, scratch: Path) -> None:
     """Each round has new tokenizers, whose caches are empty, and goes once through the texts."""
     import transformers
     from wordpiece_arrow.transformers import AutoTokenizer
@@ -69,10 +68,10 @@ def auto_tokenizer(source: Path) -> None:
     print_table(rows)
 
 
-def copy(source: Path) -> None:
+def copy(source: Path, scratch: Path) -> None:
     def seconds(command: Callable[[str], list[object]]) -> float:
         os.sync()
-        with tempfile.TemporaryDirectory() as output:
+        with tempfile.TemporaryDirectory(dir=scratch) as output:
             return seconds_of(command(output))
 
     def sql(statement: str) -> Callable[[], float]:
@@ -161,7 +160,7 @@ def query_once(engine: Callable[[pa.Table, bool], Callable[[], int]], source: Pa
     return timed(engine(first_texts(source), is_ours))
 
 
-def engines(source: Path) -> None:
+def engines(source: Path, scratch: Path) -> None:
     tokens = set()
 
     def seconds(engine: Any, is_ours: bool) -> float:
@@ -177,10 +176,4 @@ def engines(source: Path) -> None:
 
 
 if __name__ == "__main__":
-    benchmarks = {function.__name__: function for function in (auto_tokenizer, copy, engines)}
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("source", type=Path)
-    parser.add_argument("names", nargs="+", choices=benchmarks)
-    args = parser.parse_args()
-    for name in args.names:
-        benchmarks[name](args.source)
+    run_chosen(__doc__, [auto_tokenizer, copy, engines])
