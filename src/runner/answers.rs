@@ -1,9 +1,10 @@
 //! Question answering: where a row's answer lies in its context, and in each of its windows.
 
 use std::ops::Range;
+use std::sync::Arc;
 
 use arrow_array::cast::AsArray;
-use arrow_array::{Array, ArrayRef, new_empty_array};
+use arrow_array::{Array, ArrayRef, LargeBinaryArray, new_empty_array};
 use arrow_schema::DataType;
 use serde::Deserialize;
 use serde_json::Value;
@@ -243,6 +244,23 @@ impl<'a> Answers<'a> {
             OffsetUnit::Bytes => start_byte as u32..(start_byte + text.len()) as u32,
         }))
     }
+}
+
+/// The questions without the blanks before them, as in transformers' run_qa.py. One in SQuAD has 25,457, which under
+/// RoBERTa would leave no room for its context.
+pub(super) fn trim_questions(column: &ArrayRef) -> ArrayRef {
+    let Ok(questions) = Strings::new(column) else {
+        return Arc::clone(column);
+    };
+    // Python also takes the four ASCII separators for blanks.
+    let is_blank =
+        |character: char| character.is_whitespace() || matches!(character, '\x1c'..='\x1f');
+    let trimmed = |row| match questions.get(row) {
+        Ok(question) => question.map(|text| text.trim_start_matches(is_blank).as_bytes()),
+        // It becomes a bad row when it is encoded.
+        Err(_) => questions.raw(row),
+    };
+    Arc::new(LargeBinaryArray::from_iter((0..column.len()).map(trimmed)))
 }
 
 /// The first and the last token of an answer, counted in a row without padding, if the row holds all of it.

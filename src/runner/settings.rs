@@ -127,6 +127,12 @@ impl JobSettings {
         u8::from(self.pair_column.is_some() && self.options.truncation != Truncation::OnlyFirst)
     }
 
+    /// Among the wanted columns, the text that has an answer in the other one.
+    pub fn question_column(&self) -> Option<usize> {
+        let has_question = self.answer_column.is_some() && self.pair_column.is_some();
+        has_question.then(|| 1 - usize::from(self.context_sequence()))
+    }
+
     pub fn label_type(&self) -> Option<ColumnType> {
         self.types.get(self.label_column.as_ref()?).copied()
     }

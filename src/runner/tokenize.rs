@@ -6,7 +6,7 @@ use std::sync::Arc;
 use arrow_array::{Array, ArrayRef};
 use arrow_schema::DataType;
 
-use super::answers::{Answered, Answers};
+use super::answers::{Answered, Answers, trim_questions};
 use super::blueprint::Blueprint;
 use super::kept;
 use super::settings::{JobSettings, OnNull};
@@ -62,6 +62,9 @@ pub(super) fn tokenize(
 ) -> Result<Tokenized> {
     let mut unreadable = std::mem::take(&mut batch.unreadable).into_iter().peekable();
     let mut remarks = std::mem::take(&mut batch.remarks).into_iter().peekable();
+    if let Some(questions) = blueprint.settings.question_column() {
+        batch.columns[questions] = trim_questions(&batch.columns[questions]);
+    }
     let mut misfits = impose_types(&blueprint.settings, &mut batch)?;
     let labels = convert_labels(blueprint, &batch, origin.input, &mut misfits)?;
     let mut work = Work::new(blueprint, &batch, labels.as_ref(), origin)?;
