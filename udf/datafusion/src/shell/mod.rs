@@ -124,12 +124,8 @@ impl Shell {
     async fn execute(&self, context: &SessionContext, sql: &str) -> Result<()> {
         for statement in DFParser::parse_sql(sql)? {
             check_copy_options(&statement)?;
-            let plan = context.state().statement_to_plan(statement).await?;
-            let results = context
-                .execute_logical_plan(plan)
-                .await?
-                .execute_stream()
-                .await?;
+            let frame = files::execute(context, statement).await?;
+            let results = frame.execute_stream().await?;
             self.format.print(results).await?;
         }
         Ok(())

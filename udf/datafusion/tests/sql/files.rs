@@ -203,3 +203,18 @@ fn a_skipped_row_is_warned_of_once() {
     assert!(printed.starts_with("a,b\n1,x\n"), "{printed}");
     assert_eq!(printed.matches("row 2").count(), 1, "{printed}");
 }
+
+#[test]
+fn a_new_table_may_have_the_name_of_a_folder() {
+    let folder = Folder::with(&[("data/a.csv", b"n\n1\n"), ("junk/a.bin", b"\0")]);
+    for name in ["data", "junk"] {
+        for create in [
+            format!("CREATE EXTERNAL TABLE {name} STORED AS CSV LOCATION 'data/'"),
+            format!("CREATE TABLE {name} AS SELECT * FROM 'data'"),
+            format!("DROP TABLE IF EXISTS {name}; CREATE VIEW {name} AS SELECT 1 AS n"),
+        ] {
+            let script = format!("{create}; SELECT * FROM {name}");
+            assert_eq!(folder.sql(&[], &script), "n\n1\n", "{script}");
+        }
+    }
+}
