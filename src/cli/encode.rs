@@ -55,7 +55,7 @@ pub struct Encode {
     /// A text that starts every row and every window; give it once, or once for each --column
     #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
     prefix: Vec<String>,
-    /// The column that becomes `labels`: an integer, a score or a class name a row, or integers or tags for split words
+    /// The column that becomes `labels`: each row's integer, score or class name, or a list of integers or tags for split words
     #[arg(long, value_name = "NAME")]
     label_column: Option<String>,
     /// The classes in the order of their ids, or a JSON array of them [default: the input's ClassLabel, else sorted]

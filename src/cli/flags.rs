@@ -112,7 +112,7 @@ pub(super) struct RowFlags {
     /// Cut only between words
     #[arg(long)]
     whole_words: bool,
-    /// Leave out the template's tokens, such as [CLS] and [SEP]
+    /// Leave out special tokens, such as [CLS] and [SEP]
     #[arg(long)]
     no_special_tokens: bool,
     /// Treat a special token written in the text as plain text [default: as the tokenizer says]
@@ -144,7 +144,7 @@ impl RowFlags {
 #[derive(Args, Debug)]
 #[command(next_help_heading = "Input")]
 pub(super) struct InputFlags {
-    /// The column of the text, or a path such as doc.text; a list of strings means words that are already split; encode takes several [default: text]
+    /// The column of the text, or a path such as doc.text; a list of strings means words that are already split; only encode lets the flag repeat [default: text]
     #[arg(long, value_name = "NAME")]
     pub column: Vec<String>,
     /// Make the text of several columns, as in '{title} {body}'; \n and \t are a line end and a tab

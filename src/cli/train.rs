@@ -35,7 +35,7 @@ pub(super) struct Train {
     /// Which pair WordPiece merges next: frequency or likelihood
     #[arg(long, default_value_t)]
     score: Score,
-    /// How often a pair must occur to be merged
+    /// How often a pair must occur to be merged, or an entry of word and char to be kept
     #[arg(long, default_value_t = 1, value_name = "N")]
     min_frequency: u64,
     /// Keep only the N most frequent characters

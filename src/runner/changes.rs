@@ -80,7 +80,11 @@ impl Comparison<'_> {
         for (name, was) in before {
             let is = now.get(&name).unwrap_or(&Value::Null);
             if was != *is {
-                changes.push(format!("the setting {name} was {was} and is now {is}"));
+                changes.push(format!(
+                    "the setting {name} was {} and is now {}",
+                    shown(&was),
+                    shown(is)
+                ));
             }
         }
         Ok(changes)
@@ -202,4 +206,11 @@ async fn has_other_digest(
 ) -> Result<Option<usize>> {
     let bytes = file.read(extent.start..extent.end).await?;
     Ok((ReadLog::digest(&bytes) != expected).then_some(extent.input))
+}
+
+fn shown(setting: &Value) -> String {
+    match setting {
+        Value::Null => "not set".into(),
+        value => value.to_string(),
+    }
 }

@@ -13,7 +13,9 @@ use super::shape::Shape;
 use super::stated::{ColumnType, parse_types};
 use super::summary::Summary;
 use crate::error::{Error, Result};
-use crate::options::{EncodeOptions, Padding, parse_bool, parse_count, parse_list, unknown_option};
+use crate::options::{
+    EncodeOptions, Extra, Padding, parse_bool, parse_count, parse_list, unknown_option,
+};
 use crate::pipeline::{Pool, Progress, Workers};
 use crate::runtime::{block_on, spawn_blocking};
 use crate::shards::Compression;
@@ -247,13 +249,16 @@ impl EncodeJob {
         self
     }
 
-    /// Sets an option of the job, of its encoding or of its input by name, from its text. `columns`, `prefixes`
-    /// and `label_names` take items between commas, or a JSON array.
+    /// Sets an option of the job, of its encoding or of its input by name, from its text. `keep`, `columns`,
+    /// `prefixes` and `label_names` take items between commas, or a JSON array.
     pub fn set(mut self, name: &str, value: &str) -> Result<Self> {
         Ok(match name {
             "pair_column" => self.pair_column(value),
             "label_column" => self.label_column(value),
-            "keep" => self.keep(value.split(',').filter(|name| !name.is_empty())),
+            "keep" => {
+                let names = parse_list(name, value)?;
+                self.keep(names.into_iter().filter(|name| !name.is_empty()))
+            }
             "columns" => self.columns(parse_list(name, value)?),
             "prefix" => self.prefixes([value]),
             "prefixes" => self.prefixes(parse_list(name, value)?),
@@ -379,6 +384,9 @@ impl EncodeJob {
                 .find(&locator, Some(&output), |url| planned.contains(url))
                 .await?;
             attempt.warnings.extend(found.warning());
+            attempt
+                .warnings
+                .extend(packing_warning(&tokenizer, &settings));
             attempt.left_out_files = found.left_out;
 
             let inputs = survey(found.inputs, &reading).await?;
@@ -432,4 +440,15 @@ fn input_warnings(
         }
     }
     found
+}
+
+/// GPT-2 and its kin put no special token around a text.
+fn packing_warning(tokenizer: &Tokenizer, settings: &JobSettings) -> Option<String> {
+    let marks_documents = tokenizer.start_id().or(tokenizer.separator_id()).is_some()
+        || settings.whole_documents
+        || settings.options.wants(Extra::PositionIds)
+        || settings.input.template.is_some();
+    (settings.pack && !marks_documents).then(|| {
+        "this tokenizer puts no token between packed documents; end each with one through `template`, or ask for the column position_ids".into()
+    })
 }

@@ -330,44 +330,49 @@ impl Trainer {
         })
     }
 
-    /// Refuses what cannot work, before any data is read.
-    fn checked_normalizer(&self) -> Result<Normalizer> {
-        let is_wordpiece = self.algorithm == Algorithm::WordPiece;
-        let base = self.base.as_ref().map(|base| {
-            base.wordpiece()
-                .filter(|_| base.vocab().count() == base.vocab_size())
-        });
-        let least = self
-            .base
-            .as_ref()
-            .map_or(SPECIAL_TOKENS.len(), Tokenizer::vocab_size)
-            + 1;
-        let refusal = match base {
-            _ if !(least..=MAX_ENTRIES).contains(&self.vocab_size) => {
-                format!("⟦vocab_size⟧ must be from {least} to {MAX_ENTRIES}, not {}", self.vocab_size)
-            }
-            _ if !is_wordpiece && self.score != Score::default() => {
-                "⟦score⟧ is an option of the algorithm wordpiece alone".into()
-            }
-            _ if self.algorithm == Algorithm::Unigram && self.min_frequency > 1 => {
-                "the algorithm unigram has no ⟦min_frequency⟧".into()
-            }
-            _ if self.special_tokens.iter().any(|token| token.is_empty() || token.contains(char::is_whitespace)) => {
-                "a special token cannot be empty or hold white space".into()
-            }
-            Some(_) if self.ignore_case.or(self.strip_accents).is_some() => {
-                "an extended vocabulary keeps its own casing and accents".into()
-            }
-            Some(Some(settings)) if is_wordpiece => return Ok(settings.normalizer),
-            Some(_) => {
-                "only a WordPiece vocabulary without gaps in its ids can be extended, by the algorithm wordpiece".into()
-            }
-            None => {
-                let ignore_case = self.ignore_case.unwrap_or(true);
-                return Ok(Normalizer::bert(ignore_case, self.strip_accents.unwrap_or(ignore_case)));
-            }
+    fn check_options(&self) -> Result<()> {
+        let (given, origin) = match &self.base {
+            Some(base) => (base.vocab_size(), "of the tokenizer that is extended"),
+            None => (SPECIAL_TOKENS.len(), "of the special tokens"),
+        };
+        let is_malformed = |token: &String| token.is_empty() || token.contains(char::is_whitespace);
+        let refusal = if !(given + 1..=MAX_ENTRIES).contains(&self.vocab_size) {
+            &format!(
+                "⟦vocab_size⟧ must be from {} to {MAX_ENTRIES}, not {}; it includes the {given} entries {origin}",
+                given + 1,
+                self.vocab_size
+            )
+        } else if self.algorithm != Algorithm::WordPiece && self.score != Score::default() {
+            "⟦score⟧ is an option of the algorithm wordpiece alone"
+        } else if self.algorithm == Algorithm::Unigram && self.min_frequency > 1 {
+            "the algorithm unigram has no ⟦min_frequency⟧"
+        } else if self.special_tokens.iter().any(is_malformed) {
+            "a special token cannot be empty or hold white space"
+        } else if self.base.is_some() && self.ignore_case.or(self.strip_accents).is_some() {
+            "an extended vocabulary keeps its own casing and accents"
+        } else {
+            return Ok(());
         };
         Err(Error::usage(refusal))
+    }
+
+    /// Refuses what cannot work, before any data is read.
+    fn checked_normalizer(&self) -> Result<Normalizer> {
+        self.check_options()?;
+        let Some(base) = &self.base else {
+            let ignore_case = self.ignore_case.unwrap_or(true);
+            let strip_accents = self.strip_accents.unwrap_or(ignore_case);
+            return Ok(Normalizer::bert(ignore_case, strip_accents));
+        };
+        let has_gaps = base.vocab().count() != base.vocab_size();
+        match base.wordpiece() {
+            Some(settings) if !has_gaps && self.algorithm == Algorithm::WordPiece => {
+                Ok(settings.normalizer)
+            }
+            _ => Err(Error::usage(
+                "only a WordPiece vocabulary without gaps in its ids can be extended, by the algorithm wordpiece",
+            )),
+        }
     }
 
     fn all_special_tokens(&self) -> Vec<String> {

@@ -3,7 +3,7 @@
 use arrow_array::RecordBatch;
 use serde_json::json;
 
-use crate::support::{BERT, Scratch, assert_mentions, rows_of, shown};
+use crate::support::{BERT, ROOT, Scratch, assert_mentions, rows_of, shown};
 
 const CONTEXT: &str = "Café one two three four five six seven eight nine ten";
 const FLAGS: &str = "--column question --pair-column context --answer-column answers \
@@ -102,5 +102,44 @@ fn an_answer_that_is_not_where_it_is_said_to_be_is_a_bad_row() {
         );
         let rows = scratch.encoded(&format!("in.jsonl {FLAGS} --on-bad-row skip"));
         assert_eq!(marked(&rows), ["one", "[CLS]", "[CLS]"]);
+    }
+}
+
+#[test]
+fn a_squad_file_that_is_read_as_json_lines_is_told_its_format() {
+    let scratch = Scratch::new();
+    let file = json!({"data": [{"title": "T", "paragraphs": []}]});
+    for text in [format!("{file}"), format!("{file:#}")] {
+        scratch.write("in.json", text);
+        assert_mentions(
+            scratch.refusal("in.json"),
+            &["in.json", "--input-format squad"],
+        );
+    }
+}
+
+#[test]
+fn blanks_before_a_question_take_no_room() {
+    let scratch = Scratch::new();
+    let byte_level = format!("{ROOT}/tests/fixtures/v1/families/byte-level");
+    for order in [
+        "--column question --pair-column context --truncation only-second",
+        "--column context --pair-column question --truncation only-first",
+    ] {
+        let encoded = |question: &str| {
+            let answers = json!({"text": ["one"], "answer_start": [6]});
+            let row =
+                json!({"question": question, "context": format!(" {CONTEXT}"), "answers": answers});
+            scratch.write("in.jsonl", row.to_string());
+            let rows = scratch.encoded(&format!(
+                "in.jsonl -t {byte_level} {order} --answer-column answers --keep question --context-size 64 --overlap 8 --padding none"
+            ));
+            assert_eq!(shown(&rows["question"])[0], question);
+            ["input_ids", "start_positions", "end_positions"].map(|name| shown(&rows[name]))
+        };
+        assert_eq!(
+            encoded(&(" \t\u{a0}".repeat(500) + "which")),
+            encoded("which")
+        );
     }
 }

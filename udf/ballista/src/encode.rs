@@ -19,6 +19,7 @@ const ATTEMPTS: u32 = 5;
 /// Turn files of text into training shards on the cluster; the input and output must be on shared storage, and not a pipe
 #[derive(Debug, clap::Args)]
 #[group(id = "cluster")]
+#[command(mut_arg("inputs", |inputs| inputs.help("Files, folders, globs and URLs that every executor can read")))]
 pub struct Encode {
     #[command(flatten)]
     scheduler: SchedulerAddress,

@@ -16,6 +16,7 @@ TABLE = pa.table({"id": range(len(TEXTS)), "text": TEXTS})
 BACKWARDS = TABLE.take(list(reversed(range(len(TEXTS)))))
 SOURCES = {
     "table": lambda: TABLE,
+    "dict": TABLE.to_pydict,
     "reader": lambda: TABLE.to_reader(max_chunksize=7),
     "arrow data set": lambda: pyarrow.dataset.dataset(TABLE),
     "polars": lambda: pl.from_arrow(TABLE).with_columns(pl.col("text").cast(pl.Categorical)),
@@ -117,3 +118,12 @@ def test_registered_decode_can_keep_special_tokens():
     connection = duckdb.connect()
     wordpiece_arrow.register(connection, skip_special_tokens=False)
     assert connection.sql("SELECT wordpiece_decode([101, 1037])").fetchall() == [("[CLS] a",)]
+
+
+@pytest.mark.filterwarnings("error")
+def test_packing_warns_when_nothing_marks_the_documents(tmp_path):
+    options = {"tokenizer": "openai-community/gpt2", "pack": True, "padding": "none", "overwrite": True}
+    with pytest.warns(UserWarning, match="no token between packed documents"):
+        wordpiece_arrow.encode_files(TABLE, tmp_path, **options)
+    wordpiece_arrow.encode_files(TABLE, tmp_path, template="{text}<|endoftext|>", **options)
+    assert pq.read_table(tmp_path)["input_ids"][-1][-1].as_py() == 50256

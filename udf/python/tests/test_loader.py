@@ -144,6 +144,14 @@ assert len(list(DataLoader(loader, batch_size=None))) == 5
     subprocess.run([sys.executable, "-c", script], check=True)
 
 
+def test_a_missing_dependency_names_its_extra():
+    script = "import sys; sys.modules['transformers'] = None; from wordpiece_arrow.transformers import Trainer"
+    assert (
+        "wordpiece-arrow[trainer]"
+        in subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stderr
+    )
+
+
 def test_datasets_and_the_loader_agree_on_class_labels(tmp_path):
     kinds = datasets.ClassLabel(names=["tea", "coffee"])
     features = datasets.Features(text=datasets.List(datasets.Value("string")), kind=kinds, tags=datasets.List(kinds))

@@ -10,12 +10,14 @@ import pyarrow as pa
 from ._options import as_list
 
 Inputs: TypeAlias = Any
-"""Paths and URLs, a pandas frame, a `datasets.Dataset`, or a table with Arrow's C stream interface."""
+"""Paths and URLs, a dict of lists, a pandas frame, a `datasets.Dataset`, or a table with Arrow's C stream interface."""
 
 BATCH_ROWS = 1000
 
 
 def as_inputs(inputs: Inputs) -> list[str] | pa.RecordBatchReader:
+    if isinstance(inputs, dict) and inputs and all(isinstance(column, list) for column in inputs.values()):
+        return pa.table(inputs).to_reader()
     if _is(inputs, "pandas", "DataFrame"):
         return _of_pandas(inputs)
     if _is(inputs, "datasets", "Dataset") or _is(inputs, "datasets", "IterableDataset"):

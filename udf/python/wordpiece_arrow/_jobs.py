@@ -36,13 +36,13 @@ def encode_files(
 ) -> dict[str, Any]:
     """Runs `wordpiece encode`, and returns its summary. The same call resumes a job over files that was cut short.
 
-    `inputs` are paths and URLs, or rows: a pyarrow table or reader, a Polars or pandas frame, a DuckDB relation,
-    a `datasets.Dataset`, or anything else with Arrow's C stream interface.
+    `inputs` are paths and URLs, or rows: a dict of lists, a pyarrow table or reader, a Polars or pandas frame,
+    a DuckDB relation, a `datasets.Dataset`, or anything else with Arrow's C stream interface.
 
     The options are the command's flags, with `_` for `-`: `column="body"`, `context_size=128`, `pack=True`.
     `--no-header` is `header=False`, `--no-special-tokens` is `add_special_tokens=False`, and
-    `--with length` is `length=True`. `types` is written like `{"score": "float"}`. A flag that may repeat takes
-    a list: `column=["query", "passage"]`.
+    `--with length` is `length=True`. `types` is written like `{"score": "float"}`. A flag with several values takes
+    a list: `column=["query", "passage"]`, `keep=["id", "url"]`.
     """
     given: dict[str, Any] = dict(options)
     native = as_tokenizer(tokenizer, given)._native
@@ -91,7 +91,10 @@ def train(
     progress: Progress = False,
     **options: Unpack[TrainOptions],
 ) -> Tokenizer:
-    """Runs `wordpiece train`, whose flags are the options. `Tokenizer.save` writes the result."""
+    """Runs `wordpiece train`, whose flags are the options. `special_tokens` is a list.
+
+    `Tokenizer.save` writes the result.
+    """
     base = None if extend is None else as_tokenizer(extend, {})._native
     special = as_list(special_tokens)
     native, notes = _native.train(as_inputs(inputs), vocab_size, special, base, as_text(options), progress)

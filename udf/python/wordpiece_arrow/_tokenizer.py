@@ -181,8 +181,8 @@ class Tokenizer:
         """A table of `input_ids`, `attention_mask` and `token_type_ids`, truncated and not padded.
 
         The options are `context_size`, `padding`, `truncation` and the others of docs/tokenizer.md. An extra
-        column is asked for by name, as in `offset_mapping=True`. `labels`, one list a row with a label for each
-        word, become the column `labels`.
+        column is asked for by name, as in `offset_mapping=True`. For texts that are lists of words, `labels` has
+        an integer for each word, and becomes the column `labels`.
 
         With `return_tensors`, it is a dict of NumPy arrays or PyTorch tensors, padded to the longest row by default.
         """

@@ -22,7 +22,7 @@ use crate::error::{Error, ErrorKind, Result};
 use crate::kernels::columns::list_type;
 use crate::source::batch::Place;
 use crate::source::columns::{Origin, Wanted, resolve, same_name};
-use crate::source::options::DEFAULT_COLUMN;
+use crate::source::options::{DEFAULT_COLUMN, OnBadRow};
 use crate::source::reader::{Description, FoundColumn, UnseenColumn, Warning};
 use crate::source::reading::Reading;
 
@@ -219,7 +219,28 @@ fn rows_in(sample: &Sample) -> usize {
     sample.line_ends.lines(sample.text.trim_ascii()).count()
 }
 
+const SQUAD_ADVICE: &str = "for a SQuAD file, pass ⟦input_format=squad⟧";
+const LATE_KEY_ADVICE: &str =
+    "in the first megabyte; a kept key that comes later needs its type in ⟦types⟧";
+
+fn late_key_warning(key: &str) -> Warning {
+    let text =
+        format!("no row of the first megabyte has the key {key:?}; a row without it gets null");
+    Warning::new(key, text)
+}
+
+/// Whether the first line opens an object and holds nothing else.
+fn is_pretty_printed(sample: &Sample) -> bool {
+    let mut lines = sample.line_ends.lines(sample.text.trim_ascii());
+    lines.next().is_some_and(|line| line.trim_ascii() == b"{")
+}
+
 pub(super) fn sample(file: &str, sample: &Sample, reading: &Reading) -> Result<Sampled> {
+    if is_pretty_printed(sample) && reading.options.on_bad_row == OnBadRow::Fail {
+        let cause =
+            "this JSON object spans several lines; write one object a line, or an array of objects";
+        return Err(Error::data(cause).at_row(0).advising(SQUAD_ADVICE));
+    }
     let arrangement = sample.form.arrangement;
     let mut wanted = reading.wanted.clone();
     if matches!(arrangement, Arrangement::Conll(_))
@@ -265,24 +286,18 @@ pub(super) fn sample(file: &str, sample: &Sample, reading: &Reading) -> Result<S
     for wanted in &wanted {
         let origin = resolve(file, &keys, wanted);
         match &origin {
+            Ok(_) => {}
             Err(_) if is_blank => {}
             Err(error) if wanted.is_text() && keys.iter().any(|key| key == squad::ARTICLES) => {
-return Err(error.clone().advising("for a SQuAD file, pass ⟦input_format=squad⟧"));
-}
-Err(error) if wanted.is_text() => return Err(error.clone()),
-            Err(_) if wanted.is_stated() => warnings.push(Warning::new(
-                &wanted.name,
-                format!("no row of the first megabyte has the key {:?}; a row without it gets null", wanted.name),
-            )),
+                return Err(error.clone().advising(SQUAD_ADVICE));
+            }
+            Err(error) if wanted.is_text() => return Err(error.clone()),
+            Err(_) if wanted.is_stated() => warnings.push(late_key_warning(&wanted.name)),
             // A key that these rows lack may be in later ones, or in other files.
             Err(error) => unseen.push(UnseenColumn {
                 name: wanted.name.clone(),
-                error: error
-                    .clone()
-                    .advising("in the first megabyte; a kept key that comes later needs its type in ⟦types⟧")
-                    .in_file(file),
+                error: error.clone().advising(LATE_KEY_ADVICE).in_file(file),
             }),
-            Ok(_) => {}
         }
         // Values are found by their keys, so any column's number serves.
         parser.origins.push(origin.unwrap_or(Origin::Column(0)));

@@ -20,7 +20,7 @@ fn a_copy_gives_the_batches_of_a_job() {
         b"id,kind,body\n1,tea,a red fox\n2,milk,sunflowers bloom\n",
     )]);
     let path = |name: &str| folder.0.path().join(name).display().to_string();
-    let options = "column body, keep 'id', label_column kind, context_size 8, word_ids true, ignore_case false";
+    let options = "column body, keep '[\"id\"]', label_column kind, context_size 8, word_ids true, ignore_case false";
     let copy =
         format!("COPY (SELECT * FROM 'in.csv') TO 'copied' STORED AS SHARDS OPTIONS ({options})");
     assert_eq!(folder.sql(&[], &copy), "count\n2\n");
