@@ -49,6 +49,16 @@ def test_chunking_stays_in_sql(query, tok):
     assert chunks == tok.windows(TABLE["text"], context_size=12, overlap=2)["text"].to_pylist()
 
 
+@pytest.mark.parametrize("connect", [duckdb.connect, datafusion.SessionContext])
+def test_registering_again_replaces_the_functions_of_that_prefix(connect):
+    connection = connect()
+    wordpiece_arrow.register(connection, context_size=3, prefix="short_")
+    wordpiece_arrow.register(connection, context_size=3)
+    wordpiece_arrow.register(connection, context_size=4)
+    ids = pa.table(connection.sql("SELECT short_ids('a b c') AS short, wordpiece_ids('a b c') AS long"))
+    assert ids.to_pylist() == [{"short": [101, 1037, 102], "long": [101, 1037, 1038, 102]}]
+
+
 def test_duckdb_takes_pairs_words_and_options_as_wordpiece_sql_does():
     connection = duckdb.connect()
     wordpiece_arrow.register(connection)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -97,7 +98,7 @@ def register(
     """Gives a DuckDB connection, or a DataFusion `SessionContext`, the functions of `wordpiece-sql`.
 
     The options, those of `Tokenizer.windows`, shape `wordpiece_encode`, `wordpiece_ids` and `wordpiece_windows`.
-    To use another tokenizer as well, register again with another `prefix`. docs/python.md has each engine's limits.
+    A second call replaces the functions, unless it has another `prefix`. docs/python.md has each engine's limits.
     """
     given: dict[str, Any] = dict(options)
     chosen = as_tokenizer(tokenizer, given)
@@ -118,6 +119,15 @@ def _quoted(name: str) -> str:
     return '"' + name.replace('"', '""') + '"'
 
 
+def _replace_in_duckdb(connection: Any, name: str, *definition: Any, **options: Any) -> None:
+    """DuckDB refuses a name that it has, which would fail a notebook's cell on its second run."""
+    import duckdb
+
+    with suppress(duckdb.InvalidInputException):
+        connection.remove_function(name)
+    connection.create_function(name, *definition, type="arrow", **options)
+
+
 def _add_to_duckdb(connection: Any, prefix: str, functions: list[Function], tokenizer: Tokenizer) -> None:
     types = connection.from_arrow(pa.schema({own.kernel: own.gives() for own in functions}).empty_table()).types
     for function, gives in zip(functions, types, strict=True):
@@ -126,16 +136,12 @@ def _add_to_duckdb(connection: Any, prefix: str, functions: list[Function], toke
             names.append(f"{prefix}{function.kernel}_pair")
         for name in names:
             # Without stated parameters it takes any, and a null can be a result.
-            connection.create_function(
-                name, function.run_with_options, None, gives, type="arrow", null_handling="special"
-            )
+            _replace_in_duckdb(connection, name, function.run_with_options, None, gives, null_handling="special")
     # Python cannot give DuckDB a table function, so a macro unnests one long list.
     vocab = tokenizer.vocab().to_struct_array().combine_chunks()
     rows = pa.ListArray.from_arrays([0, len(vocab)], vocab)
     (rows_type,) = connection.from_arrow(pa.table({"rows": rows})).types
-    connection.create_function(
-        f"{prefix}vocab_rows", lambda one: rows.take([0] * len(one)), ["INTEGER"], rows_type, type="arrow"
-    )
+    _replace_in_duckdb(connection, f"{prefix}vocab_rows", lambda one: rows.take([0] * len(one)), ["INTEGER"], rows_type)
     query = f"SELECT unnest({_quoted(prefix + 'vocab_rows')}(1), recursive := true)"
     connection.execute(f"CREATE OR REPLACE TEMPORARY MACRO {_quoted(prefix + 'vocab')}() AS TABLE {query}")
 
