@@ -59,6 +59,28 @@ pub(crate) fn wait<T>(future: impl Future<Output = T>) -> T {
     handle().block_on(future)
 }
 
+tokio::task_local! {
+    /// Set within [`wait_in_place`].
+    static IN_PLACE: ();
+}
+
+/// Like [`wait`], for a future that does one thing at a time. This thread does its [`run_blocking`]
+/// work, since waking another costs more than reading a small local file.
+pub(crate) fn wait_in_place<T>(future: impl Future<Output = T>) -> T {
+    wait(IN_PLACE.scope((), future))
+}
+
+/// Does work that blocks, without holding up other futures.
+pub(crate) async fn run_blocking<T: Send + 'static>(
+    work: impl FnOnce() -> T + Send + 'static,
+) -> T {
+    if IN_PLACE.try_get().is_ok() {
+        work()
+    } else {
+        spawn_blocking(work).await
+    }
+}
+
 /// Starts a future now, whether or not anything awaits it yet.
 pub(crate) fn spawn<T: Send + 'static>(
     future: impl Future<Output = T> + Send + 'static,

@@ -13,7 +13,7 @@ use super::survey::Surveyed;
 use super::text::count_lines;
 use crate::error::{Error, ErrorKind, Result};
 use crate::pipeline::Progress;
-use crate::runtime::wait;
+use crate::runtime::wait_in_place;
 use crate::shards::manifest::InputEntry;
 use crate::storage::{LineCount, Locator, PinnedFile, ReadLog, is_stamp_of, is_url};
 
@@ -246,7 +246,7 @@ impl Source {
         if let Some(commit) = &entry.commit {
             self.locator.pin(&entry.url, commit)?;
         }
-        let file = wait(PinnedFile::find(self.locator.locate(&entry.url)?))?;
+        let file = wait_in_place(PinnedFile::find(self.locator.locate(&entry.url)?))?;
         file.ok_or_else(|| not_as_planned("is out of this process's reach, or is gone"))
     }
 }

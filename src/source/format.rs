@@ -14,7 +14,7 @@ use super::text::TextFile;
 use crate::digest::digest;
 use crate::error::{Error, Result};
 use crate::parquet_io::ParquetFile;
-use crate::runtime::wait;
+use crate::runtime::wait_in_place;
 
 /// An input whose size is not known fills a unit by itself.
 const UNKNOWN_BYTES: u64 = 1 << 50;
@@ -125,7 +125,7 @@ impl OpenInput {
             ));
         };
         let input = Arc::new(ParquetInput::new(
-            wait(ParquetFile::open(file.clone()))?,
+            wait_in_place(ParquetFile::open(file.clone()))?,
             &reading.wanted,
         )?);
         let description = input.describe(file, &reading.wanted);

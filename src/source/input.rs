@@ -7,7 +7,7 @@ use super::bytes::ByteStream;
 use super::pipe::{Pipe, is_pipe};
 use super::stream::RowStream;
 use crate::error::{Error, Result};
-use crate::runtime::wait;
+use crate::runtime::wait_in_place;
 use crate::storage::blocks::Blocks;
 use crate::storage::companions::SPLITS;
 use crate::storage::discover::discover;
@@ -34,7 +34,7 @@ impl Stored {
             Self::File(file) => file,
             Self::Pipe(pipe) => return Ok(pipe.peek()),
         };
-        let head: Bytes = wait(file.read(0..file.size().min(BATCH_BYTES as u64)))?;
+        let head: Bytes = wait_in_place(file.read(0..file.size().min(BATCH_BYTES as u64)))?;
         let rest = Blocks::on_demand(file, head.len() as u64..file.size(), BATCH_BYTES as u64);
         Ok(Box::new(std::iter::once(Ok(head)).chain(rest)))
     }

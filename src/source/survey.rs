@@ -3,6 +3,8 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
+use futures::{StreamExt, TryStreamExt, stream};
+
 use super::format::OpenInput;
 use super::input::Input;
 use super::reader::Description;
@@ -11,12 +13,16 @@ use crate::error::{InFile, Result};
 use crate::pipeline::Pool;
 use crate::runtime::spawn_blocking;
 use crate::shards::manifest::InputEntry;
-use crate::storage::{REQUESTS, try_map};
+use crate::storage::REQUESTS;
 
 /// What planning has read of this many files is kept, so that it is not read again. Footers can be large.
 const KEPT_FOOTERS: usize = 16;
 const KEPT_TEXT_LAYOUTS: usize = 1 << 14;
 const MOST_WARNINGS: usize = 10;
+/// Waking a thread costs more than surveying a small local file, so a task takes several if there are many.
+const MOST_FILES_A_TASK: usize = 32;
+/// Each thread still gets this many tasks, so that a few slow files do not leave the others idle.
+const LEAST_ROUNDS: usize = 16;
 
 pub(crate) struct Surveyed {
     pub input: Input,
@@ -52,23 +58,39 @@ pub(crate) async fn survey(inputs: Vec<Input>, reading: &Arc<Reading>) -> Result
     } else {
         2 * Pool::default_threads()
     };
-    let surveyed = try_map(inputs.into_iter().enumerate(), at_once, |(index, input)| {
-        let reading = Arc::clone(reading);
-        spawn_blocking(move || {
-            let mut surveyed = Surveyed::new(input, &reading)?;
-            let kept = match surveyed.opened {
-                Some(OpenInput::Text(_)) => KEPT_TEXT_LAYOUTS,
-                _ => KEPT_FOOTERS,
-            };
-            if index >= kept && !surveyed.entry.is_stream {
-                surveyed.opened = None;
-            }
-            Ok(surveyed)
+    let files_a_task = if is_remote {
+        1
+    } else {
+        (inputs.len() / (LEAST_ROUNDS * at_once)).clamp(1, MOST_FILES_A_TASK)
+    };
+    let surveyed = stream::iter(inputs)
+        .enumerate()
+        .chunks(files_a_task)
+        .map(|share| {
+            let reading = Arc::clone(reading);
+            spawn_blocking(move || survey_share(share, &reading))
         })
-    });
-    let surveyed = surveyed.await?;
+        .buffered(at_once)
+        .try_concat()
+        .await?;
     check_unseen(&surveyed)?;
     Ok(surveyed)
+}
+
+/// Each input comes with its place among all of the job's inputs.
+fn survey_share(share: Vec<(usize, Input)>, reading: &Reading) -> Result<Vec<Surveyed>> {
+    let survey_one = |(place, input)| {
+        let mut surveyed = Surveyed::new(input, reading)?;
+        let kept = match surveyed.opened {
+            Some(OpenInput::Text(_)) => KEPT_TEXT_LAYOUTS,
+            _ => KEPT_FOOTERS,
+        };
+        if place >= kept && !surveyed.entry.is_stream {
+            surveyed.opened = None;
+        }
+        Ok(surveyed)
+    };
+    share.into_iter().map(survey_one).collect()
 }
 
 /// Fails if a wanted column shows in no input.

@@ -15,7 +15,7 @@ use walkdir::WalkDir;
 
 use super::backend::{Backend, Commit, Fetched, Listing, Stat, Upload};
 use crate::error::{Error, InFile, Result};
-use crate::runtime::{Task, spawn_blocking};
+use crate::runtime::{Task, run_blocking, spawn_blocking};
 use crate::stages::Stage;
 
 /// The disk is set to work after this many bytes, so that the last sync has little left to do.
@@ -157,12 +157,12 @@ impl Backend for Local {
 
     async fn stat(&self, path: &str) -> Result<Option<Stat>> {
         let path = PathBuf::from(path);
-        spawn_blocking(move || stat(&path)).await
+        run_blocking(move || stat(&path)).await
     }
 
     async fn read(&self, path: &str, range: Option<Range<u64>>) -> Result<Fetched> {
         let path = PathBuf::from(path);
-        spawn_blocking(move || Stage::Fetch.time(|| read(&path, range))).await
+        run_blocking(move || Stage::Fetch.time(|| read(&path, range))).await
     }
 
     async fn upload(&self, path: &str, staging: &str, commit: Commit) -> Result<Box<dyn Upload>> {

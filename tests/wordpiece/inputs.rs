@@ -456,6 +456,23 @@ fn kept_columns_keep_their_values_and_agree_on_a_type() {
 }
 
 #[test]
+fn thousands_of_files_keep_their_order_and_the_first_bad_one_is_named() {
+    let scratch = Scratch::new();
+    let texts = Vec::from_iter((0..2003).map(|number| format!("{number:04}")));
+    for text in &texts {
+        scratch.write(&format!("in/{text}.csv"), format!("text\n{text}\n"));
+    }
+    scratch.job("in").keep(["text"]).run().unwrap();
+    assert_eq!(shown(&scratch.read("out")["text"]), texts);
+
+    for bad in ["in/1234.parquet", "in/1300.parquet"] {
+        scratch.write(bad, "not Parquet");
+    }
+    let job = EncodeJob::new([scratch.path("in")], scratch.path("other"));
+    assert_mentions(job.run().unwrap_err(), &["1234.parquet"]);
+}
+
+#[test]
 fn empty_input_gives_one_shard_with_the_schema() {
     for (name, content) in [
         ("a.csv", b"text\n".to_vec()),

@@ -15,7 +15,7 @@ use arrow_schema::{DataType, Schema, SchemaRef};
 
 use crate::error::{Error, ErrorKind, Result, contain_panic};
 use crate::pipeline::Job;
-use crate::runtime::wait;
+use crate::runtime::{wait, wait_in_place};
 use crate::source::batch::BATCH_BYTES;
 use crate::source::bytes::{ByteReader, ByteStream, Codec, decompress, first_block};
 use crate::source::fields::{FieldPath, with_type_at};
@@ -168,12 +168,12 @@ impl IpcInput {
             .size()
             .checked_sub(TRAILER_BYTES)
             .ok_or_else(cut_short)?;
-        let trailer = wait(file.read(end..file.size()))?;
+        let trailer = wait_in_place(file.read(end..file.size()))?;
         let length = trailer
             .first_chunk()
             .and_then(|trailer| read_footer_length(*trailer).ok());
         let start = length.and_then(|length| end.checked_sub(length as u64));
-        let footer = wait(file.read(start.ok_or_else(cut_short)?..end))?;
+        let footer = wait_in_place(file.read(start.ok_or_else(cut_short)?..end))?;
         let footer = root_as_footer(&footer).map_err(damaged)?;
         let batches = footer
             .recordBatches()
