@@ -22,10 +22,10 @@ pub(super) struct TokenizerFlags {
     #[arg(long, short = 't', value_name = "ID_OR_PATH")]
     pub tokenizer: Option<String>,
     /// Lower-case the text [default: as the tokenizer says]
-    #[arg(long, value_name = "BOOL")]
+    #[arg(long, value_name = "BOOL", num_args = 0..=1, default_missing_value = "true")]
     ignore_case: Option<bool>,
     /// Reduce accented letters to their base [default: as the tokenizer says, else as --ignore-case]
-    #[arg(long, value_name = "BOOL")]
+    #[arg(long, value_name = "BOOL", num_args = 0..=1, default_missing_value = "true")]
     strip_accents: Option<bool>,
     /// Encode each text, and each split word, as if a space stood before it [default: as the tokenizer says]
     #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true")]
@@ -160,7 +160,7 @@ pub(super) struct InputFlags {
     #[arg(long, value_name = "C", value_parser = parse_delimiter)]
     delimiter: Option<char>,
     /// Whether a field that opens with a quote is quoted [default: true in CSV, detected in TSV]
-    #[arg(long, value_name = "BOOL")]
+    #[arg(long, value_name = "BOOL", num_args = 0..=1, default_missing_value = "true")]
     quoting: Option<bool>,
     /// What escapes a quote in a quoted field: '\' in Spark's files, '"' in most others [default: detected]
     #[arg(long, value_name = "C")]

@@ -48,10 +48,10 @@ pub(super) struct Train {
     #[arg(long, value_delimiter = ',', value_name = "TOKEN,TOKEN")]
     special_tokens: Vec<String>,
     /// Lower-case the text [default: true]
-    #[arg(long, value_name = "BOOL")]
+    #[arg(long, value_name = "BOOL", num_args = 0..=1, default_missing_value = "true")]
     ignore_case: Option<bool>,
     /// Reduce accented letters to their base [default: as --ignore-case]
-    #[arg(long, value_name = "BOOL")]
+    #[arg(long, value_name = "BOOL", num_args = 0..=1, default_missing_value = "true")]
     strip_accents: Option<bool>,
     /// Add entries to this WordPiece tokenizer, whose ids stay; --vocab-size is the new total
     #[arg(long, value_name = "ID_OR_PATH")]

@@ -70,6 +70,20 @@ fn wrong_usage_exits_2_before_any_work_and_a_failure_exits_1() {
 }
 
 #[test]
+fn a_flag_of_true_or_false_alone_means_true() {
+    let scratch = Scratch::new();
+    let tokens = |flags: &[&str]| {
+        scratch.json(&[&["tokenize", "é", "--ignore-case", "false"], flags].concat())["tokens"]
+            .clone()
+    };
+    assert_eq!(tokens(&["--strip-accents"]), json!(["[CLS]", "e", "[SEP]"]));
+    assert_eq!(
+        tokens(&["--strip-accents", "false"]),
+        json!(["[CLS]", "[UNK]", "[SEP]"])
+    );
+}
+
+#[test]
 fn tokenize_and_decode_take_arguments_or_standard_input() {
     let scratch = Scratch::new();
     let piped = |arguments: &[&str], input: &str| {
