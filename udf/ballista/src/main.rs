@@ -36,6 +36,12 @@ enum Command {
     },
 }
 
+/// Gives the exit code.
+async fn run_sql(scheduler: &SchedulerAddress, shell: &Shell) -> Result<u8> {
+    let context = scheduler.connect().await?;
+    Ok(shell.run(cluster_session(context)).await)
+}
+
 #[tokio::main]
 async fn main() -> ExitCode {
     show_notices();
@@ -47,14 +53,7 @@ async fn main() -> ExitCode {
         Command::Scheduler(command) => command.run().await.map(|()| 0),
         Command::Executor(command) => command.run().await.map(|()| 0),
         Command::Encode(command) => command.run().await.map(|()| 0),
-        Command::Sql { scheduler, shell } => {
-            async {
-                Ok(shell
-                    .run(Ok(cluster_session(scheduler.connect().await?)))
-                    .await)
-            }
-            .await
-        }
+        Command::Sql { scheduler, shell } => run_sql(&scheduler, &shell).await,
     };
     ExitCode::from(outcome.unwrap_or_else(|error| match error.downcast_ref() {
         Some(ours) => report_failure(ours),

@@ -328,6 +328,18 @@ fn sql_has_every_function_and_no_executors_disk_and_a_bad_row_is_named() {
         "{refusal}"
     );
 
+    cluster.put("rows.jsonl", "{\"text\": \"Red foxes\"}\n".into());
+    cluster.put("rows.tsv", "id\ttext\n1\tRed foxes\n".into());
+    let count_in = |name: &str| {
+        let table = format!("'{}/{name}'", cluster.root);
+        cluster.sql(&format!("SELECT wordpiece_count(text) AS n FROM {table}"))
+    };
+    assert_eq!(count_in("rows.jsonl"), "n\n2\n");
+    for (name, cause) in [("rows.tsv", "reads only"), ("absent.tsv", "not found")] {
+        let refusal = count_in(name);
+        assert!(refusal.contains(cause), "{refusal}");
+    }
+
     cluster.put("bad.csv", "id,text\n1,a\n2\n".into());
     let output = cluster
         .binary(&format!(

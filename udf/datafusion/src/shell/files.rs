@@ -3,32 +3,24 @@
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use datafusion::catalog::{
-    DynamicFileCatalog, TableFunctionArgs, TableFunctionImpl, TableProvider, UrlTableFactory,
-};
+use datafusion::catalog::{TableFunctionArgs, TableFunctionImpl, TableProvider, UrlTableFactory};
 use datafusion::common::{Result, ScalarValue, plan_err};
 use datafusion::datasource::dynamic_file::DynamicListTableFactory;
 use datafusion::logical_expr::Expr;
-use datafusion::prelude::{DataFrame, SessionContext};
-use datafusion::sql::parser::Statement;
-use datafusion::sql::sqlparser::ast;
+use datafusion::prelude::SessionContext;
 use tokio::runtime::Handle;
 use wordpiece_arrow::ErrorKind;
 use wordpiece_arrow::internal::Table;
 use wordpiece_arrow::runner::InputOptions;
 
+use super::names;
 use super::table::FileTable;
 use crate::external;
 use crate::options::{Entry, entries, refused};
 
 pub(super) fn register(context: &SessionContext) {
-    let parquet = DynamicListTableFactory::default();
-    parquet.session_store().with_state(context.state_weak_ref());
-    let catalogs = Arc::clone(context.state().catalog_list());
-    context.register_catalog_list(Arc::new(DynamicFileCatalog::new(
-        catalogs,
-        Arc::new(ByName { parquet }),
-    )));
+    let parquet = names::own_readers(context);
+    names::look_up_with(context, ByName { parquet });
     context.register_udtf("wordpiece_read", Arc::new(WithOptions));
 }
 
@@ -38,61 +30,9 @@ struct ByName {
     parquet: DynamicListTableFactory,
 }
 
-/// How far a statement has come. DataFusion also looks up the name of a table that is to be created, and a folder
-/// of that name must not get in the way.
-#[derive(Clone)]
-enum Phase {
-    Planning {
-        new_table: Option<String>,
-    },
-    /// The plan holds every file that it reads.
-    Running,
-}
-
-tokio::task_local! {
-    static PHASE: Phase;
-}
-
-fn new_table(statement: &Statement) -> Option<String> {
-    let name = match statement {
-        Statement::CreateExternalTable(create) => &create.name,
-        Statement::Statement(inner) => match &**inner {
-            ast::Statement::CreateTable(create) => &create.name,
-            _ => return None,
-        },
-        _ => return None,
-    };
-    Some(name.0.last()?.as_ident()?.value.clone())
-}
-
-pub(super) async fn execute(context: &SessionContext, statement: Statement) -> Result<DataFrame> {
-    let planning = Phase::Planning {
-        new_table: new_table(&statement),
-    };
-    let plan = PHASE
-        .scope(planning, context.state().statement_to_plan(statement))
-        .await?;
-    PHASE
-        .scope(Phase::Running, context.execute_logical_plan(plan))
-        .await
-}
-
 #[async_trait]
 impl UrlTableFactory for ByName {
     async fn try_new(&self, name: &str) -> Result<Option<Arc<dyn TableProvider>>> {
-        match PHASE.try_get() {
-            Ok(Phase::Running) => Ok(None),
-            // Its query may still read that folder.
-            Ok(Phase::Planning {
-                new_table: Some(new),
-            }) if new.eq_ignore_ascii_case(name) => Ok(self.open(name).await.unwrap_or_default()),
-            _ => self.open(name).await,
-        }
-    }
-}
-
-impl ByName {
-    async fn open(&self, name: &str) -> Result<Option<Arc<dyn TableProvider>>> {
         let table = match Table::find(name, InputOptions::new()).await {
             Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
             table => table.map_err(external)?,

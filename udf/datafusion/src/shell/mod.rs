@@ -1,6 +1,8 @@
 //! The `wordpiece-sql` command, which `wordpiece-cluster sql` shares. It is no part of the public API.
 
+mod cluster;
 mod files;
+mod names;
 mod output;
 mod stores;
 mod table;
@@ -58,10 +60,10 @@ pub fn local_session(tokenizer: Option<&str>) -> Result<SessionContext> {
 }
 
 /// Adds what a plan can take to a cluster: the functions, and the formats that DataFusion reads itself.
-pub fn cluster_session(context: SessionContext) -> SessionContext {
-    let context = context.enable_url_table();
+pub fn cluster_session(context: SessionContext) -> Result<SessionContext> {
     crate::register_functions(&context, &any_tokenizer());
-    context
+    cluster::register(&context)?;
+    Ok(context)
 }
 
 fn report(error: &DataFusionError) {
@@ -124,7 +126,7 @@ impl Shell {
     async fn execute(&self, context: &SessionContext, sql: &str) -> Result<()> {
         for statement in DFParser::parse_sql(sql)? {
             check_copy_options(&statement)?;
-            let frame = files::execute(context, statement).await?;
+            let frame = names::execute(context, statement).await?;
             let results = frame.execute_stream().await?;
             self.format.print(results).await?;
         }

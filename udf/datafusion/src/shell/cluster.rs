@@ -1,0 +1,75 @@
+//! Files as tables on a cluster, to which a plan can take only DataFusion's own readers.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use datafusion::catalog::{Session, TableProvider, UrlTableFactory};
+use datafusion::common::{GetExt, Result, plan_err};
+use datafusion::datasource::dynamic_file::DynamicListTableFactory;
+use datafusion::datasource::file_format::json::JsonFormatFactory;
+use datafusion::datasource::file_format::{FileFormat, FileFormatFactory};
+use datafusion::prelude::SessionContext;
+use wordpiece_arrow::internal::Table;
+use wordpiece_arrow::runner::InputOptions;
+
+use super::names;
+
+pub(super) fn register(context: &SessionContext) -> Result<()> {
+    for extension in ["jsonl", "ndjson"] {
+        let format = Arc::new(JsonLines { extension });
+        context
+            .state_ref()
+            .write()
+            .register_file_format(format, true)?;
+    }
+    let readers = names::own_readers(context);
+    names::look_up_with(context, ByName { readers });
+    Ok(())
+}
+
+/// DataFusion reads JSON Lines, but knows it only as `.json`.
+#[derive(Debug)]
+struct JsonLines {
+    extension: &'static str,
+}
+
+impl GetExt for JsonLines {
+    fn get_ext(&self) -> String {
+        self.extension.into()
+    }
+}
+
+impl FileFormatFactory for JsonLines {
+    fn create(
+        &self,
+        session: &dyn Session,
+        options: &HashMap<String, String>,
+    ) -> Result<Arc<dyn FileFormat>> {
+        JsonFormatFactory::new().create(session, options)
+    }
+
+    fn default(&self) -> Arc<dyn FileFormat> {
+        JsonFormatFactory::new().default()
+    }
+}
+
+#[derive(Debug)]
+struct ByName {
+    readers: DynamicListTableFactory,
+}
+
+#[async_trait]
+impl UrlTableFactory for ByName {
+    async fn try_new(&self, name: &str) -> Result<Option<Arc<dyn TableProvider>>> {
+        let table = self.readers.try_new(name).await?;
+        // DataFusion would say that there is no such table.
+        if table.is_none() && Table::find(name, InputOptions::new()).await.is_ok() {
+            return plan_err!(
+                "a cluster's SQL cannot read {name:?}, since it reads only Parquet, CSV and JSON Lines files, \
+                 by their extension and without subfolders; copy the rows to Parquet with wordpiece-sql"
+            );
+        }
+        Ok(table)
+    }
+}

@@ -1,0 +1,83 @@
+//! When a name that is no table is looked for among the files.
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use datafusion::catalog::{DynamicFileCatalog, TableProvider, UrlTableFactory};
+use datafusion::common::Result;
+use datafusion::datasource::dynamic_file::DynamicListTableFactory;
+use datafusion::prelude::{DataFrame, SessionContext};
+use datafusion::sql::parser::Statement;
+use datafusion::sql::sqlparser::ast;
+
+/// Opens files with DataFusion's own readers, which it chooses by the extension.
+pub(super) fn own_readers(context: &SessionContext) -> DynamicListTableFactory {
+    let readers = DynamicListTableFactory::default();
+    readers.session_store().with_state(context.state_weak_ref());
+    readers
+}
+
+pub(super) fn look_up_with(context: &SessionContext, files: impl UrlTableFactory + 'static) {
+    let catalogs = Arc::clone(context.state().catalog_list());
+    let files = Arc::new(WhilePlanning(files));
+    context.register_catalog_list(Arc::new(DynamicFileCatalog::new(catalogs, files)));
+}
+
+/// How far a statement has come. DataFusion also looks up the name of a table that is to be created, and a folder
+/// of that name must not get in the way.
+#[derive(Clone)]
+enum Phase {
+    Planning {
+        new_table: Option<String>,
+    },
+    /// The plan holds every file that it reads.
+    Running,
+}
+
+tokio::task_local! {
+    static PHASE: Phase;
+}
+
+fn new_table(statement: &Statement) -> Option<String> {
+    let name = match statement {
+        Statement::CreateExternalTable(create) => &create.name,
+        Statement::Statement(inner) => match &**inner {
+            ast::Statement::CreateTable(create) => &create.name,
+            _ => return None,
+        },
+        _ => return None,
+    };
+    Some(name.0.last()?.as_ident()?.value.clone())
+}
+
+pub(super) async fn execute(context: &SessionContext, statement: Statement) -> Result<DataFrame> {
+    let planning = Phase::Planning {
+        new_table: new_table(&statement),
+    };
+    let plan = PHASE
+        .scope(planning, context.state().statement_to_plan(statement))
+        .await?;
+    PHASE
+        .scope(Phase::Running, context.execute_logical_plan(plan))
+        .await
+}
+
+#[derive(Debug)]
+struct WhilePlanning<F>(F);
+
+#[async_trait]
+impl<F: UrlTableFactory> UrlTableFactory for WhilePlanning<F> {
+    async fn try_new(&self, name: &str) -> Result<Option<Arc<dyn TableProvider>>> {
+        let Self(files) = self;
+        match PHASE.try_get() {
+            Ok(Phase::Running) => Ok(None),
+            // Its query may still read that folder.
+            Ok(Phase::Planning {
+                new_table: Some(new),
+            }) if new.eq_ignore_ascii_case(name) => {
+                Ok(files.try_new(name).await.unwrap_or_default())
+            }
+            _ => files.try_new(name).await,
+        }
+    }
+}
