@@ -109,6 +109,12 @@ impl Table {
         })
     }
 
+    /// The last part of each file's path.
+    pub fn file_names(&self) -> impl Iterator<Item = &str> {
+        let files = self.inputs.iter().filter_map(Input::file);
+        files.map(|file| file.location.name())
+    }
+
     /// The folders between the named one and a file.
     fn folders_below<'a>(&self, input: &'a Input) -> impl Iterator<Item = &'a str> + use<'a> {
         let below = input

@@ -90,7 +90,7 @@ pub(super) fn type_mismatch(column: &str, data_type: &DataType) -> Error {
     Error::new(
         ErrorKind::Conflict,
         format!(
-            "the column {column:?} was {data_type} in the first rows, which cannot hold this value exactly; state its type with ⟦types⟧, or keep all such columns as text with ⟦all_varchar=true⟧"
+            "the column {column:?} was {data_type} in the first rows, which cannot hold this value exactly; keep all such columns as text with ⟦all_varchar=true⟧, or in a job state its type with ⟦types⟧"
         ),
     )
 }

@@ -9,13 +9,16 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use datafusion::arrow::datatypes::SchemaRef;
 use datafusion::catalog::Session;
+use datafusion::common::tree_node::TreeNode;
 use datafusion::common::{GetExt, Result, Statistics, plan_err};
 use datafusion::datasource::file_format::file_compression_type::FileCompressionType;
 use datafusion::datasource::file_format::{FileFormat, FileFormatFactory};
+use datafusion::datasource::listing::PartitionedFile;
 use datafusion::datasource::physical_plan::{
-    CsvSource, FileScanConfig, FileSinkConfig, FileSource,
+    CsvSource, FileGroup, FileScanConfig, FileSinkConfig, FileSource,
 };
 use datafusion::datasource::sink::DataSinkExec;
+use datafusion::datasource::source::DataSourceExec;
 use datafusion::datasource::table_schema::TableSchema;
 use datafusion::physical_expr::LexRequirement;
 use datafusion::physical_plan::ExecutionPlan;
@@ -72,6 +75,22 @@ struct Format {
     options: HashMap<String, String>,
 }
 
+/// Whether the plan scans a file in the target's folder.
+fn reads_from(plan: &Arc<dyn ExecutionPlan>, target: &FileSinkConfig) -> Result<bool> {
+    let is_inside = |file: &PartitionedFile| {
+        let mut folders = target.table_paths.iter();
+        folders.any(|folder| file.path().prefix_matches(folder.prefix()))
+    };
+    plan.exists(|node| {
+        let scan = node
+            .downcast_ref::<DataSourceExec>()
+            .and_then(|node| node.data_source().downcast_ref::<FileScanConfig>())
+            .filter(|scan| scan.object_store_url == target.object_store_url);
+        let groups = scan.iter().flat_map(|scan| &scan.file_groups);
+        Ok(groups.flat_map(FileGroup::iter).any(is_inside))
+    })
+}
+
 fn unreadable<T>() -> Result<T> {
     plan_err!("shards are written with COPY, and read as PARQUET")
 }
@@ -91,6 +110,11 @@ impl FileFormat for Format {
             );
         }
         let request = Request::new(&self.options, &input.schema(), &self.tokenizers)?;
+        if request.replaces_run() && reads_from(&input, &target)? {
+            return plan_err!(
+                "the query reads the run that overwrite would delete first; copy to another folder"
+            );
+        }
         let sink = ShardSink::new(request, input.schema(), &target, session)?;
         Ok(Arc::new(DataSinkExec::new(input, Arc::new(sink), order)))
     }

@@ -12,6 +12,8 @@ use crate::options::{Call, Entry, refused, tokenizer_options};
 
 /// The options that may say where the text is.
 const TEXT_OPTIONS: [&str; 3] = ["column", "columns", "template"];
+/// Those that may name any other column.
+const OTHER_COLUMN_OPTIONS: [&str; 4] = ["pair_column", "label_column", "answer_column", "keep"];
 
 #[derive(Debug)]
 pub(super) struct Request {
@@ -19,10 +21,23 @@ pub(super) struct Request {
     job_options: Vec<Entry>,
 }
 
+/// Whether a list, a path or a template has the name, and not only a longer one.
+fn mentions(value: &str, name: &str) -> bool {
+    let is_of_name = |character: char| character.is_alphanumeric() || character == '_';
+    value.match_indices(name).any(|(start, _)| {
+        !value[..start].ends_with(is_of_name)
+            && !value[start + name.len()..].starts_with(is_of_name)
+    })
+}
+
 /// A query may select a column for no reason but `*`, so this is no error.
 fn warn_of_unused(schema: &Schema, options: &[Entry]) {
-    let values = Vec::from_iter(options.iter().map(|entry| entry.value.to_lowercase()));
-    let is_used = |name: &str| name == "text" || values.iter().any(|value| value.contains(name));
+    let names_columns = |entry: &&Entry| {
+        TEXT_OPTIONS.contains(&&*entry.name) || OTHER_COLUMN_OPTIONS.contains(&&*entry.name)
+    };
+    let naming = options.iter().filter(names_columns);
+    let values = Vec::from_iter(naming.map(|entry| entry.value.to_lowercase()));
+    let is_used = |name: &str| name == "text" || values.iter().any(|value| mentions(value, name));
     let names = schema.fields().iter().map(|field| field.name());
     let unused = Vec::from_iter(names.filter(|name| !is_used(&name.to_lowercase())));
     if !unused.is_empty() {
@@ -76,10 +91,18 @@ impl Request {
         Ok(request)
     }
 
-    pub fn appends(&self) -> bool {
+    fn is_set(&self, name: &str) -> bool {
         self.job_options
             .iter()
-            .any(|entry| entry.name == "append" && entry.value.eq_ignore_ascii_case("true"))
+            .any(|entry| entry.name == name && entry.value.eq_ignore_ascii_case("true"))
+    }
+
+    pub fn appends(&self) -> bool {
+        self.is_set("append")
+    }
+
+    pub fn replaces_run(&self) -> bool {
+        self.is_set("overwrite") && !self.appends()
     }
 
     pub fn apply(&self, job: EncodeJob) -> Result<EncodeJob> {

@@ -6,7 +6,6 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use datafusion::catalog::{Session, TableProvider, UrlTableFactory};
 use datafusion::common::{GetExt, Result, plan_err};
-use datafusion::datasource::dynamic_file::DynamicListTableFactory;
 use datafusion::datasource::file_format::json::JsonFormatFactory;
 use datafusion::datasource::file_format::{FileFormat, FileFormatFactory};
 use datafusion::prelude::SessionContext;
@@ -14,6 +13,7 @@ use wordpiece_arrow::internal::Table;
 use wordpiece_arrow::runner::InputOptions;
 
 use super::names;
+use super::own_readers::OwnReaders;
 
 pub(super) fn register(context: &SessionContext) -> Result<()> {
     for extension in ["jsonl", "ndjson"] {
@@ -23,7 +23,7 @@ pub(super) fn register(context: &SessionContext) -> Result<()> {
             .write()
             .register_file_format(format, true)?;
     }
-    let readers = names::own_readers(context);
+    let readers = OwnReaders::new(context);
     names::look_up_with(context, ByName { readers });
     Ok(())
 }
@@ -56,13 +56,13 @@ impl FileFormatFactory for JsonLines {
 
 #[derive(Debug)]
 struct ByName {
-    readers: DynamicListTableFactory,
+    readers: OwnReaders,
 }
 
 #[async_trait]
 impl UrlTableFactory for ByName {
     async fn try_new(&self, name: &str) -> Result<Option<Arc<dyn TableProvider>>> {
-        let table = self.readers.try_new(name).await?;
+        let table = self.readers.open(name).await?;
         // DataFusion would say that there is no such table.
         if table.is_none() && Table::find(name, InputOptions::new()).await.is_ok() {
             return plan_err!(

@@ -5,7 +5,6 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use datafusion::catalog::{TableFunctionArgs, TableFunctionImpl, TableProvider, UrlTableFactory};
 use datafusion::common::{Result, ScalarValue, plan_err};
-use datafusion::datasource::dynamic_file::DynamicListTableFactory;
 use datafusion::logical_expr::Expr;
 use datafusion::prelude::SessionContext;
 use tokio::runtime::Handle;
@@ -14,36 +13,49 @@ use wordpiece_arrow::internal::Table;
 use wordpiece_arrow::runner::InputOptions;
 
 use super::names;
+use super::own_readers::OwnReaders;
 use super::table::FileTable;
 use crate::external;
 use crate::options::{Entry, entries, refused};
 
 pub(super) fn register(context: &SessionContext) {
-    let parquet = names::own_readers(context);
+    let parquet = OwnReaders::new(context);
     names::look_up_with(context, ByName { parquet });
     context.register_udtf("wordpiece_read", Arc::new(WithOptions));
 }
 
 #[derive(Debug)]
 struct ByName {
-    /// DataFusion's own reader of Parquet can skip what a filter rules out, but leaves out subfolders.
-    parquet: DynamicListTableFactory,
+    /// DataFusion's own reader of Parquet can skip what a filter rules out.
+    parquet: OwnReaders,
+}
+
+impl ByName {
+    /// `None` unless DataFusion takes the same files as a job, and can join their columns.
+    async fn as_parquet(&self, name: &str, files: &Table) -> Option<Arc<dyn TableProvider>> {
+        if !files.is_flat_parquet() || name.starts_with("hf:") {
+            return None;
+        }
+        let table = self.parquet.open(name).await.ok()??;
+        let mut theirs = self.parquet.file_names(table.downcast_ref()?).await.ok()?;
+        let mut ours = Vec::from_iter(files.file_names());
+        theirs.sort();
+        ours.sort();
+        (theirs == ours).then_some(table)
+    }
 }
 
 #[async_trait]
 impl UrlTableFactory for ByName {
     async fn try_new(&self, name: &str) -> Result<Option<Arc<dyn TableProvider>>> {
-        let table = match Table::find(name, InputOptions::new()).await {
+        let files = match Table::find(name, InputOptions::new()).await {
             Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
-            table => table.map_err(external)?,
+            files => files.map_err(external)?,
         };
-        if table.is_flat_parquet()
-            && !name.starts_with("hf:")
-            && let Some(parquet) = self.parquet.try_new(name).await?
-        {
-            return Ok(Some(parquet));
-        }
-        Ok(Some(Arc::new(FileTable::open(table).await?)))
+        Ok(Some(match self.as_parquet(name, &files).await {
+            Some(table) => table,
+            None => Arc::new(FileTable::open(files).await?),
+        }))
     }
 }
 
@@ -52,9 +64,15 @@ struct WithOptions;
 
 fn input_options(entries: Vec<Entry>) -> Result<InputOptions> {
     let mut options = InputOptions::new();
+    // It gives every column, and so has no use for the options that choose the text.
+    let is_of_reading = |name: &&&str| !["column", "template"].contains(name);
+    let known = Vec::from_iter(InputOptions::NAMES.iter().filter(is_of_reading).copied());
     for Entry { name, value } in entries {
-        if ["column", "template"].contains(&name.as_str()) {
-            return plan_err!("wordpiece_read gives every column, so it has no option {name}");
+        if !known.contains(&name.as_str()) {
+            return plan_err!(
+                "wordpiece_read has no option {name:?}; its options are {}",
+                known.join(", ")
+            );
         }
         options = options.set(&name, &value).map_err(refused)?;
     }

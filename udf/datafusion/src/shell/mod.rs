@@ -4,6 +4,7 @@ mod cluster;
 mod files;
 mod names;
 mod output;
+mod own_readers;
 mod stores;
 mod table;
 mod types;

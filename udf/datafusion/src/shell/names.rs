@@ -5,17 +5,9 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use datafusion::catalog::{DynamicFileCatalog, TableProvider, UrlTableFactory};
 use datafusion::common::Result;
-use datafusion::datasource::dynamic_file::DynamicListTableFactory;
 use datafusion::prelude::{DataFrame, SessionContext};
 use datafusion::sql::parser::Statement;
 use datafusion::sql::sqlparser::ast;
-
-/// Opens files with DataFusion's own readers, which it chooses by the extension.
-pub(super) fn own_readers(context: &SessionContext) -> DynamicListTableFactory {
-    let readers = DynamicListTableFactory::default();
-    readers.session_store().with_state(context.state_weak_ref());
-    readers
-}
 
 pub(super) fn look_up_with(context: &SessionContext, files: impl UrlTableFactory + 'static) {
     let catalogs = Arc::clone(context.state().catalog_list());

@@ -33,5 +33,7 @@ impl ObjectStoreRegistry for FromEnvironment {
 pub fn runtime() -> Result<Arc<RuntimeEnv>> {
     RuntimeEnvBuilder::new()
         .with_object_store_registry(Arc::new(FromEnvironment::default()))
+        // A listing that is remembered would hide the files that have been written since.
+        .with_object_list_cache_limit(0)
         .build_arc()
 }

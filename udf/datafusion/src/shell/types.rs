@@ -3,8 +3,9 @@
 use std::sync::Arc;
 
 use datafusion::arrow::array::{Array, ArrayRef, AsArray, RecordBatch};
-use datafusion::arrow::compute::{CastOptions, cast_with_options};
-use datafusion::arrow::datatypes::{DataType, FieldRef};
+use datafusion::arrow::compute::kernels::cmp::neq;
+use datafusion::arrow::compute::{CastOptions, cast, cast_with_options};
+use datafusion::arrow::datatypes::{DataType, FieldRef, TimeUnit};
 use datafusion::arrow::error::ArrowError;
 use datafusion::arrow::{csv, json};
 use datafusion::common::{Result, exec_datafusion_err};
@@ -50,6 +51,19 @@ fn nested_type<'a>(sample: impl Iterator<Item = &'a ArrayRef>) -> Option<DataTyp
     Some(schema.fields().first()?.data_type().clone())
 }
 
+/// Arrow's JSON reader would cut 0.9 to an integer, where a cast from text fails.
+fn with_integers_as_text(field: &FieldRef) -> FieldRef {
+    let data_type = match field.data_type() {
+        DataType::Struct(fields) => {
+            DataType::Struct(fields.iter().map(with_integers_as_text).collect())
+        }
+        DataType::List(item) => DataType::List(with_integers_as_text(item)),
+        own if own.is_integer() => DataType::Utf8,
+        own => own.clone(),
+    };
+    Arc::new(field.as_ref().clone().with_data_type(data_type))
+}
+
 fn parse_json(texts: &ArrayRef, field: &FieldRef) -> Result<ArrayRef, ArrowError> {
     let builder =
         json::ReaderBuilder::new_with_field(Arc::clone(field)).with_coerce_primitive(true);
@@ -66,19 +80,42 @@ fn parse_json(texts: &ArrayRef, field: &FieldRef) -> Result<ArrayRef, ArrowError
     Ok(Arc::clone(parsed.column(0)))
 }
 
-pub(super) fn convert(column: &TableColumn, array: ArrayRef, field: &FieldRef) -> Result<ArrayRef> {
+/// Fails if a date has a time, or a time has more digits than the type holds. A cast would cut those off.
+fn check_precision(texts: &ArrayRef, data_type: &DataType) -> Result<(), ArrowError> {
+    let finest = DataType::Timestamp(TimeUnit::Nanosecond, None);
+    let exact = cast(texts, &finest)?;
+    let kept = cast(&cast(&exact, data_type)?, &finest)?;
+    if neq(&exact, &kept)?.true_count() > 0 {
+        return Err(ArrowError::CastError(
+            "a later value is more precise".into(),
+        ));
+    }
+    Ok(())
+}
+
+fn convert_exactly(
+    column: &TableColumn,
+    mut array: ArrayRef,
+    field: &FieldRef,
+) -> Result<ArrayRef, ArrowError> {
     let data_type = field.data_type();
+    match column.content {
+        ColumnContent::Objects if data_type.is_nested() && !array.is_empty() => {
+            array = parse_json(&array, &with_integers_as_text(field))?;
+        }
+        ColumnContent::Untyped if data_type.is_temporal() => check_precision(&array, data_type)?,
+        _ => {}
+    }
     let strict = CastOptions {
         safe: false,
         ..CastOptions::default()
     };
-    let converted =
-        if column.content == ColumnContent::Objects && data_type.is_nested() && !array.is_empty() {
-            parse_json(&array, field)
-        } else {
-            cast_with_options(&array, data_type, &strict)
-        };
-    converted.map_err(|error| {
+    cast_with_options(&array, data_type, &strict)
+}
+
+pub(super) fn convert(column: &TableColumn, array: ArrayRef, field: &FieldRef) -> Result<ArrayRef> {
+    let data_type = field.data_type();
+    convert_exactly(column, array, field).map_err(|error| {
         exec_datafusion_err!(
             "the column {:?} was {data_type} in its first rows ({error}); wordpiece_read with {{all_varchar: true}} keeps it as text",
             column.name

@@ -218,3 +218,70 @@ fn a_new_table_may_have_the_name_of_a_folder() {
         }
     }
 }
+
+#[test]
+fn a_folder_of_parquet_has_the_files_that_a_job_reads() {
+    let others = [
+        ("b.parquet", "'Utf8'", 2),
+        ("b.pq", "'Utf8'", 2),
+        ("B.PARQUET", "'Utf8'", 2),
+        ("b.parquet", "'LargeUtf8'", 2),
+        ("_b.parquet", "'Utf8'", 1),
+        (".b.parquet", "'Utf8'", 1),
+    ];
+    let copy = |name: &str, kind: &str| {
+        format!("COPY (SELECT arrow_cast('a', {kind}) AS text) TO 'in/{name}' STORED AS PARQUET")
+    };
+    let count = "SELECT count(text) AS n FROM 'in'";
+    for (name, kind, rows) in others {
+        // In one session, which must not remember the folder as it was.
+        let script = [
+            &copy("a.parquet", "'Utf8'"),
+            count,
+            &copy(name, kind),
+            count,
+        ]
+        .join(";");
+        let printed = Folder::with(&[]).sql(&[], &script);
+        let expected = format!("count\n1\nn\n1\ncount\n1\nn\n{rows}\n");
+        assert!(printed.starts_with(&expected), "{name}: {printed}");
+    }
+}
+
+#[test]
+fn a_folder_of_plain_parquet_is_left_to_datafusion() {
+    let folder = Folder::with(&[]);
+    for part in ["n=1/a b", "n=2/é"] {
+        folder.sql(
+            &[],
+            &format!("COPY (SELECT 1 AS id) TO 'in/{part}.parquet'"),
+        );
+    }
+    let plan = folder.sql(&[], "EXPLAIN SELECT id FROM 'in'");
+    assert!(plan.contains("file_type=parquet"), "{plan}");
+}
+
+#[test]
+fn a_late_value_is_not_cut_to_the_type_of_the_first_rows() {
+    let cases = [
+        (
+            "a.jsonl",
+            "",
+            r#"{"v": {"n": [1]}}"#,
+            r#"{"v": {"n": [0.9]}}"#,
+        ),
+        ("a.csv", "v\n", "2024-02-29", "2024-02-29 12:30:00"),
+        (
+            "a.csv",
+            "v\n",
+            "2024-02-29 12:30:00",
+            "2024-02-29 12:30:00.5",
+        ),
+    ];
+    for (name, header, first, late) in cases {
+        let text = format!("{header}{}{late}\n", format!("{first}\n").repeat(100_000));
+        let printed = Folder::with(&[(name, text.as_bytes())])
+            .sql(&[], &format!("SELECT count(v) FROM '{name}'"));
+        assert!(printed.contains("in its first rows"), "{late}: {printed}");
+    }
+}

@@ -150,3 +150,31 @@ async fn a_query_that_fails_late_leaves_no_finished_run() {
             .contains("not finished")
     );
 }
+
+#[test]
+fn a_copy_may_append_to_the_run_that_it_reads_but_not_replace_it() {
+    let folder = Folder::with(&[("in.txt", b"a red fox\n")]);
+    let copy = |source: &str, option: &str| {
+        let query = format!("SELECT text FROM '{source}'");
+        folder.sql(
+            &[],
+            &format!("COPY ({query}) TO 'run' STORED AS SHARDS OPTIONS (keep text, {option} true)"),
+        )
+    };
+    assert_eq!(copy("in.txt", "overwrite"), "count\n1\n");
+    assert!(copy("run", "overwrite").contains("copy to another folder"));
+    assert_eq!(copy("run", "append"), "count\n1\n");
+    assert_eq!(folder.sql(&[], "SELECT count(*) AS n FROM 'run'"), "n\n2\n");
+}
+
+#[test]
+fn a_column_whose_name_is_part_of_an_option_is_still_warned_of() {
+    let printed = Folder::with(&[]).sql(
+        &[],
+        "COPY (SELECT 'a' AS text, 1 AS id, 2 AS doc_id) TO 'run' STORED AS SHARDS OPTIONS (position_ids true, keep doc_id)",
+    );
+    assert!(
+        printed.contains("the columns [\"id\"] are not"),
+        "{printed}"
+    );
+}

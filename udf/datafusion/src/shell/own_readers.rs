@@ -1,0 +1,48 @@
+//! DataFusion's own readers of files, which it chooses by the extension.
+
+use std::sync::Arc;
+
+use datafusion::catalog::{TableProvider, UrlTableFactory};
+use datafusion::common::{Result, internal_datafusion_err};
+use datafusion::datasource::dynamic_file::DynamicListTableFactory;
+use datafusion::datasource::listing::ListingTable;
+use datafusion::execution::SessionState;
+use datafusion::prelude::SessionContext;
+use futures::TryStreamExt;
+
+#[derive(Debug)]
+pub(super) struct OwnReaders(DynamicListTableFactory);
+
+impl OwnReaders {
+    pub fn new(context: &SessionContext) -> Self {
+        let factory = DynamicListTableFactory::default();
+        factory.session_store().with_state(context.state_weak_ref());
+        Self(factory)
+    }
+
+    pub async fn open(&self, name: &str) -> Result<Option<Arc<dyn TableProvider>>> {
+        self.0.try_new(name).await
+    }
+
+    fn state(&self) -> Option<SessionState> {
+        let session = self.0.session_store().get_session().upgrade()?;
+        session.read().as_any().downcast_ref().cloned()
+    }
+
+    /// The last part of the path of each file that the table reads.
+    pub async fn file_names(&self, table: &ListingTable) -> Result<Vec<String>> {
+        let state = self
+            .state()
+            .ok_or_else(|| internal_datafusion_err!("the session has ended"))?;
+        let extension = &table.options().file_extension;
+        let mut names = Vec::new();
+        for url in table.table_paths() {
+            let store = state.runtime_env().object_store(url)?;
+            let mut files = url.list_all_files(&state, &*store, extension).await?;
+            while let Some(file) = files.try_next().await? {
+                names.extend(file.location.filename().map(String::from));
+            }
+        }
+        Ok(names)
+    }
+}
