@@ -3,6 +3,7 @@
 use super::columns::Columns;
 use super::source::{DataGroup, Source, Writer, rows_in};
 use crate::error::{Error, ErrorKind, Result};
+use crate::kernels::columns::LABELS;
 use crate::options::Side;
 use crate::shards::Run;
 use crate::shards::run::other_tokenizer;
@@ -92,7 +93,7 @@ impl Dataset {
         }
     }
 
-    /// Fails unless all runs that name their labels give them the same ids.
+    /// Fails unless the runs give their labels the same ids.
     pub fn label_names(&self) -> Result<Option<Vec<String>>> {
         let mut named = self
             .writers()
@@ -105,6 +106,15 @@ impl Dataset {
                 "the labels are {other_names:?} here, and {names:?} in {place}; write both with the same label names"
             );
             return Err(Error::new(ErrorKind::Conflict, cause).in_file(other_place));
+        }
+        let mut runs = self.sources.iter().filter_map(Source::any_run);
+        if self.columns.has(LABELS)
+            && let Some(unnamed) = runs.find(|run| run.manifest.label_names.is_none())
+        {
+            let cause = format!(
+                "the labels have no names here, and are {names:?} in {place}; write both with the same label names"
+            );
+            return Err(Error::new(ErrorKind::Conflict, cause).in_file(&unnamed.folder));
         }
         Ok(Some(names.clone()))
     }

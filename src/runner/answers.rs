@@ -235,8 +235,15 @@ impl<'a> Answers<'a> {
                 .take(characters.min(60))
                 .collect();
             let wanted: String = text.chars().take(60).collect();
+            // The start of the context shows if the question has been taken for it.
+            let place = if found.is_empty() {
+                let opening: String = context.chars().take(60).collect();
+                format!("outside the context, which starts {opening:?}")
+            } else {
+                format!("where the context has {found:?}")
+            };
             return Err(Error::data(format!(
-                "the answer {wanted:?} is said to start at character {answer_start}, where the context has {found:?}"
+                "the answer {wanted:?} is said to start at character {answer_start}, {place}"
             )));
         }
         Ok(Some(match unit {

@@ -143,3 +143,25 @@ fn blanks_before_a_question_take_no_room() {
         );
     }
 }
+
+#[test]
+fn an_impossible_question_needs_no_list_of_answers() {
+    let scratch = Scratch::new();
+    let questions = json!([{"question": "none", "is_impossible": true}]);
+    let squad = json!({"data": [{"paragraphs": [{"context": "one", "qas": questions}]}]});
+    scratch.write("in.json", squad.to_string());
+    let rows = scratch.encoded(&format!("in.json --input-format squad {FLAGS}"));
+    assert_eq!(marked(&rows), ["[CLS]"]);
+}
+
+#[test]
+fn a_question_that_is_taken_for_the_context_is_shown() {
+    let scratch = Scratch::new();
+    let answers = json!({"text": "four", "answer_start": 19});
+    let row = json!({"question": "which", "context": CONTEXT, "answers": answers});
+    scratch.write("in.jsonl", row.to_string());
+    assert_mentions(
+        scratch.refusal("in.jsonl --column context --pair-column question --answer-column answers"),
+        &["outside the context, which starts \"which\""],
+    );
+}

@@ -156,6 +156,7 @@ fn conll_gives_the_same_tags_however_it_was_saved() {
         clean.replace(' ', "   ").replace("\n\n", "\n \n\n"),
         format!("\u{feff}{}", clean.trim_end()),
         clean.replace("Rain", "# sent_id = 1\nRain"),
+        clean.replace("Rain", "# a remark\n# sent_id = 1\nRain"),
     ];
     for text in saved {
         scratch.write("in.conll", &text);
@@ -176,10 +177,40 @@ fn conll_gives_the_same_tags_however_it_was_saved() {
         scratch.refusal("in.conll --label-column tags"),
         &["in.conll", "line 4", "1 field"],
     );
-    scratch.write("in.conll", "1\tRain\tO\n2\tfell\tO\n");
+    for start in ["", "1\tYes\tO\n\n"] {
+        scratch.write("in.conll", format!("{start}1\tRain\tO\n2\tfell\tO\n"));
+        assert_mentions(
+            scratch.refusal("in.conll --label-column tags"),
+            &["CoNLL-U"],
+        );
+    }
+}
+
+#[test]
+fn conll_tells_comments_from_hashtags() {
+    let scratch = Scratch::new();
+    let text =
+        "# A small corpus\n\n#rain O\n#wind O\n\n# newdoc\nUllapool B-LOC\n\n#end document\n";
+    scratch.write("in.conll", text);
+    let rows = scratch.encoded("in.conll --label-column tags --keep tokens");
+    assert_eq!(shown(&rows["tokens"]), ["[#rain, #wind]", "[Ullapool]"]);
+    assert_eq!(names(&scratch).unwrap(), ["B-LOC", "O"]);
+}
+
+#[test]
+fn a_boolean_is_looked_up_among_names_that_are_booleans() {
+    let scratch = Scratch::new();
+    scratch.write(
+        "in.jsonl",
+        "{\"text\": \"a\", \"spam\": true}\n{\"text\": \"b\", \"spam\": false}\n",
+    );
+    let command = |names| format!("in.jsonl --label-column spam --label-names {names}");
+    for (names, ids) in [("True,False", ["0", "1"]), ("ham,spam", ["1", "0"])] {
+        assert_eq!(shown(&scratch.encoded(&command(names))["labels"]), ids);
+    }
     assert_mentions(
-        scratch.refusal("in.conll --label-column tags"),
-        &["CoNLL-U"],
+        scratch.refusal(&command("true,other")),
+        &["row 2", "\"false\""],
     );
 }
 
@@ -222,5 +253,12 @@ fn runs_that_number_their_labels_differently_are_not_loaded_together() {
     assert_mentions(
         Loader::open(&scratch.path("runs"), LoaderOptions::new(1)).unwrap_err(),
         &["same label names"],
+    );
+    scratch.write("numbers.csv", "text,kind\na,2\n");
+    scratch.encoded("numbers.csv --label-column kind");
+    let runs = ["runs/a", "out"].map(|run| scratch.path(run));
+    assert_mentions(
+        Loader::join(runs, LoaderOptions::new(1)).unwrap_err(),
+        &["no names here"],
     );
 }

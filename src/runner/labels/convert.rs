@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use arrow_array::cast::AsArray;
-use arrow_array::{Array, ArrayRef, Float32Array, Float64Array, Int64Array};
+use arrow_array::{Array, ArrayRef, BooleanArray, Float32Array, Float64Array, Int64Array};
 use arrow_cast::cast;
 use arrow_schema::DataType;
 
@@ -23,6 +23,7 @@ const LISTED_NAMES: usize = 20;
 
 #[derive(Clone, Copy)]
 pub(super) enum Label<'a> {
+    Boolean(bool),
     Integer(i64),
     Float(f64),
     Text(&'a str),
@@ -31,6 +32,7 @@ pub(super) enum Label<'a> {
 impl<'a> Label<'a> {
     pub fn text(self) -> Cow<'a, str> {
         match self {
+            Self::Boolean(value) => u8::from(value).to_string().into(),
             Self::Integer(value) => value.to_string().into(),
             Self::Float(value) => format!("{value:?}").into(),
             Self::Text(text) => text.into(),
@@ -46,6 +48,7 @@ impl<'a> Label<'a> {
 
     pub fn as_score(self) -> Option<f32> {
         let score = match self {
+            Self::Boolean(value) => value.into(),
             Self::Integer(value) => value as f32,
             Self::Float(value) => value as f32,
             Self::Text(text) => text.parse::<f64>().ok()? as f32,
@@ -61,6 +64,7 @@ impl<'a> Label<'a> {
 
 /// An array of single labels.
 pub(super) enum Labels<'a> {
+    Booleans(BooleanArray),
     Integers(Int64Array),
     Floats(Float64Array),
     Texts(Strings<'a>),
@@ -70,7 +74,10 @@ impl<'a> Labels<'a> {
     pub fn new(array: &'a ArrayRef) -> Result<Self> {
         Ok(match plain_type(array.data_type()) {
             DataType::Utf8 | DataType::Binary | DataType::Null => Self::Texts(Strings::new(array)?),
-            own if own.is_integer() || own == DataType::Boolean => Self::Integers(
+            DataType::Boolean => {
+                Self::Booleans(cast(array, &DataType::Boolean)?.as_boolean().clone())
+            }
+            own if own.is_integer() => Self::Integers(
                 cast_exactly(array, &DataType::Int64)?
                     .as_primitive()
                     .clone(),
@@ -82,6 +89,9 @@ impl<'a> Labels<'a> {
     /// A blank text and NaN, which is how pandas writes a gap, are null too.
     pub fn get(&self, at: usize) -> Result<Option<Label<'a>>> {
         Ok(match self {
+            Self::Booleans(values) => values
+                .is_valid(at)
+                .then(|| Label::Boolean(values.value(at))),
             Self::Integers(values) => values
                 .is_valid(at)
                 .then(|| Label::Integer(values.value(at))),
@@ -103,13 +113,17 @@ pub(in crate::runner) struct Labeller {
     ids: HashMap<String, i64>,
     /// With names such as 1 to 5, an integer is a name and no id.
     has_integer_names: bool,
+    /// The ids of the names true and false, in any case. If there is either, a boolean is a name and no id.
+    ids_of_booleans: HashMap<bool, i64>,
 }
 
 impl Labeller {
     pub fn new(scheme: LabelScheme) -> Self {
         let names = scheme.names.iter().flatten();
         let ids = HashMap::<_, _>::from_iter(names.map(|name| name.trim().to_owned()).zip(0..));
+        let as_boolean = |(name, &id): (&String, _)| Some((name.to_lowercase().parse().ok()?, id));
         Self {
+            ids_of_booleans: ids.iter().filter_map(as_boolean).collect(),
             has_integer_names: ids.keys().any(|name| name.parse::<i64>().is_ok()),
             ids,
             scheme,
@@ -127,6 +141,12 @@ impl Labeller {
             && let Some(&id) = self.ids.get(text)
         {
             return Ok(id);
+        }
+        if let Label::Boolean(value) = label
+            && !self.ids_of_booleans.is_empty()
+        {
+            let id = self.ids_of_booleans.get(&value).copied();
+            return id.ok_or_else(|| self.unlisted(Label::Text(&value.to_string())));
         }
         let Some(number) = label.as_integer() else {
             return self.id_of_name(&label.text());

@@ -13,6 +13,13 @@ use crate::tokenizer::encoder::row_too_long;
 /// The column of the words.
 pub(super) const WORDS: &str = "tokens";
 const DOCUMENT_START: &[u8] = b"-DOCSTART-";
+/// These comments have as many fields as a word and its tag.
+const MARKERS: [&[u8]; 4] = [
+    b"# newdoc",
+    b"# newpar",
+    b"#begin document",
+    b"#end document",
+];
 /// The fields of a line in CoNLL-U and CoNLL-X.
 const TREEBANK_FIELDS: usize = 10;
 
@@ -33,6 +40,27 @@ fn fields(line: &[u8]) -> impl Iterator<Item = &[u8]> {
         .filter(|field| !field.is_empty())
 }
 
+#[derive(Clone, Copy, PartialEq)]
+enum FirstField {
+    /// So far each sentence has been `1` alone.
+    Unknown,
+    Word,
+    /// It counts the words of a sentence.
+    Number,
+}
+
+/// The lines between two blank ones.
+struct Block {
+    text: Vec<u8>,
+    first_number: u64,
+}
+
+impl Block {
+    fn lines(&self) -> impl Iterator<Item = &[u8]> {
+        LineEnds::Lf.lines(&self.text).map(<[u8]>::trim_ascii)
+    }
+}
+
 /// What the file's first line of a word shows.
 #[derive(Clone, Copy)]
 struct Columns {
@@ -48,26 +76,39 @@ impl Columns {
         }
     }
 
-    /// For a line before a sentence's first word. That word may be `#` itself.
-    fn is_comment(self, line: &[u8]) -> bool {
+    /// For a line that starts with `#`, as a word may too.
+    fn is_surely_comment(self, line: &[u8]) -> bool {
         let reads_as_remark = line.starts_with(b"# ") && (self.has_tabs || line.contains(&b'='));
-        reads_as_remark || (line.starts_with(b"#") && fields(line).count() != self.count)
+        reads_as_remark || MARKERS.contains(&line) || fields(line).count() != self.count
     }
 
-    /// Whether the first field counts the words, and so is not one.
-    fn are_numbered(self, lines: &[&[u8]]) -> bool {
+    /// The number of comments before a sentence's first word.
+    fn comments_in(self, lines: &[&[u8]]) -> usize {
+        let marked = lines
+            .iter()
+            .take_while(|line| line.starts_with(b"#"))
+            .count();
+        lines[..marked]
+            .iter()
+            .rposition(|line| self.is_surely_comment(line))
+            .map_or(0, |last| last + 1)
+    }
+
+    /// What a sentence shows of the first field.
+    fn first_field(self, lines: &[&[u8]]) -> FirstField {
         let holds = |(line, number): (&&[u8], usize)| {
             fields(line).next() == Some(number.to_string().as_bytes())
         };
-        let numbered = lines
-            .iter()
-            .zip(1..)
-            .take_while(|&pair| holds(pair))
-            .count();
-        let all_count_up = self.count > 2 && numbered > 1 && numbered == lines.len();
+        let counts_up = self.count > 2 && lines.iter().zip(1..).all(holds);
         let is_treebank =
             self.count == TREEBANK_FIELDS && self.has_tabs && lines[0][0].is_ascii_digit();
-        all_count_up || is_treebank
+        if is_treebank || (counts_up && lines.len() > 1) {
+            FirstField::Number
+        } else if counts_up {
+            FirstField::Unknown
+        } else {
+            FirstField::Word
+        }
     }
 
     fn row_of<'a>(self, lines: &[&'a [u8]], first_number: u64) -> Result<Row<'a>> {
@@ -95,6 +136,10 @@ impl Columns {
 pub(in crate::source::text) struct Conll {
     line_ends: LineEnds,
     columns: Option<Columns>,
+    first_field: FirstField,
+    /// Until the columns are known, these may be comments or hashtags.
+    waiting: Vec<Block>,
+    waiting_bytes: usize,
     /// The lines of the sentence so far, each with an LF, and then the start of a line.
     sentence: Vec<u8>,
     line_start: usize,
@@ -109,6 +154,9 @@ impl Conll {
         Self {
             line_ends,
             columns: None,
+            first_field: FirstField::Unknown,
+            waiting: Vec::new(),
+            waiting_bytes: 0,
             sentence: Vec::new(),
             line_start: 0,
             first_number: 1,
@@ -135,29 +183,48 @@ impl Conll {
     }
 
     fn end_sentence(&mut self, out: &mut Vec<u8>) -> Result<()> {
-        let sentence = std::mem::take(&mut self.sentence);
-        let first_number = std::mem::replace(&mut self.first_number, self.number);
-        let lines = Vec::from_iter(LineEnds::Lf.lines(&sentence).map(<[u8]>::trim_ascii));
-        let first_word = lines.iter().find(|line| !line.starts_with(b"#"));
-        let Some(columns) = self.columns.or(first_word.map(|line| Columns::of(line))) else {
+        let block = Block {
+            text: std::mem::take(&mut self.sentence),
+            first_number: std::mem::replace(&mut self.first_number, self.number),
+        };
+        if block.text.is_empty() {
+            return Ok(());
+        }
+        if self.columns.is_none() {
+            let first_word = block.lines().find(|line| !line.starts_with(b"#"));
+            self.columns = first_word.map(Columns::of);
+        }
+        self.waiting_bytes += block.text.len();
+        self.waiting.push(block);
+        let Some(columns) = self.columns else {
             return Ok(());
         };
-        let comments = lines
+        self.waiting_bytes = 0;
+        std::mem::take(&mut self.waiting)
             .iter()
-            .take_while(|line| columns.is_comment(line))
-            .count();
+            .try_for_each(|block| self.write(block, columns, out))
+    }
+
+    fn write(&mut self, block: &Block, columns: Columns, out: &mut Vec<u8>) -> Result<()> {
+        let lines = Vec::from_iter(block.lines());
+        let comments = columns.comments_in(&lines);
         let words = &lines[comments..];
         if words.is_empty() {
             return Ok(());
         }
-        let is_first_sentence = self.columns.replace(columns).is_none();
-        if is_first_sentence && columns.are_numbered(words) {
+        if self.first_field == FirstField::Unknown {
+            self.first_field = columns.first_field(words);
+        }
+        if self.first_field == FirstField::Number {
             return Err(Error::data(
                 "the first field of each line is a number, as in CoNLL-U, and must be the word; \
                  keep only the word and its tag, as cut -f2,4 does",
             ));
         }
-        write_row(columns.row_of(words, first_number + comments as u64), out)
+        write_row(
+            columns.row_of(words, block.first_number + comments as u64),
+            out,
+        )
     }
 }
 
@@ -170,7 +237,7 @@ impl Converter for Conll {
             text = &rest[self.line_ends.length_at(rest)..];
         }
         self.sentence.extend_from_slice(text);
-        if self.sentence.len() > MOST_LINE_BYTES {
+        if self.sentence.len() + self.waiting_bytes > MOST_LINE_BYTES {
             return Err(row_too_long());
         }
         Ok(())

@@ -36,6 +36,7 @@ struct Question<'a> {
     id: Option<&'a RawValue>,
     question: &'a RawValue,
     answers: Option<Vec<Answer<'a>>>,
+    is_impossible: Option<&'a RawValue>,
 }
 
 #[derive(Deserialize)]
@@ -83,7 +84,10 @@ fn row_of<'a>(
         id,
         question,
         answers,
+        is_impossible,
     } = parse(json.get(), "a question")?;
+    let has_no_answer = is_impossible.is_some_and(|value| value.get() == "true");
+    let answers = answers.or(has_no_answer.then(Vec::new));
     Ok(Row {
         id,
         title: article.title,
