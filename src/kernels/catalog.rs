@@ -78,7 +78,8 @@ impl Kernel {
         match self {
             Self::Count | Self::Tokenize | Self::Words => !SPECIAL_TOKENS.contains(&name),
             Self::Ids => EXTRA_COLUMNS.contains(&name),
-            _ => false,
+            Self::Decode | Self::TokenToId | Self::IdToToken => !self.options().contains(&name),
+            Self::Encode | Self::Windows => false,
         }
     }
 

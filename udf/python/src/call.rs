@@ -6,7 +6,7 @@ use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use wordpiece_arrow::internal::{Kernel, Spelling, map_on_threads, spelled};
 use wordpiece_arrow::kernels::Input;
-use wordpiece_arrow::{EncodeOptions, Error, Tokenizer};
+use wordpiece_arrow::{EncodeOptions, Error, Tokenizer, TokenizerBuilder};
 
 use crate::{Options, apply, raise};
 
@@ -31,6 +31,11 @@ fn import_unless_none(array: &Bound<'_, PyAny>) -> PyResult<Option<ArrayRef>> {
     (!array.is_none()).then(|| import(array)).transpose()
 }
 
+/// Whether the name is a setting of the tokenizer that no call can change.
+fn is_fixed_setting(name: &str) -> bool {
+    TokenizerBuilder::NAMES.contains(&name) && !EncodeOptions::NAMES.contains(&name)
+}
+
 pub struct Call {
     tokenizer: Tokenizer,
     kernel: Kernel,
@@ -52,6 +57,11 @@ impl Call {
         if let Some(name) = names.chain(extras).find(|name| kernel.refuses(name)) {
             return Err(PyValueError::new_err(format!(
                 "{kernel} has no option '{name}'"
+            )));
+        }
+        if let Some(name) = options.keys().find(|name| is_fixed_setting(name)) {
+            return Err(PyValueError::new_err(format!(
+                "{name} must be set when the Tokenizer is made"
             )));
         }
         let skip = match kernel {

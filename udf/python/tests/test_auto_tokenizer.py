@@ -147,6 +147,11 @@ def test_it_is_transformers_own_class_and_travels(pair, tmp_path):
     assert list(map(described, batch.encodings)) == list(map(described, theirs(WORDS).encodings))
 
 
+def test_a_run_gives_the_tokenizer_that_made_it(shards, tok):
+    batch = AutoTokenizer.from_pretrained(shards)(TEXTS[:5])
+    assert ran_on_kernels(batch) and batch["input_ids"] == tok.ids(TEXTS[:5]).to_pylist()
+
+
 @pytest.mark.parametrize("source", MODELS[:2])
 def test_it_follows_each_change_to_the_tokenizer(source):
     def lower(tokenizer):
@@ -164,6 +169,8 @@ def test_it_follows_each_change_to_the_tokenizer(source):
         lower,
         lambda tokenizer: tokenizer.add_tokens(["Sunflowers"]),
         lambda tokenizer: tokenizer.add_tokens(["the"]),
+        lambda tokenizer: tokenizer.backend_tokenizer.add_tokens(["ai"]),
+        lambda tokenizer: copy.copy(tokenizer).add_tokens(["ot"]),
         lambda tokenizer: tokenizer.add_special_tokens({"pad_token": "<gap>"}),
         lambda tokenizer: setattr(tokenizer, "pad_token", "a"),
         retemplate,
@@ -175,6 +182,13 @@ def test_it_follows_each_change_to_the_tokenizer(source):
         change(ours), change(theirs)
         after = ours(texts, padding=True)
         assert ran_on_kernels(after) and before != after == theirs(texts, padding=True)
+
+
+def test_it_follows_a_setting_of_the_backends_model():
+    tokenizer = AutoTokenizer.from_pretrained(BERT)
+    tokenizer("Sunflowers")
+    tokenizer.backend_tokenizer.model.max_input_chars_per_word = 5
+    assert tokenizer("Sunflowers")["input_ids"] == [101, 100, 102]
 
 
 def test_added_tokens_that_a_changed_normalizer_has_left_behind():

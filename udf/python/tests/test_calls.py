@@ -4,6 +4,7 @@ import os
 import random
 
 import numpy as np
+import pandas
 import pyarrow as pa
 import pytest
 import torch
@@ -33,6 +34,7 @@ def test_a_few_ids_give_what_an_array_of_them_gives(tok):
     [
         (lambda tok: tok.ids("a", threads=0), "threads must be at least 1"),
         (lambda tok: tok.ids("a", word_ids=True), "no option 'word_ids'"),
+        (lambda tok: tok.ids("a", pad_token="[MASK]"), "pad_token must be set when the Tokenizer is made"),
         (lambda tok: tok.ids("\ud800"), "surrogates"),
         (lambda tok: tok.decode([1, -100]), "id -100 is not in the vocabulary"),
         (lambda tok: tok.decode([1, 40_000]), "id 40000 is not in the vocabulary"),
@@ -86,9 +88,11 @@ def test_tensors_go_in_and_out(tok):
     assert batch["word_ids"][1].tolist() == [-1, 0, -1, -1, -1]
     assert tok.windows("a red fox", context_size=4, return_tensors="np")["text"] == ["a red", "fox"]
     ids = tok.ids(["a red fox", "a"], return_tensors="np")
-    for rows in (ids, batch["input_ids"], list(batch["input_ids"])):
+    for rows in (ids, batch["input_ids"], list(batch["input_ids"]), tuple(batch["input_ids"])):
         assert tok.decode(rows).to_pylist() == ["a red fox", "a"]
     assert tok.decode(batch["input_ids"][0]).to_pylist() == tok.decode(ids[0]).to_pylist() == ["a red fox"]
+    assert tok.decode([None, batch["input_ids"][1]]).to_pylist() == [None, "a"]
+    assert tok.decode(torch.tensor(2417)).to_pylist() == [tok.id_to_token(torch.tensor(2417))] == ["red"]
     for texts, options, cause in [
         (["a", "a b"], {"padding": "none"}, "differ in length"),
         (["a", None], {}, "index 1"),
@@ -110,3 +114,9 @@ def test_tuples_that_look_like_pairs_give_a_warning(tok):
         with pytest.warns(UserWarning, match="pair=") as caught:
             method([("a question", "its answer")])
         assert caught[0].filename == __file__
+
+
+@pytest.mark.parametrize("column", [lambda pairs: zip(*pairs, strict=True), pandas.Series])
+def test_tuples_give_the_warning_in_any_kind_of_column(tok, column):
+    with pytest.warns(UserWarning, match="pair="):
+        assert len(tok.ids(column([("a", "b"), ("c", "d")]))) == 2

@@ -1,5 +1,7 @@
 """The functions in DuckDB, datafusion-python and Polars."""
 
+import gc
+
 import datafusion
 import duckdb
 import polars as pl
@@ -59,6 +61,24 @@ def test_registering_again_replaces_the_functions_of_that_prefix(connect):
     assert ids.to_pylist() == [{"short": [101, 1037, 102], "long": [101, 1037, 1038, 102]}]
 
 
+def test_duckdbs_functions_outlast_the_connection_that_added_them():
+    connection = duckdb.connect()
+    wordpiece_arrow.register(connection.cursor(), context_size=3)
+    gc.collect()
+    assert connection.sql("SELECT wordpiece_ids('a b')").fetchall() == [([101, 1037, 102],)]
+    with pytest.raises(ValueError, match="another connection or cursor"):
+        wordpiece_arrow.register(connection)
+
+
+def test_the_functions_of_one_token_can_be_applied_to_a_list():
+    context = datafusion.SessionContext()
+    context.sql("SET datafusion.sql_parser.dialect = 'duckdb'")
+    for connection in (duckdb.connect(), context):
+        wordpiece_arrow.register(connection)
+        tokens = connection.sql("SELECT list_transform(wordpiece_ids('a'), lambda id: wordpiece_id_to_token(id)) AS t")
+        assert pa.table(tokens).to_pylist() == [{"t": ["[CLS]", "a", "[SEP]"]}]
+
+
 def test_duckdb_takes_pairs_words_and_options_as_wordpiece_sql_does():
     connection = duckdb.connect()
     wordpiece_arrow.register(connection)
@@ -76,6 +96,8 @@ def test_duckdb_takes_pairs_words_and_options_as_wordpiece_sql_does():
     for options, cause in refusals.items():
         with pytest.raises(duckdb.Error, match=cause):
             connection.sql(f"SELECT wordpiece_encode('a', {options}) FROM range(5, 7)").fetchall()
+    with pytest.raises(duckdb.Error, match="decode has no option 'context_size'"):
+        connection.sql("SELECT wordpiece_decode([1037], {context_size: 3})").fetchall()
 
 
 @pytest.mark.parametrize(

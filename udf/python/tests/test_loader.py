@@ -3,6 +3,7 @@ import json
 import pickle
 import subprocess
 import sys
+import time
 
 import datasets
 import numpy as np
@@ -107,6 +108,30 @@ def test_persistent_workers_hear_the_epoch_and_a_loaded_state(shards, start_meth
         assert ids(persistent) == ids(persistent) == expected
     loader.load_state_dict(loader.state_dict(batches=3, num_workers=2))
     assert ids(persistent) == expected[3:]
+
+
+@pytest.mark.parametrize("start_method", ["fork", "spawn"])
+def test_a_look_uses_no_epoch_however_much_is_prefetched(shards, start_method):
+    loader = Loader(shards, 8, seed=1, columns=["id"])
+    options = {"persistent_workers": True, "prefetch_factor": 8, "multiprocessing_context": start_method}
+    persistent = workers_of(loader, 2, **options)
+    next(iter(persistent))
+    # Time for the workers to give all that was asked of them. With less, the test only proves less.
+    time.sleep(0.5)
+    assert ids(persistent) == ids(workers_of(loader, 2))
+
+
+@pytest.mark.parametrize("workers", [0, 2])
+@pytest.mark.parametrize("sets_epoch", [False, True])
+def test_a_look_at_one_batch_keeps_a_loaded_state(shards, workers, sets_epoch):
+    loader = Loader(shards, 8, seed=1, columns=["id"])
+    epoch = ids(workers_of(loader, workers))
+    batches = workers_of(loader, workers, persistent_workers=workers > 0)
+    loader.load_state_dict(loader.state_dict(np.int64(5), workers))
+    next(iter(batches))
+    if sets_epoch:
+        loader.set_epoch(0)
+    assert ids(batches) == epoch[5:]
 
 
 def test_an_epoch_goes_on_with_other_ranks_workers_and_batch_sizes(shards):

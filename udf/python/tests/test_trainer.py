@@ -118,6 +118,48 @@ def test_what_cannot_train_is_refused_with_its_cause(tmp_path):
             trainer(tiny.model(kind, "AutoModelForSequenceClassification"), arguments(tmp_path), **data).train()
 
 
+def test_transformers_own_trainer_names_ours_whatever_it_does(shards, tok, tmp_path):
+    tok.save(tmp_path)
+    collator = transformers.DataCollatorForLanguageModeling(transformers.AutoTokenizer.from_pretrained(tmp_path))
+    model = tiny.model("bert", "AutoModelForMaskedLM")
+    trainer = transformers.Trainer(model, arguments(tmp_path), collator, Loader(shards))
+    for call in (trainer.train, lambda: trainer.evaluate(Loader(shards)), lambda: trainer.predict(Loader(shards))):
+        with pytest.raises(ValueError, match=r"needs wordpiece_arrow\.transformers\.Trainer"):
+            call()
+
+
+def test_the_arguments_on_batches_are_obeyed_or_refused(shards, tmp_path):
+    model = tiny.model("bert", "AutoModelForMaskedLM")
+
+    def trainer(loader, **settings):
+        return Trainer(model, arguments(tmp_path, remove_unused_columns=False, **settings), train_dataset=loader)
+
+    def first_ids(strategy):
+        feed = trainer(Loader(shards, 4), train_sampling_strategy=strategy).get_train_dataloader()
+        return next(iter(feed))["id"].tolist()
+
+    assert first_ids("sequential") == [0, 1, 2, 3] != first_ids("random")
+    assert len({len(TEXTS[row].split()) for row in first_ids("group_by_length")}) == 1
+    with pytest.raises(ValueError, match="without a batch_size"):
+        trainer(Loader(shards, 4), auto_find_batch_size=True).train()
+    with pytest.raises(ValueError, match="join its runs in a list"):
+        trainer(None).evaluate(Loader({shards: 1}))
+    evaluator = trainer(None, per_device_eval_batch_size=5)
+    evaluator.evaluate(Loader(shards, 100, columns=[], mlm=True))
+    assert len(evaluator.get_eval_dataloader(Loader(shards))) == 100
+
+
+def test_tokens_are_counted_between_separated_documents(shards, tmp_path):
+    def tokens_seen(**options):
+        settings = arguments(tmp_path, include_num_input_tokens_seen="non_padding")
+        loader = Loader(shards, 2, mlm=True, **options)
+        trainer = Trainer(tiny.model("bert", "AutoModelForMaskedLM"), settings, train_dataset=loader)
+        trainer.train()
+        return trainer.state.num_input_tokens_seen
+
+    assert tokens_seen(separate_documents=True) == tokens_seen() > 0
+
+
 def test_a_mask_of_documents_takes_the_models_precision(shards, tmp_path):
     model = tiny.model("bert", "AutoModelForMaskedLM").to(torch.bfloat16)
     model.set_attn_implementation("eager")

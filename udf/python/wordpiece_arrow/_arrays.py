@@ -1,7 +1,7 @@
 """From whatever holds a column to Arrow arrays in pieces for threads, and from Arrow to NumPy."""
 
 from bisect import bisect_left, bisect_right
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import accumulate, pairwise
 from typing import Any, NamedTuple, TypeAlias
 
@@ -24,6 +24,10 @@ class Piece(NamedTuple):
     labels: pa.Array | None = None
 
 
+def _starts_with_tensor(rows: Iterable[object]) -> bool:
+    return hasattr(next((row for row in rows if row is not None), None), "detach")
+
+
 def as_chunked(column: Column) -> pa.ChunkedArray:
     if isinstance(column, pa.ChunkedArray):
         return column
@@ -31,11 +35,13 @@ def as_chunked(column: Column) -> pa.ChunkedArray:
         return pa.chunked_array(column)
     if isinstance(column, str | bytes):
         column = [column]
+    elif getattr(column, "ndim", 1) == 0:
+        column = [column.item()]
     # Arrow knows neither tensors nor NumPy's matrices.
     elif getattr(column, "ndim", 1) > 1 or hasattr(column, "detach"):
         column = column.tolist()
-    elif isinstance(column, list) and column and hasattr(column[0], "detach"):
-        column = [row.tolist() for row in column]
+    elif isinstance(column, list | tuple) and _starts_with_tensor(column):
+        column = [row.tolist() if hasattr(row, "detach") else row for row in column]
     array = column if isinstance(column, pa.Array) else pa.array(column)
     return array if isinstance(array, pa.ChunkedArray) else pa.chunked_array([array])
 

@@ -5,9 +5,11 @@ from __future__ import annotations
 import copy
 import dataclasses
 import json
+import operator
 import os
 import warnings
 from collections.abc import Iterable, Iterator, Mapping
+from itertools import islice
 from typing import TYPE_CHECKING, Any, NoReturn, TypeAlias
 
 import numpy as np
@@ -28,8 +30,9 @@ State: TypeAlias = dict[str, Any]
 DEFAULT_BATCH_SIZE = 32
 # Room for a state that has been redistributed a few thousand times in one epoch.
 MAILBOX_BYTES = 1 << 18
-# A look at one batch makes each worker give a few. A pass that stops within these has not used its epoch.
-MOST_PREFETCHED = 4
+# A look at one batch makes each worker give a few. A pass that stops within these, or within the DataLoader's own
+# number, has not used its epoch.
+LEAST_PREFETCHED = 4
 
 
 @dataclasses.dataclass
@@ -40,6 +43,8 @@ class _Place:
     is_resuming: bool = False
     redistributes: bool = False
     was_epoch_set: bool = False
+    loaded: _Place | None = None
+    """The loaded place that the last pass began at, for as long as that pass may be only a look at one batch."""
 
 
 class Loader:
@@ -92,6 +97,7 @@ class Loader:
         self._data: str = self._place.state["data"]
         self._mailbox = self._new_mailbox()
         self._passes_in_worker = 0
+        self._prefetch_factor = 0
 
     def _new_mailbox(self) -> Mailbox:
         return Mailbox(MAILBOX_BYTES + len(self._data))
@@ -125,7 +131,7 @@ class Loader:
             return {**self.__dict__, "_opened": None, "_mailbox": None}
         # A spawned worker will not see who started it.
         self._refuse_misuse()
-        return {**self.__dict__, "_opened": None}
+        return {**self.__dict__, "_opened": None, "_prefetch_factor": _workers.prefetch_factor()}
 
     def __setstate__(self, attributes: dict[str, Any]) -> None:
         self.__dict__.update(attributes, _place=copy.deepcopy(attributes["_place"]))
@@ -157,6 +163,7 @@ class Loader:
 
     def set_epoch(self, epoch: int) -> None:
         """Chooses the epoch, which decides the order. A state loaded for this epoch stays."""
+        self._undo_look()
         if epoch != self._place.state["epoch"] or not self._place.is_resuming:
             self._place = _Place(self._start_of(epoch))
         self._place.was_epoch_set = True
@@ -170,8 +177,8 @@ class Loader:
         """
         if batches is None:
             return copy.deepcopy(self._place.state)
-        workers = max(num_workers, 1)
-        return {**self._state_for(workers), "batches": batches, "worker": None, "num_workers": workers}
+        workers = max(operator.index(num_workers), 1)
+        return {**self._state_for(workers), "batches": operator.index(batches), "worker": None, "num_workers": workers}
 
     def load_state_dict(self, state: Mapping[str, Any], *, redistribute: bool = False) -> None:
         """Makes the next iteration go on from a saved place. Other data or other options are refused.
@@ -191,6 +198,9 @@ class Loader:
             self._open().worker(own["worker"], workers).check_state(json.dumps(own))
         self._place = _Place(copy.deepcopy(dict(state)), True, redistribute, self._place.was_epoch_set)
         self._tell_workers()
+
+    def _undo_look(self) -> None:
+        self._place = self._place.loaded or self._place
 
     def _start_of(self, epoch: int) -> State:
         return {**json.loads(self._open().start_of(epoch)), "data": self._data}
@@ -219,14 +229,17 @@ class Loader:
                 "this Loader gives one rank's share, which Accelerate would divide again, and lose rows; leave its "
                 "DataLoader out of accelerator.prepare, or use wordpiece_arrow.transformers.Trainer"
             )
-        if _workers.is_collated_by_stock_trainer(self):
+        if _workers.is_collated_by_transformers(self):
             raise ValueError("a Loader gives whole batches, so it needs wordpiece_arrow.transformers.Trainer")
 
     def __iter__(self) -> Iterator[Arrays]:
         self._refuse_misuse()
         worker = _workers.current_worker()
         if worker is None:
-            return self._begin_pass(Worker(0, 1))
+            self._undo_look()
+            batches = self._begin_pass(Worker(0, 1))
+            return _noting_use(batches, self._place)
+        self._prefetch_factor = self._prefetch_factor or _workers.prefetch_factor()
         self._passes_in_worker += 1
         return self._pass_in_worker(worker, self._passes_in_worker)
 
@@ -237,16 +250,19 @@ class Loader:
         follows_used_pass = number > 1 and self._mailbox.was_used(number - 1)
         if message := self._mailbox.read():
             self._place = _Place(**message)
-        elif follows_used_pass and not self._place.was_epoch_set:
+        elif not follows_used_pass:
+            self._undo_look()
+        elif not self._place.was_epoch_set:
             self._place = _Place(self._start_of(self._place.state["epoch"] + 1))
-        elif follows_used_pass and is_speaker:
+        elif is_speaker:
             warnings.warn("the Loader repeats its epoch; call set_epoch before each one", stacklevel=1)
         if not is_speaker:
             yield from self._begin_pass(worker)
             return
         self._mailbox.mark_pass(number, was_used=False)
+        prefetched = max(LEAST_PREFETCHED, self._prefetch_factor + 1)
         for count, batch in enumerate(self._begin_pass(worker)):
-            self._mailbox.mark_pass(number, was_used=count >= MOST_PREFETCHED)
+            self._mailbox.mark_pass(number, was_used=count >= prefetched)
             yield batch
         self._mailbox.mark_pass(number, was_used=True)
 
@@ -260,7 +276,8 @@ class Loader:
         else:
             state = {**self._start_of(self._place.state["epoch"]), "worker": role, "num_workers": worker.among}
         batches = self._open().worker(role, worker.among).resume(json.dumps(state), self._form.as_int64)
-        self._place = _Place(state, was_epoch_set=self._place.was_epoch_set)
+        loaded = self._place if self._place.is_resuming else None
+        self._place = _Place(state, was_epoch_set=self._place.was_epoch_set, loaded=loaded)
         return self._counted(batches, state)
 
     def _counted(self, batches: _native.Batches, state: State) -> Iterator[Arrays]:
@@ -268,6 +285,13 @@ class Loader:
             arrays = self._form.arrays(batch)
             state["batches"] += 1
             yield arrays
+
+
+def _noting_use(batches: Iterator[Arrays], place: _Place) -> Iterator[Arrays]:
+    """A pass that asks for a second batch is more than a look."""
+    yield from islice(batches, 1)
+    place.loaded = None
+    yield from batches
 
 
 def _earlier_batches(state: Mapping[str, Any]) -> int:

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import functools
 import json
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
@@ -48,7 +50,7 @@ class Function:
         if not 1 <= len(columns) <= (2 if self.kernel in TAKES_PAIRS else 1):
             raise TypeError(f"{self.kernel} cannot take {len(columns)} arguments")
         if self.kernel.endswith(("_to_id", "_to_token")) and pa.types.is_nested(columns[0].type):
-            raise TypeError(f"{self.kernel} takes one value here, and not a list")
+            raise TypeError(f"{self.kernel} takes one value here; apply it to a list with list_transform")
         if self.kernel == "decode" and pa.types.is_string(columns[0].type):
             # DuckDB leaves a literal such as '[1, 2]' uncast when a function takes any type.
             columns = ([text and json.loads(text) for text in columns[0].to_pylist()],)
@@ -125,7 +127,28 @@ def _replace_in_duckdb(connection: Any, name: str, *definition: Any, **options: 
 
     with suppress(duckdb.InvalidInputException):
         connection.remove_function(name)
-    connection.create_function(name, *definition, type="arrow", **options)
+    try:
+        connection.create_function(name, *definition, type="arrow", **options)
+    except duckdb.CatalogException as error:
+        raise ValueError(
+            f"another connection or cursor has added {name} to this database, and only that one can replace it; "
+            "use the functions as they are, close every connection to the database first, or pass another prefix"
+        ) from error
+
+
+# A database keeps a function after the connection that added it has gone, but not its callback, and then crashes.
+# So these two keep each callback for good.
+@functools.cache
+def _lasting_callback(tokenizer: Tokenizer, kernel: str, options: frozenset[tuple[str, Any]]) -> Callable[..., Any]:
+    return Function(tokenizer, kernel, dict(options)).run_with_options
+
+
+@functools.cache
+def _lasting_vocab_callback(tokenizer: Tokenizer) -> Callable[[Any], pa.Array]:
+    """It gives the whole vocabulary as one list, for each row."""
+    vocab = tokenizer.vocab().to_struct_array().combine_chunks()
+    rows = pa.ListArray.from_arrays([0, len(vocab)], vocab)
+    return lambda ones: rows.take([0] * len(ones))
 
 
 def _add_to_duckdb(connection: Any, prefix: str, functions: list[Function], tokenizer: Tokenizer) -> None:
@@ -134,14 +157,14 @@ def _add_to_duckdb(connection: Any, prefix: str, functions: list[Function], toke
         names = [prefix + function.kernel]
         if function.kernel in TAKES_PAIRS:
             names.append(f"{prefix}{function.kernel}_pair")
+        callback = _lasting_callback(tokenizer, function.kernel, frozenset(function.options.items()))
         for name in names:
             # Without stated parameters it takes any, and a null can be a result.
-            _replace_in_duckdb(connection, name, function.run_with_options, None, gives, null_handling="special")
+            _replace_in_duckdb(connection, name, callback, None, gives, null_handling="special")
     # Python cannot give DuckDB a table function, so a macro unnests one long list.
-    vocab = tokenizer.vocab().to_struct_array().combine_chunks()
-    rows = pa.ListArray.from_arrays([0, len(vocab)], vocab)
-    (rows_type,) = connection.from_arrow(pa.table({"rows": rows})).types
-    _replace_in_duckdb(connection, f"{prefix}vocab_rows", lambda one: rows.take([0] * len(one)), ["INTEGER"], rows_type)
+    vocab_rows = _lasting_vocab_callback(tokenizer)
+    (rows_type,) = connection.from_arrow(pa.table({"rows": vocab_rows([1])})).types
+    _replace_in_duckdb(connection, f"{prefix}vocab_rows", vocab_rows, ["INTEGER"], rows_type)
     query = f"SELECT unnest({_quoted(prefix + 'vocab_rows')}(1), recursive := true)"
     connection.execute(f"CREATE OR REPLACE TEMPORARY MACRO {_quoted(prefix + 'vocab')}() AS TABLE {query}")
 

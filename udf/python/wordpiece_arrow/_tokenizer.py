@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import os
 import warnings
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Generator, Iterable, Mapping
 from numbers import Integral
 from typing import TYPE_CHECKING, Any, overload
 
@@ -124,12 +124,13 @@ class Tokenizer:
         stacklevel: int = 3,
     ) -> list[pa.Array]:
         _check_threads(threads)
-        main = as_chunked(columns[0])
+        texts = list(columns[0]) if isinstance(columns[0], zip | Generator) else columns[0]
+        main = as_chunked(texts)
         chunked = [main, *(None if column is None else as_chunked(column) for column in columns[1:])]
         has_split_words = kernel in TAKES_WORDS and pa.types.is_nested(main.type)
         if has_split_words and (warning := self._native.split_words_warning()):
             warn([warning], stacklevel)
-        if has_split_words and len(chunked) > 1 and chunked[1] is None and _looks_like_pairs(columns[0]):
+        if has_split_words and len(chunked) > 1 and chunked[1] is None and _looks_like_pairs(texts):
             warnings.warn(PAIRS_WARNING, stacklevel=stacklevel)
         size = sum(column.nbytes for column in chunked if column is not None)
         is_long = size > PIECE_BYTES
@@ -310,8 +311,8 @@ class Tokenizer:
         """The token of an id. For a column of ids, or of lists of them, an Arrow array."""
         if (token := self._native.id_to_token(ids)) is not None:
             return token
-        is_one = isinstance(ids, Integral)
-        tokens = joined(self._run("id_to_token", [[ids] if is_one else ids], 1, {}))
+        is_one = isinstance(ids, Integral) or getattr(ids, "ndim", None) == 0
+        tokens = joined(self._run("id_to_token", [[ids] if isinstance(ids, Integral) else ids], 1, {}))
         return tokens[0].as_py() if is_one else tokens
 
     def vocab(self) -> pa.Table:
@@ -324,7 +325,8 @@ class Tokenizer:
 
 
 def _looks_like_pairs(texts: Column) -> bool:
-    return isinstance(texts, list | tuple) and all(isinstance(row, tuple) and len(row) == 2 for row in texts)
+    has_rows = isinstance(texts, Collection) and len(texts) > 0
+    return has_rows and all(isinstance(row, tuple) and len(row) == 2 for row in texts)
 
 
 def _padded_for(return_tensors: Tensors | None, options: Mapping[str, object]) -> Mapping[str, object]:

@@ -36,7 +36,7 @@ def is_starting_process() -> bool:
 def _callers_in(module: str) -> Iterator[Any]:
     """The objects of a module whose methods have led to this call.
 
-    Accelerate and transformers tell a data set nothing, and a user's own class may stand between, so only the call
+    PyTorch and Accelerate tell a data set nothing, and a user's own class may stand between, so only the call
     stack shows them.
     """
     if module in sys.modules:
@@ -53,13 +53,22 @@ def is_divided_by_accelerate() -> bool:
     return False
 
 
-def is_collated_by_stock_trainer(data: object) -> bool:
-    """Whether transformers' own Trainer would take each batch for a row."""
-    for trainer in _callers_in("transformers.trainer"):
-        if data is getattr(trainer, "train_dataset", None):
-            name = getattr(trainer.data_collator, "__name__", type(trainer.data_collator).__name__)
-            return name in ("default_data_collator", "DataCollatorWithPadding")
+def is_collated_by_transformers(data: object) -> bool:
+    """Whether a collator of transformers would take each batch for a row, as under its own Trainer."""
+    for fetcher in _callers_in("torch.utils.data._utils.fetch"):
+        is_shard = type(fetcher.dataset).__name__ == "IterableDatasetShard"
+        dataset = fetcher.dataset.dataset if is_shard else fetcher.dataset
+        # The Trainer wraps its collator in one that removes columns.
+        collator = getattr(fetcher.collate_fn, "data_collator", fetcher.collate_fn)
+        is_of_transformers = getattr(collator, "__module__", "") == "transformers.data.data_collator"
+        return dataset is data and fetcher.auto_collation and is_of_transformers
     return False
+
+
+def prefetch_factor() -> int:
+    """The batches that the DataLoader which is starting this worker asks of it in advance, or 0."""
+    factors = (getattr(caller, "_prefetch_factor", 0) for caller in _callers_in("torch.utils.data.dataloader"))
+    return max(filter(None, factors), default=0)
 
 
 class _Counters(ctypes.Structure):

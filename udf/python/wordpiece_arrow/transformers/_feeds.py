@@ -74,7 +74,7 @@ class EvaluationFeed(Feed):
 
     def __init__(self, loader: Loader, convert: Convert, batch_size: int, rank: int, world_size: int) -> None:
         super().__init__(loader, convert, batch_size * world_size)
-        self._batch_size = batch_size
+        self.rows_a_batch = batch_size
         self._rank = rank
         self._world_size = world_size
 
@@ -86,7 +86,7 @@ class EvaluationFeed(Feed):
         while turn := list(islice(batches, self._world_size)):
             own = turn[min(self._rank, len(turn) - 1)]
             is_flat = FLASH_INPUTS[0] in own
-            yield own if self._world_size == 1 or is_flat else _filled(own, self._batch_size)
+            yield own if self._world_size == 1 or is_flat else _filled(own, self.rows_a_batch)
 
     def _is_last(self, given: int) -> bool:
         return given == len(self)

@@ -3,6 +3,7 @@
 import copy
 import dataclasses
 import functools
+import os
 import warnings
 from typing import Any
 
@@ -11,10 +12,12 @@ import transformers
 from transformers import BatchEncoding, TokenizersBackend
 
 from .. import _native
+from .._options import PathOrUrl
 from ._call import ALL_EXTRAS, Call, Texts
 from ._encodings import Encodings, Origin
-from ._twins import Twin, forget_twins, twin_of
+from ._twins import Twin, forget_twins, note_shared_backend, twin_of
 
+RUN_FOLDER = ".wordpiece"
 CALL_ARGUMENTS = frozenset(field.name for field in dataclasses.fields(Call))
 
 
@@ -22,12 +25,14 @@ class AutoTokenizer(transformers.AutoTokenizer):
     """In place of `transformers.AutoTokenizer`. Its tokenizers give the same results, much sooner."""
 
     @classmethod
-    def from_pretrained(cls, *arguments: Any, **keywords: Any) -> Any:
-        """Loads the tokenizer as transformers does, and makes its calls run on our kernels.
+    def from_pretrained(cls, pretrained_model_name_or_path: PathOrUrl, *arguments: Any, **keywords: Any) -> Any:
+        """Loads the tokenizer as transformers does, or from a job's output, and makes its calls run on our kernels.
 
         One that we do not run natively stays as it is, with a warning.
         """
-        tokenizer = super().from_pretrained(*arguments, **keywords)
+        if _has_only_a_jobs_tokenizer(str(pretrained_model_name_or_path)):
+            keywords.setdefault("subfolder", RUN_FOLDER)
+        tokenizer = super().from_pretrained(pretrained_model_name_or_path, *arguments, **keywords)
         kind: Any = type(tokenizer)
         if getattr(kind, "_encode_plus", None) is not TokenizersBackend._encode_plus:
             _notice(f"the class {kind.__name__} encodes in a way of its own")
@@ -36,6 +41,11 @@ class AutoTokenizer(transformers.AutoTokenizer):
         else:
             tokenizer.__class__ = _on_kernels(kind)
         return tokenizer
+
+
+def _has_only_a_jobs_tokenizer(folder: str) -> bool:
+    has_its_own = os.path.exists(os.path.join(folder, "tokenizer_config.json"))
+    return not has_its_own and os.path.isdir(os.path.join(folder, RUN_FOLDER))
 
 
 def _notice(reason: str) -> None:
@@ -101,6 +111,11 @@ class OnKernels(TokenizersBackend):
         batch = BatchEncoding(data, tensor_type=call.return_tensors, n_sequences=n_sequences)
         batch._encodings = Encodings(origin, len(lengths), n_sequences)  # type: ignore[assignment]
         return batch
+
+    @property
+    def backend_tokenizer(self) -> Any:
+        note_shared_backend(self)
+        return super().backend_tokenizer
 
     def _add_tokens(self, *arguments: Any, **keywords: Any) -> int:
         forget_twins(self)

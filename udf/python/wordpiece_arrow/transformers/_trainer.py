@@ -18,6 +18,7 @@ from . import _models
 from ._feeds import EvaluationFeed, TrainingFeed
 
 LOADER_STATE_NAME = "loader_state.json"
+SAMPLING_STRATEGIES = ("random", "sequential", "group_by_length")
 
 
 class Trainer(transformers.Trainer):
@@ -43,14 +44,18 @@ class Trainer(transformers.Trainer):
             return super().get_train_dataloader()
         args = self.args
         if loader._batch_size is not None:
+            if args.auto_find_batch_size:
+                raise ValueError("auto_find_batch_size needs a Loader without a batch_size of its own")
             args.per_device_train_batch_size = loader._batch_size
             self._train_batch_size = args.train_batch_size
         self._warn_of_unused(loader)
         if loader.label_names is not None:
             _models.name_labels(self._inner_model(), loader.label_names)
         options: dict[str, Option] = {"rank": args.process_index, "world_size": args.world_size}
-        if "seed" not in loader._options:
+        if "seed" not in loader._options and args.train_sampling_strategy != "sequential":
             options["seed"] = args.seed if args.data_seed is None else args.data_seed
+        if args.train_sampling_strategy == "group_by_length":
+            options["group_by_length"] = True
         if args.dataloader_drop_last:
             options["drop_last"] = True
         own = self._fitted(loader, self._train_batch_size, options)
@@ -66,6 +71,8 @@ class Trainer(transformers.Trainer):
             and type(collator) is not transformers.DataCollatorWithPadding
         ):
             warnings.warn("data_collator has no effect on a Loader, whose own options pad and mask", stacklevel=1)
+        if (strategy := self.args.train_sampling_strategy) not in SAMPLING_STRATEGIES:
+            warnings.warn(f"the train_sampling_strategy {strategy!r} has no effect on a Loader", stacklevel=1)
         if loader._place.is_resuming:
             warnings.warn("the Trainer ignores a state in the Loader; pass resume_from_checkpoint", stacklevel=1)
 
@@ -82,16 +89,34 @@ class Trainer(transformers.Trainer):
 
     def _evaluated(self, loader: Loader) -> EvaluationFeed:
         args = self.args
+        if loader._weights is not None:
+            raise ValueError("a mixture repeats some rows and leaves out others; to evaluate, join its runs in a list")
         trained = getattr(self.train_dataset, "label_names", None)
         if trained and loader.label_names and loader.label_names != trained[: len(loader.label_names)]:
             raise ValueError(
                 f"the labels are {trained} in training and {loader.label_names} here; "
                 "encode this data with the label_names of the training data"
             )
-        if loader._batch_size is not None:
-            args.per_device_eval_batch_size = loader._batch_size
-        whole = self._fitted(loader, args.eval_batch_size, {"rank": 0, "world_size": 1, "drop_last": False})
-        return EvaluationFeed(whole, self._model_inputs, args.eval_batch_size, args.process_index, args.world_size)
+        batch_size = args.eval_batch_size if loader._batch_size is None else loader._batch_size * max(args.n_gpu, 1)
+        whole = self._fitted(loader, batch_size, {"rank": 0, "world_size": 1, "drop_last": False})
+        return EvaluationFeed(whole, self._model_inputs, batch_size, args.process_index, args.world_size)
+
+    def evaluation_loop(self, dataloader: Any, *arguments: Any, **keywords: Any) -> Any:
+        """The loop reads the batch size from the arguments, so they have a Loader's own for this long."""
+        usual_size = self.args.per_device_eval_batch_size
+        if isinstance(dataloader, EvaluationFeed):
+            self.args.per_device_eval_batch_size = dataloader.rows_a_batch // max(self.args.n_gpu, 1)
+        try:
+            return super().evaluation_loop(dataloader, *arguments, **keywords)
+        finally:
+            self.args.per_device_eval_batch_size = usual_size
+
+    def _track_num_input_tokens(self, inputs: Any) -> None:
+        """transformers would sum the mask, which between separated documents is no count of tokens."""
+        if self._feed is not None and self._feed.loader._form.has_mask:
+            is_token = inputs["input_ids"] != self._inner_model().config.pad_token_id
+            inputs = inputs | {"attention_mask": is_token}
+        super()._track_num_input_tokens(inputs)
 
     def _inner_model(self) -> Any:
         """The model inside any adapter."""

@@ -2,7 +2,7 @@
 
 import json
 from typing import Any
-from weakref import WeakKeyDictionary
+from weakref import WeakKeyDictionary, WeakSet
 
 from tokenizers import normalizers
 from transformers import TokenizersBackend
@@ -11,6 +11,15 @@ from .. import _native
 
 # A translation model switches between the templates of two languages.
 MOST_TWINS = 4
+MODEL_SETTINGS = (
+    "byte_fallback",
+    "continuing_subword_prefix",
+    "end_of_word_suffix",
+    "fuse_unk",
+    "ignore_merges",
+    "max_input_chars_per_word",
+    "unk_token",
+)
 
 
 class Twin:
@@ -55,6 +64,12 @@ def _signature(backend: Any, pad_token: str | None) -> tuple[object, ...]:
     )
 
 
+def _rest_of_signature(backend: Any) -> tuple[object, ...]:
+    """What only a holder of the backend can change unseen. It would slow a short call, were it always read."""
+    model = backend.model
+    return len(backend.get_added_tokens_decoder()), *(getattr(model, name, None) for name in MODEL_SETTINGS)
+
+
 def _check_added_tokens(tokenizer: Any, twin: Twin) -> None:
     """When a normalizer is changed in place, `tokenizers` goes on looking for added tokens as the old one had them."""
     texts = [token.content for token in tokenizer.added_tokens_decoder.values() if token.normalized]
@@ -66,6 +81,7 @@ def _check_added_tokens(tokenizer: Any, twin: Twin) -> None:
 
 # Outside the tokenizers, so that nothing which pickles or hashes one meets a twin. A text is why there is none.
 _twins: WeakKeyDictionary[Any, dict[tuple[object, ...], Twin | str]] = WeakKeyDictionary()
+_with_shared_backend: WeakSet[Any] = WeakSet()
 
 
 def twin_of(tokenizer: Any) -> Twin | str:
@@ -75,6 +91,8 @@ def twin_of(tokenizer: Any) -> Twin | str:
     pad_token = None if pad_token is None else str(pad_token)
     try:
         signature = _signature(backend, pad_token)
+        if tokenizer in _with_shared_backend:
+            signature += _rest_of_signature(backend)
     # This is the only type that `tokenizers` raises.
     except Exception:
         return "a part of it is written in Python"
@@ -94,4 +112,11 @@ def twin_of(tokenizer: Any) -> Twin | str:
 
 
 def forget_twins(tokenizer: Any) -> None:
-    _twins.pop(tokenizer, None)
+    """A shallow copy has the same backend, so its twins go too."""
+    for other in list(_twins):
+        if other._tokenizer is tokenizer._tokenizer:
+            _twins.pop(other, None)
+
+
+def note_shared_backend(tokenizer: Any) -> None:
+    _with_shared_backend.add(tokenizer)
