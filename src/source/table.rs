@@ -115,6 +115,13 @@ impl Table {
         files.map(|file| file.location.name())
     }
 
+    /// Whether any of the files lies in this folder or below it.
+    pub fn has_file_in(&self, folder: &str) -> Result<bool> {
+        let folder = self.locator.locate(folder)?;
+        let mut files = self.inputs.iter().filter_map(Input::file);
+        Ok(files.any(|file| file.location.is_inside(&folder)))
+    }
+
     /// The folders between the named one and a file.
     fn folders_below<'a>(&self, input: &'a Input) -> impl Iterator<Item = &'a str> + use<'a> {
         let below = input

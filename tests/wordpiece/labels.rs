@@ -189,12 +189,18 @@ fn conll_gives_the_same_tags_however_it_was_saved() {
 #[test]
 fn conll_tells_comments_from_hashtags() {
     let scratch = Scratch::new();
-    let text =
-        "# A small corpus\n\n#rain O\n#wind O\n\n# newdoc\nUllapool B-LOC\n\n#end document\n";
+    let text = "# A small corpus\n\n#rain O\n#wind O\n\n# newdoc\nUllapool B-LOC\n#end document\n";
     scratch.write("in.conll", text);
     let rows = scratch.encoded("in.conll --label-column tags --keep tokens");
     assert_eq!(shown(&rows["tokens"]), ["[#rain, #wind]", "[Ullapool]"]);
     assert_eq!(names(&scratch).unwrap(), ["B-LOC", "O"]);
+    scratch.write("in.conll", "#rain O\n");
+    assert_eq!(
+        shown(&scratch.encoded("in.conll --keep tokens")["tokens"]),
+        ["[#rain]"]
+    );
+    scratch.write("in.conll", "a O\n\n#rain O\n#wind\nfell O\n");
+    assert_mentions(scratch.refusal("in.conll"), &["line 4", "1 field"]);
 }
 
 #[test]

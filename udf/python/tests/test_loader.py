@@ -134,6 +134,13 @@ def test_a_look_at_one_batch_keeps_a_loaded_state(shards, workers, sets_epoch):
     assert ids(batches) == epoch[5:]
 
 
+def test_the_last_batch_of_a_loaded_state_is_no_look(shards):
+    loader = Loader(shards, 100, columns=["id"])
+    loader.load_state_dict(loader.state_dict(4))
+    assert next(iter(loader))["id"][0] == 400
+    assert len(list(loader)) == 5
+
+
 def test_an_epoch_goes_on_with_other_ranks_workers_and_batch_sizes(shards):
     seen = []
     state = None

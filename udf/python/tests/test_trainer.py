@@ -128,6 +128,16 @@ def test_transformers_own_trainer_names_ours_whatever_it_does(shards, tok, tmp_p
             call()
 
 
+def test_a_subclass_that_gives_rows_suits_transformers_own_trainer(shards, tmp_path):
+    class Rows(Loader):
+        def __iter__(self):
+            for batch in super().__iter__():
+                yield from ({"input_ids": ids, "labels": ids} for ids in batch["input_ids"])
+
+    model = tiny.model("bert", "AutoModelForMaskedLM")
+    assert transformers.Trainer(model, arguments(tmp_path), train_dataset=Rows(shards)).train().global_step == 2
+
+
 def test_the_arguments_on_batches_are_obeyed_or_refused(shards, tmp_path):
     model = tiny.model("bert", "AutoModelForMaskedLM")
 

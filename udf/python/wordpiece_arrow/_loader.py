@@ -229,7 +229,8 @@ class Loader:
                 "this Loader gives one rank's share, which Accelerate would divide again, and lose rows; leave its "
                 "DataLoader out of accelerator.prepare, or use wordpiece_arrow.transformers.Trainer"
             )
-        if _workers.is_collated_by_transformers(self):
+        # A subclass may give single rows.
+        if type(self).__iter__ is Loader.__iter__ and _workers.is_collated_by_stock_trainer(self):
             raise ValueError("a Loader gives whole batches, so it needs wordpiece_arrow.transformers.Trainer")
 
     def __iter__(self) -> Iterator[Arrays]:
@@ -238,10 +239,17 @@ class Loader:
         if worker is None:
             self._undo_look()
             batches = self._begin_pass(Worker(0, 1))
-            return _noting_use(batches, self._place)
+            return self._noting_use(batches, self._place)
         self._prefetch_factor = self._prefetch_factor or _workers.prefetch_factor()
         self._passes_in_worker += 1
         return self._pass_in_worker(worker, self._passes_in_worker)
+
+    def _noting_use(self, batches: Iterator[Arrays], place: _Place) -> Iterator[Arrays]:
+        """A pass is more than a look if it asks for a second batch, or if only one was left."""
+        if place.loaded is not None and len(self) - place.state["batches"] > 1:
+            yield from islice(batches, 1)
+        place.loaded = None
+        yield from batches
 
     def _pass_in_worker(self, worker: Worker, number: int) -> Iterator[Arrays]:
         """It starts at the first batch, by when every worker has left the pass before."""
@@ -285,13 +293,6 @@ class Loader:
             arrays = self._form.arrays(batch)
             state["batches"] += 1
             yield arrays
-
-
-def _noting_use(batches: Iterator[Arrays], place: _Place) -> Iterator[Arrays]:
-    """A pass that asks for a second batch is more than a look."""
-    yield from islice(batches, 1)
-    place.loaded = None
-    yield from batches
 
 
 def _earlier_batches(state: Mapping[str, Any]) -> int:

@@ -53,8 +53,10 @@ def is_divided_by_accelerate() -> bool:
     return False
 
 
-def is_collated_by_transformers(data: object) -> bool:
-    """Whether a collator of transformers would take each batch for a row, as under its own Trainer."""
+def is_collated_by_stock_trainer(data: object) -> bool:
+    """Whether transformers' own Trainer, with a collator of its own, would take each batch for a row."""
+    if not any(_callers_in("transformers.trainer")):
+        return False
     for fetcher in _callers_in("torch.utils.data._utils.fetch"):
         is_shard = type(fetcher.dataset).__name__ == "IterableDatasetShard"
         dataset = fetcher.dataset.dataset if is_shard else fetcher.dataset

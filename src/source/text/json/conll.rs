@@ -13,7 +13,7 @@ use crate::tokenizer::encoder::row_too_long;
 /// The column of the words.
 pub(super) const WORDS: &str = "tokens";
 const DOCUMENT_START: &[u8] = b"-DOCSTART-";
-/// These comments have as many fields as a word and its tag.
+/// These lines also part sentences, though they have as many fields as a word and its tag.
 const MARKERS: [&[u8]; 4] = [
     b"# newdoc",
     b"# newpar",
@@ -79,15 +79,16 @@ impl Columns {
     /// For a line that starts with `#`, as a word may too.
     fn is_surely_comment(self, line: &[u8]) -> bool {
         let reads_as_remark = line.starts_with(b"# ") && (self.has_tabs || line.contains(&b'='));
-        reads_as_remark || MARKERS.contains(&line) || fields(line).count() != self.count
+        reads_as_remark || fields(line).count() != self.count
     }
 
     /// The number of comments before a sentence's first word.
     fn comments_in(self, lines: &[&[u8]]) -> usize {
-        let marked = lines
-            .iter()
-            .take_while(|line| line.starts_with(b"#"))
-            .count();
+        // A doubtful line is a comment if a sure one follows it, but a hashtag never is.
+        let may_be_comment = |line: &&&[u8]| {
+            line.starts_with(b"# ") || (line.starts_with(b"#") && self.is_surely_comment(line))
+        };
+        let marked = lines.iter().take_while(may_be_comment).count();
         lines[..marked]
             .iter()
             .rposition(|line| self.is_surely_comment(line))
@@ -172,7 +173,7 @@ impl Conll {
         }
         self.number += 1;
         let line = self.sentence[self.line_start..].trim_ascii();
-        if line.is_empty() || line.starts_with(DOCUMENT_START) {
+        if line.is_empty() || line.starts_with(DOCUMENT_START) || MARKERS.contains(&line) {
             self.sentence.truncate(self.line_start);
             self.end_sentence(out)?;
         } else {
@@ -196,6 +197,10 @@ impl Conll {
         }
         self.waiting_bytes += block.text.len();
         self.waiting.push(block);
+        self.write_waiting(out)
+    }
+
+    fn write_waiting(&mut self, out: &mut Vec<u8>) -> Result<()> {
         let Some(columns) = self.columns else {
             return Ok(());
         };
@@ -245,6 +250,14 @@ impl Converter for Conll {
 
     fn finish(&mut self, lines: &mut Vec<u8>) -> Result<()> {
         self.end_line(lines)?;
-        self.end_sentence(lines)
+        self.end_sentence(lines)?;
+        // Blocks that still wait are all that the file has.
+        let first_hashtag = self
+            .waiting
+            .iter()
+            .flat_map(Block::lines)
+            .find(|line| !line.starts_with(b"# "));
+        self.columns = first_hashtag.map(Columns::of);
+        self.write_waiting(lines)
     }
 }

@@ -1,5 +1,6 @@
 //! `COPY (…) TO 'folder' STORED AS SHARDS`: a format that can be written, and whose writer is a job.
 
+pub(crate) mod own_source;
 mod request;
 mod sink;
 
@@ -9,16 +10,13 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use datafusion::arrow::datatypes::SchemaRef;
 use datafusion::catalog::Session;
-use datafusion::common::tree_node::TreeNode;
 use datafusion::common::{GetExt, Result, Statistics, plan_err};
 use datafusion::datasource::file_format::file_compression_type::FileCompressionType;
 use datafusion::datasource::file_format::{FileFormat, FileFormatFactory};
-use datafusion::datasource::listing::PartitionedFile;
 use datafusion::datasource::physical_plan::{
-    CsvSource, FileGroup, FileScanConfig, FileSinkConfig, FileSource,
+    CsvSource, FileScanConfig, FileSinkConfig, FileSource,
 };
 use datafusion::datasource::sink::DataSinkExec;
-use datafusion::datasource::source::DataSourceExec;
 use datafusion::datasource::table_schema::TableSchema;
 use datafusion::physical_expr::LexRequirement;
 use datafusion::physical_plan::ExecutionPlan;
@@ -29,7 +27,7 @@ use self::request::Request;
 use self::sink::ShardSink;
 use crate::Tokenizers;
 
-const NAME: &str = "shards";
+pub(crate) const NAME: &str = "shards";
 
 pub(crate) fn register(context: &SessionContext, tokenizers: &Tokenizers) {
     let factory = Arc::new(Factory(tokenizers.clone()));
@@ -75,22 +73,6 @@ struct Format {
     options: HashMap<String, String>,
 }
 
-/// Whether the plan scans a file in the target's folder.
-fn reads_from(plan: &Arc<dyn ExecutionPlan>, target: &FileSinkConfig) -> Result<bool> {
-    let is_inside = |file: &PartitionedFile| {
-        let mut folders = target.table_paths.iter();
-        folders.any(|folder| file.path().prefix_matches(folder.prefix()))
-    };
-    plan.exists(|node| {
-        let scan = node
-            .downcast_ref::<DataSourceExec>()
-            .and_then(|node| node.data_source().downcast_ref::<FileScanConfig>())
-            .filter(|scan| scan.object_store_url == target.object_store_url);
-        let groups = scan.iter().flat_map(|scan| &scan.file_groups);
-        Ok(groups.flat_map(FileGroup::iter).any(is_inside))
-    })
-}
-
 fn unreadable<T>() -> Result<T> {
     plan_err!("shards are written with COPY, and read as PARQUET")
 }
@@ -110,10 +92,8 @@ impl FileFormat for Format {
             );
         }
         let request = Request::new(&self.options, &input.schema(), &self.tokenizers)?;
-        if request.replaces_run() && reads_from(&input, &target)? {
-            return plan_err!(
-                "the query reads the run that overwrite would delete first; copy to another folder"
-            );
+        if request.replaces_run() {
+            own_source::check_scans(&input, &target)?;
         }
         let sink = ShardSink::new(request, input.schema(), &target, session)?;
         Ok(Arc::new(DataSinkExec::new(input, Arc::new(sink), order)))

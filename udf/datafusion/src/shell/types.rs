@@ -51,14 +51,13 @@ fn nested_type<'a>(sample: impl Iterator<Item = &'a ArrayRef>) -> Option<DataTyp
     Some(schema.fields().first()?.data_type().clone())
 }
 
-/// Arrow's JSON reader would cut 0.9 to an integer, where a cast from text fails.
-fn with_integers_as_text(field: &FieldRef) -> FieldRef {
+fn with_integers_as_floats(field: &FieldRef) -> FieldRef {
     let data_type = match field.data_type() {
         DataType::Struct(fields) => {
-            DataType::Struct(fields.iter().map(with_integers_as_text).collect())
+            DataType::Struct(fields.iter().map(with_integers_as_floats).collect())
         }
-        DataType::List(item) => DataType::List(with_integers_as_text(item)),
-        own if own.is_integer() => DataType::Utf8,
+        DataType::List(item) => DataType::List(with_integers_as_floats(item)),
+        own if own.is_integer() => DataType::Float64,
         own => own.clone(),
     };
     Arc::new(field.as_ref().clone().with_data_type(data_type))
@@ -80,42 +79,62 @@ fn parse_json(texts: &ArrayRef, field: &FieldRef) -> Result<ArrayRef, ArrowError
     Ok(Arc::clone(parsed.column(0)))
 }
 
+fn too_precise() -> ArrowError {
+    ArrowError::CastError("a later value is more precise".into())
+}
+
+/// Arrow's JSON reader cuts 0.9 to an integer without a word, so the values are also read as floats.
+fn parse_json_exactly(texts: &ArrayRef, field: &FieldRef) -> Result<ArrayRef, ArrowError> {
+    let parsed = parse_json(texts, field)?;
+    let of_floats = with_integers_as_floats(field);
+    if of_floats != *field {
+        let exact = parse_json(texts, &of_floats)?;
+        if *cast(&parsed, of_floats.data_type())? != *exact {
+            return Err(too_precise());
+        }
+    }
+    Ok(parsed)
+}
+
 /// Fails if a date has a time, or a time has more digits than the type holds. A cast would cut those off.
 fn check_precision(texts: &ArrayRef, data_type: &DataType) -> Result<(), ArrowError> {
-    let finest = DataType::Timestamp(TimeUnit::Nanosecond, None);
-    let exact = cast(texts, &finest)?;
-    let kept = cast(&cast(&exact, data_type)?, &finest)?;
+    // Nanoseconds reach only to the year 2262, and so are tried only where nothing coarser could tell.
+    let unit = match data_type {
+        DataType::Timestamp(TimeUnit::Nanosecond, _) => return Ok(()),
+        DataType::Timestamp(TimeUnit::Microsecond, _) => TimeUnit::Nanosecond,
+        _ => TimeUnit::Microsecond,
+    };
+    let finer = DataType::Timestamp(unit, None);
+    let exact = cast(texts, &finer)?;
+    let kept = cast(&cast(&exact, data_type)?, &finer)?;
     if neq(&exact, &kept)?.true_count() > 0 {
-        return Err(ArrowError::CastError(
-            "a later value is more precise".into(),
-        ));
+        return Err(too_precise());
     }
     Ok(())
 }
 
 fn convert_exactly(
     column: &TableColumn,
-    mut array: ArrayRef,
+    array: &ArrayRef,
     field: &FieldRef,
 ) -> Result<ArrayRef, ArrowError> {
     let data_type = field.data_type();
-    match column.content {
-        ColumnContent::Objects if data_type.is_nested() && !array.is_empty() => {
-            array = parse_json(&array, &with_integers_as_text(field))?;
-        }
-        ColumnContent::Untyped if data_type.is_temporal() => check_precision(&array, data_type)?,
-        _ => {}
+    if column.content == ColumnContent::Objects && data_type.is_nested() && !array.is_empty() {
+        return parse_json_exactly(array, field);
+    }
+    if column.content == ColumnContent::Untyped && data_type.is_temporal() {
+        check_precision(array, data_type)?;
     }
     let strict = CastOptions {
         safe: false,
         ..CastOptions::default()
     };
-    cast_with_options(&array, data_type, &strict)
+    cast_with_options(array, data_type, &strict)
 }
 
 pub(super) fn convert(column: &TableColumn, array: ArrayRef, field: &FieldRef) -> Result<ArrayRef> {
     let data_type = field.data_type();
-    convert_exactly(column, array, field).map_err(|error| {
+    convert_exactly(column, &array, field).map_err(|error| {
         exec_datafusion_err!(
             "the column {:?} was {data_type} in its first rows ({error}); wordpiece_read with {{all_varchar: true}} keeps it as text",
             column.name

@@ -270,7 +270,7 @@ fn a_late_value_is_not_cut_to_the_type_of_the_first_rows() {
             r#"{"v": {"n": [1]}}"#,
             r#"{"v": {"n": [0.9]}}"#,
         ),
-        ("a.csv", "v\n", "2024-02-29", "2024-02-29 12:30:00"),
+        ("a.csv", "v\n", "2024-02-29", "9999-12-31 12:30:00"),
         (
             "a.csv",
             "v\n",
@@ -278,10 +278,15 @@ fn a_late_value_is_not_cut_to_the_type_of_the_first_rows() {
             "2024-02-29 12:30:00.5",
         ),
     ];
-    for (name, header, first, late) in cases {
+    let count = |name: &str, header: &str, first: &str, late: &str| {
         let text = format!("{header}{}{late}\n", format!("{first}\n").repeat(100_000));
-        let printed = Folder::with(&[(name, text.as_bytes())])
-            .sql(&[], &format!("SELECT count(v) FROM '{name}'"));
+        Folder::with(&[(name, text.as_bytes())])
+            .sql(&[], &format!("SELECT count(v) AS n FROM '{name}'"))
+    };
+    for (name, header, first, late) in cases {
+        let printed = count(name, header, first, late);
         assert!(printed.contains("in its first rows"), "{late}: {printed}");
     }
+    let whole = count("a.jsonl", "", r#"{"v": {"n": 1}}"#, r#"{"v": {"n": 1.0}}"#);
+    assert_eq!(whole, "n\n100001\n");
 }

@@ -155,15 +155,27 @@ async fn a_query_that_fails_late_leaves_no_finished_run() {
 fn a_copy_may_append_to_the_run_that_it_reads_but_not_replace_it() {
     let folder = Folder::with(&[("in.txt", b"a red fox\n")]);
     let copy = |source: &str, option: &str| {
-        let query = format!("SELECT text FROM '{source}'");
+        let query = format!("SELECT text FROM {source}");
         folder.sql(
             &[],
             &format!("COPY ({query}) TO 'run' STORED AS SHARDS OPTIONS (keep text, {option} true)"),
         )
     };
-    assert_eq!(copy("in.txt", "overwrite"), "count\n1\n");
-    assert!(copy("run", "overwrite").contains("copy to another folder"));
-    assert_eq!(copy("run", "append"), "count\n1\n");
+    assert_eq!(copy("'in.txt'", "overwrite"), "count\n1\n");
+    std::os::unix::fs::symlink("run", folder.0.path().join("link")).unwrap();
+    for source in [
+        "'run'",
+        "'link'",
+        "wordpiece_read('run')",
+        "wordpiece_read('link')",
+    ] {
+        let printed = copy(source, "overwrite");
+        assert!(
+            printed.contains("copy to another folder"),
+            "{source}: {printed}"
+        );
+    }
+    assert_eq!(copy("'run'", "append"), "count\n1\n");
     assert_eq!(folder.sql(&[], "SELECT count(*) AS n FROM 'run'"), "n\n2\n");
 }
 

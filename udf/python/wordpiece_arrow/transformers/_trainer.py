@@ -73,7 +73,7 @@ class Trainer(transformers.Trainer):
             warnings.warn("data_collator has no effect on a Loader, whose own options pad and mask", stacklevel=1)
         if (strategy := self.args.train_sampling_strategy) not in SAMPLING_STRATEGIES:
             warnings.warn(f"the train_sampling_strategy {strategy!r} has no effect on a Loader", stacklevel=1)
-        if loader._place.is_resuming:
+        if loader._place.is_resuming or loader._place.loaded:
             warnings.warn("the Trainer ignores a state in the Loader; pass resume_from_checkpoint", stacklevel=1)
 
     def get_eval_dataloader(self, eval_dataset: Any = None) -> Any:
@@ -114,8 +114,9 @@ class Trainer(transformers.Trainer):
     def _track_num_input_tokens(self, inputs: Any) -> None:
         """transformers would sum the mask, which between separated documents is no count of tokens."""
         if self._feed is not None and self._feed.loader._form.has_mask:
-            is_token = inputs["input_ids"] != self._inner_model().config.pad_token_id
-            inputs = inputs | {"attention_mask": is_token}
+            inputs = {"input_ids": inputs["input_ids"]}
+            if (pad_id := self._inner_model().config.pad_token_id) is not None:
+                inputs["attention_mask"] = inputs["input_ids"] != pad_id
         super()._track_num_input_tokens(inputs)
 
     def _inner_model(self) -> Any:
