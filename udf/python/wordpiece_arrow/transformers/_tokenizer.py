@@ -52,6 +52,14 @@ def _notice(reason: str) -> None:
     warnings.warn(f"this tokenizer runs on transformers' own code, at its speed: {reason}", stacklevel=3)
 
 
+def _call_of(arguments: tuple[Any, ...], keywords: dict[str, Any]) -> Call:
+    """It ignores unknown keywords, as transformers does. Looking for them first would slow each short call."""
+    try:
+        return Call(*arguments, **keywords)
+    except TypeError:
+        return Call(*arguments, **{name: keywords[name] for name in keywords.keys() & CALL_ARGUMENTS})
+
+
 class OnKernels(TokenizersBackend):
     """Comes before a tokenizer's own class."""
 
@@ -61,8 +69,7 @@ class OnKernels(TokenizersBackend):
             _notice(twin)
         if isinstance(twin, str) or keywords.get("sanitize_control_tokens"):
             return super()._encode_plus(*arguments, **keywords)
-        # transformers ignores any others.
-        call = Call(*arguments, **{name: keywords[name] for name in keywords.keys() & CALL_ARGUMENTS})
+        call = _call_of(arguments, keywords)
         try:
             texts = call.texts()
             options = call.options(self)
@@ -108,7 +115,10 @@ class OnKernels(TokenizersBackend):
         if call.return_overflowing_tokens:
             data["overflow_to_sample_mapping"] = rows.sources or list(range(len(lengths)))
         n_sequences = 1 if texts.second is None else 2
-        batch = BatchEncoding(data, tensor_type=call.return_tensors, n_sequences=n_sequences)
+        # Its constructor would copy the items one by one.
+        batch = BatchEncoding(n_sequences=n_sequences)
+        batch.data = data
+        batch.convert_to_tensors(call.return_tensors)
         batch._encodings = Encodings(origin, len(lengths), n_sequences)  # type: ignore[assignment]
         return batch
 
@@ -136,7 +146,11 @@ def _tensor(matrix: Any, kind: Any) -> Any:
 @functools.cache
 def _on_kernels(kind: type) -> type:
     """It keeps its class's name, which `save_pretrained` writes down."""
-    return type(kind.__name__, (OnKernels, kind), {"__module__": __name__, "__qualname__": f"{kind.__name__}OnKernels"})
+    members: dict[str, Any] = {"__module__": __name__, "__qualname__": f"{kind.__name__}OnKernels"}
+    if not hasattr(kind, "_switch_to_input_mode"):
+        # transformers looks for this at each call, and takes longer not to find it than to call it.
+        members["_switch_to_input_mode"] = lambda self: None
+    return type(kind.__name__, (OnKernels, kind), members)
 
 
 def _new_on_kernels(kind: type) -> Any:
