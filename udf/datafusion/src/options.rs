@@ -30,6 +30,14 @@ pub(crate) fn refused(error: wordpiece_arrow::Error) -> DataFusionError {
     plan_datafusion_err!("{error}")
 }
 
+pub(crate) fn check_name(function: &str, name: &str, known: &[&str]) -> Result<()> {
+    if !known.contains(&name) {
+        let known = known.join(", ");
+        return plan_err!("{function} has no option {name:?}; its options are {known}");
+    }
+    Ok(())
+}
+
 /// Checks the names alone, which is all that is known when a call's type must be. So each extra
 /// column is an option of its own. Gives those columns.
 pub(crate) fn check_names(
@@ -45,10 +53,7 @@ pub(crate) fn check_names(
                 "{function} takes each extra column as an option, such as {{offset_mapping: true}}"
             );
         }
-        if !known.contains(&name) {
-            let known = known.join(", ");
-            return plan_err!("{function} has no option {name:?}; its options are {known}");
-        }
+        check_name(function, name, &known)?;
         extras.extend(name.parse::<Extra>());
     }
     Ok(extras)

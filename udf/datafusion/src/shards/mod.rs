@@ -24,6 +24,7 @@ use datafusion::prelude::SessionContext;
 use object_store::{ObjectMeta, ObjectStore};
 
 use self::request::Request;
+pub(crate) use self::request::replaces_run;
 use self::sink::ShardSink;
 use crate::Tokenizers;
 
@@ -92,7 +93,7 @@ impl FileFormat for Format {
             );
         }
         let request = Request::new(&self.options, &input.schema(), &self.tokenizers)?;
-        if request.replaces_run() {
+        if replaces_run(&self.options) {
             own_source::check_scans(&input, &target)?;
         }
         let sink = ShardSink::new(request, input.schema(), &target, session)?;

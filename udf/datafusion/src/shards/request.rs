@@ -19,6 +19,23 @@ const OTHER_COLUMN_OPTIONS: [&str; 4] = ["pair_column", "label_column", "answer_
 pub(super) struct Request {
     tokenizer: Tokenizer,
     job_options: Vec<Entry>,
+    pub appends: bool,
+}
+
+/// DataFusion puts a prefix before the names.
+fn option_name(key: &str) -> &str {
+    key.trim_start_matches("format.")
+}
+
+fn is_set(options: &HashMap<String, String>, name: &str) -> bool {
+    options
+        .iter()
+        .any(|(key, value)| option_name(key) == name && value.eq_ignore_ascii_case("true"))
+}
+
+/// Whether a copy with these options deletes the run that its folder holds.
+pub(crate) fn replaces_run(options: &HashMap<String, String>) -> bool {
+    is_set(options, "overwrite") && !is_set(options, "append")
 }
 
 /// Whether a list, a path or a template has the name, and not only a longer one.
@@ -55,7 +72,7 @@ impl Request {
         let mut job_options = Vec::new();
         // In a fixed order, since that of the extra columns follows it.
         for (key, value) in BTreeMap::from_iter(options) {
-            let name = key.trim_start_matches("format.");
+            let name = option_name(key);
             let entry = |name: &str, value: &str| Entry {
                 name: name.into(),
                 value: value.into(),
@@ -84,25 +101,12 @@ impl Request {
         let request = Self {
             tokenizer: Call::of_entries(of_tokenizer, EncodeOptions::new(), tokenizers)?.tokenizer,
             job_options,
+            appends: is_set(options, "append"),
         };
         // A wrong option then fails before the query runs.
         request.apply(EncodeJob::new([""], ""))?;
         warn_of_unused(schema, &request.job_options);
         Ok(request)
-    }
-
-    fn is_set(&self, name: &str) -> bool {
-        self.job_options
-            .iter()
-            .any(|entry| entry.name == name && entry.value.eq_ignore_ascii_case("true"))
-    }
-
-    pub fn appends(&self) -> bool {
-        self.is_set("append")
-    }
-
-    pub fn replaces_run(&self) -> bool {
-        self.is_set("overwrite") && !self.appends()
     }
 
     pub fn apply(&self, job: EncodeJob) -> Result<EncodeJob> {

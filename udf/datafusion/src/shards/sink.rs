@@ -92,7 +92,7 @@ impl DataSink for ShardSink {
         let job = self.request.apply(job)?;
         let earlier_run = self
             .request
-            .appends()
+            .appends
             .then(|| (self.output.clone(), self.stores.clone()));
         let run = move || {
             // An append may also start a run.

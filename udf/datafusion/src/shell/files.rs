@@ -16,7 +16,7 @@ use super::names;
 use super::own_readers::OwnReaders;
 use super::table::FileTable;
 use crate::external;
-use crate::options::{Entry, entries, refused};
+use crate::options::{Entry, check_name, entries, refused};
 
 pub(super) fn register(context: &SessionContext) {
     let parquet = OwnReaders::new(context);
@@ -65,15 +65,10 @@ struct WithOptions;
 fn input_options(entries: Vec<Entry>) -> Result<InputOptions> {
     let mut options = InputOptions::new();
     // It gives every column, and so has no use for the options that choose the text.
-    let is_of_reading = |name: &&&str| !["column", "template"].contains(name);
-    let known = Vec::from_iter(InputOptions::NAMES.iter().filter(is_of_reading).copied());
+    let mut known = InputOptions::NAMES.to_vec();
+    known.retain(|name| !["column", "template"].contains(name));
     for Entry { name, value } in entries {
-        if !known.contains(&name.as_str()) {
-            return plan_err!(
-                "wordpiece_read has no option {name:?}; its options are {}",
-                known.join(", ")
-            );
-        }
+        check_name("wordpiece_read", &name, &known)?;
         options = options.set(&name, &value).map_err(refused)?;
     }
     Ok(options)

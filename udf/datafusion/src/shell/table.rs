@@ -102,15 +102,7 @@ pub(super) fn check_own_source(plan: &LogicalPlan) -> Result<()> {
     let LogicalPlan::Copy(copy) = plan else {
         return Ok(());
     };
-    let is_set = |name| {
-        copy.options
-            .get(name)
-            .is_some_and(|value| value.eq_ignore_ascii_case("true"))
-    };
-    if copy.file_type.get_ext() != shards::NAME
-        || !is_set("format.overwrite")
-        || is_set("format.append")
-    {
+    if copy.file_type.get_ext() != shards::NAME || !shards::replaces_run(&copy.options) {
         return Ok(());
     }
     let check = |node: &LogicalPlan| {

@@ -290,3 +290,11 @@ fn a_late_value_is_not_cut_to_the_type_of_the_first_rows() {
     let whole = count("a.jsonl", "", r#"{"v": {"n": 1}}"#, r#"{"v": {"n": 1.0}}"#);
     assert_eq!(whole, "n\n100001\n");
 }
+
+#[test]
+fn reading_has_no_option_that_chooses_the_text() {
+    let printed =
+        Folder::with(&[]).sql(&[], "SELECT * FROM wordpiece_read('a.csv', {column: 'a'})");
+    let refusal = "no option \"column\"; its options are input_format,";
+    assert!(printed.contains(refusal), "{printed}");
+}
