@@ -10,7 +10,7 @@ use crate::error::{ErrorKind, InFile, Result};
 use crate::shards::folder::{PLAN, plan_name};
 use crate::shards::manifest::FormatVersion;
 use crate::source::{LookAhead, Surveyed};
-use crate::storage::Commit;
+use crate::storage::WriteMode;
 
 const LISTED_CHANGES: usize = 3;
 
@@ -221,7 +221,9 @@ impl<'a> Claim<'a> {
             }
         }
         if is_changed {
-            stored.write(&self.folder.location, Commit::Replace).await?;
+            stored
+                .write(&self.folder.location, WriteMode::Replace)
+                .await?;
         }
         Ok(())
     }

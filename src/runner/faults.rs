@@ -15,7 +15,7 @@ use crate::runtime::block_on;
 use crate::shards::Run;
 use crate::storage::local::Local;
 use crate::storage::remote::Remote;
-use crate::storage::{Backend, Commit, Fetched, Listing, Location, Stat, Stores, Upload};
+use crate::storage::{Backend, Fetched, Listing, Location, Stat, Stores, Upload, WriteMode};
 use crate::{EncodeOptions, Tokenizer};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -63,12 +63,16 @@ impl Backend for Faulty<Arc<dyn Backend>> {
         self.trigger.run(self.inner.read(path, range)).await
     }
 
-    async fn upload(&self, path: &str, staging: &str, commit: Commit) -> Result<Box<dyn Upload>> {
-        let upload = self.inner.upload(path, staging, commit);
+    async fn upload(&self, path: &str, staging: &str, mode: WriteMode) -> Result<Box<dyn Upload>> {
+        let upload = self.inner.upload(path, staging, mode);
         Ok(Box::new(Faulty {
             inner: self.trigger.run(upload).await?,
             trigger: Arc::clone(&self.trigger),
         }))
+    }
+
+    async fn transfer(&self, from: &str, to: &str) -> Result<()> {
+        self.trigger.run(self.inner.transfer(from, to)).await
     }
 
     async fn delete(&self, path: &str) -> Result<()> {
@@ -145,7 +149,7 @@ fn survives_every_fault(backend: Arc<dyn Backend>, bucket: &str, path: &str) {
     ] {
         block_on(
             root.join(name)
-                .put(content.into(), &staging, Commit::Disposable),
+                .put(content.into(), &staging, WriteMode::Disposable),
         )
         .unwrap();
     }

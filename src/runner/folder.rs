@@ -9,7 +9,7 @@ use crate::shards::folder::{
     MANIFEST, PLAN, STAGING, is_litter, is_plan_name, is_private, is_shard_name, plan_name, unit_of,
 };
 use crate::shards::manifest::Manifest;
-use crate::storage::local::is_abandoned;
+use crate::storage::local::delete_if_abandoned;
 use crate::storage::{Listing, Location, REQUESTS, try_map};
 
 pub(super) struct Folder {
@@ -111,8 +111,8 @@ impl Folder {
             return Ok(());
         }
         for name in self.listing.keys() {
-            if name.starts_with(STAGING) && is_abandoned(self.location.join(name).path()) {
-                self.location.join(name).delete().await?;
+            if name.starts_with(STAGING) {
+                delete_if_abandoned(self.location.join(name).path())?;
             }
         }
         Ok(())

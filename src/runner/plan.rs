@@ -23,7 +23,7 @@ use crate::shards::folder::put;
 use crate::shards::manifest::{InputEntry, Manifest, Shard, Totals};
 use crate::shards::output::Output;
 use crate::shards::run::stored_tokenizer;
-use crate::storage::{Commit, Locator, Stores};
+use crate::storage::{Locator, Stores, WriteMode};
 use crate::tokenizer::Tokenizer;
 
 /// A planned job. [`EncodeJob::run`](super::EncodeJob::run) is this, on one machine:
@@ -245,7 +245,7 @@ impl Plan {
         if output.stat(&name).await?.is_none() {
             let tokenizer = self.sections[0].blueprint.tokenizer.clone();
             let text = runtime::spawn_blocking(move || text_of(&tokenizer)).await;
-            put(&output.folder, &name, text.into(), Commit::IfAbsent).await?;
+            put(&output.folder, &name, text.into(), WriteMode::IfAbsent).await?;
         }
         Ok(())
     }

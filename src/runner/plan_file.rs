@@ -15,7 +15,7 @@ use crate::error::{Error, InFile, Result};
 use crate::shards::folder::{plan_name, put};
 use crate::shards::manifest::{ColumnEntry, FormatVersion, InputEntry, TokenizerEntry};
 use crate::shards::seal::{SEAL_BYTES, seal, unseal};
-use crate::storage::{Commit, Location};
+use crate::storage::{Location, WriteMode};
 
 pub(super) const CREATED_BY: &str = concat!("wordpiece-arrow ", env!("CARGO_PKG_VERSION"));
 pub(super) const ON_BAD_ROW: &str = "on_bad_row";
@@ -102,11 +102,11 @@ impl StoredPlan {
             position,
             seal: Bytes::new(),
         };
-        let is_created = stored.write(folder, Commit::IfAbsent).await?;
+        let is_created = stored.write(folder, WriteMode::IfAbsent).await?;
         Ok(is_created.then_some(stored))
     }
 
-    pub async fn write(&mut self, folder: &Location, commit: Commit) -> Result<bool> {
+    pub async fn write(&mut self, folder: &Location, commit: WriteMode) -> Result<bool> {
         let bytes = seal(self.version, &self.plan)?;
         self.seal = Bytes::copy_from_slice(&bytes[..SEAL_BYTES]);
         put(folder, &plan_name(self.position.number), bytes, commit).await

@@ -7,11 +7,11 @@ use super::folder::read_manifest;
 use super::plan_file::CREATED_BY;
 use super::unit::Units;
 use crate::error::{Error, ErrorKind, Result};
-use crate::shards::folder::{MANIFEST, STAGING, is_litter, is_shard_name, put};
+use crate::shards::folder::{MANIFEST, is_litter, is_shard_name, put};
 use crate::shards::manifest::{ColumnEntry, Manifest, Shard, Totals};
 use crate::shards::output::Output;
 use crate::shards::seal::seal;
-use crate::storage::{Commit, REQUESTS, try_map};
+use crate::storage::{REQUESTS, WriteMode, try_map};
 
 /// `finished` has the shards of the units that this process has run.
 pub(super) async fn publish(
@@ -43,22 +43,16 @@ pub(super) async fn publish(
         shards,
     };
     store(&last.output, &manifest).await?;
-    if !first.output.folder.is_remote() {
-        let staging = first.output.folder.join(STAGING);
-        for name in staging.list(is_litter).await?.into_keys() {
-            staging.join(&name).delete().await?;
-        }
-    }
     Ok(manifest)
 }
 
 /// The manifest of an append takes the place of the run's earlier one in one step.
 async fn store(output: &Output, manifest: &Manifest) -> Result<()> {
     let commit = match manifest.appends {
-        0 => Commit::IfAbsent,
+        0 => WriteMode::IfAbsent,
         appends => match read_manifest(&output.folder).await? {
             Some(present) if present.appends >= appends => return output.check_still_ours().await,
-            _ => Commit::Replace,
+            _ => WriteMode::Replace,
         },
     };
     output.check_still_ours().await?;

@@ -9,7 +9,7 @@ use crate::error::{Error, InFile, Result};
 use crate::parquet_io::ParquetFile;
 use crate::pretrained::RUN_FOLDER;
 use crate::storage::blocks::Blocks;
-use crate::storage::{Commit, Location, PinnedFile};
+use crate::storage::{Location, PinnedFile, WriteMode};
 
 // They are hidden, so that readers of the folder see the shards alone.
 pub(crate) const PLAN: &str = ".wordpiece/plan.json";
@@ -86,7 +86,7 @@ pub(crate) async fn put(
     folder: &Location,
     name: &str,
     bytes: Bytes,
-    commit: Commit,
+    commit: WriteMode,
 ) -> Result<bool> {
     folder
         .join(name)

@@ -8,7 +8,7 @@ use super::folder::{measure_shard, put, receipt_name, shard_name};
 use super::manifest::{Cursor, FormatVersion, Shard};
 use super::seal::{SEAL_BYTES, seal, unseal};
 use crate::error::{Error, ErrorKind, InFile, Result};
-use crate::storage::{Commit, Listing, Location, PinnedFile, Stat, Upload};
+use crate::storage::{Listing, Location, PinnedFile, Stat, Upload, WriteMode};
 
 #[derive(Clone)]
 pub(crate) struct Output {
@@ -104,7 +104,7 @@ impl Output {
             &self.folder,
             &receipt_name(&shard.name),
             receipt,
-            Commit::Disposable,
+            WriteMode::Disposable,
         )
         .await?;
         Ok(())

@@ -7,7 +7,7 @@ use super::folder::{put, reads_name};
 use super::manifest::FormatVersion;
 use super::seal::{seal, unseal};
 use crate::error::{Error, Result};
-use crate::storage::{Commit, Extent, LineCount, Location, ReadLog};
+use crate::storage::{Extent, LineCount, Location, ReadLog, WriteMode};
 
 #[derive(Serialize, Deserialize)]
 struct StoredRead {
@@ -77,7 +77,7 @@ impl UnitReads {
             line_counts: self.log.line_counts().iter().copied().collect(),
         };
         let bytes = seal(FormatVersion::LATEST, &stored)?;
-        put(folder, &reads_name(unit), bytes, Commit::Replace).await?;
+        put(folder, &reads_name(unit), bytes, WriteMode::Replace).await?;
         Ok(())
     }
 }

@@ -16,7 +16,7 @@ use crate::error::{InFile, Result};
 use crate::pipeline::{Consumer, Progress};
 use crate::runtime::{self, Task};
 use crate::stages::Stage;
-use crate::storage::{Commit, Upload};
+use crate::storage::{Upload, WriteMode};
 
 /// How long a cancelled job waits for a store, to abort an upload or end a commit.
 const GRACE: Duration = Duration::from_secs(8);
@@ -144,7 +144,7 @@ impl Sink {
             self.file = match output.stat(&name).await? {
                 Some(_) => FileState::Exists,
                 None => FileState::Uploading(
-                    file.upload(&output.folder.join(STAGING), Commit::IfAbsent)
+                    file.upload(&output.folder.join(STAGING), WriteMode::IfAbsent)
                         .await?,
                 ),
             };

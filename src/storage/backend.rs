@@ -44,7 +44,7 @@ pub(crate) struct Fetched {
 
 /// How a finished upload takes its name. It always appears whole or not at all.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Commit {
+pub(crate) enum WriteMode {
     /// Durably, unless the name is taken. A multipart upload cannot check that, and overwrites.
     IfAbsent,
     /// Durably, over whatever is there.
@@ -82,7 +82,10 @@ pub(crate) trait Backend: Send + Sync {
     async fn read(&self, path: &str, range: Option<Range<u64>>) -> Result<Fetched>;
 
     /// Local files are staged in the folder `staging`.
-    async fn upload(&self, path: &str, staging: &str, commit: Commit) -> Result<Box<dyn Upload>>;
+    async fn upload(&self, path: &str, staging: &str, mode: WriteMode) -> Result<Box<dyn Upload>>;
+
+    /// Gives a file's content another name, durably and over whatever is there. The old name may stay.
+    async fn transfer(&self, from: &str, to: &str) -> Result<()>;
 
     /// Deleting what is not there succeeds.
     async fn delete(&self, path: &str) -> Result<()>;

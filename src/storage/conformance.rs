@@ -7,7 +7,7 @@ use futures::future::join_all;
 
 use super::blocks::Blocks;
 use super::remote::{PART_BYTES, Remote};
-use super::{Commit, Location, Locator, PinnedFile};
+use super::{Location, Locator, PinnedFile, WriteMode};
 use crate::ErrorKind;
 use crate::runtime::{spawn, wait};
 
@@ -39,7 +39,7 @@ async fn one_racing_writer_wins(root: &Location) {
         let staging = root.join(".staging");
         spawn(async move {
             let content = Bytes::from(vec![writer; 10]);
-            let has_won = file.put(content, &staging, Commit::IfAbsent).await;
+            let has_won = file.put(content, &staging, WriteMode::IfAbsent).await;
             has_won.unwrap().then_some(writer)
         })
     };
@@ -68,7 +68,7 @@ async fn reads_are_pinned_to_a_version(root: &Location) {
     let other = Bytes::from("other bytes");
     let staging = root.join(".staging");
     file.location
-        .put(other, &staging, Commit::Replace)
+        .put(other, &staging, WriteMode::Replace)
         .await
         .unwrap();
     assert_eq!(
@@ -83,7 +83,7 @@ async fn a_large_file_appears_whole_or_not_at_all(root: &Location) {
     let file = root.join("large");
     let write = async || {
         let staging = root.join(".staging");
-        let mut upload = file.upload(&staging, Commit::IfAbsent).await.unwrap();
+        let mut upload = file.upload(&staging, WriteMode::IfAbsent).await.unwrap();
         for chunk in content.chunks(300_000) {
             upload
                 .write(vec![Bytes::copy_from_slice(chunk)])

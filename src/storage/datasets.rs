@@ -12,7 +12,7 @@ use hf_hub::repository::RepoTreeEntry;
 use hf_hub::{HFClient, HFError, HFRepository, HFResult, RepoTypeDataset};
 use tokio::sync::OnceCell;
 
-use super::backend::{Backend, Commit, Fetched, Listing, Stat, Upload};
+use super::backend::{Backend, Fetched, Listing, Stat, Upload, WriteMode};
 use super::remote::Remote;
 use super::stores::authorized_web_store;
 use crate::error::{Error, ErrorKind, Result};
@@ -217,7 +217,11 @@ impl Backend for Dataset {
         Ok(fetched)
     }
 
-    async fn upload(&self, _: &str, _: &str, _: Commit) -> Result<Box<dyn Upload>> {
+    async fn upload(&self, _: &str, _: &str, _: WriteMode) -> Result<Box<dyn Upload>> {
+        Err(read_only())
+    }
+
+    async fn transfer(&self, _: &str, _: &str) -> Result<()> {
         Err(read_only())
     }
 

@@ -15,6 +15,18 @@ pub(crate) struct Found {
     pub file: PinnedFile,
     /// It was listed and not named, and is a README or the like.
     pub is_companion: bool,
+    pub reach: Reach,
+}
+
+/// How an input leads to a file.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Reach {
+    /// It names the file, or the file's own folder.
+    Direct,
+    /// It is a glob, and matches the file in a subfolder.
+    ByGlob,
+    /// It names a folder further up.
+    BySubfolder,
 }
 
 impl Found {
@@ -22,6 +34,7 @@ impl Found {
         Vec::from_iter(file.map(|file| Self {
             file,
             is_companion: false,
+            reach: Reach::Direct,
         }))
     }
 }
@@ -59,6 +72,11 @@ async fn select(
             files.push(Found {
                 file: PinnedFile::new(folder.join(name), stat.clone()),
                 is_companion: is_companion(name, &listing),
+                reach: match &glob {
+                    _ if !name.contains('/') => Reach::Direct,
+                    Some(_) => Reach::ByGlob,
+                    None => Reach::BySubfolder,
+                },
             });
         }
     }
@@ -155,7 +173,7 @@ pub(crate) async fn discover(
     files.sort_by(|a, b| {
         key(a)
             .cmp(&key(b))
-            .then(a.is_companion.cmp(&b.is_companion))
+            .then((a.is_companion, a.reach).cmp(&(b.is_companion, b.reach)))
     });
     files.dedup_by(|a, b| key(a) == key(b));
     Ok(files)

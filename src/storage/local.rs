@@ -1,7 +1,7 @@
 //! Local disk. A file is staged, synced, and then linked or renamed to its name. That is our own code
 //! because `object_store` never syncs.
 
-use std::fs::{self, File, Metadata};
+use std::fs::{self, File, Metadata, TryLockError};
 use std::io::{self, Read, Seek, SeekFrom, Write};
 use std::ops::Range;
 use std::path::{Path, PathBuf};
@@ -13,7 +13,7 @@ use bytes::Bytes;
 use tempfile::TempPath;
 use walkdir::WalkDir;
 
-use super::backend::{Backend, Commit, Fetched, Listing, Stat, Upload};
+use super::backend::{Backend, Fetched, Listing, Stat, Upload, WriteMode};
 use crate::error::{Error, InFile, Result};
 use crate::runtime::{Task, run_blocking, spawn_blocking};
 use crate::stages::Stage;
@@ -165,11 +165,18 @@ impl Backend for Local {
         run_blocking(move || Stage::Fetch.time(|| read(&path, range))).await
     }
 
-    async fn upload(&self, path: &str, staging: &str, commit: Commit) -> Result<Box<dyn Upload>> {
+    async fn upload(&self, path: &str, staging: &str, mode: WriteMode) -> Result<Box<dyn Upload>> {
         let target = PathBuf::from(path);
         let staging = PathBuf::from(staging);
-        let staged = spawn_blocking(move || Staged::create(target, &staging, commit)).await?;
+        let staged = spawn_blocking(move || Staged::create(target, &staging, mode)).await?;
         Ok(Box::new(staged))
+    }
+
+    async fn transfer(&self, from: &str, to: &str) -> Result<()> {
+        let from = PathBuf::from(from);
+        let to = PathBuf::from(to);
+        let rename = move || fs::rename(from, &to).and_then(|()| sync_folder_of(&to));
+        Ok(spawn_blocking(rename).await?)
     }
 
     async fn delete(&self, path: &str) -> Result<()> {
@@ -185,13 +192,42 @@ impl Backend for Local {
     }
 }
 
-/// Whether a staged file was left by a process that has ended.
-pub(crate) fn is_abandoned(path: &str) -> bool {
-    let Ok(file) = File::open(path) else {
-        return false;
-    };
-    // An empty file may be one whose writer is about to lock it.
-    file.metadata().is_ok_and(|metadata| metadata.len() > 0) && file.try_lock().is_ok()
+/// Makes a file's new name survive a loss of power.
+fn sync_folder_of(file: &Path) -> io::Result<()> {
+    match file.parent() {
+        Some(folder) if cfg!(unix) => File::open(folder)?.sync_all(),
+        _ => Ok(()),
+    }
+}
+
+/// Deletes a staged file if the process that wrote it has ended.
+pub(crate) fn delete_if_abandoned(path: &str) -> io::Result<()> {
+    // The lock is held while the file is deleted, which `create_locked` relies on.
+    let deleted = File::open(path).and_then(|file| match file.try_lock() {
+        Ok(()) => fs::remove_file(path),
+        Err(_) => Ok(()),
+    });
+    match deleted {
+        Err(error) if is_absent(&error) => Ok(()),
+        outcome => outcome,
+    }
+}
+
+/// A new file whose lock tells it from a dead process's. Not every file system has locks.
+fn create_locked(staging: &Path) -> io::Result<(File, TempPath)> {
+    loop {
+        let (file, path) = tempfile::Builder::new()
+            .prefix("")
+            .suffix(".tmp")
+            .rand_bytes(12)
+            .make_in(staging, |path| File::create_new(path))?
+            .into_parts();
+        // Until it was locked, another job could take it for abandoned.
+        let is_being_deleted = matches!(file.try_lock(), Err(TryLockError::WouldBlock));
+        if !is_being_deleted && path.try_exists()? {
+            return Ok((file, path));
+        }
+    }
 }
 
 struct Staged {
@@ -199,27 +235,20 @@ struct Staged {
     path: TempPath,
     file: Arc<File>,
     target: PathBuf,
-    commit: Commit,
+    mode: WriteMode,
     unsynced_bytes: usize,
     syncing: Option<Task<io::Result<()>>>,
 }
 
 impl Staged {
-    fn create(target: PathBuf, staging: &Path, commit: Commit) -> io::Result<Self> {
+    fn create(target: PathBuf, staging: &Path, mode: WriteMode) -> io::Result<Self> {
         fs::create_dir_all(staging)?;
-        let (file, path) = tempfile::Builder::new()
-            .prefix("")
-            .suffix(".tmp")
-            .rand_bytes(12)
-            .make_in(staging, |path| File::create_new(path))?
-            .into_parts();
-        // The lock tells a live run's file from a dead one's. Not every file system has locks.
-        let _ = file.try_lock();
+        let (file, path) = create_locked(staging)?;
         Ok(Self {
             path,
             file: Arc::new(file),
             target,
-            commit,
+            mode,
             unsynced_bytes: 0,
             syncing: None,
         })
@@ -246,20 +275,16 @@ impl Staged {
     fn place(self) -> Result<bool> {
         let folder = self.target.parent().unwrap_or(&self.target);
         fs::create_dir_all(folder)?;
-        let placed = match self.commit {
-            Commit::IfAbsent => self.path.persist_noclobber(&self.target),
-            Commit::Replace | Commit::Disposable => self.path.persist(&self.target),
+        let placed = match self.mode {
+            WriteMode::IfAbsent => self.path.persist_noclobber(&self.target),
+            WriteMode::Replace | WriteMode::Disposable => self.path.persist(&self.target),
         };
-        if let Err(failure) = placed {
-            // A run that finished first has written the file, and may have swept our copy away.
-            let has_lost = self.commit == Commit::IfAbsent || is_absent(&failure.error);
-            if has_lost && self.target.is_file() {
-                return Ok(false);
-            }
-            return Err(failure.error.into());
+        match placed.map_err(|failure| failure.error) {
+            Err(error) if error.kind() == io::ErrorKind::AlreadyExists => return Ok(false),
+            placed => placed?,
         }
-        if self.commit != Commit::Disposable && cfg!(unix) {
-            File::open(folder)?.sync_all()?;
+        if self.mode != WriteMode::Disposable {
+            sync_folder_of(&self.target)?;
         }
         Ok(true)
     }
@@ -285,7 +310,7 @@ impl Upload for Staged {
     }
 
     async fn flush(&mut self) -> Result<()> {
-        if self.unsynced_bytes > 0 && self.commit != Commit::Disposable {
+        if self.unsynced_bytes > 0 && self.mode != WriteMode::Disposable {
             self.start_sync().await?;
         }
         Ok(self.finish_sync().await?)

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use bytes::Bytes;
 use futures::{StreamExt, TryStreamExt, stream};
 
-use super::backend::{Backend, Commit, Fetched, Listing, Stat, Upload};
+use super::backend::{Backend, Fetched, Listing, Stat, Upload, WriteMode};
 use crate::error::{ErrorKind, InFile, Result};
 
 /// How many small requests are made at once.
@@ -131,16 +131,22 @@ impl Location {
         }
     }
 
-    pub async fn upload(&self, staging: &Self, commit: Commit) -> Result<Box<dyn Upload>> {
-        let upload = self.backend.upload(&self.path, &staging.path, commit);
+    pub async fn upload(&self, staging: &Self, mode: WriteMode) -> Result<Box<dyn Upload>> {
+        let upload = self.backend.upload(&self.path, &staging.path, mode);
         upload.await.in_file(self)
     }
 
-    /// Writes a file in one request, so that [`Commit::IfAbsent`] holds on a store at any size.
-    pub async fn put(&self, bytes: Bytes, staging: &Self, commit: Commit) -> Result<bool> {
-        let mut upload = self.upload(staging, commit).await?;
+    /// Writes a file in one request, so that [`WriteMode::IfAbsent`] holds on a store at any size.
+    pub async fn put(&self, bytes: Bytes, staging: &Self, mode: WriteMode) -> Result<bool> {
+        let mut upload = self.upload(staging, mode).await?;
         upload.write(vec![bytes]).await.in_file(self)?;
         upload.commit().await.in_file(self)
+    }
+
+    /// Gives this file's content the name `target`, on the same backend. This name may stay.
+    pub async fn transfer(&self, target: &Self) -> Result<()> {
+        let transfer = self.backend.transfer(&self.path, &target.path);
+        transfer.await.in_file(target)
     }
 
     pub async fn delete(&self) -> Result<()> {

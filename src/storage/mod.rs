@@ -24,7 +24,7 @@ mod tables;
 
 #[cfg(test)]
 pub(crate) use self::backend::{Backend, Fetched};
-pub(crate) use self::backend::{Commit, Listing, Stat, Upload, is_stamp_of};
+pub(crate) use self::backend::{Listing, Stat, Upload, WriteMode, is_stamp_of};
 pub(crate) use self::location::{Location, REQUESTS, try_map};
 pub(crate) use self::locator::Locator;
 #[cfg(feature = "runner")]

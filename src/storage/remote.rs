@@ -12,7 +12,7 @@ use object_store::{
     PutResult, UploadPart, WriteMultipart,
 };
 
-use super::backend::{Backend, Commit, Fetched, Listing, Stat, Upload};
+use super::backend::{Backend, Fetched, Listing, Stat, Upload, WriteMode};
 use super::location::{REQUESTS, try_map};
 use super::stores::redact;
 use crate::error::{Error, ErrorKind, Result};
@@ -185,14 +185,18 @@ impl Backend for Remote {
         Ok(Fetched { bytes, stat })
     }
 
-    async fn upload(&self, path: &str, _: &str, commit: Commit) -> Result<Box<dyn Upload>> {
+    async fn upload(&self, path: &str, _: &str, mode: WriteMode) -> Result<Box<dyn Upload>> {
         Ok(Box::new(RemoteUpload {
             store: Arc::clone(&self.store),
             path: parse(path)?,
-            commit,
+            mode,
             held: Vec::new(),
             multipart: None,
         }))
+    }
+
+    async fn transfer(&self, from: &str, to: &str) -> Result<()> {
+        Ok(self.store.copy(&parse(from)?, &parse(to)?).await?)
     }
 
     async fn delete(&self, path: &str) -> Result<()> {
@@ -211,7 +215,7 @@ impl Backend for Remote {
 struct RemoteUpload {
     store: Arc<dyn ObjectStore>,
     path: Path,
-    commit: Commit,
+    mode: WriteMode,
     /// What has been written before the upload had parts.
     held: Vec<Bytes>,
     multipart: Option<Multipart>,
@@ -255,9 +259,9 @@ impl Upload for RemoteUpload {
             let _ = upload.abort().await;
             return Ok(finished.map(|_| true)?);
         }
-        let mode = match self.commit {
-            Commit::IfAbsent => PutMode::Create,
-            Commit::Replace | Commit::Disposable => PutMode::Overwrite,
+        let mode = match self.mode {
+            WriteMode::IfAbsent => PutMode::Create,
+            WriteMode::Replace | WriteMode::Disposable => PutMode::Overwrite,
         };
         let payload = PutPayload::from_iter(self.held);
         use object_store::Error::{AlreadyExists, Precondition};
