@@ -31,6 +31,11 @@ pub fn inspection_json(folder: &str, choice: RowChoice) -> Result<String> {
     serde_json::to_string(&crate::inspection::Inspection::of(folder, choice)?).map_err(Error::data)
 }
 
+/// The subfolder of a run's folder that holds its tokenizer.
+pub fn run_tokenizer_folder(run: &str) -> Result<String> {
+    crate::pretrained::run_tokenizer_folder(run)
+}
+
 /// The tokenizer that gave `json` and `config_json`, in this release or an earlier one.
 pub fn restore_tokenizer(json: &str, config_json: &str) -> Result<Tokenizer> {
     Tokenizer::builder().restore(json, config_json)

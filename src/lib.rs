@@ -38,6 +38,8 @@ mod parquet_io;
 #[cfg(feature = "runner")]
 mod pipeline;
 mod pretrained;
+#[cfg(feature = "shards")]
+mod run;
 #[cfg(feature = "runner")]
 pub mod runner;
 #[cfg(any(feature = "hub", feature = "storage"))]

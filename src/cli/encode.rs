@@ -22,7 +22,7 @@ pub struct Encode {
     /// The folder of the shards, local or on a store
     #[arg(long, short, value_name = "DIR_OR_URL")]
     output: String,
-    /// Replace another job's shards, or this job's finished ones
+    /// Replace another job's shards, or this job's finished ones, once the new run is complete
     #[arg(long)]
     overwrite: bool,
     /// Add the inputs that the run lacks after its rows; with --overwrite, drop an unfinished append
@@ -190,7 +190,28 @@ impl Encode {
         if !summary.left_out_files.is_empty() {
             table.row([
                 "files left out",
-                &describe_left_out(&summary.left_out_files),
+                &format!(
+                    "{}, as notes or metadata",
+                    last_names(&summary.left_out_files)
+                ),
+            ]);
+        }
+        if !summary.left_out_runs.is_empty() {
+            table.row([
+                "runs left out",
+                &format!(
+                    "{}, as the output of other jobs",
+                    last_names(&summary.left_out_runs)
+                ),
+            ]);
+        }
+        if !summary.moved_files.is_empty() {
+            table.row([
+                "files not added",
+                &format!(
+                    "{}, whose content the run has from other paths",
+                    last_names(&summary.moved_files)
+                ),
             ]);
         }
         describe_labels(summary.label_names.as_deref(), &mut table);
@@ -223,7 +244,8 @@ impl Encode {
     }
 }
 
-fn describe_left_out(urls: &[String]) -> String {
+/// The last parts of some of the paths.
+fn last_names(urls: &[String]) -> String {
     const LISTED: usize = 5;
     let names = BTreeSet::from_iter(urls.iter().filter_map(|url| url.rsplit('/').next()));
     let more = if names.len() > LISTED {
@@ -232,7 +254,7 @@ fn describe_left_out(urls: &[String]) -> String {
         String::new()
     };
     format!(
-        "{}{more}, as notes or metadata",
+        "{}{more}",
         Vec::from_iter(names.into_iter().take(LISTED)).join(", ")
     )
 }

@@ -87,6 +87,8 @@ fn overview(run: &Inspection) -> Table {
     match run.state {
         State::Finished => {}
         State::Appending => table.row(["state", "an append is unfinished, and this is the run without it"]),
+        State::Replacing => table.row(["state", "a replacement is unfinished, and this is the run that stays until then"]),
+        State::Moving => table.row(["state", "complete, with files that have yet to take their places; the next job on this folder moves them"]),
         State::Unfinished { units, finished_units } => table.row([
             "state",
             &format!("unfinished, with {finished_units} of {units} unit(s) done; these are its shards so far"),

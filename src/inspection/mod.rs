@@ -6,11 +6,12 @@ use serde::Serialize;
 use serde_json::{Map, Value};
 
 use self::rows::ShownRow;
-use crate::error::{ErrorKind, Result};
+use crate::error::Result;
+use crate::run::manifest::{ColumnEntry, Manifest, TokenizerEntry};
+use crate::run::{self, Log, Run, no_run};
 use crate::runner::Unfinished;
 use crate::runtime::block_on;
-use crate::shards::manifest::{ColumnEntry, Histogram, Manifest, TokenizerEntry, Totals};
-use crate::shards::run::{Run, no_run};
+use crate::shards::entry::{Histogram, Totals};
 use crate::storage::{Location, Locator};
 
 /// Which rows to show.
@@ -30,6 +31,10 @@ pub(crate) enum State {
     Finished,
     /// The rest describes the run as it was before the append.
     Appending,
+    /// The rest describes the run that is to be replaced.
+    Replacing,
+    /// The run is complete, and some of its files have yet to take their places.
+    Moving,
     /// The rest describes the shards so far.
     Unfinished {
         units: usize,
@@ -73,25 +78,31 @@ pub(crate) struct Inspection {
 }
 
 async fn open(folder: Location) -> Result<(Run, State)> {
-    let refusal = match Run::find(&folder).await {
-        Ok(Some(run)) if run.has_unfinished_append().await? => return Ok((run, State::Appending)),
-        Ok(Some(run)) => return Ok((run, State::Finished)),
-        Ok(None) => return Err(no_run(&folder)),
-        Err(error) if error.kind() == ErrorKind::Conflict => error,
-        Err(error) => return Err(error),
-    };
-    let Unfinished {
-        manifest,
-        units,
-        finished_units,
-    } = Unfinished::find(&folder).await?.ok_or(refusal)?;
-    Ok((
-        Run { folder, manifest },
-        State::Unfinished {
+    let log = Log::open(&folder).await?;
+    if let run::State::Unfinished { draft } = log.state() {
+        let Unfinished {
+            run,
             units,
             finished_units,
-        },
-    ))
+        } = Unfinished::of(&log, draft).await?;
+        return Ok((
+            run,
+            State::Unfinished {
+                units,
+                finished_units,
+            },
+        ));
+    }
+    let run = Run::latest_in(log).await?.ok_or_else(|| no_run(&folder))?;
+    let state = match &run.state {
+        state if state.is_replacing() => State::Replacing,
+        run::State::Changing { run, draft } if draft.plans.len() > run.plans.len() => {
+            State::Appending
+        }
+        run::State::Moving { .. } => State::Moving,
+        _ => State::Finished,
+    };
+    Ok((run, state))
 }
 
 fn lengths(manifest: &Manifest) -> Vec<LengthRange> {

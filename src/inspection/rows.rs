@@ -16,12 +16,12 @@ use crate::kernels::columns::{LABELS, MODEL_INPUTS};
 use crate::kernels::text::IntegerLists;
 use crate::loader::random::{Purpose, Random};
 use crate::parquet_io::{ParquetFile, RowGroupDecoder};
+use crate::run::ShardFile;
+use crate::run::manifest::Manifest;
 use crate::runtime::block_on;
 use crate::shards::Run;
 use crate::shards::checks::fetch_columns;
 use crate::shards::format::{POSITIONS, TextName};
-use crate::shards::manifest::Manifest;
-use crate::storage::{Location, PinnedFile};
 use crate::tokenizer::Tokenizer;
 
 const MOST_RANDOM_ROWS: usize = 10_000;
@@ -182,8 +182,8 @@ impl StoredRow<'_> {
     }
 }
 
-async fn open_group(shard: Location, group: usize) -> Result<RowGroupDecoder> {
-    let file = PinnedFile::find(shard).await?;
+async fn open_group(shard: &ShardFile, group: usize) -> Result<RowGroupDecoder> {
+    let file = shard.find().await?;
     let file = file.ok_or_else(|| Error::new(ErrorKind::NotFound, "the shard is missing"))?;
     let file = ParquetFile::open(file).await?;
     if group >= file.metadata.num_row_groups() {
@@ -209,14 +209,15 @@ fn read_rows(run: &Run, tokenizer: &Tokenizer, wanted: &BTreeSet<u64>) -> Result
     let mut rows = Vec::new();
     let mut group_end = 0;
     for shard in &run.manifest.shards {
-        let location = run.folder.join(&shard.name);
+        let file = run.shard_file(&shard.name);
+        let location = file.location();
         for (group, &length) in shard.row_groups.iter().enumerate() {
             let mut first = group_end;
             group_end += length;
             let Some(&last_wanted) = wanted.range(first..group_end).next_back() else {
                 continue;
             };
-            let mut decoder = block_on(open_group(location.clone(), group)).in_file(&location)?;
+            let mut decoder = block_on(open_group(&file, group)).in_file(&location)?;
             while first <= last_wanted {
                 let batch = decoder
                     .next_batch()

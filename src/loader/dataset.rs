@@ -5,8 +5,8 @@ use super::source::{DataGroup, Source, Writer, rows_in};
 use crate::error::{Error, ErrorKind, Result};
 use crate::kernels::columns::LABELS;
 use crate::options::Side;
+use crate::run::other_tokenizer;
 use crate::shards::Run;
-use crate::shards::run::other_tokenizer;
 use crate::storage::{Locator, REQUESTS, Stores, try_map};
 use crate::tokenizer::Tokenizer;
 

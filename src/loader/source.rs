@@ -12,11 +12,11 @@ use crate::digest::{as_text, digest};
 use crate::error::{Error, ErrorKind, Result};
 use crate::kernels::columns::MODEL_INPUTS;
 use crate::parquet_io::ParquetFile;
+use crate::run::{ShardFile, is_shard_name};
 use crate::shards::Run;
 use crate::shards::checks::Checks;
-use crate::shards::folder::is_shard_name;
+use crate::shards::entry::FOOTER_KEY;
 use crate::shards::format::TextName;
-use crate::shards::manifest::FOOTER_KEY;
 use crate::storage::discover::discover;
 use crate::storage::{Location, Locator, PinnedFile, REQUESTS, try_map};
 
@@ -44,12 +44,12 @@ pub(super) fn rows_in(groups: &[DataGroup]) -> u64 {
 /// What shows that a file is still the one that was listed.
 enum Identity {
     FooterChecksum(String),
-    /// For a shard of format version 1, whose manifest has no checksum of its footer.
+    /// For a shard whose manifest has no checksum of its footer.
     PlanId(String),
 }
 
 struct DataFile {
-    location: Location,
+    file: ShardFile,
     bytes: u64,
     identity: Identity,
     opened: Option<Arc<ParquetFile>>,
@@ -185,7 +185,7 @@ impl Source {
                     .insert(as_text(checksums.digest128()), self.groups.len());
             }
             self.files.push(DataFile {
-                location: run.folder.join(&shard.name),
+                file: run.shard_file(&shard.name),
                 bytes: shard.bytes,
                 identity: match &shard.footer_checksum {
                     Some(checksum) => Identity::FooterChecksum(checksum.clone()),
@@ -255,7 +255,7 @@ impl Source {
             self.groups.extend(footer.groups);
             self.files.push(DataFile {
                 bytes: file.size(),
-                location: file.location,
+                file: ShardFile::at(&file.location),
                 identity: Identity::FooterChecksum(footer.checksum),
                 opened: footer.file,
             });
@@ -286,17 +286,17 @@ impl Source {
                 };
                 runs.insert(folder.path().into(), run);
             }
-            let shards = runs[folder.path()]
-                .as_ref()
-                .map_or(&[][..], |run| &run.manifest.shards);
-            let entry = shards.binary_search_by(|shard| shard.name.as_str().cmp(location.name()));
-            let expected = entry
-                .ok()
-                .and_then(|at| shards[at].footer_checksum.as_ref());
+            let run = runs[folder.path()].as_ref();
+            if run.is_some_and(Run::is_moving) {
+                let cause = "the run's shards are taking the places of older ones; name its folder, or run its job again";
+                return Err(Error::new(ErrorKind::Conflict, cause).in_file(folder));
+            }
+            let entry = run.and_then(|run| run.manifest.shard(location.name()));
+            let expected = entry.and_then(|shard| shard.footer_checksum.as_ref());
             if expected.is_some_and(|expected| *expected != footer.checksum) {
                 return Err(changed(location));
             }
-            if let Some(fingerprint) = footer.fingerprint.clone().filter(|_| entry.is_err()) {
+            if let Some(fingerprint) = footer.fingerprint.clone().filter(|_| entry.is_none()) {
                 self.writers.push(Writer {
                     tokenizer_name: format!("of the fingerprint {fingerprint:.8}"),
                     fingerprint,
@@ -352,9 +352,10 @@ impl Source {
         if let Some(file) = &listed.opened {
             return Ok(Arc::clone(file));
         }
-        let pinned = PinnedFile::find(listed.location.clone()).await?;
+        let pinned = listed.file.find().await?;
         let pinned = pinned.filter(|pinned| pinned.size() == listed.bytes);
-        let file = ParquetFile::open(pinned.ok_or_else(|| changed(&listed.location))?).await?;
+        let file =
+            ParquetFile::open(pinned.ok_or_else(|| changed(&listed.file.location()))?).await?;
         let is_same = match &listed.identity {
             Identity::FooterChecksum(checksum) => file.footer_checksum == *checksum,
             Identity::PlanId(id) => file
@@ -362,7 +363,7 @@ impl Source {
                 .is_some_and(|note| note.contains(id)),
         };
         if !is_same || file.rows_by_group().nth(group.index) != Some(group.rows) {
-            return Err(changed(&listed.location));
+            return Err(changed(&listed.file.location()));
         }
         Ok(Arc::new(file))
     }

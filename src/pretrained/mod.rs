@@ -23,6 +23,29 @@ const ADDED_TOKENS_FILE: &str = "added_tokens.json";
 const VOCABULARY_FILES: [&str; 3] = [TOKENIZER_FILE, VOCAB_FILE, BPE_VOCAB_FILE];
 /// The hidden folder in which a run keeps its own files, and its tokenizer among them.
 pub(crate) const RUN_FOLDER: &str = ".wordpiece";
+/// It has a folder for each attempt at a commit, with the files that the attempt added.
+pub(crate) const RUN_FILES: &str = ".wordpiece/files";
+
+/// Whether a job has written the folder's tokenizer, with its side files applied.
+fn is_of_a_run(folder: &Path) -> bool {
+    folder.ends_with(RUN_FOLDER)
+        || folder
+            .parent()
+            .is_some_and(|above| above.ends_with(RUN_FILES))
+}
+
+/// Where a run's folder has its tokenizer. The copy in [`RUN_FOLDER`] lags while the run is being replaced.
+#[cfg(feature = "shards")]
+pub(crate) fn run_tokenizer_folder(run: &str) -> Result<String> {
+    let run = crate::storage::Locator::default().locate(run)?;
+    let listed = crate::runtime::block_on(crate::run::tokenizer_folder(&run))?;
+    Ok(listed.unwrap_or_else(|| RUN_FOLDER.into()))
+}
+
+#[cfg(not(feature = "shards"))]
+pub(crate) fn run_tokenizer_folder(_: &str) -> Result<String> {
+    Ok(RUN_FOLDER.into())
+}
 
 fn read_side_file(folder: &dyn Folder, name: &str) -> Result<Value> {
     match folder.read_text(name)? {
@@ -35,7 +58,7 @@ fn read_side_file(folder: &dyn Folder, name: &str) -> Result<Value> {
 fn read_config(folder: &dyn Folder) -> Result<Config> {
     let mut config = Config {
         settings: read_side_file(folder, CONFIG_FILE)?,
-        is_applied: Path::new(&folder.describe("")).ends_with(RUN_FOLDER),
+        is_applied: is_of_a_run(Path::new(&folder.describe(""))),
         ..Config::default()
     };
     if !config.is_applied {
@@ -68,7 +91,10 @@ impl TokenizerBuilder {
     pub fn load(&self, source: &str) -> Result<Tokenizer> {
         let path = Path::new(source);
         if path.is_dir() {
-            return self.load_folder(&path, &path.join(RUN_FOLDER).as_path(), source);
+            return self.load_folder(&path, source, || {
+                let of_run = path.join(run_tokenizer_folder(source)?);
+                self.load_first(&of_run.as_path(), &[TOKENIZER_FILE], source)
+            });
         }
         if path.exists()
             && let Some(folder) = path.parent()
@@ -106,7 +132,10 @@ impl TokenizerBuilder {
         let shown = location.to_string();
         let name = location.name();
         if !name.ends_with(".json") && !name.ends_with(".txt") {
-            return self.load_folder(&location, &location.join(RUN_FOLDER), &shown);
+            return self.load_folder(&location, &shown, || {
+                let of_run = location.join(&run_tokenizer_folder(url)?);
+                self.load_first(&of_run, &[TOKENIZER_FILE], &shown)
+            });
         }
         if !location.is_http() || !url.contains('?') {
             return self.load_file(&location.parent(), name, &shown);
@@ -130,14 +159,12 @@ impl TokenizerBuilder {
     fn load_folder(
         &self,
         folder: &dyn Folder,
-        of_run: &dyn Folder,
         source: &str,
+        load_as_run: impl FnOnce() -> Result<Option<Tokenizer>>,
     ) -> Result<Tokenizer> {
         match self.load_first(folder, &VOCABULARY_FILES, source)? {
             Some(tokenizer) => Ok(tokenizer),
-            None => self
-                .load_first(of_run, &[TOKENIZER_FILE], source)?
-                .ok_or_else(|| no_vocabulary(source)),
+            None => load_as_run()?.ok_or_else(|| no_vocabulary(source)),
         }
     }
 

@@ -1,18 +1,19 @@
-//! How a job differs from the one that a folder's plan describes.
+//! How a job differs from the one that a folder's plans describe.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::HashSet;
 
-use futures::{StreamExt, stream};
 use serde_json::Value;
 
-use super::plan_file::{ON_BAD_ROW, PlanFile, StoredPlan};
-use super::request::Request;
-use crate::error::Result;
-use crate::runtime::{self, spawn_blocking};
-use crate::shards::folder::parse_shard_name;
-use crate::shards::reads::UnitReads;
-use crate::source::{LineEnds, OnBadRow, count_lines};
-use crate::storage::{Extent, LineCount, Listing, Location, PinnedFile, REQUESTS, ReadLog};
+use super::pairing::Pairing;
+use super::planning::{ON_BAD_ROW, SurveyedJob};
+use super::rereading::Rereading;
+use super::settings::JobSettings;
+use crate::error::{InFile, Result};
+use crate::run::plan::{PlanFile, StoredPlan};
+use crate::run::{Basis, OutputFolder};
+use crate::source::{OnBadRow, Surveyed};
+
+const LISTED_CHANGES: usize = 3;
 
 /// These say how files are written, not what becomes of their rows, so each append may have its own.
 const OF_THE_INPUTS: [&str; 8] = [
@@ -26,186 +27,154 @@ const OF_THE_INPUTS: [&str; 8] = [
     "types",
 ];
 
-/// A stored plan, held against a job.
-pub(super) struct Comparison<'a> {
-    pub stored: &'a StoredPlan,
-    pub request: &'a Request<'a>,
-    /// The job appends to a run that has finished this plan, and so need not name its inputs.
-    pub is_settled: bool,
+pub(super) enum Verdict<'a> {
+    /// The job would make these plans, or appends to them.
+    SameJob(Pairing<'a>),
+    OtherJob(Change),
+}
+
+/// Why some plans are not a job's.
+pub(super) struct Change {
+    /// The number of the first plan that differs. `None` if the job only has more inputs.
+    pub plan: Option<usize>,
+    pub text: String,
+}
+
+impl Change {
+    fn new(plan: Option<usize>, mut changes: Vec<String>) -> Self {
+        if changes.len() > LISTED_CHANGES {
+            let more = changes.split_off(LISTED_CHANGES).len();
+            changes.push(format!("and {more} more changes"));
+        }
+        Self {
+            plan,
+            text: changes.join(", "),
+        }
+    }
+}
+
+/// The job appends to the first `settled` of the plans, and so need not name their inputs.
+pub(super) async fn compare<'a>(
+    job: &'a SurveyedJob<'a>,
+    folder: &OutputFolder,
+    basis: &Basis,
+    plans: &[StoredPlan],
+    settled: usize,
+) -> Result<Verdict<'a>> {
+    for (number, stored) in plans.iter().enumerate() {
+        let file = folder.location().join(&stored.entry.file);
+        let changes = in_job(&stored.plan, job, number < settled).in_file(file)?;
+        if !changes.is_empty() {
+            return Ok(Verdict::OtherJob(Change::new(Some(number), changes)));
+        }
+    }
+    let mut pairing = Pairing::by_path(job, plans);
+    // Reading inputs again is slow, so it is left for a job that nothing else rules out.
+    if job.appends || in_inputs(&pairing, job, plans, settled).is_none() {
+        pairing
+            .go_by_content(plans, &Rereading::new(folder, basis))
+            .await?;
+    }
+    Ok(match in_inputs(&pairing, job, plans, settled) {
+        Some(change) => Verdict::OtherJob(change),
+        None => Verdict::SameJob(pairing),
+    })
 }
 
 /// Whether the job now skips bad rows, and did not. The shards that were finished without skipping met
 /// no bad row, so they would be the same with it.
-pub(super) fn starts_skipping(stored: &PlanFile, request: &Request) -> bool {
-    request.settings.input.on_bad_row == OnBadRow::Skip
+pub(super) fn starts_skipping(stored: &PlanFile, job: &SurveyedJob) -> bool {
+    job.settings.input.on_bad_row == OnBadRow::Skip
         && stored
             .settings
             .get(ON_BAD_ROW)
             .is_none_or(|was| was != "skip")
 }
 
-impl Comparison<'_> {
-    /// What planning alone shows to have changed.
-    pub fn in_plan(&self) -> Result<Vec<String>> {
-        let was = &self.stored.plan.tokenizer;
-        let is = self.request.tokenizer;
-        if was.fingerprint != is.fingerprint() {
-            return Ok(vec![format!(
-                "the tokenizer was {} ({:.8}) and is now {} ({:.8})",
-                was.name,
-                was.fingerprint,
-                is.name(),
-                is.fingerprint()
-            )]);
-        }
-        let mut changes = self.in_settings()?;
-        changes.extend(self.in_inputs());
-        Ok(changes)
+fn in_job(plan: &PlanFile, job: &SurveyedJob, is_settled: bool) -> Result<Vec<String>> {
+    let was = &plan.tokenizer;
+    let is = job.tokenizer;
+    if was.fingerprint != is.fingerprint() {
+        return Ok(vec![format!(
+            "the tokenizer was {} ({:.8}) and is now {} ({:.8})",
+            was.name,
+            was.fingerprint,
+            is.name(),
+            is.fingerprint()
+        )]);
     }
-
-    fn in_settings(&self) -> Result<Vec<String>> {
-        let plan = &self.stored.plan;
-        // The defaults of settings that the plan's release lacked, and the settings that this one lacks.
-        let mut before = plan.settings()?.to_map();
-        before.extend(plan.settings.clone());
-        if self.is_settled || starts_skipping(plan, self.request) {
-            before.remove(ON_BAD_ROW);
-        }
-        if self.is_settled {
-            before.retain(|name, _| !OF_THE_INPUTS.contains(&name.as_str()));
-        }
-        before.sort_keys();
-        let now = self.request.settings.to_map();
-        let mut changes = Vec::new();
-        for (name, was) in before {
-            let is = now.get(&name).unwrap_or(&Value::Null);
-            if was != *is {
-                changes.push(format!(
-                    "the setting {name} was {} and is now {}",
-                    shown(&was),
-                    shown(is)
-                ));
-            }
-        }
-        Ok(changes)
-    }
-
-    fn in_inputs(&self) -> Vec<String> {
-        let mut changes = Vec::new();
-        for was in &self.stored.plan.inputs {
-            let url = &was.url;
-            match self.request.input_named(was) {
-                None if self.is_settled => {}
-                _ if was.is_stream && self.is_settled => {}
-                _ if was.is_stream => {
-                    changes.push(format!("it has read {url}, and a stream cannot resume"))
-                }
-                None => changes.push(format!("the input {url} is gone")),
-                Some(now) if !was.looks_like(&now.entry) => {
-                    changes.push(format!("the input {url} has changed"))
-                }
-                Some(_) => {}
-            }
-        }
-        changes
-    }
-
-    /// The plan's input of this index, if the job names it and its stamp is not the plan's.
-    fn restamped(&self, input: usize) -> Option<&PinnedFile> {
-        let planned = self.stored.plan.inputs.get(input)?;
-        let file = self.request.input_named(planned)?.input.file()?;
-        (*planned.stamp.as_ref()? != file.stat.stamp()).then_some(file)
-    }
-
-    /// Reads again what the folder's shards were made of, in each input whose stamp is not the plan's, and
-    /// says which has changed, if any.
-    pub async fn in_content(&self, folder: &Location, listing: &Listing) -> Result<Option<String>> {
-        let plan = &self.stored.plan;
-        let has_changed =
-            |input: usize| format!("the input {} has changed", plan.inputs[input].url);
-        let mut line_counts = BTreeSet::new();
-        let mut shards_by_unit = BTreeMap::new();
-        for (unit, piece) in listing.keys().filter_map(|name| parse_shard_name(name)) {
-            shards_by_unit.insert(unit, piece + 1);
-        }
-        for (index, unit) in self.stored.units().enumerate() {
-            let last_input = plan
-                .units
-                .get(index + 1)
-                .map_or(plan.inputs.len(), |next| next.input);
-            let mut inputs = plan.units[index].input..=last_input;
-            let Some(restamped) = inputs.find_map(|input| self.restamped(input)) else {
-                continue;
-            };
-            let reads = UnitReads::load(folder, unit, &plan.id).await?;
-            if reads.shards < shards_by_unit.get(&unit).copied().unwrap_or(0) {
-                return Ok(Some(format!(
-                    "the input {} may have changed, and the record of what was read from it is lost",
-                    restamped.location
-                )));
-            }
-            line_counts.append(&mut reads.log.line_counts());
-            let digests = std::mem::take(&mut *reads.log.entries());
-            if let Some(input) = self.first_changed(digests).await? {
-                return Ok(Some(has_changed(input)));
-            }
-        }
-        let line_ends = plan.settings()?.input.line_ends;
-        Ok(self
-            .first_miscounted(line_counts, line_ends)
-            .await?
-            .map(has_changed))
-    }
-
-    /// Each count goes on from the one before it, so that a file is read once.
-    async fn first_miscounted(
-        &self,
-        counts: BTreeSet<LineCount>,
-        line_ends: LineEnds,
-    ) -> Result<Option<usize>> {
-        let mut last: Option<LineCount> = None;
-        for count in counts {
-            let Some(file) = self.restamped(count.input).cloned() else {
-                continue;
-            };
-            let earlier = last.filter(|last| last.input == count.input);
-            let start = earlier.map_or(0, |earlier| earlier.end);
-            let lines =
-                spawn_blocking(move || count_lines(&file, start..count.end, line_ends)).await?;
-            if earlier.map_or(0, |earlier| earlier.lines) + lines != count.lines {
-                return Ok(Some(count.input));
-            }
-            last = Some(count);
-        }
-        Ok(None)
-    }
-
-    async fn first_changed(&self, digests: BTreeMap<Extent, u64>) -> Result<Option<usize>> {
-        let mut checks = Vec::new();
-        for (extent, expected) in digests {
-            checks.extend(
-                self.restamped(extent.input)
-                    .map(|file| has_other_digest(file.clone(), extent, expected)),
-            );
-        }
-        let mut checks = stream::iter(checks).map(runtime::spawn).buffered(REQUESTS);
-        while let Some(changed) = checks.next().await {
-            if let Some(input) = changed? {
-                return Ok(Some(input));
-            }
-        }
-        Ok(None)
-    }
+    in_settings(plan, job, is_settled)
 }
 
-/// Gives the extent's input if so.
-async fn has_other_digest(
-    file: PinnedFile,
-    extent: Extent,
-    expected: u64,
-) -> Result<Option<usize>> {
-    let bytes = file.read(extent.start..extent.end).await?;
-    Ok((ReadLog::digest(&bytes) != expected).then_some(extent.input))
+fn in_settings(plan: &PlanFile, job: &SurveyedJob, is_settled: bool) -> Result<Vec<String>> {
+    // The defaults of settings that the plan's release lacked, and the settings that this one lacks.
+    let mut before = JobSettings::of(plan)?.to_map();
+    before.extend(plan.settings.clone());
+    if is_settled || starts_skipping(plan, job) {
+        before.remove(ON_BAD_ROW);
+    }
+    if is_settled {
+        before.retain(|name, _| !OF_THE_INPUTS.contains(&name.as_str()));
+    }
+    before.sort_keys();
+    let now = job.settings.to_map();
+    let mut changes = Vec::new();
+    for (name, was) in before {
+        let is = now.get(&name).unwrap_or(&Value::Null);
+        if was != *is {
+            changes.push(format!(
+                "the setting {name} was {} and is now {}",
+                shown(&was),
+                shown(is)
+            ));
+        }
+    }
+    Ok(changes)
+}
+
+fn in_inputs(
+    pairing: &Pairing,
+    job: &SurveyedJob,
+    plans: &[StoredPlan],
+    settled: usize,
+) -> Option<Change> {
+    let new_inputs = pairing.new_inputs();
+    let new_urls =
+        HashSet::<&str>::from_iter(new_inputs.iter().map(|input| input.entry.url.as_str()));
+    let planned_urls = HashSet::<&str>::from_iter(
+        plans
+            .iter()
+            .flat_map(|stored| &stored.plan.inputs)
+            .map(|input| input.url.as_str()),
+    );
+    let is_added = |input: &&&Surveyed| {
+        !job.appends && (input.entry.is_stream || !planned_urls.contains(input.entry.url.as_str()))
+    };
+    let added = new_inputs.iter().filter(is_added);
+    let added =
+        Vec::from_iter(added.map(|input| format!("the input {} was added", input.entry.url)));
+    for (number, stored) in plans.iter().enumerate() {
+        let is_settled = number < settled;
+        let mut changes = pairing.doubts(number);
+        for planned in pairing.unpaired(number, stored) {
+            let url = &planned.url;
+            match planned.is_stream {
+                false if new_urls.contains(url.as_str()) => {
+                    changes.push(format!("the input {url} has changed"))
+                }
+                _ if is_settled => {}
+                true => changes.push(format!("it has read {url}, and a stream cannot resume")),
+                false => changes.push(format!("the input {url} is gone")),
+            }
+        }
+        if !changes.is_empty() {
+            if !stored.plan.inputs.iter().any(|input| input.is_stream) {
+                changes.extend(added);
+            }
+            return Some(Change::new(Some(number), changes));
+        }
+    }
+    (!added.is_empty()).then(|| Change::new(None, added))
 }
 
 fn shown(setting: &Value) -> String {

@@ -1,274 +1,299 @@
-//! Claims an output folder for a job: it starts a run there, resumes one, or appends to one.
+//! Decides what a job does with the folder that it finds: start a run, go on with one, or leave it alone.
 
-use std::collections::HashSet;
-
-use super::changes::{Comparison, starts_skipping};
-use super::folder::Folder;
-use super::plan_file::{ON_BAD_ROW, Position, StoredPlan};
-use super::request::Request;
-use crate::error::{ErrorKind, InFile, Result};
-use crate::shards::folder::{PLAN, plan_name};
-use crate::shards::manifest::FormatVersion;
-use crate::source::{LookAhead, Surveyed};
-use crate::storage::WriteMode;
-
-const LISTED_CHANGES: usize = 3;
+use super::changes::{Change, Verdict, compare, starts_skipping};
+use super::pairing::Pairing;
+use super::planning::{ON_BAD_ROW, SurveyedJob};
+use crate::error::{Error, ErrorKind, Result};
+use crate::run::manifest::InputEntry;
+use crate::run::plan::StoredPlan;
+use crate::run::{Basis, Draft, OutputFolder, Writer};
+use crate::source::Surveyed;
+use crate::storage::Location;
 
 /// What a job may do to a run that it finds.
 #[derive(Clone, Copy, Default)]
-pub(super) struct Rights {
+pub(super) struct Permissions {
     pub append: bool,
     /// With `append`, this reaches no further than an unfinished append.
     pub overwrite: bool,
 }
 
-impl Rights {
+impl Permissions {
     pub fn may_replace_run(self) -> bool {
         self.overwrite && !self.append
     }
 }
 
-pub(super) struct Claim<'a> {
-    pub folder: Folder,
-    pub request: &'a Request<'a>,
-    pub rights: Rights,
+/// Something in the folder that a job may build on.
+struct Candidate {
+    basis: Basis,
+    plans: Vec<StoredPlan>,
 }
 
-fn listed(mut changes: Vec<String>) -> String {
-    if changes.len() > LISTED_CHANGES {
-        let more = changes.split_off(LISTED_CHANGES).len();
-        changes.push(format!("and {more} more changes"));
-    }
-    changes.join(", ")
+/// An output folder, with those of its plans that may be the job's.
+pub(super) struct FoundFolder {
+    folder: OutputFolder,
+    permissions: Permissions,
+    draft: Option<Candidate>,
+    run: Option<Candidate>,
 }
 
-impl<'a> Claim<'a> {
-    /// Gives the folder, whose plans then cover all of the job's inputs.
-    pub async fn make(mut self, look_ahead: &LookAhead<'_>) -> Result<Folder> {
-        let folder = &self.folder;
-        let has_our_files = folder.listing.contains_key(PLAN) || folder.has_manifest();
-        let is_ours = !folder.plans.is_empty() || (self.rights.may_replace_run() && has_our_files);
-        folder.check_free(is_ours)?;
-        folder.sweep_staging().await?;
-        if self.can_go_on().await? {
-            return self.go_on().await;
-        }
-        let plan = self.request.first_plan(look_ahead).await?;
-        if is_ours {
-            self.folder.clear().await?;
-        }
-        if let Some(stored) =
-            StoredPlan::create(&self.folder.location, plan, Position::default()).await?
-        {
-            self.folder.plans.push(stored);
-            return Ok(self.folder);
-        }
-        // Another job has been quicker.
-        self.folder.plans = StoredPlan::read_all(&self.folder.location).await?;
-        self.rights.overwrite = false;
-        if !self.can_go_on().await? {
-            return Err(self
-                .folder
-                .conflict("another job is claiming the folder; run this one again"));
-        }
-        self.go_on().await
-    }
+/// A job that has begun, or has found that it has nothing to write.
+pub(super) struct ClaimedFolder<'a> {
+    pub writer: Writer,
+    pub plans: Vec<StoredPlan>,
+    /// For each input of each plan, the same one among the job's.
+    pub inputs: Vec<Vec<Option<&'a Surveyed>>>,
+    /// The job's inputs that the run has under other paths.
+    pub moved_inputs: Vec<String>,
+}
 
-    /// False if there is no run, or one that the job is to replace. It fails at any other that is not the job's.
-    async fn can_go_on(&mut self) -> Result<bool> {
-        if self.folder.plans.is_empty() {
-            return Ok(false);
+impl FoundFolder {
+    pub async fn open(location: &Location, permissions: Permissions) -> Result<Self> {
+        let replaces = permissions.may_replace_run();
+        let folder = OutputFolder::open(location, replaces).await?;
+        let state = folder.state();
+        let mut run = None;
+        if let Some(snapshot) = state.run().filter(|_| !replaces) {
+            run = Some(Candidate {
+                plans: folder.read_plans(&snapshot.plans).await?,
+                basis: Basis::Run(snapshot.clone()),
+            });
         }
-        if self.rights.may_replace_run() {
-            // An unfinished run of the same job goes on, so that one command can be retried.
-            return match self.folder.has_manifest() {
-                true => Ok(false),
-                false => match self.change().await {
-                    Err(error) if error.kind() == ErrorKind::Data => Ok(false),
-                    change => Ok(change?.is_none()),
-                },
+        let has_same_aim = |_: &&Draft| state.run().is_none() || state.is_replacing() == replaces;
+        let mut draft = None;
+        if let Some(found) = state.draft().filter(has_same_aim) {
+            draft = match folder.read_plans(&found.plans).await {
+                Err(error) if permissions.overwrite && error.kind() != ErrorKind::Io => None,
+                plans => Some(Candidate {
+                    plans: plans?,
+                    basis: Basis::Draft(found.clone()),
+                }),
             };
         }
-        while let Some(Change { plan, text }) = self.change().await? {
-            let finished = self.folder.finished_plans();
-            let is_in_unfinished_append =
-                finished > 0 && plan.is_some_and(|number| number >= finished);
-            if is_in_unfinished_append && self.rights.overwrite {
-                self.folder.drop_last_plan().await?;
-                continue;
-            }
-            let cause = if is_in_unfinished_append {
-                format!(
-                    "the run has an unfinished append that differs: {text}; drop it by passing both ⟦append=true⟧ and ⟦overwrite=true⟧, or finish it if it reads files"
-                )
-            } else if self.rights.append && finished == 0 {
-                format!(
-                    "the folder's run is not finished, and this job would not finish it: {text}; run the first job again before you append"
-                )
-            } else if self.rights.append {
-                format!(
-                    "this cannot be appended to the folder's run: {text}; choose another output"
-                )
-            } else if plan.is_none() {
-                format!(
-                    "the folder holds another job: {text}; pass ⟦append=true⟧ or ⟦overwrite=true⟧, or choose another output"
-                )
-            } else {
-                format!(
-                    "the folder holds another job: {text}; choose another output, or pass ⟦overwrite=true⟧"
-                )
-            };
-            return Err(self.folder.conflict(cause));
-        }
-        Ok(true)
+        Ok(Self {
+            folder,
+            permissions,
+            draft,
+            run,
+        })
     }
 
-    fn is_settled(&self, stored: &StoredPlan) -> bool {
-        self.rights.append && stored.position.number < self.folder.finished_plans()
+    fn finished_plans(&self) -> usize {
+        self.run.as_ref().map_or(0, |run| run.plans.len())
     }
 
-    /// The inputs that no plan has. A stream is always new.
-    fn new_inputs(&self) -> Vec<&'a Surveyed> {
-        let planned = self
-            .folder
-            .plans
-            .iter()
-            .flat_map(|stored| &stored.plan.inputs);
-        let urls: HashSet<&str> = planned.map(|entry| entry.url.as_str()).collect();
-        let is_new =
-            |input: &&Surveyed| input.entry.is_stream || !urls.contains(input.entry.url.as_str());
-        self.request.inputs.iter().filter(is_new).collect()
+    /// The plans that the job goes on with, if it is the job that made them.
+    fn plans(&self) -> &[StoredPlan] {
+        let latest = self.draft.as_ref().or(self.run.as_ref());
+        let kept = latest.filter(|_| !self.permissions.may_replace_run());
+        kept.map_or(&[], |candidate| &candidate.plans)
     }
 
-    async fn change(&self) -> Result<Option<Change>> {
-        let Folder {
-            location,
-            listing,
-            plans,
-            ..
-        } = &self.folder;
-        let compare = |stored| Comparison {
-            stored,
-            request: self.request,
-            is_settled: self.is_settled(stored),
+    pub fn planned_inputs(&self) -> impl Iterator<Item = &InputEntry> {
+        self.plans().iter().flat_map(|stored| &stored.plan.inputs)
+    }
+
+    /// The inputs of the plans that lack shards, those of the latest plan first.
+    pub fn inputs_to_read(&self) -> Vec<&InputEntry> {
+        let to_mend = self.folder.units_to_mend();
+        let lacks_shards = |&(number, stored): &(usize, &StoredPlan)| {
+            let is_dropped = self.permissions.overwrite;
+            let is_unfinished = number >= self.finished_plans() && !is_dropped;
+            is_unfinished || to_mend.iter().any(|unit| stored.entry.units.contains(unit))
         };
-        let new_files = self
-            .new_inputs()
-            .into_iter()
-            .filter(|_| !self.rights.append);
-        let added = Vec::from_iter(
-            new_files.map(|input| format!("the input {} was added", input.entry.url)),
-        );
-        for stored in plans {
-            let number = stored.position.number;
-            let mut changes = compare(stored)
-                .in_plan()
-                .in_file(location.join(&plan_name(number)))?;
-            if !changes.is_empty() {
-                if !stored.plan.inputs.iter().any(|input| input.is_stream) {
-                    changes.extend(added);
-                }
-                return Ok(Some(Change::new(Some(number), changes)));
-            }
-        }
-        if !added.is_empty() {
-            return Ok(Some(Change::new(None, added)));
-        }
-        for stored in plans {
-            if let Some(change) = compare(stored).in_content(location, listing).await? {
-                return Ok(Some(Change::new(
-                    Some(stored.position.number),
-                    vec![change],
-                )));
-            }
-        }
-        Ok(None)
+        let plans = self.plans().iter().enumerate().filter(lacks_shards);
+        plans
+            .rev()
+            .flat_map(|(_, stored)| &stored.plan.inputs)
+            .collect()
     }
 
-    async fn go_on(mut self) -> Result<Folder> {
-        for number in 0..self.folder.plans.len() {
-            self.update_plan(number).await?;
+    /// Commits the job's draft. A job that loses the race for that looks at the folder again.
+    pub async fn claim<'a>(mut self, job: &'a SurveyedJob<'a>) -> Result<ClaimedFolder<'a>> {
+        let location = self.folder.location().clone();
+        let mut has_rival = false;
+        loop {
+            let permissions = self.permissions;
+            if let Some(claimed) = self.try_claim(job, has_rival).await? {
+                return Ok(claimed);
+            }
+            has_rival = true;
+            self = Self::open(&location, permissions).await?;
         }
-        self.append().await?;
-        self.folder.withdraw_stale_manifest().await?;
-        Ok(self.folder)
     }
 
-    /// Brings a plan up to date with what may change in one job: skipping, and the inputs' stamps.
-    async fn update_plan(&mut self, number: usize) -> Result<()> {
-        let is_settled = self.is_settled(&self.folder.plans[number]);
-        let stored = &mut self.folder.plans[number];
-        let mut is_changed = !is_settled && starts_skipping(&stored.plan, self.request);
-        if is_changed {
-            stored
-                .plan
-                .settings
-                .insert(ON_BAD_ROW.into(), "skip".into());
-        }
-        for planned in stored
-            .plan
-            .inputs
-            .iter_mut()
-            .filter(|planned| planned.stamp.is_some())
-        {
-            if let Some(now) = self
-                .request
-                .input_named(planned)
-                .filter(|now| now.entry.stamp != planned.stamp)
-            {
-                planned.clone_from(&now.entry);
-                is_changed = true;
+    /// A rival has committed while the job was starting. Its work is newer than the job, and must stay.
+    async fn try_claim<'a>(
+        mut self,
+        job: &'a SurveyedJob<'a>,
+        has_rival: bool,
+    ) -> Result<Option<ClaimedFolder<'a>>> {
+        let has_finished_run = self.folder.state().run().is_some();
+        if let Some(draft) = self.draft.take() {
+            let is_outdated =
+                !has_finished_run && draft.plans.iter().any(|stored| stored.is_outdated);
+            match self.compare(job, &draft).await {
+                Ok(Verdict::SameJob(_)) if is_outdated => {}
+                Ok(Verdict::SameJob(inputs)) => return self.go_on(job, draft, inputs).await,
+                Ok(Verdict::OtherJob(_)) if has_rival => {}
+                Ok(Verdict::OtherJob(change)) => self.check_may_drop(&draft, change)?,
+                Err(error)
+                    if self.permissions.may_replace_run() && error.kind() == ErrorKind::Data => {}
+                Err(error) => return Err(error),
             }
         }
-        if is_changed {
-            stored
-                .write(&self.folder.location, WriteMode::Replace)
-                .await?;
+        if has_rival && (self.folder.state().draft().is_some() || self.run.is_none()) {
+            return Err(self.folder.conflict("another job began to write to the folder at the same time; run this one again when that has ended"));
         }
-        Ok(())
+        let Some(run) = self.run.take() else {
+            return self.start_anew(job).await;
+        };
+        match self.compare(job, &run).await? {
+            Verdict::SameJob(inputs) => self.go_on(job, run, inputs).await,
+            Verdict::OtherJob(change) => Err(self.other_job(change)),
+        }
     }
 
-    async fn append(&mut self) -> Result<()> {
-        let inputs = self.new_inputs();
-        let Folder {
-            location, plans, ..
-        } = &self.folder;
-        let Some(last) = plans.last().filter(|_| !inputs.is_empty()) else {
+    async fn compare<'a>(
+        &self,
+        job: &'a SurveyedJob<'a>,
+        candidate: &Candidate,
+    ) -> Result<Verdict<'a>> {
+        compare(
+            job,
+            &self.folder,
+            &candidate.basis,
+            &candidate.plans,
+            self.settled_plans(),
+        )
+        .await
+    }
+
+    /// How many of the first plans the job appends to, and so need not name the inputs of.
+    fn settled_plans(&self) -> usize {
+        let finished = self.folder.state().run().map_or(0, |run| run.plans.len());
+        if self.permissions.append { finished } else { 0 }
+    }
+
+    /// Another job's draft is in the way only if it has shards of its own.
+    fn check_may_drop(&self, draft: &Candidate, change: Change) -> Result<()> {
+        let finished = self.finished_plans();
+        let own_plans = &draft.plans[finished..];
+        let is_own = |&(unit, _): &(usize, usize)| {
+            own_plans
+                .iter()
+                .any(|stored| stored.entry.units.contains(&unit))
+        };
+        let has_shards = self.folder.shards(&draft.basis).iter().any(is_own);
+        if !has_shards || self.permissions.may_replace_run() {
             return Ok(());
-        };
-        let plan = self.request.plan_after(&last.plan, &inputs)?;
-        let position = StoredPlan::position_after(plans);
-        let Some(stored) = StoredPlan::create(location, plan, position).await? else {
-            return Err(self
-                .folder
-                .conflict("another job is appending to the run; run this one again"));
-        };
-        self.folder.plans.push(stored);
-        Ok(())
-    }
-}
-
-/// Why a folder's run is not the job's.
-struct Change {
-    /// The first plan that differs. `None` if the job only has more inputs.
-    plan: Option<usize>,
-    text: String,
-}
-
-impl Change {
-    fn new(plan: Option<usize>, changes: Vec<String>) -> Self {
-        Self {
-            plan,
-            text: listed(changes),
+        }
+        let Change { plan, text } = &change;
+        match self.run {
+            Some(_) if self.permissions.overwrite || plan.is_none_or(|number| number < finished) => Ok(()),
+            Some(_) => Err(self.folder.conflict(format!(
+                "the run has an unfinished append that differs: {text}; drop it by passing both ⟦append=true⟧ and ⟦overwrite=true⟧, or finish it if it reads files"
+            ))),
+            None if self.permissions.append => Err(self.folder.conflict(format!(
+                "the folder's run is not finished, and this job would not finish it: {text}; run the first job again before you append"
+            ))),
+            None => Err(self.other_job(change)),
         }
     }
+
+    fn other_job(&self, Change { plan, text }: Change) -> Error {
+        self.folder.conflict(match plan {
+            _ if self.permissions.append => {
+                format!("this cannot be appended to the folder's run: {text}; choose another output")
+            }
+            None => format!(
+                "the folder holds another job: {text}; pass ⟦append=true⟧ or ⟦overwrite=true⟧, or choose another output"
+            ),
+            Some(_) => format!(
+                "the folder holds another job: {text}; choose another output, or pass ⟦overwrite=true⟧"
+            ),
+        })
+    }
+
+    async fn start_anew<'a>(self, job: &'a SurveyedJob<'a>) -> Result<Option<ClaimedFolder<'a>>> {
+        let plans = vec![self.folder.add_plan(job.first_plan().await?, &[]).await?];
+        let writer = self.folder.begin(Basis::Nothing, &plans).await?;
+        Ok(writer.map(|writer| ClaimedFolder {
+            writer,
+            plans,
+            inputs: vec![job.inputs.iter().map(Some).collect()],
+            moved_inputs: Vec::new(),
+        }))
+    }
+
+    async fn go_on<'a>(
+        self,
+        job: &'a SurveyedJob<'a>,
+        candidate: Candidate,
+        pairing: Pairing<'a>,
+    ) -> Result<Option<ClaimedFolder<'a>>> {
+        let Candidate { basis, mut plans } = candidate;
+        let moved_inputs = pairing.moved(&plans);
+        let new_inputs = pairing.new_inputs();
+        let mut inputs = pairing.by_plan();
+        let mut revised = Vec::new();
+        for (number, stored) in plans.iter_mut().enumerate() {
+            if revise(stored, &inputs[number], job, number < self.settled_plans()) {
+                revised.push(number);
+            }
+        }
+
+        // A revision alone is not worth dropping another job's draft.
+        let stores_revision = !revised.is_empty() && self.folder.state().draft().is_none();
+        let writer = match basis {
+            Basis::Run(run)
+                if new_inputs.is_empty() && !stores_revision && self.folder.is_whole(&run) =>
+            {
+                Some(self.folder.keep(run))
+            }
+            basis => {
+                for number in revised {
+                    self.folder.store_plan(&mut plans[number]).await?;
+                }
+                if let Some(last) = plans.last().filter(|_| !new_inputs.is_empty()) {
+                    let plan = job.plan_after(&last.plan, &new_inputs)?;
+                    plans.push(self.folder.add_plan(plan, &plans).await?);
+                    inputs.push(new_inputs.into_iter().map(Some).collect());
+                }
+                self.folder.begin(basis, &plans).await?
+            }
+        };
+        Ok(writer.map(|writer| ClaimedFolder {
+            writer,
+            plans,
+            inputs,
+            moved_inputs,
+        }))
+    }
 }
 
-/// What the user should hear of a run that a job goes on with.
-pub(super) fn warning(folder: &Folder) -> Option<String> {
-    (folder.plans.first()?.version == FormatVersion::First).then(|| {
-        "this run has format version 1, which recorded no digests of its input, so a change that kept a \
-         file's size may go unnoticed; to be sure, start again in another folder"
-            .into()
-    })
+/// Brings a plan up to date with what may change in one job: skipping, and the inputs' stamps and paths. It says
+/// whether anything has.
+fn revise(
+    stored: &mut StoredPlan,
+    inputs: &[Option<&Surveyed>],
+    job: &SurveyedJob,
+    is_settled: bool,
+) -> bool {
+    if stored.is_outdated {
+        return false;
+    }
+    let plan = &mut stored.plan;
+    let mut is_revised = !is_settled && starts_skipping(plan, job);
+    if is_revised {
+        plan.settings.insert(ON_BAD_ROW.into(), "skip".into());
+    }
+    for (planned, now) in plan.inputs.iter_mut().zip(inputs) {
+        if let Some(now) = now.filter(|now| !planned.is_untouched(&now.entry)) {
+            planned.clone_from(&now.entry);
+            is_revised = true;
+        }
+    }
+    is_revised
 }

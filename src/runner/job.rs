@@ -4,14 +4,13 @@ use std::collections::HashSet;
 use std::fmt;
 use std::sync::Arc;
 
-use super::claim::{self, Claim, Rights};
-use super::folder::Folder;
-use super::plan::{Attempt, Plan};
-use super::request::Request;
+use super::claim::{FoundFolder, Permissions};
+use super::plan::Plan;
+use super::planning::SurveyedJob;
 use super::settings::{JobSettings, OnNull, parse_size};
-use super::shape::Shape;
+use super::shape::RowShape;
 use super::stated::{ColumnType, parse_types};
-use super::summary::Summary;
+use super::summary::{PlanningNotes, Summary};
 use crate::error::{Error, Result};
 use crate::options::{
     EncodeOptions, Extra, Padding, parse_bool, parse_count, parse_list, unknown_option,
@@ -42,7 +41,7 @@ pub struct EncodeJob {
     /// If there are any, they replace the column of the input's options.
     columns: Vec<String>,
     threads: Option<usize>,
-    rights: Rights,
+    permissions: Permissions,
     progress: Progress,
     stores: Stores,
 }
@@ -102,7 +101,7 @@ impl EncodeJob {
             settings: JobSettings::default(),
             columns: Vec::new(),
             threads: None,
-            rights: Rights::default(),
+            permissions: Permissions::default(),
             progress: Progress::new(),
             stores: Stores::new(),
         }
@@ -224,16 +223,17 @@ impl EncodeJob {
         self
     }
 
-    /// Replaces another job's output, or this job's finished output. Other files are never touched.
+    /// Replaces another job's output, or this job's finished output, once the new run is complete. Other files are
+    /// never touched.
     pub fn overwrite(mut self, yes: bool) -> Self {
-        self.rights.overwrite = yes;
+        self.permissions.overwrite = yes;
         self
     }
 
     /// Adds the inputs that the output's run lacks after its rows, and touches none of its shards. With
     /// [`overwrite`](Self::overwrite) it drops an unfinished append that differs, and nothing else.
     pub fn append(mut self, yes: bool) -> Self {
-        self.rights.append = yes;
+        self.permissions.append = yes;
         self
     }
 
@@ -328,11 +328,19 @@ impl EncodeJob {
         let _warm_up = pool.spawn(Stage::Tokenize, move || cold.build_tables());
         block_on(async {
             let plan = self.claim(tokenizer).await?;
-            let storing = self.progress.unless_cancelled(plan.store_tokenizer());
-            let (stored, ran) = futures::join!(storing, plan.run_all(pool, &self.progress));
-            stored.and(ran)?;
-            self.progress.unless_cancelled(plan.publish()).await
+            let outcome = self.carry_out(&plan, pool).await;
+            if outcome.is_err() {
+                plan.give_up(self.can_resume()).await;
+            }
+            outcome
         })
+    }
+
+    async fn carry_out(&self, plan: &Plan, pool: &Pool) -> Result<Summary> {
+        let storing = self.progress.unless_cancelled(plan.store_tokenizer());
+        let (stored, ran) = futures::join!(storing, plan.run_all(pool, &self.progress));
+        stored.and(ran)?;
+        plan.publish(&self.progress).await
     }
 
     /// The settings as a plan stores them, with every default written out.
@@ -344,16 +352,16 @@ impl EncodeJob {
         }
         settings.options.padding.get_or_insert(Padding::MaxLength);
         settings.options = tokenizer.complete(&settings.options);
-        if !Shape::new(&settings, tokenizer)?.pad.is_none() {
+        if !RowShape::new(&settings, tokenizer)?.pad.is_none() {
             settings.pad_token = tokenizer.pad_token().map(String::from);
         }
         Ok(settings)
     }
 
     async fn claim(&self, tokenizer: Tokenizer) -> Result<Plan> {
-        let mut attempt = Attempt::start(&tokenizer);
+        let mut notes = PlanningNotes::start(&tokenizer);
         if self.settings.options.context_size.is_some() {
-            attempt.context_size_origin = "as requested";
+            notes.context_size_origin = "as requested";
         }
         let settings = self.complete_settings(&tokenizer)?;
         let reading = Arc::new(settings.reading()?);
@@ -368,58 +376,45 @@ impl EncodeJob {
         let _fingerprinting = spawn_blocking(move || unhashed.fingerprint().len());
 
         let claiming = async {
-            let folder = Folder::survey(output.clone(), self.rights.may_replace_run()).await?;
-            self.pin_commits(&folder, &locator)?;
-            // A run of an earlier release may have taken a licence for data, and must go on so.
-            let plans = folder
-                .plans
-                .iter()
-                .filter(|_| !self.rights.may_replace_run());
-            let planned: HashSet<&str> = plans
-                .flat_map(|stored| &stored.plan.inputs)
-                .map(|input| &*input.url)
-                .collect();
+            let folder = FoundFolder::open(&output, self.permissions).await?;
+            // A plan goes on with the commits of the hub's data sets that it began with.
+            for input in folder.inputs_to_read() {
+                if let Some(commit) = &input.commit {
+                    locator.pin(&input.url, commit)?;
+                }
+            }
+            // What a plan has taken for data stays data, though a later release may tell it from data.
+            let planned: HashSet<&str> = folder.planned_inputs().map(|input| &*input.url).collect();
             let found = self
                 .inputs
                 .find(&locator, Some(&output), |url| planned.contains(url))
                 .await?;
-            attempt.warnings.extend(found.warning());
-            attempt
+            notes.warnings.extend(found.warning());
+            notes
                 .warnings
                 .extend(packing_warning(&tokenizer, &settings));
-            attempt.left_out_files = found.left_out;
+            notes.left_out_files = found.left_out;
+            notes.left_out_runs = found.left_out_runs;
 
             let inputs = survey(found.inputs, &reading).await?;
-            attempt
+            notes
                 .warnings
                 .extend(input_warnings(&tokenizer, &settings, &inputs));
-            let request = Request::new(&tokenizer, &settings, &inputs)?;
-            let claim = Claim {
-                folder,
-                request: &request,
-                rights: self.rights,
+            let job = SurveyedJob {
+                tokenizer: &tokenizer,
+                settings: &settings,
+                inputs: &inputs,
+                appends: self.permissions.append,
+                look_ahead: LookAhead {
+                    options: &settings.input,
+                    stores: &self.stores,
+                    threads: self.threads,
+                },
             };
-            let look_ahead = LookAhead {
-                options: &settings.input,
-                stores: &self.stores,
-                threads: self.threads,
-            };
-            let folder = claim.make(&look_ahead).await?;
-            attempt.warnings.extend(claim::warning(&folder));
-            Plan::claimed(folder, &request, &self.stores, attempt)
+            job.check_types()?;
+            Plan::claimed(folder.claim(&job).await?, &job, &self.stores, notes)
         };
         self.progress.unless_cancelled(claiming).await
-    }
-
-    /// An unfinished plan goes on with the commits of the hub's data sets that it began with.
-    fn pin_commits(&self, folder: &Folder, locator: &Locator) -> Result<()> {
-        let unfinished = folder.plans.iter().skip(folder.finished_plans());
-        for input in unfinished.rev().flat_map(|stored| &stored.plan.inputs) {
-            if let Some(commit) = input.commit.as_ref().filter(|_| !self.rights.overwrite) {
-                locator.pin(&input.url, commit)?;
-            }
-        }
-        Ok(())
     }
 }
 

@@ -1,19 +1,15 @@
-//! Kept columns: their one type in a run, how a plan stores it, and converting values to it.
+//! Kept columns: their one type in a run, and converting values to it.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use arrow_array::{Array, ArrayRef, UInt32Array, new_null_array};
-use arrow_ipc::reader::StreamReader;
-use arrow_ipc::writer::StreamWriter;
-use arrow_schema::{DataType, Field, IntervalUnit, Schema};
+use arrow_schema::{DataType, Field, IntervalUnit};
 use arrow_select::take::take;
-use base64::prelude::{BASE64_STANDARD, Engine};
 
 use super::stated::ColumnType;
 use crate::column_types::{cast_exactly, child_types, common_type};
 use crate::error::{Error, InFile, Result};
-use crate::shards::manifest::ColumnEntry;
 use crate::source::{Surveyed, settle_type};
 
 /// The kept columns, each with its stated type if it has one.
@@ -99,30 +95,6 @@ impl KeptColumns<'_> {
     }
 }
 
-/// The fields as an Arrow IPC stream without rows, in base64. Arrow specifies that form, and not how
-/// it prints a type.
-pub(super) fn store_fields(fields: &[Field]) -> Result<String> {
-    let writer = StreamWriter::try_new(Vec::new(), &Schema::new(fields.to_vec()))?;
-    Ok(BASE64_STANDARD.encode(writer.into_inner()?))
-}
-
-pub(super) fn stored_fields(text: &str) -> Result<Vec<Field>> {
-    let bytes = BASE64_STANDARD.decode(text).map_err(Error::data)?;
-    let schema = StreamReader::try_new(&bytes[..], None)?.schema();
-    Ok(schema
-        .fields()
-        .iter()
-        .map(|field| Field::clone(field))
-        .collect())
-}
-
-/// A plan of format version 1 has each type as Arrow 59 prints it.
-pub(super) fn printed_fields(columns: &[ColumnEntry]) -> Result<Vec<Field>> {
-    let field =
-        |column: &ColumnEntry| Ok(Field::new(&column.name, column.data_type.parse()?, true));
-    columns.iter().map(field).collect()
-}
-
 /// Gives a kept column the run's type, and its own memory in place of the input's pages. The rows that
 /// are not `usable` become null.
 pub(super) fn convert(column: &ArrayRef, usable: &[bool], field: &Field) -> Result<ArrayRef> {
@@ -150,47 +122,4 @@ pub(super) fn convert(column: &ArrayRef, usable: &[bool], field: &Field) -> Resu
         )));
     }
     cast(&column, common)
-}
-
-#[cfg(test)]
-mod tests {
-    use arrow_schema::TimeUnit;
-
-    use super::*;
-
-    /// If a later Arrow fails this, version 1 needs a parser of its own.
-    #[test]
-    fn the_types_that_version_1_printed_are_still_read() {
-        let list = |item| DataType::new_list(item, true);
-        let cases = [
-            ("Utf8", DataType::Utf8),
-            ("Decimal128(9, 2)", DataType::Decimal128(9, 2)),
-            ("FixedSizeBinary(16)", DataType::FixedSizeBinary(16)),
-            (
-                "Timestamp(µs)",
-                DataType::Timestamp(TimeUnit::Microsecond, None),
-            ),
-            ("List(List(Float64))", list(list(DataType::Float64))),
-            (
-                "FixedSizeList(3 x Float32)",
-                DataType::new_fixed_size_list(DataType::Float32, 3, true),
-            ),
-            (
-                r#"Struct("a b": Date32)"#,
-                DataType::Struct([Arc::new(Field::new("a b", DataType::Date32, true))].into()),
-            ),
-        ];
-        for (printed, expected) in cases {
-            let column = ColumnEntry {
-                name: "x".into(),
-                data_type: printed.into(),
-            };
-            let fields = printed_fields(&[column]).unwrap();
-            assert_eq!(*fields[0].data_type(), expected);
-            assert_eq!(
-                stored_fields(&store_fields(&fields).unwrap()).unwrap(),
-                fields
-            );
-        }
-    }
 }

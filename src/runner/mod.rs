@@ -2,19 +2,19 @@
 //! `docs/design.md` its pipeline.
 
 mod answers;
-mod blueprint;
 mod changes;
 mod claim;
 #[cfg(test)]
 mod faults;
-mod folder;
 mod job;
 mod kept;
 mod labels;
+mod manifest;
+mod pairing;
 mod plan;
-mod plan_file;
-mod publish;
-mod request;
+mod planning;
+mod rereading;
+mod resolved;
 mod row_group;
 mod schema;
 mod settings;
@@ -25,10 +25,10 @@ mod stress;
 mod summary;
 mod texts;
 mod tokenize;
-mod unfinished;
 mod unit;
 
 pub use self::job::EncodeJob;
+pub(crate) use self::manifest::Unfinished;
 pub use self::plan::Plan;
 pub use self::settings::OnNull;
 #[cfg(feature = "cli")]
@@ -37,6 +37,5 @@ pub use self::stated::ColumnType;
 #[cfg(feature = "cli")]
 pub(crate) use self::stated::parse_types;
 pub use self::summary::Summary;
-pub(crate) use self::unfinished::Unfinished;
 pub use crate::pipeline::{Progress, Workers};
 pub use crate::source::{InputFormat, InputOptions, LineEnds, OnBadRow, RowStream};

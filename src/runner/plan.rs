@@ -3,28 +3,30 @@
 use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
-use std::time::Instant;
+use std::time::Duration;
 
 use futures::StreamExt;
 use futures::stream::FuturesUnordered;
 
-use super::folder::Folder;
-use super::plan_file::StoredPlan;
-use super::publish::publish;
-use super::request::Request;
-use super::summary::{Summary, doubt};
-use super::unit::{Site, Units};
+use super::claim::ClaimedFolder;
+use super::manifest::make_manifest;
+use super::planning::SurveyedJob;
+use super::summary::{PlanningNotes, Summary, doubt};
+use super::unit::{OpenedInputs, PlanUnits};
 use crate::digest::digest;
 use crate::error::{Error, ErrorKind, Result};
 use crate::pipeline::{Pool, Progress, Workers};
-use crate::pretrained::{CONFIG_FILE, RUN_FOLDER, TOKENIZER_FILE};
+use crate::pretrained::{CONFIG_FILE, TOKENIZER_FILE};
+use crate::run::manifest::{InputEntry, Manifest};
+use crate::run::plan::StoredPlan;
+use crate::run::{Writer, stored_tokenizer};
 use crate::runtime::{self, block_on};
-use crate::shards::folder::put;
-use crate::shards::manifest::{InputEntry, Manifest, Shard, Totals};
-use crate::shards::output::Output;
-use crate::shards::run::stored_tokenizer;
-use crate::storage::{Locator, Stores, WriteMode};
+use crate::shards::entry::{Shard, Totals};
+use crate::storage::{Locator, Stores};
 use crate::tokenizer::Tokenizer;
+
+/// How long a job that has failed tries to say so in its folder, whose store may be what has failed.
+const FAREWELL_TIME: Duration = Duration::from_secs(8);
 
 /// A planned job. [`EncodeJob::run`](super::EncodeJob::run) is this, on one machine:
 ///
@@ -39,36 +41,18 @@ use crate::tokenizer::Tokenizer;
 /// # Ok::<(), wordpiece_arrow::Error>(())
 /// ```
 pub struct Plan {
+    writer: Arc<Writer>,
     /// The units of the run's first plan, and then those of each append.
-    sections: Vec<Arc<Units>>,
-    attempt: Attempt,
+    sections: Vec<Arc<PlanUnits>>,
+    notes: PlanningNotes,
     /// The shards of the units that this process has run.
     finished: Mutex<BTreeMap<usize, Vec<Shard>>>,
-}
-
-/// What the summary says of this attempt at the job.
-pub(super) struct Attempt {
-    pub started: Instant,
-    pub context_size_origin: &'static str,
-    pub warnings: Vec<String>,
-    pub left_out_files: Vec<String>,
-}
-
-impl Attempt {
-    pub fn start(tokenizer: &Tokenizer) -> Self {
-        Self {
-            started: Instant::now(),
-            context_size_origin: tokenizer.context_size_origin(),
-            warnings: tokenizer.warnings().to_vec(),
-            left_out_files: Vec::new(),
-        }
-    }
 }
 
 impl fmt::Debug for Plan {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Plan")
-            .field("id", &self.folder().plan_id)
+            .field("id", &self.sections[0].plan_id)
             .field("units", &self.num_units())
             .finish_non_exhaustive()
     }
@@ -77,32 +61,54 @@ impl fmt::Debug for Plan {
 impl Plan {
     /// The plan of a folder that this process has claimed.
     pub(super) fn claimed(
-        folder: Folder,
-        request: &Request,
+        claimed: ClaimedFolder,
+        job: &SurveyedJob,
         stores: &Stores,
-        attempt: Attempt,
+        mut notes: PlanningNotes,
     ) -> Result<Self> {
-        let site = Site {
-            folder: folder.location,
-            listing: Some(Arc::new(folder.listing)),
-            tokenizer: request.tokenizer.clone(),
-            stores: stores.clone(),
-        };
-        Self::new(folder.plans, &site, Some(request), attempt)
+        let ClaimedFolder {
+            writer,
+            plans,
+            inputs,
+            moved_inputs,
+        } = claimed;
+        notes.moved_files = moved_inputs;
+        notes
+            .warnings
+            .extend(plans.iter().find_map(StoredPlan::warning).map(String::from));
+        let opened = inputs.iter().map(|inputs| {
+            Some(OpenedInputs {
+                inputs,
+                settings: job.settings,
+            })
+        });
+        Self::new(
+            writer,
+            plans.into_iter().zip(opened),
+            job.tokenizer,
+            stores,
+            notes,
+        )
     }
 
-    fn new(
-        plans: Vec<StoredPlan>,
-        site: &Site,
-        request: Option<&Request>,
-        attempt: Attempt,
+    fn new<'a>(
+        writer: Writer,
+        plans: impl Iterator<Item = (StoredPlan, Option<OpenedInputs<'a>>)>,
+        tokenizer: &Tokenizer,
+        stores: &Stores,
+        notes: PlanningNotes,
     ) -> Result<Self> {
-        let sections = plans
-            .into_iter()
-            .map(|stored| Units::new(stored, site, request).map(Arc::new));
+        let mut sections: Vec<Arc<PlanUnits>> = Vec::new();
+        for (stored, opened) in plans {
+            let before = sections.last().map(Arc::as_ref);
+            sections.push(Arc::new(PlanUnits::new(
+                stored, before, tokenizer, stores, opened,
+            )?));
+        }
         Ok(Self {
-            sections: sections.collect::<Result<_>>()?,
-            attempt,
+            writer: Arc::new(writer),
+            sections,
+            notes,
             finished: Mutex::default(),
         })
     }
@@ -115,28 +121,37 @@ impl Plan {
     /// The same, with your own clients for the stores of the input and the output.
     pub fn open_in(output: &str, stores: &Stores) -> Result<Self> {
         let folder = Locator::new(stores).locate(output)?;
-        let plans = block_on(StoredPlan::read_all(&folder))?;
-        let Some(first) = plans.first() else {
+        let no_plan = || {
             let cause = "there is no plan here; does this process reach the same storage?";
-            return Err(Error::new(ErrorKind::NotFound, cause).in_file(&folder));
+            Error::new(ErrorKind::NotFound, cause).in_file(&folder)
         };
-        let site = Site {
-            tokenizer: block_on(stored_tokenizer(&folder, &first.plan.tokenizer.fingerprint))?,
-            folder,
-            listing: None,
-            stores: stores.clone(),
-        };
-        Self::new(plans, &site, None, Attempt::start(&site.tokenizer))
+        let writer = block_on(Writer::join(&folder))?.ok_or_else(no_plan)?;
+        let plans = block_on(StoredPlan::read_all(&folder, writer.plans()))?;
+        let fingerprint = &plans
+            .first()
+            .ok_or_else(no_plan)?
+            .plan
+            .tokenizer
+            .fingerprint;
+        let tokenizer = block_on(stored_tokenizer(&writer.tokenizer_folder(), fingerprint))?;
+        let plans = plans.into_iter().map(|stored| (stored, None));
+        Self::new(
+            writer,
+            plans,
+            &tokenizer,
+            stores,
+            PlanningNotes::start(&tokenizer),
+        )
     }
 
     /// A digest of the stored plan, by which two processes know that they have the same one.
     pub fn id(&self) -> String {
-        digest(&Vec::from_iter(self.sections.iter().map(|units| &units.output.seal[..])).concat())
+        digest(self.writer.identity().as_bytes())
     }
 
     /// The output folder, as a full path or URL.
     pub fn output(&self) -> String {
-        self.folder().folder.to_string()
+        self.writer.folder().to_string()
     }
 
     /// The number of units. It does not depend on threads or machines.
@@ -151,20 +166,16 @@ impl Plan {
         block_on(self.run_one(unit, &workers.0, progress))
     }
 
-    /// Checks that every unit is done, and writes the manifest.
+    /// Checks that every unit is done, and makes their shards the folder's run.
     pub fn finish(&self) -> Result<Summary> {
-        block_on(self.publish())
+        block_on(self.publish(&Progress::new()))
     }
 
     fn finished(&self) -> MutexGuard<'_, BTreeMap<usize, Vec<Shard>>> {
         self.finished.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    fn folder(&self) -> &Output {
-        &self.sections[0].output
-    }
-
-    fn section_of(&self, unit: usize) -> Option<&Arc<Units>> {
+    fn section_of(&self, unit: usize) -> Option<&Arc<PlanUnits>> {
         self.sections.get(
             self.sections
                 .partition_point(|units| units.numbers().end <= unit),
@@ -178,7 +189,9 @@ impl Plan {
                 "there is no unit {unit} in a plan of {units}"
             )));
         };
-        let shards = runtime::spawn(units.run(unit, pool.clone(), progress.clone())).await?;
+        let writer = Arc::clone(&self.writer);
+        let shards =
+            runtime::spawn(units.run(writer, unit, pool.clone(), progress.clone())).await?;
         let totals = Totals::of(&shards);
         self.finished().insert(unit, shards);
         Ok(totals)
@@ -240,51 +253,55 @@ impl Plan {
     }
 
     async fn store_once(&self, name: &str, text_of: fn(&Tokenizer) -> String) -> Result<()> {
-        let output = self.folder();
-        let name = format!("{RUN_FOLDER}/{name}");
-        if output.stat(&name).await?.is_none() {
-            let tokenizer = self.sections[0].blueprint.tokenizer.clone();
-            let text = runtime::spawn_blocking(move || text_of(&tokenizer)).await;
-            put(&output.folder, &name, text.into(), WriteMode::IfAbsent).await?;
-        }
-        Ok(())
+        let tokenizer = self.sections[0].resolved.tokenizer.clone();
+        let content = async {
+            runtime::spawn_blocking(move || text_of(&tokenizer))
+                .await
+                .into()
+        };
+        self.writer.store_tokenizer_file(name, content).await
     }
 
-    pub(super) async fn publish(&self) -> Result<Summary> {
+    pub(super) async fn publish(&self, progress: &Progress) -> Result<Summary> {
         let finished = self.finished().clone();
-        Ok(self.summarize(&publish(&self.sections, finished).await?))
+        let manifest = make_manifest(&self.writer, &self.sections, finished);
+        let manifest = progress.unless_cancelled(manifest).await?;
+        self.writer.publish(&manifest, progress).await?;
+        Ok(self.summarize(&manifest))
+    }
+
+    /// For a job that has failed, and none of whose units is still running.
+    pub(super) async fn give_up(&self, can_resume: bool) {
+        // If this fails too, the folder is as after a kill, which the next job copes with.
+        let _ = tokio::time::timeout(FAREWELL_TIME, self.writer.give_up(can_resume)).await;
     }
 
     fn summarize(&self, manifest: &Manifest) -> Summary {
-        let Units {
-            blueprint, output, ..
-        } = &*self.sections[0];
-        let was_there = |shard: &Shard| {
-            output
-                .listing
-                .as_ref()
-                .is_some_and(|listing| listing.contains_key(&shard.name))
-        };
-        let (reused, new): (Vec<&Shard>, Vec<&Shard>) =
-            manifest.shards.iter().partition(|shard| was_there(shard));
-        let mut warnings = self.attempt.warnings.clone();
+        let resolved = &self.sections[0].resolved;
+        let (reused, new): (Vec<&Shard>, Vec<&Shard>) = manifest
+            .shards
+            .iter()
+            .partition(|shard| self.writer.is_reused(shard));
+        let mut warnings = self.notes.warnings.clone();
         warnings.extend(doubt(&manifest.totals));
         Summary {
             output: self.output(),
-            tokenizer: blueprint.tokenizer.name().into(),
+            tokenizer: resolved.tokenizer.name().into(),
             fingerprint: manifest.tokenizer.fingerprint.clone(),
-            engine: blueprint.tokenizer.engine(),
-            context_size: blueprint.shape.context_size,
-            context_size_origin: self.attempt.context_size_origin.into(),
+            engine: resolved.tokenizer.engine(),
+            context_size: resolved.shape.context_size,
+            context_size_origin: self.notes.context_size_origin.into(),
             label_names: manifest.label_names.clone(),
             totals: manifest.totals,
             input_files: manifest.inputs.len(),
-            left_out_files: self.attempt.left_out_files.clone(),
+            left_out_files: self.notes.left_out_files.clone(),
+            left_out_runs: self.notes.left_out_runs.clone(),
+            moved_files: self.notes.moved_files.clone(),
             shards: manifest.shards.len(),
             reused_shards: reused.len(),
             shard_bytes: manifest.shards.iter().map(|shard| shard.bytes).sum(),
             new_text_bytes: new.iter().map(|shard| shard.note.totals.text_bytes).sum(),
-            elapsed: self.attempt.started.elapsed(),
+            elapsed: self.notes.started.elapsed(),
             warnings,
         }
     }

@@ -9,16 +9,17 @@ use arrow_select::concat::concat;
 use arrow_select::take::take;
 
 use super::answers;
-use super::blueprint::Blueprint;
+use super::resolved::ResolvedPlan;
 use super::schema::{self, Column};
 use crate::error::Result;
 use crate::kernels::batch::Encoded;
 use crate::kernels::columns::{Columns, int32, list_of, offsets_of};
 use crate::options::Extra;
+use crate::run::manifest::InputEntry;
 use crate::shards::assembly::EncodedRowGroup;
 use crate::shards::chunk::{Chunk, Store};
 use crate::shards::cutter::{RowGroup, RowSpan};
-use crate::shards::manifest::{Histogram, InputEntry, Totals};
+use crate::shards::entry::{Histogram, Totals};
 use crate::shards::packer::document_lengths;
 use crate::shards::pages::RowRange;
 
@@ -87,7 +88,7 @@ impl Contribution {
 
     fn column(
         &self,
-        blueprint: &Blueprint,
+        resolved: &ResolvedPlan,
         inputs: &[InputEntry],
         column: Column,
     ) -> Result<ArrayRef> {
@@ -96,12 +97,12 @@ impl Contribution {
             Columns::new(
                 self.encoded(text),
                 self.rows.clone(),
-                blueprint.shape.pad,
+                resolved.shape.pad,
                 None,
             )
         };
         match column {
-            Column::Labels => match (&chunk.row_labels, &blueprint.labeller) {
+            Column::Labels => match (&chunk.row_labels, &resolved.labeller) {
                 (Some(labels), _) => self.select(labels),
                 (None, Some(labeller)) => Ok(cast(
                     &of_text(0)?.labels(),
@@ -109,7 +110,7 @@ impl Contribution {
                 )?),
                 (None, None) => unreachable!("a job with labels has a labeller"),
             },
-            Column::Position(end) => Ok(self.answer_positions(blueprint, end)),
+            Column::Position(end) => Ok(self.answer_positions(resolved, end)),
             Column::WindowIndex => Ok(of_text(0)?.window_index()),
             Column::DocumentLengths => self.document_lengths(),
             Column::Extra(Extra::SourceFile, _) => Ok(Arc::new(StringArray::new_repeated(
@@ -127,13 +128,13 @@ impl Contribution {
     }
 
     /// A window that does not hold the whole answer points at its start token.
-    fn answer_positions(&self, blueprint: &Blueprint, end: usize) -> ArrayRef {
+    fn answer_positions(&self, resolved: &ResolvedPlan, end: usize) -> ArrayRef {
         let rows = &self.encoded(0).rows;
-        let context = blueprint.settings.context_sequence();
+        let context = resolved.settings.context_sequence();
         let position = |row: usize| {
             let answer = self.chunk.answers[rows.rows[row].source as usize].as_ref();
             let found = answer.and_then(|answer| answers::positions(rows, row, context, answer));
-            let (padding_before, _) = blueprint.shape.pad.margins(rows.tokens_of(row).len());
+            let (padding_before, _) = resolved.shape.pad.margins(rows.tokens_of(row).len());
             (padding_before + found.map_or(0, |positions| positions[end])) as i64
         };
         Arc::new(Int64Array::from_iter_values(
@@ -150,11 +151,11 @@ impl Contribution {
 }
 
 pub(super) fn encode(
-    blueprint: &Blueprint,
+    resolved: &ResolvedPlan,
     inputs: &[InputEntry],
     group: RowGroup,
 ) -> Result<EncodedRowGroup> {
-    let pieces: Vec<Contribution> = match blueprint.cutting.packing {
+    let pieces: Vec<Contribution> = match resolved.cutting.packing {
         None => group.spans.into_iter().map(Contribution::of_span).collect(),
         Some(packing) => {
             let packed = Encoded {
@@ -164,31 +165,31 @@ pub(super) fn encode(
             vec![Contribution::of_own(Arc::default(), packed)]
         }
     };
-    let (totals, histogram) = count(blueprint, &pieces);
+    let (totals, histogram) = count(resolved, &pieces);
     let mut tokens = Vec::new();
-    for text in 0..blueprint.settings.text_count() {
+    for text in 0..resolved.settings.text_count() {
         let ranges = Vec::from_iter(pieces.iter().map(|piece| piece.tokens(text)));
         tokens.extend(
-            blueprint
+            resolved
                 .format
-                .encode_tokens(text, &ranges, blueprint.shape.pad)?,
+                .encode_tokens(text, &ranges, resolved.shape.pad)?,
         );
     }
-    let others = other_columns(blueprint, inputs, &pieces)?;
+    let others = other_columns(resolved, inputs, &pieces)?;
     // Their memory is free for the writer of the other columns.
     drop(pieces);
-    let chunks = blueprint.format.with_others(tokens, others)?;
+    let chunks = resolved.format.with_others(tokens, others)?;
     Ok(EncodedRowGroup::new(chunks, totals, histogram))
 }
 
 /// A row of several texts has the length of its longest.
-fn count(blueprint: &Blueprint, pieces: &[Contribution]) -> (Totals, Histogram) {
+fn count(resolved: &ResolvedPlan, pieces: &[Contribution]) -> (Totals, Histogram) {
     let mut totals = Totals::default();
     let mut histogram = Histogram::default();
-    let unknown = blueprint.tokenizer.unknown_id().unwrap_or(u32::MAX);
+    let unknown = resolved.tokenizer.unknown_id().unwrap_or(u32::MAX);
     for piece in pieces {
         let texts =
-            Vec::from_iter((0..blueprint.settings.text_count()).map(|text| piece.tokens(text)));
+            Vec::from_iter((0..resolved.settings.text_count()).map(|text| piece.tokens(text)));
         // Sums of 32 bits are what the compiler vectorizes.
         for ids in texts.iter().flat_map(|text| text.ids().chunks(1 << 16)) {
             let unknowns: u32 = ids.iter().map(|&id| u32::from(id == unknown)).sum();
@@ -202,7 +203,7 @@ fn count(blueprint: &Blueprint, pieces: &[Contribution]) -> (Totals, Histogram) 
                 let length = rows.tokens_of(row).len();
                 longest = longest.max(length);
                 is_truncated |= rows.rows[row].truncated;
-                totals.padding_tokens += (blueprint.shape.pad.padded(length) - length) as u64;
+                totals.padding_tokens += (resolved.shape.pad.padded(length) - length) as u64;
             }
             histogram.count(longest);
             totals.rows += 1;
@@ -214,21 +215,21 @@ fn count(blueprint: &Blueprint, pieces: &[Contribution]) -> (Totals, Histogram) 
 
 /// One array a column, so that pages do not depend on how the input was batched.
 fn other_columns(
-    blueprint: &Blueprint,
+    resolved: &ResolvedPlan,
     inputs: &[InputEntry],
     pieces: &[Contribution],
 ) -> Result<Vec<ArrayRef>> {
-    let count = blueprint.format.other_columns();
+    let count = resolved.format.other_columns();
     if count == 0 {
         return Ok(Vec::new());
     }
-    let extras = schema::columns(&blueprint.settings);
+    let extras = schema::columns(&resolved.settings);
     let mut by_piece: Vec<Vec<ArrayRef>> = Vec::new();
     for piece in pieces {
         let kept = piece.chunk.kept.iter().map(|column| piece.select(column));
         let made = extras
             .iter()
-            .map(|&column| piece.column(blueprint, inputs, column));
+            .map(|&column| piece.column(resolved, inputs, column));
         by_piece.push(kept.chain(made).collect::<Result<_>>()?);
     }
     let join = |column: usize| {

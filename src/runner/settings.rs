@@ -14,6 +14,7 @@ use super::stated::ColumnType;
 use crate::error::{Error, ErrorKind, Result};
 use crate::kernels::Input;
 use crate::options::{EncodeOptions, Truncation, choice};
+use crate::run::plan::PlanFile;
 use crate::shards::Compression;
 use crate::shards::format::TextName;
 use crate::source::{InputOptions, Reading, Wanted};
@@ -114,6 +115,17 @@ pub(crate) fn parse_size(text: &str) -> Result<u64> {
 }
 
 impl JobSettings {
+    /// A setting that the plan's release did not know has its default.
+    pub fn of(plan: &PlanFile) -> Result<Self> {
+        serde_json::from_value(Value::Object(plan.settings.clone()))
+            .map_err(|error| Error::data(format!("the plan's settings cannot be read: {error}")))
+    }
+
+    /// Whether an input that was opened with these settings serves for the `other` ones.
+    pub fn reads_like(&self, other: &Self) -> bool {
+        self.input == other.input && self.types == other.types
+    }
+
     pub fn text_count(&self) -> usize {
         1 + self.more_columns.len()
     }

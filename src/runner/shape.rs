@@ -10,14 +10,14 @@ use crate::tokenizer::layout::Layout;
 use crate::tokenizer::rows::{Pad, TokenRows};
 
 /// How a job's rows are made.
-pub(crate) struct Shape {
+pub(crate) struct RowShape {
     /// One for each text column. When packing, documents are encoded whole, and cut afterwards.
     pub layouts: Vec<Layout>,
     pub pad: Pad,
     pub context_size: usize,
 }
 
-impl Shape {
+impl RowShape {
     /// Refuses what can never work, before any data is read.
     pub fn new(settings: &JobSettings, tokenizer: &Tokenizer) -> Result<Self> {
         settings.input.check()?;

@@ -1,10 +1,11 @@
 //! What a job reports when it has finished.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use serde::Serialize;
 
 use crate::shards::Totals;
+use crate::tokenizer::Tokenizer;
 
 /// More unknown tokens than this suggest the wrong tokenizer, language or encoding.
 const MOST_UNKNOWN_PERCENT: u64 = 5;
@@ -35,6 +36,10 @@ pub struct Summary {
     pub input_files: usize,
     /// The files among the input that were taken for notes or metadata, such as a README, and not read.
     pub left_out_files: Vec<String>,
+    /// The folders of other runs that lay below an input, and whose shards were not read.
+    pub left_out_runs: Vec<String>,
+    /// The inputs of an append that the run had already under other paths, and that were not added again.
+    pub moved_files: Vec<String>,
     /// The number of shards.
     pub shards: usize,
     /// How many of them an earlier attempt had written.
@@ -48,6 +53,29 @@ pub struct Summary {
     pub elapsed: Duration,
     /// What had to be assumed about the tokenizer or the input, and what looks wrong in the result.
     pub warnings: Vec<String>,
+}
+
+/// What the summary says of a job's planning.
+pub(super) struct PlanningNotes {
+    pub started: Instant,
+    pub context_size_origin: &'static str,
+    pub warnings: Vec<String>,
+    pub left_out_files: Vec<String>,
+    pub left_out_runs: Vec<String>,
+    pub moved_files: Vec<String>,
+}
+
+impl PlanningNotes {
+    pub fn start(tokenizer: &Tokenizer) -> Self {
+        Self {
+            started: Instant::now(),
+            context_size_origin: tokenizer.context_size_origin(),
+            warnings: tokenizer.warnings().to_vec(),
+            left_out_files: Vec::new(),
+            left_out_runs: Vec::new(),
+            moved_files: Vec::new(),
+        }
+    }
 }
 
 fn as_seconds<S: serde::Serializer>(duration: &Duration, serializer: S) -> Result<S::Ok, S::Error> {

@@ -2,7 +2,7 @@
 
 use arrow_array::ArrayRef;
 
-use super::blueprint::Blueprint;
+use super::resolved::ResolvedPlan;
 use super::settings::ByUse;
 use crate::error::Result;
 use crate::kernels::Input;
@@ -18,19 +18,19 @@ pub(super) struct TextEncoders<'a> {
 
 impl<'a> TextEncoders<'a> {
     pub fn new(
-        blueprint: &'a Blueprint,
+        resolved: &'a ResolvedPlan,
         columns: &ByUse<'a, ArrayRef>,
         word_labels: Option<&'a ArrayRef>,
     ) -> Result<Self> {
         let encoder_of = |index: usize| -> Result<BatchEncoder<'a>> {
-            let layout = &blueprint.shape.layouts[index];
+            let layout = &resolved.shape.layouts[index];
             let input = Input {
                 text: &columns.texts[index],
                 pair: columns.pair.map(AsRef::as_ref),
                 labels: word_labels.map(AsRef::as_ref),
             };
             let mut encoder =
-                BatchEncoder::new(&blueprint.tokenizer, layout, input)?.deferring_windows();
+                BatchEncoder::new(&resolved.tokenizer, layout, input)?.deferring_windows();
             encoder.reserve(input.text.len(), layout);
             Ok(encoder)
         };

@@ -7,8 +7,8 @@ use arrow_array::{Array, ArrayRef};
 use arrow_schema::DataType;
 
 use super::answers::{Answered, Answers, trim_questions};
-use super::blueprint::Blueprint;
 use super::kept;
+use super::resolved::ResolvedPlan;
 use super::settings::{JobSettings, OnNull};
 use super::stated::Misfits;
 use super::texts::TextEncoders;
@@ -17,7 +17,7 @@ use crate::error::{Error, ErrorKind, Result};
 use crate::kernels::text::Strings;
 use crate::options::Extra;
 use crate::shards::chunk::{Chunk, InputRow, Outcome, Store, Tokenized};
-use crate::shards::manifest::{FormatVersion, SkippedRow};
+use crate::shards::entry::SkippedRow;
 use crate::source::{InputBatch, Place, Remark};
 
 /// The most that the windows of one row may repeat of its kept values.
@@ -38,7 +38,7 @@ pub(super) struct BatchOrigin<'a> {
 
 /// A batch while its rows are being encoded.
 struct Work<'a> {
-    blueprint: &'a Blueprint,
+    resolved: &'a ResolvedPlan,
     batch: &'a InputBatch,
     origin: &'a BatchOrigin<'a>,
     texts: TextEncoders<'a>,
@@ -56,18 +56,18 @@ struct Work<'a> {
 }
 
 pub(super) fn tokenize(
-    blueprint: &Blueprint,
+    resolved: &ResolvedPlan,
     mut batch: InputBatch,
     origin: &BatchOrigin,
 ) -> Result<Tokenized> {
     let mut unreadable = std::mem::take(&mut batch.unreadable).into_iter().peekable();
     let mut remarks = std::mem::take(&mut batch.remarks).into_iter().peekable();
-    if let Some(questions) = blueprint.settings.question_column() {
+    if let Some(questions) = resolved.settings.question_column() {
         batch.columns[questions] = trim_questions(&batch.columns[questions]);
     }
-    let mut misfits = impose_types(&blueprint.settings, &mut batch)?;
-    let labels = convert_labels(blueprint, &batch, origin.input, &mut misfits)?;
-    let mut work = Work::new(blueprint, &batch, labels.as_ref(), origin)?;
+    let mut misfits = impose_types(&resolved.settings, &mut batch)?;
+    let labels = convert_labels(resolved, &batch, origin.input, &mut misfits)?;
+    let mut work = Work::new(resolved, &batch, labels.as_ref(), origin)?;
     work.misfits = misfits;
     for (index, &place) in batch.places.iter().enumerate() {
         while let Some(remark) = remarks.next_if(|remark| remark.before_row <= place.row) {
@@ -101,14 +101,14 @@ fn impose_types(settings: &JobSettings, batch: &mut InputBatch) -> Result<Misfit
 }
 
 fn convert_labels(
-    blueprint: &Blueprint,
+    resolved: &ResolvedPlan,
     batch: &InputBatch,
     input: usize,
     misfits: &mut Misfits,
 ) -> Result<Option<ArrayRef>> {
-    let Blueprint {
+    let ResolvedPlan {
         settings, labeller, ..
-    } = blueprint;
+    } = resolved;
     let (Some(labeller), Some(name), Some(column)) = (
         labeller,
         &settings.label_column,
@@ -125,30 +125,30 @@ fn convert_labels(
 
 impl<'a> Work<'a> {
     fn new(
-        blueprint: &'a Blueprint,
+        resolved: &'a ResolvedPlan,
         batch: &'a InputBatch,
         labels: Option<&'a ArrayRef>,
         origin: &'a BatchOrigin,
     ) -> Result<Self> {
-        let settings = &blueprint.settings;
+        let settings = &resolved.settings;
         let columns = settings.by_use(&batch.columns);
         let mut unchecked = Vec::new();
-        for (column, field) in columns.kept.iter().zip(blueprint.format.schema.fields()) {
+        for (column, field) in columns.kept.iter().zip(resolved.format.schema.fields()) {
             if *field.data_type() == DataType::Utf8
                 && plain_type(column.data_type()) == DataType::Binary
             {
                 unchecked.push(Strings::new(column)?);
             }
         }
-        let word_labels = labels.filter(|_| blueprint.has_word_labels);
+        let word_labels = labels.filter(|_| resolved.has_word_labels);
         let answers = columns
             .answers
             .map(|answers| Answers::new(answers, columns.context(settings)));
         Ok(Self {
-            blueprint,
+            resolved,
             batch,
             origin,
-            texts: TextEncoders::new(blueprint, &columns, word_labels)?,
+            texts: TextEncoders::new(resolved, &columns, word_labels)?,
             row_labels: labels.filter(|_| word_labels.is_none()),
             answers: answers.transpose()?,
             answer_spans: vec![None; columns.answers.map_or(0, |column| column.len())],
@@ -172,7 +172,7 @@ impl<'a> Work<'a> {
         if let Some(dropped) = self.judge_length(index)? {
             return Ok(dropped);
         }
-        let null_is_empty = self.blueprint.settings.on_null == OnNull::Empty;
+        let null_is_empty = self.resolved.settings.on_null == OnNull::Empty;
         let is_whole = self.texts.push(index, null_is_empty)?;
         Ok(if is_whole {
             Outcome::Encoded
@@ -190,7 +190,7 @@ impl<'a> Work<'a> {
         let Some(answers) = &self.answers else {
             return Ok(None);
         };
-        let unit = self.blueprint.settings.options.offset_unit;
+        let unit = self.resolved.settings.options.offset_unit;
         self.answer_spans[index] = match answers.get(index)? {
             Answered::Null => return Ok(Some("answer")),
             Answered::Unanswerable => None,
@@ -201,7 +201,7 @@ impl<'a> Work<'a> {
 
     /// There is no empty label that could stand in for a missing one.
     fn without_target(&mut self, missing: &str) -> Result<Outcome> {
-        if self.blueprint.settings.on_null != OnNull::Skip {
+        if self.resolved.settings.on_null != OnNull::Skip {
             return Err(Error::data(format!(
                 "the {missing} is missing; ⟦on_null=skip⟧ leaves out just the rows with nulls"
             )));
@@ -217,7 +217,7 @@ impl<'a> Work<'a> {
             max_tokens,
             on_null,
             ..
-        } = self.blueprint.settings;
+        } = self.resolved.settings;
         let Some(enough) = max_tokens.map(|most| most.saturating_add(1)).or(min_tokens) else {
             return Ok(None);
         };
@@ -240,7 +240,7 @@ impl<'a> Work<'a> {
             Ok(outcome) => outcome,
             Err(error) => return self.push_bad(place, error),
         };
-        if matches!(outcome, Outcome::Null) && self.blueprint.settings.on_null == OnNull::Fail {
+        if matches!(outcome, Outcome::Null) && self.resolved.settings.on_null == OnNull::Fail {
             let error = Error::data("the text is null; ⟦on_null=empty⟧ or skip would go on");
             return Err(self.batch.locate(error, place));
         }
@@ -273,7 +273,7 @@ impl<'a> Work<'a> {
         if Some(number) < self.origin.resumed_at {
             return Ok(());
         }
-        let on_bad_row = self.blueprint.settings.input.on_bad_row;
+        let on_bad_row = self.resolved.settings.input.on_bad_row;
         let error = on_bad_row.judge(self.batch.locate(error, place))?;
         let skipped = SkippedRow {
             input: self.origin.first_input + self.origin.input,
@@ -289,8 +289,7 @@ impl<'a> Work<'a> {
 
     fn push_remark(&mut self, remark: Remark) {
         let number = self.batch.first_row + u64::from(remark.before_row);
-        // The shards of version 1 keep the bytes that its release gave them.
-        if Some(number) > self.origin.resumed_at && self.blueprint.version != FormatVersion::First {
+        if Some(number) > self.origin.resumed_at {
             let outcome = Outcome::NoRow {
                 blank_lines: remark.blank_lines,
                 lone_surrogates: remark.lone_surrogates,
@@ -301,16 +300,15 @@ impl<'a> Work<'a> {
 
     /// Converts the kept columns, and notes how much of them each row holds.
     fn keep(&mut self) -> Result<Vec<ArrayRef>> {
-        let columns = self.blueprint.settings.by_use(&self.batch.columns).kept;
+        let columns = self.resolved.settings.by_use(&self.batch.columns).kept;
         if columns.is_empty() {
             return Ok(Vec::new());
         }
         let usable: Vec<bool> = self.written.iter().map(Option::is_some).collect();
-        let typed = columns.iter().zip(self.blueprint.format.schema.fields());
+        let typed = columns.iter().zip(self.resolved.format.schema.fields());
         let kept = typed.map(|(column, field)| kept::convert(column, &usable, field));
         let kept: Vec<ArrayRef> = kept.collect::<Result<_>>()?;
 
-        let limits_repeats = self.blueprint.version != FormatVersion::First;
         for (index, written) in self.written.iter().enumerate() {
             let Some(written) = *written else { continue };
             let row = &mut self.rows[written];
@@ -320,7 +318,7 @@ impl<'a> Work<'a> {
                 .sum();
             row.kept_bytes = bytes as u32;
             let repeats = row.rows.len() as u64 - 1;
-            if limits_repeats && bytes as u64 * repeats > MOST_REPEATED_BYTES {
+            if bytes as u64 * repeats > MOST_REPEATED_BYTES {
                 return Err(self
                     .batch
                     .locate(too_repetitive(row), self.batch.places[index]));
@@ -330,7 +328,7 @@ impl<'a> Work<'a> {
     }
 
     fn file_rows(&self) -> Result<Vec<u64>> {
-        if !self.blueprint.settings.options.wants(Extra::SourceRow) {
+        if !self.resolved.settings.options.wants(Extra::SourceRow) {
             return Ok(Vec::new());
         }
         let rows_before = (self.origin.rows_before)()?;

@@ -7,118 +7,137 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::blueprint::Blueprint;
-use super::plan_file::{Position, StoredPlan, Unit};
-use super::request::Request;
+use super::resolved::ResolvedPlan;
 use super::row_group;
+use super::settings::JobSettings;
 use super::tokenize::{BatchOrigin, tokenize};
-use crate::error::Result;
+use crate::error::{Error, ErrorKind, Result};
 use crate::pipeline::{Pool, Producer, Progress, ordered_map};
+use crate::run::manifest::TokenizerEntry;
+use crate::run::plan::{StoredPlan, Unit};
+use crate::run::sink::{Destination, Sink, ToWrite};
+use crate::run::{StoredShards, UnitFiles, Writer};
 use crate::runtime;
 use crate::shards::chunk::Tokenized;
 use crate::shards::cutter::{Cut, Cutter, GROUP_TOKENS};
-use crate::shards::folder::{plan_name, reads_name};
-use crate::shards::manifest::{Cursor, FormatVersion, Shard, TokenizerEntry};
-use crate::shards::output::{Output, StoredShards};
-use crate::shards::reads::UnitReads;
-use crate::shards::sink::{Destination, Sink, ToWrite};
-use crate::source::{MappedBatches, Part, Source};
+use crate::shards::entry::{Cursor, Shard};
+use crate::source::{MappedBatches, Part, Source, Surveyed};
 use crate::stages::Stage;
-use crate::storage::{Listing, Location, Locator, ReadLog, Stores};
+use crate::storage::{Locator, ReadLog, Stores};
 use crate::tokenizer::Tokenizer;
 
 const GROUP_BYTES: usize = GROUP_TOKENS * size_of::<u32>();
 
-/// What all the plans of a run share.
-pub(super) struct Site {
-    pub folder: Location,
-    /// The folder's when it was claimed, if this process claimed it.
-    pub listing: Option<Arc<Listing>>,
-    pub tokenizer: Tokenizer,
-    pub stores: Stores,
-}
-
-/// What the units of one stored plan share. They go by their numbers in the run.
-pub(super) struct Units {
+/// What the units of one stored plan share. Its methods count units through all of a run's plans, from 0.
+pub(super) struct PlanUnits {
+    pub plan_id: String,
     list: Vec<Unit>,
-    position: Position,
+    /// How many units and inputs the plans before this one have.
+    units_before: usize,
+    inputs_before: usize,
+    /// The number of its first unit in the names of shards.
+    first_name: usize,
+    records: String,
+    is_outdated: bool,
     pub source: Arc<Source>,
-    pub blueprint: Blueprint,
-    pub output: Arc<Output>,
+    pub resolved: ResolvedPlan,
     pub tokenizer_entry: TokenizerEntry,
 }
 
-impl Units {
-    /// A `request` has the inputs that this process has opened already.
-    pub fn new(stored: StoredPlan, site: &Site, request: Option<&Request>) -> Result<Self> {
+/// For each input of a plan, the same one as this process has opened it, and the settings that it was opened with.
+#[derive(Clone, Copy)]
+pub(super) struct OpenedInputs<'a> {
+    pub inputs: &'a [Option<&'a Surveyed>],
+    pub settings: &'a JobSettings,
+}
+
+/// What a unit has yet to write.
+struct Remainder {
+    unit: usize,
+    /// From the one in which `start` lies.
+    parts: Vec<Part>,
+    start: Cursor,
+    /// The number of the first shard to write, within the unit.
+    first_piece: usize,
+}
+
+impl PlanUnits {
+    pub fn new(
+        stored: StoredPlan,
+        before: Option<&Self>,
+        tokenizer: &Tokenizer,
+        stores: &Stores,
+        opened: Option<OpenedInputs>,
+    ) -> Result<Self> {
         let StoredPlan {
+            entry,
             plan,
-            version,
-            position,
-            seal,
+            is_outdated,
         } = stored;
-        let blueprint = Blueprint::new(site.tokenizer.clone(), &plan, version)?;
-        let reading = blueprint
-            .settings
-            .reading()?
-            .with_first_rules(version == FormatVersion::First);
-        let locator = Locator::new(&site.stores);
+        let resolved = ResolvedPlan::new(tokenizer.clone(), &plan)?;
         let mut source = Source::new(
             plan.inputs,
             plan.part_counts,
             plan.stretch_bytes,
-            locator,
-            Arc::new(reading),
+            Locator::new(stores),
+            Arc::new(resolved.settings.reading()?),
         );
-        for index in 0..source.entries.len() {
-            if let Some(surveyed) = request.and_then(|request| {
-                request.input_of(&plan.id, &blueprint.settings, &source.entries[index])
-            }) {
-                source.know(index, surveyed);
+        let opened = opened.filter(|opened| opened.settings.reads_like(&resolved.settings));
+        for (index, input) in opened.iter().flat_map(|opened| opened.inputs).enumerate() {
+            if let Some(input) = input {
+                source.know(index, input);
             }
         }
-        let output = Output {
-            folder: site.folder.clone(),
-            plan_id: plan.id,
-            plan_name: plan_name(position.number),
-            version,
-            seal,
-            listing: site.listing.clone(),
-        };
         Ok(Self {
+            plan_id: plan.id,
             list: plan.units,
-            position,
+            units_before: before.map_or(0, |before| before.numbers().end),
+            inputs_before: before.map_or(0, |before| {
+                before.inputs_before + before.source.entries.len()
+            }),
+            first_name: entry.units.start,
+            records: entry.records,
+            is_outdated,
             source: Arc::new(source),
-            blueprint,
-            output: Arc::new(output),
+            resolved,
             tokenizer_entry: plan.tokenizer,
         })
     }
 
     pub fn numbers(&self) -> Range<usize> {
-        self.position.first_unit..self.position.first_unit + self.list.len()
+        self.units_before..self.units_before + self.list.len()
     }
 
     fn planned(&self, unit: usize) -> Unit {
-        self.list[unit - self.position.first_unit]
+        self.list[unit - self.units_before]
     }
 
     /// Among the inputs of the whole run.
     pub fn first_input_of(&self, unit: usize) -> usize {
-        self.position.first_input + self.planned(unit).input
+        self.inputs_before + self.planned(unit).input
+    }
+
+    pub fn files(&self, writer: &Arc<Writer>, unit: usize) -> UnitFiles {
+        UnitFiles {
+            writer: Arc::clone(writer),
+            plan_id: self.plan_id.clone(),
+            records: self.records.clone(),
+            unit: self.first_name + (unit - self.units_before),
+        }
     }
 
     /// Writes the unit's shards that are not there yet, and gives them all.
     pub async fn run(
         self: Arc<Self>,
+        writer: Arc<Writer>,
         unit: usize,
         pool: Pool,
         progress: Progress,
     ) -> Result<Vec<Shard>> {
         let planned = self.planned(unit);
-        let StoredShards { mut shards, next } = progress
-            .unless_cancelled(self.output.stored_shards(unit))
-            .await?;
+        let files = self.files(&writer, unit);
+        let StoredShards { mut shards, next } =
+            progress.unless_cancelled(files.stored_shards()).await?;
         let mut parts = self
             .source
             .parts(planned.input, planned.part)
@@ -132,38 +151,57 @@ impl Units {
             return Ok(shards);
         };
 
-        let reads = progress.unless_cancelled(self.earlier_reads(unit)).await?;
-        let log = reads.as_ref().map(|reads| reads.log.clone());
-        let batches = self.tokenized(parts, start, log, &pool, &progress);
-        let (row_groups, to_write) = ordered_map(&pool, (pool.width() + 1) * GROUP_BYTES);
-        let cutting = runtime::spawn(Arc::clone(&self).cut(unit, batches, start, row_groups, pool));
-        let sink = Sink::new(self.destination(unit), shards.len(), reads);
-        shards.extend(sink.write(to_write, &progress).await?);
-        // The sink also ends when the cutter has failed.
-        cutting.await?;
+        let lost_shard = writer
+            .is_mending(files.unit)
+            .then(|| files.shard_name(shards.len()));
+        let rest = Remainder {
+            unit,
+            parts,
+            start,
+            first_piece: shards.len(),
+        };
+        let written = self.write(rest, files, pool, &progress).await;
+        shards.extend(written.map_err(|error| match lost_shard {
+            Some(name) => error.prefixed(&format!(
+                "the run's shard {name} is missing, and writing it again has failed"
+            )),
+            None => error,
+        })?);
         Ok(shards)
     }
 
-    async fn earlier_reads(&self, unit: usize) -> Result<Option<UnitReads>> {
-        let output = &self.output;
-        if output.version == FormatVersion::First {
-            return Ok(None);
+    async fn write(
+        self: Arc<Self>,
+        rest: Remainder,
+        files: UnitFiles,
+        pool: Pool,
+        progress: &Progress,
+    ) -> Result<Vec<Shard>> {
+        if self.is_outdated {
+            let cause = "this release cannot write the shards of so old a run; write it anew with ⟦overwrite=true⟧";
+            return Err(Error::new(ErrorKind::Conflict, cause).in_file(files.writer.folder()));
         }
-        if output.stat(&reads_name(unit)).await?.is_none() {
-            return Ok(Some(UnitReads::default()));
-        }
-        UnitReads::load(&output.folder, unit, &output.plan_id)
-            .await
-            .map(Some)
-    }
-
-    fn destination(&self, unit: usize) -> Destination {
-        Destination {
-            output: Arc::clone(&self.output),
-            format: Arc::clone(&self.blueprint.format),
-            fingerprint: self.blueprint.tokenizer.fingerprint().into(),
+        let Remainder {
             unit,
-        }
+            parts,
+            start,
+            first_piece,
+        } = rest;
+        let reads = progress.unless_cancelled(files.earlier_reads()).await?;
+        let batches = self.tokenized(parts, start, reads.log.clone(), &pool, progress);
+        let (row_groups, to_write) = ordered_map(&pool, (pool.width() + 1) * GROUP_BYTES);
+        let cutting = runtime::spawn(Arc::clone(&self).cut(unit, batches, start, row_groups, pool));
+        let destination = Destination {
+            files,
+            format: Arc::clone(&self.resolved.format),
+            fingerprint: self.resolved.tokenizer.fingerprint().into(),
+        };
+        let shards = Sink::new(destination, first_piece, reads)
+            .write(to_write, progress)
+            .await?;
+        // The sink also ends when the cutter has failed.
+        cutting.await?;
+        Ok(shards)
     }
 
     /// `parts` begin with the one in which `start` lies.
@@ -171,7 +209,7 @@ impl Units {
         self: &Arc<Self>,
         parts: Vec<Part>,
         start: Cursor,
-        log: Option<ReadLog>,
+        log: ReadLog,
         pool: &Pool,
         progress: &Progress,
     ) -> MappedBatches<Tokenized> {
@@ -181,18 +219,18 @@ impl Units {
         MappedBatches::new(
             source,
             parts,
-            log.clone(),
+            Some(log.clone()),
             pool,
             progress,
             move |part, position, batch| {
                 let origin = BatchOrigin {
                     input: part.input,
-                    first_input: units.position.first_input,
+                    first_input: units.inputs_before,
                     part: start.part + position,
                     resumed_at: (position == 0 && start != Cursor::default()).then_some(start.row),
-                    rows_before: &|| units.source.rows_before(part, log.as_ref(), &watcher),
+                    rows_before: &|| units.source.rows_before(part, Some(&log), &watcher),
                 };
-                tokenize(&units.blueprint, batch, &origin)
+                tokenize(&units.resolved, batch, &origin)
             },
         )
     }
@@ -207,7 +245,7 @@ impl Units {
     ) -> Result<()> {
         let threads = self.source.sure_threads(self.planned(unit).input);
         let _stream = pool.start_stream(threads).await;
-        let mut cutter = Cutter::new(self.blueprint.cutting, start);
+        let mut cutter = Cutter::new(self.resolved.cutting, start);
         while let Some(tokenized) = batches.next().await? {
             let cuts = Stage::Cut.time(|| cutter.push(tokenized));
             self.encode(cuts, &row_groups).await;
@@ -225,7 +263,7 @@ impl Units {
                     let room = row_groups.reserve(group.bytes().max(GROUP_BYTES / 8)).await;
                     let units = Arc::clone(self);
                     row_groups.submit(room, Stage::Pages, move || {
-                        row_group::encode(&units.blueprint, &units.source.entries, group)
+                        row_group::encode(&units.resolved, &units.source.entries, group)
                             .map(ToWrite::RowGroup)
                     });
                 }

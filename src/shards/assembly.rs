@@ -10,8 +10,8 @@ use parquet::file::metadata::{
 use xxhash_rust::xxh3::Xxh3;
 
 use super::checks::{CHECKS_KEY, CREATED_BY, Checks, column_digest};
+use super::entry::{FOOTER_KEY, Histogram, Shard, ShardNote, Totals};
 use super::format::ShardFormat;
-use super::manifest::{FOOTER_KEY, FormatVersion, Histogram, Shard, ShardNote, Totals};
 use super::pages::ColumnChunk;
 use crate::digest::{as_text, digest};
 use crate::error::{Error, Result};
@@ -42,7 +42,7 @@ impl EncodedRowGroup {
 }
 
 /// A shard's file so far. Each method gives the bytes to write next.
-pub(super) struct Assembly {
+pub(crate) struct Assembly {
     format: Arc<ShardFormat>,
     row_groups: Vec<RowGroupMetaData>,
     checks: Checks,
@@ -112,8 +112,8 @@ impl Assembly {
 
     /// Also gives the shard's entry for the manifest.
     pub fn finish(mut self, name: String, note: ShardNote) -> Result<(Vec<Bytes>, Shard)> {
-        let has_checks = note.format_version != FormatVersion::First;
-        let mut keys = vec![
+        let checks = serde_json::to_string(&self.checks).map_err(Error::data)?;
+        let keys = vec![
             KeyValue::new(
                 ARROW_SCHEMA_META_KEY.into(),
                 encode_arrow_schema(&self.format.schema),
@@ -122,11 +122,8 @@ impl Assembly {
                 FOOTER_KEY.into(),
                 serde_json::to_string(&note).map_err(Error::data)?,
             ),
+            KeyValue::new(CHECKS_KEY.into(), checks),
         ];
-        if has_checks {
-            let checks = serde_json::to_string(&self.checks).map_err(Error::data)?;
-            keys.push(KeyValue::new(CHECKS_KEY.into(), checks));
-        }
         let row_groups: Vec<u64> = self
             .row_groups
             .iter()
@@ -146,7 +143,7 @@ impl Assembly {
         let mut footer = Vec::new();
         ParquetMetaDataWriter::new(&mut footer, &metadata).finish()?;
 
-        let footer_checksum = has_checks.then(|| digest(&footer[..footer.len() - TRAILER_BYTES]));
+        let footer_checksum = Some(digest(&footer[..footer.len() - TRAILER_BYTES]));
         self.lay_out(footer.into());
         let shard = Shard {
             name,

@@ -28,7 +28,7 @@ pub(crate) fn column_digest(bytes: &[u8]) -> String {
 }
 
 impl Checks {
-    /// `None` for a shard of format version 1, and for a file that another tool wrote.
+    /// `None` for a shard without checksums, and for a file that another tool wrote.
     pub fn of(file: &ParquetFile) -> Result<Option<Self>> {
         let Some(text) = file.key_value(CHECKS_KEY) else {
             return Ok(None);

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use arrow_array::ArrayRef;
 
-use super::manifest::SkippedRow;
+use super::entry::SkippedRow;
 use crate::kernels::batch::{DeferredRow, Encoded};
 use crate::tokenizer::rows::Pad;
 

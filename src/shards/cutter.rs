@@ -7,7 +7,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use super::chunk::{Chunk, InputRow, Outcome, Store, Tokenized};
-use super::manifest::{Cursor, SkippedRow, Totals};
+use super::entry::{Cursor, SkippedRow, Totals};
 use super::packer::{Packing, TokenSpan};
 use crate::tokenizer::rows::Pad;
 
@@ -60,8 +60,6 @@ pub(crate) struct CuttingRules {
     pub pad: Pad,
     pub shard_size: u64,
     pub packing: Option<Packing>,
-    /// Whether a row whose windows alone exceed the shard size may go on in the next shard.
-    pub splits_windows: bool,
 }
 
 pub(crate) struct Cutter {
@@ -154,9 +152,9 @@ impl Cutter {
         } = self.rules;
         let rows = input.rows.start as usize..input.rows.end as usize;
         let tokens_of = |row| chunk.padded_length(input.store, row, pad);
-        let may_split = self.rules.splits_windows
-            && rows.len() > 1
-            && rows.clone().map(tokens_of).sum::<usize>() as u64 > shard_size;
+        // A row whose windows alone exceed the shard size may go on in the next shard.
+        let may_split =
+            rows.len() > 1 && rows.clone().map(tokens_of).sum::<usize>() as u64 > shard_size;
         for window in cursor.window..rows.len() {
             if may_split && window > 0 && self.shard_tokens >= shard_size {
                 self.end_shard(Some(Cursor { window, ..cursor }));

@@ -131,7 +131,8 @@ pub(super) fn position(names: &[impl AsRef<str>], wanted: &str) -> Result<Option
     Ok(None)
 }
 
-fn partition<T>(file: &str, wanted: &str) -> Option<Origin<T>> {
+/// `None` if no folder in the path has the key, and `Some(None)` if its value is null.
+pub(super) fn partition_value(file: &str, wanted: &str) -> Option<Option<String>> {
     let decode = |text| {
         let decoded = percent_decode_str(text).decode_utf8();
         decoded.map_or_else(|_| text.to_owned(), String::from)
@@ -140,7 +141,7 @@ fn partition<T>(file: &str, wanted: &str) -> Option<Origin<T>> {
     let mut partitions = folders.filter_map(|folder| folder.split_once('='));
     let (_, value) = partitions.find(|(key, _)| same_name(&decode(key), wanted))?;
     let is_null = value == "__HIVE_DEFAULT_PARTITION__";
-    Some(Origin::Partition((!is_null).then(|| decode(value))))
+    Some((!is_null).then(|| decode(value)))
 }
 
 fn missing(names: &[impl AsRef<str>], wanted: &Wanted) -> Error {
@@ -168,7 +169,10 @@ pub(super) fn partition_or_missing<T>(
     names: &[impl AsRef<str>],
     wanted: &Wanted,
 ) -> Result<Origin<T>> {
-    partition(file, &wanted.name).ok_or_else(|| missing(names, wanted))
+    let value = partition_value(file, &wanted.name);
+    value
+        .map(Origin::Partition)
+        .ok_or_else(|| missing(names, wanted))
 }
 
 /// Finds a wanted column among a file's columns, or else in the file's path.

@@ -13,8 +13,8 @@ use super::survey::Surveyed;
 use super::text::count_lines;
 use crate::error::{Error, ErrorKind, Result};
 use crate::pipeline::Progress;
+use crate::run::manifest::InputEntry;
 use crate::runtime::wait_in_place;
-use crate::shards::manifest::InputEntry;
 use crate::storage::{LineCount, Locator, PinnedFile, ReadLog, is_stamp_of, is_url};
 
 #[derive(Clone)]
@@ -99,11 +99,7 @@ impl Source {
     pub fn know(&mut self, index: usize, surveyed: &Surveyed) {
         let known = Known {
             input: surveyed.input.clone(),
-            // Planning opens inputs by today's rules.
-            opened: surveyed
-                .opened
-                .clone()
-                .filter(|_| !self.reading.has_first_rules),
+            opened: surveyed.opened.clone(),
         };
         self.known.insert(index, known);
     }

@@ -95,6 +95,11 @@ impl OpenInput {
         }
         let mut start = stored.peek()?;
         let head = first_block(&mut start)?;
+        if head.is_empty() && stored.file().is_none() {
+            return Err(Error::data(
+                "the pipe ended without a single byte; check the program that writes to it",
+            ));
+        }
         let bytes = stored.file().map_or(UNKNOWN_BYTES, |file| file.size());
         let format = match stated {
             Some(format) => format,

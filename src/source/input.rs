@@ -4,6 +4,7 @@ use bytes::Bytes;
 
 use super::batch::BATCH_BYTES;
 use super::bytes::ByteStream;
+use super::other_runs::RunsAmong;
 use super::pipe::{Pipe, is_pipe};
 use super::stream::RowStream;
 use crate::error::{Error, Result};
@@ -92,6 +93,8 @@ pub(crate) struct FoundInputs {
     pub inputs: Vec<Input>,
     /// The notes and metadata that lay among the files.
     pub left_out: Vec<String>,
+    /// The folders of the runs that lay among them.
+    pub left_out_runs: Vec<String>,
 }
 
 impl FoundInputs {
@@ -119,7 +122,8 @@ impl Inputs {
         }
     }
 
-    /// Leaves out what lies in `output`, and any note or metadata whose URL `is_data` does not vouch for.
+    /// Leaves out what lies in `output`. It also leaves out notes, metadata and other runs, unless `is_data`
+    /// vouches for their URLs.
     pub async fn find(
         &self,
         locator: &Locator,
@@ -141,14 +145,18 @@ impl Inputs {
         };
         let (pipes, paths): (Vec<String>, Vec<String>) =
             names.iter().cloned().partition(|name| is_pipe(name));
-        for listed in discover(locator, &paths, output).await? {
+        let listed = discover(locator, &paths, output).await?;
+        let runs = RunsAmong::find(&listed, output.is_some()).await?;
+        for listed in listed {
             let url = listed.file.location.to_string();
-            if listed.is_companion && !is_data(&url) {
-                found.left_out.push(url);
-            } else {
-                found.inputs.push(listed.file.into());
+            match runs.holder_of(&listed) {
+                _ if is_data(&url) => found.inputs.push(listed.file.into()),
+                Some(run) => found.left_out_runs.push(run),
+                None if listed.is_companion => found.left_out.push(url),
+                None => found.inputs.push(listed.file.into()),
             }
         }
+        found.left_out_runs.dedup();
         for (at, path) in pipes.iter().enumerate() {
             if !pipes[..at].contains(path) {
                 found

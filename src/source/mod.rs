@@ -16,6 +16,7 @@ mod input;
 mod look_ahead;
 mod map;
 mod options;
+mod other_runs;
 mod parquet;
 mod pipe;
 mod reader;

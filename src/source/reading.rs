@@ -3,7 +3,7 @@
 use arrow_schema::DataType;
 
 use super::batch::InputBatch;
-use super::columns::Wanted;
+use super::columns::{Wanted, partition_value};
 use super::options::InputOptions;
 use super::reader::Description;
 use super::template::TextTemplate;
@@ -14,9 +14,6 @@ pub(crate) struct Reading {
     /// The text, or each column of its template, and then the other columns.
     pub(super) wanted: Vec<Wanted>,
     template: Option<TextTemplate>,
-    /// An unfinished run of format version 1 must go on with the same rows, so it keeps that version's
-    /// rules: one kind of line end, no escapes, and no spaces after separators.
-    pub(super) has_first_rules: bool,
     /// A table in SQL follows DataFusion's own readers: a line of delimiters alone is a row of nulls, JSON keys
     /// match exactly, and types are inferred from a least number of lines.
     pub(super) is_table: bool,
@@ -42,7 +39,6 @@ impl Reading {
             options: options.clone(),
             wanted,
             template,
-            has_first_rules: false,
             is_table: false,
         })
     }
@@ -53,16 +49,17 @@ impl Reading {
             options: options.clone(),
             wanted,
             template: None,
-            has_first_rules: false,
             is_table: false,
         }
     }
 
-    pub fn with_first_rules(self, yes: bool) -> Self {
-        Self {
-            has_first_rules: yes,
-            ..self
-        }
+    /// For each wanted column, the value that a folder named `key=value` in the file's path would give it.
+    pub fn partitions(&self, file: &str) -> Vec<Option<String>> {
+        let values = self
+            .wanted
+            .iter()
+            .map(|wanted| partition_value(file, &wanted.name));
+        values.map(Option::flatten).collect()
     }
 
     /// Puts the text in the place of its template's columns.

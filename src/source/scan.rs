@@ -15,8 +15,8 @@ use super::survey::{survey, warnings};
 use crate::error::{ErrorKind, Result};
 use crate::kernels::text::Texts;
 use crate::pipeline::{Progress, Workers};
+use crate::run::manifest::InputEntry;
 use crate::runtime::block_on;
-use crate::shards::manifest::InputEntry;
 use crate::storage::{Locator, Stores};
 use crate::tokenizer::encoder::{MAX_ROW_BYTES, Text, row_too_long};
 
@@ -160,6 +160,12 @@ impl Corpus {
                 1 + others.len()
             ));
         }
+        notes.extend(
+            found
+                .left_out_runs
+                .iter()
+                .map(|run| format!("the run {run} was left out; to read its shards, name it")),
+        );
         let surveyed = survey(found.inputs, &reading).await?;
         notes.extend(warnings(&surveyed));
         let source = Source::of_surveyed(&surveyed, locator, reading);

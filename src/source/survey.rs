@@ -11,8 +11,8 @@ use super::reader::Description;
 use super::reading::Reading;
 use crate::error::{InFile, Result};
 use crate::pipeline::Pool;
+use crate::run::manifest::InputEntry;
 use crate::runtime::spawn_blocking;
-use crate::shards::manifest::InputEntry;
 use crate::storage::REQUESTS;
 
 /// What planning has read of this many files is kept, so that it is not read again. Footers can be large.

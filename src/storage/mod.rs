@@ -23,8 +23,8 @@ pub(crate) mod stores;
 mod tables;
 
 #[cfg(test)]
-pub(crate) use self::backend::{Backend, Fetched};
-pub(crate) use self::backend::{Listing, Stat, Upload, WriteMode, is_stamp_of};
+pub(crate) use self::backend::{Backend, Fetched, Stat};
+pub(crate) use self::backend::{Listing, Upload, WriteMode, is_stamp_of};
 pub(crate) use self::location::{Location, REQUESTS, try_map};
 pub(crate) use self::locator::Locator;
 #[cfg(feature = "runner")]

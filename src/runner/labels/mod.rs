@@ -9,12 +9,14 @@ use serde_json::{Value, json};
 
 pub(super) use self::convert::Labeller;
 pub(super) use self::decide::{LabelColumn, check_names};
+use crate::error::{Error, Result};
 use crate::kernels::columns::{LABELS, list_type};
+use crate::run::plan::PlanFile;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub(super) enum LabelKind {
-    /// An integer for each word. Format version 1 knew no other kind.
+    /// An integer for each word.
     #[default]
     Words,
     /// One integer for the whole text.
@@ -40,6 +42,12 @@ pub(super) struct LabelScheme {
 }
 
 impl LabelScheme {
+    /// `None` if the plan has no label column.
+    pub fn of(plan: &PlanFile) -> Result<Option<Self>> {
+        let scheme = plan.labels.as_ref().map(Self::deserialize).transpose();
+        scheme.map_err(|error| Error::data(format!("the plan's labels cannot be read: {error}")))
+    }
+
     /// `datasets` takes a column for a `ClassLabel` only if it is a nullable one of 64-bit integers.
     pub fn field(&self) -> Field {
         let is_named = self.names.is_some();

@@ -301,9 +301,7 @@ pub(super) fn sample(
         has_header: options.header,
         keeps_blank_lines: options.keep_blank_lines,
         keeps_empty_records: reading.is_table,
-        is_escape_open: options.escape.is_none()
-            && header.dialect.escape == QUOTE
-            && !reading.has_first_rules,
+        is_escape_open: options.escape.is_none() && header.dialect.escape == QUOTE,
         wanted: wanted.to_vec(),
         origins,
         types: wanted.iter().map(stated_type).collect(),

@@ -8,18 +8,6 @@ use crate::source::bytes::ByteStream;
 use crate::source::options::LineEnds;
 
 impl LineEnds {
-    /// The one kind that format version 1 went by.
-    pub(super) fn most_common_in(text: &[u8]) -> Self {
-        let count = |byte| memchr::memchr_iter(byte, text).count();
-        let from_first_end = &text[Self::Any.find(text).unwrap_or(0)..];
-        let first_ends_in_lf = from_first_end.iter().find(|&&byte| byte != b'\r') == Some(&b'\n');
-        if !first_ends_in_lf && count(b'\r') > count(b'\n') {
-            Self::Cr
-        } else {
-            Self::Lf
-        }
-    }
-
     /// The bytes at which a line stops.
     pub(super) fn stops(self) -> [u8; 2] {
         match self {

@@ -159,7 +159,7 @@ fn first_lines(sample: &Sample, dialect: Dialect, is_quoting: bool) -> Result<Ve
 /// The header under one delimiter. `None` for a file with nothing in it.
 fn candidate(sample: &Sample, delimiter: u8, reading: &Reading) -> Result<Option<(Merit, Header)>> {
     let dialect = Dialect::new(delimiter, sample.line_ends);
-    if reading.options.header && delimiter != b' ' && !reading.has_first_rules {
+    if reading.options.header && delimiter != b' ' {
         let spaced = Dialect {
             is_spaced: true,
             ..dialect
@@ -178,7 +178,7 @@ fn header_under(
     reading: &Reading,
 ) -> Result<Option<(Merit, Header)>> {
     let options = &reading.options;
-    let may_detect_escape = options.quoting != Some(false) && !reading.has_first_rules;
+    let may_detect_escape = options.quoting != Some(false);
     match options.escape {
         Some(stated) => dialect.escape = stated as u8,
         None if may_detect_escape && needs_backslashes(sample, dialect) => {

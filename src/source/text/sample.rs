@@ -122,8 +122,6 @@ impl Sample {
         let mut text = Bytes::from(gathered.text).slice(mark_bytes..);
         let line_ends = if form.is_converted() {
             LineEnds::Lf
-        } else if reading.has_first_rules {
-            LineEnds::most_common_in(&text)
         } else {
             options.line_ends
         };

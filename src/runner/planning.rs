@@ -1,92 +1,62 @@
-//! What a job asks for, and the plan that follows from it.
+//! A job whose inputs have been surveyed, and the plans that follow from it.
 
-use std::collections::HashMap;
 use std::hash::{BuildHasher, RandomState};
-use std::sync::OnceLock;
 
 use arrow_schema::Field;
 use serde_json::{Map, Value};
 
-use super::kept;
 use super::labels::{LabelColumn, LabelScheme};
-use super::plan_file::{CREATED_BY, ON_BAD_ROW, PlanFile, Unit};
 use super::settings::JobSettings;
-use super::shape::Shape;
+use super::shape::RowShape;
 use crate::digest::digest;
 use crate::error::{Error, InFile, Result};
+use crate::run::manifest::{CREATED_BY, ColumnEntry, InputEntry, TokenizerEntry};
+use crate::run::plan::{PlanFile, Unit, decode_fields, encode_fields};
 use crate::shards::format::{ShardColumns, ShardFormat};
-use crate::shards::manifest::{ColumnEntry, InputEntry, TokenizerEntry};
 use crate::source::{Description, LookAhead, PartEstimate, Surveyed};
 use crate::tokenizer::Tokenizer;
 
+pub(super) const ON_BAD_ROW: &str = "on_bad_row";
 /// Tiny files cost requests rather than bytes, so their number ends a unit too.
 const MOST_FILES_A_UNIT: usize = 1024;
 /// The stretches of a divided text file are a multiple of this.
 const STRETCH_STEP: u64 = 1 << 20;
 
-pub(super) struct Request<'a> {
+pub(super) struct SurveyedJob<'a> {
     pub tokenizer: &'a Tokenizer,
     pub settings: &'a JobSettings,
     pub inputs: &'a [Surveyed],
-    by_url: HashMap<&'a str, &'a Surveyed>,
-    /// The id of the plan that has been made for this job, if one has.
-    own_plan: OnceLock<String>,
+    pub appends: bool,
+    pub look_ahead: LookAhead<'a>,
 }
 
-impl<'a> Request<'a> {
-    pub fn new(
-        tokenizer: &'a Tokenizer,
-        settings: &'a JobSettings,
-        inputs: &'a [Surveyed],
-    ) -> Result<Self> {
-        for input in inputs.iter().filter(|input| !input.description.is_empty) {
-            settings
+impl SurveyedJob<'_> {
+    /// Fails unless the columns of every input can be encoded.
+    pub fn check_types(&self) -> Result<()> {
+        for input in self
+            .inputs
+            .iter()
+            .filter(|input| !input.description.is_empty)
+        {
+            self.settings
                 .check_types(&input.description.types)
                 .in_file(&input.entry.url)?;
         }
-        Ok(Self {
-            tokenizer,
-            settings,
-            inputs,
-            own_plan: OnceLock::new(),
-            by_url: inputs
-                .iter()
-                .map(|input| (input.entry.url.as_str(), input))
-                .collect(),
-        })
-    }
-
-    /// The job's input that has the name of a plan's.
-    pub fn input_named(&self, planned: &InputEntry) -> Option<&'a Surveyed> {
-        self.by_url.get(planned.url.as_str()).copied()
-    }
-
-    /// The same, if it has been opened as that plan reads it. An earlier job's stream was another.
-    pub fn input_of(
-        &self,
-        plan_id: &str,
-        settings: &JobSettings,
-        planned: &InputEntry,
-    ) -> Option<&'a Surveyed> {
-        let is_own_plan = self.own_plan.get().is_some_and(|own| own == plan_id);
-        let reads_alike =
-            settings.input == self.settings.input && settings.types == self.settings.types;
-        self.input_named(planned)
-            .filter(|_| is_own_plan || (reads_alike && !planned.is_stream))
+        Ok(())
     }
 
     /// The first plan of a run.
-    pub async fn first_plan(&self, look_ahead: &LookAhead<'_>) -> Result<PlanFile> {
+    pub async fn first_plan(&self) -> Result<PlanFile> {
         let inputs = Vec::from_iter(self.inputs);
         let kept = self.settings.kept().common_fields(&inputs)?;
-        // A type that Parquet cannot hold is found now, before overwriting has cleared anything.
+        // A type that Parquet cannot hold is found before anything is written.
         ShardFormat::new(
             ShardColumns::plain(kept.clone()),
             0,
             self.settings.compression,
         )?;
         let labels = match self.label_column(&inputs) {
-            Some(column) => Some(column.decide(look_ahead).await?),
+            Some(column) => Some(column.decide(&self.look_ahead).await?),
             None => None,
         };
         self.plan(&inputs, &kept, labels, None)
@@ -102,11 +72,9 @@ impl<'a> Request<'a> {
 
     /// The plan that appends some of the inputs after the plan `last`.
     pub fn plan_after(&self, last: &PlanFile, inputs: &[&Surveyed]) -> Result<PlanFile> {
-        let kept = last.kept_fields()?;
+        let kept = decode_fields(&last.kept_schema)?;
         self.settings.kept().check_fit(&kept, inputs)?;
-        let labels = self
-            .label_column(inputs)
-            .zip(last.label_scheme(self.settings));
+        let labels = self.label_column(inputs).zip(LabelScheme::of(last)?);
         let labels = labels
             .map(|(column, run)| column.following(run))
             .transpose()?;
@@ -136,12 +104,11 @@ impl<'a> Request<'a> {
         let tokens_a_row = if settings.pack {
             0
         } else {
-            (Shape::new(settings, tokenizer)?.pad.padded(0) * settings.text_count()) as u64
+            (RowShape::new(settings, tokenizer)?.pad.padded(0) * settings.text_count()) as u64
         };
         let entries = Vec::from_iter(inputs.iter().map(|input| input.entry.clone()));
         let map = settings.to_map();
         let id = identify(tokenizer, &map, &entries, last_id)?;
-        self.own_plan.get_or_init(|| id.clone());
         Ok(PlanFile {
             id,
             created_by: CREATED_BY.into(),
@@ -153,8 +120,8 @@ impl<'a> Request<'a> {
             },
             settings: map,
             kept_columns: kept.iter().map(ColumnEntry::of).collect(),
-            kept_schema: Some(kept::store_fields(kept)?),
-            labels,
+            kept_schema: encode_fields(kept)?,
+            labels: labels.map(|labels| serde_json::json!(labels)),
             inputs: entries,
             part_counts: parts.iter().map(Vec::len).collect(),
             stretch_bytes: Some(stretch_bytes),

@@ -3,9 +3,8 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::folder::{put, reads_name};
-use super::manifest::FormatVersion;
-use super::seal::{seal, unseal};
+use super::layout::{put, reads_name};
+use super::seal::{self, Record, if_readable, seal};
 use crate::error::{Error, Result};
 use crate::storage::{Extent, LineCount, Location, ReadLog, WriteMode};
 
@@ -26,6 +25,10 @@ struct StoredReads {
     line_counts: Vec<LineCount>,
 }
 
+impl Record for StoredReads {
+    const VERSION: u32 = 2;
+}
+
 #[derive(Clone, Default)]
 pub(crate) struct UnitReads {
     pub log: ReadLog,
@@ -35,9 +38,14 @@ pub(crate) struct UnitReads {
 
 impl UnitReads {
     /// A record that is missing or damaged covers no shard.
-    pub async fn load(folder: &Location, unit: usize, plan_id: &str) -> Result<Self> {
-        let bytes = folder.join(&reads_name(unit)).read_if_present(None).await?;
-        let stored = bytes.and_then(|bytes| unseal::<StoredReads>(&bytes).ok());
+    pub(super) async fn load(
+        folder: &Location,
+        records: &str,
+        unit: usize,
+        plan_id: &str,
+    ) -> Result<Self> {
+        let file = folder.join(&reads_name(records, unit));
+        let stored = if_readable(seal::read::<StoredReads>(&file).await)?;
         let Some(stored) = stored
             .map(|sealed| sealed.content)
             .filter(|stored| stored.plan_id == plan_id)
@@ -63,7 +71,13 @@ impl UnitReads {
     }
 
     /// Must succeed before a shard is committed.
-    pub async fn store(&self, folder: &Location, unit: usize, plan_id: &str) -> Result<()> {
+    pub(super) async fn store(
+        &self,
+        folder: &Location,
+        records: &str,
+        unit: usize,
+        plan_id: &str,
+    ) -> Result<()> {
         let as_stored = |(&Extent { input, start, end }, digest): (&Extent, &u64)| StoredRead {
             input,
             start,
@@ -76,8 +90,14 @@ impl UnitReads {
             reads: self.log.entries().iter().map(as_stored).collect(),
             line_counts: self.log.line_counts().iter().copied().collect(),
         };
-        let bytes = seal(FormatVersion::LATEST, &stored)?;
-        put(folder, &reads_name(unit), bytes, WriteMode::Replace).await?;
+        let bytes = seal(&stored)?;
+        put(
+            folder,
+            &reads_name(records, unit),
+            bytes,
+            WriteMode::Replace,
+        )
+        .await?;
         Ok(())
     }
 }

@@ -5,18 +5,17 @@ use std::time::Duration;
 
 use bytes::Bytes;
 
-use super::assembly::{Assembly, EncodedRowGroup};
-use super::cutter::ShardEnd;
-use super::folder::{STAGING, shard_name};
-use super::format::ShardFormat;
-use super::manifest::{Histogram, Shard, ShardNote, Totals};
-use super::output::Output;
 use super::reads::UnitReads;
+use super::unit_files::UnitFiles;
 use crate::error::{InFile, Result};
 use crate::pipeline::{Consumer, Progress};
 use crate::runtime::{self, Task};
+use crate::shards::assembly::{Assembly, EncodedRowGroup};
+use crate::shards::cutter::ShardEnd;
+use crate::shards::entry::{Histogram, SHARD_VERSION, Shard, ShardNote, Totals};
+use crate::shards::format::ShardFormat;
 use crate::stages::Stage;
-use crate::storage::{Upload, WriteMode};
+use crate::storage::Upload;
 
 /// How long a cancelled job waits for a store, to abort an upload or end a commit.
 const GRACE: Duration = Duration::from_secs(8);
@@ -28,10 +27,9 @@ pub(crate) enum ToWrite {
 
 /// Where a unit's shards go, and how they look.
 pub(crate) struct Destination {
-    pub output: Arc<Output>,
+    pub files: UnitFiles,
     pub format: Arc<ShardFormat>,
     pub fingerprint: String,
-    pub unit: usize,
 }
 
 /// A shard's content so far.
@@ -50,8 +48,7 @@ enum FileState {
 
 pub(crate) struct Sink {
     to: Arc<Destination>,
-    /// `None` in a run whose format does not record them.
-    reads: Option<UnitReads>,
+    reads: UnitReads,
     /// The open shard's number in the unit.
     piece: usize,
     open: OpenShard,
@@ -80,7 +77,7 @@ impl FileState {
 }
 
 impl Sink {
-    pub fn new(to: Destination, first_piece: usize, reads: Option<UnitReads>) -> Self {
+    pub fn new(to: Destination, first_piece: usize, reads: UnitReads) -> Self {
         Self {
             open: OpenShard::new(&to),
             to: Arc::new(to),
@@ -133,24 +130,18 @@ impl Sink {
     }
 
     fn name(&self) -> String {
-        shard_name(self.to.unit, self.piece)
+        self.to.files.shard_name(self.piece)
     }
 
     async fn send(&mut self, bytes: Vec<Bytes>) -> Result<()> {
-        let output = &self.to.output;
+        let files = &self.to.files;
         let name = self.name();
-        let file = output.folder.join(&name);
         if matches!(self.file, FileState::Unopened) {
-            self.file = match output.stat(&name).await? {
-                Some(_) => FileState::Exists,
-                None => FileState::Uploading(
-                    file.upload(&output.folder.join(STAGING), WriteMode::IfAbsent)
-                        .await?,
-                ),
-            };
+            let upload = files.start_upload(&name).await?;
+            self.file = upload.map_or(FileState::Exists, FileState::Uploading);
         }
         if let FileState::Uploading(upload) = &mut self.file {
-            upload.write(bytes).await.in_file(file)?;
+            upload.write(bytes).await.in_file(files.target(&name))?;
         }
         Ok(())
     }
@@ -159,8 +150,8 @@ impl Sink {
         let mut shard = std::mem::replace(&mut self.open, OpenShard::new(&self.to));
         shard.totals += end.totals;
         let note = ShardNote {
-            format_version: self.to.output.version,
-            plan_id: self.to.output.plan_id.clone(),
+            format_version: SHARD_VERSION,
+            plan_id: self.to.files.plan_id.clone(),
             totals: shard.totals,
             length_histogram: shard.histogram,
             skipped_rows: end.skipped_rows,
@@ -170,12 +161,8 @@ impl Sink {
         self.send(footer).await?;
         self.finish_commit().await?;
 
-        if let Some(reads) = self
-            .reads
-            .as_mut()
-            .filter(|reads| reads.shards == self.piece)
-        {
-            reads.shards += 1;
+        if self.reads.shards == self.piece {
+            self.reads.shards += 1;
         }
         let commit = commit(
             Arc::clone(&self.to),
@@ -203,24 +190,18 @@ async fn commit(
     to: Arc<Destination>,
     shard: Shard,
     mut upload: Option<Box<dyn Upload>>,
-    reads: Option<UnitReads>,
+    reads: UnitReads,
 ) -> Result<Shard> {
-    let output = &to.output;
+    let files = &to.files;
     let flushed = async {
         match &mut upload {
-            Some(upload) => upload
-                .flush()
-                .await
-                .in_file(output.folder.join(&shard.name)),
+            Some(upload) => upload.flush().await.in_file(files.target(&shard.name)),
             None => Ok(()),
         }
     };
     let recorded = async {
-        output.check_still_ours().await?;
-        match &reads {
-            Some(reads) => reads.store(&output.folder, to.unit, &output.plan_id).await,
-            None => Ok(()),
-        }
+        files.writer.check_still_wanted().await?;
+        files.store_reads(&reads).await
     };
     let (flushed, recorded) = futures::join!(flushed, recorded);
     if let Err(error) = flushed.and(recorded) {
@@ -229,5 +210,5 @@ async fn commit(
         }
         return Err(error);
     }
-    output.commit(shard, upload).await
+    files.place(shard, upload).await
 }

@@ -1,45 +1,42 @@
-//! All that turns a job's input into row groups.
+//! A stored plan with its settings read and its tokenizer applied: all that turns its input into row groups.
 
 use std::sync::Arc;
 
-use super::labels::{LabelKind, Labeller};
-use super::plan_file::PlanFile;
+use super::labels::{LabelKind, LabelScheme, Labeller};
 use super::schema;
 use super::settings::JobSettings;
-use super::shape::Shape;
+use super::shape::RowShape;
 use crate::error::Result;
+use crate::run::manifest::ColumnEntry;
+use crate::run::plan::{PlanFile, decode_fields};
 use crate::shards::cutter::CuttingRules;
 use crate::shards::format::{ShardColumns, ShardFormat};
-use crate::shards::manifest::FormatVersion;
 use crate::shards::packer::Packing;
 use crate::source::FEATURES_KEY;
 use crate::tokenizer::Tokenizer;
 
-pub(super) struct Blueprint {
+pub(super) struct ResolvedPlan {
     pub tokenizer: Tokenizer,
     pub settings: JobSettings,
-    pub shape: Shape,
+    pub shape: RowShape,
     pub labeller: Option<Labeller>,
     pub has_word_labels: bool,
     pub format: Arc<ShardFormat>,
     pub cutting: CuttingRules,
-    /// A run of an earlier version goes on by that version's rules.
-    pub version: FormatVersion,
 }
 
-impl Blueprint {
-    pub fn new(tokenizer: Tokenizer, plan: &PlanFile, version: FormatVersion) -> Result<Self> {
-        let settings = plan.settings()?;
-        let labels = plan.label_scheme(&settings);
+impl ResolvedPlan {
+    pub fn new(tokenizer: Tokenizer, plan: &PlanFile) -> Result<Self> {
+        let settings = JobSettings::of(plan)?;
+        let labels = LabelScheme::of(plan)?;
         let has_word_labels = labels
             .as_ref()
             .is_some_and(|labels| labels.kind == LabelKind::Words);
-        let mut shape = Shape::new(&settings, &tokenizer)?;
+        let mut shape = RowShape::new(&settings, &tokenizer)?;
         // Answers and the labels of words find their tokens by spans.
         shape.layouts[0].spans |= has_word_labels || settings.answer_column.is_some();
-        let is_first_version = version == FormatVersion::First;
         let columns = ShardColumns {
-            kept: plan.kept_fields()?,
+            kept: decode_fields(&plan.kept_schema)?,
             texts: settings.text_names(),
             extras: schema::extra_fields(&settings, labels.as_ref()),
         };
@@ -47,7 +44,7 @@ impl Blueprint {
         if let Some(features) = labels.as_ref().and_then(|labels| labels.features()) {
             format = format.with_metadata(FEATURES_KEY, features.to_string());
         }
-        if settings.options.overlap.is_some() && !is_first_version {
+        if settings.options.overlap.is_some() {
             format = format.with_repeated_values();
         }
         let cutting = CuttingRules {
@@ -57,7 +54,6 @@ impl Blueprint {
                 length: shape.context_size,
                 keeps_documents: settings.whole_documents,
             }),
-            splits_windows: !is_first_version,
         };
         Ok(Self {
             tokenizer,
@@ -67,7 +63,11 @@ impl Blueprint {
             has_word_labels,
             format: Arc::new(format),
             cutting,
-            version,
         })
+    }
+
+    pub fn columns(&self) -> Vec<ColumnEntry> {
+        let fields = self.format.schema.fields().iter();
+        fields.map(|field| ColumnEntry::of(field)).collect()
     }
 }

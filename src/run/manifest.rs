@@ -1,0 +1,176 @@
+//! What a finished run holds. `schemas/manifest.schema.json` describes the JSON.
+
+use serde::{Deserialize, Serialize};
+
+use super::layout::is_shard_name;
+use super::migrate;
+use super::seal::{self, Record};
+use crate::error::{Error, Result};
+use crate::shards::entry::{Shard, Totals, is_zero, store_totals};
+use crate::shards::format::TextName;
+use crate::storage::{Location, PinnedFile};
+
+pub(crate) const CREATED_BY: &str = concat!("wordpiece-arrow ", env!("CARGO_PKG_VERSION"));
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct TokenizerEntry {
+    pub name: String,
+    pub fingerprint: String,
+    pub vocab_size: usize,
+    pub pad_id: Option<u32>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct InputEntry {
+    pub url: String,
+    pub bytes: u64,
+    /// The digest of a Parquet file's footer, or of a text file's first megabyte.
+    pub identity: String,
+    /// While it stays the same, the file is taken to be unchanged.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub stamp: Option<String>,
+    /// The commit at which a data set on the hub was read.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub commit: Option<String>,
+    /// A pipe or a caller's batches, which have no size and no identity.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_stream: bool,
+}
+
+impl InputEntry {
+    pub fn of_file(file: &PinnedFile, identity: String) -> Self {
+        Self {
+            url: file.location.to_string(),
+            bytes: file.size(),
+            identity,
+            stamp: Some(file.stat.stamp()),
+            commit: file.location.commit().map(String::from),
+            is_stream: false,
+        }
+    }
+
+    pub fn of_stream(name: String) -> Self {
+        Self {
+            url: name,
+            bytes: 0,
+            identity: String::new(),
+            stamp: None,
+            commit: None,
+            is_stream: true,
+        }
+    }
+
+    /// 0 if the size of any is not known.
+    pub fn total_bytes<'a>(entries: impl IntoIterator<Item = &'a Self>) -> u64 {
+        let sizes = entries
+            .into_iter()
+            .map(|entry| (!entry.is_stream).then_some(entry.bytes));
+        sizes.sum::<Option<u64>>().unwrap_or(0)
+    }
+
+    /// Whether the file is where it was, and nothing has written to it.
+    pub fn is_untouched(&self, now: &Self) -> bool {
+        self.url == now.url && self.stamp == now.stamp
+    }
+
+    /// Whether planning sees no difference between the file as it was and as it is `now`.
+    pub fn looks_like(&self, now: &Self) -> bool {
+        let has_same_identity =
+            self.identity == now.identity || migrate::is_identified_by_stamp(self, now);
+        self.bytes == now.bytes && has_same_identity
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct ColumnEntry {
+    pub name: String,
+    #[serde(rename = "type")]
+    pub data_type: String,
+}
+
+impl ColumnEntry {
+    pub fn holds_lists(&self) -> bool {
+        self.data_type.starts_with("List")
+    }
+
+    pub fn of(field: &arrow_schema::Field) -> Self {
+        Self {
+            name: field.name().clone(),
+            data_type: field.data_type().to_string(),
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Manifest {
+    /// That of the first plan.
+    pub plan_id: String,
+    /// How many plans follow it.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub appends: usize,
+    pub created_by: String,
+    pub tokenizer: TokenizerEntry,
+    pub settings: serde_json::Map<String, serde_json::Value>,
+    pub columns: Vec<ColumnEntry>,
+    /// A name's index is its id in `labels`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub label_names: Option<Vec<String>>,
+    #[serde(serialize_with = "store_totals")]
+    pub totals: Totals,
+    pub inputs: Vec<InputEntry>,
+    /// In the order of their names.
+    pub shards: Vec<Shard>,
+}
+
+impl Record for Manifest {
+    const VERSION: u32 = 2;
+}
+
+impl Manifest {
+    pub async fn read(file: &Location) -> Result<Self> {
+        let manifest: Self = seal::read(file).await?.content;
+        match manifest
+            .shards
+            .iter()
+            .find(|shard| !is_shard_name(&shard.name))
+        {
+            Some(shard) => {
+                let cause = format!("{:?} is not the name of a shard", shard.name);
+                Err(Error::data(cause).in_file(file))
+            }
+            None => Ok(manifest),
+        }
+    }
+
+    pub fn shard(&self, name: &str) -> Option<&Shard> {
+        let found = self
+            .shards
+            .binary_search_by(|shard| shard.name.as_str().cmp(name));
+        Some(&self.shards[found.ok()?])
+    }
+
+    pub fn text_names(&self) -> Vec<TextName> {
+        let first = self.settings.get("column").and_then(|name| name.as_str());
+        let more = self
+            .settings
+            .get("more_columns")
+            .and_then(|names| Vec::deserialize(names).ok());
+        TextName::all(first.unwrap_or_default(), &more.unwrap_or_default())
+    }
+
+    /// How many of the first columns were kept from the input.
+    pub fn kept_columns(&self) -> usize {
+        let [first_ids, ..] = self.text_names()[0].model_inputs();
+        self.columns
+            .iter()
+            .take_while(|column| column.name != first_ids)
+            .count()
+    }
+
+    /// Whether a setting is there and true.
+    pub fn is_set(&self, setting: &str) -> bool {
+        self.settings
+            .get(setting)
+            .is_some_and(|value| value == true)
+    }
+}

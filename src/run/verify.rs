@@ -1,0 +1,136 @@
+//! Checks a finished run for damage.
+
+use serde::Serialize;
+
+use super::finished::Run;
+use super::layout::{self, is_private, parse_shard_name};
+use super::seal::{if_readable, read_bytes};
+use super::state::{Snapshot, State};
+use crate::error::{ErrorKind, Result};
+use crate::pretrained::TOKENIZER_FILE;
+use crate::runtime::{self, block_on};
+use crate::shards::entry::{Shard, Totals};
+use crate::storage::{Listing, PinnedFile, try_map};
+
+/// Something that [`Run::verify`] found wrong.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct Problem {
+    /// The file, relative to the run's folder.
+    pub file: String,
+    /// What is wrong. It starts with `missing`, `damaged` or `extra`.
+    pub cause: String,
+}
+
+impl Problem {
+    fn new(file: &str, cause: impl Into<String>) -> Self {
+        Self {
+            file: file.into(),
+            cause: cause.into(),
+        }
+    }
+}
+
+/// What is wrong with a shard's file, if anything.
+async fn damage(expected: &Shard, file: &PinnedFile) -> Result<Option<String>> {
+    if file.size() != expected.bytes {
+        return Ok(Some(format!(
+            "it has {} bytes, not {}",
+            file.size(),
+            expected.bytes
+        )));
+    }
+    let found = match Shard::measure(&expected.name, file).await {
+        Err(error) if error.kind() == ErrorKind::Data => return Ok(Some(error.cause().into())),
+        found => found?,
+    };
+    let rows: u64 = found.row_groups.iter().sum();
+    Ok(if found.checksum != expected.checksum {
+        Some("its checksum is wrong".into())
+    } else if found != *expected || rows != expected.note.totals.rows {
+        Some("its counts are not the manifest's".into())
+    } else {
+        None
+    })
+}
+
+async fn check_shard(expected: Shard, file: Option<PinnedFile>) -> Result<Option<Problem>> {
+    let cause = match file {
+        None => Some("missing: run the job again to restore it".into()),
+        Some(file) => damage(&expected, &file)
+            .await?
+            .map(|damage| format!("damaged: {damage}; delete it and run the job again")),
+    };
+    Ok(cause.map(|cause| Problem::new(&expected.name, cause)))
+}
+
+impl Run {
+    /// Reads every shard, and compares it with the manifest. No problems means that all is well.
+    pub fn verify(&self) -> Result<Vec<Problem>> {
+        let mut problems = block_on(self.check_files())?;
+        if Totals::of(&self.manifest.shards) != self.manifest.totals {
+            let cause = "damaged: its totals are not the sum of its shards";
+            problems.push(Problem::new(layout::MANIFEST_COPY, cause));
+        }
+        match self.tokenizer() {
+            Err(error) if error.kind() == ErrorKind::Io => return Err(error),
+            Err(error) => {
+                let file = format!("{}/{TOKENIZER_FILE}", self.tokenizer_folder);
+                problems.push(Problem::new(&file, format!("damaged: {}", error.cause())));
+            }
+            Ok(_) => {}
+        }
+        Ok(problems)
+    }
+
+    async fn check_files(&self) -> Result<Vec<Problem>> {
+        let listing = layout::list(&self.folder).await?;
+        let mut problems = self.check_shards(&listing).await?;
+        for name in listing.keys().filter(|name| self.is_extra(name)) {
+            problems.push(Problem::new(name, "extra: the manifest does not list it"));
+        }
+        if let State::Finished { run } | State::Changing { run, .. } = &self.state {
+            problems.extend(self.check_copies(run).await?);
+        }
+        Ok(problems)
+    }
+
+    async fn check_shards(&self, listing: &Listing) -> Result<Vec<Problem>> {
+        let shards = &self.manifest.shards;
+        let at_once = crate::kernels::parallel::available_cores().max(4);
+        let checked = try_map(0..shards.len(), at_once, |index| {
+            let shard = shards[index].clone();
+            let file = self.shard_file(&shard.name).among(listing);
+            runtime::spawn(check_shard(shard, file))
+        });
+        Ok(checked.await?.into_iter().flatten().collect())
+    }
+
+    fn is_extra(&self, name: &str) -> bool {
+        let is_in_transit = parse_shard_name(name).is_some_and(|(unit, _)| match &self.state {
+            State::Moving { .. } => true,
+            State::Changing { run, draft } if draft.waiting.is_none() => {
+                let mut added = draft.plans.iter().skip(run.plans.len());
+                added.any(|plan| plan.units.contains(&unit))
+            }
+            _ => false,
+        });
+        !is_private(name) && self.manifest.shard(name).is_none() && !is_in_transit
+    }
+
+    async fn check_copies(&self, run: &Snapshot) -> Result<Vec<Problem>> {
+        let read = async |path: &str| if_readable(read_bytes(&self.folder.join(path)).await);
+        let mut problems = Vec::new();
+        for (original, copy) in run.copied_files() {
+            let cause = match (read(&original).await?, read(&copy).await?) {
+                (Some(_), None) => "missing: run the job again to restore it",
+                (Some(expected), Some(found)) if expected != found => {
+                    "damaged: run the job again to restore it"
+                }
+                _ => continue,
+            };
+            problems.push(Problem::new(&copy, cause));
+        }
+        Ok(problems)
+    }
+}
