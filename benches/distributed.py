@@ -106,13 +106,14 @@ def many_files(scratch: Path, files: int) -> Path:
 
 
 def planning(source: Path, scratch: Path) -> None:
-    plan = scratch / "out/.wordpiece/plan.json"
+    first_commit = scratch / "out/.wordpiece/commits/000001.json"
     with running(["wordpiece", "encode", many_files(scratch, 100_000), "-o", scratch / "out"]) as process:
-        seconds, _ = timed(lambda: wait_until(plan.exists))
+        seconds, _ = timed(lambda: wait_until(first_commit.exists))
         peak = int(Path(f"/proc/{process.pid}/status").read_text().split("VmHWM:")[1].split()[0]) / 1024
+    [plan] = (scratch / "out/.wordpiece").glob("files/*/plan-*.json")
     print_table(
         [
-            ["files", "seconds", "peak, MB", "plan.json, MB"],
+            ["files", "seconds", "peak, MB", "plan, MB"],
             ["100,000", f"{seconds:.1f}", f"{peak:.0f}", f"{plan.stat().st_size / 1e6:.1f}"],
         ]
     )

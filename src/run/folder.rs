@@ -37,6 +37,8 @@ pub(crate) struct OutputFolder {
     listing: Listing,
     /// The finished run's. `None` also if it is damaged.
     manifest: Option<Manifest>,
+    /// The run was not quite finished, and opening the folder has finished it.
+    pub was_moving: bool,
 }
 
 fn with_advice(error: Error) -> Error {
@@ -75,6 +77,7 @@ pub(crate) async fn describe_draft(folder: &Location, draft: &Draft) -> Result<V
 impl OutputFolder {
     /// Refuses a folder that holds anything but a run, and completes any move that another job has left undone.
     pub async fn open(location: &Location, may_replace: bool) -> Result<Self> {
+        let mut was_moving = false;
         loop {
             let log = match may_replace {
                 true => Log::open_despite_damage(location).await?,
@@ -83,14 +86,16 @@ impl OutputFolder {
             let mut folder = Self {
                 listing: layout::list(location).await?,
                 manifest: None,
+                was_moving,
                 log,
             };
             match folder.check_free(may_replace).await {
-                Err(_) if folder.log.is_behind().await? => continue,
+                Err(_) if folder.has_changed().await? => continue,
                 checked => checked?,
             }
             if let State::Moving { .. } = folder.state() {
                 moving::take_over(&mut folder.log).await?;
+                was_moving = true;
                 continue;
             }
             if let Some(run) = folder.state().run() {
@@ -107,6 +112,11 @@ impl OutputFolder {
 
     pub fn state(&self) -> &State {
         self.log.state()
+    }
+
+    /// Whether another job has committed since the folder was opened, and may have deleted what it listed.
+    pub async fn has_changed(&self) -> Result<bool> {
+        self.log.is_behind().await
     }
 
     pub fn conflict(&self, cause: impl std::fmt::Display) -> Error {

@@ -97,12 +97,15 @@ pub(crate) struct Log {
 
 impl Log {
     pub async fn open(folder: &Location) -> Result<Self> {
-        let number = latest_number(folder).await?;
-        Ok(Self::at(
-            folder,
-            number,
-            Commit::read(folder, number).await?,
-        ))
+        loop {
+            let number = latest_number(folder).await?;
+            let log = Self::at(folder, number, Commit::read(folder, number).await?);
+            // What looks like an older run may be the copies of a job that has begun and ended meanwhile.
+            let may_be_mistaken = number == 0 && *log.state() != State::Empty;
+            if !(may_be_mistaken && log.is_behind().await?) {
+                return Ok(log);
+            }
+        }
     }
 
     /// For a job that replaces what it finds. In place of a damaged commit, it goes by the folder's files.
@@ -191,14 +194,25 @@ impl Log {
             reserved_units: self.others_reservation.max(touched_units),
             state,
         };
-        let is_created = put(
+        let is_own = match put(
             &self.folder,
             &commit_name(number),
             seal(&commit)?,
             WriteMode::IfAbsent,
         )
-        .await?;
-        if !is_created && Commit::read(&self.folder, number).await? != commit {
+        .await
+        {
+            Ok(true) => true,
+            Ok(false) => Commit::read(&self.folder, number).await? == commit,
+            // A write may fail after it has taken effect.
+            Err(error) => {
+                Commit::read(&self.folder, number)
+                    .await
+                    .map_err(|_| error)?
+                    == commit
+            }
+        };
+        if !is_own {
             *self = Self::open(&self.folder).await?;
             return Ok(false);
         }

@@ -8,6 +8,7 @@ use super::layout::{commit_of, is_inside, is_private, visible_shards};
 use super::log::Log;
 use super::manifest::Manifest;
 use super::migrate::is_older_file;
+use super::state::State;
 use crate::error::{ErrorKind, Result};
 use crate::storage::{Listing, Location, REQUESTS, try_map};
 
@@ -67,6 +68,10 @@ fn remove_emptied_folders(folder: &Location, deleted: &[&str]) {
 
 /// A failure leaves the files to the next job.
 pub(super) async fn sweep(log: &Log, listing: &Listing) {
+    // Until a move begins, the folder shows the replaced run whole.
+    if let State::Moving { .. } = log.state() {
+        return;
+    }
     let shards = delete_surplus_shards(log, listing, log.retired_units());
     let (shards, hidden) = futures::join!(shards, delete_hidden_files(log, listing));
     if let Some(error) = shards

@@ -9,6 +9,7 @@ use super::planning::{ON_BAD_ROW, SurveyedJob};
 use super::rereading::Rereading;
 use super::settings::JobSettings;
 use crate::error::{InFile, Result};
+use crate::run::manifest::CREATED_BY;
 use crate::run::plan::{PlanFile, StoredPlan};
 use crate::run::{Basis, OutputFolder};
 use crate::source::{OnBadRow, Surveyed};
@@ -30,6 +31,8 @@ const OF_THE_INPUTS: [&str; 8] = [
 pub(super) enum Verdict<'a> {
     /// The job would make these plans, or appends to them.
     SameJob(Pairing<'a>),
+    /// The same job, left unfinished by an earlier release whose shards this one would not make.
+    OutdatedJob,
     OtherJob(Change),
 }
 
@@ -61,9 +64,20 @@ pub(super) async fn compare<'a>(
     plans: &[StoredPlan],
     settled: usize,
 ) -> Result<Verdict<'a>> {
+    let is_unfinished = folder.state().run().is_none();
+    let mut is_outdated = false;
     for (number, stored) in plans.iter().enumerate() {
+        let plan = &stored.plan;
+        let tokenizer_change = in_tokenizer(plan, job);
+        // An earlier release may have made another tokenizer of the same files.
+        let has_same_source =
+            plan.created_by != CREATED_BY && plan.tokenizer.name == job.tokenizer.name();
+        is_outdated |= is_unfinished && (stored.is_outdated || tokenizer_change.is_some());
         let file = folder.location().join(&stored.entry.file);
-        let changes = in_job(&stored.plan, job, number < settled).in_file(file)?;
+        let changes = match tokenizer_change {
+            Some(change) if !(is_unfinished && has_same_source) => vec![change],
+            _ => in_settings(plan, job, number < settled).in_file(file)?,
+        };
         if !changes.is_empty() {
             return Ok(Verdict::OtherJob(Change::new(Some(number), changes)));
         }
@@ -77,6 +91,7 @@ pub(super) async fn compare<'a>(
     }
     Ok(match in_inputs(&pairing, job, plans, settled) {
         Some(change) => Verdict::OtherJob(change),
+        None if is_outdated => Verdict::OutdatedJob,
         None => Verdict::SameJob(pairing),
     })
 }
@@ -91,19 +106,18 @@ pub(super) fn starts_skipping(stored: &PlanFile, job: &SurveyedJob) -> bool {
             .is_none_or(|was| was != "skip")
 }
 
-fn in_job(plan: &PlanFile, job: &SurveyedJob, is_settled: bool) -> Result<Vec<String>> {
+fn in_tokenizer(plan: &PlanFile, job: &SurveyedJob) -> Option<String> {
     let was = &plan.tokenizer;
     let is = job.tokenizer;
-    if was.fingerprint != is.fingerprint() {
-        return Ok(vec![format!(
+    (was.fingerprint != is.fingerprint()).then(|| {
+        format!(
             "the tokenizer was {} ({:.8}) and is now {} ({:.8})",
             was.name,
             was.fingerprint,
             is.name(),
             is.fingerprint()
-        )]);
-    }
-    in_settings(plan, job, is_settled)
+        )
+    })
 }
 
 fn in_settings(plan: &PlanFile, job: &SurveyedJob, is_settled: bool) -> Result<Vec<String>> {

@@ -6,7 +6,7 @@ use super::planning::{ON_BAD_ROW, SurveyedJob};
 use crate::error::{Error, ErrorKind, Result};
 use crate::run::manifest::InputEntry;
 use crate::run::plan::StoredPlan;
-use crate::run::{Basis, Draft, OutputFolder, Writer};
+use crate::run::{Basis, OutputFolder, Writer};
 use crate::source::Surveyed;
 use crate::storage::Location;
 
@@ -50,33 +50,41 @@ pub(super) struct ClaimedFolder<'a> {
 
 impl FoundFolder {
     pub async fn open(location: &Location, permissions: Permissions) -> Result<Self> {
-        let replaces = permissions.may_replace_run();
-        let folder = OutputFolder::open(location, replaces).await?;
-        let state = folder.state();
-        let mut run = None;
-        if let Some(snapshot) = state.run().filter(|_| !replaces) {
-            run = Some(Candidate {
-                plans: folder.read_plans(&snapshot.plans).await?,
-                basis: Basis::Run(snapshot.clone()),
+        loop {
+            let mut found = Self {
+                folder: OutputFolder::open(location, permissions.may_replace_run()).await?,
+                permissions,
+                draft: None,
+                run: None,
+            };
+            match found.read_plans().await {
+                Err(_) if found.folder.has_changed().await? => {}
+                read => return read.map(|()| found),
+            }
+        }
+    }
+
+    async fn read_plans(&mut self) -> Result<()> {
+        let replaces = self.permissions.may_replace_run();
+        let state = self.folder.state();
+        // Not even `overwrite` starts again where the same job has been stopped just before its end.
+        if let Some(run) = state.run().filter(|_| !replaces || self.folder.was_moving) {
+            self.run = Some(Candidate {
+                plans: self.folder.read_plans(&run.plans).await?,
+                basis: Basis::Run(run.clone()),
             });
         }
-        let has_same_aim = |_: &&Draft| state.run().is_none() || state.is_replacing() == replaces;
-        let mut draft = None;
-        if let Some(found) = state.draft().filter(has_same_aim) {
-            draft = match folder.read_plans(&found.plans).await {
-                Err(error) if permissions.overwrite && error.kind() != ErrorKind::Io => None,
+        let has_same_aim = state.run().is_none() || state.is_replacing() == replaces;
+        if let Some(draft) = state.draft().filter(|_| has_same_aim) {
+            self.draft = match self.folder.read_plans(&draft.plans).await {
+                Err(error) if self.permissions.overwrite && error.kind() != ErrorKind::Io => None,
                 plans => Some(Candidate {
                     plans: plans?,
-                    basis: Basis::Draft(found.clone()),
+                    basis: Basis::Draft(draft.clone()),
                 }),
             };
         }
-        Ok(Self {
-            folder,
-            permissions,
-            draft,
-            run,
-        })
+        Ok(())
     }
 
     fn finished_plans(&self) -> usize {
@@ -129,12 +137,9 @@ impl FoundFolder {
         job: &'a SurveyedJob<'a>,
         has_rival: bool,
     ) -> Result<Option<ClaimedFolder<'a>>> {
-        let has_finished_run = self.folder.state().run().is_some();
         if let Some(draft) = self.draft.take() {
-            let is_outdated =
-                !has_finished_run && draft.plans.iter().any(|stored| stored.is_outdated);
             match self.compare(job, &draft).await {
-                Ok(Verdict::SameJob(_)) if is_outdated => {}
+                Ok(Verdict::OutdatedJob) => {}
                 Ok(Verdict::SameJob(inputs)) => return self.go_on(job, draft, inputs).await,
                 Ok(Verdict::OtherJob(_)) if has_rival => {}
                 Ok(Verdict::OtherJob(change)) => self.check_may_drop(&draft, change)?,
@@ -143,16 +148,27 @@ impl FoundFolder {
                 Err(error) => return Err(error),
             }
         }
-        if has_rival && (self.folder.state().draft().is_some() || self.run.is_none()) {
-            return Err(self.folder.conflict("another job began to write to the folder at the same time; run this one again when that has ended"));
+        if has_rival && self.folder.state().draft().is_some() {
+            return Err(self.rival());
         }
-        let Some(run) = self.run.take() else {
-            return self.start_anew(job).await;
-        };
-        match self.compare(job, &run).await? {
-            Verdict::SameJob(inputs) => self.go_on(job, run, inputs).await,
-            Verdict::OtherJob(change) => Err(self.other_job(change)),
+        if let Some(run) = self.run.take() {
+            match self.compare(job, &run).await? {
+                Verdict::SameJob(inputs) => return self.go_on(job, run, inputs).await,
+                Verdict::OtherJob(change) if !self.permissions.may_replace_run() => {
+                    return Err(self.other_job(change));
+                }
+                Verdict::OtherJob(_) | Verdict::OutdatedJob => {}
+            }
         }
+        if has_rival {
+            return Err(self.rival());
+        }
+        self.start_anew(job).await
+    }
+
+    fn rival(&self) -> Error {
+        let cause = "another job began to write to the folder at the same time; run this one again when that has ended";
+        self.folder.conflict(cause)
     }
 
     async fn compare<'a>(

@@ -4,8 +4,6 @@
 mod answers;
 mod changes;
 mod claim;
-#[cfg(test)]
-mod faults;
 mod job;
 mod kept;
 mod labels;
@@ -20,9 +18,9 @@ mod schema;
 mod settings;
 mod shape;
 mod stated;
-#[cfg(test)]
-mod stress;
 mod summary;
+#[cfg(test)]
+mod tests;
 mod texts;
 mod tokenize;
 mod unit;

@@ -33,8 +33,14 @@ impl LookAlikes {
     /// Each round gives every file another partner. The first keeps their order, as moving a folder does.
     fn pairs_of_round(&self, round: usize) -> impl Iterator<Item = (usize, usize)> {
         let rounds = self.planned.len().max(self.own.len());
-        let planned = self.planned.iter().enumerate().filter(move |_| round < rounds);
-        planned.filter_map(move |(place, &planned)| Some((planned, *self.own.get((place + round) % rounds)?)))
+        let planned = self
+            .planned
+            .iter()
+            .enumerate()
+            .filter(move |_| round < rounds);
+        planned.filter_map(move |(place, &planned)| {
+            Some((planned, *self.own.get((place + round) % rounds)?))
+        })
     }
 }
 
@@ -96,13 +102,19 @@ impl<'a> Pairing<'a> {
         Ok(())
     }
 
-    async fn pair_moved(&mut self, number: usize, stored: &StoredPlan, rereading: &Rereading<'_>) -> Result<()> {
+    async fn pair_moved(
+        &mut self,
+        number: usize,
+        stored: &StoredPlan,
+        rereading: &Rereading<'_>,
+    ) -> Result<()> {
         let mut groups = self.look_alikes(number, stored)?;
         for round in 0.. {
             let is_open = |planned: usize| self.pairs[number][planned].is_none();
             let is_free = |own: usize| !self.is_paired[own];
             groups.retain(|group| {
-                let has_both = group.planned.iter().copied().any(is_open) && group.own.iter().copied().any(is_free);
+                let has_both = group.planned.iter().copied().any(is_open)
+                    && group.own.iter().copied().any(is_free);
                 has_both && group.pairs_of_round(round).next().is_some()
             });
             if groups.is_empty() {

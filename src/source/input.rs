@@ -98,6 +98,12 @@ pub(crate) struct FoundInputs {
 }
 
 impl FoundInputs {
+    /// For a caller that has no summary to list them in.
+    pub fn notes_on_runs(&self) -> impl Iterator<Item = String> {
+        let runs = self.left_out_runs.iter();
+        runs.map(|run| format!("the run {run} was left out; to read its shards, name it"))
+    }
+
     pub fn warning(&self) -> Option<String> {
         let folder = self
             .left_out

@@ -34,10 +34,13 @@ impl RunsAmong {
         if data.any(|found| runs.holder_of(found).is_none()) {
             return Ok(runs);
         }
-        let is_below_folder = |found: &&Found| found.reach == Reach::BySubfolder && !found.is_companion;
+        let is_below_folder =
+            |found: &&Found| found.reach == Reach::BySubfolder && !found.is_companion;
         if let Some(found) = files.iter().find(is_below_folder).filter(|_| writes_run) {
             let cause = "this is the output of another job, and the input has no other data; to read its shards, name this folder";
-            return Err(Error::new(ErrorKind::NotFound, cause).in_file(found.file.location.parent()));
+            return Err(
+                Error::new(ErrorKind::NotFound, cause).in_file(found.file.location.parent())
+            );
         }
         // With nothing else to read, the runs are what was meant.
         runs.folders.clear();

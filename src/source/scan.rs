@@ -160,12 +160,7 @@ impl Corpus {
                 1 + others.len()
             ));
         }
-        notes.extend(
-            found
-                .left_out_runs
-                .iter()
-                .map(|run| format!("the run {run} was left out; to read its shards, name it")),
-        );
+        notes.extend(found.notes_on_runs());
         let surveyed = survey(found.inputs, &reading).await?;
         notes.extend(warnings(&surveyed));
         let source = Source::of_surveyed(&surveyed, locator, reading);

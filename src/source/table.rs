@@ -89,6 +89,7 @@ impl Table {
         let locator = Locator::default();
         let found = named.find(&locator, None, |_| false).await?;
         warn(found.warning());
+        warn(found.notes_on_runs());
         let base = match name.split_once(['*', '?', '[', '{']) {
             Some((start, _)) => start.rfind('/').map_or(".", |slash| &start[..=slash]),
             None => name,
@@ -113,13 +114,6 @@ impl Table {
     pub fn file_names(&self) -> impl Iterator<Item = &str> {
         let files = self.inputs.iter().filter_map(Input::file);
         files.map(|file| file.location.name())
-    }
-
-    /// Whether any of the files lies in this folder or below it.
-    pub fn has_file_in(&self, folder: &str) -> Result<bool> {
-        let folder = self.locator.locate(folder)?;
-        let mut files = self.inputs.iter().filter_map(Input::file);
-        Ok(files.any(|file| file.location.is_inside(&folder)))
     }
 
     /// The folders between the named one and a file.

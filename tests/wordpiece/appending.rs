@@ -55,7 +55,7 @@ fn new_inputs_follow_the_old_rows_whose_shards_stay() {
     );
 
     let whole = scratch.shard_bytes("out");
-    scratch.cut_short("out");
+    scratch.lose_shards("out", 1..);
     job(&scratch, "in").run().unwrap();
     assert_eq!(scratch.shard_bytes("out"), whole);
 

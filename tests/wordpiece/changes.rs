@@ -14,7 +14,7 @@ use crate::support::{Scratch, assert_mentions, parquet_bytes, set_modified, stri
 const ROWS: usize = 60;
 
 /// Only the first label varies, and neither the file's size nor its footer tells of it.
-fn labelled(name: &str, first_label: i64) -> Vec<u8> {
+pub fn labelled(name: &str, first_label: i64) -> Vec<u8> {
     let labels = [first_label].into_iter().chain([1; ROWS - 1]);
     if name.ends_with(".csv") {
         let rows = String::from_iter(labels.map(|label| format!("{label},a red fox\n")));

@@ -1,6 +1,7 @@
 //! What released formats wrote must open, whole, for ever. Never regenerate a fixture: add one.
 
 use std::collections::BTreeSet;
+use std::path::PathBuf;
 use std::time::{Duration, UNIX_EPOCH};
 
 use arrow_schema::FieldRef;
@@ -79,7 +80,7 @@ fn each_familys_version_1_run_keeps_its_fingerprint_and_its_batches() {
     }
 }
 
-/// Copies an unfinished run to `out` and its input beside it, and points its plan there.
+/// Copies a run to `out` and its input beside it, and points its plans there.
 fn restore(scratch: &Scratch, run: &str) {
     let mut copy = std::process::Command::new("cp");
     let copied = copy.args([
@@ -95,15 +96,44 @@ fn restore(scratch: &Scratch, run: &str) {
             UNIX_EPOCH + Duration::from_secs(1_700_000_000),
         );
     }
-    let path = scratch.path("out/.wordpiece/plan.json");
-    let sealed = std::fs::read_to_string(&path).unwrap();
-    let (envelope, content) = sealed.split_once("\"content\":").unwrap();
-    let content = content.strip_suffix("}\n").unwrap();
     let folder = std::fs::canonicalize(scratch.path("")).unwrap();
-    let moved = content.replace("/data/", &format!("{}/", folder.display()));
-    let digest = |text: &str| format!("{:032x}", xxhash_rust::xxh3::xxh3_128(text.as_bytes()));
-    let envelope = envelope.replace(&digest(content), &digest(&moved));
-    std::fs::write(path, format!("{envelope}\"content\":{moved}}}\n")).unwrap();
+    let is_plan = |path: &PathBuf| {
+        path.file_name()
+            .unwrap()
+            .to_str()
+            .unwrap()
+            .starts_with("plan")
+    };
+    let files = walkdir::WalkDir::new(scratch.path("out")).into_iter();
+    for path in files.map(|file| file.unwrap().into_path()).filter(is_plan) {
+        let sealed = std::fs::read_to_string(&path).unwrap();
+        let (envelope, content) = sealed.split_once("\"content\":").unwrap();
+        let content = content.strip_suffix("}\n").unwrap();
+        let moved = content.replace("/data/", &format!("{}/", folder.display()));
+        let digest = |text: &str| format!("{:032x}", xxhash_rust::xxh3::xxh3_128(text.as_bytes()));
+        let envelope = envelope.replace(&digest(content), &digest(&moved));
+        std::fs::write(path, format!("{envelope}\"content\":{moved}}}\n")).unwrap();
+    }
+}
+
+/// Runs `wordpiece encode` with the fixtures' tokenizer, and gives its summary.
+fn encode(scratch: &Scratch, flags: &str) -> Value {
+    let tokenizer = fixture("wordpiece");
+    let start = ["encode", "--tokenizer", &tokenizer];
+    scratch.json(&Vec::from_iter(start.into_iter().chain(flags.split(' '))))
+}
+
+fn stored_json(name: &str) -> Value {
+    serde_json::from_slice(&std::fs::read(format!("{ROOT}/tests/fixtures/{name}")).unwrap())
+        .unwrap()
+}
+
+#[track_caller]
+fn assert_sound(scratch: &Scratch) {
+    assert_eq!(
+        Run::open(&scratch.path("out")).unwrap().verify().unwrap(),
+        []
+    );
 }
 
 #[test]
@@ -121,30 +151,196 @@ fn unfinished_runs_of_each_version_resume_to_the_rows_of_a_clean_run() {
         ("v1/unfinished/kept", kept),
         ("v2/unfinished/windows", windows),
         ("v2/unfinished/kept", kept),
+        (
+            "v2/unfinished/stretches",
+            "long.jsonl --padding none --shard-size 1MiB --with source_row",
+        ),
+        ("v3/unfinished", kept),
     ];
-    let tokenizer = fixture("wordpiece");
+    let long_line = format!(
+        "{{\"text\": \"a red fox\", \"other\": \"{}\"}}\n",
+        "x".repeat(50_000)
+    );
     for (run, flags) in runs {
         let scratch = Scratch::new();
         restore(&scratch, run);
-        let old_shards = scratch.shard_bytes("out");
-        let encode = |output, more: &[&str]| {
-            let start = ["encode", "--tokenizer", &tokenizer, "-o", output];
-            scratch.json(&[&start, &Vec::from_iter(flags.split(' '))[..], more].concat())
+        scratch.write("long.jsonl", long_line.repeat(45));
+        // Version 1 cut and parsed by other rules, so its work is done again.
+        let reusable = if run.starts_with("v1") {
+            0
+        } else {
+            scratch.shard_paths("out").len()
         };
-        let summary = encode("out", &["--on-bad-row", "skip"]);
-        encode("clean", &[]);
-        assert_eq!(summary["reused_shards"], old_shards.len(), "{run}");
-        let is_warned = summary["warnings"].to_string().contains("format version 1");
-        assert_eq!(is_warned, run.starts_with("v1"), "{run}");
+        let summary = encode(&scratch, &format!("{flags} -o out --on-bad-row skip"));
+        encode(&scratch, &format!("{flags} -o clean"));
+        assert_eq!(summary["reused_shards"], reusable, "{run}");
         assert!(
             scratch.read("out").columns() == scratch.read("clean").columns(),
             "{run}"
         );
-        assert_eq!(
-            Run::open(&scratch.path("out")).unwrap().verify().unwrap(),
-            []
+        assert!(
+            scratch
+                .shard_bytes("out")
+                .keys()
+                .eq(scratch.shard_bytes("clean").keys()),
+            "{run}"
         );
+        assert_sound(&scratch);
     }
+}
+
+#[test]
+fn an_unfinished_run_whose_tokenizer_is_now_read_otherwise_is_written_again() {
+    let scratch = Scratch::new();
+    restore(&scratch, "v2/unfinished/kept");
+    let vocab = std::fs::read_to_string(fixture("wordpiece/vocab.txt")).unwrap();
+    for folder in ["wordpiece", "other"] {
+        scratch.write(&format!("{folder}/vocab.txt"), format!("{vocab}novel\n"));
+    }
+    let job = "encode rows.parquet --keep tags,seen --padding none --shard-size 400 -o out -t";
+    let run = |tokenizer| scratch.run(&Vec::from_iter(job.split(' ').chain([tokenizer])));
+    assert_mentions(run("other").2, &["the tokenizer was"]);
+    assert_eq!(run("wordpiece").0, 0);
+    assert!(
+        Tokenizer::load(&scratch.path("out"))
+            .unwrap()
+            .token_to_id("novel")
+            .is_some()
+    );
+    assert_sound(&scratch);
+}
+
+const APPEND: &str = "-o out --keep id --padding none --shard-size 400 --append";
+
+#[test]
+fn an_unfinished_append_of_each_version_opens_as_its_old_run_and_is_finished_or_dropped() {
+    let appended = &stored_json("v2/forms.json")["appended"]["batches"];
+    for run in ["v2/unfinished/append", "v3/appending"] {
+        let restored = || {
+            let scratch = Scratch::new();
+            restore(&scratch, run);
+            assert_sound(&scratch);
+            scratch
+        };
+        let scratch = restored();
+        let report = scratch.json(&["inspect", "out"]);
+        assert_eq!(report["state"], "appending", "{run}");
+        encode(&scratch, &format!("rows.parquet {APPEND}"));
+        let batches = loaded_ids(&scratch.path("out"), LoaderOptions::new(2), 1);
+        assert_eq!(Value::from(batches.unwrap()), *appended, "{run}");
+        assert_sound(&scratch);
+
+        let scratch = restored();
+        scratch.write("other.csv", "id,text\n1,a fox\n");
+        encode(&scratch, &format!("other.csv {APPEND} --overwrite"));
+        assert_eq!(
+            report["totals"]["rows"],
+            scratch.read("out").num_rows() - 1,
+            "{run}"
+        );
+        assert_sound(&scratch);
+    }
+}
+
+#[test]
+fn a_version_3_run_that_was_stopped_while_it_moved_opens_and_is_completed() {
+    let scratch = Scratch::new();
+    restore(&scratch, "v3/moving");
+    let load = |folder: &str| loaded_ids(folder, LoaderOptions::new(2), 0).unwrap();
+    let expected = load(&format!("{ROOT}/tests/fixtures/v3/run"));
+    assert_eq!(scratch.json(&["inspect", "out"])["state"], "moving");
+    assert_eq!(load(&scratch.path("out")), expected);
+    assert_sound(&scratch);
+    let by_glob = Loader::open(&scratch.path("out/*.parquet"), LoaderOptions::new(2));
+    assert_mentions(by_glob.unwrap_err(), &["name its folder"]);
+    // The run that it replaces had another tokenizer.
+    assert_eq!(
+        Tokenizer::load(&scratch.path("out")).unwrap(),
+        Tokenizer::load(&fixture("wordpiece")).unwrap()
+    );
+
+    let summary = encode(
+        &scratch,
+        "rows.jsonl -o out --padding none --shard-size 400 --overwrite",
+    );
+    assert_eq!(summary["reused_shards"], summary["shards"]);
+    assert_eq!(load(&scratch.path("out/*.parquet")), expected);
+    assert_sound(&scratch);
+}
+
+#[test]
+fn each_form_of_a_version_2_run_keeps_its_fingerprint_and_its_batches() {
+    let forms = stored_json("v2/forms.json");
+    assert_eq!(forms.as_object().unwrap().len(), 10);
+    for (form, expected) in forms.as_object().unwrap() {
+        let folder = format!("{ROOT}/tests/fixtures/v2/forms/{form}");
+        assert_eq!(Run::open(&folder).unwrap().verify().unwrap(), [], "{form}");
+        assert_eq!(
+            Tokenizer::load(&folder).unwrap().fingerprint(),
+            expected["fingerprint"],
+            "{form}"
+        );
+        let batches = loaded_ids(&folder, LoaderOptions::new(2), 1);
+        assert_eq!(Value::from(batches.unwrap()), expected["batches"], "{form}");
+    }
+}
+
+#[test]
+fn a_loader_state_from_before_a_version_2_append_resumes_after_further_appends() {
+    let scratch = Scratch::new();
+    restore(&scratch, "v2/forms/appended");
+    scratch.write("other.csv", "id,text\n1,a fox\n");
+    encode(&scratch, &format!("other.csv {APPEND}"));
+    let stored = stored_json("v2/state-before-append.json");
+    let options = LoaderOptions::new(2)
+        .seed(7)
+        .group_by_length(true)
+        .drop_last(true);
+    let loader = Loader::open(&scratch.path("out"), options).unwrap();
+    let batches = loader.resume(&LoaderState::from_json(&stored["state"].to_string()).unwrap());
+    let ids = batches
+        .unwrap()
+        .map(|batch| batch.unwrap().input_ids().to_vec());
+    assert_eq!(Value::from_iter(ids), stored["batches"]);
+}
+
+#[test]
+fn an_older_run_survives_a_failed_replacement_and_leaves_nothing_after_a_good_one() {
+    for run in ["v1/run", "v2/forms/appended", "v2/unfinished/stream"] {
+        let scratch = Scratch::new();
+        restore(&scratch, run);
+        let load = || loaded_ids(&scratch.path("out"), LoaderOptions::new(2), 0).ok();
+        let before = (load(), scratch.shard_bytes("out"));
+        scratch.write("new.csv", "text\na\nb,c\n");
+        assert_mentions(scratch.refusal("new.csv"), &["row 2"]);
+        assert!((load(), scratch.shard_bytes("out")) == before, "{run}");
+        assert_eq!(scratch.encoded("new.csv --on-bad-row skip").num_rows(), 1);
+        assert_sound(&scratch);
+        for gone in ["plan.json", "appends", "reads", "receipts"] {
+            assert!(
+                !std::fs::exists(scratch.path(&format!("out/.wordpiece/{gone}"))).unwrap(),
+                "{run}: {gone}"
+            );
+        }
+    }
+}
+
+#[test]
+fn a_version_1_run_that_lacks_a_shard_is_not_mended_with_other_bytes() {
+    let scratch = Scratch::new();
+    restore(&scratch, "v1/run");
+    let lost = scratch.shard_bytes("out").pop_last().unwrap();
+    scratch.lose_shards("out", 1..);
+    let tokenizer = fixture("wordpiece");
+    let flags = format!(
+        "rows.jsonl --append --keep id --context-size 24 --shard-size 250 --with length -t {tokenizer}"
+    );
+    assert_mentions(
+        scratch.refusal(&flags),
+        &["0001.parquet is missing", "--overwrite"],
+    );
+    scratch.write(&format!("out/{}", lost.0.display()), lost.1);
+    assert_sound(&scratch);
 }
 
 #[test]
@@ -255,15 +451,17 @@ fn a_version_2_loader_state_of_a_redistributed_mixture_resumes() {
 
 #[test]
 fn a_later_format_asks_for_an_upgrade() {
-    let scratch = Scratch::new();
-    scratch.write(
-        "out/.wordpiece/manifest.json",
-        r#"{"format_version": 3, "novel": true}"#,
-    );
-    assert_mentions(
-        Run::open(&scratch.path("out")).unwrap_err(),
-        &["version 3", "upgrade"],
-    );
+    for file in ["manifest.json", "commits/000001.json"] {
+        let scratch = Scratch::new();
+        scratch.write(
+            &format!("out/.wordpiece/{file}"),
+            r#"{"format_version": 4, "novel": true}"#,
+        );
+        assert_mentions(
+            Run::open(&scratch.path("out")).unwrap_err(),
+            &["version 4", "upgrade"],
+        );
+    }
 }
 
 #[test]

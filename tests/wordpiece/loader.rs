@@ -367,7 +367,7 @@ fn other_data_tokenizers_and_unfinished_runs_are_refused() {
         open(&scratch, LoaderOptions::new(4).tokenizer(cased)).unwrap_err(),
         &["written with the tokenizer"],
     );
-    std::fs::remove_file(scratch.path("out/.wordpiece/manifest.json")).unwrap();
+    scratch.cut_short("out");
     for source in ["out", "out/*.parquet"] {
         assert_mentions(
             Loader::open(&scratch.path(source), LoaderOptions::new(4)).unwrap_err(),

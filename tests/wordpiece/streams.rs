@@ -64,7 +64,6 @@ fn a_stream_gives_the_run_of_a_file_and_cannot_resume() {
         assert_eq!(run.verify().unwrap(), []);
         assert_eq!(run.manifest()["inputs"][0]["is_stream"], true);
     }
-    scratch.cut_short("out");
     let again = EncodeJob::from_stream(rows(), scratch.path("out"))
         .options(whole())
         .shard_size(9000);
@@ -82,7 +81,12 @@ fn a_stream_gives_the_run_of_a_file_and_cannot_resume() {
         assert_eq!(scratch.read("out").columns(), expected.columns());
     }
     assert_mentions(
-        piped(&scratch, &["--input-format", "text"], b"a").2,
+        piped(
+            &scratch,
+            &["--input-format", "arrow"],
+            &arrow_stream(&batch()),
+        )
+        .2,
         &["standard input", "cannot resume"],
     );
     assert_mentions(

@@ -123,10 +123,22 @@ impl Scratch {
             .options(whole())
     }
 
-    /// Leaves what a crash after the first shard would.
+    /// Leaves what a crash of the folder's first job would, after its first shard.
     pub fn cut_short(&self, folder: &str) {
         std::fs::remove_file(self.path(&format!("{folder}/.wordpiece/manifest.json"))).unwrap();
-        for shard in &self.shard_paths(folder)[1..] {
+        let commits = std::fs::read_dir(self.path(&format!("{folder}/.wordpiece/commits")));
+        let commits = commits
+            .into_iter()
+            .flatten()
+            .map(|entry| entry.unwrap().path());
+        for later in commits.filter(|path| !path.ends_with("000001.json")) {
+            std::fs::remove_file(later).unwrap();
+        }
+        self.lose_shards(folder, 1..);
+    }
+
+    pub fn lose_shards(&self, folder: &str, indexes: std::ops::RangeFrom<usize>) {
+        for shard in &self.shard_paths(folder)[indexes] {
             std::fs::remove_file(shard).unwrap();
         }
     }

@@ -6,7 +6,7 @@ use arrow_array::ffi_stream::ArrowArrayStreamReader;
 use arrow_pyarrow::FromPyArrow;
 use pyo3::prelude::*;
 use wordpiece_arrow::compare::Comparison;
-use wordpiece_arrow::internal::{RowChoice, inspection_json};
+use wordpiece_arrow::internal::{RowChoice, inspection_json, run_tokenizer_folder};
 use wordpiece_arrow::runner::{EncodeJob, RowStream};
 use wordpiece_arrow::shards::Run;
 use wordpiece_arrow::train::Trainer;
@@ -48,6 +48,12 @@ pub fn encode_files(
 pub fn verify(py: Python<'_>, folder: String) -> PyResult<String> {
     let problems = interruptible(py, move || Run::open(&folder)?.verify())?.map_err(raise)?;
     Ok(serde_json::json!(problems).to_string())
+}
+
+/// The subfolder of a run's folder that holds its tokenizer.
+#[pyfunction]
+pub fn tokenizer_subfolder(py: Python<'_>, run: String) -> PyResult<String> {
+    interruptible(py, move || run_tokenizer_folder(&run))?.map_err(raise)
 }
 
 #[pyfunction]

@@ -64,7 +64,7 @@ fn cores() -> usize {
 #[pymodule]
 mod _native {
     #[pymodule_export]
-    use crate::jobs::{compare, encode_files, inspect, main, train, verify};
+    use crate::jobs::{compare, encode_files, inspect, main, tokenizer_subfolder, train, verify};
     #[pymodule_export]
     use crate::loader::{Batch, Batches, Documents, Loader};
     #[pymodule_export]

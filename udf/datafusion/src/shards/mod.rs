@@ -1,6 +1,5 @@
 //! `COPY (…) TO 'folder' STORED AS SHARDS`: a format that can be written, and whose writer is a job.
 
-pub(crate) mod own_source;
 mod request;
 mod sink;
 
@@ -24,11 +23,10 @@ use datafusion::prelude::SessionContext;
 use object_store::{ObjectMeta, ObjectStore};
 
 use self::request::Request;
-pub(crate) use self::request::replaces_run;
 use self::sink::ShardSink;
 use crate::Tokenizers;
 
-pub(crate) const NAME: &str = "shards";
+const NAME: &str = "shards";
 
 pub(crate) fn register(context: &SessionContext, tokenizers: &Tokenizers) {
     let factory = Arc::new(Factory(tokenizers.clone()));
@@ -93,9 +91,6 @@ impl FileFormat for Format {
             );
         }
         let request = Request::new(&self.options, &input.schema(), &self.tokenizers)?;
-        if replaces_run(&self.options) {
-            own_source::check_scans(&input, &target)?;
-        }
         let sink = ShardSink::new(request, input.schema(), &target, session)?;
         Ok(Arc::new(DataSinkExec::new(input, Arc::new(sink), order)))
     }

@@ -33,11 +33,6 @@ fn is_set(options: &HashMap<String, String>, name: &str) -> bool {
         .any(|(key, value)| option_name(key) == name && value.eq_ignore_ascii_case("true"))
 }
 
-/// Whether a copy with these options deletes the run that its folder holds.
-pub(crate) fn replaces_run(options: &HashMap<String, String>) -> bool {
-    is_set(options, "overwrite") && !is_set(options, "append")
-}
-
 /// Whether a list, a path or a template has the name, and not only a longer one.
 fn mentions(value: &str, name: &str) -> bool {
     let is_of_name = |character: char| character.is_alphanumeric() || character == '_';

@@ -9,8 +9,6 @@ use datafusion::prelude::{DataFrame, SessionContext};
 use datafusion::sql::parser::Statement;
 use datafusion::sql::sqlparser::ast;
 
-use super::table::check_own_source;
-
 pub(super) fn look_up_with(context: &SessionContext, files: impl UrlTableFactory + 'static) {
     let catalogs = Arc::clone(context.state().catalog_list());
     let files = Arc::new(WhilePlanning(files));
@@ -51,7 +49,6 @@ pub(super) async fn execute(context: &SessionContext, statement: Statement) -> R
     let plan = PHASE
         .scope(planning, context.state().statement_to_plan(statement))
         .await?;
-    check_own_source(&plan)?;
     PHASE
         .scope(Phase::Running, context.execute_logical_plan(plan))
         .await

@@ -7,11 +7,9 @@ use async_trait::async_trait;
 use datafusion::arrow::array::{ArrayRef, RecordBatch, RecordBatchOptions};
 use datafusion::arrow::datatypes::{Field, Schema, SchemaRef};
 use datafusion::catalog::{Session, TableProvider};
-use datafusion::common::tree_node::TreeNodeRecursion;
 use datafusion::common::{DataFusionError, Result, exec_datafusion_err, plan_err};
-use datafusion::datasource::source_as_provider;
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
-use datafusion::logical_expr::{Expr, LogicalPlan, TableType};
+use datafusion::logical_expr::{Expr, TableType};
 use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::physical_plan::streaming::{PartitionStream, StreamingTableExec};
@@ -19,7 +17,6 @@ use futures::StreamExt;
 use wordpiece_arrow::internal::{ColumnContent, Table, TableColumn};
 
 use super::types::{convert, infer};
-use crate::{external, shards};
 
 /// Types are inferred from at least this many rows, as in DataFusion's own readers.
 const SAMPLE_ROWS: usize = 1000;
@@ -95,30 +92,6 @@ impl FileTable {
             &options,
         )?)
     }
-}
-
-/// Fails if the plan would replace a run of which one of these tables reads a file. The format cannot see them.
-pub(super) fn check_own_source(plan: &LogicalPlan) -> Result<()> {
-    let LogicalPlan::Copy(copy) = plan else {
-        return Ok(());
-    };
-    if copy.file_type.get_ext() != shards::NAME || !shards::replaces_run(&copy.options) {
-        return Ok(());
-    }
-    let check = |node: &LogicalPlan| {
-        if let LogicalPlan::TableScan(scan) = node
-            && let Ok(provider) = source_as_provider(&scan.source)
-            && let Some(table) = provider.downcast_ref::<FileTable>()
-            && table
-                .files
-                .has_file_in(&copy.output_url)
-                .map_err(external)?
-        {
-            shards::own_source::refusal()?;
-        }
-        Ok(TreeNodeRecursion::Continue)
-    };
-    copy.input.apply_with_subqueries(check).map(drop)
 }
 
 #[async_trait]

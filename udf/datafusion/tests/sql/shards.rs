@@ -152,31 +152,28 @@ async fn a_query_that_fails_late_leaves_no_finished_run() {
 }
 
 #[test]
-fn a_copy_may_append_to_the_run_that_it_reads_but_not_replace_it() {
-    let folder = Folder::with(&[("in.txt", b"a red fox\n")]);
-    let copy = |source: &str, option: &str| {
-        let query = format!("SELECT text FROM {source}");
+fn a_copy_may_append_to_the_run_that_it_reads_or_replace_it() {
+    let folder = Folder::with(&[("in.txt", b"a\n")]);
+    let copy = |query: &str, option: &str| {
         folder.sql(
             &[],
             &format!("COPY ({query}) TO 'run' STORED AS SHARDS OPTIONS (keep text, {option} true)"),
         )
     };
-    assert_eq!(copy("'in.txt'", "overwrite"), "count\n1\n");
-    std::os::unix::fs::symlink("run", folder.0.path().join("link")).unwrap();
-    for source in [
-        "'run'",
-        "'link'",
-        "wordpiece_read('run')",
-        "wordpiece_read('link')",
-    ] {
-        let printed = copy(source, "overwrite");
-        assert!(
-            printed.contains("copy to another folder"),
-            "{source}: {printed}"
-        );
+    let texts = || folder.sql(&[], "SELECT text FROM 'run'");
+    assert_eq!(copy("SELECT text FROM 'in.txt'", "overwrite"), "count\n1\n");
+    for source in ["'run'", "wordpiece_read('run')"] {
+        let query = format!("SELECT text || 'b' AS text FROM {source}");
+        assert_eq!(copy(&query, "overwrite"), "count\n1\n", "{source}");
     }
-    assert_eq!(copy("'run'", "append"), "count\n1\n");
-    assert_eq!(folder.sql(&[], "SELECT count(*) AS n FROM 'run'"), "n\n2\n");
+    assert_eq!(texts(), "text\nabb\n");
+    assert_eq!(copy("SELECT text FROM 'run'", "append"), "count\n1\n");
+
+    let failing =
+        "SELECT CAST(1 / (20000 - value) AS VARCHAR) AS text FROM generate_series(1, 30000)";
+    assert!(copy(failing, "overwrite").contains("Divide by zero"));
+    assert!(copy("SELECT 'a' AS text WHERE false", "overwrite").contains("no rows"));
+    assert_eq!(texts(), "text\nabb\nabb\n");
 }
 
 #[test]

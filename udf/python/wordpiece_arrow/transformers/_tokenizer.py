@@ -31,7 +31,7 @@ class AutoTokenizer(transformers.AutoTokenizer):
         One that we do not run natively stays as it is, with a warning.
         """
         if _has_only_a_jobs_tokenizer(str(pretrained_model_name_or_path)):
-            keywords.setdefault("subfolder", RUN_FOLDER)
+            keywords.setdefault("subfolder", _native.tokenizer_subfolder(str(pretrained_model_name_or_path)))
         tokenizer = super().from_pretrained(pretrained_model_name_or_path, *arguments, **keywords)
         kind: Any = type(tokenizer)
         if getattr(kind, "_encode_plus", None) is not TokenizersBackend._encode_plus:

@@ -8,9 +8,9 @@ use arrow_array::{ArrayRef, Int64Array, RecordBatch, StringArray};
 use parquet::arrow::ArrowWriter;
 use parquet::file::properties::WriterProperties;
 
-use super::faults::contents;
-use super::{EncodeJob, InputOptions, OnBadRow};
+use super::site::visible_files;
 use crate::pipeline::Pool;
+use crate::runner::{EncodeJob, InputOptions, OnBadRow};
 use crate::storage::Locator;
 use crate::{EncodeOptions, Extra, Padding, Tokenizer};
 
@@ -72,7 +72,7 @@ fn is_the_same_on_any_pool(configure: fn(EncodeJob) -> EncodeJob) {
             .shard_size(400_000);
         let summary = configure(job).run_on(pool).unwrap();
         assert!(summary.shards >= 6);
-        contents(&Locator::default().locate(output).unwrap())
+        visible_files(&Locator::default().locate(output).unwrap())
     };
 
     let expected = run(&Pool::new(1, 1 << 30).unwrap());
