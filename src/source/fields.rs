@@ -7,6 +7,7 @@ use arrow_array::{Array, ArrayRef, BooleanArray, RecordBatch};
 use arrow_schema::{DataType, Field, Fields};
 use arrow_select::nullif::nullif;
 
+use super::arrow::decoded;
 use super::columns::{Origin, Wanted, dotted_splits, partition_or_missing, position};
 use crate::error::{Error, Result};
 
@@ -86,7 +87,11 @@ impl FieldPath {
             let outer = column.as_struct_opt().ok_or_else(lost)?;
             let inner = outer.column_by_name(name).ok_or_else(lost)?;
             column = match outer.nulls() {
-                Some(nulls) => nullif(inner, &BooleanArray::new(!nulls.inner(), None))?,
+                // A run-end encoded field has no bits that `nullif` could clear.
+                Some(nulls) => {
+                    let is_null = BooleanArray::new(!nulls.inner(), None);
+                    nullif(&decoded(Arc::clone(inner))?, &is_null)?
+                }
                 None => Arc::clone(inner),
             };
         }

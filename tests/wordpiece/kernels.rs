@@ -5,7 +5,8 @@ use std::sync::Arc;
 use arrow_array::cast::AsArray;
 use arrow_array::types::Int64Type;
 use arrow_array::{
-    Array, ArrayRef, BinaryArray, Int64Array, ListArray, NullArray, StringArray, StructArray,
+    Array, ArrayRef, BinaryArray, DictionaryArray, Int64Array, ListArray, NullArray, StringArray,
+    StructArray,
 };
 use arrow_schema::DataType;
 use fastrand::Rng;
@@ -89,6 +90,16 @@ fn every_layout_gives_the_same_rows_sliced_or_with_nulls() {
             .null_count(),
         2
     );
+}
+
+#[test]
+fn a_null_among_a_dictionarys_values_is_a_null_row() {
+    let keys = Int64Array::from(vec![1, 0, 2, 1, 0]);
+    let dictionary = DictionaryArray::new(keys, strings([Some("red"), None, Some("")]));
+    let plain = strings([None, Some("red"), Some(""), None, Some("red")]);
+    let encode = |texts: &dyn Array| kernels::encode(&BERT, texts, &whole()).unwrap();
+    assert_eq!(encode(&dictionary), encode(&plain));
+    assert_eq!(encode(&dictionary).null_count(), 2);
 }
 
 #[test]

@@ -3,14 +3,20 @@
 use std::io::{Read, Write};
 use std::sync::Arc;
 
-use arrow_array::{ArrayRef, BinaryArray, RecordBatch};
+use arrow_array::{
+    Array, ArrayRef, BinaryArray, DictionaryArray, Int32Array, ListArray, RecordBatch,
+    RecordBatchIterator, RunArray, StructArray,
+};
+use arrow_buffer::{NullBuffer, OffsetBuffer};
 use arrow_ipc::CompressionType;
 use arrow_ipc::writer::{FileWriter, IpcWriteOptions};
-use arrow_schema::DataType;
-use wordpiece_arrow::runner::Summary;
+use arrow_schema::{DataType, Field};
+use wordpiece_arrow::runner::{EncodeJob, RowStream, Summary};
 
 use crate::inputs::{gzip, kept};
-use crate::support::{Scratch, arrow_stream, assert_mentions, ids_of, rows_of, shown, strings};
+use crate::support::{
+    Scratch, arrow_stream, assert_mentions, ids_of, rows_of, shown, strings, whole,
+};
 
 pub const TWO: [&str; 2] = ["red fox", "blue \"jay\" ]"];
 
@@ -388,4 +394,89 @@ fn without_a_header_a_long_first_field_does_not_hide_the_columns() {
     let file = format!("\"{}\",a\nb,c\n", "line\n".repeat(500_000));
     let options = [("header", "false"), ("column", "1"), ("keep", "1")];
     assert_eq!(kept("a.csv", file, &options).unwrap(), ["a", "c"]);
+}
+
+/// Four rows of `values[0]`, null, `values[2]` and null, in each encoding that hides a null in its values.
+fn encodings_of(values: &ArrayRef) -> [ArrayRef; 3] {
+    let dictionary = |keys: Int32Array| Arc::new(DictionaryArray::new(keys, Arc::clone(values)));
+    let dictionary: ArrayRef = dictionary(vec![Some(0), Some(1), Some(2), None].into());
+    let ends = Int32Array::from(vec![1, 2, 3, 4]);
+    let runs = |values: &dyn Array| Arc::new(RunArray::try_new(&ends, values).unwrap());
+    let plain = arrow_cast::cast(&dictionary, values.data_type()).unwrap();
+    [runs(&plain), runs(&dictionary), dictionary]
+}
+
+fn in_lists(items: &ArrayRef) -> ArrayRef {
+    let field = Arc::new(Field::new_list_field(items.data_type().clone(), true));
+    let offsets = OffsetBuffer::from_lengths([2, 1, 0, 1]);
+    Arc::new(ListArray::new(field, offsets, Arc::clone(items), None))
+}
+
+fn in_list_views(items: &ArrayRef) -> ArrayRef {
+    let field = Arc::new(Field::new_list_field(items.data_type().clone(), true));
+    arrow_cast::cast(&in_lists(items), &DataType::ListView(field)).unwrap()
+}
+
+/// The struct of the third row is null, over a field that is not.
+fn in_structs(field: &ArrayRef) -> ArrayRef {
+    let fields = vec![Field::new("field", field.data_type().clone(), true)];
+    let nulls = NullBuffer::from(vec![true, true, false, true]);
+    Arc::new(StructArray::new(
+        fields.into(),
+        vec![Arc::clone(field)],
+        Some(nulls),
+    ))
+}
+
+/// The rows that a job makes of the column `x`, which are the same from a file and from a caller's slices.
+fn rows_from(x: ArrayRef, options: &[(&str, &str)]) -> Vec<ArrayRef> {
+    let scratch = Scratch::new();
+    let batch = RecordBatch::try_from_iter([("text", strings(["a", "b", "c", "d"])), ("x", x)]);
+    let batch = batch.unwrap();
+    scratch.write("a.arrows", arrow_stream(&batch));
+    run(&scratch, "a.arrows", options).unwrap();
+
+    let slices = [batch.slice(0, 1), batch.slice(1, 3)].map(Ok);
+    let stream = RowStream::from_reader(RecordBatchIterator::new(slices, batch.schema()));
+    let job = EncodeJob::from_stream(stream, scratch.path("streamed")).options(whole());
+    let job = options
+        .iter()
+        .try_fold(job, |job, (name, value)| job.set(name, value));
+    job.unwrap().run().unwrap();
+    let columns = scratch.read("out").columns().to_vec();
+    assert_eq!(scratch.read("streamed").columns(), columns);
+    columns
+}
+
+#[test]
+fn an_encoded_column_gives_the_rows_of_a_plain_one_with_its_nulls() {
+    type Nesting = fn(&ArrayRef) -> ArrayRef;
+    let uses: [(Nesting, (&str, &str)); 11] = [
+        (Arc::clone, ("keep", "x")),
+        (Arc::clone, ("column", "x")),
+        (Arc::clone, ("pair_column", "x")),
+        (Arc::clone, ("label_column", "x")),
+        (Arc::clone, ("template", "<{x}>")),
+        (in_lists, ("keep", "x")),
+        (in_lists, ("column", "x")),
+        (in_list_views, ("keep", "x")),
+        (in_structs, ("keep", "x")),
+        (in_structs, ("keep", "x.field")),
+        (in_structs, ("column", "x.field")),
+    ];
+    let texts = strings([Some("a text that is longer than a view"), None, Some("fox")]);
+    for layout in [DataType::Utf8, DataType::Binary, DataType::LargeUtf8] {
+        let values = arrow_cast::cast(&texts, &layout).unwrap();
+        let rows = Int32Array::from(vec![0, 1, 2, 1]);
+        let plain = arrow_select::take::take(&values, &rows, None).unwrap();
+        for (nested, option) in uses {
+            let options = [option, ("on_null", "skip")];
+            let expected = rows_from(nested(&plain), &options);
+            for encoded in encodings_of(&values) {
+                let column = nested(&encoded);
+                let case = format!("{option:?} on {}", column.data_type());
+                assert_eq!(rows_from(column, &options), expected, "{case}");
+            }
+        }
+    }
 }

@@ -1,13 +1,14 @@
 //! Input that is Arrow already: IPC files and streams, and a caller's record batches.
 
+mod encodings;
 mod ipc;
 
 use std::sync::Arc;
 
 use arrow_array::{ArrayRef, RecordBatch};
-use arrow_cast::cast;
 use arrow_schema::{DataType, Schema};
 
+pub(super) use self::encodings::decoded;
 use self::ipc::IpcInput;
 pub(super) use self::ipc::starts_like_ipc;
 use super::batch::{BATCH_BYTES, BATCH_ROWS, InputBatch, Place};
@@ -97,17 +98,6 @@ pub(super) struct ArrowReader {
     share: Share,
 }
 
-/// Lays a column out so that the size of each row can be told.
-fn decoded(column: ArrayRef) -> Result<ArrayRef> {
-    use DataType::{Dictionary, LargeListView, ListView, RunEndEncoded};
-    match column.data_type() {
-        encoded @ (Dictionary(..) | RunEndEncoded(..) | ListView(_) | LargeListView(_)) => {
-            Ok(cast(&column, &with_views(&plain_type(encoded)))?)
-        }
-        _ => Ok(column),
-    }
-}
-
 impl ArrowReader {
     fn next_rows(&mut self) -> Result<Option<RecordBatch>> {
         if let Some(batch) = self.left_over.take() {
@@ -130,7 +120,7 @@ impl ArrowReader {
             let found = plain_type(column.data_type());
             let stated = plain_type(&path.data_type);
             // An IPC file's text is read as bytes.
-            if found != stated && self.input.ipc.is_none() {
+            if with_views(&found) != with_views(&stated) && self.input.ipc.is_none() {
                 return Err(Error::data(format!(
                     "a column is {found} here, and {stated} in the schema"
                 )));
