@@ -2,7 +2,7 @@
 
 use std::cell::{Cell, RefCell};
 use std::fs::File;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
@@ -10,8 +10,8 @@ use std::time::Duration;
 use hf_hub::progress::{DownloadEvent, ProgressEvent, ProgressHandler};
 use hf_hub::{HFError, HFRepository, HFResult, RepoTypeModel};
 
-use super::CONFIG_FILE;
 use super::folder::{Folder, check_size, read_file};
+use super::{CONFIG_FILE, VOCABULARY_FILES};
 use crate::error::{Error, ErrorKind, Result};
 use crate::hub::{client, is_name, is_true, variable};
 use crate::runtime::block_on;
@@ -36,18 +36,29 @@ impl ProgressHandler for AnnouncedSize {
     }
 }
 
+/// Where the files that the cache lacks come from.
+#[derive(Clone)]
+enum Access {
+    Online,
+    /// The user has said that the cache is all there is.
+    Offline,
+    /// The hub is not asked any more, for this reason.
+    Failed(Error),
+}
+
 /// One revision of one model.
 pub(super) struct HubModel {
     source: String,
     repository: HFRepository<RepoTypeModel>,
-    /// It becomes a commit with the first file, so that all files are of one version.
-    revision: RefCell<String>,
-    /// The user has said that the cache is all there is.
-    is_offline: bool,
-    /// Why the hub is not asked any more.
-    failure: RefCell<Option<Error>>,
+    /// A branch, a tag or a commit, as the user named it.
+    revision: String,
+    /// What the revision stands for, by the hub's word or else the cache's. All files are of this version.
+    commit: Option<String>,
+    access: RefCell<Access>,
     /// A file was taken for absent, which the cache could not confirm.
     has_guessed: Cell<bool>,
+    /// A file was downloaded that the cache could not take.
+    has_bypassed_cache: Cell<bool>,
 }
 
 impl HubModel {
@@ -60,14 +71,94 @@ impl HubModel {
             return Ok(None);
         }
         let (owner, name) = hf_hub::split_id(id);
-        Ok(Some(Self {
+        let access = if is_offline() {
+            Access::Offline
+        } else {
+            Access::Online
+        };
+        let mut model = Self {
             source: source.into(),
             repository: client()?.model(owner, name),
-            revision: RefCell::new(revision.into()),
-            is_offline: is_offline(),
-            failure: RefCell::default(),
+            revision: revision.into(),
+            commit: None,
+            access: RefCell::new(access),
             has_guessed: Cell::new(false),
-        }))
+            has_bypassed_cache: Cell::new(false),
+        };
+        model.commit = model.resolve()?;
+        Ok(Some(model))
+    }
+
+    fn is_online(&self) -> bool {
+        matches!(*self.access.borrow(), Access::Online)
+    }
+
+    /// The crate cannot be left to do this: while a file is unchanged, it keeps the commit that it has cached.
+    fn resolve(&self) -> Result<Option<String>> {
+        if is_commit(&self.revision) {
+            return Ok(Some(self.revision.clone()));
+        }
+        if self.is_online() {
+            match self.commit_on_hub() {
+                Ok(Some(commit)) if is_commit(&commit) => return Ok(Some(commit)),
+                Ok(_) => return Err(self.explain_absence().in_file(&self.source)),
+                Err(failure) => self.access.replace(Access::Failed(explain(failure))),
+            };
+        }
+        Ok(self.commit_in_cache())
+    }
+
+    /// Reads it from a file's headers: mirrors may serve nothing else, and the API has a smaller quota.
+    fn commit_on_hub(&self) -> HFResult<Option<String>> {
+        for name in [CONFIG_FILE].into_iter().chain(VOCABULARY_FILES) {
+            let request = self.repository.get_file_metadata().filepath(name);
+            match in_time(request.revision(self.revision.as_str()).send()) {
+                Ok(file) => return Ok(Some(file.commit_hash)),
+                Err(HFError::EntryNotFound { .. }) => {}
+                // A large file comes from a CDN, whose answer names no commit.
+                Err(HFError::MalformedResponse { .. }) => {
+                    let request = self.repository.info().revision(self.revision.clone());
+                    return Ok(in_time(request.send())?.sha);
+                }
+                Err(failure) => return Err(failure),
+            }
+        }
+        Ok(None)
+    }
+
+    /// The model's folder in the cache.
+    fn cache_folder(&self) -> PathBuf {
+        let name = format!("models--{}", self.repository.repo_path().replace('/', "--"));
+        self.repository.client().cache_dir().join(name)
+    }
+
+    /// The file in which the cache notes the revision's commit.
+    fn ref_path(&self) -> PathBuf {
+        self.cache_folder().join("refs").join(&self.revision)
+    }
+
+    fn commit_in_cache(&self) -> Option<String> {
+        let noted = std::fs::read_to_string(self.ref_path()).ok()?;
+        Some(noted.trim().to_owned()).filter(|commit| is_commit(commit))
+    }
+
+    /// Points the cache's ref at the commit that was read, if the cache now holds what was read of it.
+    fn move_ref(&self) -> std::io::Result<()> {
+        let Some(commit) = &self.commit else {
+            return Ok(());
+        };
+        let has_snapshot = self.cache_folder().join("snapshots").join(commit).is_dir();
+        let is_cached = has_snapshot && self.is_online() && !self.has_bypassed_cache.get();
+        let is_stale = *commit != self.revision && self.commit != self.commit_in_cache();
+        let path = self.ref_path();
+        if is_cached
+            && is_stale
+            && let Some(folder) = path.parent()
+        {
+            std::fs::create_dir_all(folder)?;
+            std::fs::write(&path, commit)?;
+        }
+        Ok(())
     }
 
     pub fn warning(&self) -> Option<String> {
@@ -79,6 +170,11 @@ impl HubModel {
         })
     }
 
+    /// Without a commit the hub is not asked, and the cache finds nothing under the revision's name.
+    fn version(&self) -> String {
+        self.commit.as_ref().unwrap_or(&self.revision).clone()
+    }
+
     /// Gives the file's path in the cache, which is filled first unless `cache_only`.
     fn cached_path(&self, name: &str, cache_only: bool) -> HFResult<PathBuf> {
         let announced = Arc::new(AnnouncedSize::default());
@@ -86,7 +182,7 @@ impl HubModel {
             .repository
             .download_file()
             .filename(name)
-            .revision(self.revision.borrow().clone())
+            .revision(self.version())
             .local_files_only(cache_only)
             .progress(Arc::clone(&announced));
         let path = in_time(download.send())?;
@@ -97,9 +193,6 @@ impl HubModel {
             std::fs::remove_file(path.canonicalize()?)?;
             std::fs::remove_file(&path)?;
             return Err(std::io::Error::other("the download is not the file").into());
-        }
-        if let Some(commit) = path.parent().and_then(Path::file_name) {
-            self.revision.replace(commit.to_string_lossy().into_owned());
         }
         Ok(path)
     }
@@ -112,44 +205,62 @@ impl HubModel {
             // A cache that cannot be written, or that another process is writing, costs one download.
             Err(HFError::Io(_) | HFError::CacheLockTimeout { .. }) => {
                 let download = self.repository.download_file_to_bytes().filename(name);
-                let download = download.revision(self.revision.borrow().clone());
+                let download = download.revision(self.version());
                 let bytes = in_time(download.send())?;
+                self.has_bypassed_cache.set(true);
                 Ok(check_size(bytes.len() as u64).map(|()| bytes.into()))
             }
             file => file.map(read_file),
         }
     }
 
-    fn read_cache(&self, name: &str) -> Result<Option<Vec<u8>>> {
-        match self.cached_path(name, true) {
-            Ok(path) => return read_file(File::open(path)?).map(Some),
-            Err(HFError::EntryNotFound { .. }) => return Ok(None),
-            Err(_) => {}
-        }
-        // The cache does not know whether the model has this file.
-        if let Some(failure) = self.failure.borrow().clone() {
-            return Err(failure);
-        }
-        if name == CONFIG_FILE {
-            return Err(Error::new(
+    /// Reads a file of which the cache knows nothing.
+    fn read_uncached(&self, name: &str) -> Result<Option<Vec<u8>>> {
+        let access = self.access.borrow().clone();
+        match access {
+            Access::Online => match self.download(name) {
+                Ok(bytes) => bytes.map(Some),
+                Err(HFError::EntryNotFound { .. }) => Ok(None),
+                Err(failure) => {
+                    let failure = explain(failure);
+                    self.access.replace(Access::Failed(failure.clone()));
+                    Err(failure)
+                }
+            },
+            Access::Failed(failure) => Err(failure),
+            Access::Offline if name == CONFIG_FILE => Err(Error::new(
                 ErrorKind::NotFound,
                 "this is no local path, the file is not cached, and HF_HUB_OFFLINE is set",
-            ));
+            )),
+            // A download of a whole model leaves no record of the files that the model lacks.
+            Access::Offline => {
+                self.has_guessed.set(true);
+                Ok(None)
+            }
         }
-        // A download of a whole model leaves no record of the files that the model lacks.
-        self.has_guessed.set(true);
-        Ok(None)
     }
 
     /// Why no vocabulary was found.
     pub fn explain_absence(&self) -> Error {
-        let cause = if self.is_offline {
+        let cause = if matches!(*self.access.borrow(), Access::Offline) {
             "this is no local path, the model is not cached, and HF_HUB_OFFLINE is set"
         } else {
             "this is no local path, and the hub has no such model with a tokenizer's files"
         };
         Error::new(ErrorKind::NotFound, cause)
     }
+}
+
+/// The ref moves last, so that a download that fails halfway leaves the old version whole for offline loads.
+impl Drop for HubModel {
+    fn drop(&mut self) {
+        // A cache that cannot be written is no reason to refuse a model.
+        let _ = self.move_ref();
+    }
+}
+
+fn is_commit(revision: &str) -> bool {
+    revision.len() == 40 && revision.bytes().all(|byte| byte.is_ascii_hexdigit())
 }
 
 fn in_time<T: Send>(request: impl Future<Output = HFResult<T>> + Send) -> HFResult<T> {
@@ -163,6 +274,10 @@ fn explain(failure: HFError) -> Error {
             ErrorKind::NotFound,
             "this is no local path, and no model that the hub lets you read; check the name, or set HF_TOKEN",
         ),
+        HFError::RateLimited { .. } => Error::new(
+            ErrorKind::Io,
+            "the hub has had too many requests, and the cache lacks the file; try again later, or set HF_TOKEN for a higher limit",
+        ),
         other => Error::new(
             ErrorKind::Io,
             format!("the hub failed, and the cache lacks the file; try again: {other}"),
@@ -173,14 +288,15 @@ fn explain(failure: HFError) -> Error {
 
 impl Folder for HubModel {
     fn read(&self, name: &str) -> Result<Option<Vec<u8>>> {
-        if !self.is_offline && self.failure.borrow().is_none() {
-            match self.download(name) {
-                Ok(bytes) => return bytes.map(Some),
-                Err(HFError::EntryNotFound { .. }) => return Ok(None),
-                Err(failure) => self.failure.replace(Some(explain(failure))),
-            };
+        // A commit never changes, so what the cache knows of it needs no request.
+        match self
+            .cached_path(name, true)
+            .and_then(|path| Ok(File::open(path)?))
+        {
+            Ok(file) => read_file(file).map(Some),
+            Err(HFError::EntryNotFound { .. }) => Ok(None),
+            Err(_) => self.read_uncached(name),
         }
-        self.read_cache(name)
     }
 
     fn describe(&self, name: &str) -> String {

@@ -4,60 +4,149 @@ use std::io::{BufRead, BufReader, Write};
 use std::net::{TcpListener, TcpStream};
 use std::process::Command;
 use std::sync::mpsc::{Receiver, channel};
+use std::sync::{Arc, Mutex};
 
 use crate::loading::VOCAB;
 use crate::support::{Scratch, assert_mentions, outcome};
 
 const COMMIT: &str = "0123456789012345678901234567890123456789";
-const CONFIG: &str = r#"{"tokenizer_class": "BertTokenizer", "do_lower_case": false}"#;
+const NEXT_COMMIT: &str = "abcdefabcdefabcdefabcdefabcdefabcdefabcd";
+const CASED: &str = r#"{"tokenizer_class": "BertTokenizer", "do_lower_case": false}"#;
+const UNCASED: &str = r#"{"tokenizer_class": "BertTokenizer", "do_lower_case": true}"#;
+
+/// What the hub holds of `org/model`, and how it fails.
+struct State {
+    commit: &'static str,
+    config: Option<&'static str>,
+    /// `vocab.txt` comes from a CDN, as large files do.
+    uses_cdn: bool,
+    /// This many more requests get a 429.
+    busy_requests: usize,
+    /// A path that holds this text gets this status.
+    fault: Option<(&'static str, u16)>,
+}
 
 struct Hub {
     endpoint: String,
+    state: Arc<Mutex<State>>,
     requests: Receiver<String>,
 }
 
-/// `org/old` was renamed to `org/model`, and a proxy, not the hub, answers for `org/blocked`.
-fn respond(mut stream: &TcpStream, request: &str, is_busy: bool) {
-    let path = request.split(' ').nth(1).unwrap();
-    let commit = format!("x-repo-commit: {COMMIT}\r\n");
-    let found = |body: &'static str| (200, format!("{commit}etag: \"{}\"\r\n", body.len()), body);
-    let (status, headers, body) = match path {
-        _ if is_busy => (429, "retry-after: 0\r\n".into(), ""),
-        _ if path.starts_with("/org/old/") => (
-            307,
-            format!("location: {}\r\n", path.replace("/old/", "/model/")),
-            "",
-        ),
-        _ if !path.starts_with("/org/model/") => (404, String::new(), ""),
-        _ if path.ends_with("/vocab.txt") => found(VOCAB),
-        _ if path.ends_with("/tokenizer_config.json") => found(CONFIG),
-        _ => (404, format!("{commit}x-error-code: EntryNotFound\r\n"), ""),
-    };
-    let length = body.len();
-    let body = if request.starts_with("GET") { body } else { "" };
-    let headers = format!("{headers}content-length: {length}\r\nconnection: close\r\n");
-    write!(stream, "HTTP/1.1 {status} x\r\n{headers}\r\n{body}").unwrap();
+impl State {
+    /// `org/old` was renamed to `org/model`, and a proxy, not the hub, answers for `org/blocked`.
+    fn answer(&self, endpoint: &str, request: &str) -> (u16, String, String) {
+        let path = request.split(' ').nth(1).unwrap();
+        let commit = format!("x-repo-commit: {}\r\n", self.commit);
+        let found = |headers: &str, body: &str| {
+            let etag = format!("\"{}\"", body.len());
+            let headers = format!("{headers}etag: {etag}\r\n");
+            if request.contains(&format!("if-none-match: {etag}")) {
+                return (304, headers, String::new());
+            }
+            (200, headers, body.into())
+        };
+        if let Some((_, status)) = self.fault.filter(|(part, _)| path.contains(part)) {
+            return (status, "retry-after: 0\r\n".into(), String::new());
+        }
+        let (status, headers) = match (path, self.config) {
+            _ if self.busy_requests > 0 => (429, "retry-after: 0\r\n".into()),
+            ("/cdn", _) => return found("", VOCAB),
+            ("/api/models/org/model/revision/main", _) => {
+                return found(
+                    "",
+                    &format!(r#"{{"id": "org/model", "sha": "{}"}}"#, self.commit),
+                );
+            }
+            _ if path.starts_with("/org/old/") => (
+                307,
+                format!("location: {}\r\n", path.replace("/old/", "/model/")),
+            ),
+            _ if !path.starts_with("/org/model/") => (404, String::new()),
+            _ if path.ends_with("/vocab.txt") && self.uses_cdn => {
+                let linked = format!("x-linked-etag: \"v\"\r\nx-linked-size: {}\r\n", VOCAB.len());
+                (302, format!("{commit}{linked}location: {endpoint}/cdn\r\n"))
+            }
+            _ if path.ends_with("/vocab.txt") => return found(&commit, VOCAB),
+            (_, Some(config)) if path.ends_with("/tokenizer_config.json") => {
+                return found(&commit, config);
+            }
+            _ => (404, format!("{commit}x-error-code: EntryNotFound\r\n")),
+        };
+        (status, headers, String::new())
+    }
+
+    fn respond(&mut self, mut stream: &TcpStream, endpoint: &str, request: &str) {
+        let (status, headers, body) = self.answer(endpoint, request);
+        self.busy_requests = self.busy_requests.saturating_sub(1);
+        let length = body.len();
+        let body = if request.starts_with("GET") {
+            &body
+        } else {
+            ""
+        };
+        let headers = format!("{headers}content-length: {length}\r\nconnection: close\r\n");
+        write!(stream, "HTTP/1.1 {status} x\r\n{headers}\r\n{body}").unwrap();
+    }
 }
 
 impl Hub {
     /// It answers the first `busy_requests` requests with a 429.
     fn start(busy_requests: usize) -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-        let endpoint = format!("http://{}", listener.local_addr().unwrap());
         let (sender, requests) = channel();
+        let hub = Self {
+            endpoint: format!("http://{}", listener.local_addr().unwrap()),
+            state: Arc::new(Mutex::new(State {
+                commit: COMMIT,
+                config: Some(CASED),
+                uses_cdn: false,
+                busy_requests,
+                fault: None,
+            })),
+            requests,
+        };
+        let endpoint = hub.endpoint.clone();
+        let state = Arc::clone(&hub.state);
         std::thread::spawn(move || {
-            for (number, stream) in listener.incoming().map(Result::unwrap).enumerate() {
+            for stream in listener.incoming().map(Result::unwrap) {
                 let lines = BufReader::new(&stream).lines().map(Result::unwrap);
                 let request = Vec::from_iter(lines.take_while(|line| !line.is_empty())).join("\n");
                 sender.send(request.clone()).unwrap();
-                respond(&stream, &request, number < busy_requests);
+                state.lock().unwrap().respond(&stream, &endpoint, &request);
             }
         });
-        Self { endpoint, requests }
+        hub
+    }
+
+    /// The author changes the config and nothing else.
+    fn push(&self, config: Option<&'static str>) {
+        let mut state = self.state.lock().unwrap();
+        state.commit = NEXT_COMMIT;
+        state.config = config;
+    }
+
+    fn fail(&self, paths_with: &'static str, status: u16) {
+        self.state.lock().unwrap().fault = Some((paths_with, status));
+    }
+
+    /// The token that `source` makes of "Red", which tells the config in force.
+    #[track_caller]
+    fn token(&self, scratch: &Scratch, source: &str, is_offline: bool) -> String {
+        let mut command = self.command(scratch, &["tokenize", "--json", "Red", "-t", source]);
+        command.env("HF_HUB_OFFLINE", is_offline.to_string());
+        let (code, stdout, stderr) = outcome(command.output().unwrap());
+        assert_eq!(code, 0, "{stderr}");
+        let printed: serde_json::Value = serde_json::from_str(&stdout).unwrap();
+        let id = printed["input_ids"][1].as_u64().unwrap();
+        VOCAB.lines().nth(id as usize).unwrap().into()
     }
 
     fn decode(&self, scratch: &Scratch, source: &str) -> Command {
-        let mut command = scratch.command(&["decode", "4", "6", "--tokenizer", source]);
+        self.command(scratch, &["decode", "4", "6", "--tokenizer", source])
+    }
+
+    fn command(&self, scratch: &Scratch, arguments: &[&str]) -> Command {
+        let mut command = scratch.command(arguments);
         command
             .env("HF_ENDPOINT", &self.endpoint)
             .env("NO_PROXY", "127.0.0.1");
@@ -133,4 +222,70 @@ fn a_404_that_is_not_the_hubs_own_leaves_no_marker() {
         &["org/blocked", "no such model"],
     );
     assert!(!std::fs::exists(scratch.path("hf/hub/models--org--blocked/.no_exist")).unwrap());
+}
+
+#[test]
+fn a_changed_config_reaches_a_warm_cache_and_then_an_offline_load() {
+    for (config, uses_cdn) in [(Some(UNCASED), false), (None, false), (None, true)] {
+        let scratch = Scratch::new();
+        let hub = Hub::start(0);
+        hub.state.lock().unwrap().uses_cdn = uses_cdn;
+        assert_eq!(hub.token(&scratch, "org/model", false), "Red");
+        hub.push(config);
+        assert_eq!(hub.token(&scratch, "org/model", true), "Red");
+        assert_eq!(hub.token(&scratch, "org/model", false), "red");
+        assert_eq!(hub.token(&scratch, "org/model", true), "red");
+        assert_eq!(
+            hub.token(&scratch, &format!("org/model@{COMMIT}"), false),
+            "Red"
+        );
+
+        let refs = scratch.path("hf/hub/models--org--model/refs");
+        assert_eq!(std::fs::read_dir(&refs).unwrap().count(), 1);
+        assert_eq!(
+            std::fs::read_to_string(format!("{refs}/main")).unwrap(),
+            NEXT_COMMIT
+        );
+    }
+}
+
+#[test]
+fn a_warm_cache_costs_one_request_for_a_branch_and_none_for_a_commit() {
+    let scratch = Scratch::new();
+    let hub = Hub::start(0);
+    assert_decodes(&mut hub.decode(&scratch, "org/model"));
+    hub.requests.try_iter().for_each(drop);
+    for (source, requests) in [("org/model", 1), (&format!("org/model@{COMMIT}"), 0)] {
+        assert_decodes(&mut hub.decode(&scratch, source));
+        assert_eq!(hub.requests.try_iter().count(), requests);
+    }
+}
+
+#[test]
+fn an_update_that_fails_halfway_leaves_the_old_version_for_when_the_hub_is_down() {
+    let scratch = Scratch::new();
+    let hub = Hub::start(0);
+    assert_eq!(hub.token(&scratch, "org/model", false), "Red");
+    hub.push(Some(UNCASED));
+    hub.fail("added_tokens.json", 503);
+    assert_mentions(
+        failure(&mut hub.decode(&scratch, "org/model")),
+        &["the hub failed"],
+    );
+    assert_eq!(hub.token(&scratch, "org/model", true), "Red");
+    hub.fail("/", 503);
+    assert_eq!(hub.token(&scratch, "org/model", false), "Red");
+}
+
+#[test]
+fn a_hub_that_refuses_the_caller_is_answered_with_the_name_of_the_token() {
+    for status in [401, 429] {
+        let scratch = Scratch::new();
+        let hub = Hub::start(0);
+        hub.fail("/", status);
+        assert_mentions(
+            failure(&mut hub.decode(&scratch, "org/model")),
+            &["HF_TOKEN"],
+        );
+    }
 }
