@@ -378,11 +378,8 @@ impl TokenizerBuilder {
     }
 
     fn adjust_components(&self, draft: &mut Draft) -> Result<()> {
-        let (sections, component) = match &mut draft.components {
-            Components::Other {
-                sections,
-                component,
-            } => (sections, component),
+        let component = match &mut draft.components {
+            Components::Other { component, .. } => component,
             Components::Bert(bert) => {
                 bert.set_casing(self.ignore_case, self.strip_accents);
                 return Ok(());
@@ -398,15 +395,13 @@ impl TokenizerBuilder {
                 "⟦{setting}⟧ is a setting of BERT's tokenizer, and this one has {component}"
             )));
         }
-        match self.add_prefix_space {
-            Some(true) if sections.prefix_space().is_none() => Err(Error::usage(
-                "⟦add_prefix_space⟧ needs a ByteLevel or Metaspace pre_tokenizer, and this tokenizer has neither",
-            )),
-            Some(yes) => {
-                draft.set_prefix_space(yes);
-                Ok(())
-            }
-            None => Ok(()),
-        }
+        let Some(yes) = self.add_prefix_space else {
+            return Ok(());
+        };
+        draft.set_prefix_space(yes).map_err(|obstacle| {
+            Error::usage(format!(
+                "⟦add_prefix_space⟧ cannot be {yes} for this tokenizer: {obstacle}"
+            ))
+        })
     }
 }

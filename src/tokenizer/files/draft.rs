@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::sections::Sections;
+use super::spaces::Obstacle;
 use crate::error::{Error, Result};
 use crate::options::RowDefaults;
 use crate::tokenizer::added::AddedToken;
@@ -125,6 +126,18 @@ impl Draft {
             self.add(AddedToken::special(token))?;
         }
         Ok(id)
+    }
+
+    pub fn set_prefix_space(&mut self, yes: bool) -> Result<(), Obstacle> {
+        let Components::Other { sections, .. } = &mut self.components else {
+            return Ok(());
+        };
+        let changes = sections.prefix_space() == Some(!yes);
+        sections.set_prefix_space(yes)?;
+        if changes && let Some(trim) = &mut self.template.trim {
+            trim.add_prefix_space = yes;
+        }
+        Ok(())
     }
 
     pub fn named_token(&self, role: &str) -> Option<&str> {

@@ -12,6 +12,8 @@ mod json;
 mod obey;
 mod save;
 pub(super) mod sections;
+mod spaces;
+pub(super) mod steps;
 mod vocab_files;
 
 pub use self::builder::TokenizerBuilder;

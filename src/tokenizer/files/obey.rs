@@ -4,10 +4,15 @@
 use super::class::{Family, ModelClass};
 use super::config::{Config, NamedToken, ROLES};
 use super::draft::{Components, Draft};
+use super::sections::Sections;
+use super::spaces::Scheme;
+use super::steps::Stage::{Normalizer, PreTokenizer};
 use crate::error::{Error, Result};
 use crate::options::Side;
 use crate::tokenizer::added::AddedToken;
-use crate::tokenizer::template::Template;
+use crate::tokenizer::template::{Template, TrimOffsets};
+
+const PREFIX_SPACE: &str = "add_prefix_space";
 
 impl Draft {
     /// The files' tokens for the roles in `replaced` are left out.
@@ -43,9 +48,12 @@ impl Draft {
         if config.class() == ModelClass::Generic {
             return Ok(());
         }
-        self.follow_sentencepiece_class(config, family)?;
+        self.check_sentencepiece_keys(config, family)?;
         self.take_casing(config, family)?;
-        self.take_prefix_space(config, family)?;
+        self.take_spaces(config, family)?;
+        if family == Some(Family::Roberta) {
+            self.take_trimming(config)?;
+        }
         if let Some(family) = family {
             self.take_named_tokens(family, model_entries);
         }
@@ -154,25 +162,22 @@ impl Draft {
         Ok(())
     }
 
-    /// These classes build their own steps around a Unigram model.
-    fn follow_sentencepiece_class(
-        &mut self,
-        config: &Config,
-        family: Option<Family>,
-    ) -> Result<()> {
-        let (Components::Other { sections, .. }, Some(family)) = (&mut self.components, family)
-        else {
+    /// These classes build their steps from keys that must agree with `tokenizer.json`.
+    fn check_sentencepiece_keys(&self, config: &Config, family: Option<Family>) -> Result<()> {
+        let (Components::Other { sections, .. }, Some(family)) = (&self.components, family) else {
             return Ok(());
         };
-        let lowercases = ("do_lower_case", sections.has_step("Lowercase"));
+        let lowercases = sections.has_step(Normalizer, "Lowercase");
+        let keeps_accents = !sections.has_step(Normalizer, "StripAccents");
+        let splits_marks = sections.has_step(PreTokenizer, "Punctuation");
         let in_force = match family {
             Family::Albert => vec![
-                lowercases,
-                ("keep_accents", !sections.has_step("StripAccents")),
+                ("do_lower_case", lowercases),
+                ("keep_accents", keeps_accents),
             ],
             Family::DebertaV2 => vec![
-                lowercases,
-                ("split_by_punct", sections.has_step("Punctuation")),
+                ("do_lower_case", lowercases),
+                ("split_by_punct", splits_marks),
             ],
             _ => Vec::new(),
         };
@@ -183,9 +188,6 @@ impl Draft {
                      again with transformers"
                 )));
             }
-        }
-        if matches!(family, Family::XlmRoberta | Family::T5 | Family::Albert) {
-            sections.split_at_white_space();
         }
         Ok(())
     }
@@ -213,32 +215,68 @@ impl Draft {
         Ok(())
     }
 
-    fn take_prefix_space(&mut self, config: &Config, family: Option<Family>) -> Result<()> {
-        let Components::Other { sections, .. } = &self.components else {
+    /// Sets the space before a text, and the steps that keep its words apart.
+    fn take_spaces(&mut self, config: &Config, family: Option<Family>) -> Result<()> {
+        let Components::Other { sections, .. } = &mut self.components else {
             return Ok(());
         };
-        let obeys = sections.is_byte_level()
-            || config.class() == ModelClass::Unnamed
-            || matches!(family, Some(Family::XlmRoberta | Family::Albert));
-        if let Some(yes) = config.flag("add_prefix_space")?.filter(|_| obeys) {
-            self.set_prefix_space(yes);
-        }
-        if family == Some(Family::Roberta) && config.flag("trim_offsets")? == Some(false) {
-            self.template.trim = None;
+        let stated = config.flag(PREFIX_SPACE)?;
+        match (family, stated) {
+            (Some(Family::T5), _) => {
+                sections.mark_each_word();
+                if stated == Some(false) {
+                    self.warnings.push(format!(
+                        "{PREFIX_SPACE} in tokenizer_config.json is ignored, as in transformers, \
+                         because T5's class marks the start of every word"
+                    ));
+                }
+            }
+            (Some(Family::XlmRoberta | Family::Albert), None | Some(true)) => {
+                sections.mark_each_word();
+            }
+            (Some(Family::XlmRoberta | Family::Albert), Some(false)) => {
+                let harm = "joins the words of a text";
+                self.warnings.extend(file_wins(sections, false, harm));
+            }
+            (Some(Family::DebertaV2), _) => {
+                if sections.has_step(Normalizer, "Precompiled") {
+                    sections.squeeze_spaces();
+                }
+                sections.set_scheme(match stated {
+                    Some(false) => Scheme::First,
+                    _ => Scheme::Always,
+                });
+            }
+            (_, Some(true)) if sections.splits_before_byte_level() => {
+                let harm = "puts spaces inside a text";
+                self.warnings.extend(file_wins(sections, true, harm));
+            }
+            (_, Some(yes)) if sections.is_byte_level() || config.class() == ModelClass::Unnamed => {
+                let is_contradicted = sections.prefix_space() == Some(!yes);
+                let warning = match self.set_prefix_space(yes) {
+                    Ok(()) => doubt_about(PREFIX_SPACE, config.class()),
+                    Err(obstacle) => Some(format!(
+                        "{PREFIX_SPACE} in tokenizer_config.json is ignored: {obstacle}"
+                    )),
+                };
+                self.warnings.extend(warning.filter(|_| is_contradicted));
+            }
+            _ => {}
         }
         Ok(())
     }
 
-    pub fn set_prefix_space(&mut self, yes: bool) {
-        let Components::Other { sections, .. } = &mut self.components else {
-            return;
+    /// RoBERTa's class builds its processor from these keys.
+    fn take_trimming(&mut self, config: &Config) -> Result<()> {
+        let Components::Other { sections, .. } = &self.components else {
+            return Ok(());
         };
-        if sections.prefix_space() == Some(!yes) {
-            sections.set_prefix_space(yes);
-            if let Some(trim) = &mut self.template.trim {
-                trim.add_prefix_space = yes;
-            }
-        }
+        let trims = config.flag("trim_offsets")?;
+        let trims = trims.unwrap_or(self.template.trim.is_some());
+        self.template.trim = trims.then(|| TrimOffsets {
+            add_prefix_space: sections.prefix_space() == Some(true),
+        });
+        Ok(())
     }
 
     /// These classes make their template, and WordPiece's unknown token, from the named tokens.
@@ -254,7 +292,8 @@ impl Draft {
             Family::XlmRoberta => {
                 ends("bos_token", "eos_token").map(|(start, end)| Template::roberta(start, end))
             }
-            Family::Gpt2 | Family::T5 | Family::Albert => None,
+            Family::T5 => self.named_id("eos_token").map(Template::t5),
+            Family::Gpt2 | Family::Albert => None,
         };
         if let Some(template) = template {
             self.template = Template {
@@ -282,8 +321,11 @@ impl Draft {
                     ("tokenize_chinese_chars", normalizer.handle_chinese_chars),
                 ]
             }
-            Components::Other { sections, .. } if sections.is_byte_level() => {
-                vec![("add_prefix_space", sections.prefix_space() == Some(true))]
+            // For any other class, `take_spaces` knows what becomes of the key.
+            Components::Other { sections, .. }
+                if sections.is_byte_level() && config.class() == ModelClass::Generic =>
+            {
+                vec![(PREFIX_SPACE, sections.prefix_space() == Some(true))]
             }
             Components::Other { .. } => Vec::new(),
         };
@@ -295,6 +337,16 @@ impl Draft {
         }
         Ok(keys)
     }
+}
+
+/// The warning for a stated prefix space with which transformers would do `harm`, if the file differs.
+fn file_wins(sections: &Sections, stated: bool, harm: &str) -> Option<String> {
+    (sections.prefix_space() == Some(!stated)).then(|| {
+        format!(
+            "{PREFIX_SPACE} in tokenizer_config.json contradicts tokenizer.json, and is ignored, \
+             because with it transformers {harm}"
+        )
+    })
 }
 
 /// A user who edits a key of the config will not expect transformers to ignore it.

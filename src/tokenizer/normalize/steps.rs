@@ -252,8 +252,8 @@ impl Step {
 
 impl Steps {
     /// The error names a step that we do not know.
-    pub fn parse(steps: &[&Value]) -> Result<Self, String> {
-        let parse = |step: &&Value| {
+    pub fn parse(steps: &[Value]) -> Result<Self, String> {
+        let parse = |step: &Value| {
             Step::parse(step).ok_or_else(|| format!("the normalizer {}", step["type"]))
         };
         let steps: Vec<Step> = steps.iter().map(parse).collect::<Result<_, _>>()?;

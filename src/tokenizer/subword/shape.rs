@@ -9,6 +9,7 @@ use super::chunks::Preparation;
 use super::marked::{MarkedWords, Model};
 use crate::tokenizer::engine::Entries;
 use crate::tokenizer::files::sections::Sections;
+use crate::tokenizer::files::steps::Stage;
 use crate::tokenizer::models::bpe::Bpe;
 use crate::tokenizer::models::bpe::bytes::ByteBpe;
 use crate::tokenizer::models::unigram::Unigram;
@@ -21,23 +22,11 @@ pub(in crate::tokenizer) enum Shape {
     Marked(Box<MarkedWords>),
 }
 
-/// The steps of a section, whose sequences have them under the key `list`.
-fn flattened<'a>(section: &'a Value, list: &str) -> Vec<&'a Value> {
-    match section[list].as_array() {
-        Some(steps) if section["type"] == "Sequence" => steps
-            .iter()
-            .flat_map(|step| flattened(step, list))
-            .collect(),
-        _ if section.is_null() => Vec::new(),
-        _ => vec![section],
-    }
-}
-
 /// The pattern of the steps before `ByteLevel`, or its own. A prefix space would go before each of their parts.
-fn word_pattern(before: &[&Value], byte_level: &Value) -> Option<Pattern> {
+fn word_pattern(before: &[Value], byte_level: &Value) -> Option<Pattern> {
     let has_own_pattern = byte_level["use_regex"] != false;
     let adds_space = byte_level["add_prefix_space"].as_bool()?;
-    match *before {
+    match before {
         [] if has_own_pattern => Some(Pattern::Gpt2(Digits::None)),
         [step] if step["type"] == "Digits" && has_own_pattern && !adds_space => {
             let is_each = step["individual_digits"].as_bool()?;
@@ -62,8 +51,8 @@ fn word_pattern(before: &[&Value], byte_level: &Value) -> Option<Pattern> {
     }
 }
 
-fn metaspace(steps: &[&Value], normalizer: &Steps) -> Option<Metaspace> {
-    let finds_no_space = |step: &&Value| {
+fn metaspace(steps: &[Value], normalizer: &Steps) -> Option<Metaspace> {
+    let finds_no_space = |step: &Value| {
         step["type"] == "Split" && step["pattern"]["String"] == " " && step["invert"] == false
     };
     if steps.iter().all(finds_no_space) {
@@ -112,13 +101,8 @@ fn metaspace(steps: &[&Value], normalizer: &Steps) -> Option<Metaspace> {
 impl Shape {
     /// The error names the first part that we do not know.
     pub(super) fn recognize(sections: &Sections, entries: &Entries) -> Result<Self, String> {
-        let parse = |section: &str| {
-            serde_json::from_str::<Value>(section).map_err(|error| error.to_string())
-        };
-        let mut normalizer =
-            Steps::parse(&flattened(&parse(&sections.normalizer)?, "normalizers"))?;
-        let pre_tokenizer = parse(&sections.pre_tokenizer)?;
-        let steps = flattened(&pre_tokenizer, "pretokenizers");
+        let mut normalizer = Steps::parse(&sections.steps(Stage::Normalizer))?;
+        let steps = sections.steps(Stage::PreTokenizer);
         let unknown_steps =
             || match Vec::from_iter(steps.iter().map(|step| step["type"].to_string()))
                 .join(" then ")

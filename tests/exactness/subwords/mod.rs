@@ -1,6 +1,6 @@
 //! BPE and Unigram, against the `tokenizers` crate.
 
-mod files;
+pub mod files;
 
 use std::collections::BTreeMap;
 

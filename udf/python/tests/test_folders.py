@@ -5,9 +5,10 @@ import pickle
 import shutil
 
 import pytest
+import transformers
 import wordpiece_arrow
 from huggingface_hub import hf_hub_download
-from transformers import AutoTokenizer, XLMRobertaTokenizer
+from transformers import AutoTokenizer
 
 BERT = "google-bert/bert-base-uncased"
 ROBERTA = "FacebookAI/roberta-base"
@@ -104,14 +105,33 @@ def test_split_words_need_a_prefix_space(tmp_path):
     assert spaced.tokenize([["red", "fox"]]).to_pylist() == [["Ġred", "Ġfox"]]
 
 
-def test_xlm_roberta_splits_at_white_space_whatever_its_file_says(tmp_path):
-    pieces = ["<s>", "<pad>", "</s>", "<unk>", "<mask>", "▁", "▁word"]
-    XLMRobertaTokenizer(vocab=[(piece, -1.0) for piece in pieces]).save_pretrained(tmp_path)
+@pytest.mark.parametrize("scheme", ["always", "first", "never"])
+@pytest.mark.parametrize(
+    ("name", "keys"),
+    [
+        ("T5Tokenizer", {"legacy": False}),
+        ("T5Tokenizer", {"add_prefix_space": False}),
+        ("XLMRobertaTokenizer", {}),
+        ("CamembertTokenizer", {}),
+        ("AlbertTokenizer", {}),
+        ("DebertaV2Tokenizer", {"add_prefix_space": True}),
+        ("DebertaV2Tokenizer", {"add_prefix_space": False}),
+    ],
+)
+@pytest.mark.filterwarnings("ignore:.*add_prefix_space")
+def test_a_class_marks_words_as_in_transformers_whatever_its_file_says(tmp_path, name, keys, scheme):
+    pieces = ["<pad>", "</s>", "<unk>", "<s>", "[CLS]", "[SEP]", "▁", "▁red", "▁fox", "red", "fox"]
+    getattr(transformers, name)(vocab=[(piece, -1.0) for piece in pieces]).save_pretrained(tmp_path)
     file = json.loads((tmp_path / "tokenizer.json").read_text())
-    file["pre_tokenizer"] = file["pre_tokenizer"]["pretokenizers"][-1]
+    file["pre_tokenizer"] = file["decoder"] = {"type": "Metaspace", "replacement": "▁", "prepend_scheme": scheme}
     (tmp_path / "tokenizer.json").write_text(json.dumps(file))
-    expected = AutoTokenizer.from_pretrained(tmp_path)(["word ", "word <mask>"]).input_ids
-    assert wordpiece_arrow.Tokenizer(tmp_path).ids(["word ", "word <mask>"]).to_pylist() == expected
+    (tmp_path / CONFIG).write_text(json.dumps(json.loads((tmp_path / CONFIG).read_text()) | keys))
+
+    theirs = AutoTokenizer.from_pretrained(tmp_path)
+    texts = ["red fox", " red  fox ", f"red{theirs.eos_token}fox {theirs.eos_token} red"]
+    tokenizer = wordpiece_arrow.Tokenizer(tmp_path)
+    for ours in tokenizer, pickle.loads(pickle.dumps(tokenizer)):
+        assert ours.ids(texts).to_pylist() == theirs(texts).input_ids
 
 
 def test_merges_with_any_line_ends_load_and_none_at_all_are_refused(tmp_path):
