@@ -6,7 +6,7 @@ use super::config::{Config, NamedToken, ROLES};
 use super::draft::{Components, Draft};
 use super::sections::Sections;
 use super::spaces::Scheme;
-use super::steps::Stage::{Normalizer, PreTokenizer};
+use super::steps::Section::{Normalizer, PreTokenizer};
 use crate::error::{Error, Result};
 use crate::options::Side;
 use crate::tokenizer::added::AddedToken;

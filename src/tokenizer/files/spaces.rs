@@ -7,7 +7,7 @@
 use serde_json::{Value, json};
 
 use super::sections::Sections;
-use super::steps::Stage::{Decoder, Normalizer, PreTokenizer};
+use super::steps::Section::{Decoder, Normalizer, PreTokenizer};
 
 const RUN_OF_SPACES: &str = " {2,}";
 
@@ -156,8 +156,8 @@ impl Sections {
     /// The decoder gets it too, because it takes off the space that the pre-tokenizer adds.
     pub(super) fn set_scheme(&mut self, scheme: Scheme) {
         let differs = |step: &&mut Value| is_metaspace(step) && Scheme::of(step) != scheme;
-        for stage in [PreTokenizer, Decoder] {
-            self.edit(stage, |steps| {
+        for section in [PreTokenizer, Decoder] {
+            self.edit(section, |steps| {
                 let stale = steps.iter_mut().filter(differs);
                 for metaspace in stale.filter_map(Value::as_object_mut) {
                     metaspace.remove("add_prefix_space");

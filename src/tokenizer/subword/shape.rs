@@ -9,7 +9,7 @@ use super::chunks::Preparation;
 use super::marked::{MarkedWords, Model};
 use crate::tokenizer::engine::Entries;
 use crate::tokenizer::files::sections::Sections;
-use crate::tokenizer::files::steps::Stage;
+use crate::tokenizer::files::steps::Section;
 use crate::tokenizer::models::bpe::Bpe;
 use crate::tokenizer::models::bpe::bytes::ByteBpe;
 use crate::tokenizer::models::unigram::Unigram;
@@ -101,8 +101,8 @@ fn metaspace(steps: &[Value], normalizer: &Steps) -> Option<Metaspace> {
 impl Shape {
     /// The error names the first part that we do not know.
     pub(super) fn recognize(sections: &Sections, entries: &Entries) -> Result<Self, String> {
-        let mut normalizer = Steps::parse(&sections.steps(Stage::Normalizer))?;
-        let steps = sections.steps(Stage::PreTokenizer);
+        let mut normalizer = Steps::parse(&sections.steps(Section::Normalizer))?;
+        let steps = sections.steps(Section::PreTokenizer);
         let unknown_steps =
             || match Vec::from_iter(steps.iter().map(|step| step["type"].to_string()))
                 .join(" then ")
