@@ -33,6 +33,11 @@ pub(crate) fn token() -> Option<String> {
     Some(token.trim().to_owned()).filter(|token| !token.is_empty())
 }
 
+/// The hub's address.
+pub(crate) fn endpoint() -> String {
+    variable("HF_ENDPOINT").unwrap_or_else(|| "https://huggingface.co".into())
+}
+
 pub(crate) fn client() -> Result<HFClient> {
     let mut builder = HFClient::builder().cache_dir(expand(&hf_hub::resolve_cache_dir()));
     if let Some(token) = token() {

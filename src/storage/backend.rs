@@ -6,7 +6,8 @@ use std::ops::Range;
 use async_trait::async_trait;
 use bytes::Bytes;
 
-use crate::error::Result;
+use super::listing::{Entry, Page, Query};
+use crate::error::{ErrorKind, Result};
 
 /// The files below a folder, by relative path.
 pub(crate) type Listing = BTreeMap<String, Stat>;
@@ -61,7 +62,8 @@ pub(crate) trait Upload: Send {
     /// Does the slow part of a commit, after the last write, without making anything visible.
     async fn flush(&mut self) -> Result<()>;
 
-    /// False when the name was taken and stays as it was.
+    /// False only under [`WriteMode::IfAbsent`], when a file has been seen under the name. On a store
+    /// that may be this very upload, if the answer to its first attempt was lost.
     async fn commit(self: Box<Self>) -> Result<bool>;
 
     /// Leaves nothing behind, as far as it can.
@@ -75,6 +77,23 @@ pub(crate) trait Backend: Send + Sync {
     /// A folder that does not exist is empty.
     async fn list(&self, folder: &str, skip: for<'a> fn(&'a str) -> bool) -> Result<Listing>;
 
+    /// One page of the answer to a query about `folder`. It may hold more than was asked for, and
+    /// may leave out what the query's `skip` matches.
+    async fn page(&self, folder: &str, query: &Query, _token: Option<String>) -> Result<Page> {
+        let listed = self.list(&query.folder_below(folder), query.skip).await;
+        let listing = match listed {
+            Err(error) if error.kind() == ErrorKind::NotFound => Listing::new(),
+            listed => listed?,
+        };
+        let entry = |(name, stat)| (format!("{}{name}", query.folder()), Entry::File(stat));
+        Ok(Page::last(listing.into_iter().map(entry).collect()))
+    }
+
+    /// Whether the start of a name narrows a page, or only its folder does.
+    fn lists_by_prefix(&self) -> bool {
+        false
+    }
+
     /// `None` for a folder, and for nothing at all.
     async fn stat(&self, path: &str) -> Result<Option<Stat>>;
 
@@ -85,6 +104,7 @@ pub(crate) trait Backend: Send + Sync {
     async fn upload(&self, path: &str, staging: &str, mode: WriteMode) -> Result<Box<dyn Upload>>;
 
     /// Gives a file's content another name, durably and over whatever is there. The old name may stay.
+    /// The new file is complete on return. The error's kind is `NotFound` only if `from` is gone.
     async fn transfer(&self, from: &str, to: &str) -> Result<()>;
 
     /// Deleting what is not there succeeds.

@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 
 use super::backend::Listing;
+use super::listing::split_path;
 
 const NOTES: [&str; 9] = [
     "authors",
@@ -38,14 +39,29 @@ fn is_note(name: &str) -> bool {
     is_among(first_word.unwrap_or(stem), &NOTES) && is_among(extension, &NOTE_EXTENSIONS)
 }
 
+/// `datasets` keeps the results of `map` beside the rows that it has saved.
+fn is_state(name: &str) -> bool {
+    name == "state.json" || (name.starts_with("cache-") && name.ends_with(".arrow"))
+}
+
+/// How many files a saved data set has, by the name of one of them.
+fn saved_total(name: &str) -> Option<&str> {
+    let numbers = name.strip_prefix("data-")?.strip_suffix(".arrow")?;
+    numbers.split_once("-of-").map(|(_, total)| total)
+}
+
+/// The file, if any, that must be looked for before this module can judge the one at `path`.
+pub(super) fn witness_of(path: &str) -> Option<String> {
+    let (folder, name) = split_path(path);
+    (is_state(name) || saved_total(name).is_some()).then(|| format!("{folder}{INFO}"))
+}
+
 /// `path` is one of the listing's.
 pub(super) fn is_companion(path: &str, listing: &Listing) -> bool {
     let (folder, name) = split_path(path);
-    // `datasets` keeps the results of `map` beside the rows that it has saved.
-    let is_state = name == "state.json" || (name.starts_with("cache-") && name.ends_with(".arrow"));
     is_note(name)
         || METADATA.contains(&name)
-        || (is_state && listing.contains_key(&format!("{folder}{INFO}")))
+        || (is_state(name) && listing.contains_key(&format!("{folder}{INFO}")))
 }
 
 /// Saving a data set again in another number of files leaves the old ones, which hold the old rows.
@@ -54,10 +70,7 @@ pub(super) fn stale_pair<'a>(paths: &[&'a str], listing: &Listing) -> Option<[&'
     let mut first_by_folder = HashMap::new();
     for &path in paths {
         let (folder, name) = split_path(path);
-        let numbers = name
-            .strip_prefix("data-")
-            .and_then(|rest| rest.strip_suffix(".arrow"));
-        let Some((_, total)) = numbers.and_then(|numbers| numbers.split_once("-of-")) else {
+        let Some(total) = saved_total(name) else {
             continue;
         };
         let (first, first_total) = *first_by_folder.entry(folder).or_insert((path, total));
@@ -66,9 +79,4 @@ pub(super) fn stale_pair<'a>(paths: &[&'a str], listing: &Listing) -> Option<[&'
         }
     }
     None
-}
-
-/// The folder keeps its slash.
-fn split_path(path: &str) -> (&str, &str) {
-    path.split_at(path.rfind('/').map_or(0, |slash| slash + 1))
 }

@@ -6,7 +6,8 @@ use bytes::Bytes;
 use futures::future::join_all;
 
 use super::blocks::Blocks;
-use super::remote::{PART_BYTES, Remote};
+use super::remote::Remote;
+use super::upload::PART_BYTES;
 use super::{Location, Locator, PinnedFile, WriteMode};
 use crate::ErrorKind;
 use crate::runtime::{spawn, wait};
@@ -107,6 +108,26 @@ async fn a_large_file_appears_whole_or_not_at_all(root: &Location) {
     assert!(read == content[7..]);
 }
 
+async fn a_transfer_replaces_its_target_whole(root: &Location) {
+    let large = root.join("large");
+    let content = large.read_if_present(None).await.unwrap();
+    let free = root.join(NAME);
+    let taken = root.join("taken");
+    let staging = root.join(".staging");
+    let old = taken.put(Bytes::from("old"), &staging, WriteMode::Replace);
+    assert!(old.await.unwrap());
+
+    for (source, target) in [(&large, &free), (&free, &taken)] {
+        source.transfer(target).await.unwrap();
+        source.delete().await.unwrap();
+        assert!(source.stat().await.unwrap().is_none());
+        assert!(target.read_if_present(None).await.unwrap() == content);
+    }
+    let error = large.transfer(&taken).await.unwrap_err();
+    assert_eq!(error.kind(), ErrorKind::NotFound);
+    assert!(taken.read_if_present(None).await.unwrap() == content);
+}
+
 fn conforms(root: &Location) {
     wait(async {
         what_is_absent_is_no_error(root).await;
@@ -114,6 +135,7 @@ fn conforms(root: &Location) {
         a_folder_is_neither_a_prefix_nor_a_file(root).await;
         reads_are_pinned_to_a_version(root).await;
         a_large_file_appears_whole_or_not_at_all(root).await;
+        a_transfer_replaces_its_target_whole(root).await;
     });
 }
 
@@ -142,4 +164,15 @@ fn a_store_in_memory_conforms() {
 fn s3_conforms() {
     let server = minio::Minio::start();
     conforms(&on_store(server.client()));
+}
+
+/// The client is told the wrong region, so each of its requests must be signed anew.
+#[test]
+#[ignore = "needs minio on the PATH"]
+fn s3_in_another_region_conforms() {
+    let server = minio::Minio::start_in("eu-west-1");
+    let cloud = super::cloud::s3(server.builder()).unwrap();
+    let pages = cloud.pages();
+    let remote = Remote::new(Arc::new(cloud)).with_pages(Some(pages));
+    conforms(&Location::new(Arc::new(remote), "s3://bucket/", "root"));
 }

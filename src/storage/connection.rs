@@ -5,6 +5,7 @@ use std::sync::{Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
 use async_trait::async_trait;
+use http::StatusCode;
 use object_store::client::{
     HttpClient, HttpConnector, HttpError, HttpErrorKind, HttpRequest, HttpResponse, HttpService,
     ReqwestConnector,
@@ -14,10 +15,13 @@ use object_store::{BackoffConfig, ClientOptions, RetryConfig};
 use url::Url;
 
 /// How long a store that has answered before may fail.
-const LONGEST_OUTAGE: Duration = Duration::from_secs(180);
+pub(super) const LONGEST_OUTAGE: Duration = Duration::from_secs(180);
 /// Failures are mentioned once they have lasted this long. A host that has never answered is then
 /// given up, since its address is likely to be wrong.
-const PATIENCE: Duration = Duration::from_secs(5);
+pub(super) const PATIENCE: Duration = Duration::from_secs(5);
+/// The client's own 30 seconds are too few for several parts that share a slow uplink. A dead
+/// connection is noticed long before this, by TCP's keep-alive.
+pub(super) const REQUEST_TIMEOUT: Duration = Duration::from_secs(15 * 60);
 
 pub(super) fn retries() -> RetryConfig {
     RetryConfig {
@@ -46,14 +50,24 @@ impl HttpConnector for Connector {
     }
 }
 
+/// How a host has been answering.
 #[derive(Debug, Default)]
-struct Health {
+pub(super) struct Health {
     has_answered: bool,
     failing_since: Option<Instant>,
     is_reported: bool,
 }
 
 impl Health {
+    pub fn note_answer(&mut self, host: &str, status: StatusCode) {
+        if status.is_server_error() || status == StatusCode::TOO_MANY_REQUESTS {
+            self.has_answered = true;
+            self.note_failure(host);
+        } else {
+            self.note_success(host);
+        }
+    }
+
     fn note_success(&mut self, host: &str) {
         if self.is_reported {
             log::warn!("{host} answers again");
@@ -65,7 +79,7 @@ impl Health {
     }
 
     /// Says whether to keep trying.
-    fn note_failure(&mut self, host: &str) -> bool {
+    pub fn note_failure(&mut self, host: &str) -> bool {
         let failing_for = self
             .failing_since
             .get_or_insert_with(Instant::now)
@@ -109,13 +123,8 @@ impl HttpService for Connection {
 
         let mut health = self.health.lock().unwrap_or_else(PoisonError::into_inner);
         match outcome {
-            Ok(response) if response.status().is_server_error() || response.status() == 429 => {
-                health.has_answered = true;
-                health.note_failure(&host);
-                Ok(response)
-            }
             Ok(response) => {
-                health.note_success(&host);
+                health.note_answer(&host, response.status());
                 Ok(response)
             }
             // The client would not repeat a write that may have arrived. Each of ours is safe to repeat.

@@ -1,13 +1,13 @@
 //! From paths, globs and folders to a sorted list of files.
 
-use globset::{GlobBuilder, GlobMatcher};
-
 use super::backend::Listing;
 use super::companions::{is_companion, stale_pair};
+use super::glob::{Glob, is_hidden};
 use super::location::{Location, REQUESTS, try_map};
 use super::locator::Locator;
 use super::pinned::PinnedFile;
-use super::tables::{is_log_folder, refuse_tables};
+use super::search::{is_skipped, search};
+use super::tables::refuse_tables;
 use crate::error::{Error, ErrorKind, Result};
 
 /// A file that an input names or holds.
@@ -39,40 +39,16 @@ impl Found {
     }
 }
 
-/// Spark's rule: side files start with `.` or `_`, and a partition's key may start with `_` too.
-fn is_hidden(name: &str) -> bool {
-    name.starts_with('.')
-        || (name.starts_with('_') && !name.contains('='))
-        || name.ends_with("_$folder$")
-}
-
-/// Lists a folder's visible files, and the logs that show it to hold a table.
-async fn list(folder: &Location) -> Result<Listing> {
-    folder
-        .list(|name| is_hidden(name) && !is_log_folder(name))
-        .await
-}
-
-/// A pattern that matches a folder takes everything in it.
-fn matches(glob: &GlobMatcher, name: &str) -> bool {
-    let mut folders = name.match_indices('/').map(|(slash, _)| &name[..slash]);
-    glob.is_match(name) || folders.any(|folder| glob.is_match(folder))
-}
-
-async fn select(
-    folder: &Location,
-    listing: Listing,
-    glob: Option<GlobMatcher>,
-) -> Result<Vec<Found>> {
+async fn select(folder: &Location, listing: Listing, glob: Option<&Glob>) -> Result<Vec<Found>> {
     let mut files = Vec::new();
     let mut names = Vec::new();
     for (name, stat) in &listing {
-        if !name.split('/').any(is_hidden) && glob.as_ref().is_none_or(|glob| matches(glob, name)) {
+        if !name.split('/').any(is_hidden) && glob.is_none_or(|glob| glob.matches(name)) {
             names.push(name.as_str());
             files.push(Found {
                 file: PinnedFile::new(folder.join(name), stat.clone()),
                 is_companion: is_companion(name, &listing),
-                reach: match &glob {
+                reach: match glob {
                     _ if !name.contains('/') => Reach::Direct,
                     Some(_) => Reach::ByGlob,
                     None => Reach::BySubfolder,
@@ -98,14 +74,15 @@ async fn file_or_folder(location: &Location) -> Result<Vec<Found>> {
     if location.is_http() {
         return Ok(Found::named(file.await?));
     }
-    if !location.is_remote() {
+    // On disk and on the hub, a file is never also a folder.
+    if !location.is_remote() || location.is_on_the_hub() {
         return match file.await? {
             Some(file) => Ok(Found::named(Some(file))),
-            None => select(location, list(location).await?, None).await,
+            None => select(location, location.list(is_skipped).await?, None).await,
         };
     }
     // On a store one name can be both, and a policy may allow only one of the two requests.
-    match futures::join!(file, list(location)) {
+    match futures::join!(file, location.list(is_skipped)) {
         (Ok(Some(file)), _) if file.size() > 0 => Ok(Found::named(Some(file))),
         (_, Ok(listing)) if !listing.is_empty() => select(location, listing, None).await,
         (Ok(None), Err(error)) => Err(error),
@@ -113,32 +90,69 @@ async fn file_or_folder(location: &Location) -> Result<Vec<Found>> {
     }
 }
 
-async fn glob(locator: &Locator, input: &str, first_wildcard: usize) -> Result<Vec<Found>> {
-    let last_slash = input[..first_wildcard].rfind('/');
+/// What has been learned by taking an input as a glob.
+struct Searched {
+    base: Location,
+    glob: Glob,
+    listing: Listing,
+}
+
+impl Searched {
+    async fn new(locator: &Locator, base: &str, pattern: &str) -> Result<Self> {
+        let glob = Glob::new(pattern)?;
+        let base = locator.locate(if base.is_empty() { "." } else { base })?;
+        let listing = search(&base, &glob).await?;
+        Ok(Self {
+            base,
+            glob,
+            listing,
+        })
+    }
+
+    /// Whether the search shows that no file or folder has this name.
+    fn rules_out(&self, name: &str) -> bool {
+        let is_named = |found: &String| {
+            let rest = found.strip_prefix(name);
+            rest.is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
+        };
+        self.glob.matches(name) && !self.listing.keys().any(is_named)
+    }
+
+    async fn select(self) -> Result<Vec<Found>> {
+        select(&self.base, self.listing, Some(&self.glob)).await
+    }
+}
+
+/// A name that exists is taken as it stands, even with a wildcard in it.
+async fn name_or_glob(locator: &Locator, input: &str, wildcard: usize) -> Result<Vec<Found>> {
+    let location = locator.locate(input)?;
+    if let Ok(Some(file)) = PinnedFile::find(location.clone()).await
+        && file.size() > 0
+    {
+        return Ok(Found::named(Some(file)));
+    }
+
+    let last_slash = input[..wildcard].rfind('/');
     let (base, pattern) = input.split_at(last_slash.map_or(0, |slash| slash + 1));
-    let glob = GlobBuilder::new(pattern.trim_end_matches('/'))
-        .literal_separator(true)
-        .build()
-        .map_err(Error::usage)?;
-    let base = locator.locate(if base.is_empty() { "." } else { base })?;
-    select(&base, list(&base).await?, Some(glob.compile_matcher())).await
+    let pattern = pattern.trim_end_matches('/');
+    let searched = Searched::new(locator, base, pattern).await;
+    let is_ruled_out = searched.as_ref().is_ok_and(|it| it.rules_out(pattern));
+    if !is_ruled_out {
+        match file_or_folder(&location).await {
+            Ok(files) if files.is_empty() => {}
+            Err(error) if error.kind() == ErrorKind::Io => {}
+            literal => return literal,
+        }
+    }
+    searched?.select().await
 }
 
 async fn find(locator: &Locator, input: &str, output: Option<&Location>) -> Result<Vec<Found>> {
     let location = locator.locate(input)?;
-    let mut found = file_or_folder(&location).await;
-    // A name that exists is taken as it stands, even with a wildcard in it.
-    let is_literal = match &found {
-        Ok(files) => !files.is_empty(),
-        Err(error) => error.kind() != ErrorKind::Io,
+    let mut files = match input.find(['*', '?', '[', '{']) {
+        Some(wildcard) if !location.is_http() => name_or_glob(locator, input, wildcard).await?,
+        _ => file_or_folder(&location).await?,
     };
-    if let Some(wildcard) = input.find(['*', '?', '[', '{'])
-        && !is_literal
-        && !location.is_http()
-    {
-        found = glob(locator, input, wildcard).await;
-    }
-    let mut files = found?;
     if files.is_empty() {
         let cause = "there is no such file, and no folder or glob with files that are not hidden";
         return Err(Error::new(ErrorKind::NotFound, cause).in_file(location));

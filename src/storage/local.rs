@@ -14,7 +14,8 @@ use tempfile::TempPath;
 use walkdir::WalkDir;
 
 use super::backend::{Backend, Fetched, Listing, Stat, Upload, WriteMode};
-use crate::error::{Error, InFile, Result};
+use super::listing::{Depth, Entries, Entry, Page, Query, files_among};
+use crate::error::{Error, Result};
 use crate::runtime::{Task, run_blocking, spawn_blocking};
 use crate::stages::Stage;
 
@@ -75,53 +76,85 @@ fn is_absent(error: &io::Error) -> bool {
 }
 
 /// What a walk's failure means, if anything.
-fn check_walk(failure: walkdir::Error, skip: fn(&str) -> bool) -> Result<()> {
-    let path = failure.path().map(PathBuf::from).unwrap_or_default();
-    let name = path.file_name().unwrap_or_default().to_string_lossy();
-    if failure.depth() > 0 && skip(&name) {
-        return Ok(());
+fn failed_entry(failure: walkdir::Error, path: &Path) -> Option<Entry> {
+    let Some(error) = failure.into_io_error() else {
+        let cause = "this link leads back to a folder above it; remove it";
+        return Some(Entry::BadFolder(Error::data(cause)));
+    };
+    // Another process has just moved it. A broken link, though, is data gone missing.
+    if is_absent(&error) && !path.is_symlink() {
+        return None;
     }
-    match failure.into_io_error() {
-        // Another process has just moved it. A broken link, though, is data gone missing.
-        Some(error) if error.kind() == io::ErrorKind::NotFound && !path.is_symlink() => Ok(()),
-        Some(error) => Err(error).in_file(path.display()),
-        None => Err(Error::data(
-            "this link leads back to a folder above it; remove it",
-        ))
-        .in_file(path.display()),
+    // Only its name tells what a broken link led to.
+    Some(if path.is_dir() || path.extension().is_none() {
+        Entry::BadFolder(error.into())
+    } else {
+        Entry::BadFile(error.into())
+    })
+}
+
+fn entry_of(metadata: &Metadata, relative: &Path) -> Entry {
+    if metadata.is_dir() {
+        match relative.to_str() {
+            Some(_) => Entry::Folder,
+            None => Entry::BadFolder(not_utf8()),
+        }
+    } else if !metadata.is_file() {
+        Entry::BadFile(no_file())
+    } else if relative.to_str().is_none() {
+        Entry::BadFile(not_utf8())
+    } else {
+        Entry::File(stat_of(metadata))
     }
 }
 
-fn list(folder: &Path, skip: fn(&str) -> bool) -> Result<Listing> {
-    if folder.is_file() {
-        return Err(io::Error::from(io::ErrorKind::NotADirectory).into());
-    }
-    let walk = WalkDir::new(folder)
-        .min_depth(1)
-        .follow_links(true)
-        .into_iter();
-    let mut listing = Listing::new();
-    for entry in walk.filter_entry(|entry| !skip(&entry.file_name().to_string_lossy())) {
-        match entry.and_then(|entry| Ok((entry.metadata()?, entry.into_path()))) {
-            Err(failure) => check_walk(failure, skip)?,
-            Ok((metadata, _)) if metadata.is_dir() => {}
-            Ok((metadata, path)) if !metadata.is_file() => {
-                return Err(no_file().in_file(path.display()));
+fn walk(base: &str, query: &Query) -> Result<Entries> {
+    let folder = PathBuf::from(query.folder_below(base));
+    let deepest = match query.depth {
+        Depth::Level => 1,
+        Depth::All => usize::MAX,
+    };
+    let is_wanted = |depth: usize, path: &Path| {
+        let name = path.file_name().unwrap_or_default().to_string_lossy();
+        !(query.skip)(&name) && (depth > 1 || name.starts_with(query.start()))
+    };
+    let walk = WalkDir::new(&folder).min_depth(1).max_depth(deepest);
+    let walk = walk.follow_links(true).into_iter();
+
+    let mut entries = Entries::new();
+    for step in walk.filter_entry(|entry| is_wanted(entry.depth(), entry.path())) {
+        let (path, outcome) = match step {
+            Ok(entry) => (entry.path().to_owned(), entry.metadata()),
+            Err(failure) => (failure.path().unwrap_or(&folder).to_owned(), Err(failure)),
+        };
+        let relative = path.strip_prefix(&folder).unwrap_or(&path);
+        let depth = relative.components().count();
+        let entry = match outcome {
+            Ok(metadata) => Some(entry_of(&metadata, relative)),
+            Err(failure) if depth == 0 || is_wanted(depth, &path) => failed_entry(failure, &path),
+            Err(_) => None,
+        };
+        let name = relative.to_string_lossy();
+        let name = name.replace(std::path::MAIN_SEPARATOR, "/");
+        match entry {
+            Some(Entry::BadFile(error) | Entry::BadFolder(error)) if depth == 0 => {
+                return Err(error.in_file(folder.display()));
             }
-            Ok((metadata, path)) => {
-                let relative = path.strip_prefix(folder).unwrap_or(&path);
-                let name = relative
-                    .to_str()
-                    .ok_or_else(not_utf8)
-                    .in_file(path.display())?;
-                listing.insert(
-                    name.replace(std::path::MAIN_SEPARATOR, "/"),
-                    stat_of(&metadata),
-                );
+            Some(entry) => {
+                let entry = entry.in_file(path.display());
+                entries.insert(entry.key(query.folder(), &name), entry);
             }
+            None => {}
         }
     }
-    Ok(listing)
+    Ok(entries)
+}
+
+fn list(folder: &str, skip: fn(&str) -> bool) -> Result<Listing> {
+    if Path::new(folder).is_file() {
+        return Err(io::Error::from(io::ErrorKind::NotADirectory).into());
+    }
+    files_among(walk(folder, &Query::everything(skip))?, skip)
 }
 
 fn stat(path: &Path) -> Result<Option<Stat>> {
@@ -151,8 +184,18 @@ fn read(path: &Path, range: Option<Range<u64>>) -> Result<Fetched> {
 #[async_trait]
 impl Backend for Local {
     async fn list(&self, folder: &str, skip: for<'a> fn(&'a str) -> bool) -> Result<Listing> {
-        let folder = PathBuf::from(folder);
+        let folder = folder.to_owned();
         spawn_blocking(move || list(&folder, skip)).await
+    }
+
+    async fn page(&self, folder: &str, query: &Query, _: Option<String>) -> Result<Page> {
+        let folder = folder.to_owned();
+        let query = query.clone();
+        spawn_blocking(move || walk(&folder, &query).map(Page::last)).await
+    }
+
+    fn lists_by_prefix(&self) -> bool {
+        true
     }
 
     async fn stat(&self, path: &str) -> Result<Option<Stat>> {

@@ -8,6 +8,7 @@ use bytes::Bytes;
 use futures::{StreamExt, TryStreamExt, stream};
 
 use super::backend::{Backend, Fetched, Listing, Stat, Upload, WriteMode};
+use super::listing::{Page, Query};
 use crate::error::{ErrorKind, InFile, Result};
 
 /// How many small requests are made at once.
@@ -103,7 +104,11 @@ impl Location {
     }
 
     pub fn is_read_only(&self) -> bool {
-        self.is_http() || self.origin.starts_with("hf://")
+        self.is_http() || self.is_on_the_hub()
+    }
+
+    pub(super) fn is_on_the_hub(&self) -> bool {
+        self.origin.starts_with("hf://")
     }
 
     pub fn is_http(&self) -> bool {
@@ -112,6 +117,15 @@ impl Location {
 
     pub async fn list(&self, skip: fn(&str) -> bool) -> Result<Listing> {
         self.backend.list(&self.path, skip).await.in_file(self)
+    }
+
+    pub(super) async fn page(&self, query: &Query, token: Option<String>) -> Result<Page> {
+        let page = self.backend.page(&self.path, query, token);
+        page.await.in_file(self)
+    }
+
+    pub(super) fn lists_by_prefix(&self) -> bool {
+        self.backend.lists_by_prefix()
     }
 
     pub async fn stat(&self) -> Result<Option<Stat>> {

@@ -11,7 +11,7 @@ use super::local::{Local, resolve};
 use super::location::Location;
 use super::own_stores::Stores;
 use super::remote::Remote;
-use super::stores::object_store;
+use super::stores::{object_store, remote};
 use crate::error::{Error, InFile, Result};
 
 /// Keeps one client a bucket, so that its connections are reused.
@@ -92,7 +92,7 @@ impl Locator {
             ));
         }
         let root = &url[..Position::BeforePath];
-        let backend = self.backend(root, || Ok(Arc::new(Remote::new(object_store(url)?))))?;
+        let backend = self.backend(root, || Ok(Arc::new(remote(url)?)))?;
         // As in the stores' own tools, a key is taken as written: `%`, `?` and `#` are part of it.
         let key = text.splitn(4, '/').nth(3).unwrap_or_default();
         Ok(Location::new(backend, &format!("{root}/"), key))

@@ -3,6 +3,7 @@
 mod backend;
 #[cfg(feature = "shards")]
 pub(crate) mod blocks;
+mod cloud;
 #[cfg(feature = "shards")]
 pub(crate) mod companions;
 #[cfg(all(test, feature = "shards"))]
@@ -12,15 +13,22 @@ mod connection;
 mod datasets;
 #[cfg(feature = "shards")]
 pub(crate) mod discover;
+#[cfg(feature = "shards")]
+mod glob;
+mod listing;
 pub(crate) mod local;
 mod location;
 mod locator;
 mod own_stores;
 mod pinned;
 pub(crate) mod remote;
+#[cfg(feature = "shards")]
+mod search;
+mod secrets;
 pub(crate) mod stores;
 #[cfg(feature = "shards")]
 mod tables;
+mod upload;
 
 #[cfg(test)]
 pub(crate) use self::backend::{Backend, Fetched};

@@ -1,32 +1,36 @@
 //! Object stores, through the `object_store` crate, which also retries what fails.
 
 use std::ops::Range;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 
 use async_trait::async_trait;
-use bytes::Bytes;
 use futures::TryStreamExt;
+use object_store::list::PaginatedListStore;
 use object_store::path::Path;
-use object_store::{
-    GetOptions, MultipartUpload, ObjectMeta, ObjectStore, ObjectStoreExt, PutMode, PutPayload,
-    PutResult, UploadPart, WriteMultipart,
-};
+use object_store::{GetOptions, ObjectMeta, ObjectStore, ObjectStoreExt};
 
 use super::backend::{Backend, Fetched, Listing, Stat, Upload, WriteMode};
+use super::cloud::exact_page;
+use super::listing::{Depth, Entries, Entry, Page, Query, has_below, list_by_pages};
 use super::location::{REQUESTS, try_map};
-use super::stores::redact;
+use super::secrets::redact;
+use super::upload::{PART_BYTES, RemoteUpload};
 use crate::error::{Error, ErrorKind, Result};
 
-/// Some stores want parts of one size. S3's 10,000 parts then make 80 GB.
-pub(crate) const PART_BYTES: usize = 8 << 20;
-const PARTS_IN_FLIGHT: usize = 4;
+/// S3 copies no larger object in one request.
+const LARGEST_COPY: u64 = 5 << 30;
 const DENIED: &str = "access is denied; check the credentials";
 
 impl From<object_store::Error> for Error {
     /// The error is not kept as the source, because its text may hold secrets.
     fn from(error: object_store::Error) -> Self {
-        use object_store::Error::{NotFound, PermissionDenied, Unauthenticated};
-        let mut message = error.to_string();
+        use object_store::Error::{AlreadyExists, NotFound, PermissionDenied, Unauthenticated};
+        // The client says "already exists" of any conflict.
+        let mut answer: &(dyn std::error::Error + 'static) = &error;
+        while let Some(AlreadyExists { source, .. }) = answer.downcast_ref() {
+            answer = source.as_ref();
+        }
+        let mut message = answer.to_string();
         let causes =
             std::iter::successors(std::error::Error::source(&error), |cause| cause.source());
         if let Some(root) = causes.last().map(ToString::to_string)
@@ -69,8 +73,25 @@ fn parse(path: &str) -> Result<Path> {
     Path::parse(path).map_err(Error::usage)
 }
 
+/// The entry of an object, if it is more than the mark of a folder.
+fn entry_of(key: &str, meta: &ObjectMeta) -> Option<Entry> {
+    // Consoles and Hadoop mark a folder with an empty object whose key ends in a slash.
+    if key.ends_with('/') && meta.size == 0 {
+        return None;
+    }
+    if Path::parse(key).is_ok_and(|path| path.as_ref() == key) {
+        return Some(Entry::File(stat_of(meta)));
+    }
+    Some(Entry::BadFile(Error::data(format!(
+        "the key {key:?} cannot be read, since it has an empty part or a control character; rename the object, or use a glob that leaves it out"
+    ))))
+}
+
 pub(crate) struct Remote {
     store: Arc<dyn ObjectStore>,
+    /// The same store, if it can list keys by any prefix and exactly as they are.
+    pages: Option<Arc<dyn PaginatedListStore>>,
+    largest_copy: u64,
     /// The query and password of the URL, which messages must not repeat.
     secrets: Vec<String>,
     /// A presigned URL allows GET and nothing else.
@@ -81,9 +102,22 @@ impl Remote {
     pub fn new(store: Arc<dyn ObjectStore>) -> Self {
         Self {
             store,
+            pages: None,
+            largest_copy: LARGEST_COPY,
             secrets: Vec::new(),
             allows_head: true,
         }
+    }
+
+    /// For a client from the module `cloud`.
+    pub(super) fn with_pages(self, pages: Option<Arc<dyn PaginatedListStore>>) -> Self {
+        Self { pages, ..self }
+    }
+
+    #[cfg(test)]
+    pub(super) fn with_largest_copy(mut self, bytes: u64) -> Self {
+        self.largest_copy = bytes;
+        self
     }
 
     /// For a URL that carries its own authorization.
@@ -104,53 +138,103 @@ impl Remote {
         Error::new(error.kind(), cause)
     }
 
-    /// Consoles and Hadoop mark a folder with an empty object whose key ends in a slash. The client
-    /// drops that slash, so a marker shows as an empty file.
-    async fn is_folder_marker(&self, folder: &Path, name: &str, listing: &Listing) -> Result<bool> {
-        let inside = format!("{name}/");
-        let mut later = listing.range(inside.clone()..);
-        if later
-            .next()
-            .is_some_and(|(other, _)| other.starts_with(&inside))
-        {
-            return Ok(true);
+    /// A whole answer from a caller's own client, which lists only folders and tidies their keys.
+    async fn tidied_entries(&self, root: &str, query: &Query) -> Result<Entries> {
+        let folder = parse(&format!("{root}{}", query.folder()))?;
+        let (objects, folders) = match query.depth {
+            Depth::Level => {
+                let level = self.store.list_with_delimiter(Some(&folder)).await?;
+                (level.objects, level.common_prefixes)
+            }
+            Depth::All => {
+                let objects = self.store.list(Some(&folder)).try_collect().await?;
+                (objects, Vec::new())
+            }
+        };
+        let below_root = |path: &Path| path.as_ref().strip_prefix(root).map(String::from);
+        let names = folders.iter().filter_map(below_root);
+        let mut entries = Entries::from_iter(names.map(|name| (name + "/", Entry::Folder)));
+        for meta in objects.iter().filter(|meta| meta.location != folder) {
+            // A marker must not take the place of a real object of the same name.
+            if let Some(name) = below_root(&meta.location)
+                && (meta.size > 0 || !entries.contains_key(&name))
+            {
+                entries.insert(name, Entry::File(stat_of(meta)));
+            }
         }
-        let has_extension = name
-            .rsplit('/')
-            .next()
-            .is_some_and(|last| last.contains('.'));
-        Ok(!has_extension && self.stat(&format!("{folder}/{name}")).await?.is_none())
+
+        // Without its slash, the marker of an empty folder shows as an empty file that is not there.
+        let may_be_marker = |(name, entry): &(&String, &Entry)| {
+            let has_extension = std::path::Path::new(name).extension().is_some();
+            entry.is_empty_file() && !has_extension && !has_below(&entries, name)
+        };
+        let doubtful = entries.iter().filter(may_be_marker);
+        let doubtful = Vec::from_iter(doubtful.map(|(name, _)| name.clone()));
+        let markers = try_map(doubtful, REQUESTS, |name| async move {
+            let stat = self.stat(&format!("{root}{name}")).await?;
+            Ok(stat.is_none().then_some(name))
+        });
+        for marker in markers.await?.into_iter().flatten() {
+            entries.remove(&marker);
+        }
+        Ok(entries)
+    }
+
+    async fn copy_through_us(&self, from: &str, source: &Stat, to: &str) -> Result<()> {
+        // An upload that the store has lost must not pass for a source that is gone.
+        let in_target = |error: Error| error.with_kind(ErrorKind::Io);
+        let mut upload = self.upload(to, "", WriteMode::Replace).await?;
+        let written = async {
+            for start in (0..source.size).step_by(PART_BYTES) {
+                let end = source.size.min(start + PART_BYTES as u64);
+                let part = self.read(from, Some(start..end)).await?;
+                if part.stat != *source {
+                    let cause = format!("{from} changed while it was being copied");
+                    return Err(Error::new(ErrorKind::Conflict, cause));
+                }
+                upload.write(vec![part.bytes]).await.map_err(in_target)?;
+            }
+            Ok(())
+        };
+        if let Err(error) = written.await {
+            upload.abort().await;
+            return Err(error);
+        }
+        upload.commit().await.map(drop).map_err(in_target)
     }
 }
 
 #[async_trait]
 impl Backend for Remote {
     async fn list(&self, folder: &str, skip: for<'a> fn(&'a str) -> bool) -> Result<Listing> {
-        let folder = parse(folder)?;
-        let mut objects = self.store.list(Some(&folder));
-        let mut listing = Listing::new();
-        while let Some(meta) = objects.try_next().await? {
-            let below = meta.location.as_ref().strip_prefix(folder.as_ref());
-            let name = below.unwrap_or_default().trim_start_matches('/');
-            // A marker must not take the place of a real object of the same name.
-            let is_shadowed = meta.size == 0 && listing.contains_key(name);
-            if !name.is_empty() && !name.split('/').any(skip) && !is_shadowed {
-                listing.insert(name.into(), stat_of(&meta));
-            }
-        }
+        list_by_pages(self, folder, skip).await
+    }
 
-        let empty = listing.iter().filter(|(_, stat)| stat.size == 0);
-        let empty: Vec<String> = empty.map(|(name, _)| name.clone()).collect();
-        let folder = &folder;
-        let listed = &listing;
-        let markers = try_map(empty, REQUESTS, |name| async move {
-            let is_marker = self.is_folder_marker(folder, &name, listed).await?;
-            Ok(is_marker.then_some(name))
-        });
-        for marker in markers.await?.into_iter().flatten() {
-            listing.remove(&marker);
-        }
-        Ok(listing)
+    async fn page(&self, folder: &str, query: &Query, token: Option<String>) -> Result<Page> {
+        let root = match parse(folder)?.as_ref() {
+            "" => String::new(),
+            folder => format!("{folder}/"),
+        };
+        let Some(pages) = &self.pages else {
+            return self.tidied_entries(&root, query).await.map(Page::last);
+        };
+        let prefix = format!("{root}{}", query.prefix);
+        let page = exact_page(pages.as_ref(), &prefix, query.depth, token).await?;
+        let folders = page.folders.iter().map(|key| (key, Entry::Folder));
+        let objects = page.objects.iter();
+        let objects = objects.filter_map(|(key, meta)| Some((key, entry_of(key, meta)?)));
+        let below_root = |(key, entry): (&String, Entry)| {
+            let name = key.strip_prefix(&root).filter(|name| !name.is_empty())?;
+            Some((name.to_owned(), entry))
+        };
+        Ok(Page {
+            entries: folders.chain(objects).filter_map(below_root).collect(),
+            next: page.next,
+        })
+    }
+
+    fn lists_by_prefix(&self) -> bool {
+        self.pages.is_some()
     }
 
     async fn stat(&self, path: &str) -> Result<Option<Stat>> {
@@ -186,17 +270,25 @@ impl Backend for Remote {
     }
 
     async fn upload(&self, path: &str, _: &str, mode: WriteMode) -> Result<Box<dyn Upload>> {
-        Ok(Box::new(RemoteUpload {
-            store: Arc::clone(&self.store),
-            path: parse(path)?,
-            mode,
-            held: Vec::new(),
-            multipart: None,
-        }))
+        let store = Arc::clone(&self.store);
+        Ok(Box::new(RemoteUpload::new(store, parse(path)?, mode)))
     }
 
     async fn transfer(&self, from: &str, to: &str) -> Result<()> {
-        Ok(self.store.copy(&parse(from)?, &parse(to)?).await?)
+        let Err(refusal) = self.store.copy(&parse(from)?, &parse(to)?).await else {
+            return Ok(());
+        };
+        // Each store has its own words for a source that is gone or too large.
+        match self.stat(from).await? {
+            None => {
+                let cause = format!("{from}, which was to be copied here, does not exist");
+                Err(Error::new(ErrorKind::NotFound, cause))
+            }
+            Some(source) if source.size > self.largest_copy => {
+                self.copy_through_us(from, &source, to).await
+            }
+            Some(_) => Err(self.explain(refusal).with_kind(ErrorKind::Io)),
+        }
     }
 
     async fn delete(&self, path: &str) -> Result<()> {
@@ -208,116 +300,5 @@ impl Backend for Remote {
 
     fn is_remote(&self) -> bool {
         true
-    }
-}
-
-/// One conditional put, or a multipart upload once a write follows a full part.
-struct RemoteUpload {
-    store: Arc<dyn ObjectStore>,
-    path: Path,
-    mode: WriteMode,
-    /// What has been written before the upload had parts.
-    held: Vec<Bytes>,
-    multipart: Option<Multipart>,
-}
-
-struct Multipart {
-    writer: WriteMultipart,
-    upload: SharedUpload,
-}
-
-#[async_trait]
-impl Upload for RemoteUpload {
-    async fn write(&mut self, pieces: Vec<Bytes>) -> Result<()> {
-        if self.multipart.is_none() && self.held.iter().map(Bytes::len).sum::<usize>() >= PART_BYTES
-        {
-            let upload = SharedUpload::new(self.store.put_multipart(&self.path).await?);
-            let writer = WriteMultipart::new_with_chunk_size(Box::new(upload.clone()), PART_BYTES);
-            self.multipart = Some(Multipart { writer, upload });
-        }
-        self.held.extend(pieces);
-        if let Some(Multipart { writer, .. }) = &mut self.multipart {
-            for piece in self.held.drain(..) {
-                writer.put(piece);
-            }
-            writer.wait_for_capacity(PARTS_IN_FLIGHT).await?;
-        }
-        Ok(())
-    }
-
-    async fn flush(&mut self) -> Result<()> {
-        if let Some(Multipart { writer, .. }) = &mut self.multipart {
-            writer.wait_for_capacity(0).await?;
-        }
-        Ok(())
-    }
-
-    async fn commit(self: Box<Self>) -> Result<bool> {
-        if let Some(Multipart { writer, mut upload }) = self.multipart {
-            let finished = writer.finish().await;
-            // This does nothing after a success, and after a failure that failure is the one to report.
-            let _ = upload.abort().await;
-            return Ok(finished.map(|_| true)?);
-        }
-        let mode = match self.mode {
-            WriteMode::IfAbsent => PutMode::Create,
-            WriteMode::Replace | WriteMode::Disposable => PutMode::Overwrite,
-        };
-        let payload = PutPayload::from_iter(self.held);
-        use object_store::Error::{AlreadyExists, Precondition};
-        match self.store.put_opts(&self.path, payload, mode.into()).await {
-            Ok(_) => Ok(true),
-            Err(AlreadyExists { .. } | Precondition { .. }) => Ok(false),
-            Err(error) => Err(error.into()),
-        }
-    }
-
-    async fn abort(self: Box<Self>) {
-        if let Some(Multipart { mut writer, .. }) = self.multipart {
-            // A part that lands after the abort would be kept. Failures here have nobody to go to.
-            while writer.wait_for_capacity(0).await.is_err() {}
-            let _ = writer.abort().await;
-        }
-    }
-}
-
-/// An upload that we can still abort after [`WriteMultipart::finish`], which does not when the last part fails.
-#[derive(Clone, Debug)]
-struct SharedUpload(Arc<Mutex<Option<Box<dyn MultipartUpload>>>>);
-
-impl SharedUpload {
-    fn new(upload: Box<dyn MultipartUpload>) -> Self {
-        Self(Arc::new(Mutex::new(Some(upload))))
-    }
-
-    /// It is empty once the upload has ended.
-    fn slot(&self) -> MutexGuard<'_, Option<Box<dyn MultipartUpload>>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-}
-
-#[async_trait]
-impl MultipartUpload for SharedUpload {
-    fn put_part(&mut self, part: PutPayload) -> UploadPart {
-        let mut slot = self.slot();
-        slot.as_mut()
-            .expect("no part follows the end")
-            .put_part(part)
-    }
-
-    async fn complete(&mut self) -> object_store::Result<PutResult> {
-        let mut upload = self.slot().take().expect("an upload is completed once");
-        let completed = upload.complete().await;
-        if completed.is_err() {
-            *self.slot() = Some(upload);
-        }
-        completed
-    }
-
-    async fn abort(&mut self) -> object_store::Result<()> {
-        let Some(mut upload) = self.slot().take() else {
-            return Ok(());
-        };
-        upload.abort().await
     }
 }

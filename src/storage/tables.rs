@@ -33,6 +33,11 @@ impl TableFormat {
         }
     }
 
+    /// Whether a table keeps rows at this path below its root.
+    fn may_hold(self, path: &str) -> bool {
+        !matches!(self, Self::Iceberg) || path.starts_with("data/")
+    }
+
     fn is_log_entry(self, name: &str) -> bool {
         !matches!(self, Self::Iceberg) || name.trim_end_matches(".gz").ends_with(".metadata.json")
     }
@@ -49,6 +54,16 @@ impl TableFormat {
 
 pub(super) fn is_log_folder(name: &str) -> bool {
     FORMATS.iter().any(|format| format.log_folder() == name)
+}
+
+/// The folders, each with its slash, that would hold the log of a table with the file at `path` in it.
+pub(super) fn logs_over(path: &str) -> impl Iterator<Item = String> {
+    let starts = path.match_indices('/').map(|(slash, _)| slash + 1);
+    std::iter::once(0).chain(starts).flat_map(|start| {
+        let (root, inside) = path.split_at(start);
+        let formats = FORMATS.into_iter().filter(|format| format.may_hold(inside));
+        formats.map(move |format| format!("{root}{}/", format.log_folder()))
+    })
 }
 
 /// Fails if one of `files`, which were found by listing `folder`, belongs to a table.

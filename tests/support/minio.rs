@@ -44,6 +44,11 @@ pub struct Minio {
 impl Minio {
     /// Starts a server with an empty bucket named `bucket`.
     pub fn start() -> Self {
+        Self::start_in("us-east-1")
+    }
+
+    /// The same, in a region that its clients are not told of.
+    pub fn start_in(region: &str) -> Self {
         let data = tempfile::tempdir().unwrap();
         let port = free_port();
         std::fs::create_dir(data.path().join("bucket")).unwrap();
@@ -57,6 +62,7 @@ impl Minio {
             .envs([
                 ("MINIO_ROOT_USER", "testkey"),
                 ("MINIO_ROOT_PASSWORD", "testsecret"),
+                ("MINIO_SITE_REGION", region),
             ])
             .envs([
                 ("MINIO_UPDATE", "off"),
@@ -98,6 +104,10 @@ impl Minio {
     }
 
     pub fn client(&self) -> AmazonS3 {
+        self.builder().build().unwrap()
+    }
+
+    pub fn builder(&self) -> AmazonS3Builder {
         let configure = |builder: AmazonS3Builder, (name, value): (&str, String)| {
             builder.with_config(name.to_lowercase().parse().unwrap(), value)
         };
@@ -106,7 +116,5 @@ impl Minio {
             .fold(AmazonS3Builder::new(), configure)
             .with_bucket_name("bucket")
             .with_allow_http(true)
-            .build()
-            .unwrap()
     }
 }
