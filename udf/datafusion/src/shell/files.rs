@@ -49,7 +49,10 @@ impl ByName {
 impl UrlTableFactory for ByName {
     async fn try_new(&self, name: &str) -> Result<Option<Arc<dyn TableProvider>>> {
         let files = match Table::find(name, InputOptions::new()).await {
-            Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
+            // A URL is no misspelled table, and its error may say what would give access.
+            Err(error) if error.kind() == ErrorKind::NotFound && !name.contains("://") => {
+                return Ok(None);
+            }
             files => files.map_err(external)?,
         };
         Ok(Some(match self.as_parquet(name, &files).await {
