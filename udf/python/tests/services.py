@@ -45,7 +45,8 @@ def running(command: Sequence[object], env: dict[str, str] | None = None) -> Ite
 
 def clean_environment() -> dict[str, str]:
     kept = {name: value for name, value in os.environ.items() if not name.startswith(("AWS_", "AZURE_", "GOOGLE_"))}
-    return {**kept, "AWS_EC2_METADATA_DISABLED": "true"}
+    no_profiles = dict.fromkeys(["AWS_CONFIG_FILE", "AWS_SHARED_CREDENTIALS_FILE"], os.devnull)
+    return {**kept, **no_profiles, "AWS_EC2_METADATA_DISABLED": "true"}
 
 
 def s3_environment(port: int) -> dict[str, str]:

@@ -175,6 +175,12 @@ def test_azure(tmp_path):
         run(env, "wordpiece", "verify", "az://box/out")
         assert pq.read_table("box/out/part-000000-0000.parquet", filesystem=azure)["blob"].equals(table["blob"])
 
+        # A glob's prefix may be a whole name, and replacing the run deletes its shards one by one.
+        glob = ["wordpiece", "encode", "az://box/i*/a.parquet*", "-o", "az://box/out", "--overwrite", "--json"]
+        assert json.loads(run(env, *glob, "--shard-size", "4kB"))["shards"] > 1
+        assert json.loads(run(env, *glob))["shards"] == 1
+        run(env, "wordpiece", "verify", "az://box/out")
+
 
 def test_http_input_keeps_its_query_to_itself(tmp_path):
     (tmp_path / "in.txt").write_text("a\nb\n")
