@@ -45,3 +45,16 @@ def test_the_manifest_follows_its_schema(tmp_path):
     schema = json.loads((ROOT / "schemas/manifest.schema.json").read_text())
     for run in (tmp_path / "out", ROOT / "tests/fixtures/v1/run", ROOT / "tests/fixtures/v2/run"):
         jsonschema.validate(json.loads((run / ".wordpiece/manifest.json").read_text()), schema)
+
+
+def test_other_readers_see_the_old_run_after_a_failed_replacement(tmp_path):
+    out = tmp_path / "out"
+    wordpiece_arrow.encode_files({"text": ["old"]}, out, keep="text")
+    (tmp_path / "new.csv").write_text("text\n" + "a red fox\n" * 600_000 + "one,too many\n")
+    with pytest.raises(ValueError, match="row 600001"):
+        wordpiece_arrow.encode_files(tmp_path / "new.csv", out, context_size=4, shard_size="100kB", overwrite=True)
+    assert list(out.rglob("*.waiting"))
+    assert pq.read_table(out)["text"].to_pylist() == ["old"]
+    assert polars.read_parquet(out / "**/*.parquet")["text"].to_list() == ["old"]
+    assert duckdb.read_parquet(str(out / "**/*.parquet")).select("text").fetchall() == [("old",)]
+    assert list(datasets.load_dataset(str(out), split="train", cache_dir=str(tmp_path / "cache"))["text"]) == ["old"]

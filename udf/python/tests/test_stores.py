@@ -181,6 +181,13 @@ def test_azure(tmp_path):
         assert json.loads(run(env, *glob))["shards"] == 1
         run(env, "wordpiece", "verify", "az://box/out")
 
+        # The containers of one account differ only in the user part of their URLs.
+        azure.create_dir("clean")
+        url = "'abfss://{}@account.dfs.core.windows.net/in/a.parquet'".format
+        run(env, "wordpiece-sql", "-c", f"COPY (SELECT upper(text) AS text FROM {url('box')}) TO {url('clean')}")
+        texts = [pq.read_table(f"{name}/in/a.parquet", filesystem=azure)["text"].to_pylist() for name in ("box", "clean")]
+        assert texts == [TEXTS, [text.upper() for text in TEXTS]]
+
 
 def test_http_input_keeps_its_query_to_itself(tmp_path):
     (tmp_path / "in.txt").write_text("a\nb\n")
