@@ -207,9 +207,9 @@ impl Encode {
         }
         if !summary.moved_files.is_empty() {
             table.row([
-                "files not added",
+                "moved files",
                 &format!(
-                    "{}, whose content the run has from other paths",
+                    "{}, which the run has already",
                     last_names(&summary.moved_files)
                 ),
             ]);

@@ -6,7 +6,7 @@ use serde_json::json;
 use super::display::{Table, count, print, print_json, size};
 use super::encode::{describe_labels, describe_totals};
 use crate::error::Result;
-use crate::inspection::{Inspection, LengthRange, RowChoice, State};
+use crate::inspection::{Inspection, LengthRange, Pending, RowChoice, State};
 
 const LISTED_BAD_ROWS: usize = 20;
 const SHOWN_CHARACTERS: usize = 160;
@@ -85,10 +85,10 @@ fn lines(lines: impl Iterator<Item = String>) -> Table {
 fn overview(run: &Inspection) -> Table {
     let mut table = Table::default();
     match run.state {
-        State::Finished => {}
+        State::Finished { pending: None } => {}
         State::Appending => table.row(["state", "an append is unfinished, and this is the run without it"]),
-        State::Replacing => table.row(["state", "a replacement is unfinished, and this is the run that stays until then"]),
-        State::Moving => table.row(["state", "complete, with files that have yet to take their places; the next job on this folder moves them"]),
+        State::Finished { pending: Some(Pending::Replacement) } => table.row(["state", "a replacement is unfinished, and this is the run that stays until then"]),
+        State::Finished { pending: Some(Pending::Move) } => table.row(["state", "complete, with files that have yet to take their places; the next job on this folder moves them"]),
         State::Unfinished { units, finished_units } => table.row([
             "state",
             &format!("unfinished, with {finished_units} of {units} unit(s) done; these are its shards so far"),

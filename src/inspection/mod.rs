@@ -28,18 +28,23 @@ pub struct RowChoice {
 #[derive(Clone, Copy, Serialize)]
 #[serde(rename_all = "snake_case", tag = "state")]
 pub(crate) enum State {
-    Finished,
+    Finished {
+        #[serde(skip_serializing_if = "Option::is_none")]
+        pending: Option<Pending>,
+    },
     /// The rest describes the run as it was before the append.
     Appending,
-    /// The rest describes the run that is to be replaced.
-    Replacing,
-    /// The run is complete, and some of its files have yet to take their places.
-    Moving,
     /// The rest describes the shards so far.
-    Unfinished {
-        units: usize,
-        finished_units: usize,
-    },
+    Unfinished { units: usize, finished_units: usize },
+}
+
+/// What a job has yet to do to a finished run.
+#[derive(Clone, Copy, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Pending {
+    Replacement,
+    /// Some of its files have yet to take their places.
+    Move,
 }
 
 #[derive(Serialize)]
@@ -94,13 +99,14 @@ async fn open(folder: Location) -> Result<(Run, State)> {
         ));
     }
     let run = Run::latest_in(log).await?.ok_or_else(|| no_run(&folder))?;
+    let finished = |pending| State::Finished { pending };
     let state = match &run.state {
-        state if state.is_replacing() => State::Replacing,
+        state if state.is_replacing() => finished(Some(Pending::Replacement)),
         run::State::Changing { run, draft } if draft.plans.len() > run.plans.len() => {
             State::Appending
         }
-        run::State::Moving { .. } => State::Moving,
-        _ => State::Finished,
+        run::State::Moving { .. } => finished(Some(Pending::Move)),
+        _ => finished(None),
     };
     Ok((run, state))
 }

@@ -287,10 +287,7 @@ impl Source {
                 runs.insert(folder.path().into(), run);
             }
             let run = runs[folder.path()].as_ref();
-            if run.is_some_and(Run::is_moving) {
-                let cause = "the run's shards are taking the places of older ones; name its folder, or run its job again";
-                return Err(Error::new(ErrorKind::Conflict, cause).in_file(folder));
-            }
+            run.map_or(Ok(()), Run::check_shown)?;
             let entry = run.and_then(|run| run.manifest.shard(location.name()));
             let expected = entry.and_then(|shard| shard.footer_checksum.as_ref());
             if expected.is_some_and(|expected| *expected != footer.checksum) {

@@ -162,6 +162,13 @@ impl HubModel {
     }
 
     pub fn warning(&self) -> Option<String> {
+        if let (Access::Failed(failure), Some(commit)) = (&*self.access.borrow(), &self.commit) {
+            return Some(format!(
+                "{} is read at the cached commit {commit:.8}, which may be outdated: {}",
+                self.source,
+                failure.cause()
+            ));
+        }
         self.has_guessed.get().then(|| {
             format!(
                 "the cache may not hold every file of {}; load it once without HF_HUB_OFFLINE",
@@ -276,13 +283,10 @@ fn explain(failure: HFError) -> Error {
         ),
         HFError::RateLimited { .. } => Error::new(
             ErrorKind::Io,
-            "the hub has had too many requests, and the cache lacks the file; try again later, or set HF_TOKEN for a higher limit",
+            "the hub has had too many requests; try again later, or set HF_TOKEN for a higher limit",
         ),
-        other => Error::new(
-            ErrorKind::Io,
-            format!("the hub failed, and the cache lacks the file; try again: {other}"),
-        )
-        .caused_by(other),
+        other => Error::new(ErrorKind::Io, format!("the hub failed; try again: {other}"))
+            .caused_by(other),
     }
 }
 

@@ -6,7 +6,7 @@ use std::fmt;
 use super::layout::{self, MANIFEST_COPY, TOKENIZER_FILES, waiting_name, waiting_shards};
 use super::log::Log;
 use super::manifest::Manifest;
-use super::seal::read_bytes;
+use super::seal::{if_readable, read_bytes};
 use super::state::State;
 use crate::error::{Error, ErrorKind, InFile, Result};
 use crate::runtime::block_on;
@@ -93,6 +93,25 @@ pub(crate) async fn stored_tokenizer(folder: &Location, fingerprint: &str) -> Re
         return Err(Error::tokenizer(cause).in_file(file));
     }
     Ok(tokenizer)
+}
+
+fn check_not_moving(state: &State) -> Result<()> {
+    match state {
+        State::Moving {
+            waiting: Some(_), ..
+        } => Err(Error::new(
+            ErrorKind::Conflict,
+            "the run's shards are not all in their places, so its files may show parts of two runs; \
+             wait for its job to end, or run that again",
+        )),
+        _ => Ok(()),
+    }
+}
+
+/// For a reader that lists a run's files, and so needs no commit to be whole.
+pub(crate) async fn check_shows_one_run(folder: &Location) -> Result<()> {
+    let log = if_readable(Log::open(folder).await)?;
+    log.map_or(Ok(()), |log| check_not_moving(log.state()).in_file(folder))
 }
 
 /// Where a run's folder has the tokenizer of its finished run, or else of its unfinished one.
@@ -186,15 +205,9 @@ impl Run {
         ShardFile::new(&self.folder, waiting.into_iter().chain([name.into()]))
     }
 
-    /// Whether the folder may show shards of the run that this one has replaced, or lack some of its own.
-    pub(crate) fn is_moving(&self) -> bool {
-        matches!(
-            self.state,
-            State::Moving {
-                waiting: Some(_),
-                ..
-            }
-        )
+    /// For a reader that has listed the folder's files.
+    pub(crate) fn check_shown(&self) -> Result<()> {
+        check_not_moving(&self.state).in_file(&self.folder)
     }
 
     /// The manifest, as `content` in `schemas/manifest.schema.json` describes it: the run's settings,

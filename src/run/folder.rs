@@ -6,7 +6,7 @@ use futures::future::join_all;
 
 use super::layout::{
     self, STAGING, TOKENIZER_FILES, is_inside, is_private, is_shard_name, parse_shard_name, put,
-    visible_shards, waiting_name, waiting_shards,
+    shard_name, visible_shards, waiting_name, waiting_shards,
 };
 use super::log::{Log, is_run};
 use super::manifest::Manifest;
@@ -124,6 +124,7 @@ impl OutputFolder {
     }
 
     async fn check_free(&self, may_replace: bool) -> Result<()> {
+        self.log.check_no_other_commit(&self.listing)?;
         let holds_run =
             *self.state() != State::Empty || (may_replace && is_run(self.location()).await?);
         let may_stay = |name: &str| is_private(name) || (holds_run && is_shard_name(name));
@@ -216,7 +217,7 @@ impl OutputFolder {
             && self.units_to_mend().is_empty()
     }
 
-    /// Stores a plan that follows `earlier`. It counts for nothing until the job [begins](Self::begin).
+    /// Stores a plan that follows `earlier`. No commit lists it until [`begin`](Self::begin).
     pub async fn add_plan(&self, plan: PlanFile, earlier: &[StoredPlan]) -> Result<StoredPlan> {
         let after_earlier = earlier.last().map_or(0, |last| last.entry.units.end);
         let first_unit = after_earlier.max(self.log.reserved_units());
@@ -233,7 +234,7 @@ impl OutputFolder {
         Ok(stored)
     }
 
-    /// Writes a plan to a file of its own. It counts for nothing until the job [begins](Self::begin).
+    /// Writes a plan to a file of its own. No commit lists it until [`begin`](Self::begin).
     pub async fn store_plan(&self, stored: &mut StoredPlan) -> Result<()> {
         let entry = &mut stored.entry;
         entry.file = format!(
@@ -261,11 +262,7 @@ impl OutputFolder {
             Basis::Draft(draft) => (draft.tokenizer, draft.waiting),
             Basis::Run(run) => (run.tokenizer, Some(waiting)),
             Basis::Nothing if has_rows_to_keep => {
-                // Without the right to delete, the old shards would end up among the new ones.
-                self.location()
-                    .join(&waiting_name(&waiting, "none"))
-                    .delete()
-                    .await?;
+                self.check_may_delete().await?;
                 (attempt, Some(waiting))
             }
             Basis::Nothing => (attempt, None),
@@ -287,6 +284,19 @@ impl OutputFolder {
         Ok(Some(
             Writer::of_draft(self.log, draft).knowing(self.listing, self.manifest),
         ))
+    }
+
+    /// Without that right, a replacement would end among the old shards.
+    async fn check_may_delete(&self) -> Result<()> {
+        let no_shard = self.location().join(&shard_name(usize::MAX, 0));
+        let deleted = no_shard.delete().await;
+        deleted.map_err(|error| {
+            self.conflict(format!(
+                "replacing a run needs the right to delete its shards: {}",
+                error.cause()
+            ))
+            .with_kind(error.kind())
+        })
     }
 
     /// For a job that has nothing to add to the finished run.

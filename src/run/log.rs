@@ -1,23 +1,27 @@
 //! The numbered commits of a folder. Each is created once, if its number is free, and never replaced or deleted.
 
+use std::collections::HashSet;
 use std::hash::{BuildHasher, RandomState};
 
 use serde::{Deserialize, Serialize};
 
-use super::layout::{attempt_folder, commit_name, is_private, put};
+use super::layout::{COMMITS, attempt_folder, commit_name, is_inside, is_private, put};
 use super::migrate;
 use super::seal::{self, Record, seal};
 use super::state::State;
 use crate::error::{Error, ErrorKind, Result};
 use crate::storage::remote::is_denied;
-use crate::storage::{Location, WriteMode};
+use crate::storage::{Listing, Location, WriteMode};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub(super) struct Commit {
     /// A random name, by which a job knows its own commit when a store has lost the answer to its write.
     pub job: String,
+    /// The job of the first commit. A run that is copied over another leaves that one's later commits in place.
+    pub first_job: String,
     /// Some job that has not reported its end may still write or delete shards of the units below this
-    /// number. So new plans number their units from here.
+    /// number. So new plans number their units from here. If a job of 3 units is killed, this stays at 3 or
+    /// more, and the shards of a later replacement start at `part-000003`.
     pub reserved_units: usize,
     #[serde(flatten)]
     pub state: State,
@@ -76,6 +80,27 @@ async fn latest_number(folder: &Location) -> Result<u64> {
     Ok(present)
 }
 
+/// It passes over the commits that are left of another log.
+async fn latest_commit(folder: &Location) -> Result<(u64, Commit)> {
+    let mut number = latest_number(folder).await?;
+    let first = async move {
+        match number {
+            0 | 1 => Ok(None),
+            _ => seal::if_readable(Commit::read(folder, 1).await),
+        }
+    };
+    let (mut commit, first) = futures::try_join!(Commit::read(folder, number), first)?;
+    while number > 1
+        && first
+            .as_ref()
+            .is_some_and(|first| first.job != commit.first_job)
+    {
+        number -= 1;
+        commit = Commit::read(folder, number).await?;
+    }
+    Ok((number, commit))
+}
+
 /// Whether a job of any release has written to the folder.
 pub(crate) async fn is_run(folder: &Location) -> Result<bool> {
     let first_commit = folder.join(&commit_name(1));
@@ -91,18 +116,18 @@ pub(crate) struct Log {
     job: String,
     number: u64,
     commit: Commit,
-    /// The part of the commit's reservation that other jobs have made. It stays for good.
-    others_reservation: usize,
+    /// The part of the commit's reservation that other jobs have made, and which is therefore never freed.
+    retired_units: usize,
 }
 
 impl Log {
     pub async fn open(folder: &Location) -> Result<Self> {
         loop {
-            let number = latest_number(folder).await?;
-            let log = Self::at(folder, number, Commit::read(folder, number).await?);
+            let (number, commit) = latest_commit(folder).await?;
+            let log = Self::at(folder, number, commit);
             // What looks like an older run may be the copies of a job that has begun and ended meanwhile.
             let may_be_mistaken = number == 0 && *log.state() != State::Empty;
-            if !(may_be_mistaken && log.is_behind().await?) {
+            if !(may_be_mistaken && log.has_successor().await?) {
                 return Ok(log);
             }
         }
@@ -110,14 +135,17 @@ impl Log {
 
     /// For a job that replaces what it finds. In place of a damaged commit, it goes by the folder's files.
     pub(super) async fn open_despite_damage(folder: &Location) -> Result<Self> {
-        let number = latest_number(folder).await?;
-        for readable in [number, 0] {
-            match Commit::read(folder, readable).await {
-                Err(error) if error.kind() == ErrorKind::Data => {}
-                commit => return Ok(Self::at(folder, number, commit?)),
-            }
+        match Self::open(folder).await {
+            Err(error) if error.kind() == ErrorKind::Data => {}
+            opened => return opened,
         }
-        Ok(Self::at(folder, number, Commit::default()))
+        let by_files = seal::if_readable(Commit::read(folder, 0).await)?;
+        let first = seal::if_readable(Commit::read(folder, 1).await)?;
+        let commit = Commit {
+            first_job: first.map(|first| first.job).unwrap_or_default(),
+            ..by_files.unwrap_or_default()
+        };
+        Ok(Self::at(folder, latest_number(folder).await?, commit))
     }
 
     fn at(folder: &Location, number: u64, commit: Commit) -> Self {
@@ -125,7 +153,7 @@ impl Log {
             folder: folder.clone(),
             job: format!("{:016x}", RandomState::new().hash_one(std::process::id())),
             number,
-            others_reservation: commit.reserved_units,
+            retired_units: commit.reserved_units,
             commit,
         }
     }
@@ -152,7 +180,7 @@ impl Log {
 
     /// No later plan will ever have a unit below this number.
     pub(super) fn retired_units(&self) -> usize {
-        self.others_reservation
+        self.retired_units
     }
 
     /// Where the files of the next commit go. They are of no use if another job takes its number.
@@ -160,9 +188,30 @@ impl Log {
         attempt_folder(self.number + 1, &self.job)
     }
 
+    async fn has_successor(&self) -> Result<bool> {
+        exists(&self.folder.join(&commit_name(self.number + 1))).await
+    }
+
     /// Whether another job has committed since.
     pub(super) async fn is_behind(&self) -> Result<bool> {
-        exists(&self.folder.join(&commit_name(self.number + 1))).await
+        Ok(self.has_successor().await? && Self::open(&self.folder).await?.number > self.number)
+    }
+
+    /// Fails if the folder has commits that do not follow from this one, whose numbers a job would run into.
+    pub(super) fn check_no_other_commit(&self, listing: &Listing) -> Result<()> {
+        let own = HashSet::<String>::from_iter((1..=self.number).map(commit_name));
+        let mut commits = listing.keys().filter(|path| is_inside(path, COMMITS));
+        commits
+            .find(|path| !own.contains(*path))
+            .map_or(Ok(()), |path| Err(self.broken_at(path)))
+    }
+
+    fn broken_at(&self, path: &str) -> Error {
+        let cause = format!(
+            "this commit does not follow from the first, since the folder was copied over another run or in part; \
+             delete {COMMITS} and pass ⟦overwrite=true⟧, or copy the run into an empty folder"
+        );
+        Error::new(ErrorKind::Conflict, cause).in_file(self.folder.join(path))
     }
 
     /// False if the folder has been deleted since, and perhaps written anew.
@@ -176,22 +225,32 @@ impl Log {
 
     /// Goes to the latest commit, and says whether that is another.
     pub(super) async fn refresh(&mut self) -> Result<bool> {
-        let (is_behind, is_same_folder) =
-            futures::try_join!(self.is_behind(), self.is_same_folder())?;
-        let has_changed = is_behind || !is_same_folder;
+        let (has_successor, is_same_folder) =
+            futures::try_join!(self.has_successor(), self.is_same_folder())?;
+        if is_same_folder && !has_successor {
+            return Ok(false);
+        }
+        let latest = Self::open(&self.folder).await?;
+        let has_changed = (latest.number, &latest.commit) != (self.number, &self.commit);
         if has_changed {
-            *self = Self::open(&self.folder).await?;
+            *self = latest;
         }
         Ok(has_changed)
     }
 
     /// Creates the next commit, after which the job may write or delete visible shards of the units below
-    /// `touched_units`. False if another job has been quicker, and the log is then at the latest commit.
-    pub(super) async fn try_commit(&mut self, state: State, touched_units: usize) -> Result<bool> {
+    /// `reserved_units`. False if another job has been quicker, and the log is then at the latest commit.
+    pub(super) async fn try_commit(&mut self, state: State, reserved_units: usize) -> Result<bool> {
         let number = self.number + 1;
         let commit = Commit {
             job: self.job.clone(),
-            reserved_units: self.others_reservation.max(touched_units),
+            first_job: if number == 1 {
+                &self.job
+            } else {
+                &self.commit.first_job
+            }
+            .clone(),
+            reserved_units: self.retired_units.max(reserved_units),
             state,
         };
         let is_own = match put(
@@ -214,7 +273,11 @@ impl Log {
         };
         if !is_own {
             *self = Self::open(&self.folder).await?;
-            return Ok(false);
+            return if self.number < number {
+                Err(self.broken_at(&commit_name(number)))
+            } else {
+                Ok(false)
+            };
         }
         self.number = number;
         self.commit = commit;

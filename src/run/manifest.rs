@@ -23,6 +23,9 @@ pub(crate) struct TokenizerEntry {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct InputEntry {
     pub url: String,
+    /// Where an append has last found its content, if that was elsewhere. The stamp and the commit are from there.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub moved_to: Option<String>,
     pub bytes: u64,
     /// The digest of a Parquet file's footer, or of a text file's first megabyte.
     pub identity: String,
@@ -41,6 +44,7 @@ impl InputEntry {
     pub fn of_file(file: &PinnedFile, identity: String) -> Self {
         Self {
             url: file.location.to_string(),
+            moved_to: None,
             bytes: file.size(),
             identity,
             stamp: Some(file.stat.stamp()),
@@ -52,6 +56,7 @@ impl InputEntry {
     pub fn of_stream(name: String) -> Self {
         Self {
             url: name,
+            moved_to: None,
             bytes: 0,
             identity: String::new(),
             stamp: None,
@@ -68,9 +73,28 @@ impl InputEntry {
         sizes.sum::<Option<u64>>().unwrap_or(0)
     }
 
+    pub fn latest_url(&self) -> &str {
+        self.moved_to.as_ref().unwrap_or(&self.url)
+    }
+
+    /// The paths under which the run knows it, the latest first.
+    pub fn urls(&self) -> impl Iterator<Item = &str> {
+        self.moved_to
+            .as_deref()
+            .into_iter()
+            .chain([self.url.as_str()])
+    }
+
+    /// Notes where and how the same content is `now`.
+    pub fn follow(&mut self, now: &Self) {
+        self.moved_to = (now.url != self.url).then(|| now.url.clone());
+        self.stamp.clone_from(&now.stamp);
+        self.commit.clone_from(&now.commit);
+    }
+
     /// Whether the file is where it was, and nothing has written to it.
     pub fn is_untouched(&self, now: &Self) -> bool {
-        self.url == now.url && self.stamp == now.stamp
+        self.latest_url() == now.url && self.stamp == now.stamp
     }
 
     /// Whether planning sees no difference between the file as it was and as it is `now`.

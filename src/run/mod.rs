@@ -28,7 +28,7 @@ mod writer;
 
 pub use self::finished::Run;
 pub(crate) use self::finished::{
-    ShardFile, no_run, other_tokenizer, stored_tokenizer, tokenizer_folder,
+    ShardFile, check_shows_one_run, no_run, other_tokenizer, stored_tokenizer, tokenizer_folder,
 };
 #[cfg(feature = "runner")]
 pub(crate) use self::folder::{Basis, OutputFolder, describe_draft};

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use futures::future::try_join_all;
 
-use super::layout::{self, put, waiting_name, waiting_shards};
+use super::layout::{self, MANIFEST_COPY, put, shard_name, waiting_name, waiting_shards};
 use super::log::Log;
 use super::seal::read_bytes;
 use super::state::{Snapshot, State};
@@ -23,7 +23,8 @@ fn is_moving(log: &Log, run: &Snapshot) -> bool {
 }
 
 fn left_undone(error: Error) -> Error {
-    error.advising("the new run is complete, but its files are not all in their places; the next job on this folder moves them")
+    error.prefixed("the new rows are in the run, so a stream of them must not be appended again; the next job on this folder \
+         will move their shards into place, which has failed here")
 }
 
 /// Completes a move that another job began. That job may only be slow, so a commit first makes its
@@ -98,11 +99,21 @@ async fn place_files(log: &Log, run: &Snapshot, waiting: Option<&str>) -> Result
     let listing = layout::list(folder).await?;
     if let Some(waiting) = waiting {
         let names = Vec::from_iter(waiting_shards(&listing, waiting).map(String::from));
+        // Other tools take the copy for a sign that the folder shows one complete run.
+        if is_replacement(run, &names) {
+            folder.join(MANIFEST_COPY).delete().await?;
+        }
         try_map(names, REQUESTS, |name| place_shard(folder, waiting, name)).await?;
     }
     delete_surplus_shards(log, &listing, log.reserved_units()).await?;
     write_copies(folder, run).await?;
     Ok(listing)
+}
+
+/// Whether the run's very first shard waits, which after an append it does not.
+fn is_replacement(run: &Snapshot, waiting_shards: &[String]) -> bool {
+    let first_plan = run.plans.first();
+    first_plan.is_some_and(|plan| waiting_shards.contains(&shard_name(plan.units.start, 0)))
 }
 
 async fn place_shard(folder: &Location, waiting: &str, name: String) -> Result<()> {

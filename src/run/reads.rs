@@ -70,7 +70,7 @@ impl UnitReads {
         })
     }
 
-    /// Must succeed before a shard is committed.
+    /// Must succeed before a shard appears.
     pub(super) async fn store(
         &self,
         folder: &Location,

@@ -1,4 +1,4 @@
-//! Writes one unit's row groups in order, as shards. A shard is committed while the next is written.
+//! Writes one unit's row groups in order, as shards. A shard is completed while the next is written.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -17,7 +17,7 @@ use crate::shards::format::ShardFormat;
 use crate::stages::Stage;
 use crate::storage::Upload;
 
-/// How long a cancelled job waits for a store, to abort an upload or end a commit.
+/// How long a cancelled job waits for a store, to abort an upload or complete one.
 const GRACE: Duration = Duration::from_secs(8);
 
 pub(crate) enum ToWrite {
@@ -53,8 +53,8 @@ pub(crate) struct Sink {
     piece: usize,
     open: OpenShard,
     file: FileState,
-    committing: Option<Task<Result<Shard>>>,
-    committed: Vec<Shard>,
+    completing: Option<Task<Result<Shard>>>,
+    completed: Vec<Shard>,
 }
 
 impl OpenShard {
@@ -84,8 +84,8 @@ impl Sink {
             reads,
             piece: first_piece,
             file: FileState::Unopened,
-            committing: None,
-            committed: Vec::new(),
+            completing: None,
+            completed: Vec::new(),
         }
     }
 
@@ -100,7 +100,7 @@ impl Sink {
             if let Some(upload) = self.file.take_upload() {
                 upload.abort().await;
             }
-            self.finish_commit().await
+            self.await_completion().await
         };
         let out_of_patience = async {
             progress.cancelled().await;
@@ -111,7 +111,7 @@ impl Sink {
             outcome = tidied => outcome,
             outcome = out_of_patience => outcome,
         };
-        written.and(tidied).map(|()| self.committed)
+        written.and(tidied).map(|()| self.completed)
     }
 
     async fn write_all(&mut self, mut queue: Consumer<Result<ToWrite>>) -> Result<()> {
@@ -159,34 +159,34 @@ impl Sink {
         };
         let (footer, entry) = Stage::Assemble.time(|| shard.assembly.finish(self.name(), note))?;
         self.send(footer).await?;
-        self.finish_commit().await?;
+        self.await_completion().await?;
 
         if self.reads.shards == self.piece {
             self.reads.shards += 1;
         }
-        let commit = commit(
+        let completion = complete(
             Arc::clone(&self.to),
             entry,
             self.file.take_upload(),
             self.reads.clone(),
         );
-        self.committing = Some(runtime::spawn(commit));
+        self.completing = Some(runtime::spawn(completion));
         self.piece += 1;
         Ok(())
     }
 
-    async fn finish_commit(&mut self) -> Result<()> {
+    async fn await_completion(&mut self) -> Result<()> {
         // The task stays in its place while it is awaited, so that a cancelled wait does not stop it.
-        if let Some(commit) = &mut self.committing {
-            let shard = commit.await;
-            self.committing = None;
-            self.committed.push(shard?);
+        if let Some(completion) = &mut self.completing {
+            let shard = completion.await;
+            self.completing = None;
+            self.completed.push(shard?);
         }
         Ok(())
     }
 }
 
-async fn commit(
+async fn complete(
     to: Arc<Destination>,
     shard: Shard,
     mut upload: Option<Box<dyn Upload>>,

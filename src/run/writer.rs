@@ -225,7 +225,7 @@ impl Writer {
 
     fn displaced(&self) -> Error {
         self.conflict(
-            "the plan was replaced or deleted while the job ran, so the run lacks this job's rows",
+            "the plan was replaced by another job's, or deleted, so the run lacks this job's rows; run it again",
         )
     }
 
@@ -301,10 +301,10 @@ impl Writer {
             )
             .await?;
             let shown_units = visible_shards(&listing).map(|(_, unit)| unit + 1).max();
-            let touched_units = end_of_units(&run.plans).max(shown_units.unwrap_or(0));
+            let reserved_units = end_of_units(&run.plans).max(shown_units.unwrap_or(0));
             let waiting = draft.waiting;
             if log
-                .try_commit(State::Moving { run, waiting }, touched_units)
+                .try_commit(State::Moving { run, waiting }, reserved_units)
                 .await?
             {
                 *self.log() = log.clone();

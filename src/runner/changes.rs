@@ -9,7 +9,7 @@ use super::planning::{ON_BAD_ROW, SurveyedJob};
 use super::rereading::Rereading;
 use super::settings::JobSettings;
 use crate::error::{InFile, Result};
-use crate::run::manifest::CREATED_BY;
+use crate::run::manifest::{CREATED_BY, InputEntry};
 use crate::run::plan::{PlanFile, StoredPlan};
 use crate::run::{Basis, OutputFolder};
 use crate::source::{OnBadRow, Surveyed};
@@ -153,13 +153,14 @@ fn in_inputs(
     settled: usize,
 ) -> Option<Change> {
     let new_inputs = pairing.new_inputs();
+    let moved_folders = pairing.moved_folders(plans);
     let new_urls =
         HashSet::<&str>::from_iter(new_inputs.iter().map(|input| input.entry.url.as_str()));
     let planned_urls = HashSet::<&str>::from_iter(
         plans
             .iter()
             .flat_map(|stored| &stored.plan.inputs)
-            .map(|input| input.url.as_str()),
+            .flat_map(InputEntry::urls),
     );
     let is_added = |input: &&&Surveyed| {
         !job.appends && (input.entry.is_stream || !planned_urls.contains(input.entry.url.as_str()))
@@ -172,13 +173,19 @@ fn in_inputs(
         let mut changes = pairing.doubts(number);
         for planned in pairing.unpaired(number, stored) {
             let url = &planned.url;
-            match planned.is_stream {
-                false if new_urls.contains(url.as_str()) => {
-                    changes.push(format!("the input {url} has changed"))
-                }
-                _ if is_settled => {}
-                true => changes.push(format!("it has read {url}, and a stream cannot resume")),
-                false => changes.push(format!("the input {url} is gone")),
+            let mut if_moved = moved_folders.iter().filter_map(|(former, present)| {
+                let below = planned.latest_url().strip_prefix(former)?;
+                below.starts_with('/').then(|| format!("{present}{below}"))
+            });
+            let is_new = |url: &&str| !planned.is_stream && new_urls.contains(url);
+            if let Some(url) = planned.urls().find(is_new) {
+                changes.push(format!("the input {url} has changed"));
+            } else if let Some(moved) = if_moved.find(|moved| is_new(&moved.as_str())) {
+                changes.push(format!("the input {url} has moved to {moved} and has changed (if that is a new file, append it by itself)"));
+            } else if !is_settled && planned.is_stream {
+                changes.push(format!("it has read {url}, and a stream cannot resume"));
+            } else if !is_settled {
+                changes.push(format!("the input {url} is gone"));
             }
         }
         if !changes.is_empty() {

@@ -2,13 +2,15 @@
 
 use super::changes::{Change, Verdict, compare, starts_skipping};
 use super::pairing::Pairing;
-use super::planning::{ON_BAD_ROW, SurveyedJob};
+use super::planning::{ON_BAD_ROW, Sharing, SurveyedJob};
 use crate::error::{Error, ErrorKind, Result};
 use crate::run::manifest::InputEntry;
 use crate::run::plan::StoredPlan;
 use crate::run::{Basis, OutputFolder, Writer};
 use crate::source::Surveyed;
 use crate::storage::Location;
+
+const WRITTEN_AGAIN: &str = "an earlier release had begun this run, with other rules or another tokenizer, so its shards were written again";
 
 /// What a job may do to a run that it finds.
 #[derive(Clone, Copy, Default)]
@@ -46,6 +48,7 @@ pub(super) struct ClaimedFolder<'a> {
     pub inputs: Vec<Vec<Option<&'a Surveyed>>>,
     /// The job's inputs that the run has under other paths.
     pub moved_inputs: Vec<String>,
+    pub warning: Option<&'static str>,
 }
 
 impl FoundFolder {
@@ -131,15 +134,16 @@ impl FoundFolder {
         }
     }
 
-    /// A rival has committed while the job was starting. Its work is newer than the job, and must stay.
+    /// `None` if another job commits first. `has_rival` says that one has, and its work must then stay.
     async fn try_claim<'a>(
         mut self,
         job: &'a SurveyedJob<'a>,
         has_rival: bool,
     ) -> Result<Option<ClaimedFolder<'a>>> {
+        let mut warning = None;
         if let Some(draft) = self.draft.take() {
             match self.compare(job, &draft).await {
-                Ok(Verdict::OutdatedJob) => {}
+                Ok(Verdict::OutdatedJob) => warning = Some(WRITTEN_AGAIN),
                 Ok(Verdict::SameJob(inputs)) => return self.go_on(job, draft, inputs).await,
                 Ok(Verdict::OtherJob(_)) if has_rival => {}
                 Ok(Verdict::OtherJob(change)) => self.check_may_drop(&draft, change)?,
@@ -163,7 +167,7 @@ impl FoundFolder {
         if has_rival {
             return Err(self.rival());
         }
-        self.start_anew(job).await
+        self.start_anew(job, warning).await
     }
 
     fn rival(&self) -> Error {
@@ -194,6 +198,9 @@ impl FoundFolder {
 
     /// Another job's draft is in the way only if it has shards of its own.
     fn check_may_drop(&self, draft: &Candidate, change: Change) -> Result<()> {
+        if self.permissions.may_replace_run() {
+            return Ok(());
+        }
         let finished = self.finished_plans();
         let own_plans = &draft.plans[finished..];
         let is_own = |&(unit, _): &(usize, usize)| {
@@ -202,7 +209,7 @@ impl FoundFolder {
                 .any(|stored| stored.entry.units.contains(&unit))
         };
         let has_shards = self.folder.shards(&draft.basis).iter().any(is_own);
-        if !has_shards || self.permissions.may_replace_run() {
+        if !has_shards {
             return Ok(());
         }
         let Change { plan, text } = &change;
@@ -232,7 +239,11 @@ impl FoundFolder {
         })
     }
 
-    async fn start_anew<'a>(self, job: &'a SurveyedJob<'a>) -> Result<Option<ClaimedFolder<'a>>> {
+    async fn start_anew<'a>(
+        self,
+        job: &'a SurveyedJob<'a>,
+        warning: Option<&'static str>,
+    ) -> Result<Option<ClaimedFolder<'a>>> {
         let plans = vec![self.folder.add_plan(job.first_plan().await?, &[]).await?];
         let writer = self.folder.begin(Basis::Nothing, &plans).await?;
         Ok(writer.map(|writer| ClaimedFolder {
@@ -240,6 +251,7 @@ impl FoundFolder {
             plans,
             inputs: vec![job.inputs.iter().map(Some).collect()],
             moved_inputs: Vec::new(),
+            warning,
         }))
     }
 
@@ -250,7 +262,12 @@ impl FoundFolder {
         pairing: Pairing<'a>,
     ) -> Result<Option<ClaimedFolder<'a>>> {
         let Candidate { basis, mut plans } = candidate;
-        let moved_inputs = pairing.moved(&plans);
+        let moved_inputs = Vec::from_iter(
+            pairing
+                .moves(&plans)
+                .into_iter()
+                .map(|(_, url)| url.to_owned()),
+        );
         let new_inputs = pairing.new_inputs();
         let mut inputs = pairing.by_plan();
         let mut revised = Vec::new();
@@ -260,11 +277,15 @@ impl FoundFolder {
             }
         }
 
-        // A revision alone is not worth dropping another job's draft.
-        let stores_revision = !revised.is_empty() && self.folder.state().draft().is_none();
+        let has_other_draft = self.folder.state().draft().is_some();
+        let needs_commit = match has_other_draft {
+            // The processes that share a job's work would join that draft. A revision is not worth dropping it.
+            true => job.sharing == Sharing::Shared,
+            false => !revised.is_empty(),
+        };
         let writer = match basis {
             Basis::Run(run)
-                if new_inputs.is_empty() && !stores_revision && self.folder.is_whole(&run) =>
+                if new_inputs.is_empty() && !needs_commit && self.folder.is_whole(&run) =>
             {
                 Some(self.folder.keep(run))
             }
@@ -281,6 +302,7 @@ impl FoundFolder {
             }
         };
         Ok(writer.map(|writer| ClaimedFolder {
+            warning: plans.iter().find_map(StoredPlan::warning),
             writer,
             plans,
             inputs,
@@ -307,7 +329,7 @@ fn revise(
     }
     for (planned, now) in plan.inputs.iter_mut().zip(inputs) {
         if let Some(now) = now.filter(|now| !planned.is_untouched(&now.entry)) {
-            planned.clone_from(&now.entry);
+            planned.follow(&now.entry);
             is_revised = true;
         }
     }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use super::claim::{FoundFolder, Permissions};
 use super::plan::Plan;
-use super::planning::SurveyedJob;
+use super::planning::{Sharing, SurveyedJob};
 use super::settings::{JobSettings, OnNull, parse_size};
 use super::shape::RowShape;
 use super::stated::{ColumnType, parse_types};
@@ -16,6 +16,7 @@ use crate::options::{
     EncodeOptions, Extra, Padding, parse_bool, parse_count, parse_list, unknown_option,
 };
 use crate::pipeline::{Pool, Progress, Workers};
+use crate::run::manifest::InputEntry;
 use crate::runtime::{block_on, spawn_blocking};
 use crate::shards::Compression;
 use crate::source::{InputOptions, Inputs, LookAhead, RowStream, Surveyed, survey, warnings};
@@ -304,7 +305,7 @@ impl EncodeJob {
         }
         block_on(async {
             let plan = self
-                .claim(self.tokenizer.clone().unwrap_or_default())
+                .claim(self.tokenizer.clone().unwrap_or_default(), Sharing::Shared)
                 .await?;
             plan.store_tokenizer().await?;
             Ok(plan)
@@ -327,7 +328,7 @@ impl EncodeJob {
         let cold = tokenizer.clone();
         let _warm_up = pool.spawn(Stage::Tokenize, move || cold.build_tables());
         block_on(async {
-            let plan = self.claim(tokenizer).await?;
+            let plan = self.claim(tokenizer, Sharing::Alone).await?;
             let outcome = self.carry_out(&plan, pool).await;
             if outcome.is_err() {
                 plan.give_up(self.can_resume()).await;
@@ -358,7 +359,7 @@ impl EncodeJob {
         Ok(settings)
     }
 
-    async fn claim(&self, tokenizer: Tokenizer) -> Result<Plan> {
+    async fn claim(&self, tokenizer: Tokenizer, sharing: Sharing) -> Result<Plan> {
         let mut notes = PlanningNotes::start(&tokenizer);
         if self.settings.options.context_size.is_some() {
             notes.context_size_origin = "as requested";
@@ -380,11 +381,14 @@ impl EncodeJob {
             // A plan goes on with the commits of the hub's data sets that it began with.
             for input in folder.inputs_to_read() {
                 if let Some(commit) = &input.commit {
-                    locator.pin(&input.url, commit)?;
+                    locator.pin(input.latest_url(), commit)?;
                 }
             }
             // What a plan has taken for data stays data, though a later release may tell it from data.
-            let planned: HashSet<&str> = folder.planned_inputs().map(|input| &*input.url).collect();
+            let planned: HashSet<&str> = folder
+                .planned_inputs()
+                .map(InputEntry::latest_url)
+                .collect();
             let found = self
                 .inputs
                 .find(&locator, Some(&output), |url| planned.contains(url))
@@ -405,6 +409,7 @@ impl EncodeJob {
                 settings: &settings,
                 inputs: &inputs,
                 appends: self.permissions.append,
+                sharing,
                 look_ahead: LookAhead {
                     options: &settings.input,
                     stores: &self.stores,

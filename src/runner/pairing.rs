@@ -1,6 +1,6 @@
 //! Which of a job's inputs are the ones that a folder's plans have. Each stands for one of those at most.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use super::planning::SurveyedJob;
 use super::rereading::{Rereading, Suspects};
@@ -57,10 +57,11 @@ impl<'a> Pairing<'a> {
             .collect();
         let mut is_paired = vec![false; job.inputs.len()];
         let mut pair = |planned: &InputEntry| {
-            let index = *by_url.get(planned.url.as_str())?;
-            let is_same = !is_paired[index] && planned.looks_like(&job.inputs[index].entry);
-            is_paired[index] |= is_same;
-            is_same.then_some(index)
+            let mut named = planned.urls().filter_map(|url| by_url.get(url).copied());
+            let index = named
+                .find(|&index| !is_paired[index] && planned.looks_like(&job.inputs[index].entry))?;
+            is_paired[index] = true;
+            Some(index)
         };
         // Where a file has taken the path of an earlier input, the later plan has it.
         let pairs = plans
@@ -123,7 +124,10 @@ impl<'a> Pairing<'a> {
             let may_be_moved = |&(planned, own): &(usize, usize)| {
                 let was = &stored.plan.inputs[planned];
                 let is = &self.job.inputs[own].entry;
-                is_open(planned) && is_free(own) && was.url != is.url && was.looks_like(is)
+                is_open(planned)
+                    && is_free(own)
+                    && was.urls().all(|url| url != is.url)
+                    && was.looks_like(is)
             };
             let pairs = groups.iter().flat_map(|group| group.pairs_of_round(round));
             let proposals = pairs.filter(may_be_moved).collect();
@@ -211,12 +215,35 @@ impl<'a> Pairing<'a> {
         self.pairs.iter().map(of_plan).collect()
     }
 
-    /// The paths of the job's inputs that the plans have under others.
-    pub fn moved(&self, plans: &[StoredPlan]) -> Vec<String> {
+    /// Each input that the job has under a new path, with that path.
+    pub fn moves<'p>(&self, plans: &'p [StoredPlan]) -> Vec<(&'p InputEntry, &'a str)> {
         let planned = plans.iter().flat_map(|stored| &stored.plan.inputs);
         let pairs = planned.zip(self.by_plan().into_iter().flatten());
-        let moved =
-            pairs.filter_map(|(planned, own)| own.filter(|own| own.entry.url != planned.url));
-        moved.map(|own| own.entry.url.clone()).collect()
+        let located = pairs.filter_map(|(planned, own)| Some((planned, own?.entry.url.as_str())));
+        located
+            .filter(|(planned, url)| planned.urls().all(|known| known != *url))
+            .collect()
     }
+
+    /// For each folder that has moved, as its files show, its former and its present URL.
+    pub fn moved_folders<'p>(&self, plans: &'p [StoredPlan]) -> BTreeSet<(&'p str, &'a str)> {
+        let moves = self
+            .moves(plans)
+            .into_iter()
+            .filter(|(planned, _)| planned.bytes > 0);
+        moves
+            .filter_map(|(planned, url)| differing_folders(planned.latest_url(), url))
+            .collect()
+    }
+}
+
+/// What is left of two URLs without the last parts that they share. `None` if their file names differ.
+fn differing_folders<'f, 'p>(former: &'f str, present: &'p str) -> Option<(&'f str, &'p str)> {
+    let parts = former.rsplit('/').zip(present.rsplit('/'));
+    let shared: usize = parts
+        .take_while(|(one, other)| one == other)
+        .map(|(part, _)| part.len() + 1)
+        .sum();
+    let folder = |url: &str| url.len().saturating_sub(shared);
+    (shared > 0).then(|| (&former[..folder(former)], &present[..folder(present)]))
 }

@@ -71,11 +71,10 @@ impl Plan {
             plans,
             inputs,
             moved_inputs,
+            warning,
         } = claimed;
         notes.moved_files = moved_inputs;
-        notes
-            .warnings
-            .extend(plans.iter().find_map(StoredPlan::warning).map(String::from));
+        notes.warnings.extend(warning.map(String::from));
         let opened = inputs.iter().map(|inputs| {
             Some(OpenedInputs {
                 inputs,

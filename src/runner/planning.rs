@@ -22,11 +22,20 @@ const MOST_FILES_A_UNIT: usize = 1024;
 /// The stretches of a divided text file are a multiple of this.
 const STRETCH_STEP: u64 = 1 << 20;
 
+/// Who runs a job's units.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Sharing {
+    Alone,
+    /// Any process that opens the folder's plan.
+    Shared,
+}
+
 pub(super) struct SurveyedJob<'a> {
     pub tokenizer: &'a Tokenizer,
     pub settings: &'a JobSettings,
     pub inputs: &'a [Surveyed],
     pub appends: bool,
+    pub sharing: Sharing,
     pub look_ahead: LookAhead<'a>,
 }
 

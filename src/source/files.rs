@@ -121,14 +121,14 @@ impl Source {
     }
 
     pub fn url(&self, part: &Part) -> &str {
-        &self.entries[part.input].url
+        self.entries[part.input].latest_url()
     }
 
     /// Whether reading an input waits for no network.
     pub fn is_local(&self, input: usize) -> bool {
         self.entries
             .get(input)
-            .is_some_and(|entry| !is_url(&entry.url))
+            .is_some_and(|entry| !is_url(entry.latest_url()))
     }
 
     /// How many threads an input is sure to keep busy. Any other than a local Parquet file may wait for a
@@ -240,9 +240,9 @@ impl Source {
             ));
         }
         if let Some(commit) = &entry.commit {
-            self.locator.pin(&entry.url, commit)?;
+            self.locator.pin(entry.latest_url(), commit)?;
         }
-        let file = wait_in_place(PinnedFile::find(self.locator.locate(&entry.url)?))?;
+        let file = wait_in_place(PinnedFile::find(self.locator.locate(entry.latest_url())?))?;
         file.ok_or_else(|| not_as_planned("is out of this process's reach, or is gone"))
     }
 }

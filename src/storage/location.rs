@@ -125,7 +125,8 @@ impl Location {
     }
 
     pub(super) fn lists_by_prefix(&self) -> bool {
-        self.backend.lists_by_prefix()
+        // A directory bucket of S3 takes only a folder for a prefix.
+        self.backend.lists_by_prefix() && !self.origin.ends_with("--x-s3/")
     }
 
     pub async fn stat(&self) -> Result<Option<Stat>> {

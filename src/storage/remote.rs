@@ -17,8 +17,6 @@ use super::secrets::redact;
 use super::upload::{PART_BYTES, RemoteUpload};
 use crate::error::{Error, ErrorKind, Result};
 
-/// S3 copies no larger object in one request.
-const LARGEST_COPY: u64 = 5 << 30;
 const DENIED: &str = "access is denied; check the credentials";
 
 impl From<object_store::Error> for Error {
@@ -91,7 +89,6 @@ pub(crate) struct Remote {
     store: Arc<dyn ObjectStore>,
     /// The same store, if it can list keys by any prefix and exactly as they are.
     pages: Option<Arc<dyn PaginatedListStore>>,
-    largest_copy: u64,
     /// The query and password of the URL, which messages must not repeat.
     secrets: Vec<String>,
     /// A presigned URL allows GET and nothing else.
@@ -103,7 +100,6 @@ impl Remote {
         Self {
             store,
             pages: None,
-            largest_copy: LARGEST_COPY,
             secrets: Vec::new(),
             allows_head: true,
         }
@@ -112,12 +108,6 @@ impl Remote {
     /// For a client from the module `cloud`.
     pub(super) fn with_pages(self, pages: Option<Arc<dyn PaginatedListStore>>) -> Self {
         Self { pages, ..self }
-    }
-
-    #[cfg(test)]
-    pub(super) fn with_largest_copy(mut self, bytes: u64) -> Self {
-        self.largest_copy = bytes;
-        self
     }
 
     /// For a URL that carries its own authorization.
@@ -278,17 +268,18 @@ impl Backend for Remote {
         let Err(refusal) = self.store.copy(&parse(from)?, &parse(to)?).await else {
             return Ok(());
         };
-        // Each store has its own words for a source that is gone or too large.
-        match self.stat(from).await? {
-            None => {
-                let cause = format!("{from}, which was to be copied here, does not exist");
-                Err(Error::new(ErrorKind::NotFound, cause))
-            }
-            Some(source) if source.size > self.largest_copy => {
-                self.copy_through_us(from, &source, to).await
-            }
-            Some(_) => Err(self.explain(refusal).with_kind(ErrorKind::Io)),
-        }
+        // Each store has its own words for a source that is gone or too large, and some copy nothing at all.
+        let Some(source) = self.stat(from).await? else {
+            let cause = format!("{from}, which was to be copied here, does not exist");
+            return Err(Error::new(ErrorKind::NotFound, cause));
+        };
+        let uploaded = self.copy_through_us(from, &source, to).await;
+        uploaded.map_err(|error| {
+            error.advising(&format!(
+                "a copy on the server failed too: {}",
+                self.explain(refusal).cause()
+            ))
+        })
     }
 
     async fn delete(&self, path: &str) -> Result<()> {

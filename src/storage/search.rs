@@ -12,6 +12,7 @@ use super::companions::witness_of;
 use super::glob::{Glob, is_hidden};
 use super::listing::{Depth, Entries, Entry, Query, has_below, needed_files, split_path};
 use super::location::{Location, REQUESTS};
+use super::remote::is_denied;
 use super::tables::{is_log_folder, logs_over};
 use crate::error::Result;
 
@@ -111,7 +112,7 @@ impl Search<'_> {
         &mut self,
         wanted: Prefixes,
         least_flat_pages: usize,
-        on_failure: OnFailure,
+        on_denial: OnDenial,
     ) -> Result<Vec<String>> {
         let prefixes = self.unlisted(wanted);
         let flat_pages = least_flat_pages.max(prefixes.len() / REQUESTS_FOR_A_PAGE);
@@ -129,8 +130,8 @@ impl Search<'_> {
         while let Some((prefix, depth, answer)) = answers.next().await {
             match answer {
                 Ok(entries) => answered.push((prefix, depth, entries.unwrap_or_default())),
-                Err(error) if on_failure == OnFailure::Stop => return Err(error),
-                Err(_) => {}
+                Err(error) if on_denial == OnDenial::GoOn && is_denied(&error) => {}
+                Err(error) => return Err(error),
             }
         }
         drop(answers);
@@ -171,7 +172,7 @@ impl Search<'_> {
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum OnFailure {
+enum OnDenial {
     Stop,
     GoOn,
 }
@@ -190,14 +191,14 @@ pub(super) async fn search(base: &Location, glob: &Glob) -> Result<Listing> {
         let wanted = folders.iter().flat_map(|folder| glob.prefixes_in(folder));
         let wanted = Prefixes::from_iter(wanted);
         folders = search
-            .list(wanted, least_flat_pages, OnFailure::Stop)
+            .list(wanted, least_flat_pages, OnDenial::Stop)
             .await?;
         least_flat_pages = 0;
     }
 
     // A policy may allow no more than the glob's own prefix.
     let evidence = search.evidence_for(glob);
-    search.list(evidence, 0, OnFailure::GoOn).await?;
+    search.list(evidence, 0, OnDenial::GoOn).await?;
 
     needed_files(search.entries, |path| match path.ends_with('/') {
         true => !glob.prefixes_in(path).is_empty(),

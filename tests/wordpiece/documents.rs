@@ -55,6 +55,7 @@ fn whole_documents_fill_rows_alike_on_any_threads_and_after_a_crash() {
     assert!(totals.padding_tokens * 99 < totals.tokens, "{totals:?}");
     let shards = scratch.shard_bytes("out");
     assert!(shards.len() > 1);
+    std::fs::remove_dir_all(scratch.path("out")).unwrap();
     job(4).run().unwrap();
     assert!(scratch.shard_bytes("out") == shards);
     scratch.cut_short("out");

@@ -248,11 +248,15 @@ fn a_version_3_run_that_was_stopped_while_it_moved_opens_and_is_completed() {
     restore(&scratch, "v3/moving");
     let load = |folder: &str| loaded_ids(folder, LoaderOptions::new(2), 0).unwrap();
     let expected = load(&format!("{ROOT}/tests/fixtures/v3/run"));
-    assert_eq!(scratch.json(&["inspect", "out"])["state"], "moving");
+    assert_eq!(scratch.json(&["inspect", "out"])["pending"], "move");
     assert_eq!(load(&scratch.path("out")), expected);
     assert_sound(&scratch);
     let by_glob = Loader::open(&scratch.path("out/*.parquet"), LoaderOptions::new(2));
-    assert_mentions(by_glob.unwrap_err(), &["name its folder"]);
+    assert_mentions(by_glob.unwrap_err(), &["parts of two runs"]);
+    assert_mentions(
+        scratch.run(&["encode", "out", "-o", "other"]).2,
+        &["parts of two runs"],
+    );
     // The run that it replaces had another tokenizer.
     assert_eq!(
         Tokenizer::load(&scratch.path("out")).unwrap(),

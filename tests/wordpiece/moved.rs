@@ -65,3 +65,34 @@ fn a_copy_beside_its_original_or_in_another_partition_is_added() {
     append(&scratch, "next", "lang");
     assert_eq!(shown(&scratch.read("out")["lang"]), ["en", "en", "de"]);
 }
+
+#[test]
+fn a_change_is_refused_after_a_copy_has_been_seen_or_the_folder_has_moved() {
+    let scratch = Scratch::new();
+    let refusal = |input| {
+        scratch
+            .job(input)
+            .keep(["text"])
+            .append(true)
+            .run()
+            .unwrap_err()
+    };
+    scratch.write("in/a.txt", "one\n");
+    scratch.write("in/deep/b.txt", "two\n");
+    append(&scratch, "in", "text");
+    scratch.write("backup/a.txt", "one\n");
+    assert_eq!(append(&scratch, "backup", "text").totals.rows, 2);
+    assert_eq!(append(&scratch, "in", "text").totals.rows, 2);
+    append(&scratch, "backup", "text");
+    scratch.write("in/a.txt", "one\nmore\n");
+    assert_mentions(refusal("in"), &["in/a.txt has changed"]);
+
+    scratch.write("in/a.txt", "one\n");
+    append(&scratch, "in", "text");
+    rename(&scratch, "in", "mount");
+    scratch.write("mount/deep/b.txt", "two\nmore\n");
+    assert_mentions(
+        refusal("mount"),
+        &["in/deep/b.txt has moved", "has changed"],
+    );
+}

@@ -5,7 +5,7 @@ use std::process::Stdio;
 use arrow_array::{RecordBatch, RecordBatchIterator};
 use arrow_schema::ArrowError;
 use wordpiece_arrow::loader::LoaderOptions;
-use wordpiece_arrow::runner::{EncodeJob, RowStream};
+use wordpiece_arrow::runner::{EncodeJob, Plan, RowStream, Workers};
 use wordpiece_arrow::shards::Run;
 
 use crate::support::{
@@ -63,12 +63,12 @@ fn a_failed_replacement_leaves_the_run_and_blocks_no_later_job() {
     );
     let replacement = scratch.job("new").shard_size(1).overwrite(true);
     let plan = replacement.plan().unwrap();
-    let workers = wordpiece_arrow::runner::Workers::new(Some(1)).unwrap();
+    let workers = Workers::new(Some(1)).unwrap();
     plan.run_unit(0, &workers, &Default::default()).unwrap();
     assert_mentions(replacement.run().unwrap_err(), &["b.csv"]);
     assert_eq!(hidden_files(&scratch, ".waiting").len(), 1);
     assert_holds(&scratch, &["old", "rows"]);
-    assert_eq!(scratch.json(&["inspect", "out"])["state"], "replacing");
+    assert_eq!(scratch.json(&["inspect", "out"])["pending"], "replacement");
 
     scratch
         .job("new/a.csv")
@@ -93,7 +93,7 @@ fn a_stream_that_fails_leaves_the_run_and_nothing_else() {
     for job in [failing().overwrite(true), failing().append(true)] {
         assert_mentions(job.run().unwrap_err(), &["no more"]);
         assert_holds(&scratch, &["old", "rows"]);
-        assert_eq!(scratch.json(&["inspect", "out"])["state"], "finished");
+        assert!(scratch.json(&["inspect", "out"])["pending"].is_null());
         assert_eq!(hidden_files(&scratch, ".waiting"), [""; 0]);
     }
 }
@@ -223,4 +223,46 @@ fn another_run_below_an_input_is_read_only_where_it_is_named() {
         assert_eq!(rows(input).unwrap(), (1, 0), "{input}");
     }
     assert_mentions(rows("data").unwrap_err(), &["data/first", "another job"]);
+}
+
+#[test]
+fn the_processes_of_a_shared_job_do_not_join_a_failed_replacement() {
+    let scratch = finished_run();
+    scratch.write("new.txt", "new\n");
+    scratch.job("new.txt").overwrite(true).plan().unwrap();
+    let plan = scratch.job("old.txt").shard_size(1).plan().unwrap();
+    let elsewhere = Plan::open(&scratch.path("out")).unwrap();
+    assert_eq!(elsewhere.id(), plan.id());
+    elsewhere.finish().unwrap();
+    assert_holds(&scratch, &["old", "rows"]);
+}
+
+#[test]
+fn a_run_that_is_copied_over_another_or_without_a_commit_is_read_and_not_written() {
+    let source = finished_run();
+    let over_another = finished_run();
+    over_another
+        .job("old.txt")
+        .shard_size(1)
+        .overwrite(true)
+        .run()
+        .unwrap();
+    let mut copy = std::process::Command::new("cp");
+    assert!(
+        copy.args(["-R", &source.path("out"), &over_another.path("")])
+            .status()
+            .unwrap()
+            .success()
+    );
+    std::fs::remove_file(source.path("out/.wordpiece/commits/000001.json")).unwrap();
+    for scratch in [over_another, source] {
+        assert_holds(&scratch, &["old", "rows"]);
+        assert_mentions(
+            scratch.refusal("old.txt"),
+            &["does not follow from the first"],
+        );
+        assert_holds(&scratch, &["old", "rows"]);
+        std::fs::remove_dir_all(scratch.path("out/.wordpiece/commits")).unwrap();
+        assert_eq!(scratch.encoded("old.txt").num_rows(), 2);
+    }
 }

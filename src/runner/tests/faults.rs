@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use super::hindrance::{Hindrance, Mishap};
 use super::site::{Job, LONG, OLD, SHORT, Site, visible_files};
+use crate::runtime::block_on;
 
 fn survives(site: &Site, earlier: &[Job], job: Job, mishap: Mishap) {
     let name = format!(
@@ -35,7 +36,12 @@ fn survives(site: &Site, earlier: &[Job], job: Job, mishap: Mishap) {
         if !loaded.is_empty() {
             site.assert_verifies(&output);
         }
-        if mishap != Mishap::Kill && !old.is_empty() {
+        // Other tools go by the manifest's copy, which an append leaves in place.
+        let has_copy = block_on(output.join(".wordpiece/manifest.json").stat())
+            .unwrap()
+            .is_some();
+        let is_vouched_for = has_copy && !matches!(job, Job::Append(_));
+        if is_vouched_for || (mishap != Mishap::Kill && !old.is_empty()) {
             let listed = site.listed(&output);
             assert!(listed == old || listed == new, "{output}: {listed:?}");
         }

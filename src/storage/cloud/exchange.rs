@@ -29,7 +29,8 @@ const PAUSES: u32 = 7;
 /// What a request is for, where the client has no call for that. It travels as an extension.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Purpose {
-    /// The GET is sent as a DELETE. Its success is reported as "not found".
+    /// The GET is sent as a DELETE. Its success is reported as "not found", since the client would look for an
+    /// object in any other answer.
     Delete,
     /// The keys of the listing are escaped.
     ExactKeys,

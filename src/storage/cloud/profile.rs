@@ -39,10 +39,9 @@ impl SharedFile {
             Some((below, home)) => home.join(below),
             None => PathBuf::from(path),
         };
-        let text = match path.is_file() {
-            true => std::fs::read_to_string(&path).in_file(path.display())?,
-            false => String::new(),
-        };
+        // As AWS's tools do, this passes over a file that cannot be opened.
+        let bytes = std::fs::read(&path).unwrap_or_default();
+        let text = String::from_utf8_lossy(&bytes);
         let sections = parse(&text).in_file(path.display())?;
         Ok(Self { path, sections })
     }
@@ -189,7 +188,8 @@ fn with_credentials(builder: AmazonS3Builder, profile: &Profile) -> Result<Amazo
     let is_public = skips_signature.is_some_and(|value| is_true(&value));
     let has_keys = has(&builder, Key::AccessKeyId) || has(&builder, Key::SecretAccessKey);
     let has_identity = has(&builder, Key::WebIdentityTokenFile) && has(&builder, Key::RoleArn);
-    if is_public || has_keys || has_identity {
+    // A profile's role outranks the identity of a pod.
+    if is_public || has_keys || (has_identity && profile.get("role_arn").is_none()) {
         return Ok(builder);
     }
 

@@ -14,7 +14,7 @@ use super::exchange::{
 };
 use crate::storage::connection::retries;
 
-/// The client's own.
+/// The region that `object_store` signs for when it is given none.
 const DEFAULT_REGION: &str = "us-east-1";
 
 pub(in crate::storage) fn s3(builder: AmazonS3Builder) -> object_store::Result<Cloud> {

@@ -124,7 +124,7 @@ fn play<T>(
         }
     });
 
-    let outcome = wait(work(&Remote::new(Arc::new(store)).with_largest_copy(10)));
+    let outcome = wait(work(&Remote::new(Arc::new(store))));
     let requests = requests.lock().unwrap().clone();
     let lines = Vec::from_iter(requests.iter().filter_map(|request| request.lines().next()));
     assert_eq!(lines.len(), expected.len(), "{lines:?}");
@@ -238,31 +238,39 @@ fn one_object_is_deleted_by_one_plain_request() {
     }
 }
 
+/// After a copy that fails, the source is there and cannot be read.
+fn then_no_upload(mut copy: Vec<Turn>) -> Vec<Turn> {
+    copy.extend([
+        turn("head /b/from", 200, "x"),
+        refusal("get /b/from", 403, "AccessDenied"),
+    ]);
+    copy
+}
+
 #[test]
 fn a_failed_transfer_says_whether_its_source_is_gone() {
     for cloud in CLOUDS {
         let refused = || refusal("put /b/to", 404, "OwnReason");
         let gone = vec![refused(), turn("head /b/from", 404, "")];
         assert_fails(play(cloud, gone, transfer).0, ErrorKind::NotFound, "from");
-        let there = vec![refused(), turn("head /b/from", 200, "x")];
+        let there = then_no_upload(vec![refused()]);
         assert_fails(play(cloud, there, transfer).0, ErrorKind::Io, "OwnReason");
     }
 }
 
 #[test]
 fn an_error_under_200_is_no_copy() {
-    let script = vec![
+    let script = then_no_upload(vec![
         refusal("put /b/to", 200, "InternalError"),
         turn("put /b/to", 200, "  "),
         refusal("put /b/to", 200, "InvalidObjectState"),
-        turn("head /b/from", 200, "x"),
-    ];
+    ]);
     let (outcome, _) = play(on_s3, script, transfer);
     assert_fails(outcome, ErrorKind::Io, "InvalidObjectState");
 }
 
 #[test]
-fn an_object_too_large_for_one_copy_goes_through_the_client() {
+fn an_object_that_the_server_will_not_copy_goes_through_the_client() {
     let content = "eleven long";
     let script = vec![
         refusal("put /b/to", 400, "InvalidRequest"),
@@ -298,11 +306,10 @@ fn a_pending_copy_on_azure_is_awaited() {
         ];
         play(cloud, slow, transfer).0.unwrap();
 
-        let failing = vec![
+        let failing = then_no_upload(vec![
             copy("put /b/to", "pending"),
             copy("head /b/to", "failed").with("x-ms-copy-status-description: OwnReason"),
-            turn("head /b/from", 200, "x"),
-        ];
+        ]);
         assert_fails(play(cloud, failing, transfer).0, ErrorKind::Io, "OwnReason");
     }
 }

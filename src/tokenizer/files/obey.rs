@@ -237,6 +237,11 @@ impl Draft {
             (Some(Family::XlmRoberta | Family::Albert), Some(false)) => {
                 let harm = "joins the words of a text";
                 self.warnings.extend(file_wins(sections, false, harm));
+                self.warnings.extend(sections.joins_words().then(|| {
+                    "tokenizer.json joins the words of a text, here as in transformers; unless the model was \
+                     trained so, set `add_prefix_space` yourself, which keeps them apart"
+                        .into()
+                }));
             }
             (Some(Family::DebertaV2), _) => {
                 if sections.has_step(Normalizer, "Precompiled") {

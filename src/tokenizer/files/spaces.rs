@@ -91,6 +91,13 @@ impl Sections {
         steps.iter().filter_map(adds_space).reduce(|a, b| a || b)
     }
 
+    /// Whether the spaces between words are dropped, and no marker takes their place.
+    pub(super) fn joins_words(&self) -> bool {
+        let marks_nothing =
+            self.has_step(PreTokenizer, "Metaspace") && self.prefix_space() == Some(false);
+        marks_nothing && self.steps_before_metaspace().iter().any(drops_spaces)
+    }
+
     /// Changes how a text starts, and keeps its words apart. After an error nothing has changed.
     pub(super) fn set_prefix_space(&mut self, yes: bool) -> Result<(), Obstacle> {
         if !yes && self.has_step(Normalizer, "Prepend") {
@@ -99,7 +106,7 @@ impl Sections {
         match self.prefix_space() {
             None if yes => return Err("it has no ByteLevel or Metaspace pre_tokenizer"),
             None => {}
-            Some(in_force) if in_force == yes => {}
+            Some(in_force) if in_force == yes && !self.joins_words() => {}
             Some(_) if self.is_byte_level() => self.set_byte_level_space(yes),
             Some(_) if yes => self.mark_start(),
             Some(_) => self.unmark_start()?,

@@ -116,3 +116,10 @@ def test_a_profiles_secrets_are_not_shown(store, run):
     store.intercept = lambda request: echo if request.method == "GET" else None
     message = run(f"[default]\n{keys('work')}aws_session_token = worktoken\n", code=1)
     assert "<Echo>*** *** ***</Echo>" in message
+
+
+def test_a_pods_identity_does_not_stand_in_for_a_profiles_role(store, run, tmp_path):
+    (tmp_path / "token").write_text("dummy")
+    pod = {"AWS_WEB_IDENTITY_TOKEN_FILE": tmp_path / "token", "AWS_ROLE_ARN": "arn:pod", "AWS_ENDPOINT_URL_STS": store.url}
+    assert "role_arn" in run("", "[profile work]\nrole_arn = arn:role\n", code=2, AWS_PROFILE="work", **pod)
+    assert not store.requests

@@ -5,7 +5,7 @@ import os
 import subprocess
 
 import pytest
-from mock_bucket import S3, Google
+from mock_bucket import S3, Google, error
 
 ROW = b"text\na red fox\n"
 IMAGES = {f"images/{number}.jpg": b"x" for number in range(5000)}
@@ -114,3 +114,23 @@ def test_on_disk_only_what_matches_must_be_readable(tmp_path, make):
     assert json.loads(encode_on_disk(tmp_path, "part-*.csv").stdout)["rows"] == 1
     for glob in ["part-*", "s*/part-*", "**"]:
         assert "part-odd.log" in encode_on_disk(tmp_path, glob).stderr
+
+
+def test_a_table_does_not_pass_because_its_log_could_not_be_listed(tmp_path):
+    with S3({"t/part-0.csv": ROW, "t/_delta_log/0.json": b"{}"}) as store:
+        store.intercept = lambda request: error(400, "ExpiredToken") if "_delta_log" in request.target else None
+        assert "ExpiredToken" in store.run("encode", "s3://bucket/t/part-*.csv", "-o", tmp_path, code=1).stderr
+
+
+@pytest.mark.parametrize("key", ["a%20b/x.parquet", "a b/x.parquet#2.parquet", "t=10%3A00/x?.parquet"])
+def test_sql_takes_a_key_as_it_is_written(key):
+    def sql(query):
+        command = ["wordpiece-sql", "--format", "csv", "-c", query]
+        return subprocess.run(command, env=store.environment(), capture_output=True, text=True, check=True).stdout
+
+    with S3() as store:
+        sql("COPY (SELECT 'other' AS text) TO 's3://bucket/a b/x.parquet'")
+        sql(f"COPY (SELECT 'meant' AS text) TO 's3://bucket/{key}'")
+        assert store.objects.keys() == {"a b/x.parquet", key}
+        both = sql(f"SELECT * FROM 's3://bucket/a b/x.parquet'; SELECT * FROM 's3://bucket/{key}'")
+    assert both.split() == ["text", "other", "text", "meant"]

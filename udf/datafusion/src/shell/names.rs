@@ -42,7 +42,36 @@ fn new_table(statement: &Statement) -> Option<String> {
     Some(name.0.last()?.as_ident()?.value.clone())
 }
 
-pub(super) async fn execute(context: &SessionContext, statement: Statement) -> Result<DataFrame> {
+/// A job takes a key in a bucket as it is written, and DataFusion takes it for a part of a URL.
+pub(super) fn escaped(name: &str) -> String {
+    match name.split_once("://") {
+        None | Some(("file" | "http" | "https", _)) => name.into(),
+        Some(_) => name
+            .replace('%', "%25")
+            .replace('#', "%23")
+            .replace('?', "%3F"),
+    }
+}
+
+fn escape_locations(statement: &mut Statement) {
+    let is_job = |format: &String| format.eq_ignore_ascii_case("shards");
+    let locations = match statement {
+        Statement::CopyTo(copy) if !copy.stored_as.as_ref().is_some_and(is_job) => {
+            std::slice::from_mut(&mut copy.target)
+        }
+        Statement::CreateExternalTable(create) => &mut create.locations,
+        _ => &mut [],
+    };
+    for location in locations {
+        *location = escaped(location);
+    }
+}
+
+pub(super) async fn execute(
+    context: &SessionContext,
+    mut statement: Statement,
+) -> Result<DataFrame> {
+    escape_locations(&mut statement);
     let planning = Phase::Planning {
         new_table: new_table(&statement),
     };

@@ -10,6 +10,8 @@ use datafusion::execution::SessionState;
 use datafusion::prelude::SessionContext;
 use futures::TryStreamExt;
 
+use super::names::escaped;
+
 #[derive(Debug)]
 pub(super) struct OwnReaders(DynamicListTableFactory);
 
@@ -21,7 +23,7 @@ impl OwnReaders {
     }
 
     pub async fn open(&self, name: &str) -> Result<Option<Arc<dyn TableProvider>>> {
-        self.0.try_new(name).await
+        self.0.try_new(&escaped(name)).await
     }
 
     fn state(&self) -> Option<SessionState> {

@@ -22,6 +22,9 @@ use super::types::{convert, infer};
 const SAMPLE_ROWS: usize = 1000;
 
 fn unreadable(error: wordpiece_arrow::Error) -> DataFusionError {
+    if error.kind() != wordpiece_arrow::ErrorKind::Data {
+        return crate::external(error);
+    }
     exec_datafusion_err!(
         "{error}\nOptions for reading are given as in wordpiece_read('name', {{on_bad_row: 'skip'}})"
     )
