@@ -58,9 +58,12 @@ pub struct Encode {
     /// The column that becomes `labels`: each row's integer, score or class name, or a list of integers or tags for split words
     #[arg(long, value_name = "NAME")]
     label_column: Option<String>,
-    /// The classes in the order of their ids, or a JSON array of them [default: the input's ClassLabel, else sorted]
+    /// The classes in the order of their ids, a JSON array of them, or @FILE with a name a line [default: the model's or the input's, else sorted]
     #[arg(long, value_name = "A,B", allow_hyphen_values = true)]
     label_names: Option<String>,
+    /// Take a cell for several labels with this between them, and write a float for each class
+    #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
+    label_separator: Option<String>,
     /// A column of answers in SQuAD's layout, which become start_positions and end_positions
     #[arg(long, value_name = "NAME")]
     answer_column: Option<String>,
@@ -106,7 +109,11 @@ impl Encode {
     /// Loads the tokenizer, and turns the flags into a job.
     pub fn job(&self) -> Result<(EncodeJob, Tokenizer)> {
         let tokenizer = self.tokenizer.load()?;
-        let mut options = given(self.rows.options(), self.padding, EncodeOptions::padding);
+        let mut options = given(
+            self.rows.apply(EncodeOptions::new()),
+            self.padding,
+            EncodeOptions::padding,
+        );
         options = given(options, self.padding_side, EncodeOptions::padding_side);
         options = given(
             options,
@@ -119,7 +126,7 @@ impl Encode {
         let mut job = EncodeJob::new(&self.inputs, &self.output)
             .tokenizer(tokenizer.clone())
             .options(options)
-            .input_options(self.input.options())
+            .input_options(self.input.apply(crate::runner::InputOptions::new()))
             .columns(&self.input.column)
             .prefixes(&self.prefix)
             .keep(&self.keep)
@@ -138,6 +145,11 @@ impl Encode {
         job = given(job, self.pair_column.as_ref(), EncodeJob::pair_column);
         job = given(job, self.label_column.as_ref(), EncodeJob::label_column);
         job = given(job, self.answer_column.as_ref(), EncodeJob::answer_column);
+        job = given(
+            job,
+            self.label_separator.as_ref(),
+            EncodeJob::label_separator,
+        );
         if let Some(names) = &self.label_names {
             job = job.set("label_names", names)?;
         }
@@ -292,6 +304,11 @@ pub(super) fn describe_totals(totals: &Totals, table: &mut Table) {
             "blank lines",
             totals.blank_lines,
             "left out; --keep-blank-lines makes them rows",
+        ),
+        (
+            "unlabelled",
+            totals.unlabelled_rows,
+            "row(s) have the label -1",
         ),
         ("too short", totals.too_short_rows, "row(s) left out"),
         ("too long", totals.too_long_rows, "row(s) left out"),

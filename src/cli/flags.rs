@@ -4,7 +4,7 @@ use clap::Args;
 
 use super::display::warn;
 use crate::error::{Error, Result};
-use crate::source::{InputFormat, InputOptions, LineEnds, OnBadRow, parse_delimiter};
+use crate::source::{InputFormat, InputOptions, LineEnds, ListMeaning, OnBadRow, parse_delimiter};
 use crate::{EncodeOptions, Side, Tokenizer, TokenizerBuilder, Truncation};
 
 /// Applies a builder's method if the flag was given.
@@ -13,6 +13,11 @@ pub(super) fn given<B, T>(builder: B, flag: Option<T>, set: impl FnOnce(B, T) ->
         Some(value) => set(builder, value),
         None => builder,
     }
+}
+
+/// The value that a flag without one stands for, if it was given.
+pub(super) fn switch(is_given: bool, value: bool) -> Option<bool> {
+    is_given.then_some(value)
 }
 
 #[derive(Args, Debug)]
@@ -49,6 +54,11 @@ pub(super) struct TokenizerFlags {
 
 impl TokenizerFlags {
     pub fn load(&self) -> Result<Tokenizer> {
+        self.load_or(None)
+    }
+
+    /// `fallback` is the source if no flag names one.
+    pub fn load_or(&self, fallback: Option<&String>) -> Result<Tokenizer> {
         let mut builder = given(
             Tokenizer::builder(),
             self.ignore_case,
@@ -88,6 +98,7 @@ impl TokenizerFlags {
         let tokenizer = self
             .tokenizer
             .as_ref()
+            .or(fallback)
             .map_or_else(|| builder.build_default(), |source| builder.load(source))?;
         warn(tokenizer.warnings());
         Ok(tokenizer)
@@ -101,8 +112,8 @@ pub(super) struct RowFlags {
     #[arg(long, visible_alias = "max-length", value_name = "N")]
     pub context_size: Option<usize>,
     /// Which text to shorten: longest-first, only-first, only-second or none [default: longest-first]
-    #[arg(long, default_value_t, hide_default_value = true, value_name = "HOW")]
-    truncation: Truncation,
+    #[arg(long, value_name = "HOW")]
+    truncation: Option<Truncation>,
     /// Which end of a long text is cut off: right or left [default: as the tokenizer says, else right]
     #[arg(long, value_name = "SIDE")]
     truncation_side: Option<Side>,
@@ -121,11 +132,19 @@ pub(super) struct RowFlags {
 }
 
 impl RowFlags {
-    pub fn options(&self) -> EncodeOptions {
-        let mut options = EncodeOptions::new()
-            .truncation(self.truncation)
-            .whole_words(self.whole_words)
-            .add_special_tokens(!self.no_special_tokens);
+    /// Changes what the flags state, and nothing else.
+    pub fn apply(&self, mut options: EncodeOptions) -> EncodeOptions {
+        options = given(options, self.truncation, EncodeOptions::truncation);
+        options = given(
+            options,
+            switch(self.whole_words, true),
+            EncodeOptions::whole_words,
+        );
+        options = given(
+            options,
+            switch(self.no_special_tokens, false),
+            EncodeOptions::add_special_tokens,
+        );
         options = given(options, self.context_size, EncodeOptions::context_size);
         options = given(
             options,
@@ -165,9 +184,18 @@ pub(super) struct InputFlags {
     /// What escapes a quote in a quoted field: '\' in Spark's files, '"' in most others [default: detected]
     #[arg(long, value_name = "C")]
     escape: Option<char>,
-    /// What ends a line: any, or only lf or cr
-    #[arg(long, default_value_t, value_name = "KIND")]
-    line_ends: LineEnds,
+    /// What ends a line: any, or only lf or cr [default: any, if the file leaves no doubt]
+    #[arg(long, value_name = "KIND")]
+    line_ends: Option<LineEnds>,
+    /// Which field of a CoNLL line is the word, counted from 1 [default: the first]
+    #[arg(long, value_name = "N")]
+    word_field: Option<usize>,
+    /// Which field of a CoNLL line is the tag, counted from 1 [default: the last]
+    #[arg(long, value_name = "N")]
+    tag_field: Option<usize>,
+    /// With `words`, a list of strings is the words of one text, even if some have spaces in them
+    #[arg(long, value_name = "MEANING")]
+    lists: Option<ListMeaning>,
     /// Make each blank line a row
     #[arg(long)]
     keep_blank_lines: bool,
@@ -177,9 +205,9 @@ pub(super) struct InputFlags {
     /// Keep the columns of text files as text, without inferring their types
     #[arg(long)]
     all_varchar: bool,
-    /// What a row that cannot be read or encoded does: fail or skip
-    #[arg(long, default_value_t, value_name = "ACTION")]
-    on_bad_row: OnBadRow,
+    /// What a row that cannot be read or encoded does: fail or skip [default: fail]
+    #[arg(long, value_name = "ACTION")]
+    on_bad_row: Option<OnBadRow>,
 }
 
 /// A shell passes `\n` on as two characters.
@@ -199,20 +227,30 @@ impl InputFlags {
             ));
         }
         Ok(given(
-            self.options(),
+            self.apply(InputOptions::new()),
             self.column.first(),
             InputOptions::column,
         ))
     }
 
-    /// Without the columns.
-    pub fn options(&self) -> InputOptions {
-        let mut options = InputOptions::new()
-            .header(!self.no_header)
-            .all_varchar(self.all_varchar)
-            .line_ends(self.line_ends)
-            .keep_blank_lines(self.keep_blank_lines)
-            .on_bad_row(self.on_bad_row);
+    /// Changes what the flags state, but for the columns.
+    pub fn apply(&self, mut options: InputOptions) -> InputOptions {
+        options = given(options, switch(self.no_header, false), InputOptions::header);
+        options = given(
+            options,
+            switch(self.all_varchar, true),
+            InputOptions::all_varchar,
+        );
+        options = given(
+            options,
+            switch(self.keep_blank_lines, true),
+            InputOptions::keep_blank_lines,
+        );
+        options = given(options, self.line_ends, InputOptions::line_ends);
+        options = given(options, self.on_bad_row, InputOptions::on_bad_row);
+        options = given(options, self.word_field, InputOptions::word_field);
+        options = given(options, self.tag_field, InputOptions::tag_field);
+        options = given(options, self.lists, InputOptions::lists);
         options = given(
             options,
             self.template.as_deref().map(unescape),

@@ -57,7 +57,10 @@ impl Tokenize {
             .pair
             .as_ref()
             .map_or(TextInput::from(&text), |pair| (&text, pair).into());
-        let options = self.rows.options().with(Extra::OffsetMapping);
+        let options = self
+            .rows
+            .apply(crate::EncodeOptions::new())
+            .with(Extra::OffsetMapping);
         let rows = if self.rows.overlap.is_some() {
             tokenizer.windows(input, &options)?
         } else {

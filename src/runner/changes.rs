@@ -17,15 +17,18 @@ use crate::source::{OnBadRow, Surveyed};
 const LISTED_CHANGES: usize = 3;
 
 /// These say how files are written, not what becomes of their rows, so each append may have its own.
-const OF_THE_INPUTS: [&str; 8] = [
+const OF_THE_INPUTS: [&str; 11] = [
     "delimiter",
     "encoding",
     "escape",
     "header",
     "input_format",
     "line_ends",
+    "lists",
     "quoting",
+    "tag_field",
     "types",
+    "word_field",
 ];
 
 pub(super) enum Verdict<'a> {

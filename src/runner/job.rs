@@ -5,6 +5,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use super::claim::{FoundFolder, Permissions};
+use super::labels::parse_names;
 use super::plan::Plan;
 use super::planning::{Sharing, SurveyedJob};
 use super::settings::{JobSettings, OnNull, parse_size};
@@ -76,6 +77,7 @@ impl EncodeJob {
         "prefix",
         "prefixes",
         "label_names",
+        "label_separator",
         "answer_column",
         "whole_documents",
     ];
@@ -155,6 +157,13 @@ impl EncodeJob {
     /// The classes, in the order of their ids. The default is the input's `ClassLabel`, or else sorted order.
     pub fn label_names(mut self, names: impl IntoIterator<Item = impl Into<String>>) -> Self {
         self.settings.label_names = names.into_iter().map(Into::into).collect();
+        self
+    }
+
+    /// Takes a cell of the label column for several labels with this between them. `labels` then holds a float
+    /// for each class, which is 1 where the row has that class.
+    pub fn label_separator(mut self, separator: impl Into<String>) -> Self {
+        self.settings.label_separator = Some(separator.into());
         self
     }
 
@@ -263,7 +272,8 @@ impl EncodeJob {
             "columns" => self.columns(parse_list(name, value)?),
             "prefix" => self.prefixes([value]),
             "prefixes" => self.prefixes(parse_list(name, value)?),
-            "label_names" => self.label_names(parse_list(name, value)?),
+            "label_names" => self.label_names(parse_names(value)?),
+            "label_separator" => self.label_separator(value),
             "answer_column" => self.answer_column(value),
             "whole_documents" => self.whole_documents(parse_bool(name, value)?),
             "on_null" => self.on_null(value.parse()?),

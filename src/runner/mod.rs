@@ -36,4 +36,4 @@ pub use self::stated::ColumnType;
 pub(crate) use self::stated::parse_types;
 pub use self::summary::Summary;
 pub use crate::pipeline::{Progress, Workers};
-pub use crate::source::{InputFormat, InputOptions, LineEnds, OnBadRow, RowStream};
+pub use crate::source::{InputFormat, InputOptions, LineEnds, ListMeaning, OnBadRow, RowStream};

@@ -75,6 +75,7 @@ impl SurveyedJob<'_> {
         Some(LabelColumn {
             name: self.settings.label_column.as_ref()?,
             settings: self.settings,
+            tokenizer: self.tokenizer,
             inputs,
         })
     }

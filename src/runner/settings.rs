@@ -47,6 +47,8 @@ pub(crate) struct JobSettings {
     pub pair_column: Option<String>,
     pub label_column: Option<String>,
     pub label_names: Vec<String>,
+    /// What stands between the labels of a cell that has several.
+    pub label_separator: Option<String>,
     pub answer_column: Option<String>,
     pub keep: Vec<String>,
     pub types: BTreeMap<String, ColumnType>,
@@ -71,6 +73,7 @@ impl Default for JobSettings {
             pair_column: None,
             label_column: None,
             label_names: Vec::new(),
+            label_separator: None,
             answer_column: None,
             keep: Vec::new(),
             types: BTreeMap::new(),

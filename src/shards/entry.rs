@@ -47,6 +47,8 @@ pub struct Totals {
     pub blank_lines: u64,
     /// Halves of surrogate pairs in JSON that became U+FFFD.
     pub lone_surrogates: u64,
+    /// Rows written with the label -1, which marks a row whose class is not known.
+    pub unlabelled_rows: u64,
 }
 
 /// The rarer counts are stored only if they are not 0.
@@ -70,6 +72,7 @@ pub(crate) fn store_totals<S: serde::Serializer>(
         ("too_long_rows", totals.too_long_rows),
         ("blank_lines", totals.blank_lines),
         ("lone_surrogates", totals.lone_surrogates),
+        ("unlabelled_rows", totals.unlabelled_rows),
     ];
     serializer.collect_map(
         usual
@@ -103,6 +106,7 @@ impl AddAssign for Totals {
         self.too_long_rows += other.too_long_rows;
         self.blank_lines += other.blank_lines;
         self.lone_surrogates += other.lone_surrogates;
+        self.unlabelled_rows += other.unlabelled_rows;
     }
 }
 

@@ -37,7 +37,7 @@ pub(crate) use self::look_ahead::LookAhead;
 pub(crate) use self::map::MappedBatches;
 #[cfg(feature = "cli")]
 pub(crate) use self::options::parse_delimiter;
-pub use self::options::{InputFormat, InputOptions, LineEnds, OnBadRow};
+pub use self::options::{InputFormat, InputOptions, LineEnds, ListMeaning, OnBadRow};
 pub(crate) use self::reader::{Description, PartEstimate};
 pub(crate) use self::reading::Reading;
 pub(crate) use self::scan::{Corpus, CorpusRow, Scanned};

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use crate::error::{Error, ErrorKind, Result};
-use crate::options::{choice, parse_bool, unknown_option};
+use crate::options::{choice, parse_bool, parse_count, unknown_option};
 
 choice! {
     /// The format of an input file. The text formats may be compressed with gzip, zstd, xz or bzip2.
@@ -66,6 +66,14 @@ choice! {
     }
 }
 
+choice! {
+    /// What a list of strings in a text column stands for.
+    pub enum ListMeaning for "lists" {
+        /// The words of one text, even if some have spaces in them.
+        Words = "words",
+    }
+}
+
 impl OnBadRow {
     /// Passes the error of a row that is to be skipped, and fails with any other.
     pub(crate) fn judge(self, error: Error) -> Result<Error> {
@@ -95,6 +103,9 @@ pub struct InputOptions {
     pub(crate) escape: Option<char>,
     pub(crate) line_ends: LineEnds,
     pub(crate) keep_blank_lines: bool,
+    pub(crate) word_field: Option<usize>,
+    pub(crate) tag_field: Option<usize>,
+    pub(crate) lists: Option<ListMeaning>,
 }
 
 impl Default for InputOptions {
@@ -112,6 +123,9 @@ impl Default for InputOptions {
             escape: None,
             line_ends: LineEnds::Any,
             keep_blank_lines: false,
+            word_field: None,
+            tag_field: None,
+            lists: None,
         }
     }
 }
@@ -133,6 +147,9 @@ impl InputOptions {
         "escape",
         "line_ends",
         "keep_blank_lines",
+        "word_field",
+        "tag_field",
+        "lists",
     ];
 
     /// Reads the column `text`, and detects the rest.
@@ -169,6 +186,24 @@ impl InputOptions {
     /// Makes each blank line a row, so that rows stay in step with another file.
     pub fn keep_blank_lines(mut self, yes: bool) -> Self {
         self.keep_blank_lines = yes;
+        self
+    }
+
+    /// Which field of a CoNLL line is the word, counted from 1. The default is the first.
+    pub fn word_field(mut self, number: usize) -> Self {
+        self.word_field = Some(number);
+        self
+    }
+
+    /// Which field of a CoNLL line is the tag, counted from 1. The default is the last.
+    pub fn tag_field(mut self, number: usize) -> Self {
+        self.tag_field = Some(number);
+        self
+    }
+
+    /// What a list of strings in a text column stands for.
+    pub fn lists(mut self, meaning: ListMeaning) -> Self {
+        self.lists = Some(meaning);
         self
     }
 
@@ -229,6 +264,9 @@ impl InputOptions {
             "escape" => self.escape(value.parse().map_err(|_| bad_escape(value))?),
             "line_ends" => self.line_ends(value.parse()?),
             "keep_blank_lines" => self.keep_blank_lines(parse_bool(name, value)?),
+            "word_field" => self.word_field(parse_count(name, value)?),
+            "tag_field" => self.tag_field(parse_count(name, value)?),
+            "lists" => self.lists(value.parse()?),
             _ => return Err(unknown_option(name, Self::NAMES)),
         })
     }

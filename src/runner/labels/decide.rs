@@ -19,6 +19,10 @@ const MOST_NAME_BYTES: usize = 1000;
 /// How R, pandas, databases and spreadsheets write a missing number.
 const GAPS: [&str; 7] = ["na", "n/a", "#n/a", "nan", "null", "none", "\\n"];
 
+pub(in crate::runner) fn parse_names(text: &str) -> Result<Vec<String>> {
+    crate::options::parse_list("label_names", text)
+}
+
 pub(in crate::runner) fn check_names(names: &[String]) -> Result<()> {
     let mut seen = HashSet::new();
     match names
@@ -109,6 +113,7 @@ impl Tally {
 pub(in crate::runner) struct LabelColumn<'a> {
     pub name: &'a str,
     pub settings: &'a JobSettings,
+    pub tokenizer: &'a crate::tokenizer::Tokenizer,
     pub inputs: &'a [&'a Surveyed],
 }
 
@@ -222,6 +227,7 @@ impl LabelColumn<'_> {
                 LabelKind::Class
             },
             names: self.known_names(&declared),
+            origin: super::NamesOrigin::Unknown,
             declared,
         };
         if scheme.names.is_some() {
@@ -241,6 +247,7 @@ impl LabelColumn<'_> {
             }
             has_scores = tally.has_scores;
             if tally.has_names || (tally.has_strings && self.has_true_strings(&scalars)) {
+                scheme.origin = super::NamesOrigin::Sorted;
                 scheme.names = Some(tally.into_names(self.name)?);
                 return Ok(scheme);
             }

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 pub(super) use self::convert::Labeller;
-pub(super) use self::decide::{LabelColumn, check_names};
+pub(super) use self::decide::{LabelColumn, check_names, parse_names};
 use crate::error::{Error, Result};
 use crate::kernels::columns::{LABELS, list_type};
 use crate::run::plan::PlanFile;
@@ -25,6 +25,22 @@ pub(super) enum LabelKind {
     Score,
 }
 
+/// What decided the order of the names.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(super) enum NamesOrigin {
+    /// There are no names, or the plan does not say.
+    #[default]
+    Unknown,
+    Stated,
+    /// The model's `config.json`.
+    Model,
+    /// The inputs' `ClassLabel`.
+    Declared,
+    /// They are the values that the inputs have, so other inputs may give another order.
+    Sorted,
+}
+
 /// The names that some inputs give their own integers.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 struct Declared {
@@ -38,6 +54,8 @@ pub(super) struct LabelScheme {
     pub kind: LabelKind,
     /// A name's index is its id.
     pub names: Option<Vec<String>>,
+    #[serde(default)]
+    pub origin: NamesOrigin,
     declared: Vec<Declared>,
 }
 

@@ -81,6 +81,9 @@ class ReadOptions(TypedDict, total=False):
     header: bool | None
     line_ends: Literal["any", "lf", "cr"] | None
     keep_blank_lines: bool | None
+    word_field: int | None
+    tag_field: int | None
+    lists: Literal["words"] | None
     all_varchar: bool | None
     on_bad_row: Literal["fail", "skip"] | None
     threads: int | None
@@ -89,6 +92,7 @@ class ReadOptions(TypedDict, total=False):
 class JobOptions(ReadOptions, WindowOptions, LoadSettings, total=False):
     pair_column: str | None
     label_column: str | None
+    label_separator: str | None
     answer_column: str | None
     source_file: bool | None
     min_tokens: int | None
