@@ -120,6 +120,10 @@ def test_a_profiles_secrets_are_not_shown(store, run):
 
 def test_a_pods_identity_does_not_stand_in_for_a_profiles_role(store, run, tmp_path):
     (tmp_path / "token").write_text("dummy")
-    pod = {"AWS_WEB_IDENTITY_TOKEN_FILE": tmp_path / "token", "AWS_ROLE_ARN": "arn:pod", "AWS_ENDPOINT_URL_STS": store.url}
+    pod = {
+        "AWS_WEB_IDENTITY_TOKEN_FILE": tmp_path / "token",
+        "AWS_ROLE_ARN": "arn:pod",
+        "AWS_ENDPOINT_URL_STS": store.url,
+    }
     assert "role_arn" in run("", "[profile work]\nrole_arn = arn:role\n", code=2, AWS_PROFILE="work", **pod)
     assert not store.requests

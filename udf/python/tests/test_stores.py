@@ -185,7 +185,9 @@ def test_azure(tmp_path):
         azure.create_dir("clean")
         url = "'abfss://{}@account.dfs.core.windows.net/in/a.parquet'".format
         run(env, "wordpiece-sql", "-c", f"COPY (SELECT upper(text) AS text FROM {url('box')}) TO {url('clean')}")
-        texts = [pq.read_table(f"{name}/in/a.parquet", filesystem=azure)["text"].to_pylist() for name in ("box", "clean")]
+        texts = [
+            pq.read_table(f"{name}/in/a.parquet", filesystem=azure)["text"].to_pylist() for name in ("box", "clean")
+        ]
         assert texts == [TEXTS, [text.upper() for text in TEXTS]]
 
 
