@@ -48,6 +48,8 @@ mod runtime;
 pub mod shards;
 #[cfg(feature = "runner")]
 mod source;
+#[cfg(feature = "shards")]
+mod splits;
 #[cfg(feature = "storage")]
 mod stages;
 #[cfg(feature = "storage")]

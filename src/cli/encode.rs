@@ -5,10 +5,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use clap::Args;
 
 use super::display::{Table, count, print_json, report, share, size, warn};
-use super::flags::{InputFlags, RowFlags, TokenizerFlags, given};
+use super::flags::{InputFlags, RowFlags, TokenizerFlags, given, switch};
 use super::watch::watched;
 use crate::error::{ErrorKind, Result};
-use crate::runner::{ColumnType, EncodeJob, OnNull, Summary, parse_size, parse_types};
+use crate::runner::{ColumnType, EncodeJob, OnNull, Splits, Summary, parse_size, parse_types};
 use crate::shards::{Compression, Totals};
 use crate::{EncodeOptions, Extra, Padding, Side, Tokenizer};
 
@@ -28,12 +28,18 @@ pub struct Encode {
     /// Add the inputs that the run lacks after its rows; with --overwrite, drop an unfinished append
     #[arg(long)]
     append: bool,
+    /// auto writes a run for each split among the inputs, in train, validation and test below the output; none pools them
+    #[arg(long, default_value_t, value_name = "HOW")]
+    splits: Splits,
+    /// Take the tokenizer, the options and the label names of this run; other flags override them
+    #[arg(long, value_name = "RUN")]
+    like: Option<String>,
     /// A shard ends at about this much input text, or this many output tokens [default: 256MB]
     #[arg(long, value_name = "SIZE", value_parser = parse_size)]
     shard_size: Option<u64>,
-    /// The codec of the shards: snappy, zstd or none
-    #[arg(long, default_value_t, value_name = "CODEC")]
-    compression: Compression,
+    /// The codec of the shards: snappy, zstd or none [default: snappy]
+    #[arg(long, value_name = "CODEC")]
+    compression: Option<Compression>,
     /// The threads to compute on [default: one a core]
     #[arg(long, value_name = "N")]
     pub threads: Option<usize>,
@@ -79,9 +85,9 @@ pub struct Encode {
     /// Leave out rows with more tokens, special ones not counted
     #[arg(long, value_name = "N")]
     max_tokens: Option<usize>,
-    /// What a null text becomes: empty, skip or fail
-    #[arg(long, default_value_t, value_name = "ACTION")]
-    on_null: OnNull,
+    /// What a null text becomes: empty, skip or fail [default: empty]
+    #[arg(long, value_name = "ACTION")]
+    on_null: Option<OnNull>,
 
     #[command(flatten)]
     rows: RowFlags,
@@ -106,11 +112,9 @@ pub struct Encode {
 }
 
 impl Encode {
-    /// Loads the tokenizer, and turns the flags into a job.
-    pub fn job(&self) -> Result<(EncodeJob, Tokenizer)> {
-        let tokenizer = self.tokenizer.load()?;
+    fn apply_to_rows(&self, options: EncodeOptions) -> EncodeOptions {
         let mut options = given(
-            self.rows.apply(EncodeOptions::new()),
+            self.rows.apply(options),
             self.padding,
             EncodeOptions::padding,
         );
@@ -120,22 +124,40 @@ impl Encode {
             self.pad_to_multiple_of,
             EncodeOptions::pad_to_multiple_of,
         );
-        for &extra in &self.with {
-            options = options.with(extra);
+        self.with.iter().copied().fold(options, EncodeOptions::with)
+    }
+
+    /// Loads the tokenizer, and turns the flags into a job.
+    pub fn job(&self) -> Result<(EncodeJob, Tokenizer)> {
+        let mut job = EncodeJob::new(&self.inputs, &self.output);
+        if let Some(run) = &self.like {
+            job = job.like(run)?;
         }
-        let mut job = EncodeJob::new(&self.inputs, &self.output)
+        let tokenizer = self.tokenizer.load_or(self.like.as_ref())?;
+        job = job
             .tokenizer(tokenizer.clone())
-            .options(options)
-            .input_options(self.input.apply(crate::runner::InputOptions::new()))
+            .adjust(
+                |rows| self.apply_to_rows(rows),
+                |input| self.input.apply(input),
+            )
             .columns(&self.input.column)
-            .prefixes(&self.prefix)
-            .keep(&self.keep)
-            .on_null(self.on_null)
-            .pack(self.pack)
-            .whole_documents(self.whole_documents)
-            .compression(self.compression)
+            .splits(self.splits)
             .append(self.append)
             .overwrite(self.overwrite);
+        if !self.prefix.is_empty() {
+            job = job.prefixes(&self.prefix);
+        }
+        if !self.keep.is_empty() {
+            job = job.keep(self.keep.iter().filter(|name| !name.is_empty()));
+        }
+        job = given(job, self.on_null, EncodeJob::on_null);
+        job = given(job, switch(self.pack, true), EncodeJob::pack);
+        job = given(
+            job,
+            switch(self.whole_documents, true),
+            EncodeJob::whole_documents,
+        );
+        job = given(job, self.compression, EncodeJob::compression);
         for (name, &column_type) in self.types.iter().flatten() {
             job = job.column_type(name, column_type);
         }
@@ -175,10 +197,10 @@ impl Encode {
     pub fn report(&self, summary: &Summary, tokenizer: &Tokenizer) -> Result<()> {
         // The tokenizer's own were shown when it was loaded.
         warn(&summary.warnings[tokenizer.warnings().len()..]);
-        let tokenizer_origin = if self.tokenizer.tokenizer.is_some() {
-            "from --tokenizer"
-        } else {
-            "the default; --tokenizer sets your model's"
+        let tokenizer_origin = match (&self.tokenizer.tokenizer, &self.like) {
+            (Some(_), _) => "from --tokenizer",
+            (None, Some(_)) => "from --like",
+            (None, None) => "the default; --tokenizer sets your model's",
         };
         if self.json {
             return print_json(summary);
@@ -199,6 +221,7 @@ impl Encode {
             "context size",
             &format!("{}, {}", summary.context_size, summary.context_size_origin),
         ]);
+        table.row(["input files", &count(summary.input_files as u64)]);
         if !summary.left_out_files.is_empty() {
             table.row([
                 "files left out",
@@ -227,7 +250,15 @@ impl Encode {
             ]);
         }
         describe_labels(summary.label_names.as_deref(), &mut table);
+        if let Some(origin) = &summary.label_names_origin {
+            table.row(["label order", origin]);
+        }
         describe_totals(&summary.totals, &mut table);
+        for split in &summary.splits {
+            let rows = count(split.totals.rows);
+            let files = count(split.input_files as u64);
+            table.row([&split.name, &format!("{rows} row(s), from {files} file(s)")]);
+        }
         let reused = if summary.reused_shards > 0 {
             format!(" ({} were there already)", summary.reused_shards)
         } else {

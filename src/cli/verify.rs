@@ -5,7 +5,7 @@ use serde_json::json;
 
 use super::display::{Table, count, print, print_json};
 use crate::error::{Error, Result};
-use crate::shards::Run;
+use crate::shards::Verification;
 
 /// Check a run's shards against its manifest: names, checksums and counts
 #[derive(Args, Debug)]
@@ -20,15 +20,18 @@ pub(super) struct Verify {
 
 impl Verify {
     pub fn run(&self) -> Result<()> {
-        let checked = Run::open(&self.folder).and_then(|run| Ok((run.verify()?, run)));
+        let checked = Verification::of(&self.folder);
         if let Some(error) = checked.as_ref().err().filter(|_| self.json) {
             print_json(
                 &json!({"ok": false, "problems": [{"file": error.file(), "cause": error.cause()}]}),
             )?;
         }
-        let (problems, run) = checked?;
-        let shards = run.manifest.shards.len();
-        let totals = run.totals();
+        let Verification {
+            folder,
+            problems,
+            shards,
+            totals,
+        } = checked?;
         if self.json {
             print_json(
                 &json!({"ok": problems.is_empty(), "shards": shards, "rows": totals.rows, "tokens": totals.tokens, "problems": problems}),
@@ -50,7 +53,7 @@ impl Verify {
         if problems.is_empty() {
             Ok(())
         } else {
-            Err(Error::data(format!("{} problem(s) found", problems.len())).in_file(&run.folder))
+            Err(Error::data(format!("{} problem(s) found", problems.len())).in_file(folder))
         }
     }
 }

@@ -8,7 +8,7 @@ use serde_json::{Map, Value};
 use self::rows::ShownRow;
 use crate::error::Result;
 use crate::run::manifest::{ColumnEntry, Manifest, TokenizerEntry};
-use crate::run::{self, Log, Run, no_run};
+use crate::run::{self, Log, Run, explain_absence};
 use crate::runner::Unfinished;
 use crate::runtime::block_on;
 use crate::shards::entry::{Histogram, Totals};
@@ -98,7 +98,9 @@ async fn open(folder: Location) -> Result<(Run, State)> {
             },
         ));
     }
-    let run = Run::latest_in(log).await?.ok_or_else(|| no_run(&folder))?;
+    let Some(run) = Run::latest_in(log).await? else {
+        return Err(explain_absence(&folder).await);
+    };
     let finished = |pending| State::Finished { pending };
     let state = match &run.state {
         state if state.is_replacing() => finished(Some(Pending::Replacement)),

@@ -17,6 +17,7 @@ use crate::shards::Run;
 use crate::shards::checks::Checks;
 use crate::shards::entry::FOOTER_KEY;
 use crate::shards::format::TextName;
+use crate::splits::{self, Division};
 use crate::storage::discover::discover;
 use crate::storage::{Location, Locator, PinnedFile, REQUESTS, try_map};
 
@@ -140,6 +141,19 @@ fn holds_integer_lists(data_type: &DataType) -> bool {
     }
 }
 
+/// Rows that are meant for evaluation must not be trained on by accident.
+fn refuse_splits(source: &Location, files: &[PinnedFile]) -> Result<()> {
+    let urls = Vec::from_iter(files.iter().map(|file| file.location.to_string()));
+    let urls = Vec::from_iter(urls.iter().map(String::as_str));
+    if Division::of(&urls, &[]) == Division::Whole {
+        return Ok(());
+    }
+    let names = splits::names(splits::splits_of(&urls).into_iter().flatten());
+    let cause =
+        format!("this holds the splits {names}; name one of them, or list several to pool those");
+    Err(Error::usage(cause).in_file(source))
+}
+
 fn changed(location: &Location) -> Error {
     let cause =
         "the file is missing or damaged, or has changed since the data set was written or opened";
@@ -229,6 +243,7 @@ impl Source {
                 .filter(|found| !found.is_companion)
                 .map(|found| found.file),
         );
+        refuse_splits(&locator.locate(source)?, &listed)?;
         let footers = try_map(0..listed.len(), REQUESTS, |index| {
             Footer::read(listed[index].clone(), self.index, index)
         });

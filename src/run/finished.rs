@@ -4,13 +4,14 @@ use std::collections::HashSet;
 use std::fmt;
 
 use super::layout::{self, MANIFEST_COPY, TOKENIZER_FILES, waiting_name, waiting_shards};
-use super::log::Log;
+use super::log::{Log, holds_run};
 use super::manifest::Manifest;
 use super::seal::{if_readable, read_bytes};
 use super::state::State;
 use crate::error::{Error, ErrorKind, InFile, Result};
 use crate::runtime::block_on;
 use crate::shards::entry::Totals;
+use crate::splits::{self, Split};
 use crate::storage::{Listing, Location, Locator, PinnedFile, Stores};
 use crate::tokenizer::Tokenizer;
 
@@ -114,8 +115,21 @@ pub(crate) async fn check_shows_one_run(folder: &Location) -> Result<()> {
     log.map_or(Ok(()), |log| check_not_moving(log.state()).in_file(folder))
 }
 
-/// Where a run's folder has the tokenizer of its finished run, or else of its unfinished one.
+/// Where a run's folder has the tokenizer of its finished run, or else of its unfinished one. A folder of
+/// splits has it in the first.
 pub(crate) async fn tokenizer_folder(folder: &Location) -> Result<Option<String>> {
+    if let Some(own) = own_tokenizer_folder(folder).await? {
+        return Ok(Some(own));
+    }
+    let Some((split, first)) = split_runs(folder).await?.into_iter().next() else {
+        return Ok(None);
+    };
+    Ok(own_tokenizer_folder(&first)
+        .await?
+        .map(|own| format!("{split}/{own}")))
+}
+
+async fn own_tokenizer_folder(folder: &Location) -> Result<Option<String>> {
     let log = Log::open(folder).await?;
     let of_run = log.state().run().map(|run| &run.tokenizer);
     let of_draft = log.state().draft().map(|draft| &draft.tokenizer);
@@ -131,7 +145,7 @@ impl Run {
     /// The same, with your own client for its store.
     pub fn open_in(folder: &str, stores: &Stores) -> Result<Self> {
         let folder = Locator::new(stores).locate(folder)?;
-        block_on(Self::find(&folder))?.ok_or_else(|| no_run(&folder))
+        block_on(Self::find(&folder))?.ok_or_else(|| block_on(explain_absence(&folder)))
     }
 
     /// `None` if no job has claimed the folder.
@@ -250,6 +264,27 @@ impl Run {
         }
         Err(other_tokenizer(&theirs.name, tokenizer.name()).in_file(&self.folder))
     }
+}
+
+/// The runs, finished or not, in a folder's subfolders for splits.
+pub(crate) async fn split_runs(folder: &Location) -> Result<Vec<(Split, Location)>> {
+    let if_run = async |split: Split| {
+        let own = folder.join(split.name());
+        Ok::<_, Error>(holds_run(&own).await?.then_some((split, own)))
+    };
+    let found = futures::future::try_join_all(Split::ALL.map(if_run)).await?;
+    Ok(found.into_iter().flatten().collect())
+}
+
+/// Why a folder has no run of its own.
+pub(crate) async fn explain_absence(folder: &Location) -> Error {
+    let splits = split_runs(folder).await.unwrap_or_default();
+    let Some((_, first)) = splits.first() else {
+        return no_run(folder);
+    };
+    let names = splits::names(splits.iter().map(|(split, _)| *split));
+    let cause = format!("the folder holds the splits {names}; name one, such as {first}");
+    Error::new(ErrorKind::NotFound, cause).in_file(folder)
 }
 
 pub(crate) fn no_run(folder: &Location) -> Error {

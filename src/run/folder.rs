@@ -8,17 +8,18 @@ use super::layout::{
     self, STAGING, TOKENIZER_FILES, is_inside, is_private, is_shard_name, parse_shard_name, put,
     shard_name, visible_shards, waiting_name, waiting_shards,
 };
-use super::log::{Log, is_run};
+use super::log::{Log, holds_run, is_run};
 use super::manifest::Manifest;
 use super::moving;
 use super::plan::{PlanFile, StoredPlan};
 use super::reads::UnitReads;
 use super::seal::{if_readable, seal};
 use super::state::{Draft, PlanEntry, Snapshot, State, end_of_units};
-use super::sweep::sweep;
+use super::sweep::{delete_surplus_shards, sweep};
 use super::writer::Writer;
 use crate::error::{Error, ErrorKind, InFile, Result};
 use crate::shards::entry::Shard;
+use crate::splits::Split;
 use crate::storage::local::delete_if_abandoned;
 use crate::storage::{Listing, Location, PinnedFile, REQUESTS, WriteMode, try_map};
 
@@ -51,7 +52,7 @@ fn with_advice(error: Error) -> Error {
 /// The run whose folder holds this one.
 async fn outer_run(folder: &Location) -> Option<Location> {
     // The folders above an output are often closed to its writer.
-    let if_run = async |outer: Location| is_run(&outer).await.ok()?.then_some(outer);
+    let if_run = async |outer: Location| holds_run(&outer).await.ok()?.then_some(outer);
     let found = join_all(folder.ancestors().into_iter().map(if_run)).await;
     found.into_iter().flatten().next()
 }
@@ -125,15 +126,23 @@ impl OutputFolder {
 
     async fn check_free(&self, may_replace: bool) -> Result<()> {
         self.log.check_no_other_commit(&self.listing)?;
-        let holds_run =
+        let is_ours =
             *self.state() != State::Empty || (may_replace && is_run(self.location()).await?);
-        let may_stay = |name: &str| is_private(name) || (holds_run && is_shard_name(name));
+        // A job that would have written splits here may have left their hidden files.
+        let is_of_a_split = |name: &str| {
+            name.split_once('/').is_some_and(|(split, below)| {
+                Split::ALL.map(Split::name).contains(&split) && is_private(below)
+            })
+        };
+        let may_stay = |name: &str| {
+            is_private(name) || is_of_a_split(name) || (is_ours && is_shard_name(name))
+        };
         if let Some(name) = self.listing.keys().find(|name| !may_stay(name)) {
             return Err(self.conflict(format!(
                 "the folder holds files that this job did not write, such as {name:?}; choose a new or empty folder"
             )));
         }
-        if !holds_run && let Some(outer) = outer_run(self.location()).await {
+        if !is_ours && let Some(outer) = outer_run(self.location()).await {
             return Err(self.conflict(format!(
                 "the folder lies inside the run {outer}, whose readers would take these shards for its own; \
                  choose another output"
@@ -297,6 +306,19 @@ impl OutputFolder {
             ))
             .with_kind(error.kind())
         })
+    }
+
+    /// Drops the folder's draft with its shards. It must have no finished run.
+    pub async fn vacate(mut self) -> Result<()> {
+        if *self.state() == State::Empty {
+            return Ok(());
+        }
+        if !self.log.try_commit(State::Empty, 0).await? {
+            return Err(self.conflict("another job is writing to the folder"));
+        }
+        delete_surplus_shards(&self.log, &self.listing, usize::MAX).await?;
+        sweep(&self.log, &self.listing).await;
+        Ok(())
     }
 
     /// For a job that has nothing to add to the finished run.

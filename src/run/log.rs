@@ -109,6 +109,15 @@ pub(crate) async fn is_run(folder: &Location) -> Result<bool> {
     Ok(has_log || is_older)
 }
 
+/// Whether the folder has a run, be it unfinished or damaged.
+pub(super) async fn holds_run(folder: &Location) -> Result<bool> {
+    if !is_run(folder).await? {
+        return Ok(false);
+    }
+    let log = seal::if_readable(Log::open(folder).await)?;
+    Ok(log.is_none_or(|log| *log.state() != State::Empty))
+}
+
 /// The latest commit of a folder, as far as one job or reader knows.
 #[derive(Clone)]
 pub(crate) struct Log {

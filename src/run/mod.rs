@@ -28,7 +28,8 @@ mod writer;
 
 pub use self::finished::Run;
 pub(crate) use self::finished::{
-    ShardFile, check_shows_one_run, no_run, other_tokenizer, stored_tokenizer, tokenizer_folder,
+    ShardFile, check_shows_one_run, explain_absence, no_run, other_tokenizer, split_runs,
+    stored_tokenizer, tokenizer_folder,
 };
 #[cfg(feature = "runner")]
 pub(crate) use self::folder::{Basis, OutputFolder, describe_draft};
@@ -37,6 +38,6 @@ pub(crate) use self::log::{Log, is_run};
 pub(crate) use self::state::{Draft, State};
 #[cfg(feature = "runner")]
 pub(crate) use self::unit_files::{StoredShards, UnitFiles};
-pub use self::verify::Problem;
+pub use self::verify::{Problem, Verification};
 #[cfg(feature = "runner")]
 pub(crate) use self::writer::Writer;

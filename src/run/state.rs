@@ -103,7 +103,7 @@ impl Draft {
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(tag = "state", rename_all = "snake_case")]
 pub(crate) enum State {
-    /// No job has been here.
+    /// There is no run, and no draft.
     #[default]
     Empty,
     /// There is no finished run yet.

@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use super::finished::Run;
+use super::finished::{Run, no_run, split_runs};
 use super::layout::{self, is_private, parse_shard_name};
 use super::seal::{if_readable, read_bytes};
 use super::state::{Snapshot, State};
@@ -10,7 +10,7 @@ use crate::error::{ErrorKind, Result};
 use crate::pretrained::TOKENIZER_FILE;
 use crate::runtime::{self, block_on};
 use crate::shards::entry::{Shard, Totals};
-use crate::storage::{Listing, PinnedFile, try_map};
+use crate::storage::{Listing, Locator, PinnedFile, try_map};
 
 /// Something that [`Run::verify`] found wrong.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
@@ -28,6 +28,55 @@ impl Problem {
             file: file.into(),
             cause: cause.into(),
         }
+    }
+}
+
+/// What has been found in one run, or in all runs of a folder of splits.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Verification {
+    /// The folder, as a full path or URL.
+    pub folder: String,
+    /// What is wrong, with files named from that folder.
+    pub problems: Vec<Problem>,
+    /// The number of shards that the manifests list.
+    pub shards: usize,
+    /// The counts over those.
+    pub totals: Totals,
+}
+
+impl Verification {
+    /// Does [`Run::verify`] on the run in a folder, or on that of each of its splits.
+    pub fn of(folder: &str) -> Result<Self> {
+        let folder = Locator::default().locate(folder)?;
+        let mut verification = Self {
+            folder: folder.to_string(),
+            ..Self::default()
+        };
+        if let Some(run) = block_on(Run::find(&folder))? {
+            verification.add(&run, "")?;
+            return Ok(verification);
+        }
+        let splits = block_on(split_runs(&folder))?;
+        if splits.is_empty() {
+            return Err(no_run(&folder));
+        }
+        for (split, own) in splits {
+            let run = block_on(Run::find(&own))?.ok_or_else(|| no_run(&own))?;
+            verification.add(&run, &format!("{split}/"))?;
+        }
+        Ok(verification)
+    }
+
+    /// `prefix` leads from the folder that was named to the run's.
+    fn add(&mut self, run: &Run, prefix: &str) -> Result<()> {
+        for mut problem in run.verify()? {
+            problem.file.insert_str(0, prefix);
+            self.problems.push(problem);
+        }
+        self.shards += run.manifest.shards.len();
+        self.totals += run.totals();
+        Ok(())
     }
 }
 

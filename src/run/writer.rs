@@ -245,6 +245,17 @@ impl Writer {
         }
     }
 
+    /// Fails where [`publish`](Self::publish) would refuse, and changes nothing.
+    pub async fn check_may_publish(&self, manifest: &Manifest) -> Result<()> {
+        let listing = layout::list(&self.folder).await?;
+        let log = self.latest_log().await?;
+        match self.standing(log.state()) {
+            Standing::Drafted(_) => self.check_complete(&log, manifest, &listing).await,
+            Standing::Published => Ok(()),
+            Standing::Displaced => Err(self.displaced()),
+        }
+    }
+
     /// Makes the draft the folder's run. Once it has become that, the job can no longer be cancelled.
     pub async fn publish(&self, manifest: &Manifest, progress: &Progress) -> Result<()> {
         let mut log = progress

@@ -4,6 +4,7 @@ use std::collections::HashSet;
 
 use serde_json::Value;
 
+use super::labels::LabelScheme;
 use super::pairing::Pairing;
 use super::planning::{ON_BAD_ROW, SurveyedJob};
 use super::rereading::Rereading;
@@ -33,10 +34,10 @@ const OF_THE_INPUTS: [&str; 11] = [
 
 pub(super) enum Verdict<'a> {
     /// The job would make these plans, or appends to them.
-    SameJob(Pairing<'a>),
+    Same(Pairing<'a>),
     /// The same job, left unfinished by an earlier release whose shards this one would not make.
-    OutdatedJob,
-    OtherJob(Change),
+    Outdated,
+    Other(Change),
 }
 
 /// Why some plans are not a job's.
@@ -72,17 +73,24 @@ pub(super) async fn compare<'a>(
     for (number, stored) in plans.iter().enumerate() {
         let plan = &stored.plan;
         let tokenizer_change = in_tokenizer(plan, job);
-        // An earlier release may have made another tokenizer of the same files.
-        let has_same_source =
-            plan.created_by != CREATED_BY && plan.tokenizer.name == job.tokenizer.name();
-        is_outdated |= is_unfinished && (stored.is_outdated || tokenizer_change.is_some());
+        // An earlier release may have made another tokenizer of the same files, and other labels of the same values.
+        let may_be_redone = is_unfinished && plan.created_by != CREATED_BY;
+        let has_targets =
+            job.settings.label_column.is_some() || job.settings.answer_column.is_some();
+        is_outdated |=
+            may_be_redone && (stored.is_outdated || has_targets || tokenizer_change.is_some());
         let file = folder.location().join(&stored.entry.file);
-        let changes = match tokenizer_change {
-            Some(change) if !(is_unfinished && has_same_source) => vec![change],
-            _ => in_settings(plan, job, number < settled).in_file(file)?,
+        let mut changes = match tokenizer_change {
+            Some(change) if !(may_be_redone && plan.tokenizer.name == job.tokenizer.name()) => {
+                vec![change]
+            }
+            _ => in_settings(plan, job, number < settled).in_file(&file)?,
         };
+        if changes.is_empty() && !is_outdated {
+            changes.extend(in_labels(plan, job).in_file(&file)?);
+        }
         if !changes.is_empty() {
-            return Ok(Verdict::OtherJob(Change::new(Some(number), changes)));
+            return Ok(Verdict::Other(Change::new(Some(number), changes)));
         }
     }
     let mut pairing = Pairing::by_path(job, plans);
@@ -93,9 +101,9 @@ pub(super) async fn compare<'a>(
             .await?;
     }
     Ok(match in_inputs(&pairing, job, plans, settled) {
-        Some(change) => Verdict::OtherJob(change),
-        None if is_outdated => Verdict::OutdatedJob,
-        None => Verdict::SameJob(pairing),
+        Some(change) => Verdict::Other(change),
+        None if is_outdated => Verdict::Outdated,
+        None => Verdict::Same(pairing),
     })
 }
 
@@ -121,6 +129,18 @@ fn in_tokenizer(plan: &PlanFile, job: &SurveyedJob) -> Option<String> {
             is.fingerprint()
         )
     })
+}
+
+/// A job's labels are known beforehand if other splits or another run decide them.
+fn in_labels(plan: &PlanFile, job: &SurveyedJob) -> Result<Option<String>> {
+    let agreed = job.agreed.and_then(|columns| columns.labels.as_ref());
+    let Some((is, was)) = job.example_labels.or(agreed).zip(LabelScheme::of(plan)?) else {
+        return Ok(None);
+    };
+    let differs = (&was.names, was.kind) != (&is.names, is.kind);
+    Ok(differs.then(|| {
+        "its labels are not numbered as those of the other splits, or of the other run".into()
+    }))
 }
 
 fn in_settings(plan: &PlanFile, job: &SurveyedJob, is_settled: bool) -> Result<Vec<String>> {

@@ -4,8 +4,8 @@ use super::changes::{Change, Verdict, compare, starts_skipping};
 use super::pairing::Pairing;
 use super::planning::{ON_BAD_ROW, Sharing, SurveyedJob};
 use crate::error::{Error, ErrorKind, Result};
-use crate::run::manifest::InputEntry;
-use crate::run::plan::StoredPlan;
+use crate::run::manifest::{CREATED_BY, InputEntry};
+use crate::run::plan::{PlanFile, StoredPlan};
 use crate::run::{Basis, OutputFolder, Writer};
 use crate::source::Surveyed;
 use crate::storage::Location;
@@ -105,6 +105,39 @@ impl FoundFolder {
         self.plans().iter().flat_map(|stored| &stored.plan.inputs)
     }
 
+    /// The first plan of the finished run, unless the job is to replace that.
+    pub fn finished_plan(&self) -> Option<&PlanFile> {
+        let kept = self
+            .run
+            .as_ref()
+            .filter(|_| !self.permissions.may_replace_run())?;
+        kept.plans.first().map(|stored| &stored.plan)
+    }
+
+    /// Whether a job that writes to other folders may clear this one, whose run is then of no use. `urls` are the
+    /// job's inputs, which an earlier release would have pooled here.
+    pub fn may_be_vacated(&self, urls: &[&str]) -> bool {
+        let Some(draft) = &self.draft else {
+            return self.folder.state().run().is_none();
+        };
+        let is_same_command = draft
+            .plans
+            .iter()
+            .all(|stored| stored.plan.created_by != CREATED_BY)
+            && self
+                .planned_inputs()
+                .map(InputEntry::latest_url)
+                .eq(urls.iter().copied());
+        let is_dispensable = self.permissions.may_replace_run()
+            || self.folder.shards(&draft.basis).is_empty()
+            || is_same_command;
+        self.folder.state().run().is_none() && is_dispensable
+    }
+
+    pub async fn vacate(self) -> Result<()> {
+        self.folder.vacate().await
+    }
+
     /// The inputs of the plans that lack shards, those of the latest plan first.
     pub fn inputs_to_read(&self) -> Vec<&InputEntry> {
         let to_mend = self.folder.units_to_mend();
@@ -143,10 +176,10 @@ impl FoundFolder {
         let mut warning = None;
         if let Some(draft) = self.draft.take() {
             match self.compare(job, &draft).await {
-                Ok(Verdict::OutdatedJob) => warning = Some(WRITTEN_AGAIN),
-                Ok(Verdict::SameJob(inputs)) => return self.go_on(job, draft, inputs).await,
-                Ok(Verdict::OtherJob(_)) if has_rival => {}
-                Ok(Verdict::OtherJob(change)) => self.check_may_drop(&draft, change)?,
+                Ok(Verdict::Outdated) => warning = Some(WRITTEN_AGAIN),
+                Ok(Verdict::Same(inputs)) => return self.go_on(job, draft, inputs).await,
+                Ok(Verdict::Other(_)) if has_rival => {}
+                Ok(Verdict::Other(change)) => self.check_may_drop(&draft, change)?,
                 Err(error)
                     if self.permissions.may_replace_run() && error.kind() == ErrorKind::Data => {}
                 Err(error) => return Err(error),
@@ -157,11 +190,11 @@ impl FoundFolder {
         }
         if let Some(run) = self.run.take() {
             match self.compare(job, &run).await? {
-                Verdict::SameJob(inputs) => return self.go_on(job, run, inputs).await,
-                Verdict::OtherJob(change) if !self.permissions.may_replace_run() => {
+                Verdict::Same(inputs) => return self.go_on(job, run, inputs).await,
+                Verdict::Other(change) if !self.permissions.may_replace_run() => {
                     return Err(self.other_job(change));
                 }
-                Verdict::OtherJob(_) | Verdict::OutdatedJob => {}
+                Verdict::Other(_) | Verdict::Outdated => {}
             }
         }
         if has_rival {
@@ -249,7 +282,7 @@ impl FoundFolder {
         Ok(writer.map(|writer| ClaimedFolder {
             writer,
             plans,
-            inputs: vec![job.inputs.iter().map(Some).collect()],
+            inputs: vec![job.inputs.iter().copied().map(Some).collect()],
             moved_inputs: Vec::new(),
             warning,
         }))

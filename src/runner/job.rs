@@ -1,28 +1,24 @@
 //! The description of an ETL job, and running it on this machine.
 
-use std::collections::HashSet;
 use std::fmt;
-use std::sync::Arc;
 
-use super::claim::{FoundFolder, Permissions};
+use super::claim::Permissions;
 use super::labels::parse_names;
+use super::like::Example;
+use super::output::Splits;
 use super::plan::Plan;
-use super::planning::{Sharing, SurveyedJob};
+use super::planning::Sharing;
 use super::settings::{JobSettings, OnNull, parse_size};
-use super::shape::RowShape;
 use super::stated::{ColumnType, parse_types};
-use super::summary::{PlanningNotes, Summary};
+use super::summary::Summary;
 use crate::error::{Error, Result};
-use crate::options::{
-    EncodeOptions, Extra, Padding, parse_bool, parse_count, parse_list, unknown_option,
-};
+use crate::options::{EncodeOptions, parse_bool, parse_count, parse_list, unknown_option};
 use crate::pipeline::{Pool, Progress, Workers};
-use crate::run::manifest::InputEntry;
-use crate::runtime::{block_on, spawn_blocking};
+use crate::runtime::block_on;
 use crate::shards::Compression;
-use crate::source::{InputOptions, Inputs, LookAhead, RowStream, Surveyed, survey, warnings};
+use crate::source::{InputOptions, Inputs, RowStream};
 use crate::stages::Stage;
-use crate::storage::{Locator, Stores};
+use crate::storage::Stores;
 use crate::tokenizer::Tokenizer;
 
 /// Files in, training shards out. Running the same job again finishes what a crash left undone.
@@ -36,16 +32,24 @@ use crate::tokenizer::Tokenizer;
 /// ```
 #[derive(Clone)]
 pub struct EncodeJob {
-    inputs: Inputs,
-    output: String,
+    pub(super) inputs: Inputs,
+    pub(super) output: String,
     tokenizer: Option<Tokenizer>,
-    settings: JobSettings,
+    pub(super) settings: JobSettings,
     /// If there are any, they replace the column of the input's options.
-    columns: Vec<String>,
-    threads: Option<usize>,
-    permissions: Permissions,
-    progress: Progress,
-    stores: Stores,
+    pub(super) columns: Vec<String>,
+    pub(super) splits: Splits,
+    /// The run that the settings were taken from.
+    pub(super) example: Option<Example>,
+    pub(super) threads: Option<usize>,
+    pub(super) permissions: Permissions,
+    pub(super) progress: Progress,
+    pub(super) stores: Stores,
+}
+
+/// An empty name takes back a column that [`EncodeJob::like`] has set.
+fn unless_empty(name: impl Into<String>) -> Option<String> {
+    Some(name.into()).filter(|name| !name.is_empty())
 }
 
 /// The inputs are left out, since a URL may hold a secret.
@@ -80,6 +84,8 @@ impl EncodeJob {
         "label_separator",
         "answer_column",
         "whole_documents",
+        "splits",
+        "like",
     ];
 
     /// A job over files, folders, globs, URLs, named pipes, and `-` for standard input. By default it encodes
@@ -103,11 +109,40 @@ impl EncodeJob {
             tokenizer: None,
             settings: JobSettings::default(),
             columns: Vec::new(),
+            splits: Splits::default(),
+            example: None,
             threads: None,
             permissions: Permissions::default(),
             progress: Progress::new(),
             stores: Stores::new(),
         }
+    }
+
+    /// Takes the tokenizer, the options and the label names of a finished run, or of a folder of splits. They
+    /// replace those that were set before, and later calls override them. Call [`stores`](Self::stores) first.
+    pub fn like(mut self, run: &str) -> Result<Self> {
+        let (example, tokenizer) = Example::read(run, &self.stores)?;
+        self.settings = example.settings.clone();
+        self.columns.clear();
+        self.example = Some(example);
+        Ok(self.tokenizer(tokenizer))
+    }
+
+    /// Changes the encoding options and the input's that the job has so far.
+    pub(crate) fn adjust(
+        mut self,
+        encoding: impl FnOnce(EncodeOptions) -> EncodeOptions,
+        input: impl FnOnce(InputOptions) -> InputOptions,
+    ) -> Self {
+        self.settings.options = encoding(self.settings.options);
+        self.settings.input = input(self.settings.input);
+        self
+    }
+
+    /// What becomes of inputs that fall into the splits of a data set.
+    pub fn splits(mut self, handling: Splits) -> Self {
+        self.splits = handling;
+        self
     }
 
     /// The tokenizer.
@@ -130,7 +165,7 @@ impl EncodeJob {
 
     /// The column of each row's second text.
     pub fn pair_column(mut self, name: impl Into<String>) -> Self {
-        self.settings.pair_column = Some(name.into());
+        self.settings.pair_column = unless_empty(name);
         self
     }
 
@@ -150,7 +185,7 @@ impl EncodeJob {
     /// The column that becomes `labels`. It holds an integer, a score or a class name for each row, or for
     /// split words a list of integers or tags.
     pub fn label_column(mut self, name: impl Into<String>) -> Self {
-        self.settings.label_column = Some(name.into());
+        self.settings.label_column = unless_empty(name);
         self
     }
 
@@ -169,7 +204,7 @@ impl EncodeJob {
 
     /// A column of answers in SQuAD's layout, which become `start_positions` and `end_positions`.
     pub fn answer_column(mut self, name: impl Into<String>) -> Self {
-        self.settings.answer_column = Some(name.into());
+        self.settings.answer_column = unless_empty(name);
         self
     }
 
@@ -260,9 +295,11 @@ impl EncodeJob {
     }
 
     /// Sets an option of the job, of its encoding or of its input by name, from its text. `keep`, `columns`,
-    /// `prefixes` and `label_names` take items between commas, or a JSON array.
+    /// `prefixes` and `label_names` take items between commas, or a JSON array. Set `like` before the others.
     pub fn set(mut self, name: &str, value: &str) -> Result<Self> {
         Ok(match name {
+            "like" => self.like(value)?,
+            "splits" => self.splits(value.parse()?),
             "pair_column" => self.pair_column(value),
             "label_column" => self.label_column(value),
             "keep" => {
@@ -315,7 +352,7 @@ impl EncodeJob {
         }
         block_on(async {
             let plan = self
-                .claim(self.tokenizer.clone().unwrap_or_default(), Sharing::Shared)
+                .prepare(self.tokenizer.clone().unwrap_or_default(), Sharing::Shared)
                 .await?;
             plan.store_tokenizer().await?;
             Ok(plan)
@@ -338,7 +375,7 @@ impl EncodeJob {
         let cold = tokenizer.clone();
         let _warm_up = pool.spawn(Stage::Tokenize, move || cold.build_tables());
         block_on(async {
-            let plan = self.claim(tokenizer, Sharing::Alone).await?;
+            let plan = self.prepare(tokenizer, Sharing::Alone).await?;
             let outcome = self.carry_out(&plan, pool).await;
             if outcome.is_err() {
                 plan.give_up(self.can_resume()).await;
@@ -353,112 +390,4 @@ impl EncodeJob {
         stored.and(ran)?;
         plan.publish(&self.progress).await
     }
-
-    /// The settings as a plan stores them, with every default written out.
-    fn complete_settings(&self, tokenizer: &Tokenizer) -> Result<JobSettings> {
-        let mut settings = self.settings.clone();
-        if let [first, more @ ..] = &self.columns[..] {
-            settings.input.column.clone_from(first);
-            settings.more_columns = more.to_vec();
-        }
-        settings.options.padding.get_or_insert(Padding::MaxLength);
-        settings.options = tokenizer.complete(&settings.options);
-        if !RowShape::new(&settings, tokenizer)?.pad.is_none() {
-            settings.pad_token = tokenizer.pad_token().map(String::from);
-        }
-        Ok(settings)
-    }
-
-    async fn claim(&self, tokenizer: Tokenizer, sharing: Sharing) -> Result<Plan> {
-        let mut notes = PlanningNotes::start(&tokenizer);
-        if self.settings.options.context_size.is_some() {
-            notes.context_size_origin = "as requested";
-        }
-        let settings = self.complete_settings(&tokenizer)?;
-        let reading = Arc::new(settings.reading()?);
-        let locator = Locator::new(&self.stores);
-        let output = locator.locate(&self.output)?;
-        if output.is_read_only() {
-            return Err(Error::usage(
-                "an http(s) or hf URL can be read but not written; use a folder, s3://, gs:// or az://",
-            ));
-        }
-        let unhashed = tokenizer.clone();
-        let _fingerprinting = spawn_blocking(move || unhashed.fingerprint().len());
-
-        let claiming = async {
-            let folder = FoundFolder::open(&output, self.permissions).await?;
-            // A plan goes on with the commits of the hub's data sets that it began with.
-            for input in folder.inputs_to_read() {
-                if let Some(commit) = &input.commit {
-                    locator.pin(input.latest_url(), commit)?;
-                }
-            }
-            // What a plan has taken for data stays data, though a later release may tell it from data.
-            let planned: HashSet<&str> = folder
-                .planned_inputs()
-                .map(InputEntry::latest_url)
-                .collect();
-            let found = self
-                .inputs
-                .find(&locator, Some(&output), |url| planned.contains(url))
-                .await?;
-            notes.warnings.extend(found.warning());
-            notes
-                .warnings
-                .extend(packing_warning(&tokenizer, &settings));
-            notes.left_out_files = found.left_out;
-            notes.left_out_runs = found.left_out_runs;
-
-            let inputs = survey(found.inputs, &reading).await?;
-            notes
-                .warnings
-                .extend(input_warnings(&tokenizer, &settings, &inputs));
-            let job = SurveyedJob {
-                tokenizer: &tokenizer,
-                settings: &settings,
-                inputs: &inputs,
-                appends: self.permissions.append,
-                sharing,
-                look_ahead: LookAhead {
-                    options: &settings.input,
-                    stores: &self.stores,
-                    threads: self.threads,
-                },
-            };
-            job.check_types()?;
-            Plan::claimed(folder.claim(&job).await?, &job, &self.stores, notes)
-        };
-        self.progress.unless_cancelled(claiming).await
-    }
-}
-
-fn input_warnings(
-    tokenizer: &Tokenizer,
-    settings: &JobSettings,
-    inputs: &[Surveyed],
-) -> Vec<String> {
-    let texts = settings.text_count() + usize::from(settings.pair_column.is_some());
-    let mut text_types = inputs
-        .iter()
-        .flat_map(|input| &input.description.types[..texts]);
-    let mut found = warnings(inputs);
-    if text_types.any(|data_type| data_type.is_nested()) {
-        found.extend(tokenizer.split_words_warning().map(String::from));
-        if settings.text_count() > 1 {
-            found.push("a text column holds lists, and each is read as the words of one text; give each text a column or a row".into());
-        }
-    }
-    found
-}
-
-/// GPT-2 and its kin put no special token around a text.
-fn packing_warning(tokenizer: &Tokenizer, settings: &JobSettings) -> Option<String> {
-    let marks_documents = tokenizer.start_id().or(tokenizer.separator_id()).is_some()
-        || settings.whole_documents
-        || settings.options.wants(Extra::PositionIds)
-        || settings.input.template.is_some();
-    (settings.pack && !marks_documents).then(|| {
-        "this tokenizer puts no token between packed documents; end each with one through `template`, or ask for the column position_ids".into()
-    })
 }

@@ -7,10 +7,14 @@ mod claim;
 mod job;
 mod kept;
 mod labels;
+mod like;
 mod manifest;
+mod output;
 mod pairing;
 mod plan;
+mod planned_run;
 mod planning;
+mod preparing;
 mod rereading;
 mod resolved;
 mod row_group;
@@ -23,10 +27,12 @@ mod summary;
 mod tests;
 mod texts;
 mod tokenize;
+mod training_file;
 mod unit;
 
 pub use self::job::EncodeJob;
 pub(crate) use self::manifest::Unfinished;
+pub use self::output::Splits;
 pub use self::plan::Plan;
 pub use self::settings::OnNull;
 #[cfg(feature = "cli")]
@@ -34,6 +40,6 @@ pub(crate) use self::settings::parse_size;
 pub use self::stated::ColumnType;
 #[cfg(feature = "cli")]
 pub(crate) use self::stated::parse_types;
-pub use self::summary::Summary;
+pub use self::summary::{SplitSummary, Summary};
 pub use crate::pipeline::{Progress, Workers};
 pub use crate::source::{InputFormat, InputOptions, LineEnds, ListMeaning, OnBadRow, RowStream};

@@ -166,7 +166,7 @@ impl<'a> Pairing<'a> {
         proposals: Proposals,
         rereading: &Rereading<'_>,
     ) -> Result<()> {
-        let inputs = self.job.inputs;
+        let inputs = &self.job.inputs;
         let file_of =
             |(&planned, &own): (&usize, &usize)| Some((planned, inputs[own].input.file()?));
         let files: Suspects = proposals.iter().filter_map(file_of).collect();
@@ -203,15 +203,15 @@ impl<'a> Pairing<'a> {
     pub fn new_inputs(&self) -> Vec<&'a Surveyed> {
         let inputs = self.job.inputs.iter().zip(&self.is_paired);
         inputs
-            .filter_map(|(input, is_paired)| (!is_paired).then_some(input))
+            .filter_map(|(&input, is_paired)| (!is_paired).then_some(input))
             .collect()
     }
 
     /// For each input of each plan, the same one among the job's.
     pub fn by_plan(&self) -> Vec<Vec<Option<&'a Surveyed>>> {
-        let inputs = self.job.inputs;
+        let inputs = &self.job.inputs;
         let of_plan =
-            |pairs: &Vec<Option<usize>>| pairs.iter().map(|own| Some(&inputs[(*own)?])).collect();
+            |pairs: &Vec<Option<usize>>| pairs.iter().map(|own| Some(inputs[(*own)?])).collect();
         self.pairs.iter().map(of_plan).collect()
     }
 

@@ -1,32 +1,22 @@
-//! A job that has claimed its folder: its units can be run anywhere, and then it is finished.
+//! A job that has claimed its output: its units can be run anywhere, and then it is finished.
 
 use std::collections::BTreeMap;
 use std::fmt;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
-use std::time::Duration;
 
 use futures::StreamExt;
+use futures::future::{join_all, try_join_all};
 use futures::stream::FuturesUnordered;
 
-use super::claim::ClaimedFolder;
-use super::manifest::make_manifest;
-use super::planning::SurveyedJob;
-use super::summary::{PlanningNotes, Summary, doubt};
-use super::unit::{OpenedInputs, PlanUnits};
+use super::planned_run::{PlannedRun, no_plan};
+use super::summary::{PlanningNotes, Summary};
 use crate::digest::digest;
 use crate::error::{Error, ErrorKind, Result};
 use crate::pipeline::{Pool, Progress, Workers};
-use crate::pretrained::{CONFIG_FILE, TOKENIZER_FILE};
-use crate::run::manifest::{InputEntry, Manifest};
-use crate::run::plan::StoredPlan;
-use crate::run::{Writer, stored_tokenizer};
-use crate::runtime::{self, block_on};
-use crate::shards::entry::{Shard, Totals};
-use crate::storage::{Locator, Stores};
-use crate::tokenizer::Tokenizer;
-
-/// How long a job that has failed tries to say so in its folder, whose store may be what has failed.
-const FAREWELL_TIME: Duration = Duration::from_secs(8);
+use crate::run::manifest::InputEntry;
+use crate::runtime::block_on;
+use crate::shards::entry::Totals;
+use crate::splits::Split;
+use crate::storage::{Location, Locator, Stores};
 
 /// A planned job. [`EncodeJob::run`](super::EncodeJob::run) is this, on one machine:
 ///
@@ -41,75 +31,39 @@ const FAREWELL_TIME: Duration = Duration::from_secs(8);
 /// # Ok::<(), wordpiece_arrow::Error>(())
 /// ```
 pub struct Plan {
-    writer: Arc<Writer>,
-    /// The units of the run's first plan, and then those of each append.
-    sections: Vec<Arc<PlanUnits>>,
+    output: Location,
+    /// One, or one for each split. Their units are numbered in a row.
+    runs: Vec<PlannedRun>,
     notes: PlanningNotes,
-    /// The shards of the units that this process has run.
-    finished: Mutex<BTreeMap<usize, Vec<Shard>>>,
 }
 
 impl fmt::Debug for Plan {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Plan")
-            .field("id", &self.sections[0].plan_id)
+            .field("id", &self.id())
             .field("units", &self.num_units())
             .finish_non_exhaustive()
     }
 }
 
-impl Plan {
-    /// The plan of a folder that this process has claimed.
-    pub(super) fn claimed(
-        claimed: ClaimedFolder,
-        job: &SurveyedJob,
-        stores: &Stores,
-        mut notes: PlanningNotes,
-    ) -> Result<Self> {
-        let ClaimedFolder {
-            writer,
-            plans,
-            inputs,
-            moved_inputs,
-            warning,
-        } = claimed;
-        notes.moved_files = moved_inputs;
-        notes.warnings.extend(warning.map(String::from));
-        let opened = inputs.iter().map(|inputs| {
-            Some(OpenedInputs {
-                inputs,
-                settings: job.settings,
-            })
-        });
-        Self::new(
-            writer,
-            plans.into_iter().zip(opened),
-            job.tokenizer,
-            stores,
-            notes,
-        )
+async fn join_runs(output: &Location, stores: &Stores) -> Result<Vec<PlannedRun>> {
+    if let Some(whole) = PlannedRun::join(None, output, stores).await? {
+        return Ok(vec![whole]);
     }
+    let mut runs = Vec::new();
+    for split in Split::ALL {
+        runs.extend(PlannedRun::join(Some(split), &output.join(split.name()), stores).await?);
+    }
+    Ok(runs)
+}
 
-    fn new<'a>(
-        writer: Writer,
-        plans: impl Iterator<Item = (StoredPlan, Option<OpenedInputs<'a>>)>,
-        tokenizer: &Tokenizer,
-        stores: &Stores,
-        notes: PlanningNotes,
-    ) -> Result<Self> {
-        let mut sections: Vec<Arc<PlanUnits>> = Vec::new();
-        for (stored, opened) in plans {
-            let before = sections.last().map(Arc::as_ref);
-            sections.push(Arc::new(PlanUnits::new(
-                stored, before, tokenizer, stores, opened,
-            )?));
-        }
-        Ok(Self {
-            writer: Arc::new(writer),
-            sections,
+impl Plan {
+    pub(super) fn new(output: Location, runs: Vec<PlannedRun>, notes: PlanningNotes) -> Self {
+        Self {
+            output,
+            runs,
             notes,
-            finished: Mutex::default(),
-        })
+        }
     }
 
     /// Opens the plan in an output folder, with the tokenizer that is stored beside it.
@@ -119,43 +73,26 @@ impl Plan {
 
     /// The same, with your own clients for the stores of the input and the output.
     pub fn open_in(output: &str, stores: &Stores) -> Result<Self> {
-        let folder = Locator::new(stores).locate(output)?;
-        let no_plan = || {
-            let cause = "there is no plan here; does this process reach the same storage?";
-            Error::new(ErrorKind::NotFound, cause).in_file(&folder)
-        };
-        let writer = block_on(Writer::join(&folder))?.ok_or_else(no_plan)?;
-        let plans = block_on(StoredPlan::read_all(&folder, writer.plans()))?;
-        let fingerprint = &plans
-            .first()
-            .ok_or_else(no_plan)?
-            .plan
-            .tokenizer
-            .fingerprint;
-        let tokenizer = block_on(stored_tokenizer(&writer.tokenizer_folder(), fingerprint))?;
-        let plans = plans.into_iter().map(|stored| (stored, None));
-        Self::new(
-            writer,
-            plans,
-            &tokenizer,
-            stores,
-            PlanningNotes::start(&tokenizer),
-        )
+        let output = Locator::new(stores).locate(output)?;
+        let runs = block_on(join_runs(&output, stores))?;
+        let first = runs.first().ok_or_else(|| no_plan(&output))?;
+        let notes = PlanningNotes::start(&first.first_plan().tokenizer);
+        Ok(Self::new(output, runs, notes))
     }
 
     /// A digest of the stored plan, by which two processes know that they have the same one.
     pub fn id(&self) -> String {
-        digest(self.writer.identity().as_bytes())
+        digest(String::from_iter(self.runs.iter().map(|run| run.writer.identity())).as_bytes())
     }
 
     /// The output folder, as a full path or URL.
     pub fn output(&self) -> String {
-        self.writer.folder().to_string()
+        self.output.to_string()
     }
 
-    /// The number of units. It does not depend on threads or machines.
+    /// The number of units, over all splits. It does not depend on threads or machines.
     pub fn num_units(&self) -> usize {
-        self.sections.last().map_or(0, |units| units.numbers().end)
+        self.runs.iter().map(PlannedRun::num_units).sum()
     }
 
     /// Writes the shards of one unit that are not there yet, and gives the unit's totals.
@@ -165,53 +102,48 @@ impl Plan {
         block_on(self.run_one(unit, &workers.0, progress))
     }
 
-    /// Checks that every unit is done, and makes their shards the folder's run.
+    /// Checks that every unit is done, and makes their shards the folder's run, or those of its splits.
     pub fn finish(&self) -> Result<Summary> {
         block_on(self.publish(&Progress::new()))
     }
 
-    fn finished(&self) -> MutexGuard<'_, BTreeMap<usize, Vec<Shard>>> {
-        self.finished.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
-    fn section_of(&self, unit: usize) -> Option<&Arc<PlanUnits>> {
-        self.sections.get(
-            self.sections
-                .partition_point(|units| units.numbers().end <= unit),
-        )
+    /// The run that has the unit, and the unit's number within that.
+    fn locate(&self, mut unit: usize) -> Option<(&PlannedRun, usize)> {
+        for run in &self.runs {
+            match unit.checked_sub(run.num_units()) {
+                Some(later) => unit = later,
+                None => return Some((run, unit)),
+            }
+        }
+        None
     }
 
     async fn run_one(&self, unit: usize, pool: &Pool, progress: &Progress) -> Result<Totals> {
-        let Some(units) = self.section_of(unit).cloned() else {
+        let Some((run, own_unit)) = self.locate(unit) else {
             let units = self.num_units();
             return Err(Error::usage(format!(
                 "there is no unit {unit} in a plan of {units}"
             )));
         };
-        let writer = Arc::clone(&self.writer);
-        let shards =
-            runtime::spawn(units.run(writer, unit, pool.clone(), progress.clone())).await?;
-        let totals = Totals::of(&shards);
-        self.finished().insert(unit, shards);
-        Ok(totals)
+        run.run_unit(own_unit, pool, progress).await
     }
 
     /// One unit's failure stops the others, which are then awaited, since they have uploads to abort. The
     /// earlier units of the same file go on, so that the error names its first bad row.
     pub(super) async fn run_all(&self, pool: &Pool, progress: &Progress) -> Result<()> {
         progress.expect(InputEntry::total_bytes(
-            self.sections.iter().flat_map(|units| &units.source.entries),
+            self.runs.iter().flat_map(PlannedRun::inputs),
         ));
         let first_input = |unit| {
-            self.section_of(unit)
-                .map(|units| units.first_input_of(unit))
+            self.locate(unit)
+                .map(|(run, own_unit)| (run.split, run.first_input_of(own_unit)))
         };
         let mut unstarted = 0..self.num_units();
         let mut running = FuturesUnordered::new();
         let mut stops = BTreeMap::new();
         let mut failures = BTreeMap::new();
         loop {
-            // The next unit is ready to read while one commits its last shard.
+            // The next unit is ready to read while one completes its last shard.
             while running.len() < 2 * pool.most_streams()
                 && failures.is_empty()
                 && progress.check().is_ok()
@@ -245,63 +177,30 @@ impl Plan {
     }
 
     pub(super) async fn store_tokenizer(&self) -> Result<()> {
-        let json = self.store_once(TOKENIZER_FILE, Tokenizer::to_json);
-        let config = self.store_once(CONFIG_FILE, Tokenizer::to_config_json);
-        let (json, config) = futures::join!(json, config);
-        json.and(config)
+        let stored = join_all(self.runs.iter().map(PlannedRun::store_tokenizer)).await;
+        stored.into_iter().collect()
     }
 
-    async fn store_once(&self, name: &str, text_of: fn(&Tokenizer) -> String) -> Result<()> {
-        let tokenizer = self.sections[0].resolved.tokenizer.clone();
-        let content = async {
-            runtime::spawn_blocking(move || text_of(&tokenizer))
-                .await
-                .into()
-        };
-        self.writer.store_tokenizer_file(name, content).await
-    }
-
+    /// No split is published unless all can be, and then the job can no longer be cancelled.
     pub(super) async fn publish(&self, progress: &Progress) -> Result<Summary> {
-        let finished = self.finished().clone();
-        let manifest = make_manifest(&self.writer, &self.sections, finished);
-        let manifest = progress.unless_cancelled(manifest).await?;
-        self.writer.publish(&manifest, progress).await?;
-        Ok(self.summarize(&manifest))
+        let manifests = try_join_all(self.runs.iter().map(PlannedRun::manifest));
+        let manifests = progress.unless_cancelled(manifests).await?;
+        let runs = Vec::from_iter(self.runs.iter().zip(&manifests));
+        for (run, manifest) in &runs[1..] {
+            progress
+                .unless_cancelled(run.writer.check_may_publish(manifest))
+                .await?;
+        }
+        let mut progress = progress.clone();
+        for (run, manifest) in &runs {
+            run.writer.publish(manifest, &progress).await?;
+            progress = Progress::new();
+        }
+        Ok(Summary::new(self.output(), &runs, &self.notes))
     }
 
     /// For a job that has failed, and none of whose units is still running.
     pub(super) async fn give_up(&self, can_resume: bool) {
-        // If this fails too, the folder is as after a kill, which the next job copes with.
-        let _ = tokio::time::timeout(FAREWELL_TIME, self.writer.give_up(can_resume)).await;
-    }
-
-    fn summarize(&self, manifest: &Manifest) -> Summary {
-        let resolved = &self.sections[0].resolved;
-        let (reused, new): (Vec<&Shard>, Vec<&Shard>) = manifest
-            .shards
-            .iter()
-            .partition(|shard| self.writer.is_reused(shard));
-        let mut warnings = self.notes.warnings.clone();
-        warnings.extend(doubt(&manifest.totals));
-        Summary {
-            output: self.output(),
-            tokenizer: resolved.tokenizer.name().into(),
-            fingerprint: manifest.tokenizer.fingerprint.clone(),
-            engine: resolved.tokenizer.engine(),
-            context_size: resolved.shape.context_size,
-            context_size_origin: self.notes.context_size_origin.into(),
-            label_names: manifest.label_names.clone(),
-            totals: manifest.totals,
-            input_files: manifest.inputs.len(),
-            left_out_files: self.notes.left_out_files.clone(),
-            left_out_runs: self.notes.left_out_runs.clone(),
-            moved_files: self.notes.moved_files.clone(),
-            shards: manifest.shards.len(),
-            reused_shards: reused.len(),
-            shard_bytes: manifest.shards.iter().map(|shard| shard.bytes).sum(),
-            new_text_bytes: new.iter().map(|shard| shard.note.totals.text_bytes).sum(),
-            elapsed: self.notes.started.elapsed(),
-            warnings,
-        }
+        join_all(self.runs.iter().map(|run| run.give_up(can_resume))).await;
     }
 }

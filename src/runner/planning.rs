@@ -5,9 +5,10 @@ use std::hash::{BuildHasher, RandomState};
 use arrow_schema::Field;
 use serde_json::{Map, Value};
 
-use super::labels::{LabelColumn, LabelScheme};
+use super::labels::{LabelColumn, LabelScheme, NamesOrigin};
 use super::settings::JobSettings;
 use super::shape::RowShape;
+use super::training_file::check_has_no_training_file;
 use crate::digest::digest;
 use crate::error::{Error, InFile, Result};
 use crate::run::manifest::{CREATED_BY, ColumnEntry, InputEntry, TokenizerEntry};
@@ -30,13 +31,33 @@ pub(super) enum Sharing {
     Shared,
 }
 
+/// What a run's inputs decide about its columns.
+pub(super) struct RunColumns {
+    kept: Vec<Field>,
+    pub labels: Option<LabelScheme>,
+}
+
+impl RunColumns {
+    pub fn of(plan: &PlanFile) -> Result<Self> {
+        Ok(Self {
+            kept: decode_fields(&plan.kept_schema)?,
+            labels: LabelScheme::of(plan)?,
+        })
+    }
+}
+
+/// A whole job, or its share of one split.
 pub(super) struct SurveyedJob<'a> {
     pub tokenizer: &'a Tokenizer,
     pub settings: &'a JobSettings,
-    pub inputs: &'a [Surveyed],
+    pub inputs: Vec<&'a Surveyed>,
     pub appends: bool,
     pub sharing: Sharing,
-    pub look_ahead: LookAhead<'a>,
+    /// Those of the run that the job is to be like.
+    pub example_labels: Option<&'a LabelScheme>,
+    /// Those that all splits share, if the job has splits.
+    pub agreed: Option<&'a RunColumns>,
+    pub look_ahead: &'a LookAhead<'a>,
 }
 
 impl SurveyedJob<'_> {
@@ -54,21 +75,32 @@ impl SurveyedJob<'_> {
         Ok(())
     }
 
-    /// The first plan of a run.
-    pub async fn first_plan(&self) -> Result<PlanFile> {
-        let inputs = Vec::from_iter(self.inputs);
-        let kept = self.settings.kept().common_fields(&inputs)?;
+    /// It may read the whole label column.
+    pub async fn decide_columns(&self) -> Result<RunColumns> {
+        let kept = self.settings.kept().common_fields(&self.inputs)?;
         // A type that Parquet cannot hold is found before anything is written.
         ShardFormat::new(
             ShardColumns::plain(kept.clone()),
             0,
             self.settings.compression,
         )?;
-        let labels = match self.label_column(&inputs) {
-            Some(column) => Some(column.decide(&self.look_ahead).await?),
-            None => None,
-        };
-        self.plan(&inputs, &kept, labels, None)
+        let mut labels = self.example_labels.cloned();
+        if let Some(column) = self.label_column(&self.inputs).filter(|_| labels.is_none()) {
+            let scheme = column.decide(self.look_ahead).await?;
+            if scheme.origin == NamesOrigin::Sorted {
+                check_has_no_training_file(&self.inputs).await?;
+            }
+            labels = Some(scheme);
+        }
+        Ok(RunColumns { kept, labels })
+    }
+
+    /// The first plan of a run.
+    pub async fn first_plan(&self) -> Result<PlanFile> {
+        match self.agreed {
+            Some(columns) => self.plan(&self.inputs, columns, None),
+            None => self.plan(&self.inputs, &self.decide_columns().await?, None),
+        }
     }
 
     fn label_column<'b>(&'b self, inputs: &'b [&'b Surveyed]) -> Option<LabelColumn<'b>> {
@@ -82,13 +114,7 @@ impl SurveyedJob<'_> {
 
     /// The plan that appends some of the inputs after the plan `last`.
     pub fn plan_after(&self, last: &PlanFile, inputs: &[&Surveyed]) -> Result<PlanFile> {
-        let kept = decode_fields(&last.kept_schema)?;
-        self.settings.kept().check_fit(&kept, inputs)?;
-        let labels = self.label_column(inputs).zip(LabelScheme::of(last)?);
-        let labels = labels
-            .map(|(column, run)| column.following(run))
-            .transpose()?;
-        let mut plan = self.plan(inputs, &kept, labels, Some(&last.id))?;
+        let mut plan = self.plan(inputs, &RunColumns::of(last)?, Some(&last.id))?;
         plan.tokenizer = last.tokenizer.clone();
         Ok(plan)
     }
@@ -96,10 +122,15 @@ impl SurveyedJob<'_> {
     fn plan(
         &self,
         inputs: &[&Surveyed],
-        kept: &[Field],
-        labels: Option<LabelScheme>,
+        columns: &RunColumns,
         last_id: Option<&str>,
     ) -> Result<PlanFile> {
+        let kept = &columns.kept;
+        self.settings.kept().check_fit(kept, inputs)?;
+        let labels = self.label_column(inputs).zip(columns.labels.clone());
+        let labels = labels
+            .map(|(column, run)| column.following(run))
+            .transpose()?;
         let Self {
             tokenizer,
             settings,

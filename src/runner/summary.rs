@@ -4,6 +4,9 @@ use std::time::{Duration, Instant};
 
 use serde::Serialize;
 
+use super::labels::NamesOrigin;
+use super::planned_run::PlannedRun;
+use crate::run::manifest::Manifest;
 use crate::shards::Totals;
 use crate::tokenizer::Tokenizer;
 
@@ -29,6 +32,11 @@ pub struct Summary {
     /// The name of each class, in the order of their ids, if the labels have names.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub label_names: Option<Vec<String>>,
+    /// What decided their order, for people to read.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub label_names_origin: Option<String>,
+    /// The run of each split, if the inputs fell into splits. The other counts are then their sums.
+    pub splits: Vec<SplitSummary>,
     /// The counts over all shards, those of earlier attempts included.
     #[serde(flatten)]
     pub totals: Totals,
@@ -55,10 +63,108 @@ pub struct Summary {
     pub warnings: Vec<String>,
 }
 
+/// One of the runs of a job whose inputs fell into splits.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct SplitSummary {
+    /// `train`, `validation` or `test`, which is also its folder below the output.
+    pub name: String,
+    /// The number of its input files.
+    pub input_files: usize,
+    /// The counts over its shards.
+    #[serde(flatten)]
+    pub totals: Totals,
+}
+
+impl Summary {
+    pub(super) fn new(
+        output: String,
+        runs: &[(&PlannedRun, &Manifest)],
+        notes: &PlanningNotes,
+    ) -> Self {
+        let (first, first_manifest) = runs[0];
+        let resolved = first.first_plan();
+        let origin = resolved
+            .labeller
+            .as_ref()
+            .and_then(|labeller| describe(labeller.scheme.origin));
+        let origin = if notes.has_inherited_labels {
+            Some("as in the other run")
+        } else {
+            origin
+        };
+        let mut summary = Self {
+            output,
+            tokenizer: resolved.tokenizer.name().into(),
+            fingerprint: first_manifest.tokenizer.fingerprint.clone(),
+            engine: resolved.tokenizer.engine(),
+            context_size: resolved.shape.context_size,
+            context_size_origin: notes.context_size_origin.into(),
+            label_names: first_manifest.label_names.clone(),
+            label_names_origin: first_manifest
+                .label_names
+                .as_ref()
+                .and(origin)
+                .map(String::from),
+            splits: Vec::new(),
+            totals: Totals::default(),
+            input_files: 0,
+            left_out_files: notes.left_out_files.clone(),
+            left_out_runs: notes.left_out_runs.clone(),
+            moved_files: notes.moved_files.clone(),
+            shards: 0,
+            reused_shards: 0,
+            shard_bytes: 0,
+            new_text_bytes: 0,
+            elapsed: notes.started.elapsed(),
+            warnings: notes.warnings.clone(),
+        };
+        for (run, manifest) in runs {
+            summary.add(run, manifest);
+        }
+        summary
+    }
+
+    fn add(&mut self, run: &PlannedRun, manifest: &Manifest) {
+        self.totals += manifest.totals;
+        self.input_files += manifest.inputs.len();
+        self.shards += manifest.shards.len();
+        for shard in &manifest.shards {
+            self.shard_bytes += shard.bytes;
+            match run.writer.is_reused(shard) {
+                true => self.reused_shards += 1,
+                false => self.new_text_bytes += shard.note.totals.text_bytes,
+            }
+        }
+        let doubt = doubt(&manifest.totals);
+        let Some(split) = run.split else {
+            return self.warnings.extend(doubt);
+        };
+        self.warnings
+            .extend(doubt.map(|doubt| format!("{split}: {doubt}")));
+        self.splits.push(SplitSummary {
+            name: split.name().into(),
+            input_files: manifest.inputs.len(),
+            totals: manifest.totals,
+        });
+    }
+}
+
+fn describe(origin: NamesOrigin) -> Option<&'static str> {
+    match origin {
+        NamesOrigin::Unknown => None,
+        NamesOrigin::Stated => Some("as requested"),
+        NamesOrigin::Model => Some("as in the model's config.json"),
+        NamesOrigin::Declared => Some("as in the input's ClassLabel"),
+        NamesOrigin::Sorted => Some("in sorted order"),
+    }
+}
+
 /// What the summary says of a job's planning.
 pub(super) struct PlanningNotes {
     pub started: Instant,
     pub context_size_origin: &'static str,
+    pub has_inherited_labels: bool,
     pub warnings: Vec<String>,
     pub left_out_files: Vec<String>,
     pub left_out_runs: Vec<String>,
@@ -70,6 +176,7 @@ impl PlanningNotes {
         Self {
             started: Instant::now(),
             context_size_origin: tokenizer.context_size_origin(),
+            has_inherited_labels: false,
             warnings: tokenizer.warnings().to_vec(),
             left_out_files: Vec::new(),
             left_out_runs: Vec::new(),
@@ -83,7 +190,7 @@ fn as_seconds<S: serde::Serializer>(duration: &Duration, serializer: S) -> Resul
 }
 
 /// What is wrong with a job that has succeeded, if anything.
-pub(super) fn doubt(totals: &Totals) -> Option<String> {
+fn doubt(totals: &Totals) -> Option<String> {
     if totals.rows == 0 {
         return Some(format!(
             "the job gave no rows, from {} rows of input; check the input and its text column",

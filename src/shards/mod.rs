@@ -14,4 +14,4 @@ pub(crate) mod pages;
 
 pub use self::compression::Compression;
 pub use self::entry::Totals;
-pub use crate::run::{Problem, Run};
+pub use crate::run::{Problem, Run, Verification};

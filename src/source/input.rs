@@ -9,6 +9,7 @@ use super::pipe::{Pipe, is_pipe};
 use super::stream::RowStream;
 use crate::error::{Error, Result};
 use crate::runtime::wait_in_place;
+use crate::splits::{Division, common_folder};
 use crate::storage::blocks::Blocks;
 use crate::storage::companions::SPLITS;
 use crate::storage::discover::discover;
@@ -104,20 +105,38 @@ impl FoundInputs {
         runs.map(|run| format!("the run {run} was left out; to read its shards, name it"))
     }
 
-    pub fn warning(&self) -> Option<String> {
-        let folder = self
-            .left_out
+    /// The folders, each with its slash, whose `dataset_dict.json` calls every subfolder a split.
+    pub fn dictionaries(&self) -> Vec<&str> {
+        self.left_out
             .iter()
-            .find_map(|url| url.strip_suffix(SPLITS))?;
-        Some(format!(
-            "{folder} holds the splits of a data set, and all are read; to read one, name its folder"
-        ))
+            .filter_map(|url| url.strip_suffix(SPLITS))
+            .collect()
+    }
+
+    /// For a caller that pools whatever it is given.
+    pub fn warning(&self) -> Option<String> {
+        let urls = Vec::from_iter(self.inputs.iter().map(Input::name));
+        let urls = Vec::from_iter(urls.iter().map(String::as_str));
+        (Division::of(&urls, &self.dictionaries()) != Division::Whole).then(|| {
+            format!(
+                "{} holds the splits of a data set, and all are read; to read one, name its files",
+                common_folder(&urls)
+            )
+        })
     }
 }
 
 impl Inputs {
     pub fn named(names: impl IntoIterator<Item = impl Into<String>>) -> Self {
         Self::Named(names.into_iter().map(Into::into).collect())
+    }
+
+    /// Whether the caller has written this part of a path in any input's name.
+    pub fn spells_out(&self, part: &str) -> bool {
+        let is_in = |name: &String| {
+            std::path::absolute(name).is_ok_and(|path| path.iter().any(|own| own == part))
+        };
+        matches!(self, Self::Named(names) if names.iter().any(is_in))
     }
 
     /// Whether any can be read only once.

@@ -32,7 +32,7 @@ pub(crate) use self::batch::{InputBatch, Place, Remark};
 pub(crate) use self::class_names::FEATURES_KEY;
 pub(crate) use self::columns::Wanted;
 pub(crate) use self::files::{Part, Source};
-pub(crate) use self::input::Inputs;
+pub(crate) use self::input::{FoundInputs, Inputs};
 pub(crate) use self::look_ahead::LookAhead;
 pub(crate) use self::map::MappedBatches;
 #[cfg(feature = "cli")]

@@ -8,7 +8,7 @@ use bytes::Bytes;
 use futures::{StreamExt, TryStreamExt, stream};
 
 use super::backend::{Backend, Fetched, Listing, Stat, Upload, WriteMode};
-use super::listing::{Page, Query};
+use super::listing::{Depth, Page, Query};
 use crate::error::{ErrorKind, InFile, Result};
 
 /// How many small requests are made at once.
@@ -117,6 +117,24 @@ impl Location {
 
     pub async fn list(&self, skip: fn(&str) -> bool) -> Result<Listing> {
         self.backend.list(&self.path, skip).await.in_file(self)
+    }
+
+    /// What lies directly in the folder. The name of a folder ends in a slash.
+    pub async fn names(&self) -> Result<Vec<String>> {
+        let query = Query {
+            depth: Depth::Level,
+            ..Query::everything(|name| name.starts_with('.'))
+        };
+        let mut names = Vec::new();
+        let mut token = None;
+        loop {
+            let page = self.page(&query, token).await?;
+            names.extend(page.entries.into_keys());
+            token = page.next;
+            if token.is_none() {
+                return Ok(names);
+            }
+        }
     }
 
     pub(super) async fn page(&self, query: &Query, token: Option<String>) -> Result<Page> {

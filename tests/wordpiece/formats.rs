@@ -421,7 +421,9 @@ fn a_version_2_run_of_each_task_verifies_and_resumes_to_the_rows_that_it_had() {
             "encode tasks.jsonl -o out --context-size 48 --shard-size 100 {flags} --tokenizer"
         );
         let summary = scratch.json(&Vec::from_iter(job.split(' ').chain([tokenizer.as_str()])));
-        assert_eq!(summary["reused_shards"], 1, "{run}");
+        // Labels and answers follow other rules now, so such work is done again.
+        let is_redone = flags.contains("--label-column") || flags.contains("--answer-column");
+        assert_eq!(summary["reused_shards"], u64::from(!is_redone), "{run}");
         assert!(
             load(&scratch.path("out")) == load(&task_fixture(run)),
             "{run}"

@@ -23,6 +23,7 @@ mod replacing;
 mod retrieval;
 mod shaping;
 mod shards;
+mod splits;
 mod streams;
 mod support;
 #[path = "../support/texts.rs"]

@@ -129,7 +129,16 @@ impl Tokenizers {
             })
     }
 
-    fn check_allowed(&self, source: &str) -> Result<()> {
+    pub(crate) fn check_may_read_files(&self) -> Result<()> {
+        match self.allows_paths {
+            true => Ok(()),
+            false => plan_err!(
+                "this host does not let SQL read its files; list the label names themselves"
+            ),
+        }
+    }
+
+    pub(crate) fn check_allowed(&self, source: &str) -> Result<()> {
         let is_path = source.to_ascii_lowercase().starts_with("file:")
             || source.starts_with(['/', '.', '~'])
             || Path::new(source).exists();

@@ -8,7 +8,7 @@ use pyo3::prelude::*;
 use wordpiece_arrow::compare::Comparison;
 use wordpiece_arrow::internal::{RowChoice, inspection_json, run_tokenizer_folder};
 use wordpiece_arrow::runner::{EncodeJob, RowStream};
-use wordpiece_arrow::shards::Run;
+use wordpiece_arrow::shards::Verification;
 use wordpiece_arrow::train::Trainer;
 
 use crate::tokenizer::Tokenizer;
@@ -27,18 +27,23 @@ fn import_stream(reader: &Bound<'_, PyAny>) -> PyResult<RowStream> {
 
 #[pyfunction]
 pub fn encode_files(
+    py: Python<'_>,
     inputs: Inputs,
     output: String,
     tokenizer: &Tokenizer,
-    keep: Vec<String>,
-    options: Options,
+    mut options: Options,
     watch: Watch,
 ) -> PyResult<String> {
     let job = match inputs {
         Inputs::Named(names) => EncodeJob::new(names, output),
         Inputs::Rows(rows) => EncodeJob::from_stream(rows, output),
     };
-    let job = job.tokenizer(tokenizer.0.clone()).keep(keep);
+    // The other options override those of this run.
+    let job = match options.remove("like") {
+        Some(run) => interruptible(py, move || job.like(&run))?.map_err(raise)?,
+        None => job,
+    };
+    let job = job.tokenizer(tokenizer.0.clone());
     let job = apply(job, &options, EncodeJob::set)?;
     let summary = watch.run(move |progress| job.progress(progress).run())?;
     Ok(serde_json::json!(summary).to_string())
@@ -46,8 +51,8 @@ pub fn encode_files(
 
 #[pyfunction]
 pub fn verify(py: Python<'_>, folder: String) -> PyResult<String> {
-    let problems = interruptible(py, move || Run::open(&folder)?.verify())?.map_err(raise)?;
-    Ok(serde_json::json!(problems).to_string())
+    let found = interruptible(py, move || Verification::of(&folder))?.map_err(raise)?;
+    Ok(serde_json::json!(found.problems).to_string())
 }
 
 /// The subfolder of a run's folder that holds its tokenizer.

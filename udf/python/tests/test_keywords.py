@@ -11,6 +11,7 @@ from wordpiece_arrow import _options, options
 SPELLED_OTHERWISE = {
     "with",
     "keep",
+    "like",
     "types",
     "columns",
     "prefix",

@@ -58,3 +58,23 @@ def test_other_readers_see_the_old_run_after_a_failed_replacement(tmp_path):
     assert polars.read_parquet(out / "**/*.parquet")["text"].to_list() == ["old"]
     assert duckdb.read_parquet(str(out / "**/*.parquet")).select("text").fetchall() == [("old",)]
     assert list(datasets.load_dataset(str(out), split="train", cache_dir=str(tmp_path / "cache"))["text"]) == ["old"]
+
+
+def test_datasets_reads_a_folder_of_splits_and_a_job_may_be_like_it(tmp_path):
+    def rows(*kinds):
+        return datasets.Dataset.from_dict({"text": list(kinds), "kind": list(kinds)})
+
+    saved, out = tmp_path / "saved", tmp_path / "out"
+    splits = {"train": rows("tea", "milk", "tea"), "validation": rows("tea"), "test": rows("milk", "tea")}
+    datasets.DatasetDict(splits).save_to_disk(saved)
+    summary = wordpiece_arrow.encode_files(saved, out, label_column="kind", context_size=8)
+    assert [split["rows"] for split in summary["splits"]] == [3, 1, 2]
+    assert wordpiece_arrow.verify(out) == []
+    loaded = datasets.load_dataset(str(out), cache_dir=str(tmp_path / "cache"))
+    labels = {name: list(split["labels"]) for name, split in loaded.items()}
+    assert labels == {"train": [1, 0, 1], "validation": [1], "test": [0, 1]}
+
+    wordpiece_arrow.encode_files(saved / "validation", tmp_path / "like", like=out)
+    assert pq.read_table(tmp_path / "like").to_pydict() == pq.read_table(out / "validation").to_pydict()
+    pooled = wordpiece_arrow.encode_files(saved, tmp_path / "pooled", splits="none")
+    assert (pooled["rows"], pooled["splits"]) == (6, [])

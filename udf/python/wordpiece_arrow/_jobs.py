@@ -29,7 +29,8 @@ def encode_files(
     column: str | Iterable[str] | None = None,
     prefix: str | Iterable[str] | None = None,
     label_names: str | Iterable[str] | None = None,
-    keep: str | Iterable[str] = (),
+    keep: str | Iterable[str] | None = None,
+    like: PathOrUrl | None = None,
     types: Mapping[str, str] | str | None = None,
     progress: Progress = False,
     **options: Unpack[JobOptions],
@@ -42,16 +43,19 @@ def encode_files(
     The options are the command's flags, with `_` for `-`: `column="body"`, `context_size=128`, `pack=True`.
     `--no-header` is `header=False`, `--no-special-tokens` is `add_special_tokens=False`, and
     `--with length` is `length=True`. `types` is written like `{"score": "float"}`. A flag with several values takes
-    a list: `column=["query", "passage"]`, `keep=["id", "url"]`.
+    a list: `column=["query", "passage"]`, `keep=["id", "url"]`. `like` names a run whose tokenizer, options and label
+    names are taken, except where others are given.
     """
     given: dict[str, Any] = dict(options)
-    native = as_tokenizer(tokenizer, given)._native
+    native = as_tokenizer(like if tokenizer is None else tokenizer, given)._native
+    given["like"] = None if like is None else os.fspath(like)
+    given["keep"] = _as_json_list(keep)
     given["types"] = ",".join(f"{name}={types[name]}" for name in types) if isinstance(types, Mapping) else types
     given["columns"] = _as_json_list(column)
     given["prefixes"] = _as_json_list(prefix)
     given["label_names"] = label_names if isinstance(label_names, str | None) else _as_json_list(label_names)
     summary: dict[str, Any] = json.loads(
-        _native.encode_files(as_inputs(inputs), os.fspath(output), native, as_list(keep), as_text(given), progress)
+        _native.encode_files(as_inputs(inputs), os.fspath(output), native, as_text(given), progress)
     )
     # The tokenizer gave its own warnings when it was made.
     warn([warning for warning in summary["warnings"] if warning not in native.warnings()], stacklevel=2)
@@ -68,7 +72,7 @@ def _as_json_list(values: object) -> str | None:
 
 
 def verify(folder: PathOrUrl) -> list[dict[str, str]]:
-    """Checks a run's shards against its manifest. Returns the `file` and `cause` of each problem."""
+    """Checks the shards of a run, or of each split in a folder. Returns the `file` and `cause` of each problem."""
     problems: list[dict[str, str]] = json.loads(_native.verify(os.fspath(folder)))
     return problems
 

@@ -104,6 +104,7 @@ class JobOptions(ReadOptions, WindowOptions, LoadSettings, total=False):
     compression: Literal["snappy", "zstd", "none"] | None
     overwrite: bool | None
     append: bool | None
+    splits: Literal["auto", "none"] | None
 
 
 class TrainOptions(ReadOptions, CaseSettings, total=False):

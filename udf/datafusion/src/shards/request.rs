@@ -12,14 +12,24 @@ use crate::options::{Call, Entry, refused, tokenizer_options};
 
 /// The options that may say where the text is.
 const TEXT_OPTIONS: [&str; 3] = ["column", "columns", "template"];
-/// Those that may name any other column.
-const OTHER_COLUMN_OPTIONS: [&str; 4] = ["pair_column", "label_column", "answer_column", "keep"];
+/// Those that may name another column that the job reads.
+const TARGET_OPTIONS: [&str; 3] = ["pair_column", "label_column", "answer_column"];
 
 #[derive(Debug)]
 pub(super) struct Request {
-    tokenizer: Tokenizer,
+    /// The run whose settings the others override.
+    like: Option<String>,
+    /// `None` leaves that of `like`.
+    tokenizer: Option<Tokenizer>,
     job_options: Vec<Entry>,
     pub appends: bool,
+}
+
+fn entry(name: &str, value: &str) -> Entry {
+    Entry {
+        name: name.into(),
+        value: value.into(),
+    }
 }
 
 /// DataFusion puts a prefix before the names.
@@ -33,28 +43,68 @@ fn is_set(options: &HashMap<String, String>, name: &str) -> bool {
         .any(|(key, value)| option_name(key) == name && value.eq_ignore_ascii_case("true"))
 }
 
-/// Whether a list, a path or a template has the name, and not only a longer one.
-fn mentions(value: &str, name: &str) -> bool {
-    let is_of_name = |character: char| character.is_alphanumeric() || character == '_';
-    value.match_indices(name).any(|(start, _)| {
-        !value[..start].ends_with(is_of_name)
-            && !value[start + name.len()..].starts_with(is_of_name)
-    })
+/// Whether an option's value names the column, or a path into it.
+fn names_column(entry: &Entry, column: &str) -> bool {
+    let value = entry.value.to_lowercase();
+    let paths: Vec<&str> = match entry.name.as_str() {
+        "template" => value
+            .split('{')
+            .skip(1)
+            .filter_map(|rest| Some(rest.split_once('}')?.0))
+            .collect(),
+        "columns" | "keep" => value.split([',', '"']).collect(),
+        _ => vec![&value],
+    };
+    let column = column.to_lowercase();
+    let is_in_column = |path: &str| {
+        path.strip_prefix(&column)
+            .is_some_and(|rest| rest.is_empty() || rest.starts_with('.'))
+    };
+    paths.into_iter().map(str::trim).any(is_in_column)
 }
 
-/// A query may select a column for no reason but `*`, so this is no error.
-fn warn_of_unused(schema: &Schema, options: &[Entry]) {
-    let names_columns = |entry: &&Entry| {
-        TEXT_OPTIONS.contains(&&*entry.name) || OTHER_COLUMN_OPTIONS.contains(&&*entry.name)
-    };
-    let naming = options.iter().filter(names_columns);
-    let values = Vec::from_iter(naming.map(|entry| entry.value.to_lowercase()));
-    let is_used = |name: &str| name == "text" || values.iter().any(|value| mentions(value, name));
-    let names = schema.fields().iter().map(|field| field.name());
-    let unused = Vec::from_iter(names.filter(|name| !is_used(&name.to_lowercase())));
-    if !unused.is_empty() {
-        log::warn!("the columns {unused:?} are not in the shards; the option keep would copy them");
+/// The text is the only column, or else `text`, unless an option says where it is.
+fn name_the_text(schema: &Schema, options: &mut Vec<Entry>) {
+    if options
+        .iter()
+        .any(|entry| TEXT_OPTIONS.contains(&&*entry.name))
+    {
+        return;
     }
+    options.push(match &schema.fields()[..] {
+        [only] => entry("column", only.name()),
+        _ => entry("column", "text"),
+    });
+}
+
+/// Has the job keep the selected columns that it does not read, unless it is told what to keep or cannot keep any.
+fn keep_selected(schema: &Schema, options: &mut Vec<Entry>) {
+    let is_naming = |entry: &&Entry| {
+        TEXT_OPTIONS
+            .iter()
+            .chain(&TARGET_OPTIONS)
+            .chain(&["keep"])
+            .any(|name| *name == entry.name)
+    };
+    let names = schema.fields().iter().map(|field| field.name());
+    let others = Vec::from_iter(names.filter(|name| {
+        !options
+            .iter()
+            .filter(is_naming)
+            .any(|entry| names_column(entry, name))
+    }));
+    if others.is_empty() {
+        return;
+    }
+    let packs = |entry: &Entry| entry.name == "pack" && entry.value.eq_ignore_ascii_case("true");
+    if options
+        .iter()
+        .any(|entry| entry.name == "keep" || packs(entry))
+    {
+        log::warn!("the columns {others:?} are not in the shards");
+        return;
+    }
+    options.push(entry("keep", &serde_json::json!(others).to_string()));
 }
 
 impl Request {
@@ -68,10 +118,6 @@ impl Request {
         // In a fixed order, since that of the extra columns follows it.
         for (key, value) in BTreeMap::from_iter(options) {
             let name = option_name(key);
-            let entry = |name: &str, value: &str| Entry {
-                name: name.into(),
-                value: value.into(),
-            };
             match (name.parse::<Extra>(), value.to_lowercase().as_str()) {
                 (Ok(_), "true") => job_options.push(entry("with", name)),
                 (Ok(_), "false") => {}
@@ -82,30 +128,59 @@ impl Request {
                 _ => job_options.push(entry(name, value)),
             }
         }
-        let names_text = job_options
+        let like = options
             .iter()
-            .any(|entry| TEXT_OPTIONS.contains(&&*entry.name));
-        if let [only] = &schema.fields()[..]
-            && !names_text
+            .find(|(key, _)| option_name(key) == "like")
+            .map(|(_, run)| run.clone());
+        job_options.retain(|entry| entry.name != "like");
+        if job_options
+            .iter()
+            .any(|entry| entry.name == "label_names" && entry.value.starts_with('@'))
         {
-            job_options.push(Entry {
-                name: "column".into(),
-                value: only.name().clone(),
-            });
+            tokenizers.check_may_read_files()?;
         }
+        match &like {
+            Some(run) => {
+                tokenizers.check_allowed(run)?;
+                if !of_tokenizer.is_empty()
+                    && of_tokenizer.iter().all(|entry| entry.name != "tokenizer")
+                {
+                    of_tokenizer.push(entry("tokenizer", run));
+                }
+            }
+            None => {
+                name_the_text(schema, &mut job_options);
+                keep_selected(schema, &mut job_options);
+            }
+        }
+        let tokenizer = match like.is_some() && of_tokenizer.is_empty() {
+            true => None,
+            false => {
+                Some(Call::of_entries(of_tokenizer, EncodeOptions::new(), tokenizers)?.tokenizer)
+            }
+        };
         let request = Self {
-            tokenizer: Call::of_entries(of_tokenizer, EncodeOptions::new(), tokenizers)?.tokenizer,
+            like,
+            tokenizer,
             job_options,
             appends: is_set(options, "append"),
         };
         // A wrong option then fails before the query runs.
-        request.apply(EncodeJob::new([""], ""))?;
-        warn_of_unused(schema, &request.job_options);
+        request.apply_options(EncodeJob::new([""], ""))?;
         Ok(request)
     }
 
-    pub fn apply(&self, job: EncodeJob) -> Result<EncodeJob> {
-        let job = job.tokenizer(self.tokenizer.clone());
+    pub fn apply(&self, mut job: EncodeJob) -> Result<EncodeJob> {
+        if let Some(run) = &self.like {
+            job = job.like(run).map_err(refused)?;
+        }
+        if let Some(tokenizer) = &self.tokenizer {
+            job = job.tokenizer(tokenizer.clone());
+        }
+        self.apply_options(job)
+    }
+
+    fn apply_options(&self, job: EncodeJob) -> Result<EncodeJob> {
         let mut options = self.job_options.iter();
         options
             .try_fold(job, |job, entry| job.set(&entry.name, &entry.value))

@@ -54,14 +54,45 @@ fn a_copy_gives_the_batches_of_a_job() {
     );
     assert_eq!(Run::open(&path("copied")).unwrap().totals().rows, 4);
 
-    let unkept = folder.sql(
-        &[],
-        "COPY (SELECT id, body AS text FROM 'in.csv') TO 'unkept' STORED AS SHARDS",
+    let options = "like 'copied', keep ''";
+    let like = format!(
+        "COPY (SELECT body, kind FROM 'in.csv' LIMIT 1) TO 'like' STORED AS SHARDS OPTIONS ({options})"
     );
-    assert!(
-        unkept.contains("[\"id\"] are not in the shards"),
-        "{unkept}"
+    assert_eq!(folder.sql(&[], &like), "count\n1\n");
+    let first_row = |run| {
+        folder.sql(
+            &[],
+            &format!("SELECT input_ids, labels FROM '{run}' LIMIT 1"),
+        )
+    };
+    assert_eq!(first_row("like"), first_row("encoded"));
+}
+
+#[test]
+fn a_copy_keeps_the_selected_columns_that_it_does_not_read() {
+    let folder = Folder::with(&[]);
+    let kept = |selected: &str, options: &str| {
+        let options = format!("overwrite true{options}");
+        let copy =
+            format!("COPY (SELECT {selected}) TO 'run' STORED AS SHARDS OPTIONS ({options})");
+        folder.sql(&[], &copy);
+        let printed = folder.sql(&[], "SELECT * FROM 'run'");
+        printed.split_once("input_ids").unwrap().0.to_string()
+    };
+    assert_eq!(kept("7 AS id, 'a' AS text, 1 AS label", ""), "id,label,");
+    assert_eq!(
+        kept("7 AS id, 'a' AS text, 1 AS label", ", label_column label"),
+        "id,"
     );
+    assert_eq!(kept("7 AS id, 'a' AS text", ", keep ''"), "");
+    assert_eq!(
+        kept(
+            "'a' AS title, 'b' AS body, 1 AS a",
+            ", template 'a {title} {body}'"
+        ),
+        "a,"
+    );
+    assert_eq!(kept("'a' AS text, 1 AS \"x,y\"", ""), "\"x,y\",");
 }
 
 #[test]

@@ -45,7 +45,8 @@ class AutoTokenizer(transformers.AutoTokenizer):
 
 def _has_only_a_jobs_tokenizer(folder: str) -> bool:
     has_its_own = os.path.exists(os.path.join(folder, "tokenizer_config.json"))
-    return not has_its_own and os.path.isdir(os.path.join(folder, RUN_FOLDER))
+    runs = (os.path.join(folder, split) for split in ("", "train", "validation", "test"))
+    return not has_its_own and any(os.path.isdir(os.path.join(run, RUN_FOLDER)) for run in runs)
 
 
 def _notice(reason: str) -> None:

@@ -1,0 +1,86 @@
+//! A job that takes its settings from another run, so that its shards suit the same model.
+
+use super::labels::LabelScheme;
+use super::settings::JobSettings;
+use crate::error::{Error, Result};
+use crate::run::plan::StoredPlan;
+use crate::run::{Run, no_run, split_runs};
+use crate::runtime::block_on;
+use crate::source::InputOptions;
+use crate::storage::{Location, Locator, Stores};
+use crate::tokenizer::Tokenizer;
+
+/// What a job has taken from another run.
+#[derive(Clone)]
+pub(super) struct Example {
+    pub settings: JobSettings,
+    labels: Option<LabelScheme>,
+}
+
+/// The run in the folder, or that of its first split.
+async fn find_run(folder: &Location) -> Result<Run> {
+    if let Some(run) = Run::find(folder).await? {
+        return Ok(run);
+    }
+    let first_split = split_runs(folder).await?.into_iter().next();
+    let (_, folder) = first_split.ok_or_else(|| no_run(folder))?;
+    Run::find(&folder).await?.ok_or_else(|| no_run(&folder))
+}
+
+impl Example {
+    pub fn read(folder: &str, stores: &Stores) -> Result<(Self, Tokenizer)> {
+        let run = block_on(find_run(&Locator::new(stores).locate(folder)?))?;
+        let plans = run.state.run().map_or(&[][..], |snapshot| &snapshot.plans);
+        let first = block_on(StoredPlan::read_all(
+            &run.folder,
+            &plans[..plans.len().min(1)],
+        ))?;
+        let Some(StoredPlan { plan, .. }) = first.first() else {
+            return Err(Error::data("the run has lost its plan").in_file(&run.folder));
+        };
+        let example = Self {
+            settings: JobSettings::of(plan)?,
+            labels: LabelScheme::of(plan)?,
+        };
+        Ok((example, run.tokenizer()?))
+    }
+
+    pub fn context_size(&self) -> Option<usize> {
+        self.settings.options.context_size
+    }
+
+    /// The other run's labels, unless the job states its own.
+    pub fn labels_for(&self, settings: &JobSettings) -> Option<&LabelScheme> {
+        let states_own = settings.label_names != self.settings.label_names
+            || settings.label_separator != self.settings.label_separator;
+        self.labels
+            .as_ref()
+            .filter(|_| settings.label_column.is_some() && !states_own)
+    }
+
+    /// Takes back what was inherited and would contradict an override. `names_columns` says that the job has
+    /// named its text columns.
+    pub fn yield_to_overrides(&self, settings: &mut JobSettings, names_columns: bool) {
+        let inherited = &self.settings;
+        let input = &mut settings.input;
+        let names_columns = names_columns || input.column != inherited.input.column;
+        match (names_columns, input.template == inherited.input.template) {
+            (true, true) => input.template = None,
+            (false, false) => {
+                input.column = InputOptions::new().column;
+                settings.more_columns.clear();
+            }
+            _ => {}
+        }
+        if settings.label_column.is_none() && self.labels.is_some() {
+            settings.label_names.clear();
+            settings.label_separator = None;
+        }
+        let is_read = |name: &String| {
+            settings.keep.contains(name) || settings.label_column.as_ref() == Some(name)
+        };
+        settings
+            .types
+            .retain(|name, _| is_read(name) || !inherited.types.contains_key(name));
+    }
+}

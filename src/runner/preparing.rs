@@ -1,0 +1,220 @@
+//! From a job's description to its plan: finds and surveys the inputs, and claims the folders of its runs.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use super::claim::FoundFolder;
+use super::job::EncodeJob;
+use super::output::{Destination, FoundOutput};
+use super::plan::Plan;
+use super::planned_run::PlannedRun;
+use super::planning::{RunColumns, Sharing, SurveyedJob};
+use super::settings::JobSettings;
+use super::shape::RowShape;
+use super::summary::PlanningNotes;
+use crate::error::{Error, Result};
+use crate::options::{Extra, Padding};
+use crate::run::manifest::InputEntry;
+use crate::runtime::spawn_blocking;
+use crate::source::{FoundInputs, LookAhead, Surveyed, survey, warnings};
+use crate::splits::refuse_partial;
+use crate::storage::{Location, Locator};
+use crate::tokenizer::Tokenizer;
+
+impl EncodeJob {
+    /// The settings as a plan stores them, with every default written out.
+    fn complete_settings(&self, tokenizer: &Tokenizer) -> Result<JobSettings> {
+        let mut settings = self.settings.clone();
+        if let [first, more @ ..] = &self.columns[..] {
+            settings.input.column.clone_from(first);
+            settings.more_columns = more.to_vec();
+        }
+        if let Some(example) = &self.example {
+            example.yield_to_overrides(&mut settings, !self.columns.is_empty());
+        }
+        settings.options.padding.get_or_insert(Padding::MaxLength);
+        settings.options = tokenizer.complete(&settings.options);
+        let is_padded = !RowShape::new(&settings, tokenizer)?.pad.is_none();
+        settings.pad_token = tokenizer
+            .pad_token()
+            .filter(|_| is_padded)
+            .map(String::from);
+        Ok(settings)
+    }
+
+    pub(super) async fn prepare(&self, tokenizer: Tokenizer, sharing: Sharing) -> Result<Plan> {
+        let mut notes = PlanningNotes::start(&tokenizer);
+        let settings = self.complete_settings(&tokenizer)?;
+        if let Some(size) = self.settings.options.context_size {
+            let is_inherited = self
+                .example
+                .as_ref()
+                .is_some_and(|example| example.context_size() == Some(size));
+            notes.context_size_origin = if is_inherited {
+                "as in the other run"
+            } else {
+                "as requested"
+            };
+        }
+        notes
+            .warnings
+            .extend(packing_warning(&tokenizer, &settings));
+        let locator = Locator::new(&self.stores);
+        let root = locator.locate(&self.output)?;
+        if root.is_read_only() {
+            return Err(Error::usage(
+                "an http(s) or hf URL can be read but not written; use a folder, s3://, gs:// or az://",
+            ));
+        }
+        let unhashed = tokenizer.clone();
+        let _fingerprinting = spawn_blocking(move || unhashed.fingerprint().len());
+
+        let claiming = async {
+            let reading = Arc::new(settings.reading()?);
+            let output = FoundOutput::open(&root, self.permissions).await?;
+            let found = self.find_inputs(&locator, &root, &output).await?;
+            let urls = Vec::from_iter(found.inputs.iter().map(|input| input.name()));
+            let urls = Vec::from_iter(urls.iter().map(String::as_str));
+            refuse_partial(&urls, |folder| self.inputs.spells_out(folder))?;
+            let destinations = output
+                .divide(&urls, &found.dictionaries(), self.splits)
+                .await?;
+            notes.left_out_files = found.left_out;
+            notes.left_out_runs = found.left_out_runs;
+
+            let inputs = survey(found.inputs, &reading).await?;
+            notes
+                .warnings
+                .extend(input_warnings(&tokenizer, &settings, &inputs));
+            let example_labels = self
+                .example
+                .as_ref()
+                .and_then(|example| example.labels_for(&settings));
+            notes.has_inherited_labels = example_labels.is_some();
+            let job = SurveyedJob {
+                tokenizer: &tokenizer,
+                settings: &settings,
+                inputs: inputs.iter().collect(),
+                appends: self.permissions.append,
+                sharing,
+                example_labels,
+                agreed: None,
+                look_ahead: &LookAhead {
+                    options: &settings.input,
+                    stores: &self.stores,
+                    threads: self.threads,
+                },
+            };
+            job.check_types()?;
+            let runs = self.claim(&job, destinations, &mut notes).await?;
+            Ok(Plan::new(root.clone(), runs, notes))
+        };
+        self.progress.unless_cancelled(claiming).await
+    }
+
+    async fn find_inputs(
+        &self,
+        locator: &Locator,
+        root: &Location,
+        output: &FoundOutput,
+    ) -> Result<FoundInputs> {
+        // A plan goes on with the commits of the hub's data sets that it began with.
+        for input in output.folders().flat_map(FoundFolder::inputs_to_read) {
+            if let Some(commit) = &input.commit {
+                locator.pin(input.latest_url(), commit)?;
+            }
+        }
+        // What a plan has taken for data stays data, though a later release may tell it from data.
+        let planned = output.folders().flat_map(FoundFolder::planned_inputs);
+        let planned: HashSet<&str> = planned.map(InputEntry::latest_url).collect();
+        self.inputs
+            .find(locator, Some(root), |url| planned.contains(url))
+            .await
+    }
+
+    async fn claim(
+        &self,
+        job: &SurveyedJob<'_>,
+        destinations: Vec<Destination>,
+        notes: &mut PlanningNotes,
+    ) -> Result<Vec<PlannedRun>> {
+        let agreed = agree_on_columns(job, &destinations).await?;
+        let mut runs = Vec::new();
+        for Destination {
+            split,
+            folder,
+            inputs,
+        } in destinations
+        {
+            let share = SurveyedJob {
+                inputs: inputs.into_iter().map(|input| job.inputs[input]).collect(),
+                agreed: agreed.as_ref(),
+                ..*job
+            };
+            let claimed = folder.claim(&share).await;
+            match claimed.and_then(|claimed| {
+                PlannedRun::claimed(split, claimed, &share, &self.stores, notes)
+            }) {
+                Ok(run) => runs.push(run),
+                Err(error) => {
+                    futures::future::join_all(
+                        runs.iter().map(|run| run.give_up(self.can_resume())),
+                    )
+                    .await;
+                    return Err(error);
+                }
+            }
+        }
+        Ok(runs)
+    }
+}
+
+/// The columns that all splits share: those of a split that is finished, or else what all inputs together decide.
+async fn agree_on_columns(
+    job: &SurveyedJob<'_>,
+    destinations: &[Destination],
+) -> Result<Option<RunColumns>> {
+    if destinations
+        .iter()
+        .all(|destination| destination.split.is_none())
+    {
+        return Ok(None);
+    }
+    match destinations
+        .iter()
+        .find_map(|destination| destination.folder.finished_plan())
+    {
+        Some(plan) => RunColumns::of(plan).map(Some),
+        None => job.decide_columns().await.map(Some),
+    }
+}
+
+fn input_warnings(
+    tokenizer: &Tokenizer,
+    settings: &JobSettings,
+    inputs: &[Surveyed],
+) -> Vec<String> {
+    let texts = settings.text_count() + usize::from(settings.pair_column.is_some());
+    let mut text_types = inputs
+        .iter()
+        .flat_map(|input| &input.description.types[..texts]);
+    let mut found = warnings(inputs);
+    if text_types.any(|data_type| data_type.is_nested()) {
+        found.extend(tokenizer.split_words_warning().map(String::from));
+        if settings.text_count() > 1 {
+            found.push("a text column holds lists, and each is read as the words of one text; give each text a column or a row".into());
+        }
+    }
+    found
+}
+
+/// GPT-2 and its kin put no special token around a text.
+fn packing_warning(tokenizer: &Tokenizer, settings: &JobSettings) -> Option<String> {
+    let marks_documents = tokenizer.start_id().or(tokenizer.separator_id()).is_some()
+        || settings.whole_documents
+        || settings.options.wants(Extra::PositionIds)
+        || settings.input.template.is_some();
+    (settings.pack && !marks_documents).then(|| {
+        "this tokenizer puts no token between packed documents; end each with one through `template`, or ask for the column position_ids".into()
+    })
+}
