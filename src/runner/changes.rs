@@ -30,10 +30,10 @@ const OF_THE_INPUTS: [&str; 8] = [
 
 pub(super) enum Verdict<'a> {
     /// The job would make these plans, or appends to them.
-    SameJob(Pairing<'a>),
+    Same(Pairing<'a>),
     /// The same job, left unfinished by an earlier release whose shards this one would not make.
-    OutdatedJob,
-    OtherJob(Change),
+    Outdated,
+    Other(Change),
 }
 
 /// Why some plans are not a job's.
@@ -79,7 +79,7 @@ pub(super) async fn compare<'a>(
             _ => in_settings(plan, job, number < settled).in_file(file)?,
         };
         if !changes.is_empty() {
-            return Ok(Verdict::OtherJob(Change::new(Some(number), changes)));
+            return Ok(Verdict::Other(Change::new(Some(number), changes)));
         }
     }
     let mut pairing = Pairing::by_path(job, plans);
@@ -90,9 +90,9 @@ pub(super) async fn compare<'a>(
             .await?;
     }
     Ok(match in_inputs(&pairing, job, plans, settled) {
-        Some(change) => Verdict::OtherJob(change),
-        None if is_outdated => Verdict::OutdatedJob,
-        None => Verdict::SameJob(pairing),
+        Some(change) => Verdict::Other(change),
+        None if is_outdated => Verdict::Outdated,
+        None => Verdict::Same(pairing),
     })
 }
 

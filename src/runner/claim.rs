@@ -143,10 +143,10 @@ impl FoundFolder {
         let mut warning = None;
         if let Some(draft) = self.draft.take() {
             match self.compare(job, &draft).await {
-                Ok(Verdict::OutdatedJob) => warning = Some(WRITTEN_AGAIN),
-                Ok(Verdict::SameJob(inputs)) => return self.go_on(job, draft, inputs).await,
-                Ok(Verdict::OtherJob(_)) if has_rival => {}
-                Ok(Verdict::OtherJob(change)) => self.check_may_drop(&draft, change)?,
+                Ok(Verdict::Outdated) => warning = Some(WRITTEN_AGAIN),
+                Ok(Verdict::Same(inputs)) => return self.go_on(job, draft, inputs).await,
+                Ok(Verdict::Other(_)) if has_rival => {}
+                Ok(Verdict::Other(change)) => self.check_may_drop(&draft, change)?,
                 Err(error)
                     if self.permissions.may_replace_run() && error.kind() == ErrorKind::Data => {}
                 Err(error) => return Err(error),
@@ -157,11 +157,11 @@ impl FoundFolder {
         }
         if let Some(run) = self.run.take() {
             match self.compare(job, &run).await? {
-                Verdict::SameJob(inputs) => return self.go_on(job, run, inputs).await,
-                Verdict::OtherJob(change) if !self.permissions.may_replace_run() => {
+                Verdict::Same(inputs) => return self.go_on(job, run, inputs).await,
+                Verdict::Other(change) if !self.permissions.may_replace_run() => {
                     return Err(self.other_job(change));
                 }
-                Verdict::OtherJob(_) | Verdict::OutdatedJob => {}
+                Verdict::Other(_) | Verdict::Outdated => {}
             }
         }
         if has_rival {
