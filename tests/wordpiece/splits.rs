@@ -215,7 +215,7 @@ fn an_evaluation_file_beside_its_training_file_is_not_numbered_by_itself() {
 fn a_job_like_another_has_its_settings_unless_a_flag_says_otherwise() {
     let scratch = data_set();
     scratch.json(&words(&format!(
-        "{JOB} --with length --keep text --case-sensitive"
+        "{JOB} --with length --keep text --ignore-case=false"
     )));
     scratch.json(&words("encode data/dev.csv -o dev --like out"));
     assert!(scratch.read("dev").columns() == scratch.read("out/validation").columns());
