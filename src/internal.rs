@@ -41,6 +41,16 @@ pub fn restore_tokenizer(json: &str, config_json: &str) -> Result<Tokenizer> {
     Tokenizer::builder().restore(json, config_json)
 }
 
+/// The classes that the model's `config.json` names, which the tokenizer's own files do not hold.
+pub fn class_names(tokenizer: &Tokenizer) -> &[String] {
+    tokenizer.class_names()
+}
+
+/// Gives a tokenizer that has just been restored its [`class_names`].
+pub fn with_class_names(tokenizer: Tokenizer, names: Vec<String>) -> Tokenizer {
+    tokenizer.with_class_names(names)
+}
+
 /// What a caller who passes this tokenizer words that are already split should hear of.
 pub fn split_words_warning(tokenizer: &Tokenizer) -> Option<&'static str> {
     tokenizer.split_words_warning()

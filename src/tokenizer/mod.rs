@@ -71,6 +71,8 @@ struct Parts {
     context_size_origin: &'static str,
     defaults: RowDefaults,
     extras: files::Extras,
+    /// From the model's `config.json`. They change no id, and are not saved with the tokenizer.
+    class_names: Vec<String>,
     name: String,
     warnings: Vec<String>,
     fingerprint: OnceLock<String>,
@@ -424,6 +426,19 @@ impl Tokenizer {
     pub(crate) fn with_warning(mut self, warning: Option<String>) -> Self {
         if let Some(parts) = Arc::get_mut(&mut self.0) {
             parts.warnings.extend(warning);
+        }
+        self
+    }
+
+    /// The classes of a fine-tuned model, in the order of their ids. Empty for any other model.
+    pub(crate) fn class_names(&self) -> &[String] {
+        &self.0.class_names
+    }
+
+    /// Sets the classes of a tokenizer that has just been built.
+    pub(crate) fn with_class_names(mut self, names: Vec<String>) -> Self {
+        if let Some(parts) = Arc::get_mut(&mut self.0) {
+            parts.class_names = names;
         }
         self
     }

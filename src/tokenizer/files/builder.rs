@@ -184,7 +184,8 @@ impl TokenizerBuilder {
         if let Components::Bert(bert) = &mut draft.components {
             bert.accents_follow_case = base.strip_accents() == base.ignore_case();
         }
-        self.finish(draft, &config, base.name())
+        let tokenizer = self.finish(draft, &config, base.name())?;
+        Ok(tokenizer.with_class_names(base.class_names().to_vec()))
     }
 
     /// Builds from what [`Tokenizer::to_json`] and [`Tokenizer::to_config_json`] gave in any release.
@@ -326,6 +327,7 @@ impl TokenizerBuilder {
             context_size_origin,
             defaults: draft.defaults,
             extras: Extras::new(draft.named, config),
+            class_names: config.class_names().unwrap_or_default(),
             name: name.to_owned(),
             warnings: draft.warnings,
             fingerprint: OnceLock::new(),

@@ -158,6 +158,16 @@ impl Config {
             .map(|length| length as usize))
     }
 
+    /// The names in `id2label`, unless an id lacks one or all are the placeholders that transformers makes up.
+    pub(super) fn class_names(&self) -> Option<Vec<String>> {
+        let by_id = self.model["id2label"].as_object()?;
+        let name_of = |id: usize| Some(by_id.get(&id.to_string())?.as_str()?.to_owned());
+        let names: Vec<String> = (0..by_id.len()).map(name_of).collect::<Option<_>>()?;
+        let is_placeholder = |(id, name): (usize, &String)| *name == format!("LABEL_{id}");
+        let are_placeholders = names.iter().enumerate().all(is_placeholder);
+        (!are_placeholders).then_some(names)
+    }
+
     /// Refuses a word splitter that is a program of its own.
     pub(super) fn check_word_splitter(&self) -> Result<()> {
         let stated = self.settings["word_tokenizer_type"].as_str();

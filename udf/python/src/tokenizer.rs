@@ -3,7 +3,9 @@
 use arrow_array::StringArray;
 use arrow_pyarrow::ToPyArrow;
 use pyo3::prelude::*;
-use wordpiece_arrow::internal::{restore_tokenizer, split_words_warning};
+use wordpiece_arrow::internal::{
+    class_names, restore_tokenizer, split_words_warning, with_class_names,
+};
 use wordpiece_arrow::{EncodeOptions, TokenizerBuilder, kernels};
 
 use crate::call::{Call, Piece};
@@ -58,8 +60,10 @@ impl Tokenizer {
     }
 
     #[staticmethod]
-    fn from_json(json: &str, config_json: &str) -> PyResult<Self> {
-        Self::ready(restore_tokenizer(json, config_json))
+    #[pyo3(signature = (json, config_json, classes = Vec::new()))]
+    fn from_json(json: &str, config_json: &str, classes: Vec<String>) -> PyResult<Self> {
+        let restored = restore_tokenizer(json, config_json);
+        Self::ready(restored.map(|tokenizer| with_class_names(tokenizer, classes)))
     }
 
     fn with_context_size(&self, tokens: usize) -> PyResult<Self> {
@@ -105,6 +109,10 @@ impl Tokenizer {
             "mask_token": tokenizer.mask_token(),
         });
         description.to_string()
+    }
+
+    fn class_names(&self) -> Vec<String> {
+        class_names(&self.0).to_vec()
     }
 
     fn warnings(&self) -> Vec<String> {

@@ -96,10 +96,10 @@ class Tokenizer:
     def __setattr__(self, name: str, value: object) -> None:
         raise AttributeError(f"a Tokenizer cannot be changed; make another with the {name} that you want")
 
-    def __getstate__(self) -> tuple[str, str, str]:
-        return self.name, *self._native.to_json()
+    def __getstate__(self) -> tuple[str, str, str, list[str]]:
+        return self.name, *self._native.to_json(), self._native.class_names()
 
-    def __setstate__(self, state: tuple[str, str, str]) -> None:
+    def __setstate__(self, state: tuple[str, str, str, list[str]]) -> None:
         self._adopt(Native.from_json(*state[1:]), state[0])
 
     def __repr__(self) -> str:
