@@ -31,6 +31,8 @@ mod inspection;
 pub mod internal;
 pub mod kernels;
 #[cfg(feature = "shards")]
+mod label_names;
+#[cfg(feature = "shards")]
 pub mod loader;
 mod options;
 #[cfg(feature = "shards")]

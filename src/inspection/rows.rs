@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::hash::{BuildHasher, RandomState};
 
 use arrow_array::cast::AsArray;
-use arrow_array::types::Int64Type;
+use arrow_array::types::{Float32Type, Int64Type};
 use arrow_array::{Array, ArrayRef, RecordBatch};
 use arrow_cast::display::array_value_to_string;
 use serde::Serialize;
@@ -46,7 +46,7 @@ pub(crate) struct ShownRow {
     pub more_texts: Vec<ShownText>,
     /// For each token, if the run has word labels. Null where a token has none.
     pub labels: Option<Vec<Option<i64>>>,
-    /// The label of the whole text, by its name if it has one.
+    /// The label of the whole text, by its name if it has one. Several labels have commas between them.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub label: Option<String>,
     /// The tokens from the answer's start to its end.
@@ -133,6 +133,15 @@ impl StoredRow<'_> {
             .cloned()
     }
 
+    /// The names of the row's classes, if its labels are multi-hot.
+    fn hot_names(&self) -> Option<String> {
+        let values = self.made(LABELS)?.as_list_opt::<i32>()?.value(self.row);
+        let values = values.as_primitive_opt::<Float32Type>()?.values();
+        let classes = self.manifest.label_names.as_ref()?.iter().zip(values);
+        let hot = classes.filter(|(_, value)| **value != 0.0);
+        Some(Vec::from_iter(hot.map(|(name, _)| name.as_str())).join(", "))
+    }
+
     fn answer(&self) -> Result<Option<Vec<String>>> {
         let [Some(start), Some(end)] = POSITIONS.map(|name| self.integer(name)) else {
             return Ok(None);
@@ -152,11 +161,11 @@ impl StoredRow<'_> {
                 .map(|name| self.text(name))
                 .collect::<Result<_>>()?,
             labels: None,
-            label: None,
+            label: self.hot_names(),
             answer: self.answer()?,
             kept: BTreeMap::new(),
         };
-        match self.made(LABELS) {
+        match self.made(LABELS).filter(|_| shown.label.is_none()) {
             Some(labels) if labels.data_type().is_nested() => {
                 let as_label = |label: i64| (label != i64::from(IGNORED_LABEL)).then_some(label);
                 shown.labels = Some(

@@ -53,8 +53,8 @@ impl Batch {
         &self.tokens[2].values
     }
 
-    /// The stored word labels, or those of masking. -100 is no label. The label of a whole text is among the
-    /// [other columns](Self::other_columns).
+    /// The stored word labels, or those of masking. -100 is no label. The labels of a whole text, multi-hot ones too,
+    /// are among the [other columns](Self::other_columns).
     pub fn labels(&self) -> Option<&[i32]> {
         self.token_column(LABELS)
     }

@@ -23,6 +23,13 @@ pub(super) struct Listed {
 }
 
 impl Listed {
+    /// Lists of floats are multi-hot labels, which have a value for each class.
+    fn has_token_values(&self) -> bool {
+        let holds_floats =
+            |own: &DataType| matches!(own, DataType::List(item) if item.data_type().is_floating());
+        self.may_have_token_values && !self.types.keys().any(holds_floats)
+    }
+
     fn common_type(&self) -> Result<Option<DataType>> {
         if self.types.len() < 2 {
             return Ok(None);
@@ -134,7 +141,7 @@ fn merge(columns: &mut [Listed], others: Vec<Listed>) -> Result<()> {
         BTreeMap::from_iter(
             columns
                 .iter()
-                .map(|column| (column.name.clone(), column.may_have_token_values)),
+                .map(|column| (column.name.clone(), column.has_token_values())),
         )
     };
     let ours = kinds(columns);
@@ -178,7 +185,7 @@ impl Columns {
         for column in listed {
             let of_text = |(at, text)| Some((at, TokenColumn::of(text, &column.name)?));
             match texts.iter().enumerate().find_map(of_text) {
-                Some((text, tokens)) if column.may_have_token_values => {
+                Some((text, tokens)) if column.has_token_values() => {
                     columns.texts[text].push(tokens)
                 }
                 _ => columns.others.push(RowColumn {

@@ -4,6 +4,7 @@ use super::columns::Columns;
 use super::source::{DataGroup, Source, Writer, rows_in};
 use crate::error::{Error, ErrorKind, Result};
 use crate::kernels::columns::LABELS;
+use crate::label_names::first_difference;
 use crate::options::Side;
 use crate::run::other_tokenizer;
 use crate::shards::Run;
@@ -101,18 +102,19 @@ impl Dataset {
         let Some((names, place)) = named.next() else {
             return Ok(None);
         };
-        if let Some((other_names, other_place)) = named.find(|(others, _)| *others != names) {
-            let cause = format!(
-                "the labels are {other_names:?} here, and {names:?} in {place}; write both with the same label names"
-            );
-            return Err(Error::new(ErrorKind::Conflict, cause).in_file(other_place));
+        let in_first = format!("in {place}");
+        for (other_names, other_place) in named {
+            if let Some(difference) = first_difference((other_names, "here"), (names, &in_first)) {
+                let cause = format!("{difference}; write both with the same label names");
+                return Err(Error::new(ErrorKind::Conflict, cause).in_file(other_place));
+            }
         }
         let mut runs = self.sources.iter().filter_map(Source::any_run);
         if self.columns.has(LABELS)
             && let Some(unnamed) = runs.find(|run| run.manifest.label_names.is_none())
         {
             let cause = format!(
-                "the labels have no names here, and are {names:?} in {place}; write both with the same label names"
+                "the labels have no names here, and have names {in_first}; write both with the same label names"
             );
             return Err(Error::new(ErrorKind::Conflict, cause).in_file(&unnamed.folder));
         }

@@ -55,11 +55,12 @@ impl ResolvedPlan {
                 keeps_documents: settings.whole_documents,
             }),
         };
+        let labeller = labels.map(|labels| Labeller::new(labels, settings.on_null));
         Ok(Self {
             tokenizer,
             settings,
             shape,
-            labeller: labels.map(Labeller::new),
+            labeller,
             has_word_labels,
             format: Arc::new(format),
             cutting,

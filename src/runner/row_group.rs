@@ -9,6 +9,7 @@ use arrow_select::concat::concat;
 use arrow_select::take::take;
 
 use super::answers;
+use super::labels::is_unlabelled;
 use super::resolved::ResolvedPlan;
 use super::schema::{self, Column};
 use crate::error::Result;
@@ -103,12 +104,12 @@ impl Contribution {
         };
         match column {
             Column::Labels => match (&chunk.row_labels, &resolved.labeller) {
-                (Some(labels), _) => self.select(labels),
+                (Some(labels), Some(labeller)) => labeller.stored(self.select(labels)?),
                 (None, Some(labeller)) => Ok(cast(
                     &of_text(0)?.labels(),
                     labeller.scheme.field().data_type(),
                 )?),
-                (None, None) => unreachable!("a job with labels has a labeller"),
+                (_, None) => unreachable!("a job with labels has a labeller"),
             },
             Column::Position(end) => Ok(self.answer_positions(resolved, end)),
             Column::WindowIndex => Ok(of_text(0)?.window_index()),
@@ -195,6 +196,12 @@ fn count(resolved: &ResolvedPlan, pieces: &[Contribution]) -> (Totals, Histogram
             let unknowns: u32 = ids.iter().map(|&id| u32::from(id == unknown)).sum();
             totals.unknown_tokens += u64::from(unknowns);
             totals.tokens += ids.len() as u64;
+        }
+        if let Some(labels) = &piece.chunk.row_labels {
+            let unlabelled = piece
+                .sources()
+                .filter(|&source| is_unlabelled(labels, source as usize));
+            totals.unlabelled_rows += unlabelled.count() as u64;
         }
         for row in piece.rows.clone() {
             let mut longest = 0;

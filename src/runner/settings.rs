@@ -211,12 +211,7 @@ impl JobSettings {
             checked.map_err(|error| error.with_kind(ErrorKind::Data))?;
         }
         if let Some(labels) = types.labels {
-            let text = if self.text_count() == 1 {
-                &types.texts[0]
-            } else {
-                &DataType::Utf8
-            };
-            LabelColumn::check_type(text, labels, self.label_type())?;
+            LabelColumn::check_type(labels, self.label_type())?;
         }
         types.answers.map_or(Ok(()), |answers| {
             Answers::check_types(answers, types.context(self))

@@ -3,6 +3,7 @@
 use super::labels::{LabelScheme, check_names};
 use super::schema;
 use super::settings::JobSettings;
+use super::stated::ColumnType;
 use crate::error::{Error, Result};
 use crate::options::{Extra, Padding, Truncation};
 use crate::tokenizer::Tokenizer;
@@ -67,6 +68,9 @@ fn check_values(settings: &JobSettings) -> Result<()> {
             settings.text_count()
         )));
     }
+    if settings.label_separator.as_deref() == Some("") {
+        return Err(Error::usage("⟦label_separator⟧ is empty"));
+    }
     check_names(&settings.label_names)
 }
 
@@ -88,6 +92,19 @@ fn check_combinations(settings: &JobSettings) -> Result<()> {
     }
     if !settings.label_names.is_empty() && settings.label_column.is_none() {
         return Err(Error::usage("⟦label_names⟧ needs ⟦label_column⟧"));
+    }
+    if settings.label_separator.is_some() {
+        if settings.label_column.is_none() {
+            return Err(Error::usage("⟦label_separator⟧ needs ⟦label_column⟧"));
+        }
+        let has_no_classes = matches!(
+            settings.label_type(),
+            Some(ColumnType::Float | ColumnType::Bool)
+        );
+        refuse_any(
+            "⟦label_separator⟧ lies between classes",
+            &[(has_no_classes, "labels whose type is float or bool")],
+        )?;
     }
     let pairs = (settings.pair_column.is_some(), "pairs");
     let overlap = (settings.options.overlap.is_some(), "an overlap");

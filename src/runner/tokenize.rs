@@ -8,6 +8,7 @@ use arrow_schema::DataType;
 
 use super::answers::{Answered, Answers, trim_questions};
 use super::kept;
+use super::labels::{LabelKind, Labeller};
 use super::resolved::ResolvedPlan;
 use super::settings::{JobSettings, OnNull};
 use super::stated::Misfits;
@@ -116,9 +117,10 @@ fn convert_labels(
     ) else {
         return Ok(None);
     };
-    let column = match settings.label_type() {
-        Some(stated) => stated.impose(name, column, misfits)?,
-        None => Arc::clone(column),
+    let column = match (settings.label_type(), labeller.scheme.kind) {
+        // The labeller reads decimal commas and separators, which a plain conversion would refuse.
+        (None, _) | (_, LabelKind::Score | LabelKind::MultiHot) => Arc::clone(column),
+        (Some(stated), _) => stated.impose(name, column, misfits)?,
     };
     labeller.convert(&column, input, misfits).map(Some)
 }
@@ -260,7 +262,11 @@ impl<'a> Work<'a> {
         self.rows.push(InputRow {
             number: self.batch.number(place),
             text_bytes: self.texts.last_bytes as u32,
-            kept_bytes: 0,
+            kept_bytes: self
+                .resolved
+                .labeller
+                .as_ref()
+                .map_or(0, Labeller::stored_bytes),
             outcome,
             store,
             rows,
@@ -316,7 +322,7 @@ impl<'a> Work<'a> {
                 .iter()
                 .map(|column| value_bytes(column, index..index + 1))
                 .sum();
-            row.kept_bytes = bytes as u32;
+            row.kept_bytes += bytes as u32;
             let repeats = row.rows.len() as u64 - 1;
             if bytes as u64 * repeats > MOST_REPEATED_BYTES {
                 return Err(self

@@ -23,6 +23,12 @@ pub(crate) struct LookAhead<'a> {
 }
 
 impl LookAhead<'_> {
+    /// Whether none of the inputs is a pipe.
+    pub fn can_read(inputs: &[&Surveyed]) -> bool {
+        let is_pipe = |input: &&Surveyed| matches!(input.input, Input::Stored(Stored::Pipe(_)));
+        !inputs.iter().any(is_pipe)
+    }
+
     /// Gives `add` what `tally` makes of each batch. Bad rows are left for the job to report. A pipe cannot be
     /// read twice, and fails with `in_a_pipe`.
     pub async fn read<T: Send + 'static>(
@@ -30,7 +36,7 @@ impl LookAhead<'_> {
         inputs: &[&Surveyed],
         column: Wanted,
         in_a_pipe: Error,
-        tally: fn(&ArrayRef) -> Result<T>,
+        tally: impl Fn(&ArrayRef) -> Result<T> + Send + Sync + 'static,
         mut add: impl FnMut(T),
     ) -> Result<()> {
         let mut again = Vec::new();

@@ -73,6 +73,8 @@ pub(crate) struct Description {
     pub(super) columns: Vec<FoundColumn>,
     /// The format writes numbers and texts alike.
     pub lacks_types: bool,
+    /// Its fields lie between semicolons.
+    pub has_semicolons: bool,
     /// What the integers of the label column stand for, if the input says.
     pub class_names: Option<Vec<String>>,
     /// It has no bytes, and so no say in the columns.

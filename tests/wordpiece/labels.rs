@@ -12,7 +12,7 @@ use crate::kernels::integer_lists;
 use crate::loader::epoch;
 use crate::support::{Scratch, arrow_stream, assert_mentions, shown, strings};
 
-fn names(scratch: &Scratch) -> Option<Vec<String>> {
+pub fn names(scratch: &Scratch) -> Option<Vec<String>> {
     Run::open(&scratch.path("out"))
         .unwrap()
         .label_names()

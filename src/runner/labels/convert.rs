@@ -1,152 +1,95 @@
 //! From the values of a label column to ids and scores.
 
-use std::borrow::Cow;
-use std::collections::HashMap;
 use std::sync::Arc;
 
 use arrow_array::cast::AsArray;
-use arrow_array::{Array, ArrayRef, BooleanArray, Float32Array, Float64Array, Int64Array};
-use arrow_cast::cast;
-use arrow_schema::DataType;
+use arrow_array::types::Int64Type;
+use arrow_array::{Array, ArrayRef, Float32Array, Int64Array, ListArray};
 
+use super::cells::{Cell, Cells, Label, Labels, Splitting, quoted};
+use super::gaps::Gap;
+use super::lists::written_list;
+use super::names::Ids;
 use super::{LabelKind, LabelScheme};
-use crate::column_types::{cast_exactly, plain_type};
-use crate::error::{Error, Result};
+use crate::error::{Error, ErrorKind, Result};
 use crate::kernels::batch::IGNORED_LABEL;
 use crate::kernels::columns::{list_of, offsets_of};
-use crate::kernels::text::{Lists, Strings};
-use crate::runner::stated::{Misfits, parse_integer};
+use crate::kernels::text::Lists;
+use crate::runner::settings::OnNull;
+use crate::runner::stated::Misfits;
 
 /// What `datasets` gives the rows of a test set, whose classes are secret.
 const UNLABELLED: i64 = -1;
-const LISTED_NAMES: usize = 20;
+const LISTED_NAMES: usize = 3;
 
-#[derive(Clone, Copy)]
-pub(super) enum Label<'a> {
-    Boolean(bool),
-    Integer(i64),
-    Float(f64),
-    Text(&'a str),
+/// Why a row has no label.
+enum Fault {
+    Null,
+    /// A word such as `NA`, which is none of the classes.
+    Gap(String),
+    Bad(Error),
 }
 
-impl<'a> Label<'a> {
-    pub fn text(self) -> Cow<'a, str> {
-        match self {
-            Self::Boolean(value) => u8::from(value).to_string().into(),
-            Self::Integer(value) => value.to_string().into(),
-            Self::Float(value) => format!("{value:?}").into(),
-            Self::Text(text) => text.into(),
+impl From<Error> for Fault {
+    fn from(error: Error) -> Self {
+        Self::Bad(error)
+    }
+}
+
+impl Fault {
+    fn not(label: &str, expected: &str) -> Self {
+        if Gap::of(label).is_some() {
+            return Self::Gap(label.into());
         }
-    }
-
-    fn as_integer(self) -> Option<i64> {
-        match self {
-            Self::Integer(value) => Some(value),
-            _ => parse_integer(&self.text()),
-        }
-    }
-
-    pub fn as_score(self) -> Option<f32> {
-        let score = match self {
-            Self::Boolean(value) => value.into(),
-            Self::Integer(value) => value as f32,
-            Self::Float(value) => value as f32,
-            Self::Text(text) => text.parse::<f64>().ok()? as f32,
-        };
-        score.is_finite().then_some(score)
-    }
-
-    fn is_not(self, expected: &str) -> Error {
-        let shown: String = self.text().chars().take(40).collect();
-        Error::data(format!("the label {shown:?} is not {expected}"))
-    }
-}
-
-/// An array of single labels.
-pub(super) enum Labels<'a> {
-    Booleans(BooleanArray),
-    Integers(Int64Array),
-    Floats(Float64Array),
-    Texts(Strings<'a>),
-}
-
-impl<'a> Labels<'a> {
-    pub fn new(array: &'a ArrayRef) -> Result<Self> {
-        Ok(match plain_type(array.data_type()) {
-            DataType::Utf8 | DataType::Binary | DataType::Null => Self::Texts(Strings::new(array)?),
-            DataType::Boolean => {
-                Self::Booleans(cast(array, &DataType::Boolean)?.as_boolean().clone())
-            }
-            own if own.is_integer() => Self::Integers(
-                cast_exactly(array, &DataType::Int64)?
-                    .as_primitive()
-                    .clone(),
-            ),
-            _ => Self::Floats(cast(array, &DataType::Float64)?.as_primitive().clone()),
-        })
-    }
-
-    /// A blank text and NaN, which is how pandas writes a gap, are null too.
-    pub fn get(&self, at: usize) -> Result<Option<Label<'a>>> {
-        Ok(match self {
-            Self::Booleans(values) => values
-                .is_valid(at)
-                .then(|| Label::Boolean(values.value(at))),
-            Self::Integers(values) => values
-                .is_valid(at)
-                .then(|| Label::Integer(values.value(at))),
-            Self::Floats(values) => {
-                let value = values.value(at);
-                (values.is_valid(at) && !value.is_nan()).then_some(Label::Float(value))
-            }
-            Self::Texts(texts) => texts
-                .get(at)?
-                .map(str::trim)
-                .filter(|text| !text.is_empty())
-                .map(Label::Text),
-        })
+        let cause = format!("the label {} is not {expected}", quoted(label));
+        Self::Bad(Error::data(cause))
     }
 }
 
 pub(in crate::runner) struct Labeller {
     pub scheme: LabelScheme,
-    ids: HashMap<String, i64>,
+    on_null: OnNull,
+    ids: Ids,
     /// With names such as 1 to 5, an integer is a name and no id.
     has_integer_names: bool,
-    /// The ids of the names true and false, in any case. If there is either, a boolean is a name and no id.
-    ids_of_booleans: HashMap<bool, i64>,
+    /// With the name true or false, a boolean is a name and no id.
+    has_boolean_names: bool,
 }
 
 impl Labeller {
-    pub fn new(scheme: LabelScheme) -> Self {
-        let names = scheme.names.iter().flatten();
-        let ids = HashMap::<_, _>::from_iter(names.map(|name| name.trim().to_owned()).zip(0..));
-        let as_boolean = |(name, &id): (&String, _)| Some((name.to_lowercase().parse().ok()?, id));
+    pub fn new(scheme: LabelScheme, on_null: OnNull) -> Self {
+        let names = scheme.names.as_deref().unwrap_or_default();
+        let ids = Ids::new(names);
         Self {
-            ids_of_booleans: ids.iter().filter_map(as_boolean).collect(),
-            has_integer_names: ids.keys().any(|name| name.parse::<i64>().is_ok()),
+            has_boolean_names: ids.get("true").or(ids.get("false")).is_some(),
+            has_integer_names: names.iter().any(|name| name.trim().parse::<i64>().is_ok()),
             ids,
+            on_null,
             scheme,
         }
     }
 
+    fn names(&self) -> &[String] {
+        self.scheme.names.as_deref().unwrap_or_default()
+    }
+
     /// `declared` has the names that the label's own input gives its integers.
-    fn id_of(&self, label: Label, declared: Option<&[String]>) -> Result<i64> {
-        let Some(names) = &self.scheme.names else {
+    fn id_of(&self, label: &Label, declared: Option<&[String]>) -> Result<i64, Fault> {
+        if self.scheme.names.is_none() {
+            let expected = "a whole number, as the run's other labels are";
             return label
                 .as_integer()
-                .ok_or_else(|| label.is_not("a whole number, as the run's other labels are"));
-        };
+                .ok_or_else(|| Fault::not(&label.text(), expected));
+        }
         if let Label::Text(text) = label
-            && let Some(&id) = self.ids.get(text)
+            && let Some(id) = self.ids.get(text)
         {
             return Ok(id);
         }
         if let Label::Boolean(value) = label
-            && !self.ids_of_booleans.is_empty()
+            && self.has_boolean_names
         {
-            let id = self.ids_of_booleans.get(&value).copied();
-            return id.ok_or_else(|| self.unlisted(Label::Text(&value.to_string())));
+            return self.id_of_name(&value.to_string());
         }
         let Some(number) = label.as_integer() else {
             return self.id_of_name(&label.text());
@@ -157,31 +100,39 @@ impl Labeller {
                 Some(name) => return self.id_of_name(name.trim()),
                 None => None,
             },
-            None if self.has_integer_names => self.ids.get(&number.to_string()).copied(),
+            None if self.has_integer_names => self.ids.get(&number.to_string()),
             None => index
-                .is_some_and(|index| index < names.len())
+                .is_some_and(|index| index < self.names().len())
                 .then_some(number),
         };
-        let is_placeholder = [UNLABELLED, IGNORED_LABEL.into()].contains(&number);
+        // A multi-hot row has no place for them.
+        let is_placeholder = [UNLABELLED, IGNORED_LABEL.into()].contains(&number)
+            && self.scheme.kind != LabelKind::MultiHot;
         found
             .or(is_placeholder.then_some(number))
-            .ok_or_else(|| self.unlisted(label))
+            .ok_or_else(|| self.unlisted(&label.text()))
     }
 
-    fn id_of_name(&self, name: &str) -> Result<i64> {
-        self.ids
-            .get(name)
-            .copied()
-            .ok_or_else(|| self.unlisted(Label::Text(name)))
+    fn id_of_name(&self, name: &str) -> Result<i64, Fault> {
+        self.ids.get(name).ok_or_else(|| self.unlisted(name))
     }
 
-    fn unlisted(&self, label: Label) -> Error {
-        let names = self.scheme.names.as_deref().unwrap_or_default();
+    fn unlisted(&self, label: &str) -> Fault {
+        let names = self.names();
         let listed = &names[..names.len().min(LISTED_NAMES)];
-        label.is_not(&format!(
-            "one of the run's {} classes, such as {listed:?}",
-            names.len()
-        ))
+        let may_be_several = label.contains([',', ';', '|']) || written_list(label).is_some();
+        let advice = match may_be_several && self.scheme.notation.separator.is_none() {
+            true => "; for several labels in a cell, pass ⟦label_separator⟧",
+            false => "",
+        };
+        let count = names.len();
+        let expected = format!("one of the run's {count} classes, such as {listed:?}{advice}");
+        Fault::not(label, &expected)
+    }
+
+    fn score_of(&self, label: &Label) -> Result<f32, Fault> {
+        let score = label.as_score(self.scheme.notation.has_decimal_commas);
+        score.ok_or_else(|| Fault::not(&label.text(), "a finite number"))
     }
 
     /// Gives ids, scores, or lists of ids. A row that cannot have one is null, and is entered in `misfits`.
@@ -193,58 +144,132 @@ impl Labeller {
     ) -> Result<ArrayRef> {
         let mut groups = self.scheme.declared.iter();
         let declared = groups.find(|group| group.inputs.binary_search(&input).is_ok());
-        let id_of = |label: Label| self.id_of(label, declared.map(|group| &group.names[..]));
-        let score_of = |label: Label| {
-            label
-                .as_score()
-                .ok_or_else(|| label.is_not("a finite number"))
-        };
+        let id_of = |label: &Label| self.id_of(label, declared.map(|group| &group.names[..]));
+        let rows = column.len();
         Ok(match self.scheme.kind {
-            LabelKind::Class => Arc::new(Int64Array::from(each_row(column, misfits, id_of)?)),
-            LabelKind::Score => Arc::new(Float32Array::from(each_row(column, misfits, score_of)?)),
-            LabelKind::Words => each_word(column, misfits, id_of)?,
+            LabelKind::Class => {
+                let labels = Labels::new(column)?;
+                let of_row = |row| id_of(&labels.get(row)?.ok_or(Fault::Null)?);
+                Arc::new(Int64Array::from_iter(self.each_row(rows, misfits, of_row)))
+            }
+            LabelKind::Score => {
+                let labels = Labels::new(column)?;
+                let of_row = |row| self.score_of(&labels.get(row)?.ok_or(Fault::Null)?);
+                Arc::new(Float32Array::from_iter(
+                    self.each_row(rows, misfits, of_row),
+                ))
+            }
+            LabelKind::Words => {
+                let Some(lists) = Lists::new(column) else {
+                    return Ok(Arc::clone(column));
+                };
+                let labels = Labels::new(lists.values)?;
+                let of_word = |at| labels.get(at)?.as_ref().map(id_of).transpose();
+                let of_row = |row| lists.get(row).ok_or(Fault::Null)?.map(of_word).collect();
+                id_lists(self.each_row(rows, misfits, of_row))
+            }
+            LabelKind::MultiHot => {
+                let separator = self.scheme.notation.separator.clone();
+                let splitting = separator.map_or(Splitting::WrittenLists, Splitting::At);
+                let cells = Cells::new(column, &splitting)?;
+                let of_row = |row| self.classes_of(cells.get(row)?, id_of);
+                id_lists(self.each_row(rows, misfits, of_row))
+            }
         })
     }
-}
 
-fn or_misfit<T>(outcome: Result<Option<T>>, row: usize, misfits: &mut Misfits) -> Option<T> {
-    outcome.unwrap_or_else(|misfit| {
-        misfits.entry(row).or_insert(misfit);
-        None
-    })
-}
-
-fn each_row<T>(
-    column: &ArrayRef,
-    misfits: &mut Misfits,
-    convert: impl Fn(Label) -> Result<T>,
-) -> Result<Vec<Option<T>>> {
-    let labels = Labels::new(column)?;
-    let of_row = |row| labels.get(row)?.map(&convert).transpose();
-    Ok((0..column.len())
-        .map(|row| or_misfit(of_row(row), row, misfits))
-        .collect())
-}
-
-fn each_word(
-    column: &ArrayRef,
-    misfits: &mut Misfits,
-    id_of: impl Fn(Label) -> Result<i64>,
-) -> Result<ArrayRef> {
-    let Some(lists) = Lists::new(column) else {
-        return Ok(Arc::clone(column));
-    };
-    let labels = Labels::new(lists.values)?;
-    let of_word = |at| labels.get(at)?.map(&id_of).transpose();
-    let words_of = |row| lists.get(row).unwrap_or_default();
-    let mut ids = Vec::new();
-    for row in 0..column.len() {
-        ids.extend(words_of(row).map(|at| or_misfit(of_word(at), row, misfits)));
+    fn each_row<T>(
+        &self,
+        rows: usize,
+        misfits: &mut Misfits,
+        convert: impl Fn(usize) -> Result<T, Fault>,
+    ) -> impl Iterator<Item = Option<T>> {
+        (0..rows).map(move |row| {
+            let misfit = match convert(row) {
+                Ok(value) => return Some(value),
+                Err(Fault::Null) => return None,
+                Err(Fault::Gap(_)) if self.on_null == OnNull::Skip => return None,
+                Err(Fault::Gap(word)) => Error::data(format!(
+                    "the label is missing: {} is none of the run's; ⟦on_null=skip⟧ leaves out such rows",
+                    quoted(&word)
+                )),
+                Err(Fault::Bad(error)) => error,
+            };
+            misfits.entry(row).or_insert(misfit);
+            None
+        })
     }
-    let offsets = offsets_of((0..column.len()).map(|row| words_of(row).len()))?;
-    Ok(Arc::new(list_of(
-        offsets,
-        Arc::new(Int64Array::from(ids)),
-        column.nulls().cloned(),
-    )))
+
+    /// The ids of a multi-hot row's classes.
+    fn classes_of(
+        &self,
+        cell: Cell,
+        id_of: impl Fn(&Label) -> Result<i64, Fault>,
+    ) -> Result<Vec<Option<i64>>, Fault> {
+        let notation = &self.scheme.notation;
+        let labels = match cell {
+            Cell::Null if notation.nulls_are_blank && self.on_null == OnNull::Empty => Vec::new(),
+            Cell::Null => return Err(Fault::Null),
+            Cell::One(label) => vec![label],
+            Cell::Several(labels) => labels,
+        };
+        let mut ids = Vec::new();
+        for label in &labels {
+            let id = Some(id_of(label)?);
+            if ids.contains(&id) && notation.separator.is_none() {
+                return Err(repeated(label).into());
+            }
+            ids.push(id);
+        }
+        Ok(ids)
+    }
+
+    /// What a shard holds for rows that [`convert`](Self::convert) gave. Multi-hot rows may be very wide, so they
+    /// stay lists of ids until here.
+    pub fn stored(&self, labels: ArrayRef) -> Result<ArrayRef> {
+        if self.scheme.kind != LabelKind::MultiHot {
+            return Ok(labels);
+        }
+        let width = self.names().len();
+        let offsets = offsets_of(std::iter::repeat_n(width, labels.len()))?;
+        let mut values = vec![0.0; width * labels.len()];
+        for (row, ids) in labels.as_list::<i32>().iter().enumerate() {
+            for &id in ids
+                .iter()
+                .flat_map(|ids| ids.as_primitive::<Int64Type>().values())
+            {
+                values[row * width + id as usize] = 1.0;
+            }
+        }
+        let values = Arc::new(Float32Array::from(values));
+        Ok(Arc::new(list_of(offsets, values, None)))
+    }
+
+    /// The bytes of a stored row, where they are enough to matter for the size of a row group.
+    pub fn stored_bytes(&self) -> u32 {
+        match self.scheme.kind {
+            LabelKind::MultiHot => (self.names().len() * size_of::<f32>()) as u32,
+            _ => 0,
+        }
+    }
+}
+
+/// Whether a row that [`Labeller::convert`] gave has the class -1.
+pub(in crate::runner) fn is_unlabelled(labels: &ArrayRef, row: usize) -> bool {
+    let classes = labels.as_primitive_opt::<Int64Type>();
+    classes.is_some_and(|classes| classes.value(row) == UNLABELLED)
+}
+
+fn id_lists(rows: impl Iterator<Item = Option<Vec<Option<i64>>>>) -> ArrayRef {
+    Arc::new(ListArray::from_iter_primitive::<Int64Type, _, _>(rows))
+}
+
+/// The column is at fault and not the row, so skipping bad rows does not pass over this.
+fn repeated(label: &Label) -> Error {
+    let cause = format!(
+        "the list of labels has {} twice, as the tags of words do; those need text that is already split, \
+         as a list of words a row. If they are classes of the whole text, pass ⟦label_separator⟧",
+        quoted(&label.text())
+    );
+    Error::new(ErrorKind::Conflict, cause)
 }

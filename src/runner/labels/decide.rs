@@ -1,178 +1,175 @@
 //! Decides the kind of a run's labels, and their names.
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::HashSet;
 
-use arrow_array::ArrayRef;
 use arrow_schema::DataType;
 
-use super::convert::{Label, Labels};
-use super::{Declared, LabelKind, LabelScheme};
+use super::cells::{Splitting, quoted};
+use super::judge::{Evidence, Values};
+use super::names::{Ids, trim};
+use super::survey::Survey;
+use super::{Declared, LabelKind, LabelScheme, NamesOrigin, Notation};
 use crate::error::{Error, InFile, Result};
-use crate::kernels::text::Lists;
-use crate::runner::settings::JobSettings;
+use crate::runner::settings::{JobSettings, OnNull};
 use crate::runner::stated::ColumnType;
-use crate::source::{LookAhead, Surveyed, Wanted};
-
-/// A column with more different values is hardly one of classes.
-const MOST_NAMES: usize = 100_000;
-const MOST_NAME_BYTES: usize = 1000;
-/// How R, pandas, databases and spreadsheets write a missing number.
-const GAPS: [&str; 7] = ["na", "n/a", "#n/a", "nan", "null", "none", "\\n"];
-
-pub(in crate::runner) fn parse_names(text: &str) -> Result<Vec<String>> {
-    crate::options::parse_list("label_names", text)
-}
-
-pub(in crate::runner) fn check_names(names: &[String]) -> Result<()> {
-    let mut seen = HashSet::new();
-    match names
-        .iter()
-        .map(|name| name.trim())
-        .find(|name| name.is_empty() || !seen.insert(*name))
-    {
-        Some("") => Err(Error::usage("⟦label_names⟧ holds an empty name")),
-        Some(name) => Err(Error::usage(format!("⟦label_names⟧ holds {name:?} twice"))),
-        None => Ok(()),
-    }
-}
-
-/// What the values of a column are.
-#[derive(Default)]
-struct Tally {
-    /// No more than one past [`MOST_NAMES`].
-    values: BTreeSet<String>,
-    has_long_value: bool,
-    has_strings: bool,
-    /// These judge strings as if they were not quoted.
-    has_names: bool,
-    has_scores: bool,
-}
-
-impl Tally {
-    fn of(column: &ArrayRef) -> Result<Self> {
-        let items = Lists::new(column).map_or(column, |lists| lists.values);
-        let labels = Labels::new(items)?;
-        let mut tally = Self::default();
-        for label in (0..items.len()).filter_map(|at| labels.get(at).ok()?) {
-            let text = label.text();
-            tally.has_strings |= matches!(label, Label::Text(_));
-            tally.has_names |= label.as_score().is_none();
-            tally.has_scores |= text.parse::<i64>().is_err();
-            if text.len() > MOST_NAME_BYTES {
-                tally.has_long_value = true;
-            } else if !tally.values.contains(&*text) {
-                tally.values.insert(text.into_owned());
-            }
-        }
-        Ok(tally)
-    }
-
-    fn add(&mut self, other: Self) {
-        self.has_long_value |= other.has_long_value;
-        self.has_strings |= other.has_strings;
-        self.has_names |= other.has_names;
-        self.has_scores |= other.has_scores;
-        for value in other.values {
-            if self.values.len() <= MOST_NAMES {
-                self.values.insert(value);
-            }
-        }
-    }
-
-    /// Numbers with a few words among them are more likely scores with gaps than classes.
-    fn check_not_mixed(&self, column: &str) -> Result<()> {
-        let (numbers, names): (Vec<_>, Vec<_>) = self
-            .values
-            .iter()
-            .partition(|value| Label::Text(value).as_score().is_some());
-        let has_fractions = numbers.iter().any(|number| number.parse::<i64>().is_err());
-        let is_gap = |name: &&String| GAPS.contains(&name.to_lowercase().as_str());
-        match names.first() {
-            Some(name) if !numbers.is_empty() && (has_fractions || names.iter().all(is_gap)) => {
-                Err(Error::data(format!(
-                    "the column {column:?} holds numbers, and also {name:?}; state its type with ⟦types⟧: \
-                 int or float makes such a row a bad row, and text makes each value a class"
-                )))
-            }
-            _ => Ok(()),
-        }
-    }
-
-    fn into_names(self, column: &str) -> Result<Vec<String>> {
-        if self.has_long_value || self.values.len() > MOST_NAMES {
-            return Err(Error::data(format!(
-                "the column {column:?} does not look like classes, of which there may be {MOST_NAMES}, \
-                 with names of {MOST_NAME_BYTES} bytes at most; pass ⟦label_names⟧, or copy it with ⟦keep⟧"
-            )));
-        }
-        Ok(Vec::from_iter(self.values))
-    }
-}
+use crate::source::{LookAhead, OnBadRow, Surveyed};
+use crate::tokenizer::Tokenizer;
 
 /// A job's label column, in some inputs.
 pub(in crate::runner) struct LabelColumn<'a> {
     pub name: &'a str,
     pub settings: &'a JobSettings,
-    pub tokenizer: &'a crate::tokenizer::Tokenizer,
+    pub tokenizer: &'a Tokenizer,
     pub inputs: &'a [&'a Surveyed],
 }
 
 impl LabelColumn<'_> {
-    /// Checks one input's types of the text and of the labels.
-    pub fn check_type(
-        text: &DataType,
-        labels: &DataType,
-        stated: Option<ColumnType>,
-    ) -> Result<()> {
+    /// Checks one input's type of the labels.
+    pub fn check_type(labels: &DataType, stated: Option<ColumnType>) -> Result<()> {
         let is_scalar = |kind: &DataType| {
             use DataType::{Binary, Boolean, Null, Utf8};
             kind.is_numeric() || matches!(kind, Null | Boolean | Utf8 | Binary)
         };
         let cause = match item_type(labels) {
             None if is_scalar(labels) => return Ok(()),
-            Some(_) if !text.is_nested() && !text.is_null() => {
-                "a list of labels needs text that is already split, as a list of words a row; \
-                 for several labels of a whole text, copy the list with ⟦keep⟧"
-                    .into()
-            }
             Some(_) if stated.is_some() => {
                 "⟦types⟧ cannot state the type of a list of labels".into()
             }
             Some(item) if is_scalar(item) => return Ok(()),
-            _ => format!(
-                "labels must be integers, scores or names, or a list of them for each word, not {labels}"
-            ),
+            _ => {
+                format!("labels must be integers, scores or names, or a list of them, not {labels}")
+            }
         };
         Err(Error::data(cause))
     }
 
+    /// The scheme of a new run. Where only the values can tell, it reads them all.
+    pub async fn decide(&self, look_ahead: &LookAhead<'_>) -> Result<LabelScheme> {
+        let mut scheme = LabelScheme {
+            kind: self.kind_by_types(),
+            notation: self.notation(Notation::default()),
+            declared: self.declared(),
+            ..LabelScheme::default()
+        };
+        self.check_shape(scheme.kind)?;
+        self.take_known_names(&mut scheme)?;
+        if self.needs_survey(&scheme) {
+            let survey = self.survey(look_ahead, &scheme).await?;
+            self.take_findings(&survey, &mut scheme)?;
+        } else if scheme.kind == LabelKind::Class && scheme.names.is_none() && self.has_floats() {
+            scheme.kind = LabelKind::Score;
+        }
+        Ok(scheme)
+    }
+
+    /// The scheme of more inputs, whose ids must mean what the run's do.
+    pub fn following(&self, run: LabelScheme) -> Result<LabelScheme> {
+        if self.settings.label_separator.is_some() && run.kind != LabelKind::MultiHot {
+            return Err(Error::usage(format!(
+                "the run has {}, so ⟦label_separator⟧ cannot be used",
+                run.kind.described()
+            )));
+        }
+        self.check_shape(run.kind)?;
+        Ok(LabelScheme {
+            notation: self.notation(run.notation),
+            declared: self.declared(),
+            ..run
+        })
+    }
+
+    /// The inputs that have a say.
+    fn filled(&self) -> impl Iterator<Item = &Surveyed> {
+        let inputs = self.inputs.iter().copied();
+        inputs.filter(|input| !input.description.is_empty)
+    }
+
+    fn untyped(&self) -> impl Iterator<Item = &Surveyed> {
+        self.filled().filter(|input| input.description.lacks_types)
+    }
+
     fn type_in(&self, input: &Surveyed) -> DataType {
         let own = self.settings.by_use(&input.description.types).labels;
-        match (self.settings.label_type(), own) {
-            (Some(stated), _) => stated.data_type(),
-            (None, Some(own)) if !input.description.is_empty => own.clone(),
-            (None, _) => DataType::Null,
+        match self.settings.label_type() {
+            Some(stated) => stated.data_type(),
+            None => own.cloned().unwrap_or(DataType::Null),
         }
     }
 
-    /// Fails unless each input has lists, or each has single labels.
-    fn check_shape(&self, has_lists: bool) -> Result<()> {
-        for input in self.inputs {
+    /// That of one label, in a list or not.
+    fn scalar_in(&self, input: &Surveyed) -> DataType {
+        let own = self.type_in(input);
+        item_type(&own).unwrap_or(&own).clone()
+    }
+
+    fn has_floats(&self) -> bool {
+        let mut scalars = self.filled().map(|input| self.scalar_in(input));
+        scalars.any(|own| own.is_numeric() && !own.is_integer())
+    }
+
+    fn has_semicolons(&self) -> bool {
+        let mut untyped = self.untyped().peekable();
+        untyped.peek().is_some() && untyped.all(|input| input.description.has_semicolons)
+    }
+
+    /// Whether a row has one text, which is a list of words. `None` if no input shows a text.
+    fn has_words(&self) -> Option<bool> {
+        let mut texts = self.filled().map(|input| &input.description.types[0]);
+        let text = texts.find(|text| !text.is_null())?;
+        Some(text.is_nested() && self.settings.text_count() == 1)
+    }
+
+    /// Only the values can tell scores, or lists that are written as text, from [`LabelKind::Class`].
+    fn kind_by_types(&self) -> LabelKind {
+        if self.settings.label_separator.is_some() {
+            return LabelKind::MultiHot;
+        }
+        let mut types = self.filled().map(|input| self.type_in(input));
+        let first = types.find(|own| !own.is_null());
+        let has_lists = first.map(|own| item_type(&own).is_some());
+        match (has_lists, self.has_words()) {
+            (Some(true), Some(false)) => LabelKind::MultiHot,
+            (Some(true), _) | (None, Some(true)) => LabelKind::Words,
+            _ => LabelKind::Class,
+        }
+    }
+
+    /// Fails unless each input can have labels of this kind.
+    fn check_shape(&self, kind: LabelKind) -> Result<()> {
+        for input in self.filled() {
             let own = self.type_in(input);
-            if !own.is_null() && item_type(&own).is_some() != has_lists {
-                let others = if has_lists {
-                    "a label for each word"
-                } else {
-                    "one label a row"
-                };
+            let fits = match kind {
+                LabelKind::MultiHot => true,
+                LabelKind::Words => item_type(&own).is_some(),
+                LabelKind::Class | LabelKind::Score => item_type(&own).is_none(),
+            };
+            if !fits && !own.is_null() {
                 let cause = format!(
-                    "the column {:?} is {own} here, and the run has {others}",
-                    self.name
+                    "the column {:?} is {own} here, and the run has {}",
+                    self.name,
+                    kind.described()
                 );
+                return Err(Error::data(cause)).in_file(&input.entry.url);
+            }
+            let text = &input.description.types[0];
+            if kind == LabelKind::Words && !text.is_nested() && !text.is_null() {
+                let cause = "the run has a label for each word, which needs text that is already split, \
+                             as a list of words a row";
                 return Err(Error::data(cause)).in_file(&input.entry.url);
             }
         }
         Ok(())
+    }
+
+    /// What the run has decided, and what these inputs add to it.
+    fn notation(&self, run: Notation) -> Notation {
+        let separator = self.settings.label_separator.clone().or(run.separator);
+        let are_all_untyped = self.filled().all(|input| input.description.lacks_types);
+        Notation {
+            has_decimal_commas: run.has_decimal_commas || self.has_semicolons(),
+            nulls_are_blank: separator.is_some() && are_all_untyped,
+            separator,
+        }
     }
 
     fn declared(&self) -> Vec<Declared> {
@@ -193,105 +190,154 @@ impl LabelColumn<'_> {
     }
 
     /// The stated names, or else the declared ones in the order in which they appear.
-    fn known_names(&self, declared: &[Declared]) -> Option<Vec<String>> {
-        let mut names = Vec::from_iter(
-            self.settings
-                .label_names
-                .iter()
-                .map(|name| name.trim().to_owned()),
-        );
-        if names.is_empty() {
-            let mut seen = HashSet::new();
-            let all = declared.iter().flat_map(|group| &group.names);
-            names.extend(all.filter(|name| seen.insert(*name)).cloned());
+    fn take_known_names(&self, scheme: &mut LabelScheme) -> Result<()> {
+        let stated = self.settings.label_names.iter();
+        let stated = Vec::from_iter(stated.map(|name| trim(name).to_owned()));
+        let mut seen = HashSet::new();
+        let declared = scheme.declared.iter().flat_map(|group| &group.names);
+        let declared = Vec::from_iter(declared.filter(|name| seen.insert(*name)).cloned());
+        if !stated.is_empty() {
+            self.number(stated, NamesOrigin::Stated, scheme)
+        } else if !declared.is_empty() {
+            self.number(declared, NamesOrigin::Declared, scheme)
+        } else {
+            Ok(())
         }
-        (!names.is_empty()).then_some(names)
     }
 
-    /// The scheme of a new run. Where only the values can tell, it reads them all.
-    pub async fn decide(&self, look_ahead: &LookAhead<'_>) -> Result<LabelScheme> {
-        let types = Vec::from_iter(self.inputs.iter().map(|input| self.type_in(input)));
-        let has_lists = match types.iter().find(|own| !own.is_null()) {
-            Some(first) => item_type(first).is_some(),
-            None => self
-                .inputs
-                .iter()
-                .any(|input| input.description.types[0].is_nested()),
+    /// Gives the scheme these classes. Unless they are stated, a model that names them all has the say.
+    fn number(
+        &self,
+        names: Vec<String>,
+        origin: NamesOrigin,
+        scheme: &mut LabelScheme,
+    ) -> Result<()> {
+        let of_model = self.tokenizer.class_names();
+        let model = Ids::new(of_model);
+        let unknown = Vec::from_iter(names.iter().filter(|name| model.get(name).is_none()));
+        let known: HashSet<i64> = names.iter().filter_map(|name| model.get(name)).collect();
+        let is_models = !names.is_empty() && known.len() == names.len();
+        // Another task shares a class or two, such as O. Most of them in common is the model's task with a slip.
+        if origin == NamesOrigin::Sorted
+            && let Some(name) = unknown.first()
+            && known.len() > unknown.len()
+        {
+            return Err(Error::data(format!(
+                "the model's config.json names {} of the {} classes of the column {:?}, but not {}; \
+                 give the order of the classes with ⟦label_names⟧",
+                known.len(),
+                names.len(),
+                self.name,
+                quoted(name)
+            )));
+        }
+        (scheme.names, scheme.origin) = match is_models && origin != NamesOrigin::Stated {
+            true => (Some(of_model.to_vec()), NamesOrigin::Model),
+            false => (Some(names), origin),
         };
-        self.check_shape(has_lists)?;
-        let declared = self.declared();
-        let mut scheme = LabelScheme {
-            kind: if has_lists {
-                LabelKind::Words
-            } else {
-                LabelKind::Class
-            },
-            names: self.known_names(&declared),
-            origin: super::NamesOrigin::Unknown,
-            declared,
-        };
+        Ok(())
+    }
+
+    fn needs_survey(&self, scheme: &LabelScheme) -> bool {
+        let is_multi_hot = scheme.kind == LabelKind::MultiHot;
+        let can_read = LookAhead::can_read(self.inputs);
         if scheme.names.is_some() {
-            return Ok(scheme);
+            // Its integers may be no ids, but a 0 or a 1 for each class.
+            return is_multi_hot && scheme.declared.is_empty() && can_read;
         }
-        let scalars = Vec::from_iter(types.iter().map(|own| item_type(own).unwrap_or(own)));
-        let has_strings = scalars
-            .iter()
-            .any(|own| matches!(own, DataType::Utf8 | DataType::Binary));
-        let mut has_scores = scalars
-            .iter()
-            .any(|own| own.is_numeric() && !own.is_integer());
-        if has_strings || scalars.iter().all(|own| own.is_null()) {
-            let tally = self.tally(look_ahead).await?;
-            if self.settings.label_type().is_none() {
-                tally.check_not_mixed(self.name)?;
-            }
-            has_scores = tally.has_scores;
-            if tally.has_names || (tally.has_strings && self.has_true_strings(&scalars)) {
-                scheme.origin = super::NamesOrigin::Sorted;
-                scheme.names = Some(tally.into_names(self.name)?);
-                return Ok(scheme);
-            }
-        }
-        if has_scores && !has_lists {
-            scheme.kind = LabelKind::Score;
-        }
-        Ok(scheme)
+        let scalars = Vec::from_iter(self.filled().map(|input| self.scalar_in(input)));
+        let is_unknown = scalars.iter().any(is_string) || scalars.iter().all(DataType::is_null);
+        // The first rows of a CSV file promise nothing of the rest.
+        let may_surprise = self.untyped().next().is_some()
+            && matches!(self.settings.label_type(), None | Some(ColumnType::Float));
+        is_multi_hot || is_unknown || (may_surprise && can_read)
     }
 
-    /// Whether a string that holds a number is meant as a string, which in CSV it is not.
-    fn has_true_strings(&self, scalars: &[&DataType]) -> bool {
-        let is_meant = |(input, own): (&&Surveyed, &&DataType)| {
-            let is_untyped = input.description.lacks_types || self.settings.input.all_varchar;
-            matches!(own, DataType::Utf8 | DataType::Binary) && !is_untyped
-        };
-        self.settings.label_type() == Some(ColumnType::Text)
-            || self.inputs.iter().zip(scalars).any(is_meant)
-    }
-
-    async fn tally(&self, look_ahead: &LookAhead<'_>) -> Result<Tally> {
+    async fn survey(&self, look_ahead: &LookAhead<'_>, scheme: &LabelScheme) -> Result<Survey> {
         let in_a_pipe = Error::usage(format!(
             "a pipe cannot be read ahead for the values of {:?}; list the classes with ⟦label_names⟧, \
              or state the type of numbers with ⟦types⟧",
             self.name
         ));
-        let mut tally = Tally::default();
-        let column: Wanted = self.settings.wanted_labels(self.name);
+        let splitting = match (&scheme.notation.separator, self.settings.label_type()) {
+            (Some(separator), _) => Splitting::At(separator.clone()),
+            (None, Some(_)) => Splitting::Never,
+            (None, None) => Splitting::WrittenLists,
+        };
+        let mut survey = Survey::default();
         look_ahead
-            .read(self.inputs, column, in_a_pipe, Tally::of, |more| {
-                tally.add(more)
-            })
+            .read(
+                self.inputs,
+                self.settings.wanted_labels(self.name),
+                in_a_pipe,
+                move |column| Survey::of(column, &splitting),
+                |later| survey.add(later),
+            )
             .await?;
-        Ok(tally)
+        Ok(survey)
     }
 
-    /// The scheme of an append, whose ids must mean what the run's do.
-    pub fn following(&self, run: LabelScheme) -> Result<LabelScheme> {
-        self.check_shape(run.kind == LabelKind::Words)?;
-        Ok(LabelScheme {
-            declared: self.declared(),
-            ..run
-        })
+    fn take_findings(&self, survey: &Survey, scheme: &mut LabelScheme) -> Result<()> {
+        if scheme.kind == LabelKind::Class && !survey.list_lengths.is_empty() {
+            self.check_written_lists(survey)?;
+            scheme.kind = LabelKind::MultiHot;
+        }
+        let input = &self.settings.input;
+        let has_typed_strings =
+            |input: &Surveyed| !input.description.lacks_types && is_string(&self.scalar_in(input));
+        let evidence = Evidence {
+            column: self.name,
+            survey,
+            kind: scheme.kind,
+            stated_type: self.settings.label_type(),
+            model: &Ids::new(self.tokenizer.class_names()),
+            has_semicolons: self.has_semicolons(),
+            has_true_strings: !input.all_varchar && self.filled().any(has_typed_strings),
+            skips_gaps: self.settings.on_null == OnNull::Skip || input.on_bad_row == OnBadRow::Skip,
+        };
+        if scheme.kind == LabelKind::MultiHot {
+            evidence.check_not_multi_hot_already()?;
+        }
+        if scheme.names.is_some() {
+            return Ok(());
+        }
+        match evidence.judge()? {
+            Values::Names(names) => self.number(names, NamesOrigin::Sorted, scheme)?,
+            Values::Scores { has_decimal_commas } => {
+                scheme.kind = LabelKind::Score;
+                scheme.notation.has_decimal_commas |= has_decimal_commas;
+            }
+            Values::Integers if scheme.kind == LabelKind::MultiHot => {
+                scheme.names = Some(evidence.ids_as_names()?);
+                scheme.origin = NamesOrigin::Sorted;
+            }
+            Values::Integers => {}
+        }
+        Ok(())
     }
+
+    /// Texts that read as lists are the classes of whole texts, if all are lists and the texts are not split.
+    fn check_written_lists(&self, survey: &Survey) -> Result<()> {
+        let doubt = match &survey.first_single {
+            Some(single) => format!(
+                "and also {}; if every cell is a list of labels, pass ⟦label_separator⟧. \
+                 If each is one class, state the type text with ⟦types⟧",
+                quoted(single)
+            ),
+            None if self.has_words() == Some(true) => "and a label for each word needs a true list, \
+                 as JSON Lines and Parquet have; for several labels of a whole text, pass ⟦label_separator⟧"
+                .into(),
+            None => return Ok(()),
+        };
+        Err(Error::data(format!(
+            "the column {:?} holds lists that are written as text, {doubt}",
+            self.name
+        )))
+    }
+}
+
+fn is_string(data_type: &DataType) -> bool {
+    matches!(data_type, DataType::Utf8 | DataType::Binary)
 }
 
 fn item_type(data_type: &DataType) -> Option<&DataType> {

@@ -1,14 +1,21 @@
 //! What a job makes of its label column. A plan stores the decision, so that every unit follows it.
 
+mod cells;
 mod convert;
 mod decide;
+mod gaps;
+mod judge;
+mod lists;
+mod names;
+mod survey;
 
 use arrow_schema::{DataType, Field};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-pub(super) use self::convert::Labeller;
-pub(super) use self::decide::{LabelColumn, check_names, parse_names};
+pub(super) use self::convert::{Labeller, is_unlabelled};
+pub(super) use self::decide::LabelColumn;
+pub(super) use self::names::{check_names, parse_names};
 use crate::error::{Error, Result};
 use crate::kernels::columns::{LABELS, list_type};
 use crate::run::plan::PlanFile;
@@ -23,6 +30,28 @@ pub(super) enum LabelKind {
     Class,
     /// One number for the whole text.
     Score,
+    /// For each class, 1.0 if the whole text has it and else 0.0. It always has names.
+    MultiHot,
+}
+
+impl LabelKind {
+    fn described(self) -> &'static str {
+        match self {
+            Self::Words => "a label for each word",
+            Self::Class | Self::Score => "one label a row",
+            Self::MultiHot => "several labels a row",
+        }
+    }
+}
+
+/// How the inputs write their labels.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+struct Notation {
+    separator: Option<String>,
+    has_decimal_commas: bool,
+    /// CSV writes a cell with none of the classes as it writes a null.
+    nulls_are_blank: bool,
 }
 
 /// What decided the order of the names.
@@ -56,6 +85,8 @@ pub(super) struct LabelScheme {
     pub names: Option<Vec<String>>,
     #[serde(default)]
     pub origin: NamesOrigin,
+    #[serde(default)]
+    notation: Notation,
     declared: Vec<Declared>,
 }
 
@@ -74,17 +105,21 @@ impl LabelScheme {
             LabelKind::Words => list_type(DataType::Int32),
             LabelKind::Class => DataType::Int64,
             LabelKind::Score => DataType::Float32,
+            LabelKind::MultiHot => list_type(DataType::Float32),
         };
         Field::new(LABELS, data_type, is_named)
     }
 
     /// The schema's metadata from which `datasets` learns the names.
     pub fn features(&self) -> Option<Value> {
-        let mut feature = json!({"_type": "ClassLabel", "names": self.names.as_ref()?});
-        if self.kind == LabelKind::Words {
+        let class = json!({"_type": "ClassLabel", "names": self.names.as_ref()?});
+        let feature = match self.kind {
+            LabelKind::Class => class,
             // Its later releases write `List`, which the earlier ones do not read.
-            feature = json!({"_type": "Sequence", "feature": feature});
-        }
+            LabelKind::Words => json!({"_type": "Sequence", "feature": class}),
+            // A `ClassLabel` cannot be a float.
+            LabelKind::Score | LabelKind::MultiHot => return None,
+        };
         Some(json!({"info": {"features": {LABELS: feature}}}))
     }
 }

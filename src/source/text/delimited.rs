@@ -311,7 +311,12 @@ pub(super) fn sample(
     let open_quote = sample.is_whole_file.then_some(QuoteFault::Unclosed);
     let rows = parser.rows_of(text, header.quoting, open_quote).rows;
     let types = rows.inferred_types();
-    parser.types = types.iter().map(settle_type).collect();
+    // Labels are judged by all of their values, so a later row may hold any text.
+    let read_as = |(wanted, inferred): (&Wanted, &DataType)| match wanted.is_label() {
+        true => DataType::Utf8,
+        false => settle_type(inferred),
+    };
+    parser.types = wanted.iter().zip(&types).map(read_as).collect();
 
     let mut warnings = rows.numbers_kept_as_text(reading, is_number);
     if let titles @ 1.. = header.title_lines {
@@ -335,6 +340,7 @@ pub(super) fn sample(
             types,
             columns,
             warnings,
+            has_semicolons: header.dialect.delimiter == b';',
             ..Description::default()
         },
     })
