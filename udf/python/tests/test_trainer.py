@@ -3,12 +3,14 @@
 import itertools
 import json
 import os
+import pickle
 import runpy
 import socket
 import subprocess
 import sys
 from pathlib import Path
 
+import datasets
 import numpy as np
 import pyarrow as pa
 import pytest
@@ -85,6 +87,44 @@ def test_multi_hot_labels_train_a_multi_label_classifier(tmp_path):
     trainer.train()
     assert model.config.problem_type == "multi_label_classification"
     assert trainer.evaluate()["eval_own_loss"] > 0
+
+
+def test_lists_of_names_train_a_multi_label_classifier(tmp_path):
+    rows = {"text": ["a", "b c d e"], "kinds": [["dog", "ant"], ["cat"]]}
+    encode_files(rows, tmp_path / "shards", label_column="kinds", padding="none")
+    expected = [[1, 0, 1], [0, 1, 0]]
+    stored = datasets.load_dataset(str(tmp_path / "shards"), cache_dir=tmp_path / "cache")["train"]
+    assert stored.to_dict()["labels"] == expected
+    loader = Loader(tmp_path / "shards", batch_size=2, padding="longest")
+    labels = next(iter(loader))["labels"]
+    assert (labels.dtype, labels.tolist()) == (np.float32, expected)
+
+    def trainer(**config):
+        model = tiny.model("bert", "AutoModelForSequenceClassification", **config)
+        return Trainer(model, arguments(tmp_path), train_dataset=loader)
+
+    fitting = trainer(num_labels=3)
+    fitting.train()
+    assert fitting.model.config.problem_type == "multi_label_classification"
+    assert fitting.model.config.id2label == {0: "ant", 1: "cat", 2: "dog"}
+    with pytest.raises(ValueError, match="3 labels and the model 4"):
+        trainer(num_labels=4).train()
+    with pytest.raises(ValueError, match="multi_label_classification"):
+        trainer(num_labels=3, problem_type="single_label_classification").train()
+
+
+def test_a_models_classes_match_in_any_case_and_survive_pickling(tmp_path):
+    model = tiny.model("bert", "AutoModelForSequenceClassification", id2label={0: "DOG", 1: "CAT"})
+    Tokenizer().save(tmp_path / "model")
+    model.config.save_pretrained(tmp_path / "model")
+    rows = {"text": ["a", "b"], "kind": ["cat", "dog"]}
+    encode_files(rows, tmp_path / "sorted", label_column="kind")
+    trainer = Trainer(model, arguments(tmp_path))
+    with pytest.raises(ValueError, match="class 0 is 'cat' in the data, and 'DOG' in the model"):
+        trainer.predict(Loader(tmp_path / "sorted"))
+    tokenizer = pickle.loads(pickle.dumps(Tokenizer(tmp_path / "model")))
+    encode_files(rows, tmp_path / "own", tokenizer, label_column="kind")
+    assert trainer.predict(Loader(tmp_path / "own")).label_ids.tolist() == [1, 0]
 
 
 def test_labels_that_are_numbered_differently_are_refused(tmp_path):

@@ -9,6 +9,7 @@ import torch
 
 from .._batches import FLASH_INPUTS, Arrays, BatchForm
 from .._loader import Loader
+from ._names import first_difference, folded
 
 # Tests show that a mask and positions keep documents apart in these. Others let a convolution reach across documents,
 # cannot take a ready mask, or lose their causal one.
@@ -45,7 +46,7 @@ def first_position(model: Any) -> int | None:
 def _class_names(model: Any) -> list[str] | None:
     if "Classification" not in type(model).__name__ or not hasattr(model, "config"):
         return None
-    return [model.config.id2label[index] for index in range(model.config.num_labels)]
+    return [str(model.config.id2label[index]) for index in range(model.config.num_labels)]
 
 
 def check_labels(model: Any, names: list[str]) -> None:
@@ -55,8 +56,9 @@ def check_labels(model: Any, names: list[str]) -> None:
         return
     if len(known) < len(names):
         raise ValueError(f"the data has {len(names)} labels and the model {len(known)}; pass num_labels")
-    if known[: len(names)] != names and set(names) <= set(known):
-        raise ValueError(f"the data numbers its labels {names} and the model {known}; encode with its label_names")
+    knows_all = set(map(folded, names)) <= set(map(folded, known))
+    if knows_all and (difference := first_difference(names, "in the data", known, "in the model")):
+        raise ValueError(f"{difference}; encode with its label_names")
 
 
 def name_labels(model: Any, names: list[str]) -> None:
@@ -85,7 +87,7 @@ def model_inputs(model: Any, batch: Arrays, accepted: Collection[str] | None) ->
     if "label" in batch and "labels" not in batch:
         batch["labels"] = batch.pop("label")
     if "labels" in batch and "SequenceClassification" in type(model).__name__:
-        batch["labels"] = _for_classifier(batch["labels"], model.config.num_labels)
+        batch["labels"] = _for_classifier(batch["labels"], model.config)
     names = [name for name in batch if accepted is None or name in accepted or name in FLASH_INPUTS]
     inputs = {name: _as_tensor(name, batch[name]) for name in names}
     if "attention_mask" in inputs:
@@ -101,11 +103,21 @@ def _in_precision(mask: Any, dtype: torch.dtype) -> Any:
     return mask.clamp(min=torch.finfo(dtype).min).to(dtype)
 
 
-def _for_classifier(labels: Any, num_labels: int) -> Any:
+def _check_multi_hot(labels: Any, config: Any) -> None:
+    if labels.shape[1] != config.num_labels:
+        raise ValueError(f"the data has {labels.shape[1]} labels and the model {config.num_labels}; pass num_labels")
+    # Rows that each sum to 1 are soft labels of one class, which such a model takes.
+    if config.problem_type == "single_label_classification" and not np.allclose(labels.sum(axis=1), 1, atol=0.05):
+        raise ValueError('the rows have several labels, so the model needs problem_type="multi_label_classification"')
+
+
+def _for_classifier(labels: Any, config: Any) -> Any:
     """A classifier tells multi-hot labels and scores from classes by their type."""
     if labels.dtype == object:
         raise ValueError("labels must be numbers, or lists of one length; write names with label_column")
-    if labels.ndim == 2 or num_labels == 1:
+    if labels.ndim == 2:
+        _check_multi_hot(labels, config)
+    if labels.ndim == 2 or config.num_labels == 1:
         return labels.astype(np.float32)
     if labels.dtype.kind == "f":
         raise ValueError("the labels are scores, so the model needs num_labels=1; for classes, encode them as integers")

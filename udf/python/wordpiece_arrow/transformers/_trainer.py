@@ -16,6 +16,7 @@ from .._loader import Loader
 from .._options import Option
 from . import _models
 from ._feeds import EvaluationFeed, TrainingFeed
+from ._names import first_difference
 
 LOADER_STATE_NAME = "loader_state.json"
 SAMPLING_STRATEGIES = ("random", "sequential", "group_by_length")
@@ -92,11 +93,8 @@ class Trainer(transformers.Trainer):
         if loader._weights is not None:
             raise ValueError("a mixture repeats some rows and leaves out others; to evaluate, join its runs in a list")
         trained = getattr(self.train_dataset, "label_names", None)
-        if trained and loader.label_names and loader.label_names != trained[: len(loader.label_names)]:
-            raise ValueError(
-                f"the labels are {trained} in training and {loader.label_names} here; "
-                "encode this data with the label_names of the training data"
-            )
+        if trained and (difference := first_difference(loader.label_names or [], "here", trained, "in training")):
+            raise ValueError(f"{difference}; encode this data with the label_names of the training data")
         batch_size = args.eval_batch_size if loader._batch_size is None else loader._batch_size * max(args.n_gpu, 1)
         whole = self._fitted(loader, batch_size, {"rank": 0, "world_size": 1, "drop_last": False})
         return EvaluationFeed(whole, self._model_inputs, batch_size, args.process_index, args.world_size)
