@@ -1,4 +1,4 @@
-//! Question answering: where a row's answer lies in its context, and in each of its windows.
+//! Question answering: where a row's answer lies in its context.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -13,7 +13,6 @@ use super::stated::parse_integer;
 use crate::error::{Error, Result};
 use crate::kernels::text::{Integers, Lists, Strings};
 use crate::options::OffsetUnit;
-use crate::tokenizer::rows::TokenRows;
 
 #[derive(Deserialize)]
 pub(super) struct Answer {
@@ -208,7 +207,7 @@ impl<'a> Answers<'a> {
         }
     }
 
-    /// Where the answer lies in its context, which must hold it there. `None` for one without text.
+    /// Where the answer lies in its context, which must hold it there, without the blanks around it. `None` for one without text.
     pub fn locate(
         &self,
         row: usize,
@@ -246,10 +245,12 @@ impl<'a> Answers<'a> {
                 "the answer {wanted:?} is said to start at character {answer_start}, {place}"
             )));
         }
-        Ok(Some(match unit {
-            OffsetUnit::CodePoints => start as u32..(start + characters) as u32,
-            OffsetUnit::Bytes => start_byte as u32..(start_byte + text.len()) as u32,
-        }))
+        let length_of = |text: &str| match unit {
+            OffsetUnit::CodePoints => text.chars().count() as u32,
+            OffsetUnit::Bytes => text.len() as u32,
+        };
+        let first = length_of(&context[..start_byte + text.len() - text.trim_start().len()]);
+        Ok(Some(first..first + length_of(text.trim())))
     }
 }
 
@@ -268,40 +269,4 @@ pub(super) fn trim_questions(column: &ArrayRef) -> ArrayRef {
         Err(_) => questions.raw(row),
     };
     Arc::new(LargeBinaryArray::from_iter((0..column.len()).map(trimmed)))
-}
-
-/// The first and the last token of an answer, counted in a row without padding, if the row holds all of it.
-/// `context` says which of the row's texts to look in.
-pub(super) fn positions(
-    rows: &TokenRows,
-    row: usize,
-    context: u8,
-    answer: &Range<u32>,
-) -> Option<[usize; 2]> {
-    let segments = rows.segments_of(row);
-    let segment = segments
-        .iter()
-        .position(|segment| segment.sequence == Some(context))?;
-    let before: usize = segments[..segment]
-        .iter()
-        .map(|segment| segment.length as usize)
-        .sum();
-    let offsets =
-        &rows.tokens.offsets[rows.tokens_of(row)][before..][..segments[segment].length as usize];
-    // The pieces of one character share its offsets. Which of them is chosen follows transformers' run_qa.py.
-    let starting_by = offsets
-        .iter()
-        .take_while(|[start, _]| *start <= answer.start)
-        .count();
-    let ending_from = offsets
-        .iter()
-        .rev()
-        .take_while(|[_, end]| *end >= answer.end)
-        .count();
-    (starting_by > 0 && ending_from > 0).then(|| {
-        [
-            before + starting_by - 1,
-            before + offsets.len() - ending_from,
-        ]
-    })
 }

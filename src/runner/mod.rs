@@ -1,6 +1,7 @@
 //! The ETL job: find the input, plan, run and publish. `docs/jobs.md` explains its guarantees, and
 //! `docs/design.md` its pipeline.
 
+mod answer_tokens;
 mod answers;
 mod changes;
 mod claim;

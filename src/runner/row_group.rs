@@ -8,7 +8,7 @@ use arrow_cast::cast;
 use arrow_select::concat::concat;
 use arrow_select::take::take;
 
-use super::answers;
+use super::answer_tokens;
 use super::resolved::ResolvedPlan;
 use super::schema::{self, Column};
 use crate::error::Result;
@@ -133,7 +133,8 @@ impl Contribution {
         let context = resolved.settings.context_sequence();
         let position = |row: usize| {
             let answer = self.chunk.answers[rows.rows[row].source as usize].as_ref();
-            let found = answer.and_then(|answer| answers::positions(rows, row, context, answer));
+            let found =
+                answer.and_then(|answer| answer_tokens::positions(rows, row, context, answer));
             let (padding_before, _) = resolved.shape.pad.margins(rows.tokens_of(row).len());
             (padding_before + found.map_or(0, |positions| positions[end])) as i64
         };

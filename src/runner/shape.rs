@@ -13,6 +13,8 @@ use crate::tokenizer::rows::{Pad, TokenRows};
 pub(crate) struct RowShape {
     /// One for each text column. When packing, documents are encoded whole, and cut afterwards.
     pub layouts: Vec<Layout>,
+    /// With answers, that of the same rows without truncation.
+    pub uncut: Option<Layout>,
     pub pad: Pad,
     pub context_size: usize,
 }
@@ -36,12 +38,27 @@ impl RowShape {
             let prefix = prefix.map_or("", String::as_str);
             layouts.push(Layout::with_prefix(tokenizer, &options, has_pairs, prefix)?);
         }
+        let has_answers = settings.answer_column.is_some();
         Ok(Self {
             layouts,
+            uncut: has_answers
+                .then(|| uncut_layout(settings, tokenizer))
+                .transpose()?,
             pad: rows.pad(&TokenRows::default()),
             context_size: rows.context_size,
         })
     }
+}
+
+fn uncut_layout(settings: &JobSettings, tokenizer: &Tokenizer) -> Result<Layout> {
+    let mut options = settings.options.clone().truncation(Truncation::None);
+    options.overlap = None;
+    options.whole_words = false;
+    let prefix = settings.prefixes.first().map_or("", String::as_str);
+    let mut layout =
+        Layout::with_prefix(tokenizer, &options, settings.pair_column.is_some(), prefix)?;
+    layout.spans = true;
+    Ok(layout)
 }
 
 fn check_values(settings: &JobSettings) -> Result<()> {

@@ -2,6 +2,7 @@
 
 use arrow_array::ArrayRef;
 
+use super::answer_tokens::AnswerFinder;
 use super::resolved::ResolvedPlan;
 use super::settings::ByUse;
 use crate::error::Result;
@@ -41,6 +42,26 @@ impl<'a> TextEncoders<'a> {
                 .collect::<Result<_>>()?,
             last_bytes: 0,
         })
+    }
+
+    /// `None` in a job without answers.
+    pub fn answer_finder(
+        resolved: &'a ResolvedPlan,
+        columns: &ByUse<'a, ArrayRef>,
+    ) -> Result<Option<AnswerFinder<'a>>> {
+        let Some(layout) = &resolved.shape.uncut else {
+            return Ok(None);
+        };
+        let input = Input {
+            text: &columns.texts[0],
+            pair: columns.pair.map(AsRef::as_ref),
+            labels: None,
+        };
+        Ok(Some(AnswerFinder {
+            uncut: BatchEncoder::new(&resolved.tokenizer, layout, input)?,
+            context: resolved.settings.context_sequence(),
+            has_overlap: resolved.settings.options.overlap.is_some(),
+        }))
     }
 
     fn all(&mut self) -> impl Iterator<Item = &mut BatchEncoder<'a>> {

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use arrow_array::{Array, ArrayRef};
 use arrow_schema::DataType;
 
+use super::answer_tokens::{AnswerFinder, Mark};
 use super::answers::{Answered, Answers, trim_questions};
 use super::kept;
 use super::resolved::ResolvedPlan;
@@ -16,7 +17,7 @@ use crate::column_types::{plain_type, value_bytes};
 use crate::error::{Error, ErrorKind, Result};
 use crate::kernels::text::Strings;
 use crate::options::Extra;
-use crate::shards::chunk::{Chunk, InputRow, Outcome, Store, Tokenized};
+use crate::shards::chunk::{AnswerSpan, Chunk, InputRow, Outcome, Store, Tokenized};
 use crate::shards::entry::SkippedRow;
 use crate::source::{InputBatch, Place, Remark};
 
@@ -45,8 +46,11 @@ struct Work<'a> {
     /// One for each row, unless the labels are those of words.
     row_labels: Option<&'a ArrayRef>,
     answers: Option<Answers<'a>>,
+    answer_finder: Option<AnswerFinder<'a>>,
+    /// The offsets of the answer of the row in hand.
+    answer: Option<Range<u32>>,
     /// Where each row's answer lies. Empty without answers.
-    answer_spans: Vec<Option<Range<u32>>>,
+    answer_spans: Vec<Option<AnswerSpan>>,
     /// The kept columns of strings that have come as bytes.
     unchecked: Vec<Strings<'a>>,
     misfits: Misfits,
@@ -151,6 +155,8 @@ impl<'a> Work<'a> {
             texts: TextEncoders::new(resolved, &columns, word_labels)?,
             row_labels: labels.filter(|_| word_labels.is_none()),
             answers: answers.transpose()?,
+            answer_finder: TextEncoders::answer_finder(resolved, &columns)?,
+            answer: None,
             answer_spans: vec![None; columns.answers.map_or(0, |column| column.len())],
             unchecked,
             misfits: Misfits::new(),
@@ -173,12 +179,29 @@ impl<'a> Work<'a> {
             return Ok(dropped);
         }
         let null_is_empty = self.resolved.settings.on_null == OnNull::Empty;
-        let is_whole = self.texts.push(index, null_is_empty)?;
+        let is_whole = match self.answer {
+            None => self.texts.push(index, null_is_empty)?,
+            Some(_) => self.push_answered(index, null_is_empty)?,
+        };
         Ok(if is_whole {
             Outcome::Encoded
         } else {
             Outcome::Null
         })
+    }
+
+    /// As [`TextEncoders::push`], for a row that is bad unless one of its windows holds its answer.
+    #[inline(never)]
+    fn push_answered(&mut self, index: usize, null_is_empty: bool) -> Result<bool> {
+        let mark = Mark::of(&self.texts.first);
+        let is_whole = self.texts.push(index, null_is_empty)?;
+        if (is_whole || null_is_empty)
+            && let Some((finder, offsets)) = self.answer_finder.as_mut().zip(self.answer.take())
+        {
+            self.answer_spans[index] =
+                Some(finder.find(index, offsets, &mut self.texts.first, mark)?);
+        }
+        Ok(is_whole)
     }
 
     /// Notes the row's answer. Says what is null, if its label or its answers are.
@@ -191,7 +214,7 @@ impl<'a> Work<'a> {
             return Ok(None);
         };
         let unit = self.resolved.settings.options.offset_unit;
-        self.answer_spans[index] = match answers.get(index)? {
+        self.answer = match answers.get(index)? {
             Answered::Null => return Ok(Some("answer")),
             Answered::Unanswerable => None,
             Answered::With(answer) => answers.locate(index, &answer, unit)?,

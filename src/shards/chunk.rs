@@ -23,7 +23,7 @@ pub(crate) struct Chunk {
     /// The labels of whole texts.
     pub row_labels: Option<ArrayRef>,
     /// Where each answer lies in its context. Empty without answers.
-    pub answers: Vec<Option<Range<u32>>>,
+    pub answers: Vec<Option<AnswerSpan>>,
     /// Each row's index in its file. Empty unless the shards hold it.
     pub file_rows: Vec<u64>,
 }
@@ -48,6 +48,14 @@ impl Chunk {
             Store::Deferred(index) => pad.padded(self.deferred[index as usize].windows.length(row)),
         }
     }
+}
+
+/// Where an answer lies in its context.
+#[derive(Clone)]
+pub(crate) struct AnswerSpan {
+    pub offsets: Range<u32>,
+    /// How many tokens it has. A window with fewer lacks part of it.
+    pub tokens: usize,
 }
 
 pub(crate) enum Outcome {

@@ -165,3 +165,70 @@ fn a_question_that_is_taken_for_the_context_is_shown() {
         &["outside the context, which starts \"which\""],
     );
 }
+
+fn write_question(scratch: &Scratch, context: &str, answer: &str) {
+    let start = context[..context.find(answer).unwrap()].chars().count();
+    let answers = json!({"text": answer, "answer_start": start});
+    let row = json!({"question": "q", "context": context, "answers": answers});
+    let unanswerable = json!({"question": "q", "context": "none", "answers": []});
+    scratch.write("in.jsonl", format!("{row}\n{unanswerable}\n"));
+}
+
+const COLUMNS: &str = "in.jsonl --column question --pair-column context --answer-column answers";
+
+#[test]
+fn an_answer_that_no_row_holds_whole_is_a_bad_row() {
+    let scratch = Scratch::new();
+    let long = format!("{CONTEXT}{}", " and".repeat(40));
+    // Five tokens of the context fit.
+    for (context, answer, flags) in [
+        (CONTEXT, "ten", ""),
+        (CONTEXT, "four five", ""),
+        (CONTEXT, "one", "--truncation-side left"),
+        (CONTEXT, "three four five", "--overlap 1"),
+        (&long, "three four five", "--overlap 1"),
+    ] {
+        write_question(&scratch, context, answer);
+        let command = format!("{COLUMNS} --context-size 9 --truncation only-second {flags}");
+        assert_mentions(scratch.refusal(&command), &["row 1", "--overlap"]);
+        let rows = scratch.encoded(&format!("{command} --on-bad-row skip --keep context"));
+        assert_eq!(shown(&rows["context"]), ["none"], "{answer} {flags}");
+    }
+    write_question(&scratch, CONTEXT, "three four ");
+    let rows = scratch.encoded(&format!("{COLUMNS} --context-size 9"));
+    assert_eq!(marked(&rows), ["three four", "[CLS]"]);
+}
+
+#[test]
+fn an_answer_without_a_token_is_a_bad_row() {
+    let scratch = Scratch::new();
+    write_question(&scratch, "one \u{200b} two", "\u{200b}");
+    assert_mentions(scratch.refusal(COLUMNS), &["row 1", "no token"]);
+}
+
+#[test]
+fn an_answer_has_every_piece_of_its_characters() {
+    let scratch = Scratch::new();
+    let folder = format!("{ROOT}/tests/fixtures/v1/families/byte-level");
+    let command = format!("{COLUMNS} -t {folder} --padding none --truncation only-second");
+    let spans = |flags: &str| {
+        let rows = scratch.encoded(&format!("{command} {flags}"));
+        let [starts, ends] = ["start_positions", "end_positions"].map(|name| shown(&rows[name]));
+        let windows = rows_of(&rows["input_ids"]).into_iter().enumerate();
+        let answered = windows.filter(|(row, _)| ends[*row] != "0");
+        Vec::from_iter(answered.map(|(row, ids)| {
+            ids[starts[row].parse().unwrap()..=ends[row].parse().unwrap()].to_vec()
+        }))
+    };
+    write_question(&scratch, "山上的老狐狸看见了一只小鸟", "狐");
+    let whole = spans("--context-size 64");
+    assert_eq!(whole[0].len(), "狐".len(), "a token for each byte");
+    // Over these sizes, a window's edge falls on each byte of the character.
+    for size in 14..22 {
+        let windows = spans(&format!("--context-size {size} --overlap 4"));
+        assert!(
+            !windows.is_empty() && windows.iter().all(|ids| *ids == whole[0]),
+            "{size}: {windows:?}"
+        );
+    }
+}
