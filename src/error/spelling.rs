@@ -26,12 +26,11 @@ const SWITCHES: [&str; 7] = [
     "whole_words",
 ];
 /// The options that warnings name. A warning is public as plain text, so it has them in backticks.
-const IN_WARNINGS: [&str; 7] = [
+const IN_WARNINGS: [&str; 6] = [
     "line_ends",
     "add_prefix_space",
     "escape",
     "ignore_case",
-    "input_format",
     "template",
     "types",
 ];

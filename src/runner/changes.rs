@@ -133,6 +133,10 @@ fn in_settings(plan: &PlanFile, job: &SurveyedJob, is_settled: bool) -> Result<V
     if is_settled {
         before.retain(|name, _| !OF_THE_INPUTS.contains(&name.as_str()));
     }
+    // Plans of release 0.2 store the default as "any", which reads every file that the default does alike.
+    if job.settings.input.line_ends.is_none() {
+        before.retain(|name, was| name != "line_ends" || was != "any");
+    }
     before.sort_keys();
     let now = job.settings.to_map();
     let mut changes = Vec::new();

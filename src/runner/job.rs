@@ -401,7 +401,9 @@ impl EncodeJob {
                 .collect();
             let found = self
                 .inputs
-                .find(&locator, Some(&output), |url| planned.contains(url))
+                .find(&locator, Some(&output), &settings.input, |url| {
+                    planned.contains(url)
+                })
                 .await?;
             notes.warnings.extend(found.warning());
             notes
@@ -445,9 +447,6 @@ fn input_warnings(
     let mut found = warnings(inputs);
     if text_types.any(|data_type| data_type.is_nested()) {
         found.extend(tokenizer.split_words_warning().map(String::from));
-        if settings.text_count() > 1 {
-            found.push("a text column holds lists, and each is read as the words of one text; give each text a column or a row".into());
-        }
     }
     found
 }

@@ -265,6 +265,10 @@ impl Plan {
         let finished = self.finished().clone();
         let manifest = make_manifest(&self.writer, &self.sections, finished);
         let manifest = progress.unless_cancelled(manifest).await?;
+        self.sections[0]
+            .resolved
+            .settings
+            .check_some_text(&manifest.totals)?;
         self.writer.publish(&manifest, progress).await?;
         Ok(self.summarize(&manifest))
     }

@@ -72,7 +72,7 @@ impl<'a> Rereading<'a> {
             let digests = std::mem::take(&mut *reads.log.entries());
             compare_digests(digests, files, &mut findings.differing).await?;
         }
-        let line_ends = JobSettings::of(plan)?.input.line_ends;
+        let line_ends = JobSettings::of(plan)?.input.line_ends.unwrap_or_default();
         compare_line_counts(line_counts, line_ends, files, &mut findings.differing).await?;
         findings.unknown = &findings.unknown - &findings.differing;
         Ok(findings)

@@ -15,9 +15,9 @@ use crate::error::{Error, ErrorKind, Result};
 use crate::kernels::Input;
 use crate::options::{EncodeOptions, Truncation, choice};
 use crate::run::plan::PlanFile;
-use crate::shards::Compression;
 use crate::shards::format::TextName;
-use crate::source::{InputOptions, Reading, Wanted};
+use crate::shards::{Compression, Totals};
+use crate::source::{InputOptions, Reading, Wanted, only_nulls};
 
 choice! {
     /// What becomes of a row whose text is null.
@@ -177,7 +177,9 @@ impl JobSettings {
                 Wanted::value(name)
             });
         }
-        Reading::new(&self.input, others)
+        let texts = self.text_count() + usize::from(self.pair_column.is_some());
+        let labels_at = self.label_column.is_some().then_some(texts);
+        Ok(Reading::new(&self.input, others)?.with_labels_at(labels_at))
     }
 
     pub(super) fn kept(&self) -> KeptColumns<'_> {
@@ -221,6 +223,19 @@ impl JobSettings {
         types.answers.map_or(Ok(()), |answers| {
             Answers::check_types(answers, types.context(self))
         })
+    }
+
+    /// Fails for a run none of whose rows had a text.
+    pub fn check_some_text(&self, totals: &Totals) -> Result<()> {
+        // A row that is skipped for its missing label or answer counts as null too.
+        let has_targets = self.label_column.is_some() || self.answer_column.is_some();
+        let counts_texts_alone = self.on_null != OnNull::Skip || !has_targets;
+        let has_only_nulls =
+            totals.null_rows > 0 && totals.null_rows + totals.bad_rows == totals.input_rows;
+        if counts_texts_alone && has_only_nulls {
+            return Err(only_nulls("a text column", totals.null_rows));
+        }
+        Ok(())
     }
 
     /// By name, in the order of the names.

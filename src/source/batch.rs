@@ -53,6 +53,8 @@ pub(crate) struct InputBatch {
     pub unreadable: Vec<UnreadableRow>,
     /// In order.
     pub remarks: Vec<Remark>,
+    /// The format itself says that its lists are words.
+    pub has_split_words: bool,
     pub first_row: u64,
     /// From 1. `None` in a file without lines.
     pub first_line: Option<u64>,

@@ -179,7 +179,7 @@ impl Source {
             return Ok(0);
         };
         let stretch_bytes = stretch.start / part.index as u64;
-        let line_ends = self.reading.options.line_ends;
+        let line_ends = self.reading.options.line_ends.unwrap_or_default();
         let mut by_input = self
             .line_counts
             .lock()

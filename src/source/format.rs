@@ -27,7 +27,7 @@ pub(super) fn format_by_name(url: &str) -> Option<InputFormat> {
         "parquet" | "parq" | "pq" => Some(InputFormat::Parquet),
         "arrow" | "arrows" | "feather" | "ipc" => Some(InputFormat::Arrow),
         "jsonl" | "ndjson" | "json" => Some(InputFormat::Json),
-        "conll" => Some(InputFormat::Conll),
+        "conll" | "conllu" | "iob" | "iob2" => Some(InputFormat::Conll),
         "csv" => Some(InputFormat::Csv),
         "tsv" | "tab" => Some(InputFormat::Tsv),
         "txt" | "text" => Some(InputFormat::Text),

@@ -4,8 +4,10 @@ use bytes::Bytes;
 
 use super::batch::BATCH_BYTES;
 use super::bytes::ByteStream;
+use super::options::InputOptions;
 use super::other_runs::RunsAmong;
 use super::pipe::{Pipe, is_pipe};
+use super::plain_files::OtherFormats;
 use super::stream::RowStream;
 use crate::error::{Error, Result};
 use crate::runtime::wait_in_place;
@@ -129,11 +131,13 @@ impl Inputs {
     }
 
     /// Leaves out what lies in `output`. It also leaves out notes, metadata and other runs, unless `is_data`
-    /// vouches for their URLs.
+    /// vouches for their URLs. Plain text that lies beside another format is refused, unless it is vouched for
+    /// or the `options` give all files one format.
     pub async fn find(
         &self,
         locator: &Locator,
         output: Option<&Location>,
+        options: &InputOptions,
         is_data: impl Fn(&str) -> bool,
     ) -> Result<FoundInputs> {
         let mut found = FoundInputs::default();
@@ -153,13 +157,22 @@ impl Inputs {
             names.iter().cloned().partition(|name| is_pipe(name));
         let listed = discover(locator, &paths, output).await?;
         let runs = RunsAmong::find(&listed, output.is_some()).await?;
+        let data = listed
+            .iter()
+            .filter(|listed| !listed.is_companion && runs.holder_of(listed).is_none());
+        let other_formats = OtherFormats::among(data);
         for listed in listed {
             let url = listed.file.location.to_string();
             match runs.holder_of(&listed) {
                 _ if is_data(&url) => found.inputs.push(listed.file.into()),
                 Some(run) => found.left_out_runs.push(run),
-                None if listed.is_companion => found.left_out.push(url),
-                None => found.inputs.push(listed.file.into()),
+                None if other_formats.is_note(&listed) => found.left_out.push(url),
+                None => {
+                    if options.input_format.is_none() {
+                        other_formats.check(&listed)?;
+                    }
+                    found.inputs.push(listed.file.into());
+                }
             }
         }
         found.left_out_runs.dedup();

@@ -10,6 +10,7 @@ use std::sync::Arc;
 use super::batch::{BATCH_BYTES, InputBatch};
 use super::files::{Part, Source};
 use super::reader::Decoders;
+use super::texts::check_lists;
 use crate::error::{Error, Result};
 use crate::pipeline::{Consumer, Pool, Producer, Progress, ordered_map};
 use crate::runtime::{self, Task, spawn_blocking};
@@ -203,8 +204,10 @@ impl<T: Send + 'static> PartTask<T> {
 
     fn work_on(&self, mut batch: InputBatch, batch_bytes: u64) -> Result<Mapped<T>> {
         let fraction = batch.fraction;
-        let joined = self.context.source.reading.join_columns(&mut batch);
-        match joined.and_then(|()| (self.context.work)(&self.part, self.position, batch)) {
+        let reading = &self.context.source.reading;
+        let joined = reading.join_columns(&mut batch);
+        let checked = joined.and_then(|()| check_lists(&batch, reading));
+        match checked.and_then(|()| (self.context.work)(&self.part, self.position, batch)) {
             Ok(value) => Ok(Mapped {
                 value,
                 fraction,

@@ -22,7 +22,7 @@ choice! {
         Json = "json",
         /// An Arrow IPC file or stream.
         Arrow = "arrow",
-        /// A word a line with its tag last, and a blank line after each sentence. The columns are `tokens` and `tags`.
+        /// A word and its tags a line, and a blank line after each sentence. The columns are `tokens` and `tags`.
         Conll = "conll",
         /// SQuAD's JSON. The columns are `id`, `title`, `context`, `question` and `answers`.
         Squad = "squad",
@@ -101,7 +101,7 @@ pub struct InputOptions {
     pub(crate) on_bad_row: OnBadRow,
     pub(crate) template: Option<String>,
     pub(crate) escape: Option<char>,
-    pub(crate) line_ends: LineEnds,
+    pub(crate) line_ends: Option<LineEnds>,
     pub(crate) keep_blank_lines: bool,
     pub(crate) word_field: Option<usize>,
     pub(crate) tag_field: Option<usize>,
@@ -121,7 +121,7 @@ impl Default for InputOptions {
             on_bad_row: OnBadRow::Fail,
             template: None,
             escape: None,
-            line_ends: LineEnds::Any,
+            line_ends: None,
             keep_blank_lines: false,
             word_field: None,
             tag_field: None,
@@ -177,9 +177,9 @@ impl InputOptions {
         self
     }
 
-    /// What ends a line.
+    /// What ends a line. The default is any line end, but plain text that has both LF and a lone CR is refused.
     pub fn line_ends(mut self, line_ends: LineEnds) -> Self {
-        self.line_ends = line_ends;
+        self.line_ends = Some(line_ends);
         self
     }
 
@@ -276,6 +276,9 @@ impl InputOptions {
             return Err(Error::usage(
                 "⟦template⟧ and ⟦column⟧ both say where the text is; give one",
             ));
+        }
+        if [self.word_field, self.tag_field].contains(&Some(0)) {
+            return Err(Error::usage("⟦word_field⟧ and ⟦tag_field⟧ count from 1"));
         }
         let is_usable =
             |escape: &char| escape.is_ascii_punctuation() && Some(*escape) != self.delimiter;

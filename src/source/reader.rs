@@ -69,6 +69,8 @@ pub(crate) struct Description {
     pub is_divisible: bool,
     /// The plain type of each wanted column. `Null` for one whose first rows show no value.
     pub types: Vec<DataType>,
+    /// Its statistics say that the first wanted column has only nulls, whatever its type.
+    pub(super) counts_only_nulls: bool,
     /// All that the input has, wanted or not.
     pub(super) columns: Vec<FoundColumn>,
     /// The format writes numbers and texts alike.

@@ -17,6 +17,8 @@ pub(crate) struct Reading {
     /// A table in SQL follows DataFusion's own readers: a line of delimiters alone is a row of nulls, JSON keys
     /// match exactly, and types are inferred from a least number of lines.
     pub(super) is_table: bool,
+    /// Which column of a batch holds the labels.
+    pub(super) labels_at: Option<usize>,
 }
 
 impl Reading {
@@ -40,6 +42,7 @@ impl Reading {
             wanted,
             template,
             is_table: false,
+            labels_at: None,
         })
     }
 
@@ -50,7 +53,25 @@ impl Reading {
             wanted,
             template: None,
             is_table: false,
+            labels_at: None,
         }
+    }
+
+    /// Says which column of a batch holds the labels, since a list of tags shows that the text is a list of words.
+    pub fn with_labels_at(self, labels_at: Option<usize>) -> Self {
+        Self { labels_at, ..self }
+    }
+
+    /// The place in a batch, and the name, of each text that is read from one column.
+    pub(super) fn text_columns(&self) -> impl Iterator<Item = (usize, &str)> {
+        let (joined, first_place) = match &self.template {
+            Some(template) => (template.columns.len(), 1),
+            None => (0, 0),
+        };
+        let placed = (first_place..).zip(&self.wanted[joined..]);
+        placed
+            .filter(|(_, wanted)| wanted.is_text())
+            .map(|(at, wanted)| (at, wanted.name.as_str()))
     }
 
     /// For each wanted column, the value that a folder named `key=value` in the file's path would give it.

@@ -12,6 +12,7 @@ use super::map::MappedBatches;
 use super::options::InputOptions;
 use super::reading::Reading;
 use super::survey::{survey, warnings};
+use super::texts::only_nulls;
 use crate::error::{ErrorKind, Result};
 use crate::kernels::text::Texts;
 use crate::pipeline::{Progress, Workers};
@@ -56,6 +57,9 @@ pub(crate) struct Scanned<T> {
 /// What a scan has passed over or mended.
 #[derive(Default)]
 struct Oddities {
+    /// All rows that could be read, and those of them whose text is null.
+    rows: u64,
+    null_rows: u64,
     bad_rows: u64,
     blank_lines: u64,
     lone_surrogates: u64,
@@ -63,6 +67,8 @@ struct Oddities {
 
 impl Oddities {
     fn add(&mut self, other: &Self) {
+        self.rows += other.rows;
+        self.null_rows += other.null_rows;
         self.bad_rows += other.bad_rows;
         self.blank_lines += other.blank_lines;
         self.lone_surrogates += other.lone_surrogates;
@@ -122,6 +128,8 @@ impl<T: Default, F: Fn(&mut T, CorpusRow) -> Result<()>> Visitor<T, F> {
 
         bad_rows.sort_by_key(|bad| bad.place.row);
         let mut oddities = Oddities {
+            rows: batch.places.len() as u64,
+            null_rows: batch.columns[0].logical_null_count() as u64,
             bad_rows: bad_rows.len() as u64,
             ..Oddities::default()
         };
@@ -152,7 +160,10 @@ impl Corpus {
     /// Also gives what the user should hear of the inputs.
     async fn open(&self, reading: Arc<Reading>) -> Result<(Source, Vec<String>)> {
         let locator = Locator::new(&self.stores);
-        let found = self.inputs.find(&locator, None, |_| false).await?;
+        let found = self
+            .inputs
+            .find(&locator, None, &self.options, |_| false)
+            .await?;
         let mut notes = Vec::from_iter(found.warning());
         if let [first, others @ ..] = &found.left_out[..] {
             notes.push(format!(
@@ -198,6 +209,9 @@ impl Corpus {
             let mut oddities = Oddities::default();
             while let Some(more) = batches.next().await? {
                 oddities.add(&more);
+            }
+            if oddities.rows > 0 && oddities.null_rows == oddities.rows {
+                return Err(only_nulls("the text", oddities.rows));
             }
             warnings.extend(oddities.warnings());
             Ok(warnings)

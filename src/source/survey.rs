@@ -9,6 +9,7 @@ use super::format::OpenInput;
 use super::input::Input;
 use super::reader::Description;
 use super::reading::Reading;
+use super::texts::{check_first_lists, check_some_text};
 use crate::error::{InFile, Result};
 use crate::pipeline::Pool;
 use crate::run::manifest::InputEntry;
@@ -74,13 +75,14 @@ pub(crate) async fn survey(inputs: Vec<Input>, reading: &Arc<Reading>) -> Result
         .try_concat()
         .await?;
     check_unseen(&surveyed)?;
-    Ok(surveyed)
+    check_some_text(surveyed, reading).await
 }
 
 /// Each input comes with its place among all of the job's inputs.
 fn survey_share(share: Vec<(usize, Input)>, reading: &Reading) -> Result<Vec<Surveyed>> {
     let survey_one = |(place, input)| {
         let mut surveyed = Surveyed::new(input, reading)?;
+        check_first_lists(&surveyed, reading)?;
         let kept = match surveyed.opened {
             Some(OpenInput::Text(_)) => KEPT_TEXT_LAYOUTS,
             _ => KEPT_FOOTERS,

@@ -87,7 +87,7 @@ impl Table {
             ));
         }
         let locator = Locator::default();
-        let found = named.find(&locator, None, |_| false).await?;
+        let found = named.find(&locator, None, &options, |_| false).await?;
         warn(found.warning());
         warn(found.notes_on_runs());
         let base = match name.split_once(['*', '?', '[', '{']) {

@@ -16,6 +16,7 @@ const NOTES: [&str; 9] = [
     "notice",
     "readme",
 ];
+const ORDINARY_WORDS: [&str; 5] = ["authors", "changelog", "citation", "contributing", "notice"];
 const NOTE_EXTENSIONS: [&str; 7] = ["", "bib", "cff", "html", "md", "rst", "txt"];
 /// As Hugging Face `datasets`, Kaggle, Croissant and Frictionless write them.
 const METADATA: [&str; 6] = [
@@ -37,6 +38,15 @@ fn is_note(name: &str) -> bool {
     let first_word = stem.split(['-', '_']).next().filter(|_| is_shouted);
     let is_among = |word: &str, known: &[&str]| known.contains(&word.to_ascii_lowercase().as_str());
     is_among(first_word.unwrap_or(stem), &NOTES) && is_among(extension, &NOTE_EXTENSIONS)
+}
+
+/// Whether a note's name could as well be that of a text in a corpus. A README, a licence and a name in capitals cannot.
+pub(super) fn may_be_text(name: &str) -> bool {
+    let is_word = |stem: &str| {
+        stem.contains(char::is_lowercase)
+            && ORDINARY_WORDS.contains(&stem.to_ascii_lowercase().as_str())
+    };
+    name.strip_suffix(".txt").is_some_and(is_word)
 }
 
 /// `datasets` keeps the results of `map` beside the rows that it has saved.

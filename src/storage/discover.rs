@@ -1,7 +1,7 @@
 //! From paths, globs and folders to a sorted list of files.
 
 use super::backend::Listing;
-use super::companions::{is_companion, stale_pair};
+use super::companions::{is_companion, may_be_text, stale_pair};
 use super::glob::{Glob, is_hidden};
 use super::location::{Location, REQUESTS, try_map};
 use super::locator::Locator;
@@ -16,6 +16,8 @@ pub(crate) struct Found {
     /// It was listed and not named, and is a README or the like.
     pub is_companion: bool,
     pub reach: Reach,
+    /// The index of the input, a folder or a glob, that holds it. `None` for a file that was named.
+    pub listed_by: Option<usize>,
 }
 
 /// How an input leads to a file.
@@ -35,7 +37,13 @@ impl Found {
             file,
             is_companion: false,
             reach: Reach::Direct,
+            listed_by: None,
         }))
+    }
+
+    /// Whether it is a companion only beside data of another format than plain text.
+    pub fn may_be_text(&self) -> bool {
+        may_be_text(self.file.location.name())
     }
 }
 
@@ -53,6 +61,8 @@ async fn select(folder: &Location, listing: Listing, glob: Option<&Glob>) -> Res
                     Some(_) => Reach::ByGlob,
                     None => Reach::BySubfolder,
                 },
+                // `discover` numbers the inputs.
+                listed_by: Some(0),
             });
         }
     }
@@ -157,7 +167,10 @@ async fn find(locator: &Locator, input: &str, output: Option<&Location>) -> Resu
         let cause = "there is no such file, and no folder or glob with files that are not hidden";
         return Err(Error::new(ErrorKind::NotFound, cause).in_file(location));
     }
-    if files.iter().all(|found| found.is_companion) {
+    if files
+        .iter()
+        .all(|found| found.is_companion && !found.may_be_text())
+    {
         let cause =
             "there are only notes and metadata here, such as a README; to read one, name it";
         return Err(Error::new(ErrorKind::NotFound, cause).in_file(location));
@@ -182,13 +195,16 @@ pub(crate) async fn discover(
     let found = try_map(0..inputs.len(), REQUESTS, |at| {
         find(locator, &inputs[at], output)
     });
-    let mut files: Vec<Found> = found.await?.into_iter().flatten().collect();
+    let mut files = Vec::new();
+    for (input, of_input) in found.await?.into_iter().enumerate() {
+        files.extend(of_input.into_iter().map(|found| Found {
+            listed_by: found.listed_by.and(Some(input)),
+            ..found
+        }));
+    }
     // A file that is both named and listed counts as named.
-    files.sort_by(|a, b| {
-        key(a)
-            .cmp(&key(b))
-            .then((a.is_companion, a.reach).cmp(&(b.is_companion, b.reach)))
-    });
+    let rank = |found: &Found| (found.is_companion, found.reach, found.listed_by);
+    files.sort_by(|a, b| key(a).cmp(&key(b)).then(rank(a).cmp(&rank(b))));
     files.dedup_by(|a, b| key(a) == key(b));
     Ok(files)
 }

@@ -234,7 +234,7 @@ fn line_ends_may_be_mixed() {
         kept(
             "a.txt",
             "a\rb\nc\r\nd\r\r\ne",
-            &[("keep_blank_lines", "true")]
+            &[("keep_blank_lines", "true"), ("line_ends", "any")]
         )
         .unwrap(),
         ["a", "b", "c", "d", "e"]
@@ -271,7 +271,11 @@ fn the_rows_of_a_divided_file_with_mixed_line_ends_keep_their_numbers() {
     let scratch = Scratch::new();
     let line = |row: usize| format!("{row:0990}{}", ["\n", "\r", "\r\n"][row % 3]);
     scratch.write("a.txt", String::from_iter((0..3300).map(line)));
-    let options = [("shard_size", "1MiB"), ("with", "source_row")];
+    let options = [
+        ("shard_size", "1MiB"),
+        ("with", "source_row"),
+        ("line_ends", "any"),
+    ];
     assert!(run(&scratch, "a.txt", &options).unwrap().shards >= 4);
     assert_eq!(
         shown(&scratch.read("out")["source_row"]),
@@ -307,18 +311,10 @@ fn doubtful_input_gets_a_warning_in_the_callers_words() {
         &["\"n\"", "\"4.75\"", "--types"],
     );
     assert_mentions(
-        warnings("a.txt", "label\ttext\n1\ta fox\n", &[]),
-        &["a.txt", "table", "--input-format"],
-    );
-    assert_mentions(
-        warnings("a.txt", "one\rstill one\ntwo\n", &[]),
+        warnings("a.csv", "text,n\none,1\rtwo,2\n", &[]),
         &["lone CR", "--line-ends"],
     );
     assert_eq!(warnings("a.csv", "text\n\"one\rrow\"\r\ntwo\n", &[]), "");
-    assert_mentions(
-        warnings("a.json", r#"{"text":["a b","c d"]}"#, &[]),
-        &["one object"],
-    );
     assert_eq!(warnings("a.txt", "Well, a fox\nYes, a jay\n", &[]), "");
 }
 
@@ -337,7 +333,7 @@ fn notes_and_metadata_in_a_folder_are_left_out_unless_named() {
     }
     assert_mentions(run(&scratch, "in", &[]).unwrap_err(), &["only notes"]);
     scratch.write("in/license-texts.txt", "a");
-    scratch.write("in/readme.csv", "text\nb");
+    scratch.write("in/readme.de.txt", "b");
     assert_eq!(run(&scratch, "in", &[]).unwrap().left_out_files.len(), 6);
     assert_texts(&scratch, &["a", "b"]);
     let (_, _, summary) =
@@ -434,6 +430,7 @@ fn rows_from(x: ArrayRef, options: &[(&str, &str)]) -> Vec<ArrayRef> {
     let batch = RecordBatch::try_from_iter([("text", strings(["a", "b", "c", "d"])), ("x", x)]);
     let batch = batch.unwrap();
     scratch.write("a.arrows", arrow_stream(&batch));
+    let options = &[options, &[("lists", "words")]].concat();
     run(&scratch, "a.arrows", options).unwrap();
 
     let slices = [batch.slice(0, 1), batch.slice(1, 3)].map(Ok);

@@ -55,6 +55,7 @@ impl ParquetInput {
             identity: self.file.footer_checksum.clone(),
             parts: groups.map(|group| self.estimate(group)).collect(),
             types: self.types(pinned),
+            counts_only_nulls: self.counts_only_nulls(),
             columns: FoundColumn::all(roots.iter().map(|root| root.name())),
             class_names: class_names(
                 self.file.key_value(FEATURES_KEY),
@@ -63,6 +64,22 @@ impl ParquetInput {
             ),
             ..Description::default()
         }
+    }
+
+    fn counts_only_nulls(&self) -> bool {
+        let origin = self.projection.origins.first();
+        let Some(path) = origin.and_then(|origin| origin.column()) else {
+            return false;
+        };
+        let is_all_null = |group, leaf| {
+            let chunk = self.file.column(group, leaf);
+            let nulls = chunk.statistics().and_then(|found| found.null_count_opt());
+            nulls == Some(chunk.num_values() as u64)
+        };
+        let mut leaves = schema::leaves_at(&self.file, &path.indexes);
+        leaves.all(|leaf| {
+            (0..self.file.metadata.num_row_groups()).all(|group| is_all_null(group, leaf))
+        })
     }
 
     /// Only their values tell whether INT96 timestamps need nanoseconds, so the first batch decides.

@@ -91,7 +91,7 @@ fn leaf_count(column: &Type) -> usize {
 }
 
 /// The leaves below the field that `indexes` lead to.
-fn leaves_at(file: &ParquetFile, indexes: &[usize]) -> Range<usize> {
+pub(super) fn leaves_at(file: &ParquetFile, indexes: &[usize]) -> Range<usize> {
     let mut node = file.descriptor().root_schema();
     let mut first = 0;
     for &index in indexes {

@@ -5,12 +5,13 @@ use encoding_rs::{Decoder, DecoderResult, Encoding, UTF_8};
 
 use super::ends::with_whole_line_ends;
 use super::json::array::{Splitter, opens_array};
-use super::json::conll::Conll;
+use super::json::conll::{Conll, ConllOptions};
 use super::json::converter::as_lines;
 use super::json::squad::Squad;
 use crate::error::{Error, Result};
 use crate::source::bytes::{ByteStream, Codec, decompress, first_block};
-use crate::source::options::{InputFormat, InputOptions, LineEnds};
+use crate::source::options::InputFormat;
+use crate::source::reading::Reading;
 
 pub(super) const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
 
@@ -19,7 +20,7 @@ pub(super) const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
 pub(super) enum Arrangement {
     Lines,
     JsonArray,
-    Conll(LineEnds),
+    Conll(ConllOptions),
     Squad,
 }
 
@@ -36,14 +37,14 @@ impl Form {
     pub fn detect(
         mut stored: ByteStream,
         format: InputFormat,
-        options: &InputOptions,
+        reading: &Reading,
     ) -> Result<(Self, ByteStream)> {
         let codec = Codec::of_head(&first_block(&mut stored)?)?;
         let mut bytes = decompress(codec, stored)?;
-        let encoding = encoding_of(&first_block(&mut bytes)?, options.text_encoding()?)?;
+        let encoding = encoding_of(&first_block(&mut bytes)?, reading.options.text_encoding()?)?;
         let mut text = transcode(encoding, bytes);
         let arrangement = match format {
-            InputFormat::Conll => Arrangement::Conll(options.line_ends),
+            InputFormat::Conll => Arrangement::Conll(ConllOptions::of(reading)),
             InputFormat::Squad => Arrangement::Squad,
             _ if format.is_json() && opens_array(&first_block(&mut text)?) => {
                 Arrangement::JsonArray
@@ -80,8 +81,8 @@ impl Form {
         match self.arrangement {
             Arrangement::Lines => with_whole_line_ends(text),
             Arrangement::JsonArray => as_lines(Splitter::default(), text),
-            Arrangement::Conll(line_ends) => {
-                as_lines(Conll::new(line_ends), with_whole_line_ends(text))
+            Arrangement::Conll(options) => {
+                as_lines(Conll::new(options), with_whole_line_ends(text))
             }
             Arrangement::Squad => as_lines(Squad::default(), text),
         }

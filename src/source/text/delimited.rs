@@ -6,6 +6,7 @@ use arrow_schema::DataType;
 use bytes::Bytes;
 
 use super::cells::{Cell, Rows, as_text, exact_integer, settle_type, type_mismatch};
+use super::ends::{UsualEnd, mixed_line_ends};
 use super::header::Header;
 use super::parser::{Parsed, Parser, Piece, Quoting, Sampled};
 use super::records::{Dialect, Field, QUOTE, QuoteFault, Record, Records};
@@ -27,6 +28,8 @@ struct DelimitedParser {
     keeps_empty_records: bool,
     /// Nothing has said, and the sample has not shown, whether a backslash escapes a quote.
     is_escape_open: bool,
+    /// In a table of one column, no count of fields shows that a stray CR has cut a row.
+    usual_end: Option<UsualEnd>,
     wanted: Vec<Wanted>,
     origins: Vec<Origin<usize>>,
     /// `Null` while they are being inferred.
@@ -68,6 +71,12 @@ impl DelimitedParser {
                 "a quote opens here and closes lines later, and each of those lines could be a row; \
                  pass ⟦quoting=true⟧ or false",
             ));
+        }
+        if self
+            .usual_end
+            .is_some_and(|usual| usual.differs_in(record.raw))
+        {
+            return Err(mixed_line_ends());
         }
         let mut surplus = fields.iter().skip(self.names.len());
         if fields.len() < self.named_columns || !surplus.all(Field::is_blank) {
@@ -297,6 +306,7 @@ pub(super) fn sample(
     let mut parser = DelimitedParser {
         dialect: header.dialect,
         named_columns: last_named.map_or(0, |last| last + 1),
+        usual_end: sample.usual_end.filter(|_| header.names.len() == 1),
         names: header.names,
         has_header: options.header,
         keeps_blank_lines: options.keep_blank_lines,
@@ -320,7 +330,7 @@ pub(super) fn sample(
             format!("{titles} line(s) above the header were taken for a title"),
         ));
     }
-    if options.escape.is_none() && header.dialect.escape != QUOTE {
+    if options.escape.is_none() && header.dialect.escape != QUOTE && !sample.is_named_by_spark {
         warnings.push(Warning::new(
             "escape",
             "a backslash is taken to escape a quote, as in Spark's files; `escape` says so for every file",

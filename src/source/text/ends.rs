@@ -4,6 +4,7 @@
 
 use bytes::Bytes;
 
+use crate::error::{Error, ErrorKind};
 use crate::source::bytes::ByteStream;
 use crate::source::options::LineEnds;
 
@@ -64,6 +65,54 @@ impl LineEnds {
         let is_alone = |&at: &usize| self.length_at(&text[at..]) == 1;
         plain + memchr::memchr_iter(b'\r', text).filter(is_alone).count()
     }
+}
+
+/// How a file ends its lines. Where it has both kinds, one may be text, and only the caller can say.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum UsualEnd {
+    /// With or without CRs before it.
+    Lf,
+    LoneCr,
+}
+
+impl UsualEnd {
+    /// That of the first line.
+    pub fn of(text: &[u8]) -> Option<Self> {
+        let next_line = LineEnds::Any.after_first(text)?;
+        Self::at_end_of(&text[..next_line])
+    }
+
+    fn at_end_of(line: &[u8]) -> Option<Self> {
+        match line.last()? {
+            b'\n' => Some(Self::Lf),
+            b'\r' => Some(Self::LoneCr),
+            _ => None,
+        }
+    }
+
+    /// Whether a line, given with its end, has the other kind.
+    pub fn differs_in(self, line: &[u8]) -> bool {
+        Self::at_end_of(line).is_some_and(|own| own != self)
+    }
+
+    /// The index of the first line that ends in the other kind.
+    pub fn find_other(self, text: &[u8]) -> Option<usize> {
+        let is_alone = |&at: &usize| LineEnds::Any.length_at(&text[at..]) == 1;
+        let at = match self {
+            Self::Lf => memchr::memchr_iter(b'\r', text).find(is_alone)?,
+            Self::LoneCr => memchr::memchr(b'\n', text)?,
+        };
+        Some(LineEnds::Any.count(&text[..=at]) - 1)
+    }
+}
+
+/// The settings are at fault and not the row, so skipping bad rows does not pass over this.
+pub(super) fn mixed_line_ends() -> Error {
+    Error::new(
+        ErrorKind::Conflict,
+        "the file has both LF and a lone CR; pass ⟦line_ends=lf⟧ if such a CR is text, ⟦line_ends=cr⟧ if an LF is, \
+         or ⟦line_ends=any⟧ if both end a line",
+    )
 }
 
 /// Moves the last CRs of a block on to the next, so that no line end lies in two blocks.

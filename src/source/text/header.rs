@@ -1,5 +1,6 @@
 //! Finds the delimiter, the quoting and the header of a CSV or TSV file, from its sample.
 
+use super::escape::has_backslashes;
 use super::parser::Quoting;
 use super::records::{Dialect, Field, QUOTE, QuoteFault, Records};
 use super::sample::Sample;
@@ -10,7 +11,7 @@ use crate::source::reading::Reading;
 
 /// How many lines of titles and notes may stand above the header.
 const MOST_TITLE_LINES: usize = 30;
-const DELIMITERS: [u8; 4] = *b",;\t|";
+pub(super) const DELIMITERS: [u8; 4] = *b",;\t|";
 
 pub(super) struct Header {
     pub dialect: Dialect,
@@ -72,47 +73,12 @@ fn looks_quoted(sample: &Sample, dialect: Dialect) -> bool {
     }
 }
 
-/// Whether each quote in the sample belongs to a well-formed quoted field.
-fn is_strictly_quoted(sample: &Sample, dialect: Dialect) -> bool {
-    let mut records = Records::new(&sample.text, dialect, true);
-    let has_stray_quote = |field: &Field| !field.is_quoted && field.bytes.contains(&QUOTE);
-    loop {
-        match records.next() {
-            None => return true,
-            Some(Err(fault)) => return fault == QuoteFault::Unclosed && !sample.is_whole_file,
-            Some(Ok(_)) if records.fields.iter().any(has_stray_quote) => return false,
-            Some(Ok(_)) => {}
-        }
-    }
-}
-
-/// Whether the sample makes sense only if a backslash escapes a quote, as it does in Spark's files.
-fn needs_backslashes(sample: &Sample, dialect: Dialect) -> bool {
-    memchr::memmem::find(&sample.text, br#"\""#).is_some()
-        && !is_strictly_quoted(sample, dialect)
-        && is_strictly_quoted(sample, dialect.with_backslashes())
-}
-
-/// Whether a file's first lines all have the same number of fields, below a line that could name them.
-pub(super) fn looks_like_table(sample: &Sample) -> bool {
-    DELIMITERS.into_iter().any(|delimiter| {
-        let dialect = Dialect::new(delimiter, sample.line_ends);
-        let lines = first_lines(sample, dialect, delimiter != b'\t').unwrap_or_default();
-        let [header, rows @ ..] = &lines[..] else {
-            return false;
-        };
-        let is_name = |cell: &String| {
-            let is_allowed = |c: char| {
-                c.is_alphanumeric() || "_-#".contains(c) || (c == ' ' && delimiter == b'\t')
-            };
-            cell.len() <= 30 && cell.contains(char::is_alphabetic) && cell.chars().all(is_allowed)
-        };
-        let columns = header.cells.len();
-        columns > 1
-            && header.cells.iter().all(is_name)
-            && !rows.is_empty()
-            && rows.iter().all(|row| row.cells.len() == columns)
-    })
+/// The cells of the first records that are not blank, if the sample were a table with this delimiter.
+pub(super) fn first_records(sample: &Sample, delimiter: u8) -> Vec<Vec<String>> {
+    let dialect = Dialect::new(delimiter, sample.line_ends);
+    let is_quoting = delimiter != b'\t' || looks_quoted(sample, dialect);
+    let lines = first_lines(sample, dialect, is_quoting).unwrap_or_default();
+    lines.into_iter().map(|line| line.cells).collect()
 }
 
 fn first_lines(sample: &Sample, dialect: Dialect, is_quoting: bool) -> Result<Vec<Line>> {
@@ -181,7 +147,7 @@ fn header_under(
     let may_detect_escape = options.quoting != Some(false);
     match options.escape {
         Some(stated) => dialect.escape = stated as u8,
-        None if may_detect_escape && needs_backslashes(sample, dialect) => {
+        None if may_detect_escape && has_backslashes(sample, dialect) => {
             dialect = dialect.with_backslashes()
         }
         None => {}

@@ -6,7 +6,9 @@
 mod cells;
 mod decode;
 mod delimited;
+mod disguise;
 mod ends;
+mod escape;
 mod header;
 mod json;
 mod lines;
@@ -16,6 +18,7 @@ mod reader;
 mod records;
 mod sample;
 mod stretch;
+mod values;
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -28,6 +31,7 @@ use self::reader::{Position, TextReader};
 use self::sample::Sample;
 pub(crate) use self::stretch::count_lines;
 use self::stretch::stretch_of;
+pub(super) use self::values::quoted;
 use super::bytes::{ByteStream, skip_bytes};
 use super::input::Stored;
 use super::options::{InputFormat, LineEnds};
@@ -59,7 +63,7 @@ impl TextFile {
         format: InputFormat,
         reading: &Reading,
     ) -> Result<(Self, Description)> {
-        let sample = Sample::read(start, format, reading)?;
+        let sample = Sample::read(name, start, format, reading)?;
         let Sampled {
             parser,
             quoting,
@@ -73,7 +77,7 @@ impl TextFile {
             plain::sample(name, &sample, reading)?
         };
         // Between quotes a CR is text.
-        if !format.is_delimited() || !sample.text.contains(&b'"') {
+        if format.is_delimited() && !sample.text.contains(&b'"') {
             description.warnings.extend(sample.lone_cr_warning());
         }
         let line_ends = sample.line_ends;

@@ -5,19 +5,38 @@ use std::sync::Arc;
 use arrow_schema::DataType;
 
 use super::cells::{Cell, Rows, as_text};
-use super::header::looks_like_table;
+use super::disguise::check_is_plain;
+use super::ends::{UsualEnd, mixed_line_ends};
 use super::parser::{LineRules, Parsed, Parser, Piece, Quoting, Sampled};
 use super::sample::Sample;
 use crate::error::Result;
+use crate::source::batch::{Place, UnreadableRow};
 use crate::source::columns::{Origin, resolve};
-use crate::source::options::DEFAULT_COLUMN;
-use crate::source::reader::{Description, FoundColumn, Warning};
+use crate::source::options::{DEFAULT_COLUMN, LineEnds};
+use crate::source::reader::{Description, FoundColumn};
 use crate::source::reading::Reading;
 
 struct PlainParser {
     lines: LineRules,
     origins: Vec<Origin<usize>>,
     types: Vec<DataType>,
+    /// What the lines beyond the sample must end in.
+    usual_end: Option<UsualEnd>,
+}
+
+impl PlainParser {
+    /// The first line that ends otherwise than the sample's do.
+    fn stray_end(&self, piece: &Piece) -> Option<Place> {
+        let usual = self.usual_end?;
+        let mut texts = piece.lines.iter().enumerate();
+        let (at, within) = texts.find_map(|(at, text)| Some((at, usual.find_other(text)?)))?;
+        let before: usize = piece.lines[..at]
+            .iter()
+            .map(|text| LineEnds::Any.count(text))
+            .sum();
+        let line = (before + within) as u32;
+        Some(Place { row: line, line })
+    }
 }
 
 impl Parser for PlainParser {
@@ -28,14 +47,34 @@ impl Parser for PlainParser {
             .visit(&piece.lines, &mut rows, |place, line, rows| {
                 rows.push(place, |_| Ok(Cell::Text(as_text(line)?.into())));
             });
-        Ok(Parsed::of_lines(
-            rows.into_batch(&self.origins, &self.types)?,
-            lines,
-        ))
+        let mut batch = rows.into_batch(&self.origins, &self.types)?;
+        if let Some(place) = self.stray_end(piece) {
+            // Nothing is read past this error.
+            batch.unreadable.retain(|bad| bad.place.row < place.row);
+            let error = mixed_line_ends();
+            batch.unreadable.push(UnreadableRow { place, error });
+        }
+        Ok(Parsed::of_lines(batch, lines))
+    }
+}
+
+fn check_line_ends(sample: &Sample) -> Result<()> {
+    // A CR at the very end parts no lines.
+    let text = match sample.text.strip_suffix(b"\r") {
+        Some(text) if sample.is_whole_file => text,
+        _ => &sample.text,
+    };
+    match sample.usual_end.and_then(|usual| usual.find_other(text)) {
+        Some(line) => Err(mixed_line_ends().at_row(line as u64)),
+        None => Ok(()),
     }
 }
 
 pub(super) fn sample(file: &str, sample: &Sample, reading: &Reading) -> Result<Sampled> {
+    if reading.options.input_format.is_none() {
+        check_is_plain(sample, &reading.options.column)?;
+    }
+    check_line_ends(sample)?;
     let wanted = &reading.wanted;
     let origins = wanted
         .iter()
@@ -48,26 +87,18 @@ pub(super) fn sample(file: &str, sample: &Sample, reading: &Reading) -> Result<S
     } else {
         DataType::Utf8
     };
-    let mut warnings = Vec::new();
-    if reading.options.input_format.is_none() && looks_like_table(sample) {
-        warnings.push(Warning::new(
-            "table",
-            "this looks like a table with a header, and each whole line is read as a text; \
-             set `input_format` to csv, to tsv or to text",
-        ));
-    }
     Ok(Sampled {
         parser: Arc::new(PlainParser {
             lines: LineRules::new(sample, reading),
             origins,
             types: vec![DataType::Utf8; wanted.len()],
+            usual_end: sample.usual_end.filter(|_| !sample.is_whole_file),
         }),
         quoting: Quoting::Off,
         header_bytes: 0,
         description: Description {
             types: vec![shown_type; wanted.len()],
             columns: FoundColumn::all([DEFAULT_COLUMN]),
-            warnings,
             ..Description::default()
         },
     })

@@ -3,6 +3,8 @@
 use bytes::Bytes;
 
 use super::decode::{BYTE_ORDER_MARK, Form};
+use super::ends::UsualEnd;
+use super::escape::is_named_by_spark;
 use super::lines::MOST_LINE_BYTES;
 use crate::error::Result;
 use crate::source::batch::BATCH_BYTES;
@@ -26,6 +28,9 @@ pub(super) struct Sample {
     /// The file ends with the sample.
     pub is_whole_file: bool,
     pub line_ends: LineEnds,
+    /// What ends the first line, unless the caller has said what ends a line.
+    pub usual_end: Option<UsualEnd>,
+    pub is_named_by_spark: bool,
     /// The length of the byte-order mark before the text.
     pub mark_bytes: usize,
 }
@@ -90,11 +95,9 @@ fn gather(
 }
 
 impl Sample {
-    /// A stray CR in a text makes two rows of one.
+    /// In a table, the number of fields shows that each such line is a row.
     pub fn lone_cr_warning(&self) -> Option<Warning> {
-        let line_feeds = LineEnds::Lf.count(&self.text);
-        let is_mixed = line_feeds > 0 && self.line_ends.count(&self.text) > line_feeds;
-        (self.line_ends == LineEnds::Any && is_mixed).then(|| {
+        self.usual_end?.find_other(&self.text).map(|_| {
             Warning::new(
                 "line ends",
                 "some lines end in LF and some in a lone CR, and both end a row; if those CRs are text, set `line_ends` to lf",
@@ -103,9 +106,14 @@ impl Sample {
     }
 
     /// `stored` is the file's bytes from their start.
-    pub fn read(stored: ByteStream, format: InputFormat, reading: &Reading) -> Result<Self> {
+    pub fn read(
+        name: &str,
+        stored: ByteStream,
+        format: InputFormat,
+        reading: &Reading,
+    ) -> Result<Self> {
         let options = &reading.options;
-        let (form, stream) = Form::detect(stored, format, options)?;
+        let (form, stream) = Form::detect(stored, format, reading)?;
         let skips_long_lines = options.on_bad_row == OnBadRow::Skip && !format.is_delimited();
         let needs_first_row = format.is_delimited() && !options.header;
         let needs_more = |text: &[u8]| {
@@ -123,13 +131,15 @@ impl Sample {
         let line_ends = if form.is_converted() {
             LineEnds::Lf
         } else {
-            options.line_ends
+            options.line_ends.unwrap_or_default()
         };
         if !gathered.has_ended {
             text.truncate(line_ends.after_last(&text).unwrap_or(0));
         }
         Ok(Self {
             form,
+            usual_end: UsualEnd::of(&text).filter(|_| options.line_ends.is_none()),
+            is_named_by_spark: is_named_by_spark(name),
             text,
             is_whole_file: gathered.has_ended,
             line_ends,

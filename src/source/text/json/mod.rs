@@ -18,13 +18,15 @@ use super::cells::{Cell, Rows, as_text, settle_type, type_mismatch};
 use super::decode::Arrangement;
 use super::parser::{LineRules, Parsed, Parser, Piece, Quoting, Sampled};
 use super::sample::Sample;
+use super::values::quoted;
 use crate::error::{Error, ErrorKind, Result};
 use crate::kernels::columns::list_type;
 use crate::source::batch::Place;
 use crate::source::columns::{Origin, Wanted, resolve, same_name};
-use crate::source::options::{DEFAULT_COLUMN, OnBadRow};
+use crate::source::options::{DEFAULT_COLUMN, InputFormat, OnBadRow};
 use crate::source::reader::{Description, FoundColumn, UnseenColumn, Warning};
 use crate::source::reading::Reading;
+use crate::source::texts::is_passage;
 
 /// Besides the wanted ones, this many of a file's keys are kept for messages.
 const MOST_KEYS: usize = 1000;
@@ -208,15 +210,49 @@ impl Parser for JsonParser {
                     Err(error) => rows.push_unreadable(place, error),
                 }
             });
-        Ok(Parsed::of_lines(
-            rows.into_batch(&self.origins, &self.types)?,
-            lines,
-        ))
+        let mut batch = rows.into_batch(&self.origins, &self.types)?;
+        batch.has_split_words = matches!(self.arrangement, Arrangement::Conll(_));
+        Ok(Parsed::of_lines(batch, lines))
     }
 }
 
-fn rows_in(sample: &Sample) -> usize {
-    sample.line_ends.lines(sample.text.trim_ascii()).count()
+/// The list of texts or words in a file that is one object.
+fn lone_list(sample: &Sample, key: &str) -> Option<Vec<Option<String>>> {
+    let text = sample.text.trim_ascii();
+    if !sample.is_whole_file || sample.form.is_converted() || sample.line_ends.find(text).is_some()
+    {
+        return None;
+    }
+    let mut object = Members::default();
+    object.read(as_text(text).ok()?).ok()?;
+    serde_json::from_str(object.get(key).ok()??).ok()
+}
+
+/// `{"text": [...], "label": [...]}` reads as well as the words and tags of one row. Only a file that is said to
+/// be JSON Lines, and whose items are mostly single words, is taken for that.
+fn check_is_no_object_of_columns(file: &str, sample: &Sample, reading: &Reading) -> Result<()> {
+    let options = &reading.options;
+    let text = reading
+        .wanted
+        .first()
+        .filter(|text| text.is_text() && options.lists.is_none());
+    let Some(items) = text.and_then(|text| lone_list(sample, &text.name)) else {
+        return Ok(());
+    };
+    let name = file.rsplit('/').next().unwrap_or(file).to_ascii_lowercase();
+    let is_one_document = name.split('.').any(|part| part == "json")
+        && options.input_format != Some(InputFormat::Jsonl);
+    let items = Vec::from_iter(items.iter().flatten());
+    let passages = items.iter().filter(|item| is_passage(item)).count();
+    if items.len() < 2 || !(is_one_document || 2 * passages > items.len()) {
+        return Ok(());
+    }
+    Err(Error::data(format!(
+        "the file is one JSON object, whose list of {} items starts with {} and seems to be a whole column; write an \
+         object for each row, or pass ⟦lists=words⟧ if these are the words of one text",
+        items.len(),
+        quoted(items[0].as_bytes())
+    )))
 }
 
 const SQUAD_ADVICE: &str = "for a SQuAD file, pass ⟦input_format=squad⟧";
@@ -272,16 +308,7 @@ pub(super) fn sample(file: &str, sample: &Sample, reading: &Reading) -> Result<S
 
     let is_blank = sample.text.trim_ascii().is_empty();
     let mut warnings = rows.numbers_kept_as_text(reading, |_| false);
-    if sample.is_whole_file
-        && !sample.form.is_converted()
-        && rows_in(sample) == 1
-        && types.first().is_some_and(DataType::is_nested)
-    {
-        warnings.push(Warning::new(
-            "columns",
-            "this is one object, whose list is read as the words of one row; if it lists texts, write an object for each",
-        ));
-    }
+    check_is_no_object_of_columns(file, sample, reading)?;
     let mut unseen = Vec::new();
     for wanted in &wanted {
         let origin = resolve(file, &keys, wanted);
