@@ -13,7 +13,7 @@
 //! All features are on by default.
 
 // The layers share helpers that a build without the upper layers does not call.
-#![cfg_attr(not(feature = "cli"), allow(dead_code))]
+#![cfg_attr(not(feature = "cli"), allow(dead_code, unused_imports))]
 
 #[cfg(feature = "cli")]
 mod cli;

@@ -2,6 +2,7 @@
 
 use std::collections::HashSet;
 
+use serde::Deserialize;
 use serde_json::Value;
 
 use super::labels::LabelScheme;
@@ -10,6 +11,7 @@ use super::planning::{ON_BAD_ROW, SurveyedJob};
 use super::rereading::Rereading;
 use super::settings::JobSettings;
 use crate::error::{InFile, Result};
+use crate::label_names::first_difference;
 use crate::run::manifest::{CREATED_BY, InputEntry};
 use crate::run::plan::{PlanFile, StoredPlan};
 use crate::run::{Basis, OutputFolder};
@@ -35,7 +37,7 @@ const OF_THE_INPUTS: [&str; 11] = [
 pub(super) enum Verdict<'a> {
     /// The job would make these plans, or appends to them.
     Same(Pairing<'a>),
-    /// The same job, left unfinished by an earlier release whose shards this one would not make.
+    /// The same job, left unfinished by an earlier release whose shards this one might not make.
     Outdated,
     Other(Change),
 }
@@ -73,15 +75,11 @@ pub(super) async fn compare<'a>(
     for (number, stored) in plans.iter().enumerate() {
         let plan = &stored.plan;
         let tokenizer_change = in_tokenizer(plan, job);
-        // An earlier release may have made another tokenizer of the same files, and other labels of the same values.
-        let may_be_redone = is_unfinished && plan.created_by != CREATED_BY;
-        let has_targets =
-            job.settings.label_column.is_some() || job.settings.answer_column.is_some();
-        is_outdated |=
-            may_be_redone && (stored.is_outdated || has_targets || tokenizer_change.is_some());
+        // An earlier release may have made other rows and another tokenizer of the same files.
+        is_outdated |= is_unfinished && plan.created_by != CREATED_BY;
         let file = folder.location().join(&stored.entry.file);
         let mut changes = match tokenizer_change {
-            Some(change) if !(may_be_redone && plan.tokenizer.name == job.tokenizer.name()) => {
+            Some(change) if !(is_outdated && plan.tokenizer.name == job.tokenizer.name()) => {
                 vec![change]
             }
             _ => in_settings(plan, job, number < settled).in_file(&file)?,
@@ -101,8 +99,9 @@ pub(super) async fn compare<'a>(
             .await?;
     }
     Ok(match in_inputs(&pairing, job, plans, settled) {
+        // It may also have left out files that are now taken for data.
+        None | Some(Change { plan: None, .. }) if is_outdated => Verdict::Outdated,
         Some(change) => Verdict::Other(change),
-        None if is_outdated => Verdict::Outdated,
         None => Verdict::Same(pairing),
     })
 }
@@ -137,10 +136,11 @@ fn in_labels(plan: &PlanFile, job: &SurveyedJob) -> Result<Option<String>> {
     let Some((is, was)) = job.example_labels.or(agreed).zip(LabelScheme::of(plan)?) else {
         return Ok(None);
     };
+    let names = is.names.as_deref().zip(was.names.as_deref());
+    let difference =
+        names.and_then(|(is, was)| first_difference((is, "in this job"), (was, "in the run")));
     let differs = (&was.names, was.kind) != (&is.names, is.kind);
-    Ok(differs.then(|| {
-        "its labels are not numbered as those of the other splits, or of the other run".into()
-    }))
+    Ok(difference.or_else(|| differs.then(|| "the run's labels are of another kind".into())))
 }
 
 fn in_settings(plan: &PlanFile, job: &SurveyedJob, is_settled: bool) -> Result<Vec<String>> {
@@ -153,20 +153,35 @@ fn in_settings(plan: &PlanFile, job: &SurveyedJob, is_settled: bool) -> Result<V
     if is_settled {
         before.retain(|name, _| !OF_THE_INPUTS.contains(&name.as_str()));
     }
+    // Release 0.1.0 stored the default as "any", which reads every file that the default does alike.
+    if job.settings.input.line_ends.is_none() {
+        before.retain(|name, was| name != "line_ends" || was != "any");
+    }
     before.sort_keys();
     let now = job.settings.to_map();
     let mut changes = Vec::new();
     for (name, was) in before {
         let is = now.get(&name).unwrap_or(&Value::Null);
         if was != *is {
-            changes.push(format!(
-                "the setting {name} was {} and is now {}",
-                shown(&was),
-                shown(is)
-            ));
+            changes.push(in_setting(&name, &was, is));
         }
     }
     Ok(changes)
+}
+
+fn in_setting(name: &str, was: &Value, is: &Value) -> String {
+    let list = |value: &Value| Vec::<String>::deserialize(value).ok();
+    if name == "label_names"
+        && let Some((was, is)) = list(was).zip(list(is))
+        && let Some(difference) = first_difference((&is, "now"), (&was, "before"))
+    {
+        return format!("in the setting {name}, {difference}");
+    }
+    format!(
+        "the setting {name} was {} and is now {}",
+        shown(was),
+        shown(is)
+    )
 }
 
 fn in_inputs(

@@ -10,7 +10,8 @@ use crate::run::{Basis, OutputFolder, Writer};
 use crate::source::Surveyed;
 use crate::storage::Location;
 
-const WRITTEN_AGAIN: &str = "an earlier release had begun this run, with other rules or another tokenizer, so its shards were written again";
+const WRITTEN_AGAIN: &str =
+    "an earlier release had begun this run, so its shards were written again";
 
 /// What a job may do to a run that it finds.
 #[derive(Clone, Copy, Default)]

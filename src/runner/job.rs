@@ -182,14 +182,15 @@ impl EncodeJob {
         self
     }
 
-    /// The column that becomes `labels`. It holds an integer, a score or a class name for each row, or for
-    /// split words a list of integers or tags.
+    /// The column that becomes `labels`. It holds an integer, a score, a class name or a list of classes for each
+    /// row, or for split words a list of integers or tags.
     pub fn label_column(mut self, name: impl Into<String>) -> Self {
         self.settings.label_column = unless_empty(name);
         self
     }
 
-    /// The classes, in the order of their ids. The default is the input's `ClassLabel`, or else sorted order.
+    /// The classes, in the order of their ids. The default is that of the model's `config.json` if it names
+    /// them all, or the input's `ClassLabel`, or else sorted order.
     pub fn label_names(mut self, names: impl IntoIterator<Item = impl Into<String>>) -> Self {
         self.settings.label_names = names.into_iter().map(Into::into).collect();
         self
@@ -295,7 +296,8 @@ impl EncodeJob {
     }
 
     /// Sets an option of the job, of its encoding or of its input by name, from its text. `keep`, `columns`,
-    /// `prefixes` and `label_names` take items between commas, or a JSON array. Set `like` before the others.
+    /// `prefixes` and `label_names` take items between commas, or a JSON array. `label_names` also takes
+    /// `@FILE`, and then reads that file. Set `like` before the others.
     pub fn set(mut self, name: &str, value: &str) -> Result<Self> {
         Ok(match name {
             "like" => self.like(value)?,

@@ -170,7 +170,11 @@ impl PlannedRun {
     /// It fails unless every unit is done.
     pub async fn manifest(&self) -> Result<Manifest> {
         let finished = self.finished().clone();
-        make_manifest(&self.writer, &self.sections, finished).await
+        let manifest = make_manifest(&self.writer, &self.sections, finished).await?;
+        self.first_plan()
+            .settings
+            .check_some_text(&manifest.totals)?;
+        Ok(manifest)
     }
 
     /// For a job that has failed, and none of whose units is still running.

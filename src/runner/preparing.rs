@@ -16,7 +16,7 @@ use crate::error::{Error, Result};
 use crate::options::{Extra, Padding};
 use crate::run::manifest::InputEntry;
 use crate::runtime::spawn_blocking;
-use crate::source::{FoundInputs, LookAhead, Surveyed, survey, warnings};
+use crate::source::{FoundInputs, InputOptions, LookAhead, Surveyed, survey, warnings};
 use crate::splits::refuse_partial;
 use crate::storage::{Location, Locator};
 use crate::tokenizer::Tokenizer;
@@ -72,7 +72,9 @@ impl EncodeJob {
         let claiming = async {
             let reading = Arc::new(settings.reading()?);
             let output = FoundOutput::open(&root, self.permissions).await?;
-            let found = self.find_inputs(&locator, &root, &output).await?;
+            let found = self
+                .find_inputs(&locator, &root, &output, &settings.input)
+                .await?;
             let urls = Vec::from_iter(found.inputs.iter().map(|input| input.name()));
             let urls = Vec::from_iter(urls.iter().map(String::as_str));
             refuse_partial(&urls, |folder| self.inputs.spells_out(folder))?;
@@ -117,6 +119,7 @@ impl EncodeJob {
         locator: &Locator,
         root: &Location,
         output: &FoundOutput,
+        options: &InputOptions,
     ) -> Result<FoundInputs> {
         // A plan goes on with the commits of the hub's data sets that it began with.
         for input in output.folders().flat_map(FoundFolder::inputs_to_read) {
@@ -128,7 +131,7 @@ impl EncodeJob {
         let planned = output.folders().flat_map(FoundFolder::planned_inputs);
         let planned: HashSet<&str> = planned.map(InputEntry::latest_url).collect();
         self.inputs
-            .find(locator, Some(root), |url| planned.contains(url))
+            .find(locator, Some(root), options, |url| planned.contains(url))
             .await
     }
 
@@ -201,9 +204,6 @@ fn input_warnings(
     let mut found = warnings(inputs);
     if text_types.any(|data_type| data_type.is_nested()) {
         found.extend(tokenizer.split_words_warning().map(String::from));
-        if settings.text_count() > 1 {
-            found.push("a text column holds lists, and each is read as the words of one text; give each text a column or a row".into());
-        }
     }
     found
 }

@@ -165,11 +165,11 @@ fn unfinished_runs_of_each_version_resume_to_the_rows_of_a_clean_run() {
         let scratch = Scratch::new();
         restore(&scratch, run);
         scratch.write("long.jsonl", long_line.repeat(45));
-        // Version 1 cut and parsed by other rules, so its work is done again.
-        let reusable = if run.starts_with("v1") {
-            0
-        } else {
+        // The work of an earlier release is done again.
+        let reusable = if run.starts_with("v3") {
             scratch.shard_paths("out").len()
+        } else {
+            0
         };
         let summary = encode(&scratch, &format!("{flags} -o out --on-bad-row skip"));
         encode(&scratch, &format!("{flags} -o clean"));
@@ -421,9 +421,7 @@ fn a_version_2_run_of_each_task_verifies_and_resumes_to_the_rows_that_it_had() {
             "encode tasks.jsonl -o out --context-size 48 --shard-size 100 {flags} --tokenizer"
         );
         let summary = scratch.json(&Vec::from_iter(job.split(' ').chain([tokenizer.as_str()])));
-        // Labels and answers follow other rules now, so such work is done again.
-        let is_redone = flags.contains("--label-column") || flags.contains("--answer-column");
-        assert_eq!(summary["reused_shards"], u64::from(!is_redone), "{run}");
+        assert_eq!(summary["reused_shards"], 0, "{run}");
         assert!(
             load(&scratch.path("out")) == load(&task_fixture(run)),
             "{run}"
