@@ -97,7 +97,7 @@ impl FoundOutput {
             Splits::Auto => Division::of(urls, dictionaries),
         };
         match division {
-            Division::Splits(splits) => self.as_splits(urls, &splits).await,
+            Division::Splits(splits) => self.into_splits(urls, &splits).await,
             Division::Unclear(others) if self.permissions.append && !self.splits.is_empty() => Err(self.conflict(format!(
                 "the folder holds splits, and nothing says which of them takes {}; append to that split's own folder",
                 splits::listed(&others)
@@ -111,7 +111,7 @@ impl FoundOutput {
                 if handling == Splits::Auto && self.permissions.append {
                     self.check_pools_no_splits(urls)?;
                 }
-                self.as_whole(urls).await
+                self.into_whole(urls).await
             }
         }
     }
@@ -146,7 +146,7 @@ impl FoundOutput {
         }
     }
 
-    async fn as_whole(mut self, urls: &[&str]) -> Result<Vec<Destination>> {
+    async fn into_whole(mut self, urls: &[&str]) -> Result<Vec<Destination>> {
         if self
             .splits
             .values()
@@ -171,7 +171,7 @@ impl FoundOutput {
         }])
     }
 
-    async fn as_splits(mut self, urls: &[&str], splits: &[Split]) -> Result<Vec<Destination>> {
+    async fn into_splits(mut self, urls: &[&str], splits: &[Split]) -> Result<Vec<Destination>> {
         if let Some(whole) = self.whole.take() {
             if !whole.may_be_vacated(urls) {
                 return Err(self.conflict(format!(
