@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use clap::Args;
 
 use super::display::{Table, count, print_json, report, share, size, warn};
-use super::flags::{InputFlags, RowFlags, TokenizerFlags, given, switch};
+use super::flags::{InputFlags, RowFlags, TokenizerFlags, given};
 use super::watch::watched;
 use crate::error::{ErrorKind, Result};
 use crate::runner::{ColumnType, EncodeJob, OnNull, Splits, Summary, parse_size, parse_types};
@@ -101,11 +101,11 @@ pub struct Encode {
     #[arg(long, value_name = "SIDE")]
     padding_side: Option<Side>,
     /// Fill rows of exactly the context size from consecutive documents
-    #[arg(long)]
-    pack: bool,
+    #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true")]
+    pack: Option<bool>,
     /// With --pack, cut no document that fits a row; documents then change their order
-    #[arg(long)]
-    whole_documents: bool,
+    #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true")]
+    whole_documents: Option<bool>,
     /// More columns: offset_mapping, word_ids, sequence_ids, special_tokens_mask, position_ids, length, source_file, source_row
     #[arg(long, value_delimiter = ',', value_name = "COL,COL")]
     with: Vec<Extra>,
@@ -151,12 +151,8 @@ impl Encode {
             job = job.keep(self.keep.iter().filter(|name| !name.is_empty()));
         }
         job = given(job, self.on_null, EncodeJob::on_null);
-        job = given(job, switch(self.pack, true), EncodeJob::pack);
-        job = given(
-            job,
-            switch(self.whole_documents, true),
-            EncodeJob::whole_documents,
-        );
+        job = given(job, self.pack, EncodeJob::pack);
+        job = given(job, self.whole_documents, EncodeJob::whole_documents);
         job = given(job, self.compression, EncodeJob::compression);
         for (name, &column_type) in self.types.iter().flatten() {
             job = job.column_type(name, column_type);
@@ -248,6 +244,9 @@ impl Encode {
                     last_names(&summary.moved_files)
                 ),
             ]);
+        }
+        if let Some(kind) = &summary.label_kind {
+            table.row(["label kind", kind]);
         }
         describe_labels(summary.label_names.as_deref(), &mut table);
         if let Some(origin) = &summary.label_names_origin {

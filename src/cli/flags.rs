@@ -1,5 +1,7 @@
 //! Flags that several commands share, and the settings that they become.
 
+use std::ops::Not;
+
 use clap::Args;
 
 use super::display::warn;
@@ -13,11 +15,6 @@ pub(super) fn given<B, T>(builder: B, flag: Option<T>, set: impl FnOnce(B, T) ->
         Some(value) => set(builder, value),
         None => builder,
     }
-}
-
-/// The value that a flag without one stands for, if it was given.
-pub(super) fn switch(is_given: bool, value: bool) -> Option<bool> {
-    is_given.then_some(value)
 }
 
 #[derive(Args, Debug)]
@@ -121,11 +118,11 @@ pub(super) struct RowFlags {
     #[arg(long, value_name = "N")]
     pub overlap: Option<usize>,
     /// Cut only between words
-    #[arg(long)]
-    whole_words: bool,
+    #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true")]
+    whole_words: Option<bool>,
     /// Leave out special tokens, such as [CLS] and [SEP]
-    #[arg(long)]
-    no_special_tokens: bool,
+    #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true")]
+    no_special_tokens: Option<bool>,
     /// Treat a special token written in the text as plain text [default: as the tokenizer says]
     #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true")]
     split_special_tokens: Option<bool>,
@@ -135,14 +132,10 @@ impl RowFlags {
     /// Changes what the flags state, and nothing else.
     pub fn apply(&self, mut options: EncodeOptions) -> EncodeOptions {
         options = given(options, self.truncation, EncodeOptions::truncation);
+        options = given(options, self.whole_words, EncodeOptions::whole_words);
         options = given(
             options,
-            switch(self.whole_words, true),
-            EncodeOptions::whole_words,
-        );
-        options = given(
-            options,
-            switch(self.no_special_tokens, false),
+            self.no_special_tokens.map(Not::not),
             EncodeOptions::add_special_tokens,
         );
         options = given(options, self.context_size, EncodeOptions::context_size);
@@ -193,18 +186,18 @@ pub(super) struct InputFlags {
     /// Which field of a CoNLL line is the tag, counted from 1 [default: the last]
     #[arg(long, value_name = "N")]
     tag_field: Option<usize>,
-    /// With `words`, a list of strings is the words of one text, even if some have spaces in them
+    /// words takes a list for the words of one text, even if some have spaces; text encodes a text such as ['a', 'b'] as it is written
     #[arg(long, value_name = "MEANING")]
     lists: Option<ListMeaning>,
     /// Make each blank line a row
-    #[arg(long)]
-    keep_blank_lines: bool,
+    #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true")]
+    keep_blank_lines: Option<bool>,
     /// The files have no header; their columns are column0, column1 and so on
-    #[arg(long)]
-    no_header: bool,
+    #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true")]
+    no_header: Option<bool>,
     /// Keep the columns of text files as text, without inferring their types
-    #[arg(long)]
-    all_varchar: bool,
+    #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true")]
+    all_varchar: Option<bool>,
     /// What a row that cannot be read or encoded does: fail or skip [default: fail]
     #[arg(long, value_name = "ACTION")]
     on_bad_row: Option<OnBadRow>,
@@ -235,15 +228,11 @@ impl InputFlags {
 
     /// Changes what the flags state, but for the columns.
     pub fn apply(&self, mut options: InputOptions) -> InputOptions {
-        options = given(options, switch(self.no_header, false), InputOptions::header);
+        options = given(options, self.no_header.map(Not::not), InputOptions::header);
+        options = given(options, self.all_varchar, InputOptions::all_varchar);
         options = given(
             options,
-            switch(self.all_varchar, true),
-            InputOptions::all_varchar,
-        );
-        options = given(
-            options,
-            switch(self.keep_blank_lines, true),
+            self.keep_blank_lines,
             InputOptions::keep_blank_lines,
         );
         options = given(options, self.line_ends, InputOptions::line_ends);

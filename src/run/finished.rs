@@ -268,7 +268,7 @@ impl Run {
 
 /// The runs, finished or not, in a folder's subfolders for splits.
 pub(crate) async fn split_runs(folder: &Location) -> Result<Vec<(Split, Location)>> {
-    let if_run = async |split: Split| {
+    let if_run = |split: Split| async move {
         let own = folder.join(split.name());
         Ok::<_, Error>(holds_run(&own).await?.then_some((split, own)))
     };

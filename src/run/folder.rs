@@ -52,7 +52,7 @@ fn with_advice(error: Error) -> Error {
 /// The run whose folder holds this one.
 async fn outer_run(folder: &Location) -> Option<Location> {
     // The folders above an output are often closed to its writer.
-    let if_run = async |outer: Location| holds_run(&outer).await.ok()?.then_some(outer);
+    let if_run = |outer: Location| async move { holds_run(&outer).await.ok()?.then_some(outer) };
     let found = join_all(folder.ancestors().into_iter().map(if_run)).await;
     found.into_iter().flatten().next()
 }

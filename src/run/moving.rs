@@ -128,7 +128,7 @@ async fn place_shard(folder: &Location, waiting: &str, name: String) -> Result<(
 }
 
 async fn write_copies(folder: &Location, run: &Snapshot) -> Result<()> {
-    let write = async |(original, copy): (String, String)| {
+    let write = |(original, copy): (String, String)| async move {
         let original = folder.join(&original);
         let copied = folder.join(&copy);
         let (bytes, present) =

@@ -4,6 +4,7 @@ use serde::Serialize;
 
 use super::finished::{Run, no_run, split_runs};
 use super::layout::{self, is_private, parse_shard_name};
+use super::manifest::Manifest;
 use super::seal::{if_readable, read_bytes};
 use super::state::{Snapshot, State};
 use crate::error::{ErrorKind, Result};
@@ -18,7 +19,7 @@ use crate::storage::{Listing, Locator, PinnedFile, try_map};
 pub struct Problem {
     /// The file, relative to the run's folder.
     pub file: String,
-    /// What is wrong. It starts with `missing`, `damaged` or `extra`.
+    /// What is wrong. It starts with `missing`, `damaged` or `extra`, or for a split with `mismatched`.
     pub cause: String,
 }
 
@@ -61,9 +62,18 @@ impl Verification {
         if splits.is_empty() {
             return Err(no_run(&folder));
         }
+        let mut first = None;
         for (split, own) in splits {
             let run = block_on(Run::find(&own))?.ok_or_else(|| no_run(&own))?;
             verification.add(&run, &format!("{split}/"))?;
+            let (first_split, first_manifest) =
+                first.get_or_insert_with(|| (split, run.manifest.clone()));
+            if let Some(what) = mismatch(first_manifest, &run.manifest) {
+                let cause = format!("mismatched: it has {what} than {first_split}");
+                verification
+                    .problems
+                    .push(Problem::new(split.name(), cause));
+            }
         }
         Ok(verification)
     }
@@ -78,6 +88,15 @@ impl Verification {
         self.totals += run.totals();
         Ok(())
     }
+}
+
+/// What keeps two runs from being splits of one data set. A test set may have no labels.
+fn mismatch(one: &Manifest, other: &Manifest) -> Option<&'static str> {
+    if one.tokenizer.fingerprint != other.tokenizer.fingerprint {
+        return Some("another tokenizer");
+    }
+    let (names, other_names) = one.label_names.as_ref().zip(other.label_names.as_ref())?;
+    (names != other_names).then_some("other label names")
 }
 
 /// What is wrong with a shard's file, if anything.

@@ -1,6 +1,6 @@
 //! Decides whether a job writes one run or a run for each split, and which inputs go where.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 
 use super::claim::{FoundFolder, Permissions};
 use crate::error::{Error, ErrorKind, Result};
@@ -103,7 +103,7 @@ impl FoundOutput {
                 splits::listed(&others)
             ))),
             Division::Unclear(others) => Err(Error::data(format!(
-                "the inputs are the splits of a data set, and these are neither train, validation nor test: {}; \
+                "the inputs are the splits of a data set, and the paths of these do not tell one of train, validation and test: {}; \
                  name only the others, or pass ⟦splits=none⟧ to pool all",
                 splits::listed(&others)
             ))),
@@ -118,12 +118,18 @@ impl FoundOutput {
 
     /// An append may bring a single split, or a new file in a folder that was a split's.
     fn divide_append<'a>(&self, urls: &[&'a str]) -> Division<'a> {
-        let data_set = common_folder(&self.planned_urls());
+        let planned = self.planned_urls();
+        let data_set = common_folder(&planned);
+        let (inside, outside): (Vec<&str>, Vec<&str>) =
+            urls.iter().partition(|url| url.starts_with(data_set));
+        let mut split_of = HashMap::new();
+        for group in [[planned, inside].concat(), outside] {
+            split_of.extend(group.iter().copied().zip(splits_of(&group)));
+        }
         let mut splits = Vec::new();
         let mut others = Vec::new();
-        for (&url, by_itself) in urls.iter().zip(splits_of(urls)) {
-            let in_data_set = url.strip_prefix(data_set).and_then(Split::of_path);
-            match in_data_set.or(by_itself) {
+        for &url in urls {
+            match split_of[url] {
                 Some(split) => splits.push(split),
                 None => others.push(url),
             }

@@ -103,7 +103,7 @@ impl SurveyedJob<'_> {
         }
     }
 
-    fn label_column<'b>(&'b self, inputs: &'b [&'b Surveyed]) -> Option<LabelColumn<'b>> {
+    pub fn label_column<'b>(&'b self, inputs: &'b [&'b Surveyed]) -> Option<LabelColumn<'b>> {
         Some(LabelColumn {
             name: self.settings.label_column.as_ref()?,
             settings: self.settings,

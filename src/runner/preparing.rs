@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use super::claim::FoundFolder;
 use super::job::EncodeJob;
+use super::labels::LabelScheme;
 use super::output::{Destination, FoundOutput};
 use super::plan::Plan;
 use super::planned_run::PlannedRun;
@@ -188,7 +189,43 @@ async fn agree_on_columns(
         .find_map(|destination| destination.folder.finished_plan())
     {
         Some(plan) => RunColumns::of(plan).map(Some),
-        None => job.decide_columns().await.map(Some),
+        None => {
+            let columns = job.decide_columns().await?;
+            if columns
+                .labels
+                .as_ref()
+                .is_some_and(LabelScheme::mixes_numbers_and_words)
+            {
+                check_written_alike(job, destinations).await?;
+            }
+            Ok(Some(columns))
+        }
+    }
+}
+
+/// Fails if one split numbers its classes and another names them, since each would get ids of its own.
+async fn check_written_alike(job: &SurveyedJob<'_>, destinations: &[Destination]) -> Result<()> {
+    let mut numbered = None;
+    let mut named = None;
+    for destination in destinations {
+        let inputs = Vec::from_iter(destination.inputs.iter().map(|&input| job.inputs[input]));
+        let Some((first, column)) = inputs.first().zip(job.label_column(&inputs)) else {
+            continue;
+        };
+        // What one split leaves in doubt, all together have settled.
+        match column.decide(job.look_ahead).await {
+            Ok(scheme) if scheme.names.is_none() => numbered = Some(&first.entry.url),
+            Ok(scheme) if !scheme.mixes_numbers_and_words() => named = Some(&first.entry.url),
+            _ => {}
+        }
+    }
+    match numbered.zip(named) {
+        Some((numbered, named)) => Err(Error::data(format!(
+            "the labels are names here, and numbers in {numbered}; list the classes in the order of their numbers \
+             with ⟦label_names⟧"
+        ))
+        .in_file(named)),
+        None => Ok(()),
     }
 }
 

@@ -29,6 +29,9 @@ pub struct Summary {
     pub context_size: usize,
     /// Where the context size came from, for people to read.
     pub context_size_origin: String,
+    /// What `labels` holds, for people to read.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub label_kind: Option<String>,
     /// The name of each class, in the order of their ids, if the labels have names.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub label_names: Option<Vec<String>>,
@@ -100,6 +103,10 @@ impl Summary {
             engine: resolved.tokenizer.engine(),
             context_size: resolved.shape.context_size,
             context_size_origin: notes.context_size_origin.into(),
+            label_kind: resolved
+                .labeller
+                .as_ref()
+                .map(|labeller| labeller.scheme.kind.described().into()),
             label_names: first_manifest.label_names.clone(),
             label_names_origin: first_manifest
                 .label_names

@@ -1,7 +1,7 @@
 //! An evaluation file may lack some classes of its training file, and so must not number its own.
 
 use crate::error::{Error, Result};
-use crate::source::Surveyed;
+use crate::source::{Surveyed, format_by_name};
 use crate::splits::{Split, are_alike};
 use crate::storage::Location;
 
@@ -17,7 +17,9 @@ async fn training_beside(evaluation: &Location, is_file: bool) -> Option<Locatio
     let is_training = |name: &&String| {
         let is_same_kind = match name.strip_suffix('/') {
             Some(_) => !is_file,
-            None => is_file && are_alike(name, evaluation.name()),
+            None => {
+                is_file && (format_by_name(name).is_some() || are_alike(name, evaluation.name()))
+            }
         };
         is_same_kind && Split::of_name(name.trim_end_matches('/')) == Some(Split::Train)
     };

@@ -153,6 +153,8 @@ fn missing(names: &[impl AsRef<str>], wanted: &Wanted) -> Error {
     }
     let advice = if wanted.is_text() {
         "; ⟦column⟧ names the text's"
+    } else if wanted.is_label() {
+        "; a test set without labels needs a job of its own, with ⟦like⟧ and an empty ⟦label_column⟧"
     } else {
         ""
     };

@@ -19,7 +19,7 @@ use crate::runtime::wait_in_place;
 /// An input whose size is not known fills a unit by itself.
 const UNKNOWN_BYTES: u64 = 1 << 50;
 
-pub(super) fn format_by_name(url: &str) -> Option<InputFormat> {
+pub(crate) fn format_by_name(url: &str) -> Option<InputFormat> {
     let name = url.rsplit('/').next()?.to_ascii_lowercase();
     let (_, extensions) = name.split_once('.')?;
     let mut extensions = extensions.rsplit('.');

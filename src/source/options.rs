@@ -71,6 +71,8 @@ choice! {
     pub enum ListMeaning for "lists" {
         /// The words of one text, even if some have spaces in them.
         Words = "words",
+        /// A text such as `['a', 'b']` is no list, and is encoded as it is written.
+        Text = "text",
     }
 }
 

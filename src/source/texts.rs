@@ -1,5 +1,5 @@
 //! Refuses a text column whose values are not what a reader of it would take them for: lists of passages, which
-//! would be run together as words, and nulls alone.
+//! would be run together as words, lists that are written as text, and nulls alone.
 
 use std::sync::Arc;
 
@@ -7,6 +7,7 @@ use arrow_array::Array;
 
 use super::batch::InputBatch;
 use super::format::OpenInput;
+use super::options::{InputFormat, ListMeaning};
 use super::reader::Decoders;
 use super::reading::Reading;
 use super::survey::Surveyed;
@@ -14,6 +15,8 @@ use super::text::quoted;
 use crate::error::{Error, ErrorKind, InFile, Result};
 use crate::kernels::text::{Lists, Strings};
 use crate::runtime::spawn_blocking;
+
+const QUOTES: [char; 2] = ['\'', '"'];
 
 /// Whether an item of a list is several words. Chinese and Japanese have no spaces, but do have stops.
 pub(super) fn is_passage(item: &str) -> bool {
@@ -36,9 +39,47 @@ fn first_passage(column: &dyn Array) -> Option<(usize, &str)> {
     })
 }
 
-/// Fails if a list of the batch has a passage, and nothing says that lists are words.
+/// Whether a column's texts are all lists of strings, as pandas and JSON write them. One such text shows nothing.
+fn are_written_lists(column: &dyn Array) -> bool {
+    let Ok(texts) = Strings::new(column) else {
+        return false;
+    };
+    let has_strings = |text: &str| {
+        let inner = text
+            .strip_prefix('[')
+            .and_then(|rest| rest.strip_suffix(']'));
+        inner.is_some_and(|inner| inner.starts_with(QUOTES) && inner.ends_with(QUOTES))
+    };
+    let mut filled = (0..column.len())
+        .filter_map(|row| texts.get(row).ok()?)
+        .filter(|&text| text != "[]");
+    filled.clone().nth(1).is_some() && filled.all(has_strings)
+}
+
+/// Fails if a batch's texts are lists that would be misread, and no option says what they are.
 pub(super) fn check_lists(batch: &InputBatch, reading: &Reading) -> Result<()> {
-    if batch.has_split_words || reading.options.lists.is_some() {
+    check_no_written_lists(batch, reading)?;
+    check_no_passages(batch, reading)
+}
+
+fn check_no_written_lists(batch: &InputBatch, reading: &Reading) -> Result<()> {
+    let options = &reading.options;
+    if options.lists == Some(ListMeaning::Text) || options.input_format == Some(InputFormat::Text) {
+        return Ok(());
+    }
+    let mut texts = reading.text_columns();
+    let Some((_, name)) = texts.find(|&(at, _)| are_written_lists(&batch.columns[at])) else {
+        return Ok(());
+    };
+    let cause = format!(
+        "the column {name:?} holds lists that are written as text; save them as true lists, in JSON Lines or \
+         Parquet, or pass ⟦lists=text⟧ to encode them with their brackets and quotes"
+    );
+    Err(batch.locate(Error::new(ErrorKind::Conflict, cause), batch.places[0]))
+}
+
+fn check_no_passages(batch: &InputBatch, reading: &Reading) -> Result<()> {
+    if batch.has_split_words || reading.options.lists == Some(ListMeaning::Words) {
         return Ok(());
     }
     let has_tags = reading
@@ -53,7 +94,7 @@ pub(super) fn check_lists(batch: &InputBatch, reading: &Reading) -> Result<()> {
             let cause = format!(
                 "the column {name:?} holds lists, and the item {} is not one word; give each text a row of its own, \
                  or pass ⟦lists=words⟧ if a list is the words of one text",
-                quoted(passage.as_bytes())
+                quoted(passage)
             );
             // The column is at fault and not the row, so skipping bad rows does not pass over this.
             return Err(batch.locate(Error::new(ErrorKind::Conflict, cause), batch.places[row]));
@@ -88,7 +129,7 @@ fn visit_until(
 pub(super) fn check_first_lists(input: &Surveyed, reading: &Reading) -> Result<()> {
     let mut texts = reading.text_columns();
     let has_lists = texts.any(|(at, _)| input.description.types[at].is_nested());
-    if !has_lists || input.entry.is_stream || reading.options.lists.is_some() {
+    if !has_lists || input.entry.is_stream || reading.options.lists == Some(ListMeaning::Words) {
         return Ok(());
     }
     visit_until(input, reading, |batch| {

@@ -56,6 +56,19 @@ fn another_layout_is_refused_until_its_fields_are_named() {
 }
 
 #[test]
+fn a_first_field_that_names_the_sentence_is_not_the_word() {
+    let scratch = Scratch::new();
+    scratch.write(
+        "in.conll",
+        "s1 Rain O\ns1 in O\ns1 Oslo B-LOC\n\ns2 Snow O\ns2 too O\n",
+    );
+    assert_mentions(
+        scratch.refusal("in.conll --label-column tags"),
+        &["varies far less", "--word-field"],
+    );
+}
+
+#[test]
 fn fields_that_cannot_be_the_word_and_its_tag_are_refused() {
     let scratch = Scratch::new();
     scratch.write("in.conll", NUMBERED);

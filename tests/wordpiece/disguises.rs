@@ -25,6 +25,10 @@ fn another_format_that_is_saved_as_txt_is_refused() {
             "--input-format tsv and --no-header",
         ),
         (
+            "sport\tgood day\nmoney\tbad day\nsport\tfine day\nmoney\tsad day\n",
+            "--input-format tsv and --no-header",
+        ),
+        (
             "i won;joy\ni lost;anger\nwe won;joy\nwe lost;anger\n",
             "--input-format csv and --no-header",
         ),

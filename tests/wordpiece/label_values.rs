@@ -107,7 +107,8 @@ fn quoted_numbers_are_numbers_unless_they_are_codes_or_stated_to_be_text() {
     let scratch = Scratch::new();
     let cases = [
         (["2", "10"], "", ["2", "10"]),
-        (["2", "0.5"], "", ["2.0", "0.5"]),
+        (["2", "0.5"], "--types label=float", ["2.0", "0.5"]),
+        (["1.10", "1.1"], "--types label=text", ["1", "0"]),
         (["2", "10"], "--types label=text", ["1", "0"]),
         (["07", "10"], "", ["0", "1"]),
     ];
@@ -116,6 +117,26 @@ fn quoted_numbers_are_numbers_unless_they_are_codes_or_stated_to_be_text() {
         scratch.write("in.jsonl", lines.concat());
         let rows = scratch.encoded(&format!("in.jsonl --label-column label {flags}"));
         assert_eq!(shown(&rows["labels"]), expected);
+    }
+    scratch.write("in.jsonl", "{\"text\": \"a\", \"label\": \"1.10\"}\n");
+    assert_mentions(
+        scratch.refusal("in.jsonl --label-column label"),
+        &["\"1.10\"", "--types"],
+    );
+}
+
+#[test]
+fn the_summary_tells_scores_from_classes() {
+    for (cell, kind) in [("0.5", "one score a row"), ("1", "one class a row")] {
+        let summary = with_labels(&[cell]).json(&[
+            "encode",
+            "in.csv",
+            "-o",
+            "out",
+            "--label-column",
+            "label",
+        ]);
+        assert_eq!(summary["label_kind"], kind);
     }
 }
 
@@ -160,12 +181,40 @@ fn a_word_for_a_gap_is_a_class_among_its_like_unless_it_is_rare() {
         ],
     ];
     for classes in ordinary {
-        let scratch = with_labels(classes);
+        let scratch = with_labels(&classes.repeat(2));
         scratch.encoded(JOB);
         assert_eq!(names(&scratch).unwrap(), classes);
     }
-    let cells = [&["Good", "Bad"].repeat(20)[..], &["None"]].concat();
-    assert_mentions(with_labels(&cells).refusal(JOB), &["\"None\" 1 time"]);
+    for (classes, stray) in [
+        (["Good", "Bad"], "None"),
+        (["OK", "BAD"], "NA"),
+        (["+", "++"], "?"),
+    ] {
+        let cells = [&classes.repeat(4)[..], &[stray]].concat();
+        assert_mentions(
+            with_labels(&cells).refusal(JOB),
+            &[&format!("{stray:?} 1 time")],
+        );
+    }
+}
+
+#[test]
+fn a_common_word_that_may_be_a_class_is_not_skipped_unasked() {
+    let scratch = with_labels(&["None", "None", "spam"].repeat(5));
+    for skip in ["--on-null skip", "--on-bad-row skip"] {
+        assert_mentions(
+            scratch.refusal(&format!("{JOB} {skip}")),
+            &["\"None\" 10 times", "--label-names"],
+        );
+    }
+    assert_eq!(
+        labels(&scratch, "--label-names None,spam")[..3],
+        ["0", "0", "1"]
+    );
+    assert_eq!(
+        labels(&scratch, "--label-names spam --on-null skip"),
+        ["0"; 5]
+    );
 }
 
 #[test]
@@ -252,6 +301,30 @@ fn a_model_renumbers_a_class_label_only_if_it_names_all_of_it() {
         let rows = scratch.encoded("in.arrows --label-column label -t model");
         assert_eq!(shown(&rows["labels"]), expected);
     }
+}
+
+#[test]
+fn class_labels_of_different_tasks_are_joined_only_on_request() {
+    let scratch = Scratch::new();
+    for (file, names) in [("a", ["joy", "fear"]), ("b", ["plain", "irony"])] {
+        let columns = [
+            ("text", strings(["a"])),
+            ("label", Arc::new(Int64Array::from(vec![1])) as _),
+        ];
+        let mut batch = RecordBatch::try_from_iter(columns).unwrap();
+        let features =
+            json!({"info": {"features": {"label": {"_type": "ClassLabel", "names": names}}}});
+        batch
+            .schema_metadata_mut()
+            .insert("huggingface".into(), features.to_string());
+        scratch.write(&format!("in/{file}.arrows"), arrow_stream(&batch));
+    }
+    assert_mentions(
+        scratch.refusal("in --label-column label"),
+        &["a.arrows", "b.arrows", "no class in common"],
+    );
+    let rows = scratch.encoded("in --label-column label --label-names joy,fear,plain,irony");
+    assert_eq!(shown(&rows["labels"]), ["1", "3"]);
 }
 
 #[test]

@@ -5,7 +5,7 @@ use wordpiece_arrow::loader::{Loader, LoaderOptions};
 use crate::label_values::{JOB, append, labels, table, with_labels};
 use crate::labels::names;
 use crate::loader::epoch;
-use crate::support::{Scratch, assert_mentions, shown};
+use crate::support::{Scratch, assert_mentions, ids_of, rows_of, shown};
 
 const HOT: [&str; 3] = ["[1.0, 1.0]", "[0.0, 1.0]", "[1.0, 0.0]"];
 
@@ -22,6 +22,7 @@ fn joined_labels_are_refused_until_the_separator_is_given() {
         (["tea, Milk", "tea", "milk"], ","),
         (["tea|milk|tea", "tea", "milk"], "|"),
         (["tea/milk", "tea", "milk"], "/"),
+        (["{tea,milk}", "{tea}", "{milk}"], ","),
         (["0;1", "1", "0"], ";"),
         (["0,1", "1", "0"], ","),
     ];
@@ -129,4 +130,43 @@ fn a_list_of_names_reaches_the_loader_and_inspect_as_a_float_for_each_class() {
         scratch.stdout(&["inspect", "out", "--sample", "3"]),
         &["milk, tea"],
     );
+}
+
+#[test]
+fn items_that_numpy_wrote_and_an_empty_set_are_read() {
+    for cells in [
+        ["[np.int64(0), np.int64(1)]", "[np.int64(1)]", "set()"],
+        ["{np.str_('a'), np.str_('b')}", "{np.str_('b')}", "set()"],
+    ] {
+        assert_eq!(
+            labels(&with_labels(&cells), ""),
+            [HOT[0], HOT[1], "[0.0, 0.0]"]
+        );
+    }
+}
+
+#[test]
+fn a_ragged_row_does_not_hide_that_cells_are_multi_hot_already() {
+    let scratch = with_labels(&["0,1,0", "1,0,0", "0,1"]);
+    assert_mentions(
+        scratch.refusal(&format!("{JOB} --label-separator ,")),
+        &["--keep"],
+    );
+}
+
+#[test]
+fn words_that_pandas_wrote_as_a_list_are_not_encoded_with_their_brackets() {
+    let scratch = Scratch::new();
+    scratch.write(
+        "in.csv",
+        "text,label\n\"['in', 'Oslo']\",\"['O', 'LOC']\"\n['rain'],['O']\n",
+    );
+    for flags in ["", "--label-column label", "--lists words"] {
+        assert_mentions(
+            scratch.refusal(&format!("in.csv {flags}")),
+            &["in.csv", "--lists text"],
+        );
+    }
+    let rows = scratch.encoded("in.csv --lists text --padding none");
+    assert_eq!(rows_of(&rows["input_ids"])[1], ids_of("['rain']"));
 }

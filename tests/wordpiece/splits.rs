@@ -18,7 +18,7 @@ fn table(kinds: &str) -> String {
     format!("text,kind\n{}", String::from_iter(rows))
 }
 
-/// Only the test split has every class's predecessor.
+/// The class that sorts first is in the test split alone.
 fn data_set() -> Scratch {
     let scratch = Scratch::new();
     scratch.write("data/train.csv", table("tea milk tea milk"));
@@ -203,6 +203,16 @@ fn an_evaluation_file_beside_its_training_file_is_not_numbered_by_itself() {
     scratch.json(&words(&format!("{alone} --label-names milk,tea")));
     assert_eq!(labels(&scratch, "dev"), "1 1");
 
+    scratch.write("mixed/train.jsonl", "{}");
+    scratch.write("mixed/tweet_eval_val.csv", table("tea"));
+    assert_mentions(
+        refusal(
+            &scratch,
+            "encode mixed/tweet_eval_val.csv -o other --label-column kind",
+        ),
+        &["train.jsonl"],
+    );
+
     scratch.write("numbered/train.csv", table("0 1"));
     scratch.write("numbered/dev.csv", table("1"));
     scratch.json(&words(
@@ -234,5 +244,42 @@ fn a_job_like_another_has_its_settings_unless_a_flag_says_otherwise() {
     assert_mentions(
         refusal(&scratch, "encode new.csv -o new --like out"),
         &["water", "new.csv"],
+    );
+}
+
+#[test]
+fn a_switch_of_the_other_run_can_be_turned_off() {
+    let scratch = Scratch::new();
+    scratch.write("a.csv", "tea\nmilk\n");
+    scratch.json(&words("encode a.csv -o a --no-header --column column0"));
+    let like = "encode a.csv -o b --like a --no-header=false --column tea";
+    assert_eq!(scratch.json(&words(like))["rows"], 1);
+}
+
+#[test]
+fn a_test_split_may_hide_its_classes_but_not_write_them_another_way() {
+    let scratch = data_set();
+    scratch.write("data/test.csv", table("0 1"));
+    assert_mentions(refusal(&scratch, JOB), &["test.csv", "--label-names"]);
+    scratch.write("data/test.csv", "text\na cup\n");
+    assert_mentions(refusal(&scratch, JOB), &["test.csv", "--label-column"]);
+
+    scratch.write("data/test.csv", table("-1 -1"));
+    assert_eq!(scratch.json(&words(JOB))["unlabelled_rows"], 2);
+    assert_eq!(labels_of_each(&scratch), ["1 0 1 0", "1 1", "-1 -1"]);
+}
+
+#[test]
+fn verify_names_a_split_that_was_numbered_by_itself() {
+    let scratch = data_set();
+    scratch.json(&words(
+        "encode data/train.csv -o out/train --label-column kind",
+    ));
+    scratch.json(&words(
+        "encode data/dev.csv -o out/test --label-column kind --label-names tea",
+    ));
+    assert_mentions(
+        scratch.run(&["verify", "out"]).1,
+        &["mismatched", "label names"],
     );
 }

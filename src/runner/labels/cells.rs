@@ -63,11 +63,6 @@ pub(super) fn parse_score(text: &str) -> Option<f32> {
     score.is_finite().then_some(score)
 }
 
-/// A label as a message shows it.
-pub(super) fn quoted(label: &str) -> String {
-    format!("{:?}", label.chars().take(60).collect::<String>())
-}
-
 /// An array of single labels.
 pub(super) enum Labels<'a> {
     Booleans(BooleanArray),

@@ -6,7 +6,7 @@ use arrow_array::cast::AsArray;
 use arrow_array::types::Int64Type;
 use arrow_array::{Array, ArrayRef, Float32Array, Int64Array, ListArray};
 
-use super::cells::{Cell, Cells, Label, Labels, Splitting, quoted};
+use super::cells::{Cell, Cells, Label, Labels, Splitting};
 use super::gaps::Gap;
 use super::lists::written_list;
 use super::names::Ids;
@@ -17,6 +17,7 @@ use crate::kernels::columns::{list_of, offsets_of};
 use crate::kernels::text::Lists;
 use crate::runner::settings::OnNull;
 use crate::runner::stated::Misfits;
+use crate::source::quoted;
 
 /// What `datasets` gives the rows of a test set, whose classes are secret.
 const UNLABELLED: i64 = -1;
@@ -269,7 +270,7 @@ fn repeated(label: &Label) -> Error {
     let cause = format!(
         "the list of labels has {} twice, as the tags of words do; those need text that is already split, \
          as a list of words a row. If they are classes of the whole text, pass ⟦label_separator⟧",
-        quoted(&label.text())
+        quoted(&*label.text())
     );
     Error::new(ErrorKind::Conflict, cause)
 }

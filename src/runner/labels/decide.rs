@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use arrow_schema::DataType;
 
-use super::cells::{Splitting, quoted};
+use super::cells::Splitting;
 use super::judge::{Evidence, Values};
 use super::names::{Ids, trim};
 use super::survey::Survey;
@@ -12,6 +12,7 @@ use super::{Declared, LabelKind, LabelScheme, NamesOrigin, Notation};
 use crate::error::{Error, InFile, Result};
 use crate::runner::settings::{JobSettings, OnNull};
 use crate::runner::stated::ColumnType;
+use crate::source::quoted;
 use crate::source::{LookAhead, OnBadRow, Surveyed};
 use crate::tokenizer::Tokenizer;
 
@@ -199,10 +200,33 @@ impl LabelColumn<'_> {
         if !stated.is_empty() {
             self.number(stated, NamesOrigin::Stated, scheme)
         } else if !declared.is_empty() {
+            self.check_one_task(&scheme.declared)?;
             self.number(declared, NamesOrigin::Declared, scheme)
         } else {
             Ok(())
         }
+    }
+
+    /// Inputs that each declare several classes, and none in common, are for different tasks.
+    fn check_one_task(&self, declared: &[Declared]) -> Result<()> {
+        let mut groups = declared.iter().filter(|group| group.names.len() > 1);
+        let Some(first) = groups.next() else {
+            return Ok(());
+        };
+        let ids = Ids::new(&first.names);
+        let Some(other) =
+            groups.find(|group| group.names.iter().all(|name| ids.get(name).is_none()))
+        else {
+            return Ok(());
+        };
+        let url = |group: &Declared| &self.inputs[group.inputs[0]].entry.url;
+        let cause = format!(
+            "the column {:?} has no class in common with that of {}; name the files of one task, \
+             or list all classes with ⟦label_names⟧",
+            self.name,
+            url(first)
+        );
+        Err(Error::data(cause)).in_file(url(other))
     }
 
     /// Gives the scheme these classes. Unless they are stated, a model that names them all has the say.

@@ -64,18 +64,27 @@ impl Gap {
         let mut peers = others
             .iter()
             .filter(|other| Style::of(&other.name) == style);
-        let rarest = others.iter().map(|other| other.count).min().unwrap_or(0);
-        let is_stray = word.count * STRAY_RATIO <= rarest;
-        let is_common = word.count > 1 && word.count >= rarest;
+        let is_stray = word.count == 1 || word.count * STRAY_RATIO <= rarest(others);
+        let is_common = word.count >= rarest(others);
         match self {
             Self::Certain | Self::Likely => false,
-            Self::Mark => peers.next().is_some(),
+            Self::Mark => word.count > 1 && peers.next().is_some(),
             Self::Word => !is_stray && peers.next().is_some(),
             Self::Code => {
                 !is_stray && peers.any(|peer| is_common || peer.name.len() == word.name.len())
             }
         }
     }
+
+    /// Whether a word that does not fit in is still too common to be left out unasked.
+    pub fn may_be_class(self, word: &Class, others: &[Class]) -> bool {
+        let has_other_meaning = matches!(self, Self::Word | Self::Code | Self::Mark);
+        has_other_meaning && !others.is_empty() && word.count >= rarest(others).max(STRAY_RATIO)
+    }
+}
+
+fn rarest(classes: &[Class]) -> u64 {
+    classes.iter().map(|class| class.count).min().unwrap_or(0)
 }
 
 /// Such as `#DIV/0!`, `#NAME?` and `#WERT!`. Each language of a spreadsheet has its own.

@@ -1,13 +1,14 @@
 //! From the survey of a label column to what its values are, or to a refusal if they leave that in doubt.
 
 use super::LabelKind;
-use super::cells::{Label, parse_score, quoted};
+use super::cells::{Label, parse_score};
 use super::gaps::Gap;
 use super::lists::find_joined;
 use super::names::Ids;
 use super::survey::{Class, Form, MOST_NAME_BYTES, MOST_NAMES, Survey};
 use crate::error::{Error, Result};
 use crate::runner::stated::ColumnType;
+use crate::source::quoted;
 
 /// Words are strays among numbers that are this many times as common.
 const STRAY_RATIO: u64 = 100;
@@ -63,6 +64,11 @@ impl Evidence<'_> {
         if self.kind == LabelKind::Class {
             self.check_not_joined(&words)?;
         }
+        // A test set may hide its classes behind -1, which is then no class.
+        let mut numbers = self.survey.values(&Form::NUMBERS);
+        if self.kind == LabelKind::Class && numbers.all(|number| number == "-1") {
+            return self.sorted(words);
+        }
         self.check_not_mixed(&words)?;
         self.names(words)
     }
@@ -82,6 +88,17 @@ impl Evidence<'_> {
         let (classes, gaps): (Vec<_>, Vec<_>) = suspects.into_iter().partition(|(gap, class)| {
             (are_tags && *gap != Gap::Certain) || gap.fits_in(class, &words)
         });
+        if let Some((_, word)) = gaps
+            .iter()
+            .find(|(gap, word)| gap.may_be_class(word, &words))
+        {
+            return Err(self.refusal(&format!(
+                "holds {} {} times, which is a class or a missing label; list the classes with ⟦label_names⟧, \
+                 and if it is not one of them, pass ⟦on_null=skip⟧ too",
+                quoted(&word.name),
+                word.count
+            )));
+        }
         if let Some((_, gap)) = gaps.first().filter(|_| !self.skips_gaps) {
             return Err(self.refusal(&format!(
                 "holds {} {} time(s), which looks like a missing label; ⟦on_null=skip⟧ leaves out those rows. \
@@ -141,6 +158,10 @@ impl Evidence<'_> {
                  If it is a class, {AS_CLASSES}",
                 quoted(fraction)
             ))),
+            LabelKind::Class | LabelKind::Score if self.has_true_strings => Err(self.refusal(&format!(
+                "holds the string {}, which is a score or the code of a class; state the type float or text with ⟦types⟧",
+                quoted(fraction)
+            ))),
             LabelKind::Class | LabelKind::Score => self.scores(),
         }
     }
@@ -178,11 +199,15 @@ impl Evidence<'_> {
 
     /// `words`, and the column's numbers as names among them.
     fn names(&self, mut words: Vec<Class>) -> Result<Values> {
+        words.extend(self.survey.classes(&Form::NUMBERS));
+        self.sorted(words)
+    }
+
+    fn sorted(&self, classes: Vec<Class>) -> Result<Values> {
         if self.survey.is_overfull() {
             return Err(self.too_many());
         }
-        words.extend(self.survey.classes(&Form::NUMBERS));
-        let mut names = Vec::from_iter(words.into_iter().map(|class| class.name));
+        let mut names = Vec::from_iter(classes.into_iter().map(|class| class.name));
         names.sort();
         Ok(Values::Names(names))
     }
@@ -211,11 +236,16 @@ impl Evidence<'_> {
         let is_share = |value: &str| parse_score(value).is_some_and(|n| (0.0..=1.0).contains(&n));
         let has_shares = self.survey.count(&Form::NUMBERS) > 0
             && self.survey.values(&Form::NUMBERS).all(is_share);
-        match lengths[..] {
-            [&length] if length > 1 && has_shares => Err(self.refusal(&format!(
-                "has {length} numbers from 0 to 1 in each row, so it lists no classes; copy it with ⟦keep⟧"
-            ))),
-            _ => Ok(()),
+        let is_a_row_of_shares = match lengths[..] {
+            [&only] => only > 1,
+            [.., &longest] => longest > 2,
+            [] => false,
+        };
+        match has_shares && is_a_row_of_shares {
+            true => Err(self.refusal(
+                "has a number from 0 to 1 for each class, so it lists no classes; copy it with ⟦keep⟧",
+            )),
+            false => Ok(()),
         }
     }
 }

@@ -11,9 +11,10 @@ const SEPARATORS: [&str; 3] = [",", ";", "|"];
 /// These often do, as in `Sci/Tech` and `very good`.
 const WEAK_SEPARATORS: [&str; 3] = ["/", "+", " "];
 
-/// The labels between separators. Spark puts square brackets around them all.
+/// The labels between separators. Spark puts square brackets around them all, and PostgreSQL braces.
 pub(super) fn split<'a>(text: &'a str, separator: &str) -> impl Iterator<Item = &'a str> {
-    let inner = between(text, '[', ']').filter(|inner| !inner.contains(['[', ']']));
+    let inner = between(text, '[', ']').or_else(|| between(text, '{', '}'));
+    let inner = inner.filter(|inner| !inner.contains(['[', ']', '{', '}']));
     let parts = inner.unwrap_or(text).split(separator).map(trim);
     parts.filter(|part| !part.is_empty())
 }
@@ -23,17 +24,21 @@ fn between(text: &str, open: char, close: char) -> Option<&str> {
 }
 
 /// The items of a list, tuple or set of strings or numbers as Python prints it, or of a JSON array. NumPy
-/// leaves out the commas.
+/// leaves out the commas, or writes each item as in `np.int64(1)`.
 pub(super) fn written_list(text: &str) -> Option<Vec<Cow<'_, str>>> {
-    let is_between_items = |c: char| c == ',' || c.is_whitespace();
+    let is_between_items = |c: char| matches!(c, ',' | ')') || c.is_whitespace();
     // A tuple always has a comma, which tells it from a name such as `(1)`.
     let tuple = || between(text, '(', ')').filter(|inner| inner.is_empty() || inner.contains(','));
     let mut rest = between(text, '[', ']')
         .or_else(|| between(text, '{', '}'))
-        .or_else(tuple)?;
+        .or_else(tuple)
+        .or((text == "set()").then_some(""))?;
     let mut items = Vec::new();
     loop {
         rest = rest.trim_start_matches(is_between_items);
+        if rest.starts_with("np.") {
+            rest = rest.split_once('(')?.1;
+        }
         let end = match rest.chars().next() {
             None => return Some(items),
             Some(quote @ ('\'' | '"')) => {

@@ -35,10 +35,11 @@ pub(super) enum LabelKind {
 }
 
 impl LabelKind {
-    fn described(self) -> &'static str {
+    pub fn described(self) -> &'static str {
         match self {
             Self::Words => "a label for each word",
-            Self::Class | Self::Score => "one label a row",
+            Self::Class => "one class a row",
+            Self::Score => "one score a row",
             Self::MultiHot => "several labels a row",
         }
     }
@@ -91,6 +92,13 @@ pub(super) struct LabelScheme {
 }
 
 impl LabelScheme {
+    /// Whether the data gave classes such as `1` beside ones such as `other`.
+    pub fn mixes_numbers_and_words(&self) -> bool {
+        let names = self.names.as_deref().unwrap_or_default();
+        let numbers = names.iter().filter(|name| name.parse::<i64>().is_ok());
+        self.origin == NamesOrigin::Sorted && (1..names.len()).contains(&numbers.count())
+    }
+
     /// `None` if the plan has no label column.
     pub fn of(plan: &PlanFile) -> Result<Option<Self>> {
         let scheme = plan.labels.as_ref().map(Self::deserialize).transpose();

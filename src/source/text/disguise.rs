@@ -134,7 +134,11 @@ fn has_header(rows: &[Vec<String>], delimiter: u8, text_column: &str) -> bool {
             .filter(|name| !name.is_empty()),
     );
     let may_have_spaces = named_at.is_some() || delimiter == b'\t';
+    let recurs_below = body
+        .iter()
+        .any(|row| row.iter().zip(header).any(|(cell, name)| cell == name));
     names.len() > 1
+        && (named_at.is_some() || !recurs_below)
         && names.iter().all(|name| is_name(name))
         && (may_have_spaces || !header.iter().any(|cell| cell.contains(' ')))
         && regular(body).is_some_and(|body| body[0].len() == header.len())

@@ -31,7 +31,7 @@ use self::reader::{Position, TextReader};
 use self::sample::Sample;
 pub(crate) use self::stretch::count_lines;
 use self::stretch::stretch_of;
-pub(super) use self::values::quoted;
+pub(crate) use self::values::quoted;
 use super::bytes::{ByteStream, skip_bytes};
 use super::input::Stored;
 use super::options::{InputFormat, LineEnds};

@@ -3,8 +3,8 @@
 use std::collections::HashSet;
 
 /// The start of a user's text, for a message.
-pub(in crate::source) fn quoted(text: &[u8]) -> String {
-    let start = String::from_iter(String::from_utf8_lossy(text).chars().take(60));
+pub(crate) fn quoted(text: impl AsRef<[u8]>) -> String {
+    let start = String::from_iter(String::from_utf8_lossy(text.as_ref()).chars().take(60));
     format!("{start:?}")
 }
 

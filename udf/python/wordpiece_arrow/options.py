@@ -83,7 +83,7 @@ class ReadOptions(TypedDict, total=False):
     keep_blank_lines: bool | None
     word_field: int | None
     tag_field: int | None
-    lists: Literal["words"] | None
+    lists: Literal["words", "text"] | None
     all_varchar: bool | None
     on_bad_row: Literal["fail", "skip"] | None
     threads: int | None

@@ -235,7 +235,7 @@ fn check_is_no_object_of_columns(file: &str, sample: &Sample, reading: &Reading)
     let text = reading
         .wanted
         .first()
-        .filter(|text| text.is_text() && options.lists.is_none());
+        .filter(|text| text.is_text() && options.lists != Some(crate::source::ListMeaning::Words));
     let Some(items) = text.and_then(|text| lone_list(sample, &text.name)) else {
         return Ok(());
     };

@@ -79,6 +79,11 @@ impl<'a> Words<'a> {
             Some("the first field seems to be a tag, and not a word")
         } else if self.last_field() > 1 && first.distinct() < 2 && self.field(1).distinct() > 1 {
             Some("the first field is the same on every line, and so is not a word")
+        } else if (1..self.last_field()).any(|at| self.field(at).distinct() > 2 * first.distinct())
+        {
+            Some(
+                "the first field varies far less than another, and so does not seem to be the word",
+            )
         } else {
             None
         }
