@@ -126,6 +126,27 @@ fn quoted_numbers_are_numbers_unless_they_are_codes_or_stated_to_be_text() {
 }
 
 #[test]
+fn a_row_of_totals_and_a_stray_full_stop_are_refused() {
+    let doubtful: [(&[&str], &str); 3] = [
+        (&["1", "0", "1", "1", "3"], "sum of the rest"),
+        (&["0.1", "0.2", "0.3", "0.3", "0.9"], "sum of the rest"),
+        (&["good", "bad", "Good."], "full stop"),
+    ];
+    for (cells, cause) in doubtful {
+        let scratch = with_labels(cells);
+        assert_mentions(scratch.refusal(JOB), &[cells[cells.len() - 1], cause]);
+        assert_eq!(labels(&scratch, "--types label=text").len(), cells.len());
+    }
+    for cells in [
+        ["0", "1", "2", "3"],
+        ["1", "1", "3", "1"],
+        ["1", "2", "3", "9"],
+    ] {
+        assert_eq!(labels(&with_labels(&cells), ""), cells);
+    }
+}
+
+#[test]
 fn the_summary_tells_scores_from_classes() {
     for (cell, kind) in [("0.5", "one score a row"), ("1", "one class a row")] {
         let summary = with_labels(&[cell]).json(&[

@@ -1,10 +1,12 @@
 //! From the survey of a label column to what its values are, or to a refusal if they leave that in doubt.
 
+use std::collections::HashSet;
+
 use super::LabelKind;
 use super::cells::{Label, parse_score};
 use super::gaps::Gap;
 use super::lists::find_joined;
-use super::names::Ids;
+use super::names::{Ids, folded};
 use super::survey::{Class, Form, MOST_NAME_BYTES, MOST_NAMES, Survey};
 use crate::error::{Error, Result};
 use crate::runner::stated::ColumnType;
@@ -57,12 +59,20 @@ impl Evidence<'_> {
     }
 
     fn infer(&self) -> Result<Values> {
+        if let Some(total) = self.survey.total_at_the_end() {
+            return Err(self.refusal(&format!(
+                "ends with {}, which is the sum of the rest; delete that row of totals, \
+                 or state the type with ⟦types⟧ if it is a label",
+                quoted(total)
+            )));
+        }
         let words = self.words_without_gaps()?;
         if words.is_empty() && !self.survey.has_long_value {
             return self.numbers();
         }
         if self.kind == LabelKind::Class {
             self.check_not_joined(&words)?;
+            self.check_no_stray_stop(&words)?;
         }
         // A test set may hide its classes behind -1, which is then no class.
         let mut numbers = self.survey.values(&Form::NUMBERS);
@@ -119,6 +129,21 @@ impl Evidence<'_> {
                 "holds {}, which looks like several labels; pass ⟦label_separator⟧ {separator:?}. \
                  If it is one class, {AS_CLASSES}",
                 quoted(value)
+            ))),
+            None => Ok(()),
+        }
+    }
+
+    fn check_no_stray_stop(&self, words: &[Class]) -> Result<()> {
+        let names: HashSet<String> = words.iter().map(|class| folded(&class.name)).collect();
+        let repeats_another = |class: &&Class| {
+            let stem = class.name.strip_suffix('.');
+            stem.is_some_and(|stem| names.contains(&folded(stem)))
+        };
+        match words.iter().find(repeats_another) {
+            Some(class) => Err(self.refusal(&format!(
+                "holds {}, and the same without the full stop; mend one of them. If they differ, {AS_CLASSES}",
+                quoted(&class.name)
             ))),
             None => Ok(()),
         }

@@ -13,6 +13,8 @@ use crate::error::Result;
 /// A column with more different values is hardly one of classes.
 pub(super) const MOST_NAMES: usize = 100_000;
 pub(super) const MOST_NAME_BYTES: usize = 1000;
+/// The share by which a printed sum may differ from the true one.
+const ROUNDING: f64 = 1e-4;
 
 /// What a value looks like, quoted or not.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -56,6 +58,8 @@ pub(super) struct Survey {
     pub list_lengths: BTreeSet<usize>,
     /// The first cell that is neither a list nor a gap.
     pub first_single: Option<String>,
+    /// The last cell, if it is one label.
+    last: Option<String>,
 }
 
 impl Survey {
@@ -86,6 +90,9 @@ impl Survey {
                 }
             }
         }
+        if let Some(Ok(Cell::One(label))) = column.len().checked_sub(1).map(|row| cells.get(row)) {
+            survey.last = Some(label.text().into_owned());
+        }
         for (value, count) in counts {
             if value.len() > MOST_NAME_BYTES {
                 survey.has_long_value = true;
@@ -102,6 +109,7 @@ impl Survey {
         self.has_long_value |= later.has_long_value;
         self.list_lengths.extend(later.list_lengths);
         self.first_single = self.first_single.take().or(later.first_single);
+        self.last = later.last.or(self.last.take());
         for (form, more) in later.counts {
             let counts = self.counts.entry(form).or_default();
             for (value, count) in more {
@@ -126,6 +134,26 @@ impl Survey {
     /// How many labels have these forms.
     pub fn count(&self, forms: &[Form]) -> u64 {
         self.counted(forms).map(|(_, count)| count).sum()
+    }
+
+    /// The last cell, if it is the sum of the others, as under a spreadsheet's table.
+    pub fn total_at_the_end(&self) -> Option<&str> {
+        let number = |value: &str| parse_score(&value.replacen(',', ".", 1)).map(f64::from);
+        let last = self.last.as_deref()?;
+        let total = number(last)?;
+        let (mut sum, mut terms, mut largest) = (0.0, 0, 0.0_f64);
+        for (value, &count) in self.counted(&Form::NUMBERS) {
+            let above = count - u64::from(value == last);
+            let term = number(value)?;
+            if above > 0 && term != 0.0 {
+                sum += term * above as f64;
+                terms += above;
+                largest = largest.max(term.abs());
+            }
+        }
+        // A few small classes may add up by chance, as 1, 2 and 3 do.
+        let stands_out = terms > 2 && total.abs() >= 2.0 * largest;
+        (stands_out && (sum - total).abs() <= total.abs() * ROUNDING).then_some(last)
     }
 
     pub fn is_overfull(&self) -> bool {
