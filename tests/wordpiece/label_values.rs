@@ -147,6 +147,14 @@ fn a_row_of_totals_and_a_stray_full_stop_are_refused() {
 }
 
 #[test]
+fn whole_numbers_with_exponents_need_a_type() {
+    let scratch = with_labels(&["1.000e+00", "0.000e+00"]);
+    assert_mentions(scratch.refusal(JOB), &["0.000e+00", "--types"]);
+    assert_eq!(labels(&scratch, "--types label=int"), ["1", "0"]);
+    assert_eq!(labels(&with_labels(&["1e0", "5e-1"]), ""), ["1.0", "0.5"]);
+}
+
+#[test]
 fn the_summary_tells_scores_from_classes() {
     for (cell, kind) in [("0.5", "one score a row"), ("1", "one class a row")] {
         let summary = with_labels(&[cell]).json(&[

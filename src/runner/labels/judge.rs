@@ -191,7 +191,23 @@ impl Evidence<'_> {
         }
     }
 
+    /// NumPy's `savetxt` writes classes and scores alike with an exponent.
+    fn check_not_whole_with_exponents(&self) -> Result<()> {
+        let is_such = |value: &str| {
+            value.contains(['e', 'E']) && parse_score(value).is_some_and(|n| n.fract() == 0.0)
+        };
+        let first = self.survey.values(&FRACTIONS).next();
+        match first.filter(|_| self.survey.values(&FRACTIONS).all(is_such)) {
+            Some(value) => Err(self.refusal(&format!(
+                "holds whole numbers such as {}, which are classes or scores; state the type int or float with ⟦types⟧",
+                quoted(value)
+            ))),
+            None => Ok(()),
+        }
+    }
+
     fn scores(&self) -> Result<Values> {
+        self.check_not_whole_with_exponents()?;
         let Some(with_comma) = self.survey.values(&[Form::WithComma]).next() else {
             return Ok(Values::Scores {
                 has_decimal_commas: false,
