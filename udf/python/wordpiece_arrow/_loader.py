@@ -103,11 +103,11 @@ class Loader:
         return Mailbox(MAILBOX_BYTES + len(self._data))
 
     def _changed(self, batch_size: int, form: BatchForm, options: Mapping[str, Option]) -> Loader:
-        """A loader of the same data, at its start."""
+        """A loader of the same data, at its start. An option of None goes back to its default."""
         changed = copy.copy(self)
         changed._batch_size = batch_size
         changed._form = form
-        changed._options = self._options | as_text(options)
+        changed._options = as_text({**self._options, **options})
         changed._start()
         return changed
 
@@ -198,6 +198,10 @@ class Loader:
             self._open().worker(own["worker"], workers).check_state(json.dumps(own))
         self._place = _Place(copy.deepcopy(dict(state)), True, redistribute, self._place.was_epoch_set)
         self._tell_workers()
+
+    @property
+    def _has_loaded_state(self) -> bool:
+        return self._place.is_resuming or self._place.loaded is not None
 
     def _undo_look(self) -> None:
         self._place = self._place.loaded or self._place

@@ -74,7 +74,7 @@ class Trainer(transformers.Trainer):
             warnings.warn("data_collator has no effect on a Loader, whose own options pad and mask", stacklevel=1)
         if (strategy := self.args.train_sampling_strategy) not in SAMPLING_STRATEGIES:
             warnings.warn(f"the train_sampling_strategy {strategy!r} has no effect on a Loader", stacklevel=1)
-        if loader._place.is_resuming or loader._place.loaded:
+        if loader._has_loaded_state:
             warnings.warn("the Trainer ignores a state in the Loader; pass resume_from_checkpoint", stacklevel=1)
 
     def get_eval_dataloader(self, eval_dataset: Any = None) -> Any:
