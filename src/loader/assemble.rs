@@ -11,7 +11,8 @@ use super::Shared;
 use super::batch::{Batch, TokenValues};
 use super::block::Block;
 use super::documents::Documents;
-use super::masking::{MaskedRow, Masking};
+use super::masking::{MaskedRows, Masking};
+use super::positions;
 use super::random::Random;
 use super::text::{IDS, Text};
 use super::values::Tail;
@@ -80,7 +81,26 @@ impl Placement<'_> {
     }
 }
 
-fn mask(masking: &Masking, tokens: &mut [TokenValues], mut random: Random) -> Result<TokenValues> {
+/// The blocks that these rows lie in, and the rows among those. A pool may have thousands of blocks.
+fn narrowed<'a>(blocks: &'a [Arc<Block>], rows: &[RowIndex]) -> (Vec<&'a Block>, Vec<RowIndex>) {
+    let mut used = Vec::from_iter(rows.iter().map(|&(block, _)| block));
+    used.sort_unstable();
+    used.dedup();
+    let among_used = |&(block, row): &RowIndex| (used.partition_point(|&other| other < block), row);
+    (
+        used.iter().map(|&block| &*blocks[block]).collect(),
+        rows.iter().map(among_used).collect(),
+    )
+}
+
+/// What decides the masks of one batch.
+pub(super) struct Chance {
+    pub random: Random,
+    /// A state of version 1 or 2 resumes to the batches that it had, even those without a label.
+    pub ensures_label: bool,
+}
+
+fn mask(masking: &Masking, tokens: &mut [TokenValues], mut chance: Chance) -> Result<TokenValues> {
     let [ids, attention, rest @ ..] = tokens else {
         unreachable!("a text has three model inputs");
     };
@@ -89,15 +109,15 @@ fn mask(masking: &Masking, tokens: &mut [TokenValues], mut random: Random) -> Re
         .find(|column| column.name == Extra::WordIds.name());
     let length = ids.length;
     let mut labels = vec![0; ids.values.len()];
-    for start in (0..labels.len()).step_by(length.max(1)) {
-        let tokens = start..start + length;
-        let row = MaskedRow {
-            ids: &mut ids.values[tokens.clone()],
-            labels: &mut labels[tokens.clone()],
-            attention: &attention.values[tokens.clone()],
-            word_ids: word_ids.map(|column| &column.values[tokens]),
-        };
-        masking.apply(row, &mut random)?;
+    let mut batch = MaskedRows {
+        ids: &mut ids.values,
+        labels: &mut labels,
+        attention: &attention.values,
+        word_ids: word_ids.map(|column| column.values.as_slice()),
+    };
+    masking.apply(&mut batch, length, &mut chance.random)?;
+    if chance.ensures_label {
+        masking.ensure_label(&mut batch, length, &mut chance.random);
     }
     Ok(TokenValues {
         name: LABELS.into(),
@@ -111,13 +131,15 @@ impl Shared {
         &self,
         blocks: &[Arc<Block>],
         rows: &[RowIndex],
-        random: Random,
+        list_lengths: &[Option<usize>],
+        chance: Chance,
     ) -> Result<Batch> {
         let mut tokens = Vec::new();
         let mut documents = None;
         for (text, columns) in self.dataset.columns.texts.iter().enumerate() {
             let placement = self.place(text, blocks, rows)?;
             let length = placement.length;
+            let first_column = tokens.len();
             for (at, column) in columns.iter().enumerate() {
                 let filler = if at == IDS {
                     self.pad_id.unwrap_or(0) as i32
@@ -130,33 +152,26 @@ impl Shared {
                     values: placement.gather(at, filler, column.width),
                 });
             }
-            if let Some(separation) = &self.separation {
+            if let Some(first) = self.first_position {
+                positions::start_at(first, &mut tokens[first_column..]);
+            }
+            if self.separation.is_some() {
                 let documents = documents.insert(placement.documents(blocks, rows));
                 tokens.push(TokenValues {
                     name: Extra::PositionIds.name().into(),
                     length,
-                    values: documents.position_ids(separation.first_position),
+                    values: documents.position_ids(self.first_position.unwrap_or(0)),
                 });
             }
         }
         if let Some(masking) = &self.masking {
-            let labels = mask(masking, &mut tokens, random)?;
+            let labels = mask(masking, &mut tokens, chance)?;
             tokens.push(labels);
         }
-        let even_length = |column: usize| {
-            let length = blocks[0].list_lengths[column];
-            length.filter(|_| {
-                blocks
-                    .iter()
-                    .all(|block| block.list_lengths[column] == length)
-            })
-        };
         Ok(Batch {
             tokens,
             others: self.other_columns(blocks, rows)?,
-            list_lengths: (0..self.dataset.columns.others.len())
-                .map(even_length)
-                .collect(),
+            list_lengths: list_lengths.to_vec(),
             documents,
         })
     }
@@ -204,10 +219,16 @@ impl Shared {
     fn other_columns(&self, blocks: &[Arc<Block>], rows: &[RowIndex]) -> Result<RecordBatch> {
         let mut fields = Vec::new();
         let mut arrays = Vec::new();
-        for (at, column) in self.dataset.columns.others.iter().enumerate() {
+        let others = &self.dataset.columns.others;
+        let (blocks, indexes) = if others.is_empty() {
+            Default::default()
+        } else {
+            narrowed(blocks, rows)
+        };
+        for (at, column) in others.iter().enumerate() {
             let name = &column.name;
             let pieces = Vec::from_iter(blocks.iter().map(|block| block.others[at].as_ref()));
-            let array = interleave(&pieces, rows).map_err(|error| {
+            let array = interleave(&pieces, &indexes).map_err(|error| {
                 Error::data(format!(
                     "the column {name:?} differs from file to file: {error}"
                 ))

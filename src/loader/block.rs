@@ -5,9 +5,10 @@ use std::ops::Range;
 
 use arrow_array::cast::AsArray;
 use arrow_array::types::Int32Type;
-use arrow_array::{Array, ArrayRef, RecordBatch};
+use arrow_array::{Array, ArrayRef, RecordBatch, UInt64Array};
 use arrow_schema::{DataType, Fields};
 use arrow_select::concat::concat;
+use arrow_select::take::take_arrays;
 use parquet::column::page::PageReader;
 
 use super::Shared;
@@ -213,7 +214,7 @@ fn document_starts(
                 &mut starts,
             )?;
         } else {
-            text.copy(IDS, tokens.clone(), &mut ids);
+            text.columns[IDS].copy(tokens.clone(), &mut ids);
             boundaries.find(tokens, &ids, &mut starts)?;
         }
     }
@@ -252,6 +253,31 @@ impl Block {
         reading
             .block(shared.needs_padding_found())
             .in_file(file.location())
+    }
+
+    pub fn num_rows(&self) -> usize {
+        self.texts[0].offsets.len() - 1
+    }
+
+    /// A copy of these rows alone.
+    pub fn select(&self, rows: &[usize], columns: &Columns) -> Result<Self> {
+        let texts = self.texts.iter().zip(&columns.texts);
+        let texts = Vec::from_iter(texts.map(|(text, columns)| text.select(rows, columns)));
+        let mut document_starts = Vec::new();
+        for (at, &row) in rows.iter().enumerate() {
+            let stored = self.texts[0].stored(row);
+            let [first, end] = [stored.start, stored.end]
+                .map(|token| self.document_starts.partition_point(|&start| start < token));
+            let moved = |start: &usize| start - stored.start + texts[0].offsets[at];
+            document_starts.extend(self.document_starts[first..end].iter().map(moved));
+        }
+        let indexes = UInt64Array::from_iter_values(rows.iter().map(|&row| row as u64));
+        Ok(Self {
+            texts,
+            others: take_arrays(&self.others, &indexes, None)?,
+            list_lengths: self.list_lengths.clone(),
+            document_starts,
+        })
     }
 
     /// The tokens of a row, in all its texts.

@@ -151,10 +151,6 @@ impl Dataset {
         sources.join(&SOURCE_SEPARATOR.to_string()) + &self.weights_suffix()
     }
 
-    pub fn is_compound(fingerprint: &str) -> bool {
-        fingerprint.contains([SOURCE_SEPARATOR, WEIGHT_SEPARATOR])
-    }
-
     pub fn rows(&self) -> u64 {
         self.sources
             .iter()

@@ -1,6 +1,6 @@
-//! Which rows are left to a worker, after an epoch has been divided again among other workers.
+//! Which rows are left to a stream, after an epoch has been divided again among other ranks.
 //!
-//! The first division gives each worker a stream of rows. Each later one lays what is left of the streams before
+//! The first division cuts the epoch into streams of rows. Each later one lays what is left of the streams before
 //! it end to end, and cuts that line into new streams. So any stream is a few stretches of the first ones.
 
 use std::ops::Range;
@@ -8,7 +8,7 @@ use std::ops::Range;
 use serde::{Deserialize, Serialize};
 
 use super::options::Order;
-use super::schedule::rows_per_worker;
+use super::schedule::rows_per_stream;
 
 /// A division of the epoch that was given up part of the way.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -20,7 +20,7 @@ pub(super) struct Earlier {
     pub batches: u64,
 }
 
-/// Consecutive rows of one worker's stream.
+/// Consecutive rows of one stream.
 #[derive(Clone, Debug)]
 pub(super) struct Stretch {
     pub stream: u64,
@@ -33,10 +33,23 @@ impl Stretch {
     }
 }
 
-/// How many batches a worker has given, when a rank has taken `batches` from its workers in turn.
-pub(super) fn batches_of_worker(batches: u64, order: &Order) -> u64 {
-    let workers = order.num_workers as u64;
-    batches / workers + u64::from((order.worker as u64) < batches % workers)
+/// One of several that make batches in turn.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Turn {
+    pub own: u64,
+    pub among: u64,
+}
+
+impl Turn {
+    /// How many of the first `batches` fall to it.
+    pub fn share_of(self, batches: u64) -> u64 {
+        batches / self.among + u64::from(self.own < batches % self.among)
+    }
+
+    /// Among all batches, the one that it makes after `made` of its own.
+    pub fn next_after(self, made: u64) -> u64 {
+        made * self.among + self.own
+    }
 }
 
 /// The rows at these places of a line of stretches, which starts again after its end.
@@ -64,11 +77,11 @@ fn cut(line: &[Stretch], places: Range<u64>) -> Vec<Stretch> {
     stretches
 }
 
-/// An epoch's rows, as the present workers divide them.
+/// An epoch's rows, as the present ranks divide them.
 pub(super) struct Division {
     /// The order whose streams the stretches speak of.
     pub first: Order,
-    /// The rows that each worker gets.
+    /// The rows of each stream.
     pub share: u64,
     /// What earlier divisions have left. `None` if this is the first.
     line: Option<Vec<Stretch>>,
@@ -84,7 +97,7 @@ impl Division {
         };
         let mut division = Self {
             first: order_of(0),
-            share: rows_per_worker(rows, &order_of(0)),
+            share: rows_per_stream(rows, &order_of(0)),
             line: None,
         };
         let mut batches_before = 0;
@@ -92,19 +105,19 @@ impl Division {
             let line =
                 division.left_after(step.batches.checked_sub(batches_before)?, &order_of(index))?;
             division.share =
-                rows_per_worker(line.iter().map(Stretch::len).sum(), &order_of(index + 1));
+                rows_per_stream(line.iter().map(Stretch::len).sum(), &order_of(index + 1));
             division.line = Some(line);
             batches_before = step.batches;
         }
         Some(division)
     }
 
-    /// The batches that each worker gets.
+    /// The batches that each rank gets.
     pub fn batches(&self, order: &Order) -> u64 {
-        self.share.div_ceil(order.batch_size as u64)
+        self.share.div_ceil(order.batch_size as u64) * order.streams_a_rank()
     }
 
-    /// The rows of a worker that follow its first `batches`.
+    /// The rows of a stream that follow its first `batches`.
     pub fn rest_of(&self, order: &Order, batches: u64) -> Vec<Stretch> {
         let given = self.share.min(batches * order.batch_size as u64);
         let stream = order.stream();
@@ -118,16 +131,16 @@ impl Division {
     }
 
     fn left_after(&self, batches_a_rank: u64, order: &Order) -> Option<Vec<Stretch>> {
-        if batches_a_rank > self.batches(order) * order.num_workers as u64 {
+        if batches_a_rank > self.batches(order) {
             return None;
         }
-        let workers = (0..order.streams()).map(|stream| order.of_stream(stream));
-        Some(
-            workers
-                .flat_map(|worker| {
-                    self.rest_of(&worker, batches_of_worker(batches_a_rank, &worker))
-                })
-                .collect(),
-        )
+        let rest = |stream| {
+            let turn = Turn {
+                own: stream % order.streams_a_rank(),
+                among: order.streams_a_rank(),
+            };
+            self.rest_of(&order.of_stream(stream), turn.share_of(batches_a_rank))
+        };
+        Some((0..order.streams()).flat_map(rest).collect())
     }
 }

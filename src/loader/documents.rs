@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use super::dataset::Dataset;
+use super::positions;
 use super::source::Source;
 use crate::error::{Error, Result};
 use crate::shards::format::DOCUMENT_LENGTHS;
@@ -21,6 +22,8 @@ pub(super) enum Boundaries {
         separator: i32,
         start: i32,
     },
+    /// The job has ended each document with this token.
+    End(i32),
 }
 
 impl Boundaries {
@@ -40,6 +43,12 @@ impl Boundaries {
         if source.has_column(Extra::PositionIds.name()) {
             return Ok(Self::Positions);
         }
+        let end_token = source
+            .any_run()
+            .and_then(|run| run.manifest.settings.get("end_token")?.as_str());
+        if let Some(end) = end_token.and_then(|token| tokenizer?.token_to_id(token)) {
+            return Ok(Self::End(end as i32));
+        }
         match tokenizer.and_then(|tokenizer| tokenizer.separator_id().zip(tokenizer.start_id())) {
             Some((separator, start)) if !lacks("add_special_tokens") => Ok(Self::Tokens {
                 separator: separator as i32,
@@ -56,7 +65,7 @@ impl Boundaries {
         match self {
             Self::Lengths => Some(DOCUMENT_LENGTHS),
             Self::Positions => Some(Extra::PositionIds.name()),
-            Self::Rows | Self::Tokens { .. } => None,
+            Self::Rows | Self::Tokens { .. } | Self::End(_) => None,
         }
     }
 
@@ -78,52 +87,45 @@ impl Boundaries {
                 }
             }
             Self::Positions if values.len() != tokens.len() => return Err(misfit()),
-            Self::Positions => {
-                let pairs = tokens.skip(1).zip(values.windows(2));
-                starts.extend(
-                    pairs
-                        .filter(|(_, pair)| pair[1] <= pair[0])
-                        .map(|(at, _)| at),
-                );
-            }
+            Self::Positions => find_pairs(tokens, values, starts, |pair| pair[1] <= pair[0]),
             Self::Tokens { separator, start } => {
-                let pairs = tokens.skip(1).zip(values.windows(2));
-                starts.extend(
-                    pairs
-                        .filter(|(_, pair)| *pair == [separator, start])
-                        .map(|(at, _)| at),
-                );
+                find_pairs(tokens, values, starts, |pair| pair == [separator, start])
             }
+            Self::End(end) => find_pairs(tokens, values, starts, |pair| pair[0] == end),
         }
         Ok(())
     }
 }
 
+/// Appends each token that starts a document, by its value and the one before it.
+fn find_pairs(
+    tokens: Range<usize>,
+    values: &[i32],
+    starts: &mut Vec<usize>,
+    is_boundary: impl Fn(&[i32]) -> bool,
+) {
+    let pairs = tokens.skip(1).zip(values.windows(2));
+    starts.extend(
+        pairs
+            .filter(|(_, pair)| is_boundary(pair))
+            .map(|(at, _)| at),
+    );
+}
+
 pub(super) struct Separation {
     /// One for each source.
     pub boundaries: Vec<Boundaries>,
-    pub first_position: i32,
 }
 
 impl Separation {
-    pub fn new(
-        dataset: &Dataset,
-        tokenizer: Option<&Tokenizer>,
-        first_position: Option<u32>,
-    ) -> Result<Self> {
+    pub fn new(dataset: &Dataset, tokenizer: Option<&Tokenizer>) -> Result<Self> {
         dataset.columns.require_one_text("⟦separate_documents⟧")?;
-        // RoBERTa, and the models that took its special tokens, keep the positions up to the padding id for padding.
-        let robertas = tokenizer.filter(|tokenizer| tokenizer.start_token() == Some("<s>"));
-        let usual = robertas
-            .and_then(Tokenizer::pad_id)
-            .map_or(0, |pad_id| pad_id + 1);
         Ok(Self {
             boundaries: dataset
                 .sources
                 .iter()
                 .map(|source| Boundaries::of(source, tokenizer))
                 .collect::<Result<_>>()?,
-            first_position: first_position.unwrap_or(usual) as i32,
         })
     }
 }
@@ -176,9 +178,8 @@ impl Documents {
         mask
     }
 
-    /// Padding has the position before the first, as RoBERTa wants, or 0.
     pub(super) fn position_ids(&self, first: i32) -> Vec<i32> {
-        let mut positions = vec![(first - 1).max(0); self.rows * self.length];
+        let mut positions = vec![positions::of_padding(first); self.rows * self.length];
         for document in &self.ranges {
             for (place, position) in positions[document.clone()].iter_mut().zip(first..) {
                 *place = position;

@@ -1,22 +1,21 @@
-//! Reads a worker's row groups ahead of their use, puts their rows in order, and cuts them into batches.
+//! Puts the rows of a stream in order, and cuts them into batches.
 
-use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::collections::BTreeSet;
 use std::ops::{ControlFlow, Range};
 use std::sync::Arc;
 
-use super::assemble::RowIndex;
+use super::assemble::{Chance, RowIndex};
 use super::block::Block;
+use super::columns::Columns;
 use super::division::Stretch;
-use super::options::Order;
+use super::options::{Budget, Order};
 use super::random::{Purpose, Random};
+use super::reader::BlockReader;
 use super::schedule::Mix;
-use super::source::{DataGroup, USUAL_WEIGHT};
-use super::{Batch, Shared, mixture, schedule};
+use super::source::DataGroup;
+use super::{Batch, Shared, first_order, schedule};
 use crate::error::Result;
-use crate::runtime::{Task, spawn_blocking, wait};
 
-/// Row groups are decoded ahead, in parallel: this many, or fewer large ones.
-const BLOCKS_AHEAD: usize = 4;
 /// Rows are sorted by length within this many batches, so that batches still differ from epoch to epoch.
 const BATCHES_A_SORT: usize = 64;
 
@@ -28,85 +27,19 @@ pub(super) struct Feeder {
     pub order: Order,
     /// The order in which the epoch began.
     pub first_order: Order,
-    /// The rows to give, among the streams of `first_order`.
+    /// The rows of the stream from this worker's next batch on, among the streams of `first_order`.
     pub stretches: Vec<Stretch>,
+    /// That batch's number in the stream.
     pub first_batch: u64,
 }
 
-/// A mix of which the worker gives some rows.
+/// A mix of which some rows are still to be given.
 struct Step {
     mix: Mix,
-    /// That of the worker to which the mix first belonged.
-    order: Order,
-    /// The mix's row groups, each once and in order.
+    /// The row groups of its pool, each once and in order.
     groups: Vec<usize>,
     /// Among the mix's rows, once they are arranged.
     rows: Range<usize>,
-}
-
-/// Decodes the row groups of each step in turn. One that two steps in a row share is read once.
-struct BlockReader<'a> {
-    feeder: &'a Feeder,
-    unread: VecDeque<usize>,
-    reading: VecDeque<(usize, Task<Result<Block>>)>,
-    held: BTreeMap<usize, Arc<Block>>,
-}
-
-impl<'a> BlockReader<'a> {
-    fn new(feeder: &'a Feeder, steps: &[Step]) -> Self {
-        let mut unread = VecDeque::new();
-        let mut held: &[usize] = &[];
-        for step in steps {
-            unread.extend(
-                step.groups
-                    .iter()
-                    .filter(|group| held.binary_search(group).is_err()),
-            );
-            held = &step.groups;
-        }
-        Self {
-            feeder,
-            unread,
-            reading: VecDeque::new(),
-            held: BTreeMap::new(),
-        }
-    }
-
-    fn has_room(&self) -> bool {
-        let weight: usize = self
-            .reading
-            .iter()
-            .map(|(group, _)| self.feeder.groups[*group].weight)
-            .sum();
-        weight < BLOCKS_AHEAD * USUAL_WEIGHT && self.reading.len() < BLOCKS_AHEAD
-    }
-
-    fn read_ahead(&mut self) {
-        while self.has_room()
-            && let Some(index) = self.unread.pop_front()
-        {
-            let shared = Arc::clone(&self.feeder.shared);
-            let group = self.feeder.groups[index];
-            self.reading
-                .push_back((index, spawn_blocking(move || Block::read(&shared, &group))));
-        }
-    }
-
-    /// The blocks of the next step, in the order of its groups.
-    fn blocks(&mut self, step: &Step) -> Result<Vec<Arc<Block>>> {
-        self.held
-            .retain(|group, _| step.groups.binary_search(group).is_ok());
-        while self.held.len() < step.groups.len() {
-            self.read_ahead();
-            let (group, read) = self
-                .reading
-                .pop_front()
-                .expect("every row group of every step is queued");
-            self.held.insert(group, Arc::new(wait(read)?));
-        }
-        self.read_ahead();
-        Ok(self.held.values().cloned().collect())
-    }
 }
 
 /// Rows that are to be given, with their blocks.
@@ -117,38 +50,59 @@ struct Pending {
 }
 
 impl Pending {
-    fn extend(&mut self, blocks: Vec<Arc<Block>>, rows: &[RowIndex]) {
+    fn extend(&mut self, blocks: Vec<Arc<Block>>, rows: impl IntoIterator<Item = RowIndex>) {
         let before = self.blocks.len();
         self.blocks.extend(blocks);
         self.rows
-            .extend(rows.iter().map(|&(block, row)| (before + block, row)));
+            .extend(rows.into_iter().map(|(block, row)| (before + block, row)));
     }
 
-    /// Lets go of the first rows, and of the blocks that no other row needs.
-    fn drop_first(&mut self, count: usize) {
+    /// Lets go of the first rows. The others are copied, since they would hold on to a whole pool.
+    fn drop_first(&mut self, count: usize, columns: &Columns) -> Result<()> {
         let Self { blocks, rows } = std::mem::take(self);
-        for &(block, row) in &rows[count..] {
-            self.extend(vec![Arc::clone(&blocks[block])], &[(0, row)]);
+        for neighbours in rows[count..].chunk_by(|one, next| one.0 == next.0) {
+            let block = &blocks[neighbours[0].0];
+            let numbers = Vec::from_iter(neighbours.iter().map(|&(_, row)| row));
+            let copy = match numbers.iter().copied().eq(0..block.num_rows()) {
+                true => Arc::clone(block),
+                false => Arc::new(block.select(&numbers, columns)?),
+            };
+            self.extend(vec![copy], (0..numbers.len()).map(|row| (0, row)));
         }
+        Ok(())
+    }
+
+    /// For each column with one value a row, the length that its lists have in all blocks, if they have one.
+    fn list_lengths(&self) -> Vec<Option<usize>> {
+        let mut lengths = self.blocks[0].list_lengths.clone();
+        for block in &self.blocks[1..] {
+            for (length, own) in lengths.iter_mut().zip(&block.list_lengths) {
+                length.take_if(|length| Some(*length) != *own);
+            }
+        }
+        lengths
     }
 }
 
 impl Feeder {
-    /// Calls `give` with each batch, until it breaks.
+    /// Calls `give` with each batch of this worker's, until it breaks.
     pub fn run(&self, mut give: impl FnMut(Batch) -> ControlFlow<()>) -> Result<()> {
         let steps = Vec::from_iter(
             self.stretches
                 .iter()
                 .flat_map(|stretch| self.steps(stretch)),
         );
-        let mut reader = BlockReader::new(self, &steps);
+        let sets = steps.iter().map(|step| step.groups.as_slice());
+        let mut reader = BlockReader::new(&self.shared, &self.groups, sets);
         let mut pending = Pending::default();
         let mut index = self.first_batch;
         for (at, step) in steps.iter().enumerate() {
-            let blocks = reader.blocks(step)?;
+            let blocks = reader.blocks(&step.groups)?;
             let rows = self.arrange(step, &blocks);
-            pending.extend(blocks, &rows[step.rows.clone()]);
-            // Only after a new division can a batch reach from one step into the next.
+            pending.extend(
+                blocks,
+                rows.into_iter().take(step.rows.end).skip(step.rows.start),
+            );
             let is_last = at + 1 == steps.len();
             let waiting = if is_last {
                 0
@@ -156,77 +110,116 @@ impl Feeder {
                 pending.rows.len() % self.order.batch_size
             };
             let ready = pending.rows.len() - waiting;
+            let list_lengths = pending.list_lengths();
             for rows in pending.rows[..ready].chunks(self.order.batch_size) {
-                let random = self.random(Purpose::Masking, &self.order, index);
-                if give(self.shared.assemble(&pending.blocks, rows, random)?).is_break() {
-                    return Ok(());
+                if (index - self.first_batch).is_multiple_of(self.order.turn().among) {
+                    let batch = self.shared.assemble(
+                        &pending.blocks,
+                        rows,
+                        &list_lengths,
+                        self.chance(index),
+                    )?;
+                    if give(batch).is_break() {
+                        return Ok(());
+                    }
                 }
                 index += 1;
             }
-            pending.drop_first(ready);
+            pending.drop_first(ready, &self.shared.dataset.columns)?;
         }
         Ok(())
     }
 
     fn steps(&self, stretch: &Stretch) -> impl Iterator<Item = Step> {
         let order = self.first_order.of_stream(stretch.stream);
-        let mixes = match &self.shared.dataset.weights {
-            Some(weights) => mixture::mixes(&self.groups, weights, &order, self.epoch),
-            None => schedule::mixes(&self.groups, &order, self.epoch),
+        let weights = self.shared.dataset.weights.as_deref();
+        let mixes = match order.budget {
+            Budget::Bytes(bytes) => {
+                schedule::mixes(&self.groups, weights, &order, bytes, self.epoch)
+            }
+            Budget::RowGroups(count) => {
+                first_order::mixes(&self.groups, weights, &order, count, self.epoch)
+            }
         };
         mixes.into_iter().filter_map(move |mix| {
             let own = mix.rows();
             let wanted = own.start.max(stretch.rows.start)..own.end.min(stretch.rows.end);
-            let groups = BTreeSet::from_iter(mix.portions.iter().map(|portion| portion.group));
+            let groups = BTreeSet::from_iter(mix.pool.iter().map(|portion| portion.group));
             (!wanted.is_empty()).then(|| Step {
                 mix,
-                order,
                 groups: Vec::from_iter(groups),
                 rows: (wanted.start - own.start) as usize..(wanted.end - own.start) as usize,
             })
         })
     }
 
-    fn random(&self, purpose: Purpose, order: &Order, index: u64) -> Random {
-        Random::new(
-            purpose,
-            &[order.seed.unwrap_or(0), self.epoch, order.stream(), index],
-        )
+    fn chance(&self, batch: u64) -> Chance {
+        let keys = [
+            self.order.seed.unwrap_or(0),
+            self.epoch,
+            self.order.stream(),
+            batch,
+        ];
+        Chance {
+            random: Random::new(Purpose::Masking, &keys),
+            ensures_label: matches!(self.order.budget, Budget::Bytes(_)),
+        }
     }
 
-    /// All rows of a step's mix, in the order of their batches.
-    fn arrange(&self, step: &Step, blocks: &[Arc<Block>]) -> Vec<RowIndex> {
-        let Step { mix, order, .. } = step;
+    /// All rows of a step's pool, before they are shuffled.
+    fn pooled_rows(&self, step: &Step) -> Vec<RowIndex> {
         let mut rows = Vec::new();
-        for portion in &mix.portions {
+        for portion in &step.mix.pool {
             let block = step.groups.partition_point(|&group| group < portion.group);
             let all = 0..self.groups[portion.group].rows;
             let mut numbers = Vec::from_iter(0..all.end as usize);
-            // Workers that share a row group must get other rows of it in each epoch.
-            if let Some(seed) = order.seed.filter(|_| portion.rows != all) {
+            // Pools that share a row group must get other rows of it in each epoch.
+            if let Some(seed) = self.order.seed.filter(|_| portion.rows != all) {
                 Random::new(Purpose::Shares, &[seed, portion.lap, portion.group as u64])
                     .shuffle(&mut numbers);
             }
             let own = &numbers[portion.rows.start as usize..portion.rows.end as usize];
             rows.extend(own.iter().map(|&row| (block, row)));
         }
-        let mut random = order
-            .seed
-            .map(|_| self.random(Purpose::Rows, order, mix.index));
+        rows
+    }
+
+    /// All rows of a step's mix, in the order of their batches.
+    fn arrange(&self, step: &Step, blocks: &[Arc<Block>]) -> Vec<RowIndex> {
+        let mix = &step.mix;
+        let mut rows = self.pooled_rows(step);
+        let mut random = mix.random.clone();
         if let Some(random) = &mut random {
             random.shuffle(&mut rows);
         }
-        if !order.group_by_length {
-            return rows;
+        rows.truncate(mix.taken.end as usize);
+        rows.drain(..mix.taken.start as usize);
+        if self.order.group_by_length {
+            let batch_size = self.first_order.batch_size;
+            // The first rows complete a batch that the mix before has begun.
+            let begun = mix.first_row.next_multiple_of(batch_size as u64) - mix.first_row;
+            if let Some(rest) = rows.get_mut(begun as usize..) {
+                group_by_length(rest, blocks, batch_size, random);
+            }
         }
-        for rows in rows.chunks_mut(BATCHES_A_SORT * order.batch_size) {
-            rows.sort_by_key(|&(block, row)| blocks[block].attended_length(row));
-        }
-        let mut batches: Vec<_> = rows.chunks(order.batch_size).collect();
+        rows
+    }
+}
+
+fn group_by_length(
+    rows: &mut [RowIndex],
+    blocks: &[Arc<Block>],
+    batch_size: usize,
+    random: Option<Random>,
+) {
+    for rows in rows.chunks_mut(BATCHES_A_SORT * batch_size) {
+        rows.sort_by_key(|&(block, row)| blocks[block].attended_length(row));
+    }
+    if let Some(mut random) = random {
         // A short batch stays last.
-        if let Some(random) = &mut random {
-            random.shuffle(&mut batches[..rows.len() / order.batch_size]);
-        }
-        batches.concat()
+        let mut batches = Vec::from_iter(rows.chunks_exact(batch_size));
+        random.shuffle(&mut batches);
+        let shuffled = batches.concat();
+        rows[..shuffled.len()].copy_from_slice(&shuffled);
     }
 }

@@ -1,5 +1,7 @@
 //! BERT's masked language modelling.
 
+use std::ops::Range;
+
 use super::columns::Columns;
 use super::options::LoaderOptions;
 use super::random::Random;
@@ -27,12 +29,27 @@ pub(super) struct Masking {
     replacements: Vec<i32>,
 }
 
-/// One row of a batch.
-pub(super) struct MaskedRow<'a> {
+/// One row of a batch, or several end to end.
+pub(super) struct MaskedRows<'a> {
     pub ids: &'a mut [i32],
     pub labels: &'a mut [i32],
     pub attention: &'a [i32],
     pub word_ids: Option<&'a [i32]>,
+}
+
+impl MaskedRows<'_> {
+    fn has_label(&self) -> bool {
+        self.labels.iter().any(|&label| label != IGNORED_LABEL)
+    }
+
+    fn part(&mut self, tokens: Range<usize>) -> MaskedRows<'_> {
+        MaskedRows {
+            ids: &mut self.ids[tokens.clone()],
+            labels: &mut self.labels[tokens.clone()],
+            attention: &self.attention[tokens.clone()],
+            word_ids: self.word_ids.map(|word_ids| &word_ids[tokens]),
+        }
+    }
 }
 
 fn special_ids(tokenizer: &Tokenizer) -> Vec<bool> {
@@ -99,9 +116,9 @@ impl Masking {
         })
     }
 
-    /// Masks the ids in place, and writes the labels.
-    pub fn apply(&self, mut row: MaskedRow, random: &mut Random) -> Result<()> {
-        if let Some(id) = row
+    /// Masks the ids of rows of `length` tokens in place, and writes the labels.
+    pub fn apply(&self, batch: &mut MaskedRows, length: usize, random: &mut Random) -> Result<()> {
+        if let Some(id) = batch
             .ids
             .iter()
             .find(|&&id| id as usize >= self.is_special.len())
@@ -110,22 +127,51 @@ impl Masking {
                 "id {id} is not in the tokenizer's vocabulary"
             )));
         }
-        row.labels.fill(IGNORED_LABEL);
-        let units = self.mask_units(&mut row, random, |_, random| {
-            random.chance(self.probability)
-        });
-        if self.at_least_one && units > 0 && row.labels.iter().all(|&label| label == IGNORED_LABEL)
-        {
-            let chosen = random.below(units);
-            self.mask_units(&mut row, random, |unit, _| unit == chosen);
+        batch.labels.fill(IGNORED_LABEL);
+        for start in (0..batch.ids.len()).step_by(length.max(1)) {
+            let mut row = batch.part(start..start + length);
+            self.mask_units(&mut row, random, |_, random| {
+                random.chance(self.probability)
+            });
+            if self.at_least_one && !row.has_label() {
+                self.mask_one(&mut row, random);
+            }
         }
         Ok(())
+    }
+
+    /// Gives a batch a label if chance has given it none, since its loss would not be a number.
+    pub fn ensure_label(&self, batch: &mut MaskedRows, length: usize, random: &mut Random) {
+        if batch.has_label() {
+            return;
+        }
+        let mut starts = Vec::from_iter((0..batch.ids.len()).step_by(length.max(1)));
+        random.shuffle(&mut starts);
+        for start in starts {
+            if self.mask_one(&mut batch.part(start..start + length), random) {
+                return;
+            }
+        }
+        // All tokens are special. Predicting one that is in plain view teaches nothing wrong.
+        if let Some(at) = batch.attention.iter().position(|&attends| attends != 0) {
+            batch.labels[at] = batch.ids[at];
+        }
+    }
+
+    /// Masks one unit of a row that is not masked yet, and says whether the row had any.
+    fn mask_one(&self, row: &mut MaskedRows, random: &mut Random) -> bool {
+        let units = self.mask_units(row, random, |_, _| false);
+        if units > 0 {
+            let chosen = random.below(units);
+            self.mask_units(row, random, |unit, _| unit == chosen);
+        }
+        units > 0
     }
 
     /// Asks `choose` about each unit, by its index, and gives their number.
     fn mask_units(
         &self,
-        row: &mut MaskedRow,
+        row: &mut MaskedRows,
         random: &mut Random,
         mut choose: impl FnMut(usize, &mut Random) -> bool,
     ) -> usize {

@@ -1,23 +1,22 @@
-//! Which rows a worker reads in an epoch of sources that are mixed by weight.
+//! The endless line of rows that sources give when they are mixed by weight.
 //!
-//! An epoch has as many rows as all sources together, and each source gives its weight's share of them. A source
-//! is read round and round, and goes on in each epoch where it stopped. So none of its rows comes a second time
-//! before all have come once.
+//! Each source gives its weight's share of any stretch of the line. It is read round and round, so none of its rows
+//! comes a second time before all have come once. Each epoch takes the line's next stretch.
 
 use std::ops::Range;
 
 use super::options::Order;
 use super::random::{Purpose, Random};
-use super::schedule::{Mix, Portion, rows_per_worker};
-use super::source::{DataGroup, USUAL_WEIGHT, rows_in};
+use super::schedule::Portion;
+use super::source::DataGroup;
 
-/// The most rows that a mix takes for each of `shuffle_row_groups`. It decides the order of the rows, so saved states
-/// depend on it, and it must not follow a change in the size of row groups.
-const MOST_ROWS_A_GROUP: u64 = 1 << 17;
+/// Puts the row groups of a source in order for one lap.
+type Arrange = fn(&mut Random, &mut [Portion]);
 
 /// The row groups of one source, shuffled again for each lap.
-struct Laps<'a> {
+pub(super) struct Laps<'a> {
     all_groups: &'a [DataGroup],
+    arrange: Arrange,
     seed: u64,
     source: usize,
     /// Indexes into `all_groups`.
@@ -28,11 +27,12 @@ struct Laps<'a> {
 }
 
 impl<'a> Laps<'a> {
-    fn new(all_groups: &'a [DataGroup], source: usize, seed: u64) -> Self {
+    fn new(all_groups: &'a [DataGroup], source: usize, seed: u64, arrange: Arrange) -> Self {
         let is_own =
             |&group: &usize| all_groups[group].source == source && all_groups[group].rows > 0;
         Self {
             all_groups,
+            arrange,
             seed,
             source,
             own: (0..all_groups.len()).filter(is_own).collect(),
@@ -41,11 +41,11 @@ impl<'a> Laps<'a> {
         }
     }
 
-    fn groups(&self) -> impl Iterator<Item = &DataGroup> {
+    pub fn groups(&self) -> impl Iterator<Item = &DataGroup> {
         self.own.iter().map(|&group| &self.all_groups[group])
     }
 
-    fn rows(&self) -> u64 {
+    pub fn rows(&self) -> u64 {
         self.groups().map(|group| group.rows).sum()
     }
 
@@ -57,7 +57,8 @@ impl<'a> Laps<'a> {
         };
         self.lap = lap;
         self.left = self.own.iter().map(whole).collect();
-        Random::new(Purpose::Laps, &[self.seed, self.source as u64, lap]).shuffle(&mut self.left);
+        let mut random = Random::new(Purpose::Laps, &[self.seed, self.source as u64, lap]);
+        (self.arrange)(&mut random, &mut self.left);
     }
 
     /// Goes to the place after this many rows, counted over all laps.
@@ -109,52 +110,51 @@ fn given_by(mut rows: u128, parts: &[u64]) -> Vec<u128> {
     parts.iter().map(next).collect()
 }
 
-/// As many rows as take about `shuffle_row_groups` row groups, besides those of sources that are smaller still.
-fn rows_a_mix(sources: &[Laps], parts: &[u64], order: &Order) -> u64 {
-    let budget = order.shuffle_row_groups * USUAL_WEIGHT;
-    let total: u64 = parts.iter().sum();
-    let mut weight_a_row = 0.0;
-    for (source, &own_parts) in sources.iter().zip(parts) {
-        let weight: usize = source.groups().map(|group| group.weight).sum();
-        if weight > budget {
-            weight_a_row += own_parts as f64 / total as f64 * weight as f64 / source.rows() as f64;
-        }
-    }
-    let rows = (budget as f64 / weight_a_row) as u64;
-    let most = order.shuffle_row_groups as u64 * MOST_ROWS_A_GROUP;
-    rows.clamp(1, most)
-        .next_multiple_of(order.batch_size as u64)
+pub(super) struct Mixture<'a> {
+    sources: Vec<Laps<'a>>,
+    parts: Vec<u64>,
+    /// The rows of the line that lie behind, over all epochs. Counting from the line's start, no rounding adds up.
+    place: u128,
 }
 
-pub(super) fn mixes(groups: &[DataGroup], weights: &[f64], order: &Order, epoch: u64) -> Vec<Mix> {
-    let share = rows_per_worker(rows_in(groups), order);
-    let parts = as_parts(weights);
-    // The workers of all epochs take their shares of one endless line, so no rounding adds up. The epoch is cut to
-    // 32 bits, which keeps the products in range.
-    let streams_before =
-        u128::from(epoch as u32) * u128::from(order.streams()) + u128::from(order.stream());
-    let given_before =
-        |row: u64| given_by(streams_before * u128::from(share) + u128::from(row), &parts);
-    let mut sources = Vec::new();
-    for (source, given) in given_before(0).into_iter().enumerate() {
-        let mut laps = Laps::new(groups, source, order.seed.unwrap_or(0));
-        laps.seek(given);
-        sources.push(laps);
+impl<'a> Mixture<'a> {
+    pub fn new(groups: &'a [DataGroup], weights: &[f64], order: &Order, arrange: Arrange) -> Self {
+        let laps = |source| Laps::new(groups, source, order.seed.unwrap_or(0), arrange);
+        Self {
+            sources: (0..weights.len()).map(laps).collect(),
+            parts: as_parts(weights),
+            place: 0,
+        }
     }
-    let step = rows_a_mix(&sources, &parts, order);
-    let mut mixes = Vec::new();
-    for (index, first_row) in (0..).zip((0..share).step_by(step as usize)) {
-        let before = given_before(first_row);
-        let after = given_before(share.min(first_row + step));
+
+    /// Each source, with its part of the rows.
+    pub fn sources(&self) -> impl Iterator<Item = (&Laps<'a>, f64)> {
+        let total: u64 = self.parts.iter().sum();
+        let parts = self.parts.iter().map(move |&own| own as f64 / total as f64);
+        self.sources.iter().zip(parts)
+    }
+
+    /// Goes to a row of an epoch.
+    pub fn seek(&mut self, epoch: u64, rows_an_epoch: u64, row: u64) {
+        // The epoch is cut to 32 bits, which keeps the products in range.
+        self.place = u128::from(epoch as u32) * u128::from(rows_an_epoch) + u128::from(row);
+        for (source, given) in self
+            .sources
+            .iter_mut()
+            .zip(given_by(self.place, &self.parts))
+        {
+            source.seek(given);
+        }
+    }
+
+    pub fn take(&mut self, rows: u64) -> Vec<Portion> {
+        let before = given_by(self.place, &self.parts);
+        self.place += u128::from(rows);
+        let after = given_by(self.place, &self.parts);
         let mut portions = Vec::new();
-        for (at, source) in sources.iter_mut().enumerate() {
+        for (at, source) in self.sources.iter_mut().enumerate() {
             source.take((after[at] - before[at]) as u64, &mut portions);
         }
-        mixes.push(Mix {
-            index,
-            first_row,
-            portions,
-        });
+        portions
     }
-    mixes
 }

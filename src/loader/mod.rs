@@ -20,11 +20,15 @@ mod division;
 mod documents;
 mod epoch;
 mod feeder;
+mod first_order;
 mod masking;
 mod mixture;
 mod options;
+mod positions;
 pub(crate) mod random;
+mod reader;
 mod schedule;
+mod size;
 mod source;
 mod state;
 mod text;
@@ -65,15 +69,19 @@ struct Shared {
     least_length: usize,
     masking: Option<Masking>,
     separation: Option<Separation>,
+    /// Where positions start. `None` leaves stored ones as they are.
+    first_position: Option<i32>,
     label_names: Option<Vec<String>>,
 }
 
 /// What the epoch of a state covers.
 struct Extent {
     groups: Vec<DataGroup>,
+    order: Order,
     division: Division,
-    /// The count of batches at which it ends.
+    /// The count of batches at which it ends for this worker, and for its rank.
     batches: u64,
+    rank_batches: u64,
 }
 
 impl fmt::Debug for Loader {
@@ -103,20 +111,28 @@ impl Shared {
             })?,
             _ => 0,
         };
+        let has_positions = options.separate_documents || positions::are_stored(&dataset.columns);
+        if options.first_position.is_some() && !has_positions {
+            return Err(Error::usage(
+                "first_position needs separate_documents, or a column position_ids",
+            ));
+        }
         let mut tokenizer = options.tokenizer.clone();
-        if tokenizer.is_none() && (options.masked_share().is_some() || options.separate_documents) {
+        if tokenizer.is_none() && (options.masked_share().is_some() || has_positions) {
             tokenizer = dataset.tokenizer()?;
         }
+        // The positions that another tool has stored need not be a plain count.
+        let counts_positions = options.separate_documents || dataset.any_run().is_some();
+        let models_first = tokenizer.as_ref().map(Tokenizer::first_position);
+        let first_position = options
+            .first_position
+            .or(models_first.filter(|_| counts_positions));
         let mask =
             |probability| Masking::new(probability, &options, &dataset.columns, tokenizer.as_ref());
         let masking = options.masked_share().map(mask).transpose()?;
         let mut separation = None;
         if options.separate_documents {
-            separation = Some(Separation::new(
-                &dataset,
-                tokenizer.as_ref(),
-                options.first_position,
-            )?);
+            separation = Some(Separation::new(&dataset, tokenizer.as_ref())?);
             dataset.columns.texts[0].retain(|column| column.name != Extra::PositionIds.name());
         }
         Ok(Self {
@@ -128,6 +144,7 @@ impl Shared {
             least_length,
             masking,
             separation,
+            first_position: first_position.map(|first| first as i32),
         })
     }
 
@@ -187,7 +204,7 @@ impl Loader {
         })
     }
 
-    /// The loader of one of this rank's `num_workers` workers.
+    /// The loader of one of this rank's `num_workers` workers, which give the rank's batches in turn.
     pub fn worker(&self, worker: usize, num_workers: usize) -> Result<Self> {
         let order = Order {
             worker,
@@ -215,10 +232,12 @@ impl Loader {
         self.shared.dataset.tokenizer()
     }
 
-    /// The batches of an epoch, which is the same number on every rank and worker.
+    /// The batches of an epoch. Every rank has the same number, and a worker has its turns of those.
     pub fn num_batches(&self) -> u64 {
-        schedule::rows_per_worker(self.num_rows(), &self.order)
-            .div_ceil(self.order.batch_size as u64)
+        let rows = schedule::rows_per_stream(self.num_rows(), &self.order);
+        self.order
+            .turn()
+            .share_of(rows.div_ceil(self.order.batch_size as u64))
     }
 
     /// The count of [`batches`](LoaderState::batches) at which a state's epoch ends. It differs from
@@ -227,16 +246,25 @@ impl Loader {
         Ok(self.extent_at(state)?.batches)
     }
 
+    /// The same count for all of this rank's workers together.
+    pub fn num_rank_batches_at(&self, state: &LoaderState) -> Result<u64> {
+        Ok(self.extent_at(state)?.rank_batches)
+    }
+
     fn extent_at(&self, state: &LoaderState) -> Result<Extent> {
         let groups = self.shared.dataset.groups_at(&state.data);
         let groups = groups
             .ok_or_else(|| Error::new(ErrorKind::Conflict, "the state was saved on other data"))?;
         state.check_form()?;
-        let division = Division::new(rows_in(&groups), &state.earlier, &self.order)
+        let order = state.order_for(self.order);
+        let division = Division::new(rows_in(&groups), &state.earlier, &order)
             .ok_or_else(state::damaged_divisions)?;
+        let batches = division.batches(&order);
         Ok(Extent {
-            batches: state.earlier_batches() + division.batches(&self.order),
+            batches: state.earlier_batches() + order.turn_in_rank().share_of(batches),
+            rank_batches: state.earlier_batches() + batches,
             groups,
+            order,
             division,
         })
     }
@@ -259,7 +287,7 @@ impl Loader {
 
     fn checked_extent_at(&self, state: &LoaderState) -> Result<Extent> {
         let extent = self.extent_at(state)?;
-        state.check_order(self.order)?;
+        state.check_order(extent.order)?;
         if state.batches > extent.batches {
             return Err(Error::data(format!(
                 "the state is at batch {}, and an epoch has {}",
@@ -270,12 +298,12 @@ impl Loader {
     }
 
     /// Makes a state for this loader from one that was saved with other ranks, workers or batch size. The rows
-    /// that the epoch had left are divided among the new workers, by the rule of [`Remainder`].
+    /// that the epoch had left are divided among the new ranks, by the rule of [`Remainder`].
     ///
     /// `batches` is what each rank had taken since the epoch began, from its workers in turn. With one worker a
     /// rank, that is `state.batches()`. The new state counts on from there.
     pub fn redistribute(&self, state: &LoaderState, batches: u64) -> Result<LoaderState> {
-        let redistributed = state.redistributed(batches, self.order)?;
+        let redistributed = state.redistributed(batches, state.order_for(self.order))?;
         self.check_state(&redistributed)?;
         Ok(redistributed)
     }
@@ -284,17 +312,23 @@ impl Loader {
     /// since the state was saved are no part of it.
     pub fn resume(&self, state: &LoaderState) -> Result<Batches> {
         let Extent {
-            groups, division, ..
+            groups,
+            order,
+            division,
+            ..
         } = self.checked_extent_at(state)?;
+        let next = order
+            .turn()
+            .next_after(state.batches - state.earlier_batches());
         let feeder = Feeder {
             shared: Arc::clone(&self.shared),
             groups,
             epoch: state.epoch,
-            order: self.order,
+            order,
             first_order: division.first,
-            stretches: division.rest_of(&self.order, state.batches - state.earlier_batches()),
-            first_batch: state.batches,
+            stretches: division.rest_of(&order, next),
+            first_batch: state.earlier_batches() + next,
         };
-        Batches::start(feeder, state.with_order(self.order))
+        Batches::start(feeder, state.with_order(order))
     }
 }

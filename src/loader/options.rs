@@ -2,15 +2,15 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::division::Earlier;
+use super::division::{Earlier, Turn};
 use crate::error::{Error, Result};
 use crate::options::{choice, parse_bool, parse_count, unknown_option};
 use crate::tokenizer::layout::MAX_CONTEXT_SIZE;
 use crate::{Padding, Stores, Tokenizer};
 
 choice! {
-    /// What happens when the rows do not divide evenly among all ranks' workers. Fewer rows than
-    /// there are workers are affected, and every worker gets the same number.
+    /// What happens when the rows do not divide evenly among the ranks. Fewer rows than there are ranks
+    /// are affected, and every rank gets the same number.
     #[derive(Default)]
     pub enum Remainder for "remainder" {
         /// The epoch's first rows come again.
@@ -19,6 +19,19 @@ choice! {
         /// The epoch's last rows are left out.
         Drop = "drop",
     }
+}
+
+/// What 2 million tokens take in memory.
+const ROW_GROUP_BYTES: u64 = 8 << 20;
+
+/// How many rows are shuffled together. Its kind also tells which release's rules an epoch follows.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(super) enum Budget {
+    #[serde(rename = "shuffle_bytes")]
+    Bytes(u64),
+    /// Only a state of version 1 or 2 has this.
+    #[serde(rename = "shuffle_row_groups")]
+    RowGroups(usize),
 }
 
 /// The options that decide which rows each batch holds. A saved state records them.
@@ -32,18 +45,24 @@ pub(super) struct Order {
     pub num_workers: usize,
     pub remainder: Remainder,
     pub drop_last: bool,
-    pub shuffle_row_groups: usize,
+    #[serde(flatten)]
+    pub budget: Budget,
     pub group_by_length: bool,
 }
 
 impl Order {
     pub fn check(&self) -> Result<()> {
         const MOST: usize = 1 << 24;
+        let row_groups = match self.budget {
+            Budget::Bytes(0) => return Err(Error::usage("the shuffle needs a budget above 0")),
+            Budget::Bytes(_) => 1,
+            Budget::RowGroups(count) => count,
+        };
         let counts = [
             ("batch_size", self.batch_size),
             ("world_size", self.world_size),
             ("num_workers", self.num_workers),
-            ("shuffle_row_groups", self.shuffle_row_groups),
+            ("shuffle_row_groups", row_groups),
         ];
         if let Some((name, count)) = counts
             .into_iter()
@@ -68,22 +87,48 @@ impl Order {
         }
     }
 
-    /// The workers of all ranks.
+    /// A stream is a stretch of the epoch that is cut into batches. A rank has one, whose batches its workers make in
+    /// turn. In a state of version 1 or 2, each worker has one.
+    pub fn streams_a_rank(&self) -> u64 {
+        match self.budget {
+            Budget::Bytes(_) => 1,
+            Budget::RowGroups(_) => self.num_workers as u64,
+        }
+    }
+
+    /// The streams of all ranks.
     pub fn streams(&self) -> u64 {
-        self.world_size as u64 * self.num_workers as u64
+        self.world_size as u64 * self.streams_a_rank()
     }
 
-    /// This worker's place among them.
+    /// This worker's stream among them.
     pub fn stream(&self) -> u64 {
-        self.rank as u64 * self.num_workers as u64 + self.worker as u64
+        self.rank as u64 * self.streams_a_rank() + self.worker as u64 % self.streams_a_rank()
     }
 
-    /// The order of the worker at that place.
+    /// The order of the first worker of that stream.
     pub fn of_stream(&self, stream: u64) -> Self {
         Self {
-            rank: (stream / self.num_workers as u64) as usize,
-            worker: (stream % self.num_workers as u64) as usize,
+            rank: (stream / self.streams_a_rank()) as usize,
+            worker: (stream % self.streams_a_rank()) as usize,
             ..*self
+        }
+    }
+
+    /// This worker's turn among those that share its stream.
+    pub fn turn(&self) -> Turn {
+        let among = self.num_workers as u64 / self.streams_a_rank();
+        Turn {
+            own: self.worker as u64 % among,
+            among,
+        }
+    }
+
+    /// This worker's turn among those of its rank.
+    pub fn turn_in_rank(&self) -> Turn {
+        Turn {
+            own: self.worker as u64,
+            among: self.num_workers as u64,
         }
     }
 
@@ -126,6 +171,7 @@ impl LoaderOptions {
         "world_size",
         "remainder",
         "drop_last",
+        "shuffle_bytes",
         "shuffle_row_groups",
         "group_by_length",
         "padding",
@@ -150,7 +196,7 @@ impl LoaderOptions {
             num_workers: 1,
             remainder: Remainder::default(),
             drop_last: false,
-            shuffle_row_groups: 8,
+            budget: Budget::Bytes(256 << 20),
             group_by_length: false,
         };
         Self {
@@ -183,7 +229,7 @@ impl LoaderOptions {
         self
     }
 
-    /// The rule for rows that do not divide evenly among ranks and workers.
+    /// The rule for rows that do not divide evenly among the ranks.
     pub fn remainder(mut self, remainder: Remainder) -> Self {
         self.order.remainder = remainder;
         self
@@ -195,10 +241,15 @@ impl LoaderOptions {
         self
     }
 
-    /// How many row groups, of about 2 million tokens each, are mixed at a time. The default is 8.
-    pub fn shuffle_row_groups(mut self, count: usize) -> Self {
-        self.order.shuffle_row_groups = count;
+    /// The memory for the rows that are shuffled together, without their padding. The default is 256 MiB.
+    pub fn shuffle_bytes(mut self, bytes: u64) -> Self {
+        self.order.budget = Budget::Bytes(bytes);
         self
+    }
+
+    /// The same budget, in full row groups of 2 million tokens, or 8 MiB.
+    pub fn shuffle_row_groups(self, count: usize) -> Self {
+        self.shuffle_bytes(ROW_GROUP_BYTES.saturating_mul(count as u64))
     }
 
     /// Puts rows of like length in one batch, which saves padding under [`Padding::Longest`].
@@ -244,8 +295,7 @@ impl LoaderOptions {
         self
     }
 
-    /// Makes masking choose one token, or word, in each row where chance chose none. A batch without any label has
-    /// a loss that is not a number.
+    /// Makes masking choose one token, or word, in each row where chance chose none, and not only in each batch.
     pub fn mask_at_least_one(mut self, yes: bool) -> Self {
         self.mask_at_least_one = yes;
         self
@@ -257,8 +307,7 @@ impl LoaderOptions {
         self
     }
 
-    /// The position of a separated document's first token. The default is the padding id plus one if rows start
-    /// with `<s>`, as RoBERTa's, XLM-R's and MPNet's do, and otherwise 0.
+    /// Where `position_ids` start. The default is [the tokenizer's](Tokenizer::first_position).
     pub fn first_position(mut self, position: u32) -> Self {
         self.first_position = Some(position);
         self
@@ -293,6 +342,7 @@ impl LoaderOptions {
             "world_size" => self.rank(order.rank, parse_count(name, value)?),
             "remainder" => self.remainder(value.parse()?),
             "drop_last" => self.drop_last(parse_bool(name, value)?),
+            "shuffle_bytes" => self.shuffle_bytes(parse_count(name, value)? as u64),
             "shuffle_row_groups" => self.shuffle_row_groups(parse_count(name, value)?),
             "group_by_length" => self.group_by_length(parse_bool(name, value)?),
             "padding" => self.padding(value.parse()?),
@@ -322,9 +372,7 @@ impl LoaderOptions {
             ))),
             None if self.whole_word_mask => Err(Error::usage("whole_word_mask needs mlm")),
             None if self.mask_at_least_one => Err(Error::usage("mask_at_least_one needs mlm")),
-            _ if self.first_position.is_some() && !self.separate_documents => {
-                Err(Error::usage("first_position needs separate_documents"))
-            }
+
             _ if self.first_position > Some(MAX_CONTEXT_SIZE as u32) => Err(Error::usage(format!(
                 "first_position may be {MAX_CONTEXT_SIZE} at most"
             ))),

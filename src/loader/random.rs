@@ -1,6 +1,7 @@
 //! The loader's randomness. A saved state relies on it, so it is ours: a library may change its streams.
 
 /// SplitMix64 (Steele, Lea and Flood, 2014).
+#[derive(Clone, Debug)]
 pub(crate) struct Random(u64);
 
 /// Keeps apart the streams that one seed feeds.
@@ -12,6 +13,7 @@ pub(crate) enum Purpose {
     Shares = 4,
     Samples = 5,
     Laps = 6,
+    Pools = 7,
 }
 
 impl Random {
@@ -39,6 +41,25 @@ impl Random {
     pub fn shuffle<T>(&mut self, items: &mut [T]) {
         for last in (1..items.len()).rev() {
             items.swap(last, self.below(last + 1));
+        }
+    }
+
+    /// Shuffles so that any few neighbours come from evenly spaced places. The two halves are each spread, and then
+    /// take turns.
+    pub fn spread<T: Clone>(&mut self, items: &mut [T]) {
+        if items.len() < 2 {
+            return;
+        }
+        // The half that goes first has any odd item.
+        if self.chance(0.5) {
+            items.reverse();
+        }
+        let mut halves = items.to_vec();
+        let (first, second) = halves.split_at_mut(items.len().div_ceil(2));
+        self.spread(first);
+        self.spread(second);
+        for (at, item) in items.iter_mut().enumerate() {
+            *item = [&*first, &*second][at % 2][at / 2].clone();
         }
     }
 }

@@ -8,6 +8,8 @@ use serde_json::Value;
 use xxhash_rust::xxh3::Xxh3;
 
 use super::columns::Listed;
+use super::first_order::{TOKENS_A_WEIGHT, USUAL_WEIGHT};
+use super::size::Contents;
 use crate::digest::{as_text, digest};
 use crate::error::{Error, ErrorKind, Result};
 use crate::kernels::columns::MODEL_INPUTS;
@@ -15,15 +17,12 @@ use crate::parquet_io::ParquetFile;
 use crate::run::{ShardFile, is_shard_name};
 use crate::shards::Run;
 use crate::shards::checks::Checks;
-use crate::shards::entry::FOOTER_KEY;
+use crate::shards::entry::{FOOTER_KEY, ShardNote};
 use crate::shards::format::TextName;
 use crate::splits::{self, Division};
 use crate::storage::discover::discover;
 use crate::storage::{Location, Locator, PinnedFile, REQUESTS, try_map};
 
-/// Foreign row groups are weighed by their tokens, against the 2 million of one of ours.
-pub(super) const USUAL_WEIGHT: usize = 32;
-const TOKENS_A_WEIGHT: i64 = 1 << 16;
 /// Reading a footer with more row groups than this again for each of them would take quadratic time.
 const MANY_GROUPS: usize = 16;
 
@@ -34,7 +33,9 @@ pub(super) struct DataGroup {
     pub file: usize,
     pub index: usize,
     pub rows: u64,
-    /// Its share of a shuffle's memory.
+    /// What it counts for in a shuffle's budget.
+    pub bytes: u64,
+    /// The same, under a state of version 1 or 2.
     pub weight: usize,
 }
 
@@ -83,6 +84,7 @@ impl Footer {
         let lists = fields
             .iter()
             .filter(|field| holds_integer_lists(field.data_type()));
+        let list_columns = lists.clone().count();
         let texts = TextName::among(lists.map(|field| field.name().as_str()));
         let ids = texts
             .first()
@@ -94,12 +96,28 @@ impl Footer {
             );
             return Err(Error::data(cause).in_file(file.location()));
         };
-        let group = |(group, rows): (usize, u64)| DataGroup {
-            source,
-            file: index,
-            index: group,
-            rows,
-            weight: (file.column(group, leaf).num_values() / TOKENS_A_WEIGHT).max(1) as usize,
+        let checks = Checks::of(&file)?;
+        // Only a shard that is as we wrote it tells its tokens from its padding.
+        let note = checks.as_ref().and(file.key_value(FOOTER_KEY));
+        let note = note.and_then(|note| serde_json::from_str::<ShardNote>(note).ok());
+        let group = |(group, rows): (usize, u64)| {
+            let values = file.column(group, leaf).num_values();
+            let contents = match &note {
+                Some(note) => Contents::of_shard(&note.totals, file.pinned.size()),
+                None => Contents {
+                    rows,
+                    tokens: values.max(0) as u64 * texts.len() as u64,
+                    stored_bytes: file.metadata.row_group(group).total_byte_size().max(0) as u64,
+                },
+            };
+            DataGroup {
+                source,
+                file: index,
+                index: group,
+                rows,
+                bytes: contents.bytes_of(rows, list_columns, texts.len()),
+                weight: (values / TOKENS_A_WEIGHT).max(1) as usize,
+            }
         };
         let groups: Vec<DataGroup> = file.rows_by_group().enumerate().map(group).collect();
         Ok(Self {
@@ -107,7 +125,7 @@ impl Footer {
             fields,
             texts,
             is_shard: file.key_value(FOOTER_KEY).is_some() || is_shard_name(file.location().name()),
-            fingerprint: Checks::of(&file)?.map(|checks| checks.tokenizer),
+            fingerprint: checks.map(|checks| checks.tokenizer),
             file: (groups.len() > MANY_GROUPS).then(|| Arc::new(file)),
             groups,
         })
@@ -192,6 +210,12 @@ impl Source {
 
     fn add_run(&mut self, run: Run) {
         let manifest = &run.manifest;
+        self.texts = manifest.text_names();
+        let kept = manifest.kept_columns();
+        let lists = manifest.columns[kept..]
+            .iter()
+            .filter(|column| column.holds_lists());
+        let list_columns = lists.count();
         let mut checksums = Xxh3::new();
         for (file, shard) in manifest.shards.iter().enumerate() {
             if file > 0 && shard.note.plan_id != manifest.shards[file - 1].note.plan_id {
@@ -207,12 +231,14 @@ impl Source {
                 },
                 opened: None,
             });
+            let contents = Contents::of_shard(&shard.note.totals, shard.bytes);
             for (index, &rows) in shard.row_groups.iter().enumerate() {
                 self.groups.push(DataGroup {
                     source: self.index,
                     file,
                     index,
                     rows,
+                    bytes: contents.bytes_of(rows, list_columns, self.texts.len()),
                     weight: USUAL_WEIGHT,
                 });
             }
@@ -220,8 +246,6 @@ impl Source {
         }
         self.fingerprint = as_text(checksums.digest128());
 
-        self.texts = manifest.text_names();
-        let kept = manifest.kept_columns();
         for (at, column) in manifest.columns.iter().enumerate() {
             let data_type: Option<DataType> = column.data_type.parse().ok();
             self.columns.push(Listed {

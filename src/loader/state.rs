@@ -3,15 +3,13 @@
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::dataset::Dataset;
-use super::division::{Earlier, batches_of_worker};
-use super::options::Order;
+use super::division::Earlier;
+use super::options::{Budget, Order};
 use crate::error::{Error, ErrorKind, Result};
 
-/// A state takes the lowest version that can hold it, so that an earlier release still reads what it could write.
-const FIRST_VERSION: u64 = 1;
-/// It added several sources, and earlier divisions.
-const SECOND_VERSION: u64 = 2;
+const VERSION: u64 = 3;
+/// The first that could list earlier divisions.
+const DIVIDED_VERSION: u64 = 2;
 /// Past this, a state is not one that a loader wrote, and working it out could take hours.
 const MOST_EARLIER_WORKERS: u64 = 1 << 22;
 
@@ -32,16 +30,20 @@ pub struct LoaderState {
 impl LoaderState {
     pub(super) fn new(data: &str, order: Order, epoch: u64) -> Self {
         Self {
-            format_version: if Dataset::is_compound(data) {
-                SECOND_VERSION
-            } else {
-                FIRST_VERSION
-            },
+            format_version: VERSION,
             data: data.into(),
             epoch,
             batches: 0,
             order,
             earlier: Vec::new(),
+        }
+    }
+
+    /// The order in which a loader of `ours` ends this state's epoch, which keeps the budget that it began with.
+    pub(super) fn order_for(&self, ours: Order) -> Order {
+        Order {
+            budget: self.order.budget,
+            ..ours
         }
     }
 
@@ -75,10 +77,11 @@ impl LoaderState {
             .checked_sub(self.earlier_batches())
             .ok_or_else(damaged_divisions)?;
         let mut state = self.with_order(order);
-        if given == 0 || alike == order.of_stream(0) {
-            state.batches = self.earlier_batches() + batches_of_worker(given, &order);
+        let streams = |order: Order| (order.world_size, order.streams_a_rank(), order.batch_size);
+        if given == 0 || streams(alike) == streams(order) {
+            state.batches = self.earlier_batches() + order.turn_in_rank().share_of(given);
         } else {
-            state.format_version = SECOND_VERSION;
+            state.format_version = self.format_version.max(DIVIDED_VERSION);
             state.batches = batches;
             state.earlier.push(ended);
         }
@@ -113,6 +116,12 @@ impl LoaderState {
     /// Refuses what no release wrote, or only a later one.
     pub(super) fn check_form(&self) -> Result<()> {
         check_version(self.format_version)?;
+        if matches!(self.order.budget, Budget::Bytes(_)) != (self.format_version == VERSION) {
+            return Err(Error::data(
+                "the state's options are not those of its format version",
+            ));
+        }
+        self.order.check()?;
         for earlier in &self.earlier {
             let order = self.order.divided_as(earlier);
             if order.check().is_err() || order.streams() > MOST_EARLIER_WORKERS {
@@ -155,11 +164,11 @@ pub(super) fn damaged_divisions() -> Error {
 }
 
 fn check_version(version: u64) -> Result<()> {
-    if (FIRST_VERSION..=SECOND_VERSION).contains(&version) {
+    if (1..=VERSION).contains(&version) {
         return Ok(());
     }
     let cause = format!(
-        "the state has format version {version}, and this release reads up to {SECOND_VERSION}; upgrade"
+        "the state has format version {version}, and this release reads up to {VERSION}; upgrade"
     );
     Err(Error::new(ErrorKind::Conflict, cause))
 }

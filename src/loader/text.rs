@@ -71,19 +71,32 @@ impl Text {
         self.attended[row].clone()
     }
 
-    /// Replaces `values` with those of a column at these tokens.
-    pub fn copy(&self, column: usize, tokens: Range<usize>, values: &mut Vec<i32>) {
-        values.clear();
-        values.resize(tokens.len(), 0);
-        self.columns[column]
-            .starting_at(tokens.start)
-            .write(0, values);
+    /// A copy of these rows alone.
+    pub fn select(&self, rows: &[usize], columns: &[TokenColumn]) -> Self {
+        let mut chosen = Self::new(columns);
+        let mut row_values = Vec::new();
+        for &row in rows {
+            let stored = self.stored(row);
+            let start = chosen.columns[IDS].len();
+            chosen.offsets.push(start);
+            let moved = |token: usize| token - stored.start + start;
+            let attended = self.attended.get(row);
+            chosen
+                .attended
+                .extend(attended.map(|tokens| moved(tokens.start)..moved(tokens.end)));
+            for (at, TokenColumn { width, .. }) in columns.iter().enumerate() {
+                self.columns[at].copy(stored.start * width..stored.end * width, &mut row_values);
+                chosen.columns[at].push_row(&row_values);
+            }
+        }
+        chosen.offsets.push(chosen.columns[IDS].len());
+        chosen
     }
 
     pub fn find_padding(&mut self) {
         let mut mask = Vec::new();
         for row in 0..self.offsets.len() - 1 {
-            self.copy(ATTENTION, self.stored(row), &mut mask);
+            self.columns[ATTENTION].copy(self.stored(row), &mut mask);
             let first = mask.iter().position(|&value| value != 0).unwrap_or(0);
             let end = mask
                 .iter()
@@ -145,7 +158,6 @@ impl Text {
                     );
                 }
             }
-            let row_values = &values.values()[range.clone()];
             let or_filler = |at| {
                 if values.is_null(at) {
                     column.filler
@@ -153,12 +165,10 @@ impl Text {
                     values.value(at)
                 }
             };
-            match row_values {
-                _ if has_nulls => self.columns[at].extend(range.map(or_filler)),
-                [first, ..] if row_values.iter().all(|value| value == first) => {
-                    self.columns[at].repeat(*first, row_values.len())
-                }
-                _ => self.columns[at].extend(row_values.iter().copied()),
+            if has_nulls {
+                self.columns[at].push_row(&Vec::from_iter(range.map(or_filler)));
+            } else {
+                self.columns[at].push_row(&values.values()[range]);
             }
         }
         Ok(())

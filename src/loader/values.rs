@@ -1,6 +1,7 @@
 //! A token column in memory. Repeats stay repeats, so padding and masks take no room and no time.
 
 use std::hint::black_box;
+use std::ops::Range;
 
 use parquet::basic::Encoding;
 use parquet::column::page::{Page, PageReader};
@@ -22,6 +23,9 @@ struct Segment {
 
 /// A row is found from the signpost before it. A binary search would miss the processor's cache at each step.
 const SIGNPOST_DISTANCE: usize = 128;
+
+/// A shorter repeat is not worth a segment.
+const SHORTEST_REPEAT: usize = 16;
 
 #[derive(Default)]
 pub(super) struct Values {
@@ -55,6 +59,33 @@ impl Values {
         let before = self.literals.len();
         self.literals.extend(values);
         self.push(self.literals.len() - before, None);
+    }
+
+    /// Appends a row, with any padding at its ends as repeats.
+    pub fn push_row(&mut self, row: &[i32]) {
+        let Some(&first) = row.first() else { return };
+        let before = row.iter().take_while(|&&value| value == first).count();
+        if before == row.len() {
+            return self.repeat(first, before);
+        }
+        let last = row[row.len() - 1];
+        let after = row.iter().rev().take_while(|&&value| value == last).count();
+        let [before, after] =
+            [before, after].map(|count| if count < SHORTEST_REPEAT { 0 } else { count });
+        if before > 0 {
+            self.repeat(first, before);
+        }
+        self.extend(row[before..row.len() - after].iter().copied());
+        if after > 0 {
+            self.repeat(last, after);
+        }
+    }
+
+    /// Replaces `out` with these values.
+    pub fn copy(&self, range: Range<usize>, out: &mut Vec<i32>) {
+        out.clear();
+        out.resize(range.len(), 0);
+        self.starting_at(range.start).write(0, out);
     }
 
     #[inline]

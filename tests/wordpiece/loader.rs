@@ -1,5 +1,6 @@
 //! The data loader.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use arrow_array::Int64Array;
@@ -70,7 +71,7 @@ fn each_row_comes_once_and_a_resumed_loader_goes_on_exactly() {
         let options = LoaderOptions::new(batch_size)
             .pad_id(0)
             .drop_last(drop_last)
-            .shuffle_row_groups(random.usize(1..4))
+            .shuffle_bytes(1 << random.u32(10..17))
             .group_by_length(random.bool());
         let options = options.remainder(if drops {
             Remainder::Drop
@@ -83,43 +84,53 @@ fn each_row_comes_once_and_a_resumed_loader_goes_on_exactly() {
             options
         };
         let mut seen = Vec::new();
-        for (rank, worker) in
-            (0..ranks).flat_map(|rank| (0..workers).map(move |worker| (rank, worker)))
-        {
-            let loader = Loader::open(&scratch.path("in"), options.clone().rank(rank, ranks))
-                .unwrap()
-                .worker(worker, workers)
-                .unwrap();
-            let batches = epoch(&loader, 3);
-            assert_eq!(batches.len() as u64, loader.num_batches());
-            assert!(
-                batches
-                    .iter()
-                    .rev()
-                    .skip(usize::from(!drop_last))
-                    .all(|batch| batch.num_rows() == batch_size)
-            );
-            let mut interrupted = loader.epoch(3).unwrap();
-            let taken = random.usize(..=batches.len());
-            interrupted.by_ref().take(taken).for_each(drop);
-            let state = LoaderState::from_json(&interrupted.state().to_json()).unwrap();
-            assert_eq!(
-                Vec::from_iter(loader.resume(&state).unwrap().map(Result::unwrap)),
-                batches[taken..]
-            );
-            seen.extend(row_ids(&batches));
+        for rank in 0..ranks {
+            let alone =
+                Loader::open(&scratch.path("in"), options.clone().rank(rank, ranks)).unwrap();
+            let of_rank = epoch(&alone, 3);
+            let mut full = of_rank.iter().rev().skip(usize::from(!drop_last));
+            assert!(full.all(|batch| batch.num_rows() == batch_size));
+            seen.extend(row_ids(&of_rank));
+            for worker in 0..workers {
+                let loader = alone.worker(worker, workers).unwrap();
+                let batches = epoch(&loader, 3);
+                assert_eq!(batches.len() as u64, loader.num_batches());
+                assert!(
+                    batches
+                        .iter()
+                        .eq(of_rank.iter().skip(worker).step_by(workers))
+                );
+                let mut interrupted = loader.epoch(3).unwrap();
+                let taken = random.usize(..=batches.len());
+                interrupted.by_ref().take(taken).for_each(drop);
+                let state = LoaderState::from_json(&interrupted.state().to_json()).unwrap();
+                assert_eq!(
+                    Vec::from_iter(loader.resume(&state).unwrap().map(Result::unwrap)),
+                    batches[taken..]
+                );
+            }
+            for batch in &of_rank {
+                let ids = batch.input_ids().chunks(batch.length().max(1));
+                let masks = batch.attention_mask().chunks(batch.length().max(1));
+                for ((ids, mask), id) in ids.zip(masks).zip(row_ids(std::slice::from_ref(batch))) {
+                    assert_eq!(
+                        ids,
+                        Vec::from_iter(mask.iter().map(|attends| attends * id as i32))
+                    );
+                }
+            }
         }
         let rows = rows as usize;
-        let streams = ranks * workers;
+
         let given = seen.len();
         let share = if drops {
-            rows / streams
+            rows / ranks
         } else {
-            rows.div_ceil(streams)
+            rows.div_ceil(ranks)
         };
         assert_eq!(
             given,
-            streams
+            ranks
                 * if drop_last {
                     share - share % batch_size
                 } else {
@@ -356,8 +367,8 @@ fn other_data_tokenizers_and_unfinished_runs_are_refused() {
         &["batch_size 4"],
     );
     assert_mentions(
-        LoaderState::from_json(r#"{"format_version": 3}"#).unwrap_err(),
-        &["version 3"],
+        LoaderState::from_json(r#"{"format_version": 4}"#).unwrap_err(),
+        &["version 4"],
     );
     let cased = Tokenizer::builder()
         .ignore_case(false)
@@ -390,7 +401,7 @@ fn ranks_that_share_a_row_group_get_other_rows_each_epoch_and_share_a_checkpoint
         )
         .unwrap()
     });
-    let rows = |number| std::collections::BTreeSet::from_iter(row_ids(&epoch(&first, number)));
+    let rows = |number| BTreeSet::from_iter(row_ids(&epoch(&first, number)));
     assert_ne!(rows(0), rows(1));
     let resumed = Vec::from_iter(
         second
@@ -399,4 +410,124 @@ fn ranks_that_share_a_row_group_get_other_rows_each_epoch_and_share_a_checkpoint
             .map(Result::unwrap),
     );
     assert!(resumed == epoch(&second, 4) && resumed[0].labels().is_none());
+}
+
+/// 2,800 rows, sorted into 14 classes, in 140 row groups.
+fn sorted_by_class() -> Scratch {
+    let scratch = Scratch::new();
+    let columns = [
+        ("input_ids", integer_lists(&[&[1i64; 20][..]; 2800])),
+        ("id", Arc::new(Int64Array::from_iter_values(0..2800)) as _),
+    ];
+    scratch.parquet("in.parquet", &columns, 20);
+    scratch
+}
+
+#[test]
+fn every_stretch_of_every_rank_has_all_classes_of_sorted_input() {
+    let scratch = sorted_by_class();
+    // The whole, and a quarter of it.
+    for (budget, seed) in [1 << 28, 180_000]
+        .into_iter()
+        .flat_map(|budget| [(budget, 1), (budget, 2)])
+    {
+        for rank in 0..8 {
+            let options = LoaderOptions::new(10)
+                .seed(seed)
+                .rank(rank, 8)
+                .shuffle_bytes(budget);
+            let ids = row_ids(&epoch(
+                &Loader::open(&scratch.path("in.parquet"), options).unwrap(),
+                0,
+            ));
+            for half in ids.chunks(175) {
+                let classes = BTreeSet::from_iter(half.iter().map(|id| id / 200));
+                assert_eq!(classes.len(), 14, "{budget} bytes, rank {rank}");
+            }
+        }
+    }
+}
+
+#[test]
+fn the_budget_limits_a_pool_and_padding_is_no_part_of_it() {
+    let first_batch = |source: String, budget| {
+        let options = LoaderOptions::new(200).seed(1).shuffle_bytes(budget);
+        row_ids(&epoch(&Loader::open(&source, options).unwrap(), 0)[..1])
+    };
+    let scratch = sorted_by_class();
+    let groups = BTreeSet::from_iter(
+        first_batch(scratch.path("in.parquet"), 100_000)
+            .iter()
+            .map(|id| id / 20),
+    );
+    assert!((15..=21).contains(&groups.len()), "{groups:?}");
+
+    // Padded, these rows would take 4 MB.
+    let scratch = Scratch::new();
+    scratch.parquet("in", &corpus(2000, 20).1, 2000);
+    scratch
+        .job("in")
+        .keep(["id"])
+        .shard_size(50_000)
+        .run()
+        .unwrap();
+    for source in ["out", "out/*.parquet"] {
+        let ids = first_batch(scratch.path(source), 1 << 20);
+        assert_eq!(ids, first_batch(scratch.path(source), 1 << 30));
+    }
+}
+
+#[test]
+fn rows_that_wait_for_the_next_pool_keep_all_their_columns() {
+    let options = EncodeOptions::new()
+        .context_size(40)
+        .with(Extra::OffsetMapping)
+        .with(Extra::WordIds);
+    let (scratch, _) = written(
+        300,
+        options.padding(Padding::MaxLength).padding_side(Side::Left),
+    );
+    let rows = |batch_size| {
+        let options = LoaderOptions::new(batch_size)
+            .padding(Padding::MaxLength)
+            .separate_documents(true);
+        let batches = epoch(&Loader::open(&scratch.path("out"), options).unwrap(), 0);
+        let column = |name| {
+            Vec::from_iter(
+                batches
+                    .iter()
+                    .flat_map(|batch| batch.token_column(name).unwrap().to_vec()),
+            )
+        };
+        (
+            row_ids(&batches),
+            ["input_ids", "offset_mapping", "word_ids", "position_ids"].map(column),
+        )
+    };
+    assert_eq!(rows(1), rows(77));
+}
+
+#[test]
+fn a_masked_batch_always_has_a_label() {
+    let scratch = Scratch::new();
+    scratch.write("in.txt", "\n\n\nfox\nred fox\nowl\n");
+    scratch.encoded("in.txt --keep-blank-lines --padding none");
+    let loader = Loader::open(
+        &scratch.path("out"),
+        LoaderOptions::new(2).mlm_probability(0.001),
+    )
+    .unwrap();
+    let labels = |batch: &Batch| {
+        Vec::from_iter(
+            batch
+                .labels()
+                .unwrap()
+                .iter()
+                .copied()
+                .filter(|&label| label != -100),
+        )
+    };
+    let found = Vec::from_iter(epoch(&loader, 0).iter().map(labels));
+    assert_eq!(found[..2], [[101], [ids_of("fox")[1]]]);
+    assert!(matches!(found[2][..], [label] if label > 103));
 }

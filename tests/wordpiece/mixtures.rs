@@ -74,11 +74,11 @@ fn a_list_joins_runs_and_a_mixture_goes_round_each_by_its_weight() {
     for (number, rank) in (0..8).flat_map(|number| [(number, 0), (number, 1)]) {
         let loader = mixed(
             &scratch,
-            LoaderOptions::new(8).rank(rank, 2).shuffle_row_groups(2),
+            LoaderOptions::new(8).rank(rank, 2).shuffle_bytes(8000),
         );
         let ids = row_ids(&epoch(&loader, number));
         let books = |ids: &[i64]| ids.iter().filter(|&&id| id >= 1000).count();
-        assert_eq!((ids.len(), books(&ids)), (100, 30));
+        assert!(ids.len() == 100 && (25..=35).contains(&books(&ids)));
         assert!((8..22).contains(&books(&ids[..50])));
         all.extend(ids);
     }
@@ -107,10 +107,7 @@ fn a_small_weight_gets_its_share_among_many_ranks() {
 #[test]
 fn a_mixture_resumes_even_after_an_append() {
     let scratch = two_runs();
-    let options = LoaderOptions::new(8)
-        .seed(3)
-        .mlm(true)
-        .shuffle_row_groups(2);
+    let options = LoaderOptions::new(8).seed(3).mlm(true).shuffle_bytes(8000);
     let loader = mixed(&scratch, options.clone());
     let mut batches = loader.epoch(2).unwrap();
     batches.by_ref().take(9).for_each(drop);
@@ -197,7 +194,7 @@ fn an_epoch_that_is_divided_again_and_again_keeps_its_rows() {
             let options = LoaderOptions::new(batch_size)
                 .seed(seed)
                 .remainder(remainder);
-            let options = options.group_by_length(sorts).shuffle_row_groups(2);
+            let options = options.group_by_length(sorts).shuffle_bytes(8000);
             let mut streams = Vec::new();
             for (rank, worker) in
                 (0..ranks).flat_map(|rank| (0..workers).map(move |worker| (rank, worker)))
@@ -231,9 +228,7 @@ fn an_epoch_that_is_divided_again_and_again_keeps_its_rows() {
                     (left, &given)
                 };
                 assert!(fewer.iter().all(|(id, count)| more.get(id) >= Some(count)));
-                assert!(
-                    more.values().sum::<usize>() - fewer.values().sum::<usize>() < ranks * workers
-                );
+                assert!(more.values().sum::<usize>() - fewer.values().sum::<usize>() < ranks);
             }
 
             // Each rank takes some whole rounds from its workers, and part of another.
@@ -242,7 +237,11 @@ fn an_epoch_that_is_divided_again_and_again_keeps_its_rows() {
                 .iter()
                 .filter(|(state, _)| state.batches() > streams[workers - 1].0.batches())
                 .count();
-            let taken = random.usize(1..=(streams[workers - 1].1.len() * workers).div_ceil(3));
+            let of_rank: usize = streams[..workers]
+                .iter()
+                .map(|(_, batches)| batches.len())
+                .sum();
+            let taken = random.usize(1..=of_rank.div_ceil(3));
             let taken_of = |worker| {
                 (first_turn..first_turn + taken)
                     .filter(|turn| turn % workers == worker)

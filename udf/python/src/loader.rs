@@ -72,9 +72,9 @@ impl Loader {
             .to_json())
     }
 
-    fn batches_at(&self, state: &str) -> PyResult<u64> {
+    fn rank_batches_at(&self, state: &str) -> PyResult<u64> {
         LoaderState::from_json(state)
-            .and_then(|state| self.0.num_batches_at(&state))
+            .and_then(|state| self.0.num_rank_batches_at(&state))
             .map_err(raise)
     }
 

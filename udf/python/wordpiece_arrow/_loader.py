@@ -3,14 +3,11 @@
 from __future__ import annotations
 
 import copy
-import dataclasses
 import json
 import operator
 import os
-import warnings
 from collections.abc import Iterable, Iterator, Mapping
-from itertools import islice
-from typing import TYPE_CHECKING, Any, NoReturn, TypeAlias
+from typing import TYPE_CHECKING, Any, NoReturn
 
 import numpy as np
 import numpy.typing as npt
@@ -18,33 +15,15 @@ import numpy.typing as npt
 from . import _native, _workers
 from ._batches import Arrays, BatchForm, Separation
 from ._options import Option, PathOrUrl, as_list, as_text
+from ._passes import Pass, Passes, Start, State, Upcoming
 from ._tokenizer import Tokenizer, as_tokenizer
-from ._workers import Mailbox, Worker
+from ._workers import Surroundings, Worker
 from .options import LoaderOptions
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
 
-State: TypeAlias = dict[str, Any]
-
 DEFAULT_BATCH_SIZE = 32
-# Room for a state that has been redistributed a few thousand times in one epoch.
-MAILBOX_BYTES = 1 << 18
-# A look at one batch makes each worker give a few. A pass that stops within these, or within the DataLoader's own
-# number, has not used its epoch.
-LEAST_PREFETCHED = 4
-
-
-@dataclasses.dataclass
-class _Place:
-    """Where the next pass starts."""
-
-    state: State
-    is_resuming: bool = False
-    redistributes: bool = False
-    was_epoch_set: bool = False
-    loaded: _Place | None = None
-    """The loaded place that the last pass began at, for as long as that pass may be only a look at one batch."""
 
 
 class Loader:
@@ -53,9 +32,9 @@ class Loader:
     `path` is one run, a list of runs to join, or a dict of runs and the weights by which to mix them.
     A batch has 32 rows unless `batch_size` says otherwise.
 
-    It shuffles when given a `seed`; call `set_epoch` before each epoch for a new order. The other
-    options, such as `padding="longest"` and `mlm=True`, are in docs/loader.md. Token columns have the
-    shape [rows, length] and the type `dtype`, int64 or int32.
+    It shuffles when given a `seed`. Each whole pass is a new epoch, with a new order and new masks, unless
+    `set_epoch` decides. The other options, such as `padding="longest"` and `mlm=True`, are in docs/loader.md.
+    Token columns have the shape [rows, length] and the type `dtype`, int64 or int32.
 
     It is an iterable data set to PyTorch: `DataLoader(loader, batch_size=None, num_workers=4)`.
     """
@@ -66,8 +45,8 @@ class Loader:
         batch_size: int | None = None,
         *,
         seed: int | None = None,
-        rank: int = 0,
-        world_size: int = 1,
+        rank: int | None = None,
+        world_size: int | None = None,
         tokenizer: Tokenizer | PathOrUrl | None = None,
         columns: Iterable[str] | None = None,
         dtype: npt.DTypeLike = np.int64,
@@ -92,15 +71,25 @@ class Loader:
 
     def _start(self) -> None:
         self._opened: tuple[int, _native.Loader] | None = None
-        self._place = _Place(json.loads(self._open().start_of(0)))
         # The data as this process found it. Workers that open it later may find that it has been appended to.
-        self._data: str = self._place.state["data"]
-        self._mailbox = self._new_mailbox()
-        self._passes_in_worker = 0
-        self._prefetch_factor = 0
+        self._data: str = json.loads(self._open().start_of(0))["data"]
+        self._stand_before(Upcoming())
 
-    def _new_mailbox(self) -> Mailbox:
-        return Mailbox(MAILBOX_BYTES + len(self._data))
+    def _stand_before(self, upcoming: Upcoming) -> None:
+        self._shared_passes = Passes(upcoming, len(self._data))
+        self._surroundings = Surroundings()
+        self._passes_begun = 0
+        # The place after the last batch that this process has given.
+        self._position: State | None = None
+        # Where a worker's own code has told its next pass to start.
+        self._told: State | None = None
+
+    @property
+    def _passes(self) -> Passes:
+        # Any child process but a DataLoader's worker makes passes of its own.
+        if self._shared_passes.owner != os.getpid() and _workers.current_worker() is None:
+            self._stand_before(self._shared_passes.upcoming)
+        return self._shared_passes
 
     def _changed(self, batch_size: int, form: BatchForm, options: Mapping[str, Option]) -> Loader:
         """A loader of the same data, at its start. An option of None goes back to its default."""
@@ -127,15 +116,15 @@ class Loader:
         return type(self)
 
     def __getstate__(self) -> dict[str, Any]:
-        if not _workers.is_starting_process():
-            return {**self.__dict__, "_opened": None, "_mailbox": None}
-        # A spawned worker will not see who started it.
-        self._refuse_misuse()
-        return {**self.__dict__, "_opened": None, "_prefetch_factor": _workers.prefetch_factor()}
+        passes = self._passes
+        if _workers.is_starting_process():
+            return {**self.__dict__, "_opened": None, "_surroundings": self._surroundings.with_present()}
+        return {**self.__dict__, "_opened": None, "_shared_passes": passes.upcoming}
 
     def __setstate__(self, attributes: dict[str, Any]) -> None:
-        self.__dict__.update(attributes, _place=copy.deepcopy(attributes["_place"]))
-        self._mailbox = self._mailbox or self._new_mailbox()
+        self.__dict__.update(attributes)
+        if isinstance(upcoming := attributes["_shared_passes"], Upcoming):
+            self._stand_before(upcoming)
 
     def __getitem__(self, index: int) -> NoReturn:
         raise TypeError("a Loader is iterated, not indexed")
@@ -151,84 +140,108 @@ class Loader:
         return self._open().label_names()
 
     def __len__(self) -> int:
-        """This rank's batches in an epoch, without workers. With workers, see `num_batches`."""
+        """This rank's batches in an epoch."""
         return self.num_batches()
 
     def num_batches(self, num_workers: int = 0) -> int:
-        """This rank's batches in an epoch under a DataLoader: each worker may end with a short one."""
-        workers = max(num_workers, 1)
-        state = {**self._state_for(workers), "worker": 0}
-        earlier = _earlier_batches(state)
-        return earlier + workers * (self._open().worker(0, workers).batches_at(json.dumps(state)) - earlier)
+        """This rank's batches in an epoch. Workers change that only while a state of release 0.1.0 ends its epoch."""
+        current = self._passes.current
+        start = self._passes.next_start if current is None else current.start
+        return self._end_of(self._rank_state(self._state_at(start), max(num_workers, 1)))
 
     def set_epoch(self, epoch: int) -> None:
-        """Chooses the epoch, which decides the order. A state loaded for this epoch stays."""
-        self._undo_look()
-        if epoch != self._place.state["epoch"] or not self._place.is_resuming:
-            self._place = _Place(self._start_of(epoch))
-        self._place.was_epoch_set = True
-        self._tell_workers()
+        """Chooses the epoch of every pass until the next call. A state loaded for this epoch stays."""
+        start = self._start_of(epoch)
+        if _workers.current_worker() is None:
+            self._passes.set_epoch(epoch)
+        elif epoch != self._next_state()["epoch"]:
+            self._told = start
 
     def state_dict(self, batches: int | None = None, num_workers: int = 0) -> State:
         """The place after the last batch, as plain values.
 
-        A DataLoader's workers iterate over copies of this object. So there, say how many `batches` the
-        loop has taken this epoch, and the DataLoader's `num_workers`.
+        A DataLoader's workers read ahead of the loop. So there, say how many `batches` the loop has taken this epoch.
         """
-        if batches is None:
-            return copy.deepcopy(self._place.state)
-        workers = max(operator.index(num_workers), 1)
-        return {**self._state_for(workers), "batches": operator.index(batches), "worker": None, "num_workers": workers}
+        if batches is not None:
+            return self._state_after(operator.index(batches), operator.index(num_workers))
+        if _workers.current_worker() is not None:
+            return copy.deepcopy(self._position or self._next_state())
+        current = self._passes.current
+        # Accelerate allows for what it has read ahead, if it asks for the state itself.
+        if current is not None and current.reads_ahead and not (self._position and _workers.is_called_by_accelerate()):
+            raise RuntimeError(
+                "a DataLoader's workers, or Accelerate, read ahead, so the Loader cannot tell how far the loop is; "
+                "call state_dict(batches=...) with the number that the loop has taken this epoch"
+            )
+        return copy.deepcopy((current and self._position) or self._next_state())
+
+    def _state_after(self, batches: int, num_workers: int) -> State:
+        current = self._passes.current
+        if current is None or (batches == 0 and self._passes.is_current_whole):
+            state = self._rank_state(self._next_state(), max(num_workers, 1))
+            least = _earlier_batches(state)
+        else:
+            state = self._rank_state(self._state_at(current.start), current.workers)
+            least = state["batches"]
+            if not current.is_countable and least < batches < self._end_of(state):
+                raise RuntimeError(
+                    "a count does not tell which batches the loop has taken, under a DataLoader with in_order=False "
+                    "or one that Accelerate divides; save between epochs"
+                )
+        if not least <= batches <= (most := self._end_of(state)):
+            raise ValueError(f"batches counts from the start of the epoch, so from {least} to {most}, not {batches}")
+        return {**state, "batches": batches, "worker": None}
 
     def load_state_dict(self, state: Mapping[str, Any], *, redistribute: bool = False) -> None:
-        """Makes the next iteration go on from a saved place. Other data or other options are refused.
+        """Makes the next pass go on from a saved place. Other data or other options are refused.
 
-        With `redistribute`, the ranks, the workers and the batch size may differ from those that saved the state.
-        The rows that the epoch had left are then divided among the new ones.
+        With `redistribute`, the ranks and the batch size may differ from those that saved the state. The rows that
+        the epoch had left are then divided among the new ranks.
         """
         if not all(isinstance(state.get(key), int) and state[key] >= 0 for key in ("batches", "num_workers")):
             raise ValueError("this is not a Loader's state")
+        state = copy.deepcopy(dict(state))
+        is_in_worker = _workers.current_worker() is not None
         workers = max(state["num_workers"], 1)
-        if redistribute and workers > 1 and state.get("worker") is not None:
-            raise ValueError("this is one worker's state; to redistribute, save state_dict(batches, num_workers)")
-        if redistribute:
-            self._redistributed(state, workers)
+        if _is_of_one_worker(state):
+            if redistribute or not is_in_worker:
+                raise ValueError("this state is one worker's, and serves only that worker; save state_dict(batches)")
+            self._open().worker(state["worker"], workers).check_state(json.dumps(state))
         else:
-            own = _share_of(state, Worker(state.get("worker") or 0, workers))
-            self._open().worker(own["worker"], workers).check_state(json.dumps(own))
-        self._place = _Place(copy.deepcopy(dict(state)), True, redistribute, self._place.was_epoch_set)
-        self._tell_workers()
+            if not redistribute:
+                beginning = {**state, "worker": 0, "batches": _earlier_batches(state)}
+                self._open().worker(0, workers).check_state(json.dumps(beginning))
+            self._rank_state(state, workers)
+        if is_in_worker:
+            self._position, self._told = None, state
+        else:
+            self._passes.load(state)
 
     @property
     def _has_loaded_state(self) -> bool:
-        return self._place.is_resuming or self._place.loaded is not None
-
-    def _undo_look(self) -> None:
-        self._place = self._place.loaded or self._place
+        return self._passes.next_start.resumes
 
     def _start_of(self, epoch: int) -> State:
         return {**json.loads(self._open().start_of(epoch)), "data": self._data}
 
-    def _redistributed(self, state: Mapping[str, Any], workers: int) -> State:
-        """The place of all this rank's workers together."""
+    def _state_at(self, start: Start) -> State:
+        return self._passes.loaded if start.resumes else self._start_of(start.epoch)
+
+    def _next_state(self) -> State:
+        return self._told or self._state_at(self._passes.next_start)
+
+    def _rank_state(self, state: State, workers: int) -> State:
+        """The place of all this rank's workers together, with this loader's ranks and batch size."""
         text = self._open().worker(0, workers).redistribute(json.dumps({**state, "worker": 0}), state["batches"])
-        return {**json.loads(text), "batches": state["batches"], "worker": None}
+        return {**json.loads(text), "batches": state["batches"]}
 
-    def _state_for(self, workers: int) -> State:
-        """A state is redistributed only when the number of workers is known."""
-        state = self._place.state
-        return self._redistributed(state, workers) if self._place.redistributes else copy.deepcopy(state)
+    def _end_of(self, state: State) -> int:
+        """The count of this rank's batches at which the state's epoch ends."""
+        return self._open().worker(0, state["num_workers"]).rank_batches_at(json.dumps(state))
 
-    def _tell_workers(self) -> None:
-        if _workers.current_worker() is not None:
-            return
-        # A process that has inherited a loader must not steer its parent's workers.
-        if self._mailbox.owner != os.getpid():
-            self._mailbox = self._new_mailbox()
-        self._mailbox.post(dataclasses.asdict(self._place))
-
-    def _refuse_misuse(self) -> None:
-        if self._options["world_size"] != "1" and _workers.is_divided_by_accelerate():
+    def _refuse_misuse(self, surroundings: Surroundings) -> None:
+        world_size = self._options.get("world_size")
+        if surroundings.is_divided_by_accelerate and world_size not in (None, "1"):
             raise ValueError(
                 "this Loader gives one rank's share, which Accelerate would divide again, and lose rows; leave its "
                 "DataLoader out of accelerator.prepare, or use wordpiece_arrow.transformers.Trainer"
@@ -236,67 +249,62 @@ class Loader:
         # A subclass may give single rows.
         if type(self).__iter__ is Loader.__iter__ and _workers.is_collated_by_stock_trainer(self):
             raise ValueError("a Loader gives whole batches, so it needs wordpiece_arrow.transformers.Trainer")
+        knows_share = world_size == "1" or (world_size is not None and "rank" in self._options)
+        if surroundings.ranks > 1 and not knows_share and not surroundings.is_divided_by_accelerate:
+            raise ValueError(
+                f"this is one of {surroundings.ranks} processes, and each would get the same rows; pass the Loader "
+                "rank and world_size to share the rows, or world_size=1 to give this process all of them"
+            )
 
     def __iter__(self) -> Iterator[Arrays]:
-        self._refuse_misuse()
-        worker = _workers.current_worker()
-        if worker is None:
-            self._undo_look()
-            batches = self._begin_pass(Worker(0, 1))
-            return self._noting_use(batches, self._place)
-        self._prefetch_factor = self._prefetch_factor or _workers.prefetch_factor()
-        self._passes_in_worker += 1
-        return self._pass_in_worker(worker, self._passes_in_worker)
+        passes = self._passes
+        surroundings = self._surroundings.with_present()
+        self._refuse_misuse(surroundings)
+        self._passes_begun += 1
+        self._position = None
+        if worker := _workers.current_worker():
+            return self._pass_in_worker(worker, surroundings)
+        reads_ahead = _workers.is_called_by_accelerate()
+        is_countable = not surroundings.is_divided_by_accelerate
+        begun = passes.begin(Pass(self._passes_begun, passes.next_start, 1, reads_ahead, is_countable))
+        return self._start_pass(begun, Worker(0, 1), self._state_at(begun.start))
 
-    def _noting_use(self, batches: Iterator[Arrays], place: _Place) -> Iterator[Arrays]:
-        """A pass is more than a look if it asks for a second batch, or if only one was left."""
-        if place.loaded is not None and len(self) - place.state["batches"] > 1:
-            yield from islice(batches, 1)
-        place.loaded = None
-        yield from batches
+    def _pass_in_worker(self, worker: Worker, surroundings: Surroundings) -> Iterator[Arrays]:
+        """It begins at the first batch, by when every worker has left the pass before."""
+        told, self._told = self._told, None
+        start = self._passes.next_start if told is None else Start(told["epoch"])
+        id = _workers.team_of(worker) << 32 | self._passes_begun
+        is_shuffled = surroundings.is_out_of_order and worker.among > 1
+        is_countable = not is_shuffled and not surroundings.is_divided_by_accelerate
+        begun = self._passes.begin(Pass(id, start, worker.among, True, is_countable))
+        yield from self._start_pass(begun, worker, told or self._state_at(begun.start))
 
-    def _pass_in_worker(self, worker: Worker, number: int) -> Iterator[Arrays]:
-        """It starts at the first batch, by when every worker has left the pass before."""
-        # One worker speaks for all, so that all agree on the next epoch.
-        is_speaker = worker.number + 1 == worker.among
-        follows_used_pass = number > 1 and self._mailbox.was_used(number - 1)
-        if message := self._mailbox.read():
-            self._place = _Place(**message)
-        elif not follows_used_pass:
-            self._undo_look()
-        elif not self._place.was_epoch_set:
-            self._place = _Place(self._start_of(self._place.state["epoch"] + 1))
-        elif is_speaker:
-            warnings.warn("the Loader repeats its epoch; call set_epoch before each one", stacklevel=1)
-        if not is_speaker:
-            yield from self._begin_pass(worker)
-            return
-        self._mailbox.mark_pass(number, was_used=False)
-        prefetched = max(LEAST_PREFETCHED, self._prefetch_factor + 1)
-        for count, batch in enumerate(self._begin_pass(worker)):
-            self._mailbox.mark_pass(number, was_used=count >= prefetched)
-            yield batch
-        self._mailbox.mark_pass(number, was_used=True)
+    def _start_pass(self, begun: Pass, worker: Worker, state: State) -> Iterator[Arrays]:
+        if not _is_of_one_worker(state):
+            state = _share_of(self._rank_state(state, worker.among), worker)
+        native = self._open().worker(state["worker"], worker.among)
+        batches = native.resume(json.dumps(state), self._form.as_int64)
+        self._position = state
+        return self._counted(batches, begun, state, self._end_of(state))
 
-    def _begin_pass(self, worker: Worker) -> Iterator[Arrays]:
-        role = worker.number
-        if self._place.is_resuming:
-            saved = self._state_for(worker.among)
-            state = _share_of(saved, worker)
-            if saved.get("worker") is None:
-                role = state["worker"]
-        else:
-            state = {**self._start_of(self._place.state["epoch"]), "worker": role, "num_workers": worker.among}
-        batches = self._open().worker(role, worker.among).resume(json.dumps(state), self._form.as_int64)
-        loaded = self._place if self._place.is_resuming else None
-        self._place = _Place(state, was_epoch_set=self._place.was_epoch_set, loaded=loaded)
-        return self._counted(batches, state)
+    def _counted(self, batches: _native.Batches, begun: Pass, state: State, end: int) -> Iterator[Arrays]:
+        def note_end() -> None:
+            if _batches_through(state) == end:
+                self._passes.reach_end(begun.start)
 
-    def _counted(self, batches: _native.Batches, state: State) -> Iterator[Arrays]:
+        # A state may have no batch left.
+        note_end()
         while batch := batches.next():
             arrays = self._form.arrays(batch)
             state["batches"] += 1
+            note_end()
             yield arrays
+        if _workers.current_worker() is None:
+            self._passes.leave(begun.id)
+
+
+def _is_of_one_worker(state: Mapping[str, Any]) -> bool:
+    return state["num_workers"] > 1 and state.get("worker") is not None
 
 
 def _earlier_batches(state: Mapping[str, Any]) -> int:
@@ -304,14 +312,19 @@ def _earlier_batches(state: Mapping[str, Any]) -> int:
     return int(state["earlier"][-1]["batches"]) if state.get("earlier") else 0
 
 
-def _share_of(state: Mapping[str, Any], worker: Worker) -> State:
+def _batches_through(state: State) -> int:
+    """The count of a rank's batches, up to the one that this worker has given last."""
+    earlier = _earlier_batches(state)
+    rounds_before = state["batches"] - earlier - 1
+    return int(earlier + rounds_before * state["num_workers"] + state["worker"] + 1)
+
+
+def _share_of(state: State, worker: Worker) -> State:
     """One worker's state, from that of all of them together.
 
     A DataLoader takes batches from its workers in turn and always starts with the first, so the first
     takes over from the worker whose turn had come.
     """
-    if state.get("worker") is not None:
-        return dict(state)
     earlier = _earlier_batches(state)
     rounds, turn = divmod(state["batches"] - earlier, worker.among)
     role = (worker.number + turn) % worker.among

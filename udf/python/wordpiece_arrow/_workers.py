@@ -1,9 +1,6 @@
-"""What a Loader needs to live under PyTorch's DataLoader and Accelerate, neither of which it imports."""
+"""What a Loader needs to live under PyTorch's DataLoader, torchrun and Accelerate, none of which it imports."""
 
-import ctypes
-import json
 import multiprocessing.context
-import multiprocessing.sharedctypes
 import os
 import sys
 import traceback
@@ -21,6 +18,15 @@ def current_worker() -> Worker | None:
     data = sys.modules.get("torch.utils.data")
     info = data.get_worker_info() if data else None
     return Worker(info.id, info.num_workers) if info else None
+
+
+def team_of(worker: Worker) -> int:
+    """A number above 0 that only the workers which were started together share.
+
+    A process numbers its children in turn, and a DataLoader starts its workers in a row.
+    """
+    numbers: tuple[int, ...] = multiprocessing.current_process()._identity
+    return numbers[-1] - worker.number
 
 
 def register_as_iterable(kind: type) -> None:
@@ -45,7 +51,11 @@ def _callers_in(module: str) -> Iterator[Any]:
                 yield frame.f_locals.get("self")
 
 
-def is_divided_by_accelerate() -> bool:
+def is_called_by_accelerate() -> bool:
+    return any(True for _ in _callers_in("accelerate.data_loader"))
+
+
+def _is_divided_by_accelerate() -> bool:
     for caller in _callers_in("accelerate.data_loader"):
         kind = type(caller).__name__
         if kind == "IterableDatasetShard" or (kind == "DataLoaderDispatcher" and caller.state.num_processes > 1):
@@ -67,40 +77,30 @@ def is_collated_by_stock_trainer(data: object) -> bool:
     return False
 
 
-def prefetch_factor() -> int:
-    """The batches that the DataLoader which is starting this worker asks of it in advance, or 0."""
-    factors = (getattr(caller, "_prefetch_factor", 0) for caller in _callers_in("torch.utils.data.dataloader"))
-    return max(filter(None, factors), default=0)
+def _is_out_of_order() -> bool:
+    """Whether the DataLoader that is starting this worker gives batches as they come."""
+    return any(getattr(caller, "_in_order", True) is False for caller in _callers_in("torch.utils.data.dataloader"))
 
 
-class _Counters(ctypes.Structure):
-    _fields_ = (("messages", ctypes.c_int64), ("used_passes", ctypes.c_int64 * 2))
+def _ranks() -> int:
+    distributed = sys.modules.get("torch.distributed")
+    if distributed and distributed.is_available() and distributed.is_initialized():
+        return int(distributed.get_world_size())
+    stated = os.environ.get("WORLD_SIZE", "")
+    return int(stated) if stated.isdecimal() else 1
 
 
-class Mailbox:
-    """Memory through which the training loop reaches persistent workers, which have their own copies of a Loader."""
+class Surroundings(NamedTuple):
+    """What runs a Loader."""
 
-    def __init__(self, size: int) -> None:
-        self.owner = os.getpid()
-        self._counters = multiprocessing.sharedctypes.RawValue(_Counters)
-        self._text = multiprocessing.sharedctypes.RawArray(ctypes.c_char, size)
-        self._messages_read = 0
+    ranks: int = 1
+    is_divided_by_accelerate: bool = False
+    is_out_of_order: bool = False
 
-    def post(self, message: object) -> None:
-        self._text.value = json.dumps(message).encode()
-        self._counters.messages += 1
-        self._messages_read = self._counters.messages
-
-    def read(self) -> Any:
-        """The last message, or None if this copy has had it."""
-        if self._messages_read == self._counters.messages:
-            return None
-        self._messages_read = self._counters.messages
-        return json.loads(self._text.value)
-
-    def mark_pass(self, number: int, was_used: bool) -> None:
-        # Two places, since a slow worker may still ask about the pass before.
-        self._counters.used_passes[number % 2] = was_used
-
-    def was_used(self, number: int) -> bool:
-        return bool(self._counters.used_passes[number % 2])
+    def with_present(self) -> "Surroundings":
+        """These and the ones of this call. A spawned worker does not see who has started it, and must be told."""
+        return Surroundings(
+            max(self.ranks, _ranks()),
+            self.is_divided_by_accelerate or _is_divided_by_accelerate(),
+            self.is_out_of_order or _is_out_of_order(),
+        )

@@ -125,6 +125,7 @@ class CompareOptions(ReadOptions, total=False):
 class LoaderOptions(LoadSettings, total=False):
     remainder: Literal["repeat", "drop"] | None
     drop_last: bool | None
+    shuffle_bytes: int | None
     shuffle_row_groups: int | None
     group_by_length: bool | None
     padding: Padding | None
