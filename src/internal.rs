@@ -51,18 +51,6 @@ pub fn with_class_names(tokenizer: Tokenizer, names: Vec<String>) -> Tokenizer {
     tokenizer.with_class_names(names)
 }
 
-/// What a caller who passes this tokenizer words that are already split should hear of.
-pub fn split_words_warning(tokenizer: &Tokenizer) -> Option<&'static str> {
-    tokenizer.split_words_warning()
-}
-
-/// Logs [`split_words_warning`], for a caller that has no other way to warn.
-pub fn warn_of_split_words(tokenizer: &Tokenizer) {
-    if let Some(warning) = tokenizer.split_words_warning() {
-        log::warn!("{warning}");
-    }
-}
-
 /// Tokenizes `texts`, and gives a call that encodes them as the pages of one row group.
 #[cfg(feature = "shards")]
 pub fn page_writer(

@@ -106,6 +106,9 @@ pub struct Encode {
     /// With --pack, cut no document that fits a row; documents then change their order
     #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true")]
     whole_documents: Option<bool>,
+    /// With --pack, the token after each document, where the tokenizer adds none [default: the model's end token]
+    #[arg(long, value_name = "TOKEN")]
+    end_token: Option<String>,
     /// More columns: offset_mapping, word_ids, sequence_ids, special_tokens_mask, position_ids, length, source_file, source_row
     #[arg(long, value_delimiter = ',', value_name = "COL,COL")]
     with: Vec<Extra>,
@@ -153,6 +156,7 @@ impl Encode {
         job = given(job, self.on_null, EncodeJob::on_null);
         job = given(job, self.pack, EncodeJob::pack);
         job = given(job, self.whole_documents, EncodeJob::whole_documents);
+        job = given(job, self.end_token.as_ref(), EncodeJob::end_token);
         job = given(job, self.compression, EncodeJob::compression);
         for (name, &column_type) in self.types.iter().flatten() {
             job = job.column_type(name, column_type);
@@ -217,6 +221,15 @@ impl Encode {
             "context size",
             &format!("{}, {}", summary.context_size, summary.context_size_origin),
         ]);
+        if let Some(casing) = &summary.casing {
+            table.row(["casing", casing]);
+        }
+        if let Some(first) = summary.first_position {
+            table.row(["position ids", &format!("from {first}")]);
+        }
+        if let Some(token) = &summary.end_token {
+            table.row(["end token", &format!("{token}, after each document")]);
+        }
         table.row(["input files", &count(summary.input_files as u64)]);
         if !summary.left_out_files.is_empty() {
             table.row([

@@ -29,7 +29,7 @@ pub(super) struct TokenizerFlags {
     /// Reduce accented letters to their base [default: as the tokenizer says, else as --ignore-case]
     #[arg(long, value_name = "BOOL", num_args = 0..=1, default_missing_value = "true")]
     strip_accents: Option<bool>,
-    /// Encode each text, and each split word, as if a space stood before it [default: as the tokenizer says]
+    /// Encode each text, and each split word, as if a space stood before it [default: as the tokenizer says; true for split words under a byte-level model]
     #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true")]
     add_prefix_space: Option<bool>,
     /// The token that pads rows

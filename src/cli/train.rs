@@ -50,7 +50,7 @@ pub(super) struct Train {
     /// Lower-case the text [default: true]
     #[arg(long, value_name = "BOOL", num_args = 0..=1, default_missing_value = "true")]
     ignore_case: Option<bool>,
-    /// Reduce accented letters to their base [default: as --ignore-case]
+    /// Reduce accented letters to their base [default: false]
     #[arg(long, value_name = "BOOL", num_args = 0..=1, default_missing_value = "true")]
     strip_accents: Option<bool>,
     /// Add entries to this WordPiece tokenizer, whose ids stay; --vocab-size is the new total

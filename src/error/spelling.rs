@@ -26,14 +26,7 @@ const SWITCHES: [&str; 7] = [
     "whole_words",
 ];
 /// The options that warnings name. A warning is public as plain text, so it has them in backticks.
-const IN_WARNINGS: [&str; 6] = [
-    "line_ends",
-    "add_prefix_space",
-    "escape",
-    "ignore_case",
-    "template",
-    "types",
-];
+const IN_WARNINGS: [&str; 3] = ["line_ends", "escape", "types"];
 
 impl Spelling {
     pub(super) fn apply(self, mut message: &str) -> String {
@@ -71,6 +64,7 @@ impl Spelling {
             (Self::Copy, Some((name, value))) => format!("{name} '{value}'"),
             (Self::Flags, None) => flag(marked),
             (Self::Flags, Some(("header", "false"))) => "--no-header".into(),
+            (Self::Flags, Some(("add_special_tokens", "false"))) => "--no-special-tokens".into(),
             (Self::Flags, Some((name, "true"))) if SWITCHES.contains(&name) => flag(name),
             (Self::Flags, Some((name, value))) => format!("{} {value}", flag(name)),
             (Self::Python, Some((name, "true")) | Some(("with", name))) => format!("{name}=True"),

@@ -91,11 +91,6 @@ impl Kernel {
         }
     }
 
-    /// Whether its input is texts, or lists of words.
-    pub fn encodes(self) -> bool {
-        !matches!(self, Self::Decode | Self::TokenToId | Self::IdToToken)
-    }
-
     /// A kernel of one argument takes it as the input's text.
     pub fn run(
         self,

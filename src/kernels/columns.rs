@@ -10,6 +10,7 @@ use arrow_schema::{DataType, Field};
 use super::batch::{Encoded, IGNORED_LABEL};
 use crate::Extra;
 use crate::error::{Error, Result};
+use crate::tokenizer::layout::Layout;
 use crate::tokenizer::rows::{Mask, Pad};
 use crate::tokenizer::tokens::{CONTINUES_WORD, NO_WORD};
 
@@ -214,7 +215,7 @@ impl<'a> Columns<'a> {
         ))
     }
 
-    pub fn extra(&self, extra: Extra) -> Result<ArrayRef> {
+    pub fn extra(&self, extra: Extra, layout: &Layout) -> Result<ArrayRef> {
         let rows = &self.encoded.rows;
         Ok(match extra {
             Extra::OffsetMapping => {
@@ -223,7 +224,7 @@ impl<'a> Columns<'a> {
             Extra::WordIds => self.word_ids(self.padded(&rows.tokens.words, NO_WORD)),
             Extra::SequenceIds => self.mask(Mask::SequenceIds),
             Extra::SpecialTokensMask => self.mask(Mask::SpecialTokens),
-            Extra::PositionIds => self.position_ids(),
+            Extra::PositionIds => self.position_ids(layout.first_position as i32),
             Extra::Length => Arc::new(Int32Array::new(
                 self.range
                     .clone()
@@ -263,18 +264,19 @@ impl<'a> Columns<'a> {
         )))
     }
 
-    fn position_ids(&self) -> ArrayRef {
+    fn position_ids(&self, start: i32) -> ArrayRef {
+        let at_padding = (start - 1).max(0);
         let mut values = Vec::with_capacity(self.total());
         for (row, pad) in self.rows() {
             let (before, after) = pad.margins(self.encoded.rows.tokens_of(row).len());
-            values.resize(values.len() + before, 0);
-            let mut next = 0;
+            values.resize(values.len() + before, at_padding);
+            let mut next = start;
             for segment in self.encoded.rows.segments_of(row) {
-                let first = if segment.starts_document { 0 } else { next };
+                let first = if segment.starts_document { start } else { next };
                 next = first + segment.length as i32;
                 values.extend(first..next);
             }
-            values.resize(values.len() + after, 0);
+            values.resize(values.len() + after, at_padding);
         }
         self.list(values.into())
     }

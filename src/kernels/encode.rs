@@ -53,13 +53,8 @@ impl Unpadded {
         Ok(Self { encoded, nulls })
     }
 
-    pub fn into_struct(
-        self,
-        pad: Pad,
-        has_labels: bool,
-        options: &EncodeOptions,
-    ) -> Result<StructArray> {
-        let columns = named_columns(self.encoded, pad, self.nulls.clone(), has_labels, options)?;
+    pub fn into_struct(self, pad: Pad, has_labels: bool, layout: &Layout) -> Result<StructArray> {
+        let columns = named_columns(self.encoded, pad, self.nulls.clone(), has_labels, layout)?;
         Ok(struct_of(columns, self.nulls))
     }
 }
@@ -82,7 +77,7 @@ pub(super) fn named_columns(
     pad: Pad,
     nulls: Option<NullBuffer>,
     has_labels: bool,
-    options: &EncodeOptions,
+    layout: &Layout,
 ) -> Result<Vec<(&'static str, ArrayRef)>> {
     // These become columns without a copy, so `Columns::extra` must not be asked for them.
     let Tokens {
@@ -99,13 +94,13 @@ pub(super) fn named_columns(
         (MODEL_INPUTS[2], columns.mask(Mask::TypeIds)),
     ];
     named.extend(has_labels.then(|| (LABELS, columns.labels())));
-    for &extra in &options.extras {
+    for &extra in &layout.options.extras {
         let column = match extra {
             Extra::OffsetMapping => {
                 columns.offset_mapping(columns.with_padding(take(&mut offsets), [0, 0]))?
             }
             Extra::WordIds => columns.word_ids(columns.with_padding(take(&mut words), NO_WORD)),
-            _ => columns.extra(extra)?,
+            _ => columns.extra(extra, layout)?,
         };
         named.push((extra.name(), column));
     }
@@ -137,7 +132,7 @@ pub fn encode<'a>(
     let layout = one_to_one(tokenizer, input, options)?;
     let rows = Unpadded::new(tokenizer, &layout, input)?;
     let pad = layout.pad(&rows.encoded.rows);
-    rows.into_struct(pad, input.labels.is_some(), options)
+    rows.into_struct(pad, input.labels.is_some(), &layout)
 }
 
 /// The `input_ids` of [`encode`] alone. Null gives null.

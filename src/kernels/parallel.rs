@@ -97,7 +97,7 @@ pub fn encode_parallel<'a>(
     let pieces: Vec<Unpadded> = pieces.into_iter().collect::<Result<_>>()?;
     let pads = pieces.iter().map(|piece| layout.pad(&piece.encoded.rows));
     let pad = pads.max_by_key(|pad| pad.at_least).unwrap_or(Pad::NONE);
-    let finish = |piece: Unpadded| piece.into_struct(pad, input.labels.is_some(), options);
+    let finish = |piece: Unpadded| piece.into_struct(pad, input.labels.is_some(), &layout);
     map_on_threads(pieces, threads, finish)
         .into_iter()
         .collect()

@@ -55,7 +55,7 @@ pub fn windows<'a>(
         pad,
         None,
         input.labels.is_some(),
-        options,
+        &layout,
     )?);
     Ok(list_of(
         offsets_of(counts.into_iter())?,

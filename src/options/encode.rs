@@ -70,7 +70,7 @@ choice! {
         SequenceIds = "sequence_ids",
         /// 1 at the template's special tokens and at padding.
         SpecialTokensMask = "special_tokens_mask",
-        /// Each token's position, from 0 in each document; 0 at padding.
+        /// Each token's position, from the model's [first](crate::Tokenizer::first_position) in each document.
         PositionIds = "position_ids",
         /// The row's tokens, without padding.
         Length = "length",

@@ -12,13 +12,25 @@ pub(super) trait Folder {
     /// `None` if there is no such file.
     fn read(&self, name: &str) -> Result<Option<Vec<u8>>>;
 
+    /// The same for a file that most models lack. It is also `None` where the folder cannot tell.
+    fn read_rare(&self, name: &str) -> Result<Option<Vec<u8>>> {
+        self.read(name)
+    }
+
     /// The file's path or URL, for messages.
     fn describe(&self, name: &str) -> String;
 
     fn read_text(&self, name: &str) -> Result<Option<String>> {
-        let bytes = self.read(name).in_file(self.describe(name))?;
-        bytes.map(decode).transpose().in_file(self.describe(name))
+        as_text(self.read(name)).in_file(self.describe(name))
     }
+
+    fn read_rare_text(&self, name: &str) -> Result<Option<String>> {
+        as_text(self.read_rare(name)).in_file(self.describe(name))
+    }
+}
+
+fn as_text(bytes: Result<Option<Vec<u8>>>) -> Result<Option<String>> {
+    bytes?.map(decode).transpose()
 }
 
 fn decode(bytes: Vec<u8>) -> Result<String> {
@@ -78,6 +90,14 @@ impl Folder for crate::storage::Location {
         })
     }
 
+    /// A bucket that may not be listed denies a file that it lacks.
+    fn read_rare(&self, name: &str) -> Result<Option<Vec<u8>>> {
+        match Folder::read(self, name) {
+            Err(error) if crate::storage::remote::is_denied(&error) => Ok(None),
+            outcome => outcome,
+        }
+    }
+
     fn describe(&self, name: &str) -> String {
         self.join(name).to_string()
     }
@@ -100,6 +120,10 @@ impl Folder for SignedFolder {
             }
             outcome => outcome,
         }
+    }
+
+    fn read_rare(&self, name: &str) -> Result<Option<Vec<u8>>> {
+        self.file.parent().read_rare(name)
     }
 
     fn describe(&self, name: &str) -> String {

@@ -59,6 +59,8 @@ pub(super) struct HubModel {
     has_guessed: Cell<bool>,
     /// A file was downloaded that the cache could not take.
     has_bypassed_cache: Cell<bool>,
+    /// The hub has been reached during this load.
+    has_answered: Cell<bool>,
 }
 
 impl HubModel {
@@ -84,6 +86,7 @@ impl HubModel {
             access: RefCell::new(access),
             has_guessed: Cell::new(false),
             has_bypassed_cache: Cell::new(false),
+            has_answered: Cell::new(false),
         };
         model.commit = model.resolve()?;
         Ok(Some(model))
@@ -100,7 +103,10 @@ impl HubModel {
         }
         if self.is_online() {
             match self.commit_on_hub() {
-                Ok(Some(commit)) if is_commit(&commit) => return Ok(Some(commit)),
+                Ok(Some(commit)) if is_commit(&commit) => {
+                    self.has_answered.set(true);
+                    return Ok(Some(commit));
+                }
                 Ok(_) => return Err(self.explain_absence().in_file(&self.source)),
                 Err(failure) => self.access.replace(Access::Failed(explain(failure))),
             };
@@ -221,12 +227,27 @@ impl HubModel {
         }
     }
 
+    /// `None` if the cache knows nothing of the file. A commit never changes, so what it knows needs no request.
+    fn read_cached(&self, name: &str) -> Option<Result<Option<Vec<u8>>>> {
+        match self
+            .cached_path(name, true)
+            .and_then(|path| Ok(File::open(path)?))
+        {
+            Ok(file) => Some(read_file(file).map(Some)),
+            Err(HFError::EntryNotFound { .. }) => Some(Ok(None)),
+            Err(_) => None,
+        }
+    }
+
     /// Reads a file of which the cache knows nothing.
     fn read_uncached(&self, name: &str) -> Result<Option<Vec<u8>>> {
         let access = self.access.borrow().clone();
         match access {
             Access::Online => match self.download(name) {
-                Ok(bytes) => bytes.map(Some),
+                Ok(bytes) => {
+                    self.has_answered.set(true);
+                    bytes.map(Some)
+                }
                 Err(HFError::EntryNotFound { .. }) => Ok(None),
                 Err(failure) => {
                     let failure = explain(failure);
@@ -292,14 +313,17 @@ fn explain(failure: HFError) -> Error {
 
 impl Folder for HubModel {
     fn read(&self, name: &str) -> Result<Option<Vec<u8>>> {
-        // A commit never changes, so what the cache knows of it needs no request.
-        match self
-            .cached_path(name, true)
-            .and_then(|path| Ok(File::open(path)?))
-        {
-            Ok(file) => read_file(file).map(Some),
-            Err(HFError::EntryNotFound { .. }) => Ok(None),
-            Err(_) => self.read_uncached(name),
+        self.read_cached(name)
+            .unwrap_or_else(|| self.read_uncached(name))
+    }
+
+    /// Other clients leave no record of such a file, and their caches must serve without the hub.
+    fn read_rare(&self, name: &str) -> Result<Option<Vec<u8>>> {
+        match self.read_cached(name) {
+            Some(cached) => cached,
+            None if !self.is_online() => Ok(None),
+            None if self.has_answered.get() => self.read_uncached(name),
+            None => self.download(name).ok().transpose(),
         }
     }
 

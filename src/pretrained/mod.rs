@@ -20,6 +20,7 @@ const BPE_VOCAB_FILE: &str = "vocab.json";
 const MERGES_FILE: &str = "merges.txt";
 const SPECIAL_TOKENS_FILE: &str = "special_tokens_map.json";
 const ADDED_TOKENS_FILE: &str = "added_tokens.json";
+const SENTENCE_MODEL_FILE: &str = "sentence_bert_config.json";
 const VOCABULARY_FILES: [&str; 3] = [TOKENIZER_FILE, VOCAB_FILE, BPE_VOCAB_FILE];
 /// The hidden folder in which a run keeps its own files, and its tokenizer among them.
 pub(crate) const RUN_FOLDER: &str = ".wordpiece";
@@ -48,7 +49,11 @@ pub(crate) fn run_tokenizer_folder(_: &str) -> Result<String> {
 }
 
 fn read_side_file(folder: &dyn Folder, name: &str) -> Result<Value> {
-    match folder.read_text(name)? {
+    parse_if_present(folder, name, folder.read_text(name)?)
+}
+
+fn parse_if_present(folder: &dyn Folder, name: &str, text: Option<String>) -> Result<Value> {
+    match text {
         Some(text) => parse_side_file(&text).in_file(folder.describe(name)),
         None => Ok(Value::Null),
     }
@@ -67,6 +72,10 @@ fn read_config(folder: &dyn Folder) -> Result<Config> {
     if !config.lists_added_tokens() && !config.is_applied {
         config.special_tokens_map = read_side_file(folder, SPECIAL_TOKENS_FILE)?;
         config.added_tokens = read_side_file(folder, ADDED_TOKENS_FILE)?;
+    }
+    if !config.is_applied {
+        let text = folder.read_rare_text(SENTENCE_MODEL_FILE)?;
+        config.sentence_model = parse_if_present(folder, SENTENCE_MODEL_FILE, text)?;
     }
     Ok(config)
 }
@@ -87,7 +96,8 @@ impl TokenizerBuilder {
     /// Loads a model's folder, a run's folder, a `tokenizer.json`, a `vocab.txt` or a `vocab.json`, from a
     /// path or (with the feature `storage`) a URL. With the feature `hub`, a source that is no path is a
     /// hub id such as `google-bert/bert-base-cased`, with an optional `@revision`. The side files, such as
-    /// `tokenizer_config.json`, are obeyed as transformers' `AutoTokenizer` obeys them.
+    /// `tokenizer_config.json`, are obeyed as transformers' `AutoTokenizer` obeys them. The context size is the
+    /// least that they state.
     pub fn load(&self, source: &str) -> Result<Tokenizer> {
         let path = Path::new(source);
         if path.is_dir() {

@@ -102,6 +102,11 @@ impl FoundFolder {
         kept.map_or(&[], |candidate| &candidate.plans)
     }
 
+    /// The first of the plans that the job goes on with.
+    pub fn first_plan(&self) -> Option<&PlanFile> {
+        self.plans().first().map(|stored| &stored.plan)
+    }
+
     pub fn planned_inputs(&self) -> impl Iterator<Item = &InputEntry> {
         self.plans().iter().flat_map(|stored| &stored.plan.inputs)
     }

@@ -38,6 +38,8 @@ pub struct EncodeJob {
     pub(super) settings: JobSettings,
     /// If there are any, they replace the column of the input's options.
     pub(super) columns: Vec<String>,
+    /// It outranks the model's, and that of an earlier run.
+    pub(super) end_token: Option<String>,
     pub(super) splits: Splits,
     /// The run that the settings were taken from.
     pub(super) example: Option<Example>,
@@ -84,6 +86,7 @@ impl EncodeJob {
         "label_separator",
         "answer_column",
         "whole_documents",
+        "end_token",
         "splits",
         "like",
     ];
@@ -109,6 +112,7 @@ impl EncodeJob {
             tokenizer: None,
             settings: JobSettings::default(),
             columns: Vec::new(),
+            end_token: None,
             splits: Splits::default(),
             example: None,
             threads: None,
@@ -122,8 +126,9 @@ impl EncodeJob {
     /// replace those that were set before, and later calls override them. Call [`stores`](Self::stores) first.
     pub fn like(mut self, run: &str) -> Result<Self> {
         let (example, tokenizer) = Example::read(run, &self.stores)?;
-        self.settings = example.settings.clone();
+        self.settings = example.run.settings.clone();
         self.columns.clear();
+        self.end_token = None;
         self.example = Some(example);
         Ok(self.tokenizer(tokenizer))
     }
@@ -251,6 +256,12 @@ impl EncodeJob {
         self
     }
 
+    /// The token that ends each packed document, where the tokenizer adds none. The default is the model's end token.
+    pub fn end_token(mut self, token: impl Into<String>) -> Self {
+        self.end_token = unless_empty(token);
+        self
+    }
+
     /// A shard ends at about this many bytes of input text, or this many output tokens.
     pub fn shard_size(mut self, bytes: u64) -> Self {
         self.settings.shard_size = bytes;
@@ -315,6 +326,7 @@ impl EncodeJob {
             "label_separator" => self.label_separator(value),
             "answer_column" => self.answer_column(value),
             "whole_documents" => self.whole_documents(parse_bool(name, value)?),
+            "end_token" => self.end_token(value),
             "on_null" => self.on_null(value.parse()?),
             "pack" => self.pack(parse_bool(name, value)?),
             "shard_size" => self.shard_size(parse_size(value)?),

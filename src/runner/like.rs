@@ -1,6 +1,7 @@
 //! A job that takes its settings from another run, so that its shards suit the same model.
 
 use super::labels::LabelScheme;
+use super::precedent::Precedent;
 use super::settings::JobSettings;
 use crate::error::{Error, Result};
 use crate::run::plan::StoredPlan;
@@ -13,7 +14,7 @@ use crate::tokenizer::Tokenizer;
 /// What a job has taken from another run.
 #[derive(Clone)]
 pub(super) struct Example {
-    pub settings: JobSettings,
+    pub run: Precedent,
     labels: Option<LabelScheme>,
 }
 
@@ -39,20 +40,20 @@ impl Example {
             return Err(Error::data("the run has lost its plan").in_file(&run.folder));
         };
         let example = Self {
-            settings: JobSettings::of(plan)?,
+            run: Precedent::of(plan)?,
             labels: LabelScheme::of(plan)?,
         };
         Ok((example, run.tokenizer()?))
     }
 
     pub fn context_size(&self) -> Option<usize> {
-        self.settings.options.context_size
+        self.run.settings.options.context_size
     }
 
     /// The other run's labels, unless the job states its own.
     pub fn labels_for(&self, settings: &JobSettings) -> Option<&LabelScheme> {
-        let states_own = settings.label_names != self.settings.label_names
-            || settings.label_separator != self.settings.label_separator;
+        let states_own = settings.label_names != self.run.settings.label_names
+            || settings.label_separator != self.run.settings.label_separator;
         self.labels
             .as_ref()
             .filter(|_| settings.label_column.is_some() && !states_own)
@@ -61,7 +62,7 @@ impl Example {
     /// Takes back what was inherited and would contradict an override. `names_columns` says that the job has
     /// named its text columns.
     pub fn yield_to_overrides(&self, settings: &mut JobSettings, names_columns: bool) {
-        let inherited = &self.settings;
+        let inherited = &self.run.settings;
         let input = &mut settings.input;
         let names_columns = names_columns || input.column != inherited.input.column;
         match (names_columns, input.template == inherited.input.template) {

@@ -15,6 +15,7 @@ mod pairing;
 mod plan;
 mod planned_run;
 mod planning;
+mod precedent;
 mod preparing;
 mod rereading;
 mod resolved;

@@ -6,25 +6,52 @@ use std::sync::Arc;
 use super::claim::FoundFolder;
 use super::job::EncodeJob;
 use super::labels::LabelScheme;
+use super::like::Example;
 use super::output::{Destination, FoundOutput};
 use super::plan::Plan;
 use super::planned_run::PlannedRun;
 use super::planning::{RunColumns, Sharing, SurveyedJob};
+use super::precedent::{self, Precedent};
 use super::settings::JobSettings;
 use super::shape::RowShape;
 use super::summary::PlanningNotes;
 use crate::error::{Error, Result};
-use crate::options::{Extra, Padding};
+use crate::options::Padding;
 use crate::run::manifest::InputEntry;
 use crate::runtime::spawn_blocking;
-use crate::source::{FoundInputs, InputOptions, LookAhead, Surveyed, survey, warnings};
+use crate::source::{FoundInputs, InputOptions, LookAhead, survey, warnings};
 use crate::splits::refuse_partial;
 use crate::storage::{Location, Locator};
 use crate::tokenizer::Tokenizer;
 
 impl EncodeJob {
+    /// The tokenizer as the output's run has it, or else the example, and that run's settings. If neither has this
+    /// tokenizer, it stays as it is.
+    fn follow_precedent(
+        &self,
+        tokenizer: Tokenizer,
+        output: &FoundOutput,
+    ) -> Result<(Tokenizer, Option<JobSettings>)> {
+        // Claiming the folder reports a plan that cannot be read.
+        let own = output
+            .folders()
+            .find_map(FoundFolder::first_plan)
+            .and_then(|plan| Precedent::of(plan).ok());
+        let example = self.example.as_ref().map(|example| &example.run);
+        for run in own.iter().chain(example) {
+            if let Some(as_in_run) = run.recognize(&tokenizer)? {
+                return Ok((as_in_run, Some(run.settings.clone())));
+            }
+        }
+        Ok((tokenizer, None))
+    }
+
     /// The settings as a plan stores them, with every default written out.
-    fn complete_settings(&self, tokenizer: &Tokenizer) -> Result<JobSettings> {
+    fn complete_settings(
+        &self,
+        tokenizer: &Tokenizer,
+        earlier: Option<&JobSettings>,
+    ) -> Result<JobSettings> {
         let mut settings = self.settings.clone();
         if let [first, more @ ..] = &self.columns[..] {
             settings.input.column.clone_from(first);
@@ -33,6 +60,7 @@ impl EncodeJob {
         if let Some(example) = &self.example {
             example.yield_to_overrides(&mut settings, !self.columns.is_empty());
         }
+        precedent::decide(&mut settings, self.end_token.as_deref(), tokenizer, earlier)?;
         settings.options.padding.get_or_insert(Padding::MaxLength);
         settings.options = tokenizer.complete(&settings.options);
         let is_padded = !RowShape::new(&settings, tokenizer)?.pad.is_none();
@@ -43,23 +71,20 @@ impl EncodeJob {
         Ok(settings)
     }
 
+    fn context_size_origin(&self, tokenizer: &Tokenizer, settings: &JobSettings) -> &'static str {
+        let inherited = self.example.as_ref().and_then(Example::context_size);
+        match self.settings.options.context_size {
+            Some(size) if inherited == Some(size) => "as in the other run",
+            Some(_) => "as requested",
+            None if settings.options.context_size == Some(tokenizer.context_size()) => {
+                tokenizer.context().origin
+            }
+            None => "as in the folder's run",
+        }
+    }
+
     pub(super) async fn prepare(&self, tokenizer: Tokenizer, sharing: Sharing) -> Result<Plan> {
         let mut notes = PlanningNotes::start(&tokenizer);
-        let settings = self.complete_settings(&tokenizer)?;
-        if let Some(size) = self.settings.options.context_size {
-            let is_inherited = self
-                .example
-                .as_ref()
-                .is_some_and(|example| example.context_size() == Some(size));
-            notes.context_size_origin = if is_inherited {
-                "as in the other run"
-            } else {
-                "as requested"
-            };
-        }
-        notes
-            .warnings
-            .extend(packing_warning(&tokenizer, &settings));
         let locator = Locator::new(&self.stores);
         let root = locator.locate(&self.output)?;
         if root.is_read_only() {
@@ -71,8 +96,12 @@ impl EncodeJob {
         let _fingerprinting = spawn_blocking(move || unhashed.fingerprint().len());
 
         let claiming = async {
-            let reading = Arc::new(settings.reading()?);
             let output = FoundOutput::open(&root, self.permissions).await?;
+            let (tokenizer, earlier) = self.follow_precedent(tokenizer, &output)?;
+            let settings = self.complete_settings(&tokenizer, earlier.as_ref())?;
+            notes.context_size_origin = self.context_size_origin(&tokenizer, &settings);
+            notes.warnings.extend(length_warning(&tokenizer, &settings));
+            let reading = Arc::new(settings.reading()?);
             let found = self
                 .find_inputs(&locator, &root, &output, &settings.input)
                 .await?;
@@ -86,9 +115,7 @@ impl EncodeJob {
             notes.left_out_runs = found.left_out_runs;
 
             let inputs = survey(found.inputs, &reading).await?;
-            notes
-                .warnings
-                .extend(input_warnings(&tokenizer, &settings, &inputs));
+            notes.warnings.extend(warnings(&inputs));
             let example_labels = self
                 .example
                 .as_ref()
@@ -229,29 +256,15 @@ async fn check_written_alike(job: &SurveyedJob<'_>, destinations: &[Destination]
     }
 }
 
-fn input_warnings(
-    tokenizer: &Tokenizer,
-    settings: &JobSettings,
-    inputs: &[Surveyed],
-) -> Vec<String> {
-    let texts = settings.text_count() + usize::from(settings.pair_column.is_some());
-    let mut text_types = inputs
-        .iter()
-        .flat_map(|input| &input.description.types[..texts]);
-    let mut found = warnings(inputs);
-    if text_types.any(|data_type| data_type.is_nested()) {
-        found.extend(tokenizer.split_words_warning().map(String::from));
-    }
-    found
-}
-
-/// GPT-2 and its kin put no special token around a text.
-fn packing_warning(tokenizer: &Tokenizer, settings: &JobSettings) -> Option<String> {
-    let marks_documents = tokenizer.start_id().or(tokenizer.separator_id()).is_some()
-        || settings.whole_documents
-        || settings.options.wants(Extra::PositionIds)
-        || settings.input.template.is_some();
-    (settings.pack && !marks_documents).then(|| {
-        "this tokenizer puts no token between packed documents; end each with one through `template`, or ask for the column position_ids".into()
+/// Such rows are as requested, and suit a model with the same tokenizer and more positions.
+fn length_warning(tokenizer: &Tokenizer, settings: &JobSettings) -> Option<String> {
+    let positions = tokenizer.context().positions?;
+    let size = settings.options.context_size?;
+    (size > positions).then(|| {
+        format!(
+            "the context size is {size}, and by its config.json {} has positions for {positions} tokens; \
+             longer rows need a model with more",
+            tokenizer.name()
+        )
     })
 }

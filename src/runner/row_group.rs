@@ -124,7 +124,9 @@ impl Contribution {
                     .map(|source| chunk.file_rows[source as usize] as i64);
                 Ok(Arc::new(Int64Array::from_iter_values(numbers)))
             }
-            Column::Extra(extra, text) => of_text(text)?.extra(extra),
+            Column::Extra(extra, text) => {
+                of_text(text)?.extra(extra, &resolved.shape.layouts[text])
+            }
         }
     }
 
@@ -188,7 +190,11 @@ pub(super) fn encode(
 fn count(resolved: &ResolvedPlan, pieces: &[Contribution]) -> (Totals, Histogram) {
     let mut totals = Totals::default();
     let mut histogram = Histogram::default();
-    let unknown = resolved.tokenizer.unknown_id().unwrap_or(u32::MAX);
+    // GPT-2 calls its end token unknown too.
+    let unknown = resolved.tokenizer.unknown_id();
+    let unknown = unknown
+        .filter(|&id| Some(id) != resolved.shape.end_id)
+        .unwrap_or(u32::MAX);
     for piece in pieces {
         let texts =
             Vec::from_iter((0..resolved.settings.text_count()).map(|text| piece.tokens(text)));

@@ -61,6 +61,12 @@ pub(crate) struct JobSettings {
     pub compression: Compression,
     /// Recorded here because the tokenizer's fingerprint leaves it out.
     pub pad_token: Option<String>,
+    /// Whether split words get a space that a text does not.
+    pub space_split_words: bool,
+    /// Where the stored `position_ids` start. `None` means 0.
+    pub first_position: Option<u32>,
+    /// The token that the job puts after each packed document.
+    pub end_token: Option<String>,
 }
 
 impl Default for JobSettings {
@@ -85,6 +91,9 @@ impl Default for JobSettings {
             shard_size: 256_000_000,
             compression: Compression::default(),
             pad_token: None,
+            space_split_words: false,
+            first_position: None,
+            end_token: None,
         }
     }
 }
@@ -115,6 +124,14 @@ pub(crate) fn parse_size(text: &str) -> Result<u64> {
             "{text:?} is not a size; write it like 256MB or 1GiB"
         ))),
     }
+}
+
+/// A template less the end tokens at its two ends, since the job puts one between documents itself.
+fn without_outer_tokens<'a>(mut template: &'a str, end: &str) -> &'a str {
+    while let Some(rest) = template.trim_end().strip_suffix(end) {
+        template = rest;
+    }
+    template.trim_start_matches(end)
 }
 
 impl JobSettings {
@@ -179,7 +196,11 @@ impl JobSettings {
         }
         let texts = self.text_count() + usize::from(self.pair_column.is_some());
         let labels_at = self.label_column.is_some().then_some(texts);
-        Ok(Reading::new(&self.input, others)?.with_labels_at(labels_at))
+        let mut input = self.input.clone();
+        if let Some((template, end)) = input.template.as_mut().zip(self.end_token.as_ref()) {
+            *template = without_outer_tokens(template, end).into();
+        }
+        Ok(Reading::new(&input, others)?.with_labels_at(labels_at))
     }
 
     pub(super) fn kept(&self) -> KeptColumns<'_> {

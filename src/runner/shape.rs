@@ -5,7 +5,7 @@ use super::schema;
 use super::settings::JobSettings;
 use super::stated::ColumnType;
 use crate::error::{Error, Result};
-use crate::options::{Extra, Padding, Truncation};
+use crate::options::{EncodeOptions, Extra, Padding, Truncation};
 use crate::tokenizer::Tokenizer;
 use crate::tokenizer::layout::Layout;
 use crate::tokenizer::rows::{Pad, TokenRows};
@@ -18,6 +18,8 @@ pub(crate) struct RowShape {
     pub uncut: Option<Layout>,
     pub pad: Pad,
     pub context_size: usize,
+    /// What the job puts after each packed document.
+    pub end_id: Option<u32>,
 }
 
 impl RowShape {
@@ -37,7 +39,7 @@ impl RowShape {
         for text in 0..settings.text_count() {
             let prefix = settings.prefixes.get(text).or(settings.prefixes.first());
             let prefix = prefix.map_or("", String::as_str);
-            layouts.push(Layout::with_prefix(tokenizer, &options, has_pairs, prefix)?);
+            layouts.push(layout_of(settings, tokenizer, &options, prefix)?);
         }
         let has_answers = settings.answer_column.is_some();
         Ok(Self {
@@ -47,8 +49,48 @@ impl RowShape {
                 .transpose()?,
             pad: rows.pad(&TokenRows::default()),
             context_size: rows.context_size,
+            end_id: end_id(settings, tokenizer)?,
         })
     }
+}
+
+/// The run's settings hold, whatever the tokenizer would decide for a new one.
+fn layout_of(
+    settings: &JobSettings,
+    tokenizer: &Tokenizer,
+    options: &EncodeOptions,
+    prefix: &str,
+) -> Result<Layout> {
+    let has_pairs = settings.pair_column.is_some();
+    let mut layout = Layout::with_prefix(tokenizer, options, has_pairs, prefix)?;
+    layout.spaces_words = settings.space_split_words;
+    layout.first_position = settings.first_position.unwrap_or(0);
+    Ok(layout)
+}
+
+fn end_id(settings: &JobSettings, tokenizer: &Tokenizer) -> Result<Option<u32>> {
+    let Some(token) = &settings.end_token else {
+        return Ok(None);
+    };
+    if !settings.pack {
+        return Err(Error::usage(
+            "⟦end_token⟧ ends packed documents; pass ⟦pack=true⟧ too",
+        ));
+    }
+    if let Some(own) = tokenizer
+        .separator_token()
+        .filter(|_| settings.options.add_special_tokens)
+    {
+        return Err(Error::usage(format!(
+            "this tokenizer ends each text with {own:?} already; drop ⟦end_token⟧, or change that token with ⟦separator_token⟧"
+        )));
+    }
+    let id = tokenizer.token_to_id(token).ok_or_else(|| {
+        Error::usage(format!(
+            "the vocabulary lacks the end token {token:?}; name one that it has with ⟦end_token⟧"
+        ))
+    })?;
+    Ok(Some(id))
 }
 
 fn uncut_layout(settings: &JobSettings, tokenizer: &Tokenizer) -> Result<Layout> {
@@ -56,8 +98,7 @@ fn uncut_layout(settings: &JobSettings, tokenizer: &Tokenizer) -> Result<Layout>
     options.overlap = None;
     options.whole_words = false;
     let prefix = settings.prefixes.first().map_or("", String::as_str);
-    let mut layout =
-        Layout::with_prefix(tokenizer, &options, settings.pair_column.is_some(), prefix)?;
+    let mut layout = layout_of(settings, tokenizer, &options, prefix)?;
     layout.spans = true;
     Ok(layout)
 }

@@ -6,6 +6,7 @@ use serde::Serialize;
 
 use super::labels::NamesOrigin;
 use super::planned_run::PlannedRun;
+use crate::options::Extra;
 use crate::run::manifest::Manifest;
 use crate::shards::Totals;
 use crate::tokenizer::Tokenizer;
@@ -29,6 +30,15 @@ pub struct Summary {
     pub context_size: usize,
     /// Where the context size came from, for people to read.
     pub context_size_origin: String,
+    /// What the vocabulary has decided of case and accents, if no file and no setting did, for people to read.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub casing: Option<String>,
+    /// Where `position_ids` start, if the shards have them.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub first_position: Option<u32>,
+    /// The token that the job has put after each packed document.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub end_token: Option<String>,
     /// What `labels` holds, for people to read.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub label_kind: Option<String>,
@@ -87,6 +97,7 @@ impl Summary {
     ) -> Self {
         let (first, first_manifest) = runs[0];
         let resolved = first.first_plan();
+        let settings = &resolved.settings;
         let origin = resolved
             .labeller
             .as_ref()
@@ -103,6 +114,15 @@ impl Summary {
             engine: resolved.tokenizer.engine(),
             context_size: resolved.shape.context_size,
             context_size_origin: notes.context_size_origin.into(),
+            casing: resolved
+                .tokenizer
+                .casing()
+                .map(|casing| casing.describe().into()),
+            first_position: settings
+                .options
+                .wants(Extra::PositionIds)
+                .then(|| settings.first_position.unwrap_or(0)),
+            end_token: settings.end_token.clone(),
             label_kind: resolved
                 .labeller
                 .as_ref()
@@ -182,7 +202,7 @@ impl PlanningNotes {
     pub fn start(tokenizer: &Tokenizer) -> Self {
         Self {
             started: Instant::now(),
-            context_size_origin: tokenizer.context_size_origin(),
+            context_size_origin: tokenizer.context().origin,
             has_inherited_labels: false,
             warnings: tokenizer.warnings().to_vec(),
             left_out_files: Vec::new(),

@@ -5,6 +5,7 @@ use arrow_array::ArrayRef;
 use super::answer_tokens::AnswerFinder;
 use super::resolved::ResolvedPlan;
 use super::settings::ByUse;
+use super::shape::RowShape;
 use crate::error::Result;
 use crate::kernels::Input;
 use crate::kernels::batch::BatchEncoder;
@@ -15,6 +16,7 @@ pub(super) struct TextEncoders<'a> {
     pub more: Vec<BatchEncoder<'a>>,
     /// The bytes of text in the last row.
     pub last_bytes: usize,
+    shape: &'a RowShape,
 }
 
 impl<'a> TextEncoders<'a> {
@@ -41,6 +43,7 @@ impl<'a> TextEncoders<'a> {
                 .map(encoder_of)
                 .collect::<Result<_>>()?,
             last_bytes: 0,
+            shape: &resolved.shape,
         })
     }
 
@@ -94,6 +97,12 @@ impl<'a> TextEncoders<'a> {
         }
         let is_whole = self.first.push(row, null_is_empty)?;
         self.last_bytes = self.first.last_bytes;
+        if let Some(end) = self.shape.end_id
+            && (is_whole || null_is_empty)
+        {
+            let spans = self.shape.layouts[0].spans;
+            self.first.out.rows.close_last_row(end, spans);
+        }
         Ok(is_whole)
     }
 

@@ -22,6 +22,9 @@ pub(super) struct Passage<'a> {
     pub base: usize,
     /// Special tokens are plain text.
     pub skip_special: bool,
+    /// It gets a space before it, whatever the pre-tokenizer says.
+    #[cfg_attr(not(feature = "other-families"), expect(dead_code))]
+    pub adds_space: bool,
 }
 
 /// A normalizer, a pre-tokenizer and a model, which are compiled into one loop.
@@ -103,6 +106,7 @@ impl<W: Default> Driver<W> {
         Ok(Session {
             driver: self,
             family,
+            adds_space: false,
             scratch: Some(warm.map_or_else(|| Scratch::new(F::CACHE_LINES), Ok)?),
         })
     }
@@ -125,6 +129,8 @@ impl<W: Default> Driver<W> {
 pub(super) struct Session<'a, F: Family> {
     driver: &'a Driver<F::Workspace>,
     family: &'a F,
+    /// That of its passages.
+    pub adds_space: bool,
     pub scratch: Option<Box<Scratch<F::Workspace>>>,
 }
 
@@ -198,6 +204,7 @@ impl<F: Family> Session<'_, F> {
                             base: range.start,
                             text: &text[range],
                             skip_special,
+                            adds_space: self.adds_space,
                         };
                         self.family
                             .encode::<SPANS>(cpu, scratch, passage, stop, out);

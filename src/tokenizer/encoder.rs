@@ -238,8 +238,13 @@ impl<'a> Encoder<'a> {
         let mut lengths = [0; 2];
         for (index, text) in texts.into_iter().enumerate() {
             let Sequence {
-                tokens, margins, ..
+                tokens,
+                margins,
+                has_added_spaces,
+                ..
             } = &mut self.windows.sequences[index];
+            *has_added_spaces =
+                self.source.layout.spaces_words && matches!(text, Some(Text::Words(_)));
             tokens.clear();
             margins.clear();
             match (text, &self.source.layout.prefix) {
@@ -316,6 +321,19 @@ impl TokenSource<'_> {
     }
 
     fn tokenize_words(
+        &mut self,
+        words: &[&str],
+        stop: usize,
+        out: &mut Tokens,
+        margins: &mut Vec<[u32; 2]>,
+    ) -> Result<()> {
+        self.session.add_spaces(self.layout.spaces_words);
+        let outcome = self.tokenize_each_word(words, stop, out, margins);
+        self.session.add_spaces(false);
+        outcome
+    }
+
+    fn tokenize_each_word(
         &mut self,
         words: &[&str],
         stop: usize,

@@ -32,7 +32,10 @@ pub(super) enum Running<'a> {
     #[cfg(feature = "other-families")]
     Marked(Session<'a, MarkedWords>),
     #[cfg(feature = "other-families")]
-    Reference(&'a Reference),
+    Reference {
+        engine: &'a Reference,
+        adds_space: bool,
+    },
 }
 
 /// What a model is made of, besides its sections.
@@ -94,7 +97,10 @@ impl Engine {
                 }
             },
             #[cfg(feature = "other-families")]
-            Self::Reference(engine) => Running::Reference(engine),
+            Self::Reference(engine) => Running::Reference {
+                engine,
+                adds_space: false,
+            },
         })
     }
 
@@ -107,6 +113,13 @@ impl Engine {
             #[cfg(feature = "other-families")]
             Self::Reference(engine) => Some(&engine.sections),
         }
+    }
+
+    /// Whether a word's space is part of its tokens, and none is put before a text.
+    pub fn lacks_prefix_space(&self) -> bool {
+        self.sections().is_some_and(|sections| {
+            sections.is_byte_level() && sections.prefix_space() == Some(false)
+        })
     }
 
     pub fn wordpiece(&self) -> Option<&WordPiece> {
@@ -133,6 +146,20 @@ impl Engine {
 }
 
 impl Running<'_> {
+    /// Makes [`tokenize`](Self::tokenize) of a byte-level engine work as with `add_prefix_space`, or stop that.
+    #[cfg_attr(not(feature = "other-families"), expect(unused_variables))]
+    pub fn add_spaces(&mut self, yes: bool) {
+        match self {
+            Self::WordPiece(_) => {}
+            #[cfg(feature = "other-families")]
+            Self::ByteLevel(session) => session.adds_space = yes,
+            #[cfg(feature = "other-families")]
+            Self::Marked(_) => {}
+            #[cfg(feature = "other-families")]
+            Self::Reference { adds_space, .. } => *adds_space = yes,
+        }
+    }
+
     /// Whether [`tokenize_joined`](Self::tokenize_joined) can serve a caller, who wants offsets if `spans`.
     pub fn takes_joined(&self, spans: bool) -> bool {
         match self {
@@ -142,7 +169,7 @@ impl Running<'_> {
             #[cfg(feature = "other-families")]
             Self::Marked(session) => session.takes_joined(spans),
             #[cfg(feature = "other-families")]
-            Self::Reference(_) => false,
+            Self::Reference { .. } => false,
         }
     }
 
@@ -154,7 +181,7 @@ impl Running<'_> {
             #[cfg(feature = "other-families")]
             Self::Marked(session) => session.tokenize_joined::<SPANS>(texts, out),
             #[cfg(feature = "other-families")]
-            Self::Reference(_) => unreachable!("it takes no joined texts"),
+            Self::Reference { .. } => unreachable!("it takes no joined texts"),
         }
     }
 
@@ -174,7 +201,9 @@ impl Running<'_> {
             #[cfg(feature = "other-families")]
             Self::Marked(session) => session.tokenize::<SPANS>(text, skip_special, stop, out),
             #[cfg(feature = "other-families")]
-            Self::Reference(engine) => engine.tokenize::<SPANS>(text, skip_special, out)?,
+            Self::Reference { engine, adds_space } => {
+                engine.tokenize::<SPANS>(text, skip_special, *adds_space, out)?
+            }
         }
         Ok(())
     }

@@ -26,6 +26,9 @@ pub(crate) struct Layout {
     pub budget: Option<usize>,
     /// Whether offsets and words are tracked.
     pub spans: bool,
+    /// Whether split words get a space that a text does not.
+    pub spaces_words: bool,
+    pub first_position: u32,
     pad: Pad,
 }
 
@@ -106,6 +109,8 @@ impl Layout {
             prefix,
             budget,
             spans,
+            spaces_words: tokenizer.spaces_split_words(),
+            first_position: tokenizer.first_position(),
             pad,
         })
     }

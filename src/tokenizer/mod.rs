@@ -42,6 +42,15 @@ use self::vocabulary::Vocabulary;
 use crate::error::{Error, Result};
 use crate::options::{EncodeOptions, RowDefaults, Side, choice};
 
+/// What ends a document, in vocabularies whose files give no token that role.
+const USUAL_END_TOKENS: [&str; 5] = [
+    "<|endoftext|>",
+    "<|end_of_text|>",
+    "<｜end▁of▁sentence｜>",
+    "</s>",
+    "<eos>",
+];
+
 /// An immutable tokenizer. Clones are cheap, and any number of threads may share one.
 ///
 /// The default is `bert-base-uncased`, whose vocabulary is embedded.
@@ -67,8 +76,12 @@ struct Parts {
     pad: Option<u32>,
     mask: Option<u32>,
     unknown: Option<u32>,
-    context_size: usize,
-    context_size_origin: &'static str,
+    context: files::Context,
+    first_position: u32,
+    /// Split words get a space that the engine puts before no text.
+    spaces_split_words: bool,
+    /// What the vocabulary has decided, where no file and no setting did.
+    casing: Option<files::Casing>,
     defaults: RowDefaults,
     extras: files::Extras,
     /// From the model's `config.json`. They change no id, and are not saved with the tokenizer.
@@ -113,8 +126,8 @@ impl fmt::Debug for Tokenizer {
     }
 }
 
-/// Tokenizers are equal when they give the same rows: their fingerprints, context sizes, padding and
-/// default options agree.
+/// Tokenizers are equal when they give the same rows: their fingerprints, context sizes, padding,
+/// positions and default options agree.
 impl PartialEq for Tokenizer {
     fn eq(&self, other: &Self) -> bool {
         self.identity() == other.identity()
@@ -377,7 +390,19 @@ impl Tokenizer {
 
     /// The longest row, special tokens included, of calls that name no context size.
     pub fn context_size(&self) -> usize {
-        self.0.context_size
+        self.0.context.size
+    }
+
+    /// The position that the model gives a row's first token: 2 for RoBERTa and its kin, and 0 for most others.
+    /// Padding has the position before it, or 0.
+    pub fn first_position(&self) -> u32 {
+        self.0.first_position
+    }
+
+    /// Whether words that are already split get a space before them although a text gets none, as they do by
+    /// default under a byte-level model.
+    pub fn spaces_split_words(&self) -> bool {
+        self.0.spaces_split_words
     }
 
     /// Where the tokenizer came from, for people to read.
@@ -404,17 +429,32 @@ impl Tokenizer {
             .get_or_init(|| files::fingerprint::of(&self.0))
     }
 
-    pub(crate) fn context_size_origin(&self) -> &'static str {
-        self.0.context_size_origin
+    pub(crate) fn context(&self) -> files::Context {
+        self.0.context
     }
 
-    /// What a caller who passes words that are already split should hear of.
-    pub(crate) fn split_words_warning(&self) -> Option<&'static str> {
-        let sections = self.0.engine.sections()?;
-        (sections.is_byte_level() && sections.prefix_space() == Some(false)).then_some(
-            "the text is already split into words, and this byte-level tokenizer encodes each as \
-             if no space stood before it; set `add_prefix_space`",
-        )
+    /// What the vocabulary has decided of case and accents, where no file and no setting did.
+    pub(crate) fn casing(&self) -> Option<files::Casing> {
+        self.0.casing
+    }
+
+    /// The same tokenizer with BERT's usual lower-casing, if only its vocabulary has decided against that.
+    pub(crate) fn with_usual_casing(&self) -> Result<Option<Self>> {
+        let uncased = |casing: files::Casing| {
+            let strip_accents = casing.strip_accents.unwrap_or(true);
+            Self::builder()
+                .ignore_case(true)
+                .strip_accents(strip_accents)
+                .build_from(self)
+        };
+        self.casing().map(uncased).transpose()
+    }
+
+    /// The token that ends a document, whether or not the template adds it.
+    pub(crate) fn end_token(&self) -> Option<&str> {
+        let named = self.0.extras.named_token("eos_token");
+        let mut candidates = named.into_iter().chain(USUAL_END_TOKENS);
+        candidates.find(|token| self.token_to_id(token).is_some())
     }
 
     /// Builds the tables that the first text would otherwise wait for.
@@ -454,11 +494,13 @@ impl Tokenizer {
             .split_special_tokens(in_force.split_special_tokens)
     }
 
-    fn identity(&self) -> (&str, usize, Option<u32>, RowDefaults) {
+    fn identity(&self) -> impl Eq + std::hash::Hash {
         (
             self.fingerprint(),
             self.context_size(),
             self.pad_id(),
+            self.first_position(),
+            self.spaces_split_words(),
             self.0.defaults,
         )
     }

@@ -177,6 +177,19 @@ impl TokenRows {
         });
     }
 
+    /// Makes the last row, which ends in text, end with one special token `id`. Any that the text ends with give way.
+    pub fn close_last_row(&mut self, id: u32, spans: bool) {
+        let (Some(row), Some(text)) = (self.rows.pop(), self.segments.last_mut()) else {
+            return;
+        };
+        let backwards = self.tokens.ids.iter().rev().take(text.length as usize);
+        let written = backwards.take_while(|&&own| own == id).count();
+        text.length -= written as u32;
+        self.tokens.truncate(row.tokens_end - written);
+        self.push_special(id, 0, spans);
+        self.end_row(row.source, row.window, row.truncated);
+    }
+
     /// Keeps the first `rows` rows, and drops any row that was begun and not ended.
     pub fn truncate(&mut self, rows: usize) {
         let end = self.before(rows);

@@ -12,6 +12,8 @@ pub(super) struct Sequence {
     pub tokens: Tokens,
     /// For each token, the white space at its two ends. Empty unless the template trims offsets.
     pub margins: Vec<[u32; 2]>,
+    /// It is split words, each of which got a space that a text would not.
+    pub has_added_spaces: bool,
     pub windows: Vec<Range<usize>>,
 }
 
@@ -91,7 +93,8 @@ impl Windows {
                         let start = out.tokens.len();
                         out.tokens.extend_from(&text.tokens, range.clone());
                         out.push_segment(range.len(), type_id, Some(sequence));
-                        if let Some(trim) = self.trim {
+                        if let Some(mut trim) = self.trim {
+                            trim.add_prefix_space |= text.has_added_spaces;
                             trim_offsets(
                                 trim,
                                 &mut out.tokens.offsets[start..],

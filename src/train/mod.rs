@@ -208,7 +208,7 @@ impl Trainer {
         self
     }
 
-    /// Whether accents are stripped. The default follows `ignore_case`.
+    /// Whether accents are stripped. They are kept by default, since in many scripts they tell words apart.
     pub fn strip_accents(mut self, yes: bool) -> Self {
         self.strip_accents = Some(yes);
         self
@@ -361,7 +361,7 @@ impl Trainer {
         self.check_options()?;
         let Some(base) = &self.base else {
             let ignore_case = self.ignore_case.unwrap_or(true);
-            let strip_accents = self.strip_accents.unwrap_or(ignore_case);
+            let strip_accents = self.strip_accents.unwrap_or(false);
             return Ok(Normalizer::bert(ignore_case, strip_accents));
         };
         let has_gaps = base.vocab().count() != base.vocab_size();

@@ -2,14 +2,16 @@
 
 use std::sync::{Arc, OnceLock};
 
+use super::casing::Casing;
 use super::config::{Config, parse_side_file};
+use super::context::Context;
 use super::draft::{Components, Draft};
-use super::{Extras, VocabularyFiles, json, vocab_files};
+use super::{Extras, VocabularyFiles, json, positions, vocab_files};
 use crate::error::{Error, Result};
 use crate::options::{parse_bool, parse_count, unknown_option};
 use crate::tokenizer::added::AddedToken;
 use crate::tokenizer::engine::{Engine, Entries};
-use crate::tokenizer::layout::MAX_CONTEXT_SIZE;
+
 use crate::tokenizer::template::Template;
 use crate::tokenizer::vocabulary::Vocabulary;
 use crate::tokenizer::{Parts, Tokenizer};
@@ -68,8 +70,8 @@ impl TokenizerBuilder {
         self
     }
 
-    /// Encodes each text, and each word that is already split, as if a space stood before it. Byte-level
-    /// models such as RoBERTa need that for split words. It changes nothing in BERT's tokenizer.
+    /// Encodes each text, and each word that is already split, as if a space stood before it. Unless it is
+    /// false, byte-level models such as RoBERTa give split words that space anyway. It changes nothing in BERT's tokenizer.
     pub fn add_prefix_space(mut self, yes: bool) -> Self {
         self.add_prefix_space = Some(yes);
         self
@@ -149,7 +151,8 @@ impl TokenizerBuilder {
         self.build(files, &config, "bert-base-uncased (embedded)")
     }
 
-    /// Builds BERT's tokenizer on a list of tokens, whose ids are their positions from 0.
+    /// Builds BERT's tokenizer on a list of tokens, whose ids are their positions from 0. Unless a setting says
+    /// otherwise, it keeps the case and the accents that the tokens have.
     pub fn build_from_tokens(
         &self,
         tokens: impl IntoIterator<Item = impl AsRef<str>>,
@@ -184,8 +187,14 @@ impl TokenizerBuilder {
         if let Components::Bert(bert) = &mut draft.components {
             bert.accents_follow_case = base.strip_accents() == base.ignore_case();
         }
-        let tokenizer = self.finish(draft, &config, base.name())?;
-        Ok(tokenizer.with_class_names(base.class_names().to_vec()))
+        let mut parts = self.parts(draft, &config, base.name())?;
+        // The saved files do not hold these.
+        parts.class_names = base.class_names().to_vec();
+        parts.context = base.context().unless_requested(self.context_size)?;
+        if self.ignore_case.or(self.strip_accents).is_none() {
+            parts.casing = base.casing();
+        }
+        Ok(Tokenizer(Arc::new(parts)))
     }
 
     /// Builds from what [`Tokenizer::to_json`] and [`Tokenizer::to_config_json`] gave in any release.
@@ -223,14 +232,6 @@ impl TokenizerBuilder {
     /// A bare vocabulary need not have BERT's special tokens, so the caller's take their place.
     fn bert_draft(&self, vocabulary: Vocabulary, config: &Config) -> Result<Draft> {
         let mut draft = vocab_files::bert(vocabulary, config)?;
-        let is_case_stated = config.flag("do_lower_case")?.or(self.ignore_case).is_some();
-        if !is_case_stated && vocab_files::looks_cased(&draft.vocabulary) {
-            draft.warnings.push(
-                "the vocabulary looks cased, but nothing says so, and text will be lower-cased; \
-                 set `ignore_case` to false or true"
-                    .into(),
-            );
-        }
         let own_tokens = [
             ("unk_token", &self.unknown_token),
             ("cls_token", &self.start_token),
@@ -271,11 +272,25 @@ impl TokenizerBuilder {
         {
             draft.special("mask_token", &mask)?;
         }
+        if config.flag("do_lower_case")?.or(self.ignore_case).is_none() {
+            let strip_accents = self.strip_accents.or(config.flag("strip_accents")?);
+            draft.casing = Casing::of(&draft, strip_accents);
+        }
+        if let (Some(casing), Components::Bert(bert)) = (draft.casing, &mut draft.components) {
+            bert.set_casing(
+                Some(!casing.has_capitals),
+                casing.has_accents.then_some(false),
+            );
+        }
         vocab_files::check_never_split(&draft, config)?;
         Ok(draft)
     }
 
-    fn finish(&self, mut draft: Draft, config: &Config, name: &str) -> Result<Tokenizer> {
+    fn finish(&self, draft: Draft, config: &Config, name: &str) -> Result<Tokenizer> {
+        Ok(Tokenizer(Arc::new(self.parts(draft, config, name)?)))
+    }
+
+    fn parts(&self, mut draft: Draft, config: &Config, name: &str) -> Result<Parts> {
         for token in &self.added {
             draft.add(token.clone())?;
         }
@@ -289,17 +304,10 @@ impl TokenizerBuilder {
                 .or(draft.first_present(USUAL_MASK_TOKENS)),
         };
         let unknown = self.unknown_id(&mut draft)?;
-        let (context_size, context_size_origin) = match (self.context_size, config.context_size()?)
-        {
-            (Some(size), _) if !(1..=MAX_CONTEXT_SIZE).contains(&size) => {
-                return Err(Error::usage(format!(
-                    "the context size must be from 1 to {MAX_CONTEXT_SIZE}, not {size}"
-                )));
-            }
-            (Some(size), _) => (size, "as requested"),
-            (None, Some(size)) => (size, "the model's own"),
-            (None, None) => (512, "the default: the model states none"),
-        };
+        let context = Context::of(config)?.unless_requested(self.context_size)?;
+        let first_position = config
+            .first_position()
+            .unwrap_or_else(|| positions::guess_first(&draft.vocabulary, &draft.template));
         let added: Vec<AddedToken> = draft.added.into_values().collect();
         let vocabulary = Arc::new(draft.vocabulary);
         let entries = Entries {
@@ -315,7 +323,9 @@ impl TokenizerBuilder {
                 component,
             } => Engine::of_sections(sections, &component, &entries)?,
         };
-        Ok(Tokenizer(Arc::new(Parts {
+        let may_space_words = config.spaces_split_words()? && self.add_prefix_space != Some(false);
+        Ok(Parts {
+            spaces_split_words: may_space_words && engine.lacks_prefix_space(),
             engine,
             vocabulary,
             added,
@@ -323,15 +333,16 @@ impl TokenizerBuilder {
             pad,
             mask,
             unknown,
-            context_size,
-            context_size_origin,
+            context,
+            first_position,
+            casing: draft.casing,
             defaults: draft.defaults,
             extras: Extras::new(draft.named, config),
             class_names: config.class_names().unwrap_or_default(),
             name: name.to_owned(),
             warnings: draft.warnings,
             fingerprint: OnceLock::new(),
-        })))
+        })
     }
 
     fn pad_id(&self, draft: &Draft) -> Result<Option<u32>> {
@@ -397,8 +408,15 @@ impl TokenizerBuilder {
                 "⟦{setting}⟧ is a setting of BERT's tokenizer, and this one has {component}"
             )));
         }
-        let Some(yes) = self.add_prefix_space else {
-            return Ok(());
+        let yes = match self.add_prefix_space {
+            Some(yes) => yes,
+            None if draft.may_join_words => {
+                return Err(Error::tokenizer(
+                    "this file joins the words of a text, as in \"redfox\"; set ⟦add_prefix_space⟧ to true or false, \
+         which keeps them apart, or load it from a folder of its own if the model was trained so",
+                ));
+            }
+            None => return Ok(()),
         };
         draft.set_prefix_space(yes).map_err(|obstacle| {
             Error::usage(format!(

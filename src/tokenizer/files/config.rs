@@ -5,11 +5,11 @@ use std::collections::BTreeMap;
 use serde_json::Value;
 
 use super::class::{Family, GENERIC_MODEL_TYPES, ModelClass};
+use super::positions::{TextModel, usable_length};
 use super::without_bom;
 use crate::error::{Error, Result};
 use crate::options::Side;
 use crate::tokenizer::added::AddedToken;
-use crate::tokenizer::layout::MAX_CONTEXT_SIZE;
 
 /// The roles that every class knows, in the order in which transformers gives new tokens their ids.
 pub(super) const ROLES: [&str; 7] = [
@@ -26,6 +26,10 @@ pub(super) const ADDITIONAL_TOKENS: &str = "additional_special_tokens";
 pub(super) const EXTRA_TOKENS: &str = "extra_special_tokens";
 /// Our own key: the tokens that have a role and are not special, such as an ordinary word used as padding.
 pub(super) const PLAIN_TOKENS: &str = "wordpiece_arrow_plain_tokens";
+/// Our own key, since no `config.json` is saved.
+pub(super) const FIRST_POSITION: &str = "wordpiece_arrow_first_position";
+/// Our own key: whether split words get the space that a byte-level tokenizer puts before no text.
+pub(super) const SPACE_SPLIT_WORDS: &str = "wordpiece_arrow_space_split_words";
 
 /// Each file's JSON, or null where there is no such file.
 #[derive(Clone, Debug, Default)]
@@ -34,6 +38,8 @@ pub(crate) struct Config {
     pub settings: Value,
     /// `config.json`
     pub model: Value,
+    /// `sentence_bert_config.json`
+    pub sentence_model: Value,
     /// `special_tokens_map.json`
     pub special_tokens_map: Value,
     /// `added_tokens.json`
@@ -140,7 +146,7 @@ impl Config {
         serde_json::from_value(value.clone()).map_err(|_| invalid(name, "right or left", value))
     }
 
-    /// Many files hold 1e30 to mean that the length is unknown.
+    /// The length that `tokenizer_config.json` states.
     pub(super) fn context_size(&self) -> Result<Option<usize>> {
         let name = if self.states("model_max_length") {
             "model_max_length"
@@ -151,11 +157,18 @@ impl Config {
         if stated.is_string() {
             return Err(invalid(name, "a number", stated));
         }
-        let is_usable = |length: &f64| (1.0..=MAX_CONTEXT_SIZE as f64).contains(length);
-        Ok(stated
-            .as_f64()
-            .filter(is_usable)
-            .map(|length| length as usize))
+        Ok(usable_length(stated))
+    }
+
+    pub(super) fn first_position(&self) -> Option<u32> {
+        let saved = usable_length(&self.settings[FIRST_POSITION]).map(|first| first as u32);
+        let saved = saved.or(self.states(FIRST_POSITION).then_some(0));
+        TextModel::of(&self.model).first_position().or(saved)
+    }
+
+    /// A finished tokenizer does only what its files say.
+    pub(super) fn spaces_split_words(&self) -> Result<bool> {
+        Ok(self.flag(SPACE_SPLIT_WORDS)?.unwrap_or(!self.is_applied))
     }
 
     /// The names in `id2label`, unless an id lacks one or all are the placeholders that transformers makes up.

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use super::casing::Casing;
 use super::sections::Sections;
 use super::spaces::Obstacle;
 use crate::error::{Error, Result};
@@ -61,6 +62,10 @@ pub(super) struct Draft {
     /// The padding token that `tokenizer.json` stores.
     pub stored_pad: Option<String>,
     pub defaults: RowDefaults,
+    /// What the vocabulary has decided, where nothing else did.
+    pub casing: Option<Casing>,
+    /// The files leave it open whether the model was trained on words that run together.
+    pub may_join_words: bool,
     pub warnings: Vec<String>,
 }
 
@@ -79,6 +84,8 @@ impl Draft {
             unknown: None,
             stored_pad: None,
             defaults: RowDefaults::default(),
+            casing: None,
+            may_join_words: false,
             warnings: Vec::new(),
         }
     }

@@ -4,12 +4,15 @@
 //! `AutoTokenizer`, and the caller's settings change it last.
 
 mod builder;
+mod casing;
 mod class;
 mod config;
+mod context;
 mod draft;
 pub(super) mod fingerprint;
 mod json;
 mod obey;
+mod positions;
 mod save;
 pub(super) mod sections;
 mod spaces;
@@ -17,7 +20,9 @@ pub(super) mod steps;
 mod vocab_files;
 
 pub use self::builder::TokenizerBuilder;
+pub(crate) use self::casing::Casing;
 pub(crate) use self::config::{Config, parse_side_file};
+pub(crate) use self::context::Context;
 pub(super) use self::save::Extras;
 
 /// The files that hold a tokenizer's vocabulary.

@@ -237,11 +237,7 @@ impl Draft {
             (Some(Family::XlmRoberta | Family::Albert), Some(false)) => {
                 let harm = "joins the words of a text";
                 self.warnings.extend(file_wins(sections, false, harm));
-                self.warnings.extend(sections.joins_words().then(|| {
-                    "tokenizer.json joins the words of a text, here as in transformers; unless the model was \
-                     trained so, set `add_prefix_space` yourself, which keeps them apart"
-                        .into()
-                }));
+                self.may_join_words = sections.joins_words();
             }
             (Some(Family::DebertaV2), _) => {
                 if sections.has_step(Normalizer, "Precompiled") {

@@ -5,7 +5,11 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::{Serialize, Serializer};
 use serde_json::{Map, Value, json};
 
-use super::config::{ADDED_TOKENS_DECODER, ADDITIONAL_TOKENS, Config, EXTRA_TOKENS, PLAIN_TOKENS};
+use super::config::{
+    ADDED_TOKENS_DECODER, ADDITIONAL_TOKENS, Config, EXTRA_TOKENS, FIRST_POSITION, PLAIN_TOKENS,
+    SPACE_SPLIT_WORDS,
+};
+use super::positions::guess_first;
 use super::sections::{Sections, canonical};
 use crate::options::RowDefaults;
 use crate::tokenizer::Tokenizer;
@@ -14,11 +18,13 @@ use crate::tokenizer::models::wordpiece::Settings;
 use crate::tokenizer::template::Template;
 
 /// Keys that describe the files that were loaded, or that are written anew from the tokenizer.
-const STALE_KEYS: [&str; 18] = [
+const STALE_KEYS: [&str; 20] = [
     ADDED_TOKENS_DECODER,
     ADDITIONAL_TOKENS,
     EXTRA_TOKENS,
+    FIRST_POSITION,
     PLAIN_TOKENS,
+    SPACE_SPLIT_WORDS,
     "add_prefix_space",
     "auto_map",
     "backend",
@@ -56,6 +62,10 @@ impl Extras {
             settings.insert(ADDITIONAL_TOKENS.into(), contents.collect());
         }
         Self { named, settings }
+    }
+
+    pub fn named_token(&self, role: &str) -> Option<&str> {
+        self.named.get(role).map(String::as_str)
     }
 }
 
@@ -133,6 +143,12 @@ impl Tokenizer {
         }
         if let Some(yes) = self.add_prefix_space() {
             config["add_prefix_space"] = yes.into();
+        }
+        if self.0.engine.lacks_prefix_space() {
+            config[SPACE_SPLIT_WORDS] = self.spaces_split_words().into();
+        }
+        if self.first_position() > 0 || guess_first(&self.0.vocabulary, &self.0.template) > 0 {
+            config[FIRST_POSITION] = self.first_position().into();
         }
         if let Some(settings) = self.wordpiece() {
             self.write_bert_settings(settings, &mut config);

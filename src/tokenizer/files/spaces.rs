@@ -99,7 +99,7 @@ impl Sections {
     }
 
     /// Changes how a text starts, and keeps its words apart. After an error nothing has changed.
-    pub(super) fn set_prefix_space(&mut self, yes: bool) -> Result<(), Obstacle> {
+    pub fn set_prefix_space(&mut self, yes: bool) -> Result<(), Obstacle> {
         if !yes && self.has_step(Normalizer, "Prepend") {
             return Err("its normalizer adds the space");
         }

@@ -60,12 +60,6 @@ pub(super) fn bert(vocabulary: Vocabulary, config: &Config) -> Result<Draft> {
     Ok(Draft::new(vocabulary, "WordPiece", components))
 }
 
-pub(super) fn looks_cased(vocabulary: &Vocabulary) -> bool {
-    let tokens = vocabulary.entries().map(|(_, token)| token);
-    let capitalized = tokens.filter(|token| token.starts_with(char::is_uppercase));
-    capitalized.count() * 50 > vocabulary.len()
-}
-
 /// Accepts `never_split` where it changes nothing: on added tokens, and on words that stay whole anyway.
 pub(super) fn check_never_split(draft: &Draft, config: &Config) -> Result<()> {
     let Components::Bert(bert) = &draft.components else {
@@ -115,8 +109,22 @@ fn parse_merges<'a>(text: &'a str, vocabulary: &Vocabulary) -> Result<Vec<(&'a s
     Ok(merges)
 }
 
-/// The family of a byte-level vocabulary, by its class or else by its special tokens.
-fn byte_level_family(draft: &mut Draft, config: &Config) -> Result<Family> {
+/// A merge that GPT-2's pattern rules out, and those of Qwen and Llama 3 do not: of a punctuation mark and a word.
+fn foreign_merge(merges: &[(&str, &str)]) -> Option<String> {
+    let is_mark = |c: char| c.is_ascii_punctuation() && c != '\'';
+    let is_foreign = |(left, right): &&(&str, &str)| {
+        left.ends_with(is_mark) && right.starts_with(|c: char| c.is_ascii_alphabetic())
+    };
+    let (left, right) = merges.iter().find(is_foreign)?;
+    Some(format!("{left}{right}"))
+}
+
+/// The family of a byte-level vocabulary, by its class or else by its entries.
+fn byte_level_family(
+    draft: &mut Draft,
+    merges: &[(&str, &str)],
+    config: &Config,
+) -> Result<Family> {
     let has = |token| draft.vocabulary.id(token).is_some();
     match config.class() {
         ModelClass::Known(family @ (Family::Roberta | Family::Gpt2)) => Ok(family),
@@ -125,6 +133,12 @@ fn byte_level_family(draft: &mut Draft, config: &Config) -> Result<Family> {
             "vocab.json",
         )),
         ModelClass::Unnamed => {
+            if let Some(token) = foreign_merge(merges) {
+                let what = format!(
+                    "a vocabulary with entries such as {token:?}, which GPT-2 would split,"
+                );
+                return Err(unsupported(&what, "vocab.json"));
+            }
             let (family, name) = if has("<s>") && has("</s>") {
                 (Family::Roberta, "RoBERTa")
             } else {
@@ -143,6 +157,7 @@ fn byte_level_family(draft: &mut Draft, config: &Config) -> Result<Family> {
 pub(super) fn byte_level(vocab: &str, merges: &str, config: &Config) -> Result<Draft> {
     config.check_word_splitter()?;
     let vocabulary = json::parse_vocab(vocab)?;
+    let merges = parse_merges(merges, &vocabulary)?;
     let entries: serde_json::Map<_, _> = vocabulary
         .entries()
         .map(|(id, token)| (token.to_owned(), id.into()))
@@ -154,9 +169,7 @@ pub(super) fn byte_level(vocab: &str, merges: &str, config: &Config) -> Result<D
         normalizer: "null".into(),
         pre_tokenizer: byte_level.clone(),
         decoder: byte_level,
-        model: canonical(
-            json!({"type": "BPE", "vocab": entries, "merges": parse_merges(merges, &vocabulary)?}),
-        ),
+        model: canonical(json!({"type": "BPE", "vocab": entries, "merges": merges})),
     };
     let components = Components::Other {
         sections,
@@ -164,7 +177,7 @@ pub(super) fn byte_level(vocab: &str, merges: &str, config: &Config) -> Result<D
     };
     let mut draft = Draft::new(vocabulary, "BPE", components);
 
-    let family = byte_level_family(&mut draft, config)?;
+    let family = byte_level_family(&mut draft, &merges, config)?;
     if family == Family::Roberta {
         draft.template.trim = Some(TrimOffsets {
             add_prefix_space: false,

@@ -3,6 +3,8 @@
 
 use std::sync::OnceLock;
 
+use tokenizers::PreTokenizerWrapper;
+
 use crate::error::{Error, ErrorKind, Result, contain_panic};
 use crate::tokenizer::added::AddedToken;
 use crate::tokenizer::files::sections::Sections;
@@ -36,7 +38,8 @@ pub(in crate::tokenizer) struct Reference {
     pub reason: String,
     pub sections: Sections,
     engine: tokenizers::Tokenizer,
-    splitting_special: OnceLock<tokenizers::Tokenizer>,
+    /// By whether special tokens are plain text, and whether a space is added.
+    variants: [[OnceLock<tokenizers::Tokenizer>; 2]; 2],
 }
 
 impl Reference {
@@ -69,28 +72,40 @@ impl Reference {
             reason,
             sections,
             engine,
-            splitting_special: OnceLock::new(),
+            variants: Default::default(),
         })
+    }
+
+    fn variant(&self, skip_special: bool, adds_space: bool) -> Result<&tokenizers::Tokenizer> {
+        if !skip_special && !adds_space {
+            return Ok(&self.engine);
+        }
+        let variant = &self.variants[usize::from(skip_special)][usize::from(adds_space)];
+        if let Some(engine) = variant.get() {
+            return Ok(engine);
+        }
+        let mut engine = self.engine.clone();
+        engine.set_encode_special_tokens(skip_special);
+        if adds_space {
+            let mut sections = self.sections.clone();
+            sections.set_prefix_space(true).map_err(Error::tokenizer)?;
+            let steps: PreTokenizerWrapper =
+                serde_json::from_str(&sections.pre_tokenizer).map_err(Error::tokenizer)?;
+            engine.with_pre_tokenizer(Some(steps));
+        }
+        Ok(variant.get_or_init(|| engine))
     }
 
     pub fn tokenize<const SPANS: bool>(
         &self,
         text: &str,
         skip_special: bool,
+        adds_space: bool,
         out: &mut Tokens,
     ) -> Result<()> {
         check_size(text)?;
         let start = out.len();
-        let splitting = || {
-            let mut engine = self.engine.clone();
-            engine.set_encode_special_tokens(true);
-            engine
-        };
-        let engine = if skip_special {
-            self.splitting_special.get_or_init(splitting)
-        } else {
-            &self.engine
-        };
+        let engine = self.variant(skip_special, adds_space)?;
         let encoding = contain_panic(ErrorKind::Data, || {
             if SPANS {
                 engine.encode(text, false)

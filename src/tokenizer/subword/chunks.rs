@@ -186,6 +186,7 @@ impl<S: Segmenter> Family for S {
         let preparation = self.preparation();
         let offsets_first = !SPANS && passage.base == 0 && self.start_needs_offsets();
         let is_whole = !preparation.allows_cuts
+            || passage.adds_space
             || (SPANS && preparation.steps.may_shift_offsets(passage.text));
         let mut at = 0;
         let mut follows_text = false;
@@ -271,6 +272,11 @@ impl<S: Segmenter> Family for S {
 
 impl Chunk<'_> {
     #[inline]
+    fn needs_space(self, segmenter: &impl Segmenter, text: &str, is_first: bool) -> bool {
+        segmenter.needs_space(text, is_first) || (self.passage.adds_space && !text.starts_with(' '))
+    }
+
+    #[inline]
     fn ids(
         self,
         segmenter: &impl Segmenter,
@@ -297,7 +303,7 @@ impl Chunk<'_> {
                     Fragment::Text(bytes) => {
                         let is_first = self.passage.base + bytes.start == 0;
                         let mut text = &normalized[bytes];
-                        if segmenter.needs_space(text, is_first) {
+                        if self.needs_space(segmenter, text, is_first) {
                             spaced.clear();
                             spaced.extend([" ", text]);
                             text = spaced;
@@ -340,6 +346,7 @@ impl Chunk<'_> {
             text,
             base,
             skip_special,
+            ..
         } = self.passage;
         let Preparation { steps, added, .. } = segmenter.preparation();
         let Workspace {
@@ -363,9 +370,8 @@ impl Chunk<'_> {
                         aligned,
                         bytes,
                     };
-                    if segmenter
-                        .needs_space(&aligned.text[stretch.bytes.clone()], first_source[0] == 0)
-                    {
+                    let normalized = &aligned.text[stretch.bytes.clone()];
+                    if self.needs_space(segmenter, normalized, first_source[0] == 0) {
                         aligned_spaced.clear();
                         aligned_spaced.push(' ', first_source);
                         aligned_spaced.copy_from(aligned, stretch.bytes);

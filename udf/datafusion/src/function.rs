@@ -224,9 +224,6 @@ impl ScalarUDFImpl for Function {
             values => (values, self.call(None)?),
         };
         let arrays = ColumnarValue::values_to_arrays(values)?;
-        if self.spec.kernel.encodes() && arrays[0].data_type().is_nested() {
-            call.warn_of_split_words();
-        }
         let result = self.run(&call, &arrays);
         let result = result.map_err(|error| self.failure(&error, &arrays[0]))?;
         if values

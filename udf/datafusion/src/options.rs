@@ -1,12 +1,11 @@
 //! The struct literal that ends a call, such as `{context_size: 128}`.
 
-use std::sync::{Arc, Once};
+use std::sync::Arc;
 
 use datafusion::arrow::array::{ArrayRef, StringArray, StructArray};
 use datafusion::arrow::datatypes::{DataType, Field, Fields};
 use datafusion::arrow::util::display::array_value_to_string;
 use datafusion::common::{DataFusionError, Result, ScalarValue, plan_datafusion_err, plan_err};
-use wordpiece_arrow::internal::warn_of_split_words;
 use wordpiece_arrow::{EncodeOptions, Extra, Padding, Tokenizer, TokenizerBuilder};
 
 use crate::Tokenizers;
@@ -23,7 +22,6 @@ pub(crate) struct Call {
     pub skip_special_tokens: bool,
     /// The tokenizer was loaded by name, and no fingerprint says which one is meant.
     pub is_unpinned: bool,
-    warning: Once,
 }
 
 pub(crate) fn refused(error: wordpiece_arrow::Error) -> DataFusionError {
@@ -136,7 +134,6 @@ impl Call {
             options,
             skip_special_tokens: true,
             is_unpinned: false,
-            warning: Once::new(),
         }
     }
 
@@ -186,12 +183,6 @@ impl Call {
             is_unpinned: is_loaded && stated.fingerprint.is_none(),
             ..Self::new(tokenizer, stated.options)
         })
-    }
-
-    /// Once for the call, not once a batch.
-    pub fn warn_of_split_words(&self) {
-        self.warning
-            .call_once(|| warn_of_split_words(&self.tokenizer));
     }
 
     /// The literal with the tokenizer's fingerprint added, so that every process that runs the plan

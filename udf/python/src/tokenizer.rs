@@ -3,9 +3,7 @@
 use arrow_array::StringArray;
 use arrow_pyarrow::ToPyArrow;
 use pyo3::prelude::*;
-use wordpiece_arrow::internal::{
-    class_names, restore_tokenizer, split_words_warning, with_class_names,
-};
+use wordpiece_arrow::internal::{class_names, restore_tokenizer, with_class_names};
 use wordpiece_arrow::{EncodeOptions, TokenizerBuilder, kernels};
 
 use crate::call::{Call, Piece};
@@ -91,6 +89,8 @@ impl Tokenizer {
             "fingerprint": tokenizer.fingerprint(),
             "vocab_size": tokenizer.vocab_size(),
             "context_size": tokenizer.context_size(),
+            "first_position": tokenizer.first_position(),
+            "spaces_split_words": tokenizer.spaces_split_words(),
             "ignore_case": tokenizer.ignore_case(),
             "strip_accents": tokenizer.strip_accents(),
             "add_prefix_space": tokenizer.add_prefix_space(),
@@ -117,10 +117,6 @@ impl Tokenizer {
 
     fn warnings(&self) -> Vec<String> {
         self.0.warnings().to_vec()
-    }
-
-    fn split_words_warning(&self) -> Option<&'static str> {
-        split_words_warning(&self.0)
     }
 
     fn vocab<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {

@@ -151,6 +151,7 @@ impl Family for Model {
             text,
             base,
             skip_special,
+            ..
         } = passage;
         let Workspace {
             splitter,

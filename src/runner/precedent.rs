@@ -1,0 +1,94 @@
+//! What a job leaves to its model's files: the context size, casing, the space before split words, the first
+//! position and the end token. An earlier run that the job continues, or is to be like, has decided those already.
+
+use super::settings::JobSettings;
+use crate::error::{Error, Result};
+use crate::options::Extra;
+use crate::run::plan::PlanFile;
+use crate::tokenizer::Tokenizer;
+
+/// A run whose decisions hold for a job with the same tokenizer.
+#[derive(Clone)]
+pub(super) struct Precedent {
+    fingerprint: String,
+    pub settings: JobSettings,
+}
+
+impl Precedent {
+    pub fn of(plan: &PlanFile) -> Result<Self> {
+        Ok(Self {
+            fingerprint: plan.tokenizer.fingerprint.clone(),
+            settings: JobSettings::of(plan)?,
+        })
+    }
+
+    /// The tokenizer with the run's casing. `None` if it is not the run's even then.
+    pub fn recognize(&self, tokenizer: &Tokenizer) -> Result<Option<Tokenizer>> {
+        let is_the_runs = |tokenizer: &Tokenizer| tokenizer.fingerprint() == self.fingerprint;
+        if is_the_runs(tokenizer) {
+            return Ok(Some(tokenizer.clone()));
+        }
+        Ok(tokenizer.with_usual_casing()?.filter(is_the_runs))
+    }
+}
+
+/// Fills in what the model decides, or `earlier` has. `end_token` is the one that the job names.
+pub(super) fn decide(
+    settings: &mut JobSettings,
+    end_token: Option<&str>,
+    tokenizer: &Tokenizer,
+    earlier: Option<&JobSettings>,
+) -> Result<()> {
+    let earlier_size = earlier.and_then(|run| run.options.context_size);
+    // Any other size was requested, and a job that does not request it is another job.
+    if settings.options.context_size.is_none()
+        && earlier_size == tokenizer.context().by_tokenizer_config
+    {
+        settings.options.context_size = earlier_size;
+    }
+
+    settings.space_split_words =
+        tokenizer.spaces_split_words() && earlier.is_none_or(|run| run.space_split_words);
+
+    let has_positions = |run: &JobSettings| run.options.wants(Extra::PositionIds);
+    settings.first_position = match earlier {
+        _ if !has_positions(settings) => None,
+        Some(run) if has_positions(run) => run.first_position,
+        _ => Some(tokenizer.first_position()),
+    };
+
+    let packs_alike = |run: &JobSettings| {
+        run.pack && run.options.add_special_tokens == settings.options.add_special_tokens
+    };
+    settings.end_token = match (end_token, earlier) {
+        (Some(token), _) => Some(token.into()),
+        _ if !settings.pack => None,
+        (None, Some(run)) if packs_alike(run) => run.end_token.clone(),
+        _ => missing_end_token(settings, tokenizer)?.map(String::from),
+    };
+    Ok(())
+}
+
+/// The model's end token, unless its template puts a token after each text, or that very token before it.
+fn missing_end_token<'a>(
+    settings: &JobSettings,
+    tokenizer: &'a Tokenizer,
+) -> Result<Option<&'a str>> {
+    if !settings.options.add_special_tokens || tokenizer.separator_id().is_some() {
+        return Ok(None);
+    }
+    let end = tokenizer.end_token();
+    let template = settings.input.template.as_deref();
+    let marks_documents = tokenizer.start_id().is_some()
+        || settings.whole_documents
+        || settings.options.wants(Extra::PositionIds)
+        || template.is_some_and(|text| !text.starts_with('{') || !text.ends_with('}'));
+    if end.is_none() && !marks_documents {
+        return Err(Error::usage(format!(
+            "the tokenizer {} names no end token, so packed documents would run into each other; name one with \
+             ⟦end_token⟧, or pass ⟦add_special_tokens=false⟧ to pack them so",
+            tokenizer.name()
+        )));
+    }
+    Ok(end.filter(|&token| Some(token) != tokenizer.start_token()))
+}
