@@ -32,20 +32,9 @@ fn a_version_1_run_verifies_and_its_loader_state_resumes() {
             .fingerprint()
     );
     let loader = Loader::open(&fixture("run"), LoaderOptions::new(3).seed(7).mlm(true)).unwrap();
-    let state =
-        LoaderState::from_json(&std::fs::read_to_string(fixture("loader-state.json")).unwrap())
-            .unwrap();
-    let expected: Vec<Vec<i32>> =
-        serde_json::from_str(&std::fs::read_to_string(fixture("remaining-batches.json")).unwrap())
-            .unwrap();
     assert_eq!(
-        Vec::from_iter(
-            loader
-                .resume(&state)
-                .unwrap()
-                .map(|batch| batch.unwrap().input_ids().to_vec())
-        ),
-        expected
+        resumed_ids(&loader, &stored_json("v1/loader-state.json")),
+        stored_json("v1/remaining-batches.json")
     );
 }
 
@@ -62,6 +51,14 @@ fn version_1_vocabularies_and_fingerprints_stay() {
     );
 }
 
+fn resumed_ids(loader: &Loader, state: &Value) -> Value {
+    let batches = loader.resume(&LoaderState::from_json(&state.to_string()).unwrap());
+    batches
+        .unwrap()
+        .map(|batch| batch.unwrap().input_ids().to_vec())
+        .collect()
+}
+
 #[test]
 fn each_familys_version_1_run_keeps_its_fingerprint_and_its_batches() {
     for family in ["wordpiece", "bpe", "unigram", "word", "char", "byte-level"] {
@@ -71,9 +68,14 @@ fn each_familys_version_1_run_keeps_its_fingerprint_and_its_batches() {
         let stored = Run::open(&folder).unwrap().tokenizer().unwrap();
         assert_eq!(stored.fingerprint(), expected["fingerprint"], "{family}");
         assert_eq!(Tokenizer::load(&folder).unwrap(), stored, "{family}");
-        let batches = loaded_ids(&folder, LoaderOptions::new(4).seed(7).mlm(true), 1);
+        let loader = Loader::open(&folder, LoaderOptions::new(4).seed(7).mlm(true)).unwrap();
+        let mut state = stored_json("v1/loader-state.json");
+        state["data"] = serde_json::to_value(loader.start_of(0)).unwrap()["data"].take();
+        for (key, value) in [("epoch", 1), ("batches", 0), ("batch_size", 4)] {
+            state[key] = value.into();
+        }
         assert_eq!(
-            Value::from(batches.unwrap()),
+            resumed_ids(&loader, &state),
             expected["batches"],
             "{family}"
         );
@@ -431,8 +433,6 @@ fn a_version_2_run_of_each_task_verifies_and_resumes_to_the_rows_that_it_had() {
 
 #[test]
 fn a_version_2_loader_state_of_a_redistributed_mixture_resumes() {
-    let read =
-        |name: &str| std::fs::read_to_string(format!("{ROOT}/tests/fixtures/v2/{name}")).unwrap();
     let runs = [
         (task_fixture("documents"), 0.25),
         (format!("{ROOT}/tests/fixtures/v2/run"), 0.75),
@@ -443,13 +443,50 @@ fn a_version_2_loader_state_of_a_redistributed_mixture_resumes() {
         .mlm(true)
         .whole_word_mask(true);
     let loader = Loader::mix(runs, options.mask_at_least_one(true)).unwrap();
-    let batches = loader
-        .resume(&LoaderState::from_json(&read("loader-state.json")).unwrap())
-        .unwrap();
-    let expected: Vec<Vec<i32>> = serde_json::from_str(&read("remaining-batches.json")).unwrap();
     assert_eq!(
-        Vec::from_iter(batches.map(|batch| batch.unwrap().input_ids().to_vec())),
-        expected
+        resumed_ids(&loader, &stored_json("v2/loader-state.json")),
+        stored_json("v2/remaining-batches.json")
+    );
+}
+
+#[test]
+fn version_3_loader_states_resume() {
+    let runs = [
+        task_fixture("documents"),
+        format!("{ROOT}/tests/fixtures/v2/run"),
+    ];
+    let options = LoaderOptions::new(2)
+        .seed(7)
+        .mlm_probability(0.02)
+        .group_by_length(true);
+    let stored = stored_json("v3/loader-states.json");
+    let loaders = [
+        ("joined", Loader::join(&runs, options.clone())),
+        ("mixed", Loader::mix(runs.iter().zip([0.25, 0.75]), options)),
+    ];
+    for (name, loader) in loaders {
+        assert_eq!(
+            resumed_ids(&loader.unwrap(), &stored[name]["state"]),
+            stored[name]["remaining"],
+            "{name}"
+        );
+    }
+}
+
+#[test]
+fn the_positions_of_a_released_run_start_where_robertas_do() {
+    let positions = |options| {
+        let loader = Loader::open(&format!("{ROOT}/tests/fixtures/v2/positions"), options).unwrap();
+        let batch = loader.epoch(0).unwrap().next().unwrap().unwrap();
+        batch.token_column("position_ids").unwrap().to_vec()
+    };
+    assert_eq!(
+        positions(LoaderOptions::new(2)),
+        [2, 3, 4, 5, 1, 2, 3, 4, 1, 1]
+    );
+    assert_eq!(
+        positions(LoaderOptions::new(2).first_position(0)),
+        [0, 1, 2, 3, 0, 0, 1, 2, 0, 0]
     );
 }
 
