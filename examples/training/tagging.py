@@ -2,15 +2,12 @@
 
 import arguments
 from transformers import AutoModelForTokenClassification, AutoTokenizer
-from wordpiece_arrow import Loader, Tokenizer, encode_files
+from wordpiece_arrow import Loader, encode_files
 from wordpiece_arrow.transformers import Trainer
 
 task, training = arguments.parse()
 shards = f"{training.output_dir}/shards"
-# RoBERTa and its kin know a word by the space before it.
-lacks_space = Tokenizer(task.model).add_prefix_space is False
-tokenizer = Tokenizer(task.model, add_prefix_space=lacks_space or None)
-summary = encode_files(task.data, shards, tokenizer, input_format="conll", label_column="tags", padding="none")
+summary = encode_files(task.data, shards, task.model, input_format="conll", label_column="tags", padding="none")
 
 loader = Loader(shards, padding="longest")
 model = AutoModelForTokenClassification.from_pretrained(task.model, num_labels=len(summary["label_names"]))

@@ -9,7 +9,7 @@ import pyarrow as pa
 import pytest
 import torch
 from conftest import TEXTS
-from wordpiece_arrow import Tokenizer, _arrays, _native
+from wordpiece_arrow import _arrays, _native
 
 
 @pytest.mark.parametrize("method", ["ids", "count", "tokenize", "words"])
@@ -44,13 +44,6 @@ def test_a_few_ids_give_what_an_array_of_them_gives(tok):
 def test_a_small_call_still_says_what_is_wrong(tok, call, message):
     with pytest.raises(ValueError, match=message):
         call(tok)
-
-
-@pytest.mark.parametrize("method", ["encode", "ids", "count", "tokenize", "windows"])
-def test_a_warning_names_the_caller(method):
-    with pytest.warns(UserWarning, match="add_prefix_space") as caught:
-        getattr(Tokenizer("FacebookAI/roberta-base"), method)([["split", "words"]])
-    assert caught[0].filename == __file__
 
 
 def in_random_chunks(array, seed):
@@ -109,14 +102,14 @@ def test_decoding_can_skip_the_ignored_label(tok):
         tok.decode(labels)
 
 
-def test_tuples_that_look_like_pairs_give_a_warning(tok):
-    for method in (tok.encode, tok.ids, tok.count):
-        with pytest.warns(UserWarning, match="pair=") as caught:
-            method([("a question", "its answer")])
-        assert caught[0].filename == __file__
+@pytest.mark.parametrize("method", ["encode", "ids", "count", "tokenize", "windows"])
+@pytest.mark.parametrize("column", [list, tuple, iter, lambda rows: (row for row in rows), pandas.Series])
+@pytest.mark.parametrize("other", [("c", "d"), None, "a text", (["c"], ["d"])])
+def test_a_tuple_of_two_texts_is_refused_with_the_way_to_pass_a_pair(tok, method, column, other):
+    with pytest.raises(TypeError, match="pair="):
+        getattr(tok, method)(column([other, ("a question", "its answer")]))
 
 
-@pytest.mark.parametrize("column", [lambda pairs: zip(*pairs, strict=True), pandas.Series])
-def test_tuples_give_the_warning_in_any_kind_of_column(tok, column):
-    with pytest.warns(UserWarning, match="pair="):
-        assert len(tok.ids(column([("a", "b"), ("c", "d")]))) == 2
+def test_tuples_that_cannot_be_pairs_are_words(tok):
+    assert tok.tokenize([("a", "b"), ("c", "d", "e")]).to_pylist() == [["a", "b"], ["c", "d", "e"]]
+    assert tok.encode([("a", "b")], labels=[[3, 4]])["labels"].to_pylist() == [[-100, 3, 4, -100]]

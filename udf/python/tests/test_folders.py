@@ -97,12 +97,42 @@ def test_saving_and_pickling_keep_named_tokens_and_a_large_context(tmp_path):
     assert wordpiece_arrow.Tokenizer(tmp_path / "saved").context_size == 2_000_000
 
 
-def test_split_words_need_a_prefix_space(tmp_path):
+@pytest.mark.filterwarnings("error::UserWarning")
+def test_split_words_get_their_space_unless_the_caller_says_no(tmp_path):
     make_folder(tmp_path, ROBERTA, {})
-    with pytest.warns(UserWarning, match="add_prefix_space"):
-        wordpiece_arrow.Tokenizer(tmp_path).ids([["red", "fox"]])
-    spaced = wordpiece_arrow.Tokenizer(tmp_path, add_prefix_space=True)
-    assert spaced.tokenize([["red", "fox"]]).to_pylist() == [["Ġred", "Ġfox"]]
+    for settings, expected in [({}, ["Ġred", "Ġfox"]), ({"add_prefix_space": False}, ["red", "fox"])]:
+        tokenizer = wordpiece_arrow.Tokenizer(tmp_path, **settings)
+        for ours in tokenizer, pickle.loads(pickle.dumps(tokenizer)):
+            assert ours.tokenize([["red", "fox"]]).to_pylist() == [expected]
+            assert ours.tokenize(["red fox"]).to_pylist() == [["red", "Ġfox"]]
+
+
+@pytest.mark.parametrize(
+    ("model", "context_size", "first_position"),
+    [
+        ("sentence-transformers/all-MiniLM-L6-v2", 256, 0),
+        ("sentence-transformers/all-mpnet-base-v2", 384, 2),
+        (ROBERTA, 512, 2),
+        ("openai-community/gpt2", 1024, 0),
+    ],
+)
+def test_a_models_length_and_positions_survive_saving_and_pickling(tmp_path, model, context_size, first_position):
+    tokenizer = wordpiece_arrow.Tokenizer(model)
+    tokenizer.save(tmp_path)
+    for ours in tokenizer, pickle.loads(pickle.dumps(tokenizer)), wordpiece_arrow.Tokenizer(tmp_path):
+        assert (ours.context_size, ours.first_position) == (context_size, first_position)
+        assert ours.encode(["fox"], position_ids=True)["position_ids"][0][0].as_py() == first_position
+
+
+@pytest.mark.parametrize("algorithm", ["wordpiece", "bpe", "unigram", "word", "char"])
+@pytest.mark.filterwarnings("ignore:the input yields only")
+def test_a_trained_vocabulary_keeps_accents_in_transformers_too(tmp_path, algorithm):
+    words = ["कुल", "कल", "ガス", "カス"]
+    tokenizer = wordpiece_arrow.train({"text": words}, vocab_size=50, algorithm=algorithm)
+    tokenizer.save(tmp_path)
+    ids = tokenizer.ids(words).to_pylist()
+    assert len(set(map(tuple, ids))) == len(words)
+    assert ids == AutoTokenizer.from_pretrained(tmp_path)(words).input_ids
 
 
 @pytest.mark.parametrize("scheme", ["always", "first", "never"])

@@ -121,9 +121,16 @@ def test_registered_decode_can_keep_special_tokens():
 
 
 @pytest.mark.filterwarnings("error")
-def test_packing_warns_when_nothing_marks_the_documents(tmp_path):
+def test_packed_documents_end_with_the_models_end_token(tmp_path):
     options = {"tokenizer": "openai-community/gpt2", "pack": True, "padding": "none", "overwrite": True}
-    with pytest.warns(UserWarning, match="no token between packed documents"):
-        wordpiece_arrow.encode_files(TABLE, tmp_path, **options)
-    wordpiece_arrow.encode_files(TABLE, tmp_path, template="{text}<|endoftext|>", **options)
-    assert pq.read_table(tmp_path)["input_ids"][-1][-1].as_py() == 50256
+    for given, end in [({}, 50256), ({"template": "{text}<|endoftext|>"}, 50256), ({"end_token": "Ċ"}, 198)]:
+        summary = wordpiece_arrow.encode_files({"text": ["one fox"] * 2}, tmp_path, **options, **given)
+        assert pq.read_table(tmp_path)["input_ids"].to_pylist() == [[505, 21831, end] * 2]
+        assert summary["unknown_tokens"] == 0
+
+
+def test_a_text_column_of_pairs_is_refused(tmp_path):
+    rows = {"text": [("why", "because")]}
+    with pytest.raises(TypeError, match="pair_column"):
+        wordpiece_arrow.encode_files(rows, tmp_path)
+    assert wordpiece_arrow.encode_files(rows, tmp_path, lists="words")["rows"] == 1

@@ -28,6 +28,17 @@ def _starts_with_tensor(rows: Iterable[object]) -> bool:
     return hasattr(next((row for row in rows if row is not None), None), "detach")
 
 
+def holds_pairs(column: Column) -> bool:
+    """Whether it has tuples, and each has two items, as the pairs that transformers takes do."""
+    may_hold_tuples = isinstance(column, list | tuple) or str(getattr(column, "dtype", "")) == "object"
+    if not may_hold_tuples or getattr(column, "ndim", 1) != 1:
+        return False
+    # Most columns have no tuple, and this finds that without a step of Python for each row.
+    if not any(issubclass(kind, tuple) for kind in set(map(type, column))):
+        return False
+    return all(len(row) == 2 for row in column if isinstance(row, tuple))
+
+
 def as_chunked(column: Column) -> pa.ChunkedArray:
     if isinstance(column, pa.ChunkedArray):
         return column

@@ -34,6 +34,12 @@ def as_inputs(inputs: Inputs) -> list[str] | pa.RecordBatchReader:
     return as_list(inputs)
 
 
+def python_column(inputs: Inputs, name: object) -> object:
+    """The column of a dict or a pandas frame, whose tuples Arrow would turn into lists. None for other inputs."""
+    has_python_values = isinstance(inputs, dict) or _is(inputs, "pandas", "DataFrame")
+    return inputs.get(name) if has_python_values and isinstance(name, str) else None
+
+
 def _is(value: object, module: str, name: str) -> bool:
     """A value of a library's class can only exist once the library has been imported."""
     return isinstance(value, getattr(sys.modules.get(module), name, ()))

@@ -9,7 +9,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from . import _native
-from ._inputs import Inputs, as_inputs
+from ._arrays import holds_pairs
+from ._inputs import Inputs, as_inputs, python_column
 from ._options import PathOrUrl, as_list, as_text, warn
 from ._tokenizer import Tokenizer, as_tokenizer
 from .options import CompareOptions, JobOptions, TrainOptions
@@ -46,6 +47,11 @@ def encode_files(
     a list: `column=["query", "passage"]`, `keep=["id", "url"]`. `like` names a run whose tokenizer, options and label
     names are taken, except where others are given.
     """
+    if options.get("lists") is None and holds_pairs(python_column(inputs, "text" if column is None else column)):
+        raise TypeError(
+            "a tuple of two texts could be a pair or two words; "
+            'give the second texts a column of their own and name it as pair_column, or pass lists="words"'
+        )
     given: dict[str, Any] = dict(options)
     native = as_tokenizer(like if tokenizer is None else tokenizer, given)._native
     given["like"] = None if like is None else os.fspath(like)

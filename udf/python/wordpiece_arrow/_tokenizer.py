@@ -4,15 +4,14 @@ from __future__ import annotations
 
 import json
 import os
-import warnings
-from collections.abc import Collection, Generator, Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from numbers import Integral
 from typing import TYPE_CHECKING, Any, overload
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ._arrays import PIECE_BYTES, Column, as_chunked, cut, joined
+from ._arrays import PIECE_BYTES, Column, as_chunked, cut, holds_pairs, joined
 from ._native import Tokenizer as Native
 from ._native import cores
 from ._options import PathOrUrl, as_list, as_text, depends_on_other_rows, warn
@@ -26,12 +25,6 @@ SETTINGS = tuple(LoadSettings.__annotations__)
 IGNORED = -100
 IDS = pa.list_(pa.int64())
 TAKES_WORDS = ("encode", "ids", "windows", "count", "tokenize")
-
-
-PAIRS_WARNING = (
-    "each tuple is read as the words of one text, and not as a pair as transformers would; "
-    "pass the second texts as pair=[...], or give split words as lists"
-)
 
 
 class Tokenizer:
@@ -52,9 +45,11 @@ class Tokenizer:
     fingerprint: str
     vocab_size: int
     context_size: int
+    first_position: int
     ignore_case: bool | None
     strip_accents: bool | None
     add_prefix_space: bool | None
+    spaces_split_words: bool
     padding_side: str
     truncation_side: str
     split_special_tokens: bool
@@ -107,7 +102,7 @@ class Tokenizer:
 
     def _identity(self) -> tuple[object, ...]:
         defaults = self.padding_side, self.truncation_side, self.split_special_tokens
-        return self.fingerprint, self.context_size, self.pad_id, *defaults
+        return self.fingerprint, self.context_size, self.pad_id, self.first_position, self.spaces_split_words, *defaults
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Tokenizer) and self._identity() == other._identity()
@@ -116,22 +111,17 @@ class Tokenizer:
         return hash(self._identity())
 
     def _run(
-        self,
-        kernel: str,
-        columns: list[Column],
-        threads: int | None,
-        options: Mapping[str, object],
-        stacklevel: int = 3,
+        self, kernel: str, columns: list[Column], threads: int | None, options: Mapping[str, object]
     ) -> list[pa.Array]:
         _check_threads(threads)
-        texts = list(columns[0]) if isinstance(columns[0], zip | Generator) else columns[0]
-        main = as_chunked(texts)
-        chunked = [main, *(None if column is None else as_chunked(column) for column in columns[1:])]
-        has_split_words = kernel in TAKES_WORDS and pa.types.is_nested(main.type)
-        if has_split_words and (warning := self._native.split_words_warning()):
-            warn([warning], stacklevel)
-        if has_split_words and len(chunked) > 1 and chunked[1] is None and _looks_like_pairs(texts):
-            warnings.warn(PAIRS_WARNING, stacklevel=stacklevel)
+        texts = list(columns[0]) if isinstance(columns[0], Iterator) else columns[0]
+        # Beside second texts or labels, a tuple can only be words.
+        if kernel in TAKES_WORDS and all(column is None for column in columns[1:]) and holds_pairs(texts):
+            raise TypeError(
+                "a tuple of two texts could be a pair or two words; "
+                "pass the second texts as pair=[...], or give split words as lists"
+            )
+        chunked = [as_chunked(texts), *(None if column is None else as_chunked(column) for column in columns[1:])]
         size = sum(column.nbytes for column in chunked if column is not None)
         is_long = size > PIECE_BYTES
         threads = min(threads or cores(), size // PIECE_BYTES + 1) if is_long else 1
@@ -145,7 +135,7 @@ class Tokenizer:
         _check_threads(threads)
         if pair is None and (few := self._native.run_on_few(kernel, texts, as_text(options))) is not None:
             return few
-        return joined(self._run(kernel, [texts, pair], threads, options, stacklevel=4))
+        return joined(self._run(kernel, [texts, pair], threads, options))
 
     @overload
     def encode(
@@ -322,11 +312,6 @@ class Tokenizer:
     def save(self, folder: PathOrUrl) -> None:
         """Writes the files from which this class, and Hugging Face's `AutoTokenizer`, load the tokenizer."""
         self._native.save(folder)
-
-
-def _looks_like_pairs(texts: Column) -> bool:
-    has_rows = isinstance(texts, Collection) and len(texts) > 0
-    return has_rows and all(isinstance(row, tuple) and len(row) == 2 for row in texts)
 
 
 def _padded_for(return_tensors: Tensors | None, options: Mapping[str, object]) -> Mapping[str, object]:

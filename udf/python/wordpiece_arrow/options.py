@@ -100,6 +100,7 @@ class JobOptions(ReadOptions, WindowOptions, LoadSettings, total=False):
     on_null: Literal["empty", "skip", "fail"] | None
     pack: bool | None
     whole_documents: bool | None
+    end_token: str | None
     shard_size: int | str | None
     compression: Literal["snappy", "zstd", "none"] | None
     overwrite: bool | None

@@ -218,3 +218,15 @@ fn a_column_whose_name_is_part_of_an_option_is_still_warned_of() {
         "{printed}"
     );
 }
+
+#[test]
+fn split_words_and_positions_suit_a_model_like_roberta() {
+    let stored = "../../tests/fixtures/v1/families/byte-level/.wordpiece/tokenizer.json";
+    let json = std::fs::read(format!("{}/{stored}", env!("CARGO_MANIFEST_DIR"))).unwrap();
+    let printed = Folder::with(&[("tokenizer.json", &json)]).sql(
+        &[],
+        "SELECT array_to_string(wordpiece_tokenize(['a', 'b'], {tokenizer: './tokenizer.json'}), '') AS words, \
+         wordpiece_encode('a', {tokenizer: './tokenizer.json', position_ids: true})['position_ids'][1] AS position",
+    );
+    assert_eq!(printed, "words,position\nĠaĠb,2\n");
+}
