@@ -150,6 +150,28 @@ fn a_key_with_which_transformers_would_spoil_the_words_yields_to_the_file() {
 }
 
 #[test]
+fn a_file_that_joins_words_is_refused_until_the_caller_keeps_them_apart() {
+    let config =
+        json!({"tokenizer_class": "XLMRobertaTokenizer", "add_prefix_space": false}).to_string();
+    let file = unigram(
+        after("WhitespaceSplit", metaspace("never")),
+        metaspace("never"),
+    )
+    .to_string();
+    let refusal = Tokenizer::builder().build_from_json(&file, Some(&config));
+    assert!(
+        refusal
+            .unwrap_err()
+            .to_string()
+            .contains("add_prefix_space")
+    );
+    let apart = Tokenizer::builder()
+        .add_prefix_space(false)
+        .build_from_json(&file, Some(&config));
+    assert_eq!(tokens(&apart.unwrap(), "red fox"), "red ▁fox");
+}
+
+#[test]
 fn deberta_without_a_prefix_space_marks_only_the_start_of_the_text() {
     let file = unigram(in_turn([metaspace("always")]), metaspace("always"));
     for (yes, expected) in [

@@ -226,18 +226,19 @@ fn a_404_that_is_not_the_hubs_own_leaves_no_marker() {
 
 #[test]
 fn a_changed_config_reaches_a_warm_cache_and_then_an_offline_load() {
-    for (config, uses_cdn) in [(Some(UNCASED), false), (None, false), (None, true)] {
+    for (config, uses_cdn) in [(Some(CASED), false), (None, false), (None, true)] {
         let scratch = Scratch::new();
         let hub = Hub::start(0);
         hub.state.lock().unwrap().uses_cdn = uses_cdn;
-        assert_eq!(hub.token(&scratch, "org/model", false), "Red");
-        hub.push(config);
-        assert_eq!(hub.token(&scratch, "org/model", true), "Red");
+        hub.state.lock().unwrap().config = Some(UNCASED);
         assert_eq!(hub.token(&scratch, "org/model", false), "red");
+        hub.push(config);
         assert_eq!(hub.token(&scratch, "org/model", true), "red");
+        assert_eq!(hub.token(&scratch, "org/model", false), "Red");
+        assert_eq!(hub.token(&scratch, "org/model", true), "Red");
         assert_eq!(
             hub.token(&scratch, &format!("org/model@{COMMIT}"), false),
-            "Red"
+            "red"
         );
 
         let refs = scratch.path("hf/hub/models--org--model/refs");
@@ -286,6 +287,34 @@ fn a_hub_that_refuses_the_caller_is_answered_with_the_name_of_the_token() {
         assert_mentions(
             failure(&mut hub.decode(&scratch, "org/model")),
             &["HF_TOKEN"],
+        );
+    }
+}
+
+#[test]
+fn a_cache_without_a_record_of_the_sentence_config_serves_without_the_hub() {
+    let scratch = Scratch::new();
+    let hub = Hub::start(0);
+    assert_decodes(&mut hub.decode(&scratch, "org/model"));
+    let absent = format!("hf/hub/models--org--model/.no_exist/{COMMIT}");
+    std::fs::remove_file(scratch.path(&format!("{absent}/sentence_bert_config.json"))).unwrap();
+
+    hub.fail("sentence_bert_config.json", 503);
+    assert_mentions(
+        failure(&mut hub.decode(&scratch, "org/model")),
+        &["the hub failed"],
+    );
+    hub.fail("/", 503);
+    assert_decodes(&mut hub.decode(&scratch, "org/model"));
+    let mut offline = hub.decode(&scratch, "org/model");
+    offline.env("HF_HUB_OFFLINE", "1");
+    for mut command in [
+        offline,
+        hub.decode(&scratch, &format!("org/model@{COMMIT}")),
+    ] {
+        assert_eq!(
+            outcome(command.output().unwrap()),
+            (0, "reds\n".into(), String::new())
         );
     }
 }

@@ -73,7 +73,7 @@ fn vocab_txt_as_people_save_it() {
     ))
     .unwrap();
     assert_eq!(plain, windows);
-    assert_mentions(&plain.warnings()[0], &["looks cased"]);
+    assert_eq!(tokens(&plain, "Red café"), "Red café");
     let odd = Tokenizer::load(&scratch.write("c/vocab.txt", format!("{VOCAB}a\u{2028}b\n\nred\n")))
         .unwrap();
     assert_eq!(

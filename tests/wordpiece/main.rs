@@ -20,6 +20,7 @@ mod labels_several;
 mod loader;
 mod loading;
 mod mixtures;
+mod models;
 mod moved;
 mod properties;
 mod reading;

@@ -229,3 +229,32 @@ fn extending_moves_no_id() {
         &["--overwrite"],
     );
 }
+
+#[test]
+fn accents_are_kept_unless_the_caller_strips_them() {
+    let scratch = Scratch::new();
+    let words = ["कुल", "कल", "ガス", "カス"];
+    let input = scratch.write("in.txt", words.join("\n"));
+    let distinct = |trainer: Trainer| {
+        trainer
+            .run()
+            .unwrap()
+            .tokenizer
+            .save(scratch.path("saved"))
+            .unwrap();
+        let saved = Tokenizer::load(&scratch.path("saved")).unwrap();
+        let ids = words.map(|word| {
+            saved
+                .encode(word, &EncodeOptions::new())
+                .unwrap()
+                .input_ids()
+                .to_vec()
+        });
+        BTreeSet::from(ids).len()
+    };
+    for algorithm in ["wordpiece", "bpe", "unigram", "word", "char"] {
+        let trainer = Trainer::new([&input], 50).algorithm(algorithm.parse().unwrap());
+        assert_eq!(distinct(trainer.clone()), 4, "{algorithm}");
+        assert_eq!(distinct(trainer.strip_accents(true)), 2, "{algorithm}");
+    }
+}
