@@ -86,6 +86,15 @@ pub fn random_files_agree(make: fn(&mut Rng) -> Value, seeds: std::ops::Range<u6
 
         let words = Vec::from_iter((0..4).map(|_| text(&mut random, 4)));
         let words = Vec::from_iter(words.iter().map(String::as_str));
+        if twins.ours.spaces_split_words() {
+            let builder = wordpiece_arrow::Tokenizer::builder().add_prefix_space(true);
+            twins.theirs = builder
+                .build_from(&twins.ours)
+                .unwrap()
+                .to_json()
+                .parse()
+                .unwrap();
+        }
         twins.theirs.set_encode_special_tokens(true);
         let options = whole()
             .offset_unit(OffsetUnit::Bytes)
