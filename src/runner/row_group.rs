@@ -190,11 +190,10 @@ pub(super) fn encode(
 fn count(resolved: &ResolvedPlan, pieces: &[Contribution]) -> (Totals, Histogram) {
     let mut totals = Totals::default();
     let mut histogram = Histogram::default();
-    // GPT-2 calls its end token unknown too.
+    // GPT-2 and CLIP call their end token unknown too.
+    let end = resolved.shape.end_id.or(resolved.tokenizer.separator_id());
     let unknown = resolved.tokenizer.unknown_id();
-    let unknown = unknown
-        .filter(|&id| Some(id) != resolved.shape.end_id)
-        .unwrap_or(u32::MAX);
+    let unknown = unknown.filter(|&id| Some(id) != end).unwrap_or(u32::MAX);
     for piece in pieces {
         let texts =
             Vec::from_iter((0..resolved.settings.text_count()).map(|text| piece.tokens(text)));

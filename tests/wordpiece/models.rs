@@ -251,6 +251,20 @@ fn a_packed_document_ends_with_one_end_token() {
 }
 
 #[test]
+fn an_end_token_of_the_tokenizers_own_is_not_unknown() {
+    let scratch = Scratch::new();
+    let mut file = like_gpt2(END);
+    file["post_processor"] =
+        json!({"type": "BertProcessing", "cls": ["a", A], "sep": [END, END_ID]});
+    scratch.write("model/tokenizer.json", file.to_string());
+    scratch.write("model/config.json", r#"{"model_type": "gpt2"}"#);
+    scratch.write("in.txt", "b\n");
+    let summary = encode(&scratch, "in.txt -o out -t model --pack");
+    assert_eq!(column(&scratch, "out", "input_ids"), [[A, B, END_ID]]);
+    assert_eq!(summary["unknown_tokens"], 0);
+}
+
+#[test]
 fn packing_without_an_end_token_is_refused_until_a_flag_settles_it() {
     let scratch = Scratch::new();
     scratch.write("model/tokenizer.json", like_gpt2("<stop>").to_string());
