@@ -43,13 +43,20 @@ pub(crate) fn parse_types(text: &str) -> Result<BTreeMap<String, ColumnType>> {
 /// By row of the batch, why a value does not have its stated type.
 pub(super) type Misfits = BTreeMap<usize, Error>;
 
-/// pandas writes whole numbers with `.0` in a column that has gaps.
+/// pandas writes whole numbers with `.0` in a column that has gaps, and NumPy as `1.000e+00`. A number with fewer
+/// digits than its exponent needs, such as a spreadsheet's `1.23E+15`, has been rounded.
 pub(super) fn parse_integer(text: &str) -> Option<i64> {
-    match text.split_once('.') {
-        Some((whole, decimals)) if decimals.bytes().all(|digit| digit == b'0') => {
-            whole.parse().ok()
-        }
-        _ => text.parse().ok(),
+    let Some((whole, rest)) = text.split_once('.') else {
+        return text.parse().ok();
+    };
+    let (decimals, exponent) = rest.split_once(['e', 'E']).unwrap_or((rest, "0"));
+    let (digits, fraction) = decimals.split_at_checked(exponent.parse().ok()?)?;
+    if fraction.bytes().any(|digit| digit != b'0') {
+        return None;
+    }
+    match digits {
+        "" => whole.parse().ok(),
+        _ => format!("{whole}{digits}").parse().ok(),
     }
 }
 
@@ -134,5 +141,20 @@ impl ColumnType {
             )),
             Self::Bool => Arc::new(BooleanArray::from(conversion.parse_all(parse_boolean)?)),
         })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_integer_is_read_only_if_all_its_digits_are_written() {
+        let exact = ["-12", "-12.00", "-1.200e+01"];
+        assert_eq!(exact.map(parse_integer), [Some(-12); 3]);
+        assert_eq!(
+            ["1.5", "1.25e1", "1.23E+15", "5.0e-1"].map(parse_integer),
+            [None; 4]
+        );
     }
 }

@@ -36,7 +36,9 @@ def test_batches_are_dicts_of_arrays(shards, tok):
 def test_ranks_epochs_and_resuming(shards):
     ranks = [Loader(shards, batch_size=32, seed=1, rank=rank, world_size=2) for rank in (0, 1)]
     assert sorted(row for loader in ranks for batch in ids(loader) for row in batch) == list(range(500))
-    loader, first_epoch = ranks[0], ids(ranks[0])
+    loader = ranks[0]
+    loader.set_epoch(0)
+    first_epoch = ids(loader)
     loader.set_epoch(1)
     expected, batches = ids(loader), iter(loader)
     assert expected != first_epoch and len(expected) == len(loader)

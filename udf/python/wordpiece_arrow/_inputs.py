@@ -1,6 +1,7 @@
 """From what a caller passes as a job's input to paths, or to a stream of Arrow record batches."""
 
 import itertools
+import os
 import sys
 import warnings
 from typing import Any, TypeAlias
@@ -10,14 +11,12 @@ import pyarrow as pa
 from ._options import as_list
 
 Inputs: TypeAlias = Any
-"""Paths and URLs, a dict of lists, a pandas frame, a `datasets.Dataset`, or a table with Arrow's C stream interface."""
+"""Paths and URLs, a dict of columns, a pandas frame, a `datasets.Dataset`, or a table with Arrow's stream interface."""
 
 BATCH_ROWS = 1000
 
 
 def as_inputs(inputs: Inputs) -> list[str] | pa.RecordBatchReader:
-    if isinstance(inputs, dict) and inputs and all(isinstance(column, list) for column in inputs.values()):
-        return pa.table(inputs).to_reader()
     if _is(inputs, "pandas", "DataFrame"):
         return _of_pandas(inputs)
     if _is(inputs, "datasets", "Dataset") or _is(inputs, "datasets", "IterableDataset"):
@@ -28,10 +27,19 @@ def as_inputs(inputs: Inputs) -> list[str] | pa.RecordBatchReader:
         return pa.RecordBatchReader.from_stream(inputs.collect_batches())
     if _is(inputs, "datasets", "DatasetDict") or _is(inputs, "datasets", "IterableDatasetDict"):
         raise TypeError(f"choose one split of the data set: {', '.join(map(str, inputs))}")
+    if isinstance(inputs, dict):
+        return _of_dict(inputs)
     # A series has the interface too, and holds paths.
     if hasattr(type(inputs), "__arrow_c_stream__") and not hasattr(type(inputs), "dtype"):
         return pa.RecordBatchReader.from_stream(inputs)
     return as_list(inputs)
+
+
+def _of_dict(columns: dict[str, Any]) -> pa.RecordBatchReader:
+    for name, column in columns.items():
+        if isinstance(column, str | bytes | os.PathLike):
+            raise TypeError(f"a dict holds columns, and {name!r} is a single value; pass paths as a list")
+    return pa.table(columns).to_reader()
 
 
 def python_column(inputs: Inputs, name: object) -> object:

@@ -188,7 +188,8 @@ class Loader:
                     "a count does not tell which batches the loop has taken, under a DataLoader with in_order=False "
                     "or one that Accelerate divides; save between epochs"
                 )
-        if not least <= batches <= (most := self._end_of(state)):
+        most = self._end_of(state)
+        if not least <= batches <= most:
             raise ValueError(f"batches counts from the start of the epoch, so from {least} to {most}, not {batches}")
         return {**state, "batches": batches, "worker": None}
 
