@@ -12,7 +12,7 @@ use parquet::arrow::ArrowWriter;
 use parquet::arrow::arrow_reader::ParquetRecordBatchReaderBuilder;
 use parquet::basic::Compression;
 use parquet::file::properties::WriterProperties;
-use wordpiece_arrow::{EncodeOptions, Extra, Padding, Tokenizer, Truncation, internal, kernels};
+use wordpiece_arrow::{EncodeOptions, Extra, Padding, Tokenizer, Truncation, frontend, kernels};
 
 fn corpus(path: &str) -> Vec<ArrayRef> {
     let batches = ParquetRecordBatchReaderBuilder::try_new(File::open(path).unwrap())
@@ -91,7 +91,7 @@ fn page_writer(criterion: &mut Criterion, batches: &[ArrayRef]) {
             .unwrap();
     let tokenizer = cold_tokenizer();
     let options = EncodeOptions::new().padding(Padding::MaxLength);
-    let ours = internal::page_writer(&tokenizer, &texts, &options).unwrap();
+    let ours = frontend::page_writer(&tokenizer, &texts, &options).unwrap();
     let encoded = RecordBatch::from(kernels::encode(&tokenizer, &texts, &options).unwrap());
     let theirs = || {
         let properties = WriterProperties::builder()

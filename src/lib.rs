@@ -17,49 +17,42 @@
 
 #[cfg(feature = "cli")]
 mod cli;
-#[cfg(feature = "shards")]
-mod column_types;
 #[cfg(feature = "runner")]
 pub mod compare;
-mod digest;
 mod error;
-#[cfg(feature = "hub")]
-mod hub;
+pub mod frontend;
 #[cfg(feature = "runner")]
 mod inspection;
-#[doc(hidden)]
-pub mod internal;
 pub mod kernels;
-#[cfg(feature = "shards")]
-mod label_names;
 #[cfg(feature = "shards")]
 pub mod loader;
 mod options;
 #[cfg(feature = "shards")]
 mod parquet_io;
-#[cfg(feature = "runner")]
+#[cfg(feature = "storage")]
 mod pipeline;
 mod pretrained;
 #[cfg(feature = "shards")]
 mod run;
 #[cfg(feature = "runner")]
 pub mod runner;
-#[cfg(any(feature = "hub", feature = "storage"))]
-mod runtime;
 #[cfg(feature = "shards")]
-pub mod shards;
+mod shard;
 #[cfg(feature = "runner")]
 mod source;
-#[cfg(feature = "shards")]
-mod splits;
-#[cfg(feature = "storage")]
-mod stages;
 #[cfg(feature = "storage")]
 mod storage;
 mod terminal;
 mod tokenizer;
 #[cfg(feature = "runner")]
 pub mod train;
+
+/// Finished runs: Parquet shards and their manifest. `docs/formats.md` specifies them.
+#[cfg(feature = "shards")]
+pub mod shards {
+    pub use crate::run::{Problem, Run, Verification};
+    pub use crate::shard::{Compression, Totals};
+}
 
 pub use self::error::{Error, ErrorKind, Result};
 pub use self::options::{EncodeOptions, Extra, OffsetUnit, Padding, Side, Truncation};

@@ -4,7 +4,7 @@
 fn main() -> std::process::ExitCode {
     #[cfg(all(target_os = "linux", target_env = "gnu"))]
     reuse_large_buffers();
-    wordpiece_arrow::internal::cli::main(std::env::args_os()).into()
+    wordpiece_arrow::frontend::cli::main(std::env::args_os()).into()
 }
 
 /// Left alone, glibc gives a job's large buffers back to the system and keeps a heap for each thread, so that most
@@ -12,7 +12,7 @@ fn main() -> std::process::ExitCode {
 #[cfg(all(target_os = "linux", target_env = "gnu"))]
 #[expect(unsafe_code)]
 fn reuse_large_buffers() {
-    let heaps = wordpiece_arrow::internal::available_cores().div_ceil(2);
+    let heaps = wordpiece_arrow::frontend::available_cores().div_ceil(2);
     for (setting, value) in [
         (libc::M_MMAP_THRESHOLD, 16 << 20),
         (libc::M_TRIM_THRESHOLD, 128 << 20),

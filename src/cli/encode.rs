@@ -9,7 +9,7 @@ use super::flags::{InputFlags, RowFlags, TokenizerFlags, given};
 use super::watch::watched;
 use crate::error::{ErrorKind, Result};
 use crate::runner::{ColumnType, EncodeJob, OnNull, Splits, Summary, parse_size, parse_types};
-use crate::shards::{Compression, Totals};
+use crate::shard::{Compression, Totals};
 use crate::{EncodeOptions, Extra, Padding, Side, Tokenizer};
 
 /// Turn files of text into training shards; the same command resumes a job that was cut short

@@ -10,8 +10,8 @@ use super::flags::{InputFlags, given};
 use super::watch::watched;
 use crate::Tokenizer;
 use crate::error::{Error, ErrorKind, Result};
-use crate::pretrained::{CONFIG_FILE, TOKENIZER_FILE, VOCAB_FILE};
 use crate::terminal::printable;
+use crate::tokenizer::files::names::{CONFIG_FILE, TOKENIZER_FILE, VOCAB_FILE};
 use crate::train::{Algorithm, Score, Trainer};
 
 /// Train a vocabulary, and write it as Hugging Face's tokenizer files

@@ -5,7 +5,7 @@ use serde_json::json;
 
 use super::display::{Table, count, print, print_json};
 use crate::error::{Error, Result};
-use crate::shards::Verification;
+use crate::run::Verification;
 
 /// Check a run's shards against its manifest: names, checksums and counts
 #[derive(Args, Debug)]

@@ -10,8 +10,8 @@ use crate::error::Result;
 use crate::run::manifest::{ColumnEntry, Manifest, TokenizerEntry};
 use crate::run::{self, Log, Run, explain_absence};
 use crate::runner::Unfinished;
-use crate::runtime::block_on;
-use crate::shards::entry::{Histogram, Totals};
+use crate::shard::entry::{Histogram, Totals};
+use crate::storage::runtime::block_on;
 use crate::storage::{Location, Locator};
 
 /// Which rows to show.

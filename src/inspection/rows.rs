@@ -16,12 +16,12 @@ use crate::kernels::columns::{LABELS, MODEL_INPUTS};
 use crate::kernels::text::IntegerLists;
 use crate::loader::random::{Purpose, Random};
 use crate::parquet_io::{ParquetFile, RowGroupDecoder};
+use crate::run::Run;
 use crate::run::ShardFile;
 use crate::run::manifest::Manifest;
-use crate::runtime::block_on;
-use crate::shards::Run;
-use crate::shards::checks::fetch_columns;
-use crate::shards::format::{POSITIONS, TextName};
+use crate::shard::checks::fetch_columns;
+use crate::shard::format::{POSITIONS, TextName};
+use crate::storage::runtime::block_on;
 use crate::tokenizer::Tokenizer;
 
 const MOST_RANDOM_ROWS: usize = 10_000;

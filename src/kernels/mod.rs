@@ -13,6 +13,8 @@
 
 pub(crate) mod batch;
 pub(crate) mod catalog;
+#[cfg(feature = "shards")]
+pub(crate) mod column_types;
 pub(crate) mod columns;
 pub(crate) mod encode;
 mod lookahead;

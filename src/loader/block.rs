@@ -17,13 +17,13 @@ use super::documents::Boundaries;
 use super::source::DataGroup;
 use super::text::{FirstRow, IDS, Text};
 use super::values::Values;
-use crate::column_types::cast_exactly;
 use crate::error::{Error, InFile, Result};
+use crate::kernels::column_types::cast_exactly;
 use crate::kernels::columns::{MODEL_INPUTS, list_type};
 use crate::kernels::text::Lists;
 use crate::parquet_io::{ParquetFile, RowGroupDecoder};
-use crate::runtime::wait;
-use crate::shards::checks::fetch_columns;
+use crate::shard::checks::fetch_columns;
+use crate::storage::runtime::wait;
 
 /// The pages of each leaf that is still to be decoded.
 type Pages = BTreeMap<usize, Box<dyn PageReader>>;

@@ -5,12 +5,12 @@ use std::collections::BTreeMap;
 use arrow_schema::DataType;
 
 use super::source::Source;
-use crate::column_types::{common_type, plain_type};
 use crate::error::{Error, InFile, Result};
 use crate::kernels::batch::IGNORED_LABEL;
+use crate::kernels::column_types::{common_type, plain_type};
 use crate::kernels::columns::{LABELS, MODEL_INPUTS};
 use crate::options::Extra;
-use crate::shards::format::{DOCUMENT_LENGTHS, TextName};
+use crate::shard::format::{DOCUMENT_LENGTHS, TextName};
 use crate::storage::Location;
 
 /// A column as a source lists it.

@@ -4,10 +4,10 @@ use super::columns::Columns;
 use super::source::{DataGroup, Source, Writer, rows_in};
 use crate::error::{Error, ErrorKind, Result};
 use crate::kernels::columns::LABELS;
-use crate::label_names::first_difference;
 use crate::options::Side;
+use crate::run::Run;
+use crate::run::label_names::first_difference;
 use crate::run::other_tokenizer;
-use crate::shards::Run;
 use crate::storage::{Locator, REQUESTS, Stores, try_map};
 use crate::tokenizer::Tokenizer;
 

@@ -6,7 +6,7 @@ use super::dataset::Dataset;
 use super::positions;
 use super::source::Source;
 use crate::error::{Error, Result};
-use crate::shards::format::DOCUMENT_LENGTHS;
+use crate::shard::format::DOCUMENT_LENGTHS;
 use crate::{Extra, Tokenizer};
 
 /// How the documents of a source's rows are found.

@@ -50,8 +50,8 @@ pub use self::options::{LoaderOptions, Remainder};
 use self::source::{DataGroup, rows_in};
 pub use self::state::LoaderState;
 use crate::error::{Error, ErrorKind, Result};
-use crate::runtime::block_on;
-use crate::shards::Run;
+use crate::run::Run;
+use crate::storage::runtime::block_on;
 use crate::{Extra, Padding, Side, Tokenizer};
 
 /// Reads a data set as batches, one epoch at a time. Clones are cheap.

@@ -7,7 +7,7 @@ use super::Shared;
 use super::block::Block;
 use super::source::DataGroup;
 use crate::error::Result;
-use crate::runtime::{Task, spawn_blocking, wait};
+use crate::storage::runtime::{Task, spawn_blocking, wait};
 
 /// Row groups are decoded in parallel, until they come to this many or this size.
 const BLOCKS_AHEAD: usize = 16;

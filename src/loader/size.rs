@@ -3,7 +3,7 @@
 //! The estimate decides which rows are shuffled together, so saved states depend on it.
 
 use crate::kernels::columns::MODEL_INPUTS;
-use crate::shards::Totals;
+use crate::shard::Totals;
 
 const BYTES_A_VALUE: u64 = 4;
 /// What it takes to find a row in one column, and to note its padding.

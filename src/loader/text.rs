@@ -9,8 +9,8 @@ use arrow_schema::DataType;
 
 use super::columns::TokenColumn;
 use super::values::Values;
-use crate::column_types::cast_exactly;
 use crate::error::{Error, Result};
+use crate::kernels::column_types::cast_exactly;
 use crate::kernels::columns::{MODEL_INPUTS, list_type};
 
 pub(super) const IDS: usize = 0;

@@ -8,8 +8,8 @@ use parquet::column::page::{Page, PageReader};
 
 use crate::error::{Error, Result};
 use crate::parquet_io::decoding;
-use crate::shards::hybrid::{self, Decoded};
-use crate::shards::pages::PRESENT;
+use crate::shard::hybrid::{self, Decoded};
+use crate::shard::pages::PRESENT;
 
 /// A repeated value, or else some of the literals.
 #[derive(Clone, Copy)]

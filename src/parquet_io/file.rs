@@ -10,8 +10,8 @@ use parquet::file::metadata::{ColumnChunkMetaData, ParquetMetaData, ParquetMetaD
 use parquet::schema::types::SchemaDescriptor;
 
 use super::many_groups::GroupEntries;
-use crate::digest::digest;
 use crate::error::{Error, ErrorKind, InFile, Result, contain_panic};
+use crate::storage::digest::digest;
 use crate::storage::{Location, PinnedFile};
 
 /// Most footers fit, so one request serves.

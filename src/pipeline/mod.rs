@@ -1,11 +1,18 @@
 //! The one kind of concurrency on a row's way: a parallel map whose results keep their order.
 //! Tokio waits for I/O, and rayon computes.
 
+#[cfg(feature = "runner")]
 mod ordered;
+#[cfg(feature = "runner")]
 mod progress;
+pub(crate) mod stages;
+#[cfg(feature = "runner")]
 mod workers;
 
-pub(crate) use self::ordered::{Consumer, Producer, ordered_map};
-pub use self::progress::Progress;
-pub use self::workers::Workers;
-pub(crate) use self::workers::{Job, Pool};
+#[cfg(feature = "runner")]
+pub(crate) use self::{
+    ordered::{Consumer, Producer, ordered_map},
+    workers::{Job, Pool},
+};
+#[cfg(feature = "runner")]
+pub use self::{progress::Progress, workers::Workers};

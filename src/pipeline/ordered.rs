@@ -9,7 +9,7 @@ use std::sync::Arc;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc};
 
 use super::workers::{Job, Pool};
-use crate::stages::Stage;
+use crate::pipeline::stages::Stage;
 
 /// Makes a map. `allowance_bytes` is its own room, once its consumer has started to read.
 pub(crate) fn ordered_map<T>(pool: &Pool, allowance_bytes: usize) -> (Producer<T>, Consumer<T>) {

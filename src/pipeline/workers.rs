@@ -9,7 +9,7 @@ use std::task::{Context, Poll, ready};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, oneshot};
 
 use crate::error::{Error, ErrorKind, Result};
-use crate::stages::Stage;
+use crate::pipeline::stages::Stage;
 
 const MAX_THREADS: usize = 1024;
 /// For each thread, how many bytes of work may be ahead of their turn.

@@ -81,7 +81,7 @@ impl Folder for &Path {
 #[cfg(feature = "storage")]
 impl Folder for crate::storage::Location {
     fn read(&self, name: &str) -> Result<Option<Vec<u8>>> {
-        crate::runtime::block_on(async {
+        crate::storage::runtime::block_on(async {
             let Some(file) = crate::storage::PinnedFile::find(self.join(name)).await? else {
                 return Ok(None);
             };

@@ -13,8 +13,8 @@ use hf_hub::{HFError, HFRepository, HFResult, RepoTypeModel};
 use super::folder::{Folder, check_size, read_file};
 use super::{CONFIG_FILE, VOCABULARY_FILES};
 use crate::error::{Error, ErrorKind, Result};
-use crate::hub::{client, is_name, is_true, variable};
-use crate::runtime::block_on;
+use crate::storage::hub::{client, is_name, is_true, variable};
+use crate::storage::runtime::block_on;
 
 /// How long a file may take, with its retries. The crate sets no limit.
 const FILE_TIMEOUT: Duration = Duration::from_secs(300);

@@ -10,23 +10,18 @@ use serde_json::Value;
 
 use self::folder::Folder;
 use crate::error::{Error, ErrorKind, InFile, Result};
+use crate::tokenizer::files::names::{
+    CONFIG_FILE, RUN_FILES, RUN_FOLDER, TOKENIZER_FILE, VOCAB_FILE,
+};
 use crate::tokenizer::files::{Config, VocabularyFiles, parse_side_file};
 use crate::tokenizer::{Tokenizer, TokenizerBuilder};
 
-pub(crate) const TOKENIZER_FILE: &str = "tokenizer.json";
-pub(crate) const CONFIG_FILE: &str = "tokenizer_config.json";
-pub(crate) const VOCAB_FILE: &str = "vocab.txt";
 const BPE_VOCAB_FILE: &str = "vocab.json";
 const MERGES_FILE: &str = "merges.txt";
 const SPECIAL_TOKENS_FILE: &str = "special_tokens_map.json";
 const ADDED_TOKENS_FILE: &str = "added_tokens.json";
 const SENTENCE_MODEL_FILE: &str = "sentence_bert_config.json";
 const VOCABULARY_FILES: [&str; 3] = [TOKENIZER_FILE, VOCAB_FILE, BPE_VOCAB_FILE];
-/// The hidden folder in which a run keeps its own files, and its tokenizer among them.
-pub(crate) const RUN_FOLDER: &str = ".wordpiece";
-/// It has a folder for each attempt at a commit, with the files that the attempt added.
-pub(crate) const RUN_FILES: &str = ".wordpiece/files";
-
 /// Whether a job has written the folder's tokenizer, with its side files applied.
 fn is_of_a_run(folder: &Path) -> bool {
     folder.ends_with(RUN_FOLDER)
@@ -39,7 +34,7 @@ fn is_of_a_run(folder: &Path) -> bool {
 #[cfg(feature = "shards")]
 pub(crate) fn run_tokenizer_folder(run: &str) -> Result<String> {
     let run = crate::storage::Locator::default().locate(run)?;
-    let listed = crate::runtime::block_on(crate::run::tokenizer_folder(&run))?;
+    let listed = crate::storage::runtime::block_on(crate::run::tokenizer_folder(&run))?;
     Ok(listed.unwrap_or_else(|| RUN_FOLDER.into()))
 }
 

@@ -9,9 +9,9 @@ use super::manifest::Manifest;
 use super::seal::{if_readable, read_bytes};
 use super::state::State;
 use crate::error::{Error, ErrorKind, InFile, Result};
-use crate::runtime::block_on;
-use crate::shards::entry::Totals;
-use crate::splits::{self, Split};
+use crate::run::splits::{self, Split};
+use crate::shard::entry::Totals;
+use crate::storage::runtime::block_on;
 use crate::storage::{Listing, Location, Locator, PinnedFile, Stores};
 use crate::tokenizer::Tokenizer;
 

@@ -18,8 +18,8 @@ use super::state::{Draft, PlanEntry, Snapshot, State, end_of_units};
 use super::sweep::{delete_surplus_shards, sweep};
 use super::writer::Writer;
 use crate::error::{Error, ErrorKind, InFile, Result};
-use crate::shards::entry::Shard;
-use crate::splits::Split;
+use crate::run::splits::Split;
+use crate::shard::entry::Shard;
 use crate::storage::local::delete_if_abandoned;
 use crate::storage::{Listing, Location, PinnedFile, REQUESTS, WriteMode, try_map};
 

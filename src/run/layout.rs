@@ -4,8 +4,8 @@
 use bytes::Bytes;
 
 use crate::error::Result;
-use crate::pretrained::{CONFIG_FILE, RUN_FILES, RUN_FOLDER, TOKENIZER_FILE};
 use crate::storage::{Listing, Location, WriteMode};
+use crate::tokenizer::files::names::{CONFIG_FILE, RUN_FILES, RUN_FOLDER, TOKENIZER_FILE};
 
 /// A copy of the finished run's manifest, for other tools. Its tokenizer is copied beside it.
 pub(crate) const MANIFEST_COPY: &str = ".wordpiece/manifest.json";

@@ -6,8 +6,8 @@ use super::layout::is_shard_name;
 use super::migrate;
 use super::seal::{self, Record};
 use crate::error::{Error, Result};
-use crate::shards::entry::{Shard, Totals, is_zero, store_totals};
-use crate::shards::format::TextName;
+use crate::shard::entry::{Shard, Totals, is_zero, store_totals};
+use crate::shard::format::TextName;
 use crate::storage::{Location, PinnedFile};
 
 pub(crate) const CREATED_BY: &str = concat!("wordpiece-arrow ", env!("CARGO_PKG_VERSION"));

@@ -10,8 +10,8 @@ use super::manifest::InputEntry;
 use super::seal::{self, Record, if_readable};
 use super::state::{Draft, PlanEntry, Snapshot, State, end_of_units};
 use crate::error::Result;
-use crate::pretrained::RUN_FOLDER;
 use crate::storage::{Location, is_stamp_of};
+use crate::tokenizer::files::names::RUN_FOLDER;
 
 const FIRST_PLAN: &str = ".wordpiece/plan.json";
 const APPENDS: &str = ".wordpiece/appends";

@@ -4,6 +4,7 @@
 mod finished;
 #[cfg(feature = "runner")]
 mod folder;
+pub(crate) mod label_names;
 mod layout;
 mod log;
 pub(crate) mod manifest;
@@ -17,6 +18,7 @@ mod reads;
 mod seal;
 #[cfg(feature = "runner")]
 pub(crate) mod sink;
+pub(crate) mod splits;
 mod state;
 #[cfg(feature = "runner")]
 mod sweep;

@@ -5,9 +5,9 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
-use crate::digest::digest;
 use crate::error::{Error, ErrorKind, InFile, Result};
 use crate::storage::Location;
+use crate::storage::digest::digest;
 
 /// The content of one kind of file.
 pub(super) trait Record: DeserializeOwned {

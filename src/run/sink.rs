@@ -8,14 +8,14 @@ use bytes::Bytes;
 use super::reads::UnitReads;
 use super::unit_files::UnitFiles;
 use crate::error::{InFile, Result};
+use crate::pipeline::stages::Stage;
 use crate::pipeline::{Consumer, Progress};
-use crate::runtime::{self, Task};
-use crate::shards::assembly::{Assembly, EncodedRowGroup};
-use crate::shards::cutter::ShardEnd;
-use crate::shards::entry::{Histogram, SHARD_VERSION, Shard, ShardNote, Totals};
-use crate::shards::format::ShardFormat;
-use crate::stages::Stage;
+use crate::shard::assembly::{Assembly, EncodedRowGroup};
+use crate::shard::cutter::ShardEnd;
+use crate::shard::entry::{Histogram, SHARD_VERSION, Shard, ShardNote, Totals};
+use crate::shard::format::ShardFormat;
 use crate::storage::Upload;
+use crate::storage::runtime::{self, Task};
 
 /// How long a cancelled job waits for a store, to abort an upload or complete one.
 const GRACE: Duration = Duration::from_secs(8);

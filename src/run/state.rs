@@ -5,7 +5,7 @@ use std::ops::Range;
 use serde::{Deserialize, Serialize};
 
 use super::layout::{MANIFEST_COPY, TOKENIZER_FILES, record_folders};
-use crate::pretrained::RUN_FOLDER;
+use crate::tokenizer::files::names::RUN_FOLDER;
 
 /// One of a run's plans. A run has a first plan, and one more for each append.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -7,7 +7,7 @@ use super::reads::UnitReads;
 use super::seal::{self, Record, if_readable, seal};
 use super::writer::Writer;
 use crate::error::{Error, ErrorKind, InFile, Result};
-use crate::shards::entry::{Cursor, SHARD_VERSION, Shard};
+use crate::shard::entry::{Cursor, SHARD_VERSION, Shard};
 use crate::storage::{Location, PinnedFile, Upload, WriteMode};
 
 /// A shard's receipt is its entry for the manifest.

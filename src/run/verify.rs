@@ -8,10 +8,10 @@ use super::manifest::Manifest;
 use super::seal::{if_readable, read_bytes};
 use super::state::{Snapshot, State};
 use crate::error::{ErrorKind, Result};
-use crate::pretrained::TOKENIZER_FILE;
-use crate::runtime::{self, block_on};
-use crate::shards::entry::{Shard, Totals};
+use crate::shard::entry::{Shard, Totals};
+use crate::storage::runtime::{self, block_on};
 use crate::storage::{Listing, Locator, PinnedFile, try_map};
+use crate::tokenizer::files::names::TOKENIZER_FILE;
 
 /// Something that [`Run::verify`] found wrong.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]

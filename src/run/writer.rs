@@ -14,7 +14,7 @@ use super::state::{Draft, PlanEntry, Snapshot, State, begin_with, end_of_units};
 use super::sweep::sweep;
 use crate::error::{Error, ErrorKind, Result};
 use crate::pipeline::Progress;
-use crate::shards::entry::Shard;
+use crate::shard::entry::Shard;
 use crate::storage::{Listing, Location, PinnedFile, WriteMode};
 
 /// How a job's plans stand in the folder's latest commit.

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use crate::error::{Error, Result};
 use crate::kernels::batch::BatchEncoder;
-use crate::shards::chunk::AnswerSpan;
+use crate::shard::chunk::AnswerSpan;
 use crate::tokenizer::rows::TokenRows;
 
 /// The tokens of a row that have any of these offsets, counted in the row without padding. The pieces of one

@@ -11,7 +11,7 @@ use super::planning::{ON_BAD_ROW, SurveyedJob};
 use super::rereading::Rereading;
 use super::settings::JobSettings;
 use crate::error::{InFile, Result};
-use crate::label_names::first_difference;
+use crate::run::label_names::first_difference;
 use crate::run::manifest::{CREATED_BY, InputEntry};
 use crate::run::plan::{PlanFile, StoredPlan};
 use crate::run::{Basis, OutputFolder};

@@ -13,12 +13,12 @@ use super::stated::{ColumnType, parse_types};
 use super::summary::Summary;
 use crate::error::{Error, Result};
 use crate::options::{EncodeOptions, parse_bool, parse_count, parse_list, unknown_option};
+use crate::pipeline::stages::Stage;
 use crate::pipeline::{Pool, Progress, Workers};
-use crate::runtime::block_on;
-use crate::shards::Compression;
+use crate::shard::Compression;
 use crate::source::{InputOptions, Inputs, RowStream};
-use crate::stages::Stage;
 use crate::storage::Stores;
+use crate::storage::runtime::block_on;
 use crate::tokenizer::Tokenizer;
 
 /// Files in, training shards out. Running the same job again finishes what a crash left undone.

@@ -8,8 +8,8 @@ use arrow_schema::{DataType, Field, IntervalUnit};
 use arrow_select::take::take;
 
 use super::stated::ColumnType;
-use crate::column_types::{cast_exactly, child_types, common_type};
 use crate::error::{Error, InFile, Result};
+use crate::kernels::column_types::{cast_exactly, child_types, common_type};
 use crate::source::{Surveyed, settle_type};
 
 /// The kept columns, each with its stated type if it has one.

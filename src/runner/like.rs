@@ -6,8 +6,8 @@ use super::settings::JobSettings;
 use crate::error::{Error, Result};
 use crate::run::plan::StoredPlan;
 use crate::run::{Run, no_run, split_runs};
-use crate::runtime::block_on;
 use crate::source::InputOptions;
+use crate::storage::runtime::block_on;
 use crate::storage::{Location, Locator, Stores};
 use crate::tokenizer::Tokenizer;
 

@@ -10,7 +10,7 @@ use crate::error::{Error, ErrorKind, Result};
 use crate::run::manifest::{CREATED_BY, Manifest};
 use crate::run::plan::StoredPlan;
 use crate::run::{Draft, Log, Run, Writer, describe_draft, stored_tokenizer};
-use crate::shards::entry::{Shard, Totals};
+use crate::shard::entry::{Shard, Totals};
 use crate::storage::{REQUESTS, try_map};
 
 /// `finished` has the shards of the units that this process has run.

@@ -6,7 +6,7 @@ use super::claim::{FoundFolder, Permissions};
 use crate::error::{Error, ErrorKind, Result};
 use crate::options::choice;
 use crate::run::split_runs;
-use crate::splits::{self, Division, Split, common_folder, splits_of};
+use crate::run::splits::{self, Division, Split, common_folder, splits_of};
 use crate::storage::Location;
 
 choice! {

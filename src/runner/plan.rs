@@ -9,13 +9,13 @@ use futures::stream::FuturesUnordered;
 
 use super::planned_run::{PlannedRun, no_plan};
 use super::summary::{PlanningNotes, Summary};
-use crate::digest::digest;
 use crate::error::{Error, ErrorKind, Result};
 use crate::pipeline::{Pool, Progress, Workers};
 use crate::run::manifest::InputEntry;
-use crate::runtime::block_on;
-use crate::shards::entry::Totals;
-use crate::splits::Split;
+use crate::run::splits::Split;
+use crate::shard::entry::Totals;
+use crate::storage::digest::digest;
+use crate::storage::runtime::block_on;
 use crate::storage::{Location, Locator, Stores};
 
 /// A planned job. [`EncodeJob::run`](super::EncodeJob::run) is this, on one machine:

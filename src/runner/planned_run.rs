@@ -12,15 +12,15 @@ use super::summary::PlanningNotes;
 use super::unit::{OpenedInputs, PlanUnits};
 use crate::error::{Error, ErrorKind, Result};
 use crate::pipeline::{Pool, Progress};
-use crate::pretrained::{CONFIG_FILE, TOKENIZER_FILE};
 use crate::run::manifest::{InputEntry, Manifest};
 use crate::run::plan::StoredPlan;
+use crate::run::splits::Split;
 use crate::run::{Writer, stored_tokenizer};
 use crate::runtime;
-use crate::shards::entry::{Shard, Totals};
-use crate::splits::Split;
+use crate::shard::entry::{Shard, Totals};
 use crate::storage::{Location, Stores};
 use crate::tokenizer::Tokenizer;
+use crate::tokenizer::files::names::{CONFIG_FILE, TOKENIZER_FILE};
 
 /// How long a job that has failed tries to say so in its folder, whose store may be what has failed.
 const FAREWELL_TIME: Duration = Duration::from_secs(8);

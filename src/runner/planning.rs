@@ -9,12 +9,12 @@ use super::labels::{LabelColumn, LabelScheme, NamesOrigin};
 use super::settings::JobSettings;
 use super::shape::RowShape;
 use super::training_file::check_has_no_training_file;
-use crate::digest::digest;
 use crate::error::{Error, InFile, Result};
 use crate::run::manifest::{CREATED_BY, ColumnEntry, InputEntry, TokenizerEntry};
 use crate::run::plan::{PlanFile, Unit, decode_fields, encode_fields};
-use crate::shards::format::{ShardColumns, ShardFormat};
+use crate::shard::format::{ShardColumns, ShardFormat};
 use crate::source::{Description, LookAhead, PartEstimate, Surveyed};
+use crate::storage::digest::digest;
 use crate::tokenizer::Tokenizer;
 
 pub(super) const ON_BAD_ROW: &str = "on_bad_row";

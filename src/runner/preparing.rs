@@ -18,9 +18,9 @@ use super::summary::PlanningNotes;
 use crate::error::{Error, Result};
 use crate::options::Padding;
 use crate::run::manifest::InputEntry;
-use crate::runtime::spawn_blocking;
+use crate::run::splits::refuse_partial;
 use crate::source::{FoundInputs, InputOptions, LookAhead, survey, warnings};
-use crate::splits::refuse_partial;
+use crate::storage::runtime::spawn_blocking;
 use crate::storage::{Location, Locator};
 use crate::tokenizer::Tokenizer;
 

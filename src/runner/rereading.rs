@@ -8,8 +8,8 @@ use super::settings::JobSettings;
 use crate::error::Result;
 use crate::run::plan::StoredPlan;
 use crate::run::{Basis, OutputFolder};
-use crate::runtime::{self, spawn_blocking};
 use crate::source::{LineEnds, count_lines};
+use crate::storage::runtime::{self, spawn_blocking};
 use crate::storage::{Extent, LineCount, PinnedFile, REQUESTS, ReadLog};
 
 /// Files that may be some of a plan's inputs, by the indexes of those.

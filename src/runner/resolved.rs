@@ -9,9 +9,9 @@ use super::shape::RowShape;
 use crate::error::Result;
 use crate::run::manifest::ColumnEntry;
 use crate::run::plan::{PlanFile, decode_fields};
-use crate::shards::cutter::CuttingRules;
-use crate::shards::format::{ShardColumns, ShardFormat};
-use crate::shards::packer::Packing;
+use crate::shard::cutter::CuttingRules;
+use crate::shard::format::{ShardColumns, ShardFormat};
+use crate::shard::packer::Packing;
 use crate::source::FEATURES_KEY;
 use crate::tokenizer::Tokenizer;
 

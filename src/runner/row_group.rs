@@ -17,12 +17,12 @@ use crate::kernels::batch::Encoded;
 use crate::kernels::columns::{Columns, int32, list_of, offsets_of};
 use crate::options::Extra;
 use crate::run::manifest::InputEntry;
-use crate::shards::assembly::EncodedRowGroup;
-use crate::shards::chunk::{Chunk, Store};
-use crate::shards::cutter::{RowGroup, RowSpan};
-use crate::shards::entry::{Histogram, Totals};
-use crate::shards::packer::document_lengths;
-use crate::shards::pages::RowRange;
+use crate::shard::assembly::EncodedRowGroup;
+use crate::shard::chunk::{Chunk, Store};
+use crate::shard::cutter::{RowGroup, RowSpan};
+use crate::shard::entry::{Histogram, Totals};
+use crate::shard::packer::document_lengths;
+use crate::shard::pages::RowRange;
 
 /// Consecutive rows of the row group.
 struct Contribution {

@@ -6,7 +6,7 @@ use super::labels::LabelScheme;
 use super::settings::JobSettings;
 use crate::kernels::columns::{WINDOW_INDEX, extra_type, list_type};
 use crate::options::Extra;
-use crate::shards::format::{DOCUMENT_LENGTHS, POSITIONS};
+use crate::shard::format::{DOCUMENT_LENGTHS, POSITIONS};
 
 #[derive(Clone, Copy)]
 pub(super) enum Column {

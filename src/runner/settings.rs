@@ -15,8 +15,8 @@ use crate::error::{Error, ErrorKind, Result};
 use crate::kernels::Input;
 use crate::options::{EncodeOptions, Truncation, choice};
 use crate::run::plan::PlanFile;
-use crate::shards::format::TextName;
-use crate::shards::{Compression, Totals};
+use crate::shard::format::TextName;
+use crate::shard::{Compression, Totals};
 use crate::source::{InputOptions, Reading, Wanted, only_nulls};
 
 choice! {

@@ -7,8 +7,8 @@ use arrow_array::{Array, ArrayRef, BooleanArray, Float64Array, Int64Array};
 use arrow_cast::cast;
 use arrow_schema::DataType;
 
-use crate::column_types::plain_type;
 use crate::error::{Error, Result};
+use crate::kernels::column_types::plain_type;
 use crate::kernels::text::Strings;
 use crate::options::choice;
 

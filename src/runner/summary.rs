@@ -8,7 +8,7 @@ use super::labels::NamesOrigin;
 use super::planned_run::PlannedRun;
 use crate::options::Extra;
 use crate::run::manifest::Manifest;
-use crate::shards::Totals;
+use crate::shard::Totals;
 use crate::tokenizer::Tokenizer;
 
 /// More unknown tokens than this suggest the wrong tokenizer, language or encoding.

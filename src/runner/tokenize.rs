@@ -14,12 +14,12 @@ use super::resolved::ResolvedPlan;
 use super::settings::{JobSettings, OnNull};
 use super::stated::Misfits;
 use super::texts::TextEncoders;
-use crate::column_types::{plain_type, value_bytes};
 use crate::error::{Error, ErrorKind, Result};
+use crate::kernels::column_types::{plain_type, value_bytes};
 use crate::kernels::text::Strings;
 use crate::options::Extra;
-use crate::shards::chunk::{AnswerSpan, Chunk, InputRow, Outcome, Store, Tokenized};
-use crate::shards::entry::SkippedRow;
+use crate::shard::chunk::{AnswerSpan, Chunk, InputRow, Outcome, Store, Tokenized};
+use crate::shard::entry::SkippedRow;
 use crate::source::{InputBatch, Place, Remark};
 
 /// The most that the windows of one row may repeat of its kept values.

@@ -1,8 +1,8 @@
 //! An evaluation file may lack some classes of its training file, and so must not number its own.
 
 use crate::error::{Error, Result};
+use crate::run::splits::{Split, are_alike};
 use crate::source::{Surveyed, format_by_name};
-use crate::splits::{Split, are_alike};
 use crate::storage::Location;
 
 /// A split's folder may have subfolders, such as one for each class.

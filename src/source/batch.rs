@@ -2,8 +2,8 @@
 
 use arrow_array::ArrayRef;
 
-use crate::column_types::value_bytes;
 use crate::error::Error;
+use crate::kernels::column_types::value_bytes;
 
 /// About how much text a batch holds.
 pub(super) const BATCH_BYTES: usize = 1 << 20;

@@ -14,7 +14,7 @@ use super::text::count_lines;
 use crate::error::{Error, ErrorKind, Result};
 use crate::pipeline::Progress;
 use crate::run::manifest::InputEntry;
-use crate::runtime::wait_in_place;
+use crate::storage::runtime::wait_in_place;
 use crate::storage::{LineCount, Locator, PinnedFile, ReadLog, is_stamp_of, is_url};
 
 #[derive(Clone)]

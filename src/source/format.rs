@@ -11,10 +11,10 @@ use super::parquet::ParquetInput;
 use super::reader::{Decoders, Description, PartReader};
 use super::reading::Reading;
 use super::text::TextFile;
-use crate::digest::digest;
 use crate::error::{Error, Result};
 use crate::parquet_io::ParquetFile;
-use crate::runtime::wait_in_place;
+use crate::storage::digest::digest;
+use crate::storage::runtime::wait_in_place;
 
 /// An input whose size is not known fills a unit by itself.
 const UNKNOWN_BYTES: u64 = 1 << 50;

@@ -10,11 +10,11 @@ use super::pipe::{Pipe, is_pipe};
 use super::plain_files::OtherFormats;
 use super::stream::RowStream;
 use crate::error::{Error, Result};
-use crate::runtime::wait_in_place;
-use crate::splits::{Division, common_folder};
+use crate::run::splits::{Division, common_folder};
 use crate::storage::blocks::Blocks;
 use crate::storage::companions::SPLITS;
 use crate::storage::discover::discover;
+use crate::storage::runtime::wait_in_place;
 use crate::storage::{Location, Locator, PinnedFile};
 
 /// Bytes in some format.

@@ -13,7 +13,7 @@ use super::reading::Reading;
 use super::survey::{Surveyed, survey};
 use crate::error::{Error, InFile, Result};
 use crate::pipeline::{Progress, Workers};
-use crate::runtime::spawn_blocking;
+use crate::storage::runtime::spawn_blocking;
 use crate::storage::{Locator, Stores};
 
 pub(crate) struct LookAhead<'a> {

@@ -12,10 +12,10 @@ use super::files::{Part, Source};
 use super::reader::Decoders;
 use super::texts::check_lists;
 use crate::error::{Error, Result};
+use crate::pipeline::stages::Stage;
 use crate::pipeline::{Consumer, Pool, Producer, Progress, ordered_map};
-use crate::runtime::{self, Task, spawn_blocking};
-use crate::stages::Stage;
 use crate::storage::ReadLog;
+use crate::storage::runtime::{self, Task, spawn_blocking};
 
 /// Beyond one part a thread, small parts are opened ahead up to these limits, to hide a store's delay.
 const PARTS_AHEAD: usize = 16;

@@ -8,8 +8,8 @@ use arrow_schema::DataType;
 use super::batch::InputBatch;
 use super::bytes::ByteStream;
 use crate::error::{Error, Result};
+use crate::pipeline::stages::Stage;
 use crate::pipeline::{Job, Pool};
-use crate::stages::Stage;
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct PartEstimate {

@@ -17,7 +17,7 @@ use crate::error::{ErrorKind, Result};
 use crate::kernels::text::Texts;
 use crate::pipeline::{Progress, Workers};
 use crate::run::manifest::InputEntry;
-use crate::runtime::block_on;
+use crate::storage::runtime::block_on;
 use crate::storage::{Locator, Stores};
 use crate::tokenizer::encoder::{MAX_ROW_BYTES, Text, row_too_long};
 

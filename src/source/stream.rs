@@ -12,7 +12,7 @@ use futures::{Stream, StreamExt};
 use tempfile::NamedTempFile;
 
 use crate::error::{Error, ErrorKind, Result};
-use crate::runtime::wait;
+use crate::storage::runtime::wait;
 
 /// Taking one may block the thread.
 pub(super) type RecordBatches = Box<dyn Iterator<Item = Result<RecordBatch>> + Send>;

@@ -13,8 +13,8 @@ use super::texts::{check_first_lists, check_some_text};
 use crate::error::{InFile, Result};
 use crate::pipeline::Pool;
 use crate::run::manifest::InputEntry;
-use crate::runtime::spawn_blocking;
 use crate::storage::REQUESTS;
+use crate::storage::runtime::spawn_blocking;
 
 /// What planning has read of this many files is kept, so that it is not read again. Footers can be large.
 const KEPT_FOOTERS: usize = 16;

@@ -14,7 +14,7 @@ use super::survey::Surveyed;
 use super::text::quoted;
 use crate::error::{Error, ErrorKind, InFile, Result};
 use crate::kernels::text::{Lists, Strings};
-use crate::runtime::spawn_blocking;
+use crate::storage::runtime::spawn_blocking;
 
 const QUOTES: [char; 2] = ['\'', '"'];
 

@@ -7,7 +7,7 @@ use bytes::Bytes;
 
 use super::pinned::PinnedFile;
 use crate::error::Result;
-use crate::runtime::{self, Task};
+use crate::storage::runtime::{self, Task};
 
 const BLOCKS_AHEAD: usize = 4;
 

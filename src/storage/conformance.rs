@@ -10,7 +10,7 @@ use super::remote::Remote;
 use super::upload::PART_BYTES;
 use super::{Location, Locator, PinnedFile, WriteMode};
 use crate::ErrorKind;
-use crate::runtime::{spawn, wait};
+use crate::storage::runtime::{spawn, wait};
 
 #[path = "../../tests/support/minio.rs"]
 mod minio;

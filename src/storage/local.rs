@@ -16,8 +16,8 @@ use walkdir::WalkDir;
 use super::backend::{Backend, Fetched, Listing, Stat, Upload, WriteMode};
 use super::listing::{Depth, Entries, Entry, Page, Query, files_among};
 use crate::error::{Error, Result};
-use crate::runtime::{Task, run_blocking, spawn_blocking};
-use crate::stages::Stage;
+use crate::pipeline::stages::Stage;
+use crate::storage::runtime::{Task, run_blocking, spawn_blocking};
 
 /// The disk is set to work after this many bytes, so that the last sync has little left to do.
 const WRITE_BEHIND_BYTES: usize = 4 << 20;

@@ -11,10 +11,13 @@ mod conformance;
 mod connection;
 #[cfg(feature = "hub")]
 mod datasets;
+pub(crate) mod digest;
 #[cfg(feature = "shards")]
 pub(crate) mod discover;
 #[cfg(feature = "shards")]
 mod glob;
+#[cfg(feature = "hub")]
+pub(crate) mod hub;
 mod listing;
 pub(crate) mod local;
 mod location;
@@ -22,6 +25,7 @@ mod locator;
 mod own_stores;
 mod pinned;
 pub(crate) mod remote;
+pub(crate) mod runtime;
 #[cfg(feature = "shards")]
 mod search;
 mod secrets;

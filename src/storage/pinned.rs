@@ -11,7 +11,7 @@ use xxhash_rust::xxh3::xxh3_64;
 use super::backend::Stat;
 use super::location::Location;
 use crate::error::{Error, ErrorKind, Result};
-use crate::stages::Stage;
+use crate::pipeline::stages::Stage;
 
 /// A stretch of one of a job's inputs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]

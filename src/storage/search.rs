@@ -216,9 +216,9 @@ mod tests {
     use object_store::path::Path;
 
     use super::*;
-    use crate::runtime::wait;
     use crate::storage::Locator;
     use crate::storage::remote::Remote;
+    use crate::storage::runtime::wait;
 
     const PATTERNS: [&str; 18] = [
         "*",

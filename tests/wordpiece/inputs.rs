@@ -11,7 +11,7 @@ use arrow_array::{
 use arrow_schema::DataType;
 use parquet::basic::Compression;
 use parquet::file::properties::WriterProperties;
-use wordpiece_arrow::internal::{Spelling, spelled};
+use wordpiece_arrow::frontend::{Spelling, spelled};
 use wordpiece_arrow::runner::EncodeJob;
 
 use crate::support::{

@@ -9,8 +9,8 @@ use arrow_schema::DataType;
 
 use super::lists::{split, written_list};
 use super::names::{folded, trim};
-use crate::column_types::{cast_exactly, plain_type};
 use crate::error::Result;
+use crate::kernels::column_types::{cast_exactly, plain_type};
 use crate::kernels::text::{Lists, Strings};
 use crate::runner::stated::parse_integer;
 

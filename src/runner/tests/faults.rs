@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::hindrance::{Hindrance, Mishap};
 use super::site::{Job, LONG, OLD, SHORT, Site, visible_files};
-use crate::runtime::block_on;
+use crate::storage::runtime::block_on;
 
 fn survives(site: &Site, earlier: &[Job], job: Job, mishap: Mishap) {
     let name = format!(

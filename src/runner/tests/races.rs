@@ -8,8 +8,8 @@ use super::site::Job::{Append, Overwrite, Plain};
 use super::site::{Job, LONG, OLD, SHORT, Site, Words};
 use crate::error::{ErrorKind, Result};
 use crate::runner::Summary;
-use crate::runtime::block_on;
 use crate::storage::Location;
+use crate::storage::runtime::block_on;
 
 struct Race {
     earlier: &'static [Job],

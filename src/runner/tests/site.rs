@@ -11,11 +11,11 @@ use parquet::arrow::arrow_reader::ParquetRecordBatchReader;
 
 use crate::error::{ErrorKind, Result};
 use crate::loader::{Loader, LoaderOptions};
+use crate::run::Run;
 use crate::runner::{EncodeJob, Summary};
-use crate::runtime::block_on;
-use crate::shards::Run;
 use crate::storage::local::Local;
 use crate::storage::remote::Remote;
+use crate::storage::runtime::block_on;
 use crate::storage::{Backend, Location, Stores, WriteMode};
 use crate::{EncodeOptions, Padding, Tokenizer};
 

@@ -5,8 +5,8 @@ use arrow_cast::cast;
 use arrow_schema::DataType;
 use arrow_select::take::take;
 
-use crate::column_types::{plain_type, with_views};
 use crate::error::Result;
+use crate::kernels::column_types::{plain_type, with_views};
 
 fn has_encoding(data_type: &DataType) -> bool {
     use DataType::{Dictionary, LargeList, LargeListView, List, ListView, RunEndEncoded, Struct};

@@ -15,7 +15,6 @@ use arrow_schema::{DataType, Schema, SchemaRef};
 
 use crate::error::{Error, ErrorKind, Result, contain_panic};
 use crate::pipeline::Job;
-use crate::runtime::{wait, wait_in_place};
 use crate::source::batch::BATCH_BYTES;
 use crate::source::bytes::{ByteReader, ByteStream, Codec, decompress, first_block};
 use crate::source::fields::{FieldPath, with_type_at};
@@ -24,6 +23,7 @@ use crate::source::reader::{Decoders, Share};
 use crate::source::stream::RecordBatches;
 use crate::storage::PinnedFile;
 use crate::storage::blocks::Blocks;
+use crate::storage::runtime::{wait, wait_in_place};
 
 const FILE_MAGIC: &[u8] = b"ARROW1";
 const CONTINUATION: [u8; 4] = [0xFF; 4];

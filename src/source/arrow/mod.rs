@@ -19,8 +19,8 @@ use super::fields::FieldPath;
 use super::input::{Input, Stored};
 use super::reader::{Decoders, Description, FoundColumn, PartEstimate, PartReader, Share};
 use super::stream::RecordBatches;
-use crate::column_types::{plain_type, value_bytes, with_views};
 use crate::error::{Error, Result};
+use crate::kernels::column_types::{plain_type, value_bytes, with_views};
 
 pub(super) struct ArrowInput {
     origins: Vec<Origin<FieldPath>>,

@@ -7,8 +7,8 @@ use arrow_array::cast::AsArray;
 use arrow_array::{Array, ArrayRef, Int64Array, make_array};
 use arrow_schema::{DataType, TimeUnit};
 
-use crate::column_types::{child_types, plain_type, with_child_types};
 use crate::error::{Error, Result};
+use crate::kernels::column_types::{child_types, plain_type, with_child_types};
 
 pub(super) const BYTES: i32 = 12;
 const JULIAN_DAY_OF_1970: i128 = 2_440_588;

@@ -19,8 +19,8 @@ use super::batch::{BATCH_BYTES, BATCH_ROWS, InputBatch, Place};
 use super::class_names::{FEATURES_KEY, class_names};
 use super::columns::{Origin, Wanted, constant};
 use super::reader::{Decoders, Description, FoundColumn, PartEstimate, PartReader};
-use crate::column_types::{plain_type, value_bytes};
 use crate::error::{Error, Result};
+use crate::kernels::column_types::{plain_type, value_bytes};
 use crate::parquet_io::{ParquetFile, RowGroupDecoder};
 use crate::storage::PinnedFile;
 

@@ -15,11 +15,11 @@ use parquet::file::serialized_reader::SerializedPageReader;
 use crate::error::{Error, Result, called_back};
 use crate::parquet_io::{decoding, page_reader};
 use crate::pipeline::Job;
-use crate::runtime::wait;
 use crate::source::batch::BATCH_BYTES;
 use crate::source::reader::Decoders;
 use crate::storage::PinnedFile;
 use crate::storage::blocks::Blocks;
+use crate::storage::runtime::wait;
 
 /// Small pages are decompressed together, until they make about this much.
 const JOB_BYTES: usize = BATCH_BYTES / 2;

@@ -10,8 +10,8 @@ use parquet::basic::Type as Physical;
 use parquet::schema::types::{SchemaDescriptor, Type, TypePtr};
 
 use super::int96;
-use crate::column_types::{plain_type, with_views};
 use crate::error::Result;
+use crate::kernels::column_types::{plain_type, with_views};
 use crate::kernels::columns::list_type;
 use crate::parquet_io::{ParquetFile, decoding};
 use crate::source::columns::{Origin, Wanted};

@@ -7,8 +7,8 @@ use arrow_array::builder::StringBuilder;
 use arrow_array::{ArrayRef, BooleanArray, Float64Array, Int64Array, NullArray};
 use arrow_schema::DataType;
 
-use crate::column_types::common_type;
 use crate::error::{Error, ErrorKind, Result};
+use crate::kernels::column_types::common_type;
 use crate::kernels::columns::{list_of, list_type, offsets_of};
 use crate::source::batch::{InputBatch, Place, Remark, UnreadableRow};
 use crate::source::columns::{Origin, constant};

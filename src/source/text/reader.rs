@@ -14,9 +14,9 @@ use super::parser::{Parsed, Parser, Piece, Quoting};
 use super::records::{Dialect, QuoteFault};
 use crate::error::{Error, Result};
 use crate::pipeline::Job;
-use crate::runtime::wait;
 use crate::source::batch::{BATCH_BYTES, BATCH_ROWS, InputBatch, Place, UnreadableRow};
 use crate::source::reader::{Decoders, PartReader, Share};
+use crate::storage::runtime::wait;
 use crate::tokenizer::encoder::row_too_long;
 
 /// A piece stops waiting for an even number of quotes at this size.

@@ -12,8 +12,8 @@ use object_store::gcp::GoogleCloudStorageBuilder;
 use super::s3::host_in;
 use super::{Cloud, azure, gcs, s3};
 use crate::error::{ErrorKind, Result};
-use crate::runtime::wait;
 use crate::storage::remote::Remote;
+use crate::storage::runtime::wait;
 use crate::storage::upload::PART_BYTES;
 use crate::storage::{Backend, WriteMode};
 

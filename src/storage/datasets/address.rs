@@ -1,7 +1,7 @@
 //! How a data set on the hub is named.
 
 use crate::error::{Error, Result};
-use crate::hub::is_name;
+use crate::storage::hub::is_name;
 
 const PREFIX: &str = "hf://datasets/";
 

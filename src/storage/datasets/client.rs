@@ -14,8 +14,8 @@ use reqwest::redirect::Policy;
 use url::Url;
 
 use crate::error::{Error, ErrorKind, Result};
-use crate::hub::{endpoint, token};
 use crate::storage::connection::{Health, LONGEST_OUTAGE, PATIENCE, REQUEST_TIMEOUT};
+use crate::storage::hub::{endpoint, token};
 
 /// The hub counts requests in windows of five minutes, and other clients may use up the next one too.
 const LONGEST_WAIT: Duration = Duration::from_secs(630);

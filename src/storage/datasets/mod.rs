@@ -24,7 +24,7 @@ use self::client::{Answer, HubClient};
 use super::backend::{Backend, Fetched, Listing, Stat, Upload, WriteMode};
 use super::listing::{Depth, Entries, Entry, Page, Query, list_by_pages, split_path};
 use crate::error::{Error, ErrorKind, Result};
-use crate::hub::is_name;
+use crate::storage::hub::is_name;
 
 /// Larger than a store's, to need fewer requests.
 const BLOCK_BYTES: u64 = 8 << 20;

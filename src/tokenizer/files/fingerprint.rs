@@ -91,5 +91,5 @@ pub(in crate::tokenizer) fn of(parts: &Parts) -> String {
             .trim
             .is_some_and(|trim| trim.add_prefix_space),
     ]);
-    crate::digest::digest(&digest.0)
+    format!("{:032x}", xxhash_rust::xxh3::xxh3_128(&digest.0))
 }

@@ -11,6 +11,7 @@ mod context;
 mod draft;
 pub(super) mod fingerprint;
 mod json;
+pub(crate) mod names;
 mod obey;
 mod positions;
 mod save;

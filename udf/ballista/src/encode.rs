@@ -8,7 +8,7 @@ use datafusion::arrow::array::AsArray;
 use datafusion::logical_expr::{ScalarUDF, lit};
 use datafusion::prelude::SessionContext;
 use futures::{StreamExt, TryStreamExt, stream};
-use wordpiece_arrow::internal::cli;
+use wordpiece_arrow::frontend::cli;
 
 use crate::Result;
 use crate::session::SchedulerAddress;

@@ -10,8 +10,8 @@ use std::process::ExitCode;
 
 use clap::Parser;
 use datafusion_wordpiece::shell::{Shell, cluster_session};
-use wordpiece_arrow::internal::cli::report_failure;
-use wordpiece_arrow::internal::{parse_command_line, printable, redact, show_notices};
+use wordpiece_arrow::frontend::cli::report_failure;
+use wordpiece_arrow::frontend::{parse_command_line, printable, redact, show_notices};
 
 use self::session::SchedulerAddress;
 

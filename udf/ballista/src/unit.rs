@@ -11,7 +11,7 @@ use datafusion::logical_expr::{
 };
 use serde::{Deserialize, Serialize};
 use wordpiece_arrow::ErrorKind;
-use wordpiece_arrow::internal::{Spelling, spelled};
+use wordpiece_arrow::frontend::{Spelling, spelled};
 use wordpiece_arrow::runner::{Plan, Progress, Workers};
 use wordpiece_arrow::shards::Totals;
 

@@ -224,7 +224,7 @@ fn exit_code(process: &mut Process) -> Option<i32> {
 fn wordpiece_itself() {
     let words = std::env::var("WORDPIECE").unwrap_or_else(|_| "--version".into());
     assert_eq!(
-        wordpiece_arrow::internal::cli::main(["wordpiece"].into_iter().chain(words.split(' '))),
+        wordpiece_arrow::frontend::cli::main(["wordpiece"].into_iter().chain(words.split(' '))),
         0
     );
 }

@@ -2,7 +2,7 @@
 
 use datafusion::arrow::array::ArrayRef;
 use datafusion::arrow::datatypes::DataType;
-use wordpiece_arrow::internal::Kernel;
+use wordpiece_arrow::frontend::Kernel;
 use wordpiece_arrow::kernels::Input;
 
 #[derive(Debug)]

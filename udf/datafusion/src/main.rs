@@ -4,7 +4,7 @@ use std::process::ExitCode;
 
 use clap::Parser;
 use datafusion_wordpiece::shell::{self, Shell};
-use wordpiece_arrow::internal::{parse_command_line, show_notices};
+use wordpiece_arrow::frontend::{parse_command_line, show_notices};
 
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;

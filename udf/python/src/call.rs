@@ -4,7 +4,7 @@ use arrow_array::{Array, ArrayRef, make_array};
 use arrow_pyarrow::FromPyArrow;
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
-use wordpiece_arrow::internal::{Kernel, Spelling, map_on_threads, spelled};
+use wordpiece_arrow::frontend::{Kernel, Spelling, map_on_threads, spelled};
 use wordpiece_arrow::kernels::Input;
 use wordpiece_arrow::{EncodeOptions, Error, Tokenizer, TokenizerBuilder};
 

@@ -6,7 +6,7 @@ use arrow_array::ffi_stream::ArrowArrayStreamReader;
 use arrow_pyarrow::FromPyArrow;
 use pyo3::prelude::*;
 use wordpiece_arrow::compare::Comparison;
-use wordpiece_arrow::internal::{RowChoice, inspection_json, run_tokenizer_folder};
+use wordpiece_arrow::frontend::{RowChoice, inspection_json, run_tokenizer_folder};
 use wordpiece_arrow::runner::{EncodeJob, RowStream};
 use wordpiece_arrow::shards::Verification;
 use wordpiece_arrow::train::Trainer;
@@ -122,5 +122,5 @@ pub fn compare(
 
 #[pyfunction]
 pub fn main(py: Python<'_>, arguments: Vec<OsString>) -> u8 {
-    py.detach(|| wordpiece_arrow::internal::cli::main(arguments))
+    py.detach(|| wordpiece_arrow::frontend::cli::main(arguments))
 }

@@ -12,7 +12,7 @@ use std::collections::BTreeMap;
 
 use pyo3::exceptions::{PyFileNotFoundError, PyKeyboardInterrupt, PyOSError, PyValueError};
 use pyo3::prelude::*;
-use wordpiece_arrow::internal::{EXTRA_COLUMNS, Spelling, available_cores, spelled};
+use wordpiece_arrow::frontend::{EXTRA_COLUMNS, Spelling, available_cores, spelled};
 use wordpiece_arrow::{Error, ErrorKind};
 
 #[global_allocator]
@@ -79,7 +79,7 @@ mod _native {
 
     #[pymodule_init]
     fn init(_: &pyo3::Bound<'_, pyo3::types::PyModule>) -> pyo3::PyResult<()> {
-        wordpiece_arrow::internal::show_notices();
+        wordpiece_arrow::frontend::show_notices();
         Ok(())
     }
 }

@@ -3,7 +3,7 @@
 use arrow_array::StringArray;
 use arrow_pyarrow::ToPyArrow;
 use pyo3::prelude::*;
-use wordpiece_arrow::internal::{class_names, restore_tokenizer, with_class_names};
+use wordpiece_arrow::frontend::{class_names, restore_tokenizer, with_class_names};
 use wordpiece_arrow::{EncodeOptions, TokenizerBuilder, kernels};
 
 use crate::call::{Call, Piece};

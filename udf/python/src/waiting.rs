@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use pyo3::exceptions::PyRuntimeError;
 use pyo3::prelude::*;
-use wordpiece_arrow::internal::cli::Meter;
+use wordpiece_arrow::frontend::cli::Meter;
 use wordpiece_arrow::runner::Progress;
 
 use crate::raise;

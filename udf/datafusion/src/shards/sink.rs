@@ -15,7 +15,7 @@ use datafusion::physical_plan::common::spawn_buffered;
 use datafusion::physical_plan::{DisplayAs, DisplayFormatType};
 use object_store::local::LocalFileSystem;
 use wordpiece_arrow::Stores;
-use wordpiece_arrow::internal::{Spelling, spelled};
+use wordpiece_arrow::frontend::{Spelling, spelled};
 use wordpiece_arrow::runner::{EncodeJob, Progress, RowStream};
 use wordpiece_arrow::shards::Run;
 

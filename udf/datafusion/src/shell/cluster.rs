@@ -9,7 +9,7 @@ use datafusion::common::{GetExt, Result, plan_err};
 use datafusion::datasource::file_format::json::JsonFormatFactory;
 use datafusion::datasource::file_format::{FileFormat, FileFormatFactory};
 use datafusion::prelude::SessionContext;
-use wordpiece_arrow::internal::Table;
+use wordpiece_arrow::frontend::Table;
 use wordpiece_arrow::runner::InputOptions;
 
 use super::names;

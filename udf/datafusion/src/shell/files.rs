@@ -9,7 +9,7 @@ use datafusion::logical_expr::Expr;
 use datafusion::prelude::SessionContext;
 use tokio::runtime::Handle;
 use wordpiece_arrow::ErrorKind;
-use wordpiece_arrow::internal::Table;
+use wordpiece_arrow::frontend::Table;
 use wordpiece_arrow::runner::InputOptions;
 
 use super::names;

@@ -18,7 +18,7 @@ use datafusion::prelude::{SessionConfig, SessionContext};
 use datafusion::sql::parser::{DFParser, Statement};
 use rustyline::error::ReadlineError;
 use wordpiece_arrow::Tokenizer;
-use wordpiece_arrow::internal::{printable, redact};
+use wordpiece_arrow::frontend::{printable, redact};
 
 use self::output::Format;
 pub use self::stores::runtime;

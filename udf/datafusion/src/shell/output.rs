@@ -10,7 +10,7 @@ use datafusion::arrow::{csv, json};
 use datafusion::common::Result;
 use datafusion::execution::SendableRecordBatchStream;
 use futures::TryStreamExt;
-use wordpiece_arrow::internal::{printable, printable_json};
+use wordpiece_arrow::frontend::{printable, printable_json};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
 pub(super) enum Format {

@@ -41,7 +41,7 @@ impl ObjectStoreRegistry for FromEnvironment {
         }
         let store = match root_of(url) {
             "file://" => Arc::new(LocalFileSystem::new()),
-            _ => wordpiece_arrow::internal::object_store(url).map_err(crate::external)?,
+            _ => wordpiece_arrow::frontend::object_store(url).map_err(crate::external)?,
         };
         self.register_store(url, Arc::clone(&store));
         Ok(store)

@@ -14,7 +14,7 @@ use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::physical_plan::streaming::{PartitionStream, StreamingTableExec};
 use futures::StreamExt;
-use wordpiece_arrow::internal::{ColumnContent, Table, TableColumn};
+use wordpiece_arrow::frontend::{ColumnContent, Table, TableColumn};
 
 use super::types::{convert, infer};
 

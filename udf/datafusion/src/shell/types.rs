@@ -9,7 +9,7 @@ use datafusion::arrow::datatypes::{DataType, FieldRef, TimeUnit};
 use datafusion::arrow::error::ArrowError;
 use datafusion::arrow::{csv, json};
 use datafusion::common::{Result, exec_datafusion_err};
-use wordpiece_arrow::internal::{ColumnContent, TableColumn};
+use wordpiece_arrow::frontend::{ColumnContent, TableColumn};
 
 pub(super) fn infer<'a>(
     column: &TableColumn,

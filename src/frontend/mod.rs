@@ -9,10 +9,10 @@ pub use crate::error::Spelling;
 pub use crate::inspection::RowChoice;
 pub use crate::kernels::catalog::{EXTRA_COLUMNS, Kernel};
 pub use crate::kernels::parallel::{available_cores, map_on_threads};
+#[cfg(feature = "storage")]
+pub use crate::pipeline::stages::Stage;
 #[cfg(feature = "runner")]
 pub use crate::source::{ColumnContent, Table, TableColumn};
-#[cfg(feature = "storage")]
-pub use crate::stages::Stage;
 #[cfg(feature = "storage")]
 pub use crate::storage::stores::{object_store, redact};
 #[cfg(feature = "command-line")]
@@ -58,8 +58,8 @@ pub fn page_writer(
     texts: &dyn arrow_array::Array,
     options: &crate::EncodeOptions,
 ) -> Result<impl Fn() -> Result<()> + use<>> {
-    use crate::shards::format::{ShardColumns, ShardFormat};
-    use crate::shards::pages::RowRange;
+    use crate::shard::format::{ShardColumns, ShardFormat};
+    use crate::shard::pages::RowRange;
 
     let input = crate::kernels::Input::new(texts);
     let layout = input.layout(tokenizer, options)?;

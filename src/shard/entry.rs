@@ -6,11 +6,11 @@ use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::Xxh3;
 
 use super::checks::CHECKS_KEY;
-use crate::digest::as_text;
 use crate::error::{Error, InFile, Result};
 use crate::parquet_io::ParquetFile;
 use crate::storage::PinnedFile;
 use crate::storage::blocks::Blocks;
+use crate::storage::digest::as_text;
 
 pub(crate) const FOOTER_KEY: &str = "wordpiece_arrow";
 /// The format version of the shards that are written.

@@ -14,7 +14,7 @@ use rayon::prelude::*;
 use super::compression::Compression;
 use super::hybrid::HybridWriter;
 use crate::error::{Error, Result};
-use crate::stages::Stage;
+use crate::pipeline::stages::Stage;
 use crate::tokenizer::rows::{Mask, Pad, TokenRows};
 
 /// A page ends with the row that takes it past this many values, padding included.

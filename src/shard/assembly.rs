@@ -13,8 +13,8 @@ use super::checks::{CHECKS_KEY, CREATED_BY, Checks, column_digest};
 use super::entry::{FOOTER_KEY, Histogram, Shard, ShardNote, Totals};
 use super::format::ShardFormat;
 use super::pages::ColumnChunk;
-use crate::digest::{as_text, digest};
 use crate::error::{Error, Result};
+use crate::storage::digest::{as_text, digest};
 
 const MAGIC: &[u8] = b"PAR1";
 /// A file ends with the footer's length and the magic bytes.

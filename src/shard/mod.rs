@@ -1,4 +1,4 @@
-//! The stored format: Parquet shards and their manifest. `docs/formats.md` specifies it.
+//! The bytes of one shard. `docs/formats.md` specifies it.
 
 pub(crate) mod assembly;
 mod best_fit;
@@ -14,4 +14,3 @@ pub(crate) mod pages;
 
 pub use self::compression::Compression;
 pub use self::entry::Totals;
-pub use crate::run::{Problem, Run, Verification};
