@@ -6,12 +6,14 @@ use clap::Args;
 use serde_json::json;
 
 use super::display::{Table, count, print, print_json, warn};
-use super::flags::{InputFlags, given};
+use super::flags::{Flags, Offer, under};
 use super::watch::watched;
-use crate::compare::{COLUMNS, Comparison, Report};
+use crate::compare::{COLUMNS, CompareOptions, Comparison, Report};
 use crate::error::{ErrorKind, InFile, Result};
+use crate::options::Spec;
+use crate::source::InputOptions;
 use crate::terminal::printable;
-use crate::{EncodeOptions, Tokenizer, TokenizerBuilder};
+use crate::{EncodeOptions, Tokenizer};
 
 /// Measure how well several tokenizers suit a corpus, or show how each splits a sentence
 #[derive(Args, Debug)]
@@ -25,9 +27,6 @@ pub(super) struct Compare {
     /// A tokenizer, as for `encode`; repeat the flag for each [default: bert-base-uncased, embedded]
     #[arg(long, short, value_name = "ID_OR_PATH")]
     tokenizer: Vec<String>,
-    /// Also report each value of this column by itself
-    #[arg(long, value_name = "COLUMN")]
-    by: Option<String>,
     /// The context size to count long rows against [default: each tokenizer's own]
     #[arg(long, visible_alias = "max-length", value_name = "N")]
     context_size: Option<usize>,
@@ -37,23 +36,27 @@ pub(super) struct Compare {
     /// Print JSON
     #[arg(long)]
     json: bool,
-    /// The threads to compute on [default: one a core]
-    #[arg(long, value_name = "N")]
-    threads: Option<usize>,
     /// Show no progress
     #[arg(long, short)]
     quiet: bool,
     #[command(flatten)]
-    input: InputFlags,
+    options: Flags<Self>,
+}
+
+impl Offer for Compare {
+    fn specs() -> Vec<Spec> {
+        under(None, CompareOptions::SPECS)
+            .chain(under(Some("Input"), InputOptions::SPECS))
+            .collect()
+    }
 }
 
 impl Compare {
     pub fn run(&self) -> Result<()> {
-        let builder = given(
-            Tokenizer::builder(),
-            self.context_size,
-            TokenizerBuilder::context_size,
-        );
+        let mut builder = Tokenizer::builder();
+        if let Some(tokens) = self.context_size {
+            builder = builder.context_size(tokens);
+        }
         let mut tokenizers = self
             .tokenizer
             .iter()
@@ -68,13 +71,8 @@ impl Compare {
         if let Some(text) = &self.text {
             return self.side_by_side(text, &tokenizers);
         }
-        let comparison = Comparison::new(&self.inputs, tokenizers)
-            .input_options(self.input.options_of_one_text()?);
-        let comparison = given(
-            given(comparison, self.by.as_ref(), Comparison::by),
-            self.threads,
-            Comparison::threads,
-        );
+        let comparison = Comparison::new(&self.inputs, tokenizers);
+        let comparison = self.options.apply(comparison, Comparison::set)?;
         let report = watched(self.quiet, |progress| comparison.progress(progress).run()).map_err(
             |error| match error.kind() {
                 ErrorKind::NotFound => error.advising("to split a sentence, pass it as --text"),

@@ -5,8 +5,8 @@ use std::io::IsTerminal;
 use clap::Args;
 
 use super::display::print;
-use super::flags::TokenizerFlags;
 use super::tokenize::read_stdin;
+use super::tokenizer::TokenizerFlags;
 use crate::error::{Error, Result};
 use crate::terminal::printable;
 

@@ -46,10 +46,7 @@ pub(crate) fn report(text: &str) {
 
 pub(crate) fn warn(warnings: &[String]) {
     for warning in warnings.iter() {
-        report(&format!(
-            "warning: {}\n",
-            printable(&Spelling::Flags.warning(warning))
-        ));
+        report(&format!("warning: {}\n", printable(warning)));
     }
 }
 

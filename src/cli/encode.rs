@@ -1,16 +1,18 @@
 //! `wordpiece encode`
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
 use clap::Args;
 
 use super::display::{Table, count, print_json, report, share, size, warn};
-use super::flags::{InputFlags, RowFlags, TokenizerFlags, given};
+use super::flags::{Flags, Offer, under};
+use super::tokenizer::TokenizerFlags;
 use super::watch::watched;
 use crate::error::{ErrorKind, Result};
-use crate::runner::{ColumnType, EncodeJob, OnNull, Splits, Summary, parse_size, parse_types};
-use crate::shard::{Compression, Totals};
-use crate::{EncodeOptions, Extra, Padding, Side, Tokenizer};
+use crate::options::Spec;
+use crate::runner::{EncodeJob, InputOptions, JobSettings, Summary};
+use crate::shard::Totals;
+use crate::{EncodeOptions, Tokenizer};
 
 /// Turn files of text into training shards; the same command resumes a job that was cut short
 #[derive(Args, Debug)]
@@ -22,27 +24,6 @@ pub struct Encode {
     /// The folder of the shards, local or on a store
     #[arg(long, short, value_name = "DIR_OR_URL")]
     output: String,
-    /// Replace another job's shards, or this job's finished ones, once the new run is complete
-    #[arg(long)]
-    overwrite: bool,
-    /// Add the inputs that the run lacks after its rows; with --overwrite, drop an unfinished append
-    #[arg(long)]
-    append: bool,
-    /// auto writes a run for each split among the inputs, in train, validation and test below the output; none pools them
-    #[arg(long, default_value_t, value_name = "HOW")]
-    splits: Splits,
-    /// Take the tokenizer, the options and the label names of this run; other flags override them
-    #[arg(long, value_name = "RUN")]
-    like: Option<String>,
-    /// A shard ends at about this much input text, or this many output tokens [default: 256MB]
-    #[arg(long, value_name = "SIZE", value_parser = parse_size)]
-    shard_size: Option<u64>,
-    /// The codec of the shards: snappy, zstd or none [default: snappy]
-    #[arg(long, value_name = "CODEC")]
-    compression: Option<Compression>,
-    /// The threads to compute on [default: one a core]
-    #[arg(long, value_name = "N")]
-    pub threads: Option<usize>,
     /// Print the summary as JSON, on stdout
     #[arg(long)]
     json: bool,
@@ -54,128 +35,33 @@ pub struct Encode {
     tokenizer: TokenizerFlags,
 
     #[command(flatten)]
-    input: InputFlags,
-    /// The column of each row's second text
-    #[arg(long, value_name = "NAME")]
-    pair_column: Option<String>,
-    /// A text that starts every row and every window; give it once, or once for each --column
-    #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
-    prefix: Vec<String>,
-    /// The column that becomes `labels`: each row's integer, score or class name, or a list of integers or tags for split words
-    #[arg(long, value_name = "NAME")]
-    label_column: Option<String>,
-    /// The classes in the order of their ids, a JSON array of them, or @FILE with a name a line [default: the model's or the input's, else sorted]
-    #[arg(long, value_name = "A,B", allow_hyphen_values = true)]
-    label_names: Option<String>,
-    /// Take a cell for several labels with this between them, and write a float for each class
-    #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
-    label_separator: Option<String>,
-    /// A column of answers in SQuAD's layout, which become start_positions and end_positions
-    #[arg(long, value_name = "NAME")]
-    answer_column: Option<String>,
-    /// Columns, or Hive partition keys, to copy into the shards
-    #[arg(long, value_delimiter = ',', value_name = "COL,COL")]
-    keep: Vec<String>,
-    /// The types of kept columns and of the label column: text, int, float or bool
-    #[arg(long, value_name = "COL=TYPE,COL=TYPE", value_parser = parse_types)]
-    types: Vec<BTreeMap<String, ColumnType>>,
-    /// Leave out rows with fewer tokens, special ones not counted
-    #[arg(long, value_name = "N")]
-    min_tokens: Option<usize>,
-    /// Leave out rows with more tokens, special ones not counted
-    #[arg(long, value_name = "N")]
-    max_tokens: Option<usize>,
-    /// What a null text becomes: empty, skip or fail [default: empty]
-    #[arg(long, value_name = "ACTION")]
-    on_null: Option<OnNull>,
+    options: Flags<Self>,
+}
 
-    #[command(flatten)]
-    rows: RowFlags,
-    /// max-length or none [default: max-length]
-    #[arg(long, value_name = "HOW")]
-    padding: Option<Padding>,
-    /// Round each row's length up to a multiple of N
-    #[arg(long, value_name = "N")]
-    pad_to_multiple_of: Option<usize>,
-    /// Where padding goes: right or left [default: as the tokenizer says, else right]
-    #[arg(long, value_name = "SIDE")]
-    padding_side: Option<Side>,
-    /// Fill rows of exactly the context size from consecutive documents
-    #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true")]
-    pack: Option<bool>,
-    /// With --pack, cut no document that fits a row; documents then change their order
-    #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true")]
-    whole_documents: Option<bool>,
-    /// With --pack, the token after each document, where the tokenizer adds none [default: the model's end token]
-    #[arg(long, value_name = "TOKEN")]
-    end_token: Option<String>,
-    /// More columns: offset_mapping, word_ids, sequence_ids, special_tokens_mask, position_ids, length, source_file, source_row
-    #[arg(long, value_delimiter = ',', value_name = "COL,COL")]
-    with: Vec<Extra>,
+impl Offer for Encode {
+    fn specs() -> Vec<Spec> {
+        // A job's own `--column` may repeat.
+        let input = under(Some("Input"), InputOptions::SPECS).filter(|spec| spec.name != "column");
+        let rows = under(Some("Rows"), EncodeOptions::SPECS);
+        let mut specs = Vec::from_iter(under(None, JobSettings::SPECS).chain(input).chain(rows));
+        // The other options override those of that run.
+        specs.sort_by_key(|spec| spec.name != "like");
+        specs
+    }
 }
 
 impl Encode {
-    fn apply_to_rows(&self, options: EncodeOptions) -> EncodeOptions {
-        let mut options = given(
-            self.rows.apply(options),
-            self.padding,
-            EncodeOptions::padding,
-        );
-        options = given(options, self.padding_side, EncodeOptions::padding_side);
-        options = given(
-            options,
-            self.pad_to_multiple_of,
-            EncodeOptions::pad_to_multiple_of,
-        );
-        self.with.iter().copied().fold(options, EncodeOptions::with)
+    /// Whether `--threads` was given.
+    pub fn sets_threads(&self) -> bool {
+        self.options.get("threads").is_some()
     }
 
     /// Loads the tokenizer, and turns the flags into a job.
     pub fn job(&self) -> Result<(EncodeJob, Tokenizer)> {
-        let mut job = EncodeJob::new(&self.inputs, &self.output);
-        if let Some(run) = &self.like {
-            job = job.like(run)?;
-        }
-        let tokenizer = self.tokenizer.load_or(self.like.as_ref())?;
-        job = job
-            .tokenizer(tokenizer.clone())
-            .adjust(
-                |rows| self.apply_to_rows(rows),
-                |input| self.input.apply(input),
-            )
-            .columns(&self.input.column)
-            .splits(self.splits)
-            .append(self.append)
-            .overwrite(self.overwrite);
-        if !self.prefix.is_empty() {
-            job = job.prefixes(&self.prefix);
-        }
-        if !self.keep.is_empty() {
-            job = job.keep(self.keep.iter().filter(|name| !name.is_empty()));
-        }
-        job = given(job, self.on_null, EncodeJob::on_null);
-        job = given(job, self.pack, EncodeJob::pack);
-        job = given(job, self.whole_documents, EncodeJob::whole_documents);
-        job = given(job, self.end_token.as_ref(), EncodeJob::end_token);
-        job = given(job, self.compression, EncodeJob::compression);
-        for (name, &column_type) in self.types.iter().flatten() {
-            job = job.column_type(name, column_type);
-        }
-        job = given(job, self.min_tokens, EncodeJob::min_tokens);
-        job = given(job, self.max_tokens, EncodeJob::max_tokens);
-        job = given(job, self.shard_size, EncodeJob::shard_size);
-        job = given(job, self.pair_column.as_ref(), EncodeJob::pair_column);
-        job = given(job, self.label_column.as_ref(), EncodeJob::label_column);
-        job = given(job, self.answer_column.as_ref(), EncodeJob::answer_column);
-        job = given(
-            job,
-            self.label_separator.as_ref(),
-            EncodeJob::label_separator,
-        );
-        if let Some(names) = &self.label_names {
-            job = job.set("label_names", names)?;
-        }
-        Ok((given(job, self.threads, EncodeJob::threads), tokenizer))
+        let job = EncodeJob::new(&self.inputs, &self.output);
+        let job = self.options.apply(job, EncodeJob::set)?;
+        let tokenizer = self.tokenizer.load_or(self.options.get("like"))?;
+        Ok((job.tokenizer(tokenizer.clone()), tokenizer))
     }
 
     pub(super) fn run(&self) -> Result<()> {
@@ -197,7 +83,7 @@ impl Encode {
     pub fn report(&self, summary: &Summary, tokenizer: &Tokenizer) -> Result<()> {
         // The tokenizer's own were shown when it was loaded.
         warn(&summary.warnings[tokenizer.warnings().len()..]);
-        let tokenizer_origin = match (&self.tokenizer.tokenizer, &self.like) {
+        let tokenizer_origin = match (&self.tokenizer.tokenizer, self.options.get("like")) {
             (Some(_), _) => "from --tokenizer",
             (None, Some(_)) => "from --like",
             (None, None) => "the default; --tokenizer sets your model's",

@@ -8,6 +8,7 @@ mod flags;
 mod inspect;
 mod meter;
 mod tokenize;
+mod tokenizer;
 mod train;
 mod verify;
 mod vocab;

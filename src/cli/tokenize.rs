@@ -6,11 +6,13 @@ use clap::Args;
 use serde_json::json;
 
 use super::display::{Table, print, print_json, uses_colour, warn};
-use super::flags::{RowFlags, TokenizerFlags};
+use super::flags::{Flags, Offer, under};
+use super::tokenizer::TokenizerFlags;
 use crate::error::{InFile, Result};
 use crate::kernels::text::utf8;
+use crate::options::Spec;
 use crate::tokenizer::encoder::{MAX_ROW_BYTES, row_too_long};
-use crate::{Encoding, Extra, TextInput, Tokenizer};
+use crate::{EncodeOptions, Encoding, Extra, TextInput, Tokenizer};
 
 /// Show a text's tokens, their ids, and where in the text each stands
 #[derive(Args, Debug)]
@@ -25,7 +27,17 @@ pub(super) struct Tokenize {
     #[command(flatten)]
     tokenizer: TokenizerFlags,
     #[command(flatten)]
-    rows: RowFlags,
+    rows: Flags<Self>,
+}
+
+impl Offer for Tokenize {
+    fn specs() -> Vec<Spec> {
+        // The command shows no padding, and chooses its own columns.
+        let is_shown = |spec: &Spec| !spec.name.starts_with("pad") && spec.name != "with";
+        under(Some("Rows"), EncodeOptions::SPECS)
+            .filter(is_shown)
+            .collect()
+    }
 }
 
 /// All of standard input, without its last line end.
@@ -59,9 +71,9 @@ impl Tokenize {
             .map_or(TextInput::from(&text), |pair| (&text, pair).into());
         let options = self
             .rows
-            .apply(crate::EncodeOptions::new())
+            .apply(EncodeOptions::new(), EncodeOptions::set)?
             .with(Extra::OffsetMapping);
-        let rows = if self.rows.overlap.is_some() {
+        let rows = if options.overlap.is_some() {
             tokenizer.windows(input, &options)?
         } else {
             vec![tokenizer.encode(input, &options)?]

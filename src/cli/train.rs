@@ -6,13 +6,15 @@ use std::time::Instant;
 use clap::Args;
 
 use super::display::{count, report, warn};
-use super::flags::{InputFlags, given};
+use super::flags::{Flags, Offer, under};
 use super::watch::watched;
 use crate::Tokenizer;
 use crate::error::{Error, ErrorKind, Result};
+use crate::options::Spec;
+use crate::source::InputOptions;
 use crate::terminal::printable;
 use crate::tokenizer::files::names::{CONFIG_FILE, TOKENIZER_FILE, VOCAB_FILE};
-use crate::train::{Algorithm, Score, Trainer};
+use crate::train::{TrainOptions, Trainer};
 
 /// Train a vocabulary, and write it as Hugging Face's tokenizer files
 #[derive(Args, Debug)]
@@ -29,44 +31,22 @@ pub(super) struct Train {
     /// The number of entries, special tokens included
     #[arg(long, default_value_t = 30_000, value_name = "N")]
     vocab_size: usize,
-    /// wordpiece, bpe, unigram, word or char
-    #[arg(long, default_value_t)]
-    algorithm: Algorithm,
-    /// Which pair WordPiece merges next: frequency or likelihood
-    #[arg(long, default_value_t)]
-    score: Score,
-    /// How often a pair must occur to be merged, or an entry of word and char to be kept
-    #[arg(long, default_value_t = 1, value_name = "N")]
-    min_frequency: u64,
-    /// Keep only the N most frequent characters
-    #[arg(long, value_name = "N")]
-    limit_alphabet: Option<usize>,
-    /// Train on the N most frequent words, which bounds memory [default: 5000000]
-    #[arg(long, value_name = "N")]
-    max_words: Option<usize>,
-    /// Special tokens to follow [PAD], [UNK], [CLS], [SEP] and [MASK]
-    #[arg(long, value_delimiter = ',', value_name = "TOKEN,TOKEN")]
-    special_tokens: Vec<String>,
-    /// Lower-case the text [default: true]
-    #[arg(long, value_name = "BOOL", num_args = 0..=1, default_missing_value = "true")]
-    ignore_case: Option<bool>,
-    /// Reduce accented letters to their base [default: false]
-    #[arg(long, value_name = "BOOL", num_args = 0..=1, default_missing_value = "true")]
-    strip_accents: Option<bool>,
     /// Add entries to this WordPiece tokenizer, whose ids stay; --vocab-size is the new total
     #[arg(long, value_name = "ID_OR_PATH")]
     extend: Option<String>,
-    /// The threads that count [default: one a core]
-    #[arg(long, value_name = "N")]
-    threads: Option<usize>,
     /// Show no progress and no summary
     #[arg(long, short)]
     quiet: bool,
     #[command(flatten)]
-    input: InputFlags,
-    /// A column that says how often each row occurs, for a table of words and counts
-    #[arg(long, value_name = "NAME")]
-    count_column: Option<String>,
+    options: Flags<Self>,
+}
+
+impl Offer for Train {
+    fn specs() -> Vec<Spec> {
+        under(None, TrainOptions::SPECS)
+            .chain(under(Some("Input"), InputOptions::SPECS))
+            .collect()
+    }
 }
 
 impl Train {
@@ -89,23 +69,11 @@ impl Train {
             )
             .in_file(file.display()));
         }
-        let mut trainer = Trainer::new(&self.inputs, self.vocab_size)
-            .algorithm(self.algorithm)
-            .score(self.score)
-            .min_frequency(self.min_frequency)
-            .special_tokens(&self.special_tokens)
-            .input_options(self.input.options_of_one_text()?);
-        trainer = given(trainer, self.limit_alphabet, Trainer::limit_alphabet);
-        trainer = given(trainer, self.max_words, Trainer::max_words);
-        trainer = given(trainer, self.ignore_case, Trainer::ignore_case);
-        trainer = given(trainer, self.strip_accents, Trainer::strip_accents);
-        trainer = given(trainer, self.count_column.as_ref(), Trainer::count_column);
-        trainer = given(trainer, self.threads, Trainer::threads);
-        trainer = given(
-            trainer,
-            self.extend.as_deref().map(Tokenizer::load).transpose()?,
-            Trainer::extend,
-        );
+        let trainer = Trainer::new(&self.inputs, self.vocab_size);
+        let mut trainer = self.options.apply(trainer, Trainer::set)?;
+        if let Some(base) = &self.extend {
+            trainer = trainer.extend(Tokenizer::load(base)?);
+        }
         let trained = watched(self.quiet, |progress| trainer.progress(progress).run())?;
         trained.tokenizer.save(&self.output)?;
         warn(&trained.warnings);

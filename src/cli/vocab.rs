@@ -8,7 +8,7 @@ use serde_json::json;
 use unicode_script::UnicodeScript;
 
 use super::display::{Table, count, print, print_json};
-use super::flags::TokenizerFlags;
+use super::tokenizer::TokenizerFlags;
 use crate::error::Result;
 use crate::{TokenKind, Tokenizer};
 

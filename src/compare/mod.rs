@@ -14,7 +14,7 @@ pub(crate) use self::report::COLUMNS;
 pub use self::report::{Group, Lengths, Measures, Report, SplitWord, TokenizerReport};
 use crate::error::{Error, Result};
 use crate::kernels::text::Strings;
-use crate::options::{parse_count, unknown_option};
+use crate::options::{options, unknown_option};
 use crate::pipeline::Progress;
 use crate::source::{Corpus, CorpusRow, InputOptions, Inputs, RowStream, Scanned};
 use crate::storage::Stores;
@@ -30,12 +30,22 @@ const MOST_GROUPS: usize = 1000;
 const FREQUENT_WORDS: usize = 2000;
 const WORST_WORDS: usize = 10;
 
+options! {
+    #[derive(Clone, Debug)]
+    pub(crate) struct CompareOptions, built by Comparison.options {
+        /// Also reports each value of this column, such as a language, by itself.
+        by: Option<String> => placeholder("COLUMN");
+        /// The threads to compute on. The default is one a core.
+        threads: Option<usize>;
+    }
+}
+
 /// A comparison of tokenizers on files, folders, globs and URLs.
 #[derive(Clone, Debug)]
 pub struct Comparison {
     corpus: Corpus,
     tokenizers: Vec<Tokenizer>,
-    by: Option<String>,
+    options: CompareOptions,
 }
 
 /// Counts for one way of splitting: a tokenizer, or a baseline.
@@ -112,14 +122,8 @@ impl Comparison {
         Self {
             corpus: Corpus::new(inputs),
             tokenizers: tokenizers.into_iter().collect(),
-            by: None,
+            options: CompareOptions::default(),
         }
-    }
-
-    /// Also reports each value of this column, such as a language, by itself.
-    pub fn by(mut self, column: impl Into<String>) -> Self {
-        self.by = Some(column.into());
-        self
     }
 
     /// Your own clients for the stores of the input.
@@ -134,12 +138,6 @@ impl Comparison {
         self
     }
 
-    /// The threads to compute on. The default is one a core.
-    pub fn threads(mut self, threads: usize) -> Self {
-        self.corpus.threads = Some(threads);
-        self
-    }
-
     /// A handle through which another thread can watch and stop the work.
     pub fn progress(mut self, progress: Progress) -> Self {
         self.corpus.progress = progress;
@@ -147,21 +145,14 @@ impl Comparison {
     }
 
     /// Sets `by`, `threads` or an option of the input by name, from its text.
-    pub fn set(self, name: &str, value: &str) -> Result<Self> {
-        Ok(match name {
-            "by" => self.by(value),
-            "threads" => self.threads(parse_count(name, value)?),
-            _ if InputOptions::NAMES.contains(&name) => {
-                let options = self.corpus.options.clone().set(name, value)?;
-                self.input_options(options)
-            }
-            _ => {
-                return Err(unknown_option(
-                    name,
-                    &[&["by", "threads"], InputOptions::NAMES].concat(),
-                ));
-            }
-        })
+    pub fn set(mut self, name: &str, value: &str) -> Result<Self> {
+        match self.options.assign(name, value)? || self.corpus.options.assign(name, value)? {
+            true => Ok(self),
+            false => Err(unknown_option(
+                name,
+                &[CompareOptions::NAMES, InputOptions::NAMES],
+            )),
+        }
     }
 
     /// Reads the corpus once, and measures every tokenizer on it.
@@ -181,7 +172,11 @@ impl Comparison {
             comparison.add_row(&row, &layouts, tally)?;
             shared.add(&mut tally.words, row.text, 1)
         };
-        let Scanned { tallies, warnings } = self.corpus.scan(self.by.as_deref(), measure_row)?;
+        let Scanned { tallies, warnings } = self.corpus.scan(
+            self.options.threads,
+            self.options.by.as_deref(),
+            measure_row,
+        )?;
         let mut all = GroupCounts::default();
         let mut groups = BTreeMap::<String, GroupCounts>::new();
         let mut words = Vec::new();
@@ -208,10 +203,10 @@ impl Comparison {
             all: self.summarize("all".into(), &all)?,
             groups: groups
                 .into_iter()
-                .filter(|_| self.by.is_some())
+                .filter(|_| self.options.by.is_some())
                 .map(|(name, counts)| self.summarize(name, &counts))
                 .collect::<Result<_>>()?,
-            by: self.by.clone(),
+            by: self.options.by.clone(),
             warnings,
         })
     }

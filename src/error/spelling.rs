@@ -15,19 +15,6 @@ pub enum Spelling {
     Copy,
 }
 
-/// The flags that take no value.
-const SWITCHES: [&str; 7] = [
-    "all_varchar",
-    "append",
-    "keep_blank_lines",
-    "overwrite",
-    "pack",
-    "whole_documents",
-    "whole_words",
-];
-/// The options that warnings name. A warning is public as plain text, so it has them in backticks.
-const IN_WARNINGS: [&str; 3] = ["line_ends", "escape", "types"];
-
 impl Spelling {
     pub(super) fn apply(self, mut message: &str) -> String {
         let mut spelled = String::new();
@@ -48,15 +35,6 @@ impl Spelling {
         spelled + message
     }
 
-    /// A warning, with its options as this caller writes them.
-    pub fn warning(self, warning: &str) -> String {
-        let mut spelled = warning.to_owned();
-        for name in IN_WARNINGS {
-            spelled = spelled.replace(&format!("`{name}`"), &self.spell(name));
-        }
-        spelled
-    }
-
     fn spell(self, marked: &str) -> String {
         let flag = |name: &str| format!("--{}", name.replace('_', "-"));
         match (self, marked.split_once('=')) {
@@ -65,7 +43,8 @@ impl Spelling {
             (Self::Flags, None) => flag(marked),
             (Self::Flags, Some(("header", "false"))) => "--no-header".into(),
             (Self::Flags, Some(("add_special_tokens", "false"))) => "--no-special-tokens".into(),
-            (Self::Flags, Some((name, "true"))) if SWITCHES.contains(&name) => flag(name),
+            (Self::Flags, Some((name, "true"))) => flag(name),
+            (Self::Flags, Some((name, "false"))) => format!("{}=false", flag(name)),
             (Self::Flags, Some((name, value))) => format!("{} {value}", flag(name)),
             (Self::Python, Some((name, "true")) | Some(("with", name))) => format!("{name}=True"),
             (Self::Python, Some((name, "false"))) => format!("{name}=False"),

@@ -1,5 +1,8 @@
 //! For this project's own binaries and benchmarks. It is no part of the public API, and may change.
 
+#[cfg(all(test, feature = "cli"))]
+mod python_types;
+
 #[cfg(feature = "cli")]
 pub mod cli {
     pub use crate::cli::{Encode, Measure, Meter, Reading, main, report_failure};

@@ -9,32 +9,11 @@ use super::encode::{count, encode, ids};
 use super::strings::{decode, id_to_token, token_to_id, tokenize, words};
 use super::windows::windows;
 use crate::error::Result;
-use crate::options::{EncodeOptions, choice};
+use crate::options::{EncodeOptions, Extra, Form, Reach, choice};
 use crate::tokenizer::Tokenizer;
 
-const SPECIAL_TOKENS: &[&str] = &["add_special_tokens", "split_special_tokens"];
-const LENGTH: &[&str] = &[
-    "context_size",
-    "max_length",
-    "truncation",
-    "truncation_side",
-    "whole_words",
-    "padding",
-    "padding_side",
-    "pad_to_multiple_of",
-];
-/// The names of the extra columns. SQL has no use for the last two.
-pub const EXTRA_COLUMNS: [&str; 8] = [
-    "offset_mapping",
-    "word_ids",
-    "sequence_ids",
-    "special_tokens_mask",
-    "position_ids",
-    "length",
-    "source_file",
-    "source_row",
-];
-const EXTRAS: &[&str] = EXTRA_COLUMNS.split_at(6).0;
+/// The names of the extra columns.
+pub const EXTRA_COLUMNS: &[&str] = Extra::WORDS;
 
 choice! {
     /// A function from Arrow arrays to an Arrow array.
@@ -61,25 +40,41 @@ choice! {
 }
 
 impl Kernel {
-    /// The names of the options that shape its result.
+    /// The names of the options that shape its result. Each extra column is an option of its own.
     pub fn options(self) -> Vec<&'static str> {
-        match self {
-            Self::Encode => [LENGTH, SPECIAL_TOKENS, EXTRAS].concat(),
-            Self::Ids => [LENGTH, SPECIAL_TOKENS].concat(),
-            Self::Windows => [&["overlap"], LENGTH, SPECIAL_TOKENS, EXTRAS].concat(),
-            Self::Count | Self::Tokenize | Self::Words => SPECIAL_TOKENS.into(),
-            Self::Decode => vec!["skip_special_tokens"],
-            Self::TokenToId | Self::IdToToken => Vec::new(),
+        let reach = match self {
+            Self::Count | Self::Tokenize | Self::Words => Reach::Tokens,
+            Self::Ids => Reach::Ids,
+            Self::Encode => Reach::Encode,
+            Self::Windows => Reach::Windows,
+            Self::Decode => return vec!["skip_special_tokens"],
+            Self::TokenToId | Self::IdToToken => return Vec::new(),
+        };
+        let mut names = Vec::new();
+        for spec in EncodeOptions::SPECS
+            .iter()
+            .filter(|spec| spec.reach <= reach)
+        {
+            match spec.form {
+                Form::Choices(columns) => names.extend(columns),
+                _ => names.extend(spec.names()),
+            }
         }
+        // A query's rows have no place in a file.
+        names.retain(|name| {
+            ![Extra::SourceFile, Extra::SourceRow]
+                .map(Extra::name)
+                .contains(name)
+        });
+        names
     }
 
     /// Whether an option or an extra column would be ignored, where a caller would expect an effect.
     pub fn refuses(self, name: &str) -> bool {
         match self {
-            Self::Count | Self::Tokenize | Self::Words => !SPECIAL_TOKENS.contains(&name),
             Self::Ids => EXTRA_COLUMNS.contains(&name),
-            Self::Decode | Self::TokenToId | Self::IdToToken => !self.options().contains(&name),
             Self::Encode | Self::Windows => false,
+            _ => !self.options().contains(&name),
         }
     }
 

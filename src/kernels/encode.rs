@@ -94,7 +94,7 @@ pub(super) fn named_columns(
         (MODEL_INPUTS[2], columns.mask(Mask::TypeIds)),
     ];
     named.extend(has_labels.then(|| (LABELS, columns.labels())));
-    for &extra in &layout.options.extras {
+    for &extra in &layout.options.with {
         let column = match extra {
             Extra::OffsetMapping => {
                 columns.offset_mapping(columns.with_padding(take(&mut offsets), [0, 0]))?

@@ -180,14 +180,11 @@ impl Dataset {
         let mut sizes = self
             .sources
             .iter()
-            .map(|source| source.setting("context_size")?.as_u64());
-        sizes.try_fold(0, |largest: usize, size| Some(largest.max(size? as usize)))
+            .map(|source| source.settings()?.context_size);
+        sizes.try_fold(0, |largest: usize, size| Some(largest.max(size?)))
     }
 
     pub fn padding_side(&self) -> Side {
-        let stored = self.sources[0]
-            .setting("padding_side")
-            .and_then(|side| side.as_str()?.parse().ok());
-        stored.unwrap_or_default()
+        self.sources[0].settings().unwrap_or_default().padding_side
     }
 }

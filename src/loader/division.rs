@@ -7,7 +7,7 @@ use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 
-use super::options::Order;
+use super::order::Order;
 use super::schedule::rows_per_stream;
 
 /// A division of the epoch that was given up part of the way.

@@ -28,13 +28,8 @@ pub(super) enum Boundaries {
 
 impl Boundaries {
     fn of(source: &Source, tokenizer: Option<&Tokenizer>) -> Result<Self> {
-        let lacks = |setting: &str| {
-            source
-                .run
-                .as_ref()
-                .is_some_and(|run| !run.manifest.is_set(setting))
-        };
-        if lacks("pack") {
+        let settings = source.settings();
+        if settings.as_ref().is_some_and(|run| !run.pack) {
             return Ok(Self::Rows);
         }
         if source.has_column(DOCUMENT_LENGTHS) {
@@ -45,15 +40,17 @@ impl Boundaries {
         }
         let end_token = source
             .any_run()
-            .and_then(|run| run.manifest.settings.get("end_token")?.as_str());
-        if let Some(end) = end_token.and_then(|token| tokenizer?.token_to_id(token)) {
+            .and_then(|run| run.manifest.row_settings().end_token);
+        if let Some(end) = end_token.and_then(|token| tokenizer?.token_to_id(&token)) {
             return Ok(Self::End(end as i32));
         }
         match tokenizer.and_then(|tokenizer| tokenizer.separator_id().zip(tokenizer.start_id())) {
-            Some((separator, start)) if !lacks("add_special_tokens") => Ok(Self::Tokens {
-                separator: separator as i32,
-                start: start as i32,
-            }),
+            Some((separator, start)) if settings.is_none_or(|run| run.add_special_tokens) => {
+                Ok(Self::Tokens {
+                    separator: separator as i32,
+                    start: start as i32,
+                })
+            }
             _ => Err(Error::usage(
                 "nothing in these rows shows where a document starts; write them with position_ids",
             )),

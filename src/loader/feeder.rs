@@ -8,7 +8,7 @@ use super::assemble::{Chance, RowIndex};
 use super::block::Block;
 use super::columns::Columns;
 use super::division::Stretch;
-use super::options::{Budget, Order};
+use super::order::{Budget, Order};
 use super::random::{Purpose, Random};
 use super::reader::BlockReader;
 use super::schedule::Mix;

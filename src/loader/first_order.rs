@@ -4,7 +4,7 @@
 //! rows of a few row groups at a time.
 
 use super::mixture::Mixture;
-use super::options::Order;
+use super::order::Order;
 use super::random::{Purpose, Random};
 use super::schedule::{Mix, Pool, Portion, rows_per_stream};
 use super::source::{DataGroup, rows_in};

@@ -5,7 +5,7 @@
 
 use std::ops::Range;
 
-use super::options::Order;
+use super::order::Order;
 use super::random::{Purpose, Random};
 use super::schedule::Portion;
 use super::source::DataGroup;

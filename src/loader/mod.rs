@@ -24,6 +24,7 @@ mod first_order;
 mod masking;
 mod mixture;
 mod options;
+mod order;
 mod positions;
 pub(crate) mod random;
 mod reader;
@@ -45,8 +46,9 @@ use self::documents::Separation;
 pub use self::epoch::{BatchStream, Batches};
 use self::feeder::Feeder;
 use self::masking::Masking;
-use self::options::Order;
-pub use self::options::{LoaderOptions, Remainder};
+pub use self::options::LoaderOptions;
+use self::order::Order;
+pub use self::order::Remainder;
 use self::source::{DataGroup, rows_in};
 pub use self::state::LoaderState;
 use crate::error::{Error, ErrorKind, Result};
@@ -149,7 +151,7 @@ impl Shared {
     }
 
     fn needs_padding_found(&self) -> bool {
-        self.options.order.group_by_length
+        self.options.group_by_length
             || self.options.padding != Padding::None
             || self.separation.is_some()
     }
@@ -186,7 +188,7 @@ impl Loader {
             .into_iter()
             .map(|(name, weight)| (name.into(), weight))
             .unzip();
-        options.order.seed.get_or_insert(0);
+        options.seed.get_or_insert(0);
         Self::new(&names, Some(weights), options)
     }
 
@@ -199,7 +201,7 @@ impl Loader {
             &options.stores,
         ))?;
         Ok(Self {
-            order: options.order,
+            order: options.order(),
             shared: Arc::new(Shared::new(dataset, options)?),
         })
     }

@@ -7,7 +7,7 @@
 use std::ops::Range;
 
 use super::mixture::Mixture;
-use super::options::{Order, Remainder};
+use super::order::{Order, Remainder};
 use super::random::{Purpose, Random};
 use super::source::{DataGroup, rows_in};
 

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 
 use arrow_schema::{DataType, FieldRef, Fields};
-use serde_json::Value;
+
 use xxhash_rust::xxh3::Xxh3;
 
 use super::columns::Listed;
@@ -14,6 +14,7 @@ use crate::error::{Error, ErrorKind, Result};
 use crate::kernels::columns::MODEL_INPUTS;
 use crate::parquet_io::ParquetFile;
 use crate::run::Run;
+use crate::run::manifest::RowSettings;
 use crate::run::splits::{self, Division};
 use crate::run::{ShardFile, is_shard_name};
 use crate::shard::checks::Checks;
@@ -373,9 +374,9 @@ impl Source {
         Some(&self.groups[..*self.earlier_states.get(fingerprint)?])
     }
 
-    /// A setting of the run that was opened by its folder.
-    pub fn setting(&self, name: &str) -> Option<&Value> {
-        self.run.as_ref()?.manifest.settings.get(name)
+    /// Those of the run that was opened by its folder.
+    pub fn settings(&self) -> Option<RowSettings> {
+        Some(self.run.as_ref()?.manifest.row_settings())
     }
 
     pub fn has_column(&self, name: &str) -> bool {

@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::division::Earlier;
-use super::options::{Budget, Order};
+use super::order::{Budget, Order};
 use crate::error::{Error, ErrorKind, Result};
 
 const VERSION: u64 = 3;

@@ -1,7 +1,5 @@
 //! Option values as users spell them: the same words in Rust, SQL, Python and flags.
 
-use crate::error::{Error, Result};
-
 /// Defines an enum whose variants have names, which take `-` and `_` alike.
 macro_rules! choice {
     ($(#[$meta:meta])* $vis:vis enum $name:ident for $option:literal {
@@ -15,6 +13,8 @@ macro_rules! choice {
         }
 
         impl $name {
+            pub(crate) const WORDS: &[&str] = &[$($word),+];
+
             /// The name that options, SQL and stored files use.
             pub fn name(self) -> &'static str {
                 match self {
@@ -30,9 +30,21 @@ macro_rules! choice {
                 match word.trim().replace('-', "_").to_ascii_lowercase().as_str() {
                     $($word => Ok(Self::$variant),)+
                     _ => Err($crate::Error::usage(format!(
-                        "{} cannot be {word:?}; choose from {}", $option, [$($word),+].join(", ")
+                        "{} cannot be {word:?}; choose from {}", $option, Self::WORDS.join(", ")
                     ))),
                 }
+            }
+        }
+
+        impl $crate::options::Value for $name {
+            const FORM: $crate::options::Form = $crate::options::Form::Choice(Self::WORDS);
+
+            fn parse(_: &str, text: &str) -> $crate::Result<Self> {
+                text.parse()
+            }
+
+            fn text(&self) -> Option<String> {
+                Some(self.name().into())
             }
         }
 
@@ -44,37 +56,3 @@ macro_rules! choice {
     };
 }
 pub(crate) use choice;
-
-pub(crate) fn parse_bool(option: &str, value: &str) -> Result<bool> {
-    match value.to_ascii_lowercase().as_str() {
-        "true" => Ok(true),
-        "false" => Ok(false),
-        _ => Err(Error::usage(format!(
-            "{option} must be true or false, not {value:?}"
-        ))),
-    }
-}
-
-pub(crate) fn parse_count(option: &str, value: &str) -> Result<usize> {
-    value.parse().map_err(|_| {
-        Error::usage(format!(
-            "{option} must be a whole number, 0 or more, not {value:?}"
-        ))
-    })
-}
-
-/// Items between commas, or a JSON array if one holds a comma.
-pub(crate) fn parse_list(option: &str, value: &str) -> Result<Vec<String>> {
-    if !value.starts_with("[\"") && value != "[]" {
-        return Ok(value.split_terminator(',').map(String::from).collect());
-    }
-    serde_json::from_str(value)
-        .map_err(|error| Error::usage(format!("{option} is not a JSON array of strings: {error}")))
-}
-
-pub(crate) fn unknown_option(name: &str, known: &[&str]) -> Error {
-    Error::usage(format!(
-        "there is no option {name:?}; the options are {}",
-        known.join(", ")
-    ))
-}

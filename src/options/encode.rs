@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::choice::{choice, parse_bool, parse_count, unknown_option};
+use super::{Field, Flag, Form, Reach, add_once, choice, options, unknown_option};
 use crate::error::Result;
 
 choice! {
@@ -81,6 +81,18 @@ choice! {
     }
 }
 
+/// Columns are added to those that were asked for before.
+impl Field for Vec<Extra> {
+    const FORM: Form = Form::Choices(Extra::WORDS);
+
+    fn read(&mut self, _: &str, text: &str) -> Result<()> {
+        for name in text.split(',').filter(|name| !name.is_empty()) {
+            add_once(self, name.parse()?);
+        }
+        Ok(())
+    }
+}
+
 /// The options that a model's files may set, for calls that do not.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub(crate) struct RowDefaults {
@@ -102,77 +114,54 @@ impl RowDefaults {
     }
 }
 
-/// The options of encoding. By default rows get special tokens, are truncated to the tokenizer's
-/// context size, and are not padded.
-///
-/// ```
-/// use wordpiece_arrow::{EncodeOptions, Padding};
-///
-/// let typed = EncodeOptions::new().context_size(128).padding(Padding::MaxLength);
-/// let named = EncodeOptions::new().set("context_size", "128")?.set("padding", "max-length")?;
-/// assert_eq!(typed, named);
-/// # Ok::<(), wordpiece_arrow::Error>(())
-/// ```
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-#[serde(default)]
-pub struct EncodeOptions {
-    pub(crate) context_size: Option<usize>,
-    /// Unset, it is the caller's default: none, but `max_length` in a job.
-    pub(crate) padding: Option<Padding>,
-    pub(crate) pad_to_multiple_of: Option<usize>,
-    /// This and the next two options that can be unset are then the tokenizer's.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub(crate) padding_side: Option<Side>,
-    pub(crate) truncation: Truncation,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub(crate) truncation_side: Option<Side>,
-    pub(crate) overlap: Option<usize>,
-    pub(crate) whole_words: bool,
-    pub(crate) add_special_tokens: bool,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub(crate) split_special_tokens: Option<bool>,
-    #[serde(rename = "with")]
-    pub(crate) extras: Vec<Extra>,
-    pub(crate) offset_unit: OffsetUnit,
-}
-
-impl Default for EncodeOptions {
-    fn default() -> Self {
-        Self {
-            context_size: None,
-            padding: None,
-            pad_to_multiple_of: None,
-            padding_side: None,
-            truncation: Truncation::LongestFirst,
-            truncation_side: None,
-            overlap: None,
-            whole_words: false,
-            add_special_tokens: true,
-            split_special_tokens: None,
-            extras: Vec::new(),
-            offset_unit: OffsetUnit::CodePoints,
-        }
+options! {
+    /// The options of encoding. By default rows get special tokens, are truncated to the tokenizer's
+    /// context size, and are not padded.
+    ///
+    /// ```
+    /// use wordpiece_arrow::{EncodeOptions, Padding};
+    ///
+    /// let typed = EncodeOptions::new().context_size(128).padding(Padding::MaxLength);
+    /// let named = EncodeOptions::new().set("context_size", "128")?.set("padding", "max-length")?;
+    /// assert_eq!(typed, named);
+    /// # Ok::<(), wordpiece_arrow::Error>(())
+    /// ```
+    #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+    #[serde(default)]
+    pub struct EncodeOptions, built by EncodeOptions {
+        /// The longest row, special tokens included. The default is the model's, or else 512.
+        context_size | max_length: Option<usize>;
+        /// The length to pad to. A job pads to the context size by default, and cannot pad to the longest row.
+        padding: Option<Padding>;
+        /// Rounds each row's padded length up to a multiple, which must divide the context size.
+        pad_to_multiple_of: Option<usize>;
+        /// Where padding goes. The default is the tokenizer's.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        padding_side: Option<Side> => placeholder("SIDE");
+        /// Which text to shorten.
+        truncation: Truncation;
+        /// Which end of a long text is cut off. The default is the tokenizer's.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        truncation_side: Option<Side> => placeholder("SIDE");
+        /// Makes a long text several windows that share this many tokens. Hugging Face calls it stride.
+        overlap: Option<usize> => reach(Reach::Windows);
+        /// Cuts only between words, unless one word fills a window. The overlap is then an upper bound.
+        whole_words: bool;
+        /// Whether rows get the template's tokens, such as `[CLS]` and `[SEP]`.
+        add_special_tokens: bool = true => reach(Reach::Tokens),
+            flag(Flag::Opposite("no-special-tokens", "Leaves out special tokens, such as [CLS] and [SEP]."));
+        /// Treats a special token written in the text, such as `[SEP]`, as plain text. The default is the
+        /// tokenizer's.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        split_special_tokens: Option<bool> => reach(Reach::Tokens);
+        /// Asks for more columns, which come in the order asked.
+        with: Vec<Extra> => reach(Reach::Encode);
+        /// What offsets count.
+        offset_unit: OffsetUnit => reach(Reach::Encode), flag(Flag::Absent);
     }
 }
 
 impl EncodeOptions {
-    /// The names that [`set`](Self::set) takes.
-    pub const NAMES: &[&str] = &[
-        "context_size",
-        "max_length",
-        "padding",
-        "pad_to_multiple_of",
-        "padding_side",
-        "truncation",
-        "truncation_side",
-        "overlap",
-        "whole_words",
-        "add_special_tokens",
-        "split_special_tokens",
-        "with",
-        "offset_unit",
-    ];
-
     /// The default options.
     pub fn new() -> Self {
         Self::default()
@@ -185,106 +174,15 @@ impl EncodeOptions {
             .truncation(Truncation::None)
     }
 
-    /// The longest row, special tokens included. The default is the tokenizer's.
-    pub fn context_size(mut self, tokens: usize) -> Self {
-        self.context_size = Some(tokens);
-        self
-    }
-
-    /// The length to pad to.
-    pub fn padding(mut self, padding: Padding) -> Self {
-        self.padding = Some(padding);
-        self
-    }
-
-    /// Rounds each row's padded length up to a multiple, which must divide the context size.
-    pub fn pad_to_multiple_of(mut self, tokens: usize) -> Self {
-        self.pad_to_multiple_of = Some(tokens);
-        self
-    }
-
-    /// Where padding goes. The default is the tokenizer's.
-    pub fn padding_side(mut self, side: Side) -> Self {
-        self.padding_side = Some(side);
-        self
-    }
-
-    /// Which text to shorten.
-    pub fn truncation(mut self, truncation: Truncation) -> Self {
-        self.truncation = truncation;
-        self
-    }
-
-    /// Which end of a long text is cut off. The default is the tokenizer's.
-    pub fn truncation_side(mut self, side: Side) -> Self {
-        self.truncation_side = Some(side);
-        self
-    }
-
-    /// Makes a long text several windows that share this many tokens. Hugging Face calls it stride.
-    pub fn overlap(mut self, tokens: usize) -> Self {
-        self.overlap = Some(tokens);
-        self
-    }
-
-    /// Cuts only between words, unless one word fills a window. The overlap is then an upper bound.
-    pub fn whole_words(mut self, yes: bool) -> Self {
-        self.whole_words = yes;
-        self
-    }
-
-    /// Whether rows get the template's tokens, such as `[CLS]` and `[SEP]`.
-    pub fn add_special_tokens(mut self, yes: bool) -> Self {
-        self.add_special_tokens = yes;
-        self
-    }
-
-    /// Treats a special token written in the text, such as `[SEP]`, as plain text. The default is the
-    /// tokenizer's.
-    pub fn split_special_tokens(mut self, yes: bool) -> Self {
-        self.split_special_tokens = Some(yes);
-        self
-    }
-
-    /// Asks for one more column. Columns come in the order asked.
-    pub fn with(mut self, extra: Extra) -> Self {
-        if !self.wants(extra) {
-            self.extras.push(extra);
-        }
-        self
-    }
-
-    /// What offsets count.
-    pub fn offset_unit(mut self, unit: OffsetUnit) -> Self {
-        self.offset_unit = unit;
-        self
-    }
-
     /// Sets an option by name, from its text. `with` takes names separated by commas.
-    pub fn set(self, name: &str, value: &str) -> Result<Self> {
-        Ok(match name {
-            "context_size" | "max_length" => self.context_size(parse_count(name, value)?),
-            "padding" => self.padding(value.parse()?),
-            "pad_to_multiple_of" => self.pad_to_multiple_of(parse_count(name, value)?),
-            "padding_side" => self.padding_side(value.parse()?),
-            "truncation" => self.truncation(value.parse()?),
-            "truncation_side" => self.truncation_side(value.parse()?),
-            "overlap" => self.overlap(parse_count(name, value)?),
-            "whole_words" => self.whole_words(parse_bool(name, value)?),
-            "add_special_tokens" => self.add_special_tokens(parse_bool(name, value)?),
-            "split_special_tokens" => self.split_special_tokens(parse_bool(name, value)?),
-            "with" => {
-                let mut names = value.split(',').filter(|name| !name.is_empty());
-                names.try_fold(self, |options, name| {
-                    name.parse().map(|extra| options.with(extra))
-                })?
-            }
-            "offset_unit" => self.offset_unit(value.parse()?),
-            _ => return Err(unknown_option(name, Self::NAMES)),
-        })
+    pub fn set(mut self, name: &str, value: &str) -> Result<Self> {
+        match self.assign(name, value)? {
+            true => Ok(self),
+            false => Err(unknown_option(name, &[Self::NAMES])),
+        }
     }
 
     pub(crate) fn wants(&self, extra: Extra) -> bool {
-        self.extras.contains(&extra)
+        self.with.contains(&extra)
     }
 }

@@ -6,6 +6,7 @@ use super::layout::is_shard_name;
 use super::migrate;
 use super::seal::{self, Record};
 use crate::error::{Error, Result};
+use crate::options::Side;
 use crate::shard::entry::{Shard, Totals, is_zero, store_totals};
 use crate::shard::format::TextName;
 use crate::storage::{Location, PinnedFile};
@@ -125,6 +126,20 @@ impl ColumnEntry {
     }
 }
 
+/// Those of a job's settings that a reader of its rows needs.
+#[derive(Debug, Default, PartialEq, Deserialize)]
+#[serde(default)]
+pub(crate) struct RowSettings {
+    pub column: String,
+    pub more_columns: Vec<String>,
+    pub context_size: Option<usize>,
+    pub padding_side: Side,
+    pub add_special_tokens: bool,
+    pub pack: bool,
+    pub whole_documents: bool,
+    pub end_token: Option<String>,
+}
+
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Manifest {
     /// That of the first plan.
@@ -153,6 +168,9 @@ impl Record for Manifest {
 impl Manifest {
     pub async fn read(file: &Location) -> Result<Self> {
         let manifest: Self = seal::read(file).await?.content;
+        RowSettings::deserialize(&manifest.settings).map_err(|error| {
+            Error::data(format!("the run's settings cannot be read: {error}")).in_file(file)
+        })?;
         match manifest
             .shards
             .iter()
@@ -173,13 +191,14 @@ impl Manifest {
         Some(&self.shards[found.ok()?])
     }
 
+    /// Its settings have been checked when it was read.
+    pub fn row_settings(&self) -> RowSettings {
+        RowSettings::deserialize(&self.settings).unwrap_or_default()
+    }
+
     pub fn text_names(&self) -> Vec<TextName> {
-        let first = self.settings.get("column").and_then(|name| name.as_str());
-        let more = self
-            .settings
-            .get("more_columns")
-            .and_then(|names| Vec::deserialize(names).ok());
-        TextName::all(first.unwrap_or_default(), &more.unwrap_or_default())
+        let settings = self.row_settings();
+        TextName::all(&settings.column, &settings.more_columns)
     }
 
     /// How many of the first columns were kept from the input.
@@ -189,12 +208,5 @@ impl Manifest {
             .iter()
             .take_while(|column| column.name != first_ids)
             .count()
-    }
-
-    /// Whether a setting is there and true.
-    pub fn is_set(&self, setting: &str) -> bool {
-        self.settings
-            .get(setting)
-            .is_some_and(|value| value == true)
     }
 }

@@ -6,11 +6,12 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::labels::LabelScheme;
+use super::options::JobSettings;
 use super::pairing::Pairing;
 use super::planning::{ON_BAD_ROW, SurveyedJob};
 use super::rereading::Rereading;
-use super::settings::JobSettings;
 use crate::error::{InFile, Result};
+use crate::options::Decides;
 use crate::run::label_names::first_difference;
 use crate::run::manifest::{CREATED_BY, InputEntry};
 use crate::run::plan::{PlanFile, StoredPlan};
@@ -18,21 +19,6 @@ use crate::run::{Basis, OutputFolder};
 use crate::source::{OnBadRow, Surveyed};
 
 const LISTED_CHANGES: usize = 3;
-
-/// These say how files are written, not what becomes of their rows, so each append may have its own.
-const OF_THE_INPUTS: [&str; 11] = [
-    "delimiter",
-    "encoding",
-    "escape",
-    "header",
-    "input_format",
-    "line_ends",
-    "lists",
-    "quoting",
-    "tag_field",
-    "types",
-    "word_field",
-];
 
 pub(super) enum Verdict<'a> {
     /// The job would make these plans, or appends to them.
@@ -147,11 +133,11 @@ fn in_settings(plan: &PlanFile, job: &SurveyedJob, is_settled: bool) -> Result<V
     // The defaults of settings that the plan's release lacked, and the settings that this one lacks.
     let mut before = JobSettings::of(plan)?.to_map();
     before.extend(plan.settings.clone());
-    if is_settled || starts_skipping(plan, job) {
+    if starts_skipping(plan, job) {
         before.remove(ON_BAD_ROW);
     }
     if is_settled {
-        before.retain(|name, _| !OF_THE_INPUTS.contains(&name.as_str()));
+        before.retain(|name, _| JobSettings::decided_by(name) != Decides::Reading);
     }
     // Release 0.1.0 stored the default as "any", which reads every file that the default does alike.
     if job.settings.input.line_ends.is_none() {

@@ -3,19 +3,17 @@
 use std::fmt;
 
 use super::claim::Permissions;
-use super::labels::parse_names;
 use super::like::Example;
-use super::output::Splits;
+use super::options::JobSettings;
 use super::plan::Plan;
 use super::planning::Sharing;
-use super::settings::{JobSettings, OnNull, parse_size};
-use super::stated::{ColumnType, parse_types};
+use super::stated::ColumnType;
 use super::summary::Summary;
 use crate::error::{Error, Result};
-use crate::options::{EncodeOptions, parse_bool, parse_count, parse_list, unknown_option};
+use crate::options::{EncodeOptions, parse_list, unknown_option};
 use crate::pipeline::stages::Stage;
 use crate::pipeline::{Pool, Progress, Workers};
-use crate::shard::Compression;
+
 use crate::source::{InputOptions, Inputs, RowStream};
 use crate::storage::Stores;
 use crate::storage::runtime::block_on;
@@ -38,20 +36,11 @@ pub struct EncodeJob {
     pub(super) settings: JobSettings,
     /// If there are any, they replace the column of the input's options.
     pub(super) columns: Vec<String>,
-    /// It outranks the model's, and that of an earlier run.
-    pub(super) end_token: Option<String>,
-    pub(super) splits: Splits,
     /// The run that the settings were taken from.
     pub(super) example: Option<Example>,
-    pub(super) threads: Option<usize>,
-    pub(super) permissions: Permissions,
+
     pub(super) progress: Progress,
     pub(super) stores: Stores,
-}
-
-/// An empty name takes back a column that [`EncodeJob::like`] has set.
-fn unless_empty(name: impl Into<String>) -> Option<String> {
-    Some(name.into()).filter(|name| !name.is_empty())
 }
 
 /// The inputs are left out, since a URL may hold a secret.
@@ -65,31 +54,7 @@ impl fmt::Debug for EncodeJob {
 
 impl EncodeJob {
     /// The names that [`set`](Self::set) takes, besides those of [`EncodeOptions`] and [`InputOptions`].
-    pub const NAMES: &[&str] = &[
-        "pair_column",
-        "label_column",
-        "keep",
-        "on_null",
-        "pack",
-        "shard_size",
-        "compression",
-        "threads",
-        "overwrite",
-        "append",
-        "types",
-        "min_tokens",
-        "max_tokens",
-        "columns",
-        "prefix",
-        "prefixes",
-        "label_names",
-        "label_separator",
-        "answer_column",
-        "whole_documents",
-        "end_token",
-        "splits",
-        "like",
-    ];
+    pub const NAMES: &[&str] = JobSettings::NAMES;
 
     /// A job over files, folders, globs, URLs, named pipes, and `-` for standard input. By default it encodes
     /// the column `text` with the default tokenizer, truncated and padded to the context size.
@@ -112,11 +77,7 @@ impl EncodeJob {
             tokenizer: None,
             settings: JobSettings::default(),
             columns: Vec::new(),
-            end_token: None,
-            splits: Splits::default(),
             example: None,
-            threads: None,
-            permissions: Permissions::default(),
             progress: Progress::new(),
             stores: Stores::new(),
         }
@@ -126,28 +87,12 @@ impl EncodeJob {
     /// replace those that were set before, and later calls override them. Call [`stores`](Self::stores) first.
     pub fn like(mut self, run: &str) -> Result<Self> {
         let (example, tokenizer) = Example::read(run, &self.stores)?;
-        self.settings = example.run.settings.clone();
+        self.settings = self.settings.like(&example.run.settings)?;
         self.columns.clear();
-        self.end_token = None;
+        // Planning takes it from the example, if the job packs as that did.
+        self.settings.end_token = None;
         self.example = Some(example);
         Ok(self.tokenizer(tokenizer))
-    }
-
-    /// Changes the encoding options and the input's that the job has so far.
-    pub(crate) fn adjust(
-        mut self,
-        encoding: impl FnOnce(EncodeOptions) -> EncodeOptions,
-        input: impl FnOnce(InputOptions) -> InputOptions,
-    ) -> Self {
-        self.settings.options = encoding(self.settings.options);
-        self.settings.input = input(self.settings.input);
-        self
-    }
-
-    /// What becomes of inputs that fall into the splits of a data set.
-    pub fn splits(mut self, handling: Splits) -> Self {
-        self.splits = handling;
-        self
     }
 
     /// The tokenizer.
@@ -168,12 +113,6 @@ impl EncodeJob {
         self
     }
 
-    /// The column of each row's second text.
-    pub fn pair_column(mut self, name: impl Into<String>) -> Self {
-        self.settings.pair_column = unless_empty(name);
-        self
-    }
-
     /// Text columns that are each tokenized by themselves, in place of the input's one. With more than one, the
     /// shards' columns start with their names, as `query_input_ids` does.
     pub fn columns(mut self, names: impl IntoIterator<Item = impl Into<String>>) -> Self {
@@ -181,116 +120,9 @@ impl EncodeJob {
         self
     }
 
-    /// Texts that start every row and every window: one for all text columns, or one for each.
-    pub fn prefixes(mut self, texts: impl IntoIterator<Item = impl Into<String>>) -> Self {
-        self.settings.prefixes = texts.into_iter().map(Into::into).collect();
-        self
-    }
-
-    /// The column that becomes `labels`. It holds an integer, a score, a class name or a list of classes for each
-    /// row, or for split words a list of integers or tags.
-    pub fn label_column(mut self, name: impl Into<String>) -> Self {
-        self.settings.label_column = unless_empty(name);
-        self
-    }
-
-    /// The classes, in the order of their ids. The default is that of the model's `config.json` if it names
-    /// them all, or the input's `ClassLabel`, or else sorted order.
-    pub fn label_names(mut self, names: impl IntoIterator<Item = impl Into<String>>) -> Self {
-        self.settings.label_names = names.into_iter().map(Into::into).collect();
-        self
-    }
-
-    /// Takes a cell of the label column for several labels with this between them. `labels` then holds a float
-    /// for each class, which is 1 where the row has that class.
-    pub fn label_separator(mut self, separator: impl Into<String>) -> Self {
-        self.settings.label_separator = Some(separator.into());
-        self
-    }
-
-    /// A column of answers in SQuAD's layout, which become `start_positions` and `end_positions`.
-    pub fn answer_column(mut self, name: impl Into<String>) -> Self {
-        self.settings.answer_column = unless_empty(name);
-        self
-    }
-
-    /// Input columns, or Hive partition keys, to copy into the shards.
-    pub fn keep(mut self, names: impl IntoIterator<Item = impl Into<String>>) -> Self {
-        self.settings.keep = names.into_iter().map(Into::into).collect();
-        self
-    }
-
     /// The type of a kept column, or of the label column. A value that does not have it makes a bad row.
     pub fn column_type(mut self, name: impl Into<String>, column_type: ColumnType) -> Self {
         self.settings.types.insert(name.into(), column_type);
-        self
-    }
-
-    /// Leaves out rows with fewer tokens. A row's whole texts count, without special tokens.
-    pub fn min_tokens(mut self, tokens: usize) -> Self {
-        self.settings.min_tokens = Some(tokens);
-        self
-    }
-
-    /// Leaves out rows with more tokens, counted in the same way.
-    pub fn max_tokens(mut self, tokens: usize) -> Self {
-        self.settings.max_tokens = Some(tokens);
-        self
-    }
-
-    /// What becomes of a null text.
-    pub fn on_null(mut self, action: OnNull) -> Self {
-        self.settings.on_null = action;
-        self
-    }
-
-    /// Fills rows of exactly the context size from consecutive documents. No token is dropped.
-    pub fn pack(mut self, yes: bool) -> Self {
-        self.settings.pack = yes;
-        self
-    }
-
-    /// Makes [`pack`](Self::pack) cut no document that fits a row. Documents then change their order.
-    pub fn whole_documents(mut self, yes: bool) -> Self {
-        self.settings.whole_documents = yes;
-        self
-    }
-
-    /// The token that ends each packed document, where the tokenizer adds none. The default is the model's end token.
-    pub fn end_token(mut self, token: impl Into<String>) -> Self {
-        self.end_token = unless_empty(token);
-        self
-    }
-
-    /// A shard ends at about this many bytes of input text, or this many output tokens.
-    pub fn shard_size(mut self, bytes: u64) -> Self {
-        self.settings.shard_size = bytes;
-        self
-    }
-
-    /// The codec of the shards.
-    pub fn compression(mut self, compression: Compression) -> Self {
-        self.settings.compression = compression;
-        self
-    }
-
-    /// The threads that [`run`](Self::run) computes on. The default is one a core.
-    pub fn threads(mut self, threads: usize) -> Self {
-        self.threads = Some(threads);
-        self
-    }
-
-    /// Replaces another job's output, or this job's finished output, once the new run is complete. Other files are
-    /// never touched.
-    pub fn overwrite(mut self, yes: bool) -> Self {
-        self.permissions.overwrite = yes;
-        self
-    }
-
-    /// Adds the inputs that the output's run lacks after its rows, and touches none of its shards. With
-    /// [`overwrite`](Self::overwrite) it drops an unfinished append that differs, and nothing else.
-    pub fn append(mut self, yes: bool) -> Self {
-        self.permissions.append = yes;
         self
     }
 
@@ -310,51 +142,29 @@ impl EncodeJob {
     /// `prefixes` and `label_names` take items between commas, or a JSON array. `label_names` also takes
     /// `@FILE`, and then reads that file. Set `like` before the others.
     pub fn set(mut self, name: &str, value: &str) -> Result<Self> {
-        Ok(match name {
-            "like" => self.like(value)?,
-            "splits" => self.splits(value.parse()?),
-            "pair_column" => self.pair_column(value),
-            "label_column" => self.label_column(value),
-            "keep" => {
-                let names = parse_list(name, value)?;
-                self.keep(names.into_iter().filter(|name| !name.is_empty()))
+        let settings = &mut self.settings;
+        match name {
+            "like" => self.like(value),
+            "columns" => Ok(self.columns(parse_list(name, value)?)),
+            "prefix" => Ok(self.prefixes([value])),
+            _ if settings.assign(name, value)?
+                || settings.input.assign(name, value)?
+                || settings.options.assign(name, value)? =>
+            {
+                Ok(self)
             }
-            "columns" => self.columns(parse_list(name, value)?),
-            "prefix" => self.prefixes([value]),
-            "prefixes" => self.prefixes(parse_list(name, value)?),
-            "label_names" => self.label_names(parse_names(value)?),
-            "label_separator" => self.label_separator(value),
-            "answer_column" => self.answer_column(value),
-            "whole_documents" => self.whole_documents(parse_bool(name, value)?),
-            "end_token" => self.end_token(value),
-            "on_null" => self.on_null(value.parse()?),
-            "pack" => self.pack(parse_bool(name, value)?),
-            "shard_size" => self.shard_size(parse_size(value)?),
-            "compression" => self.compression(value.parse()?),
-            "threads" => self.threads(parse_count(name, value)?),
-            "overwrite" => self.overwrite(parse_bool(name, value)?),
-            "append" => self.append(parse_bool(name, value)?),
-            "min_tokens" => self.min_tokens(parse_count(name, value)?),
-            "max_tokens" => self.max_tokens(parse_count(name, value)?),
-            "types" => {
-                self.settings.types.extend(parse_types(value)?);
-                self
-            }
-            _ if InputOptions::NAMES.contains(&name) => {
-                self.settings.input = self.settings.input.set(name, value)?;
-                self
-            }
-            _ if EncodeOptions::NAMES.contains(&name) => {
-                self.settings.options = self.settings.options.set(name, value)?;
-                self
-            }
-            _ => {
-                return Err(unknown_option(
-                    name,
-                    &[Self::NAMES, InputOptions::NAMES, EncodeOptions::NAMES].concat(),
-                ));
-            }
-        })
+            _ => Err(unknown_option(
+                name,
+                &[Self::NAMES, InputOptions::NAMES, EncodeOptions::NAMES],
+            )),
+        }
+    }
+
+    pub(super) fn permissions(&self) -> Permissions {
+        Permissions {
+            append: self.settings.append,
+            overwrite: self.settings.overwrite,
+        }
     }
 
     /// Lists and checks the input, divides it into units, and claims the output folder.
@@ -375,7 +185,7 @@ impl EncodeJob {
 
     /// Plans, runs every unit, and finishes.
     pub fn run(&self) -> Result<Summary> {
-        self.run_on(&Workers::new(self.threads)?.0)
+        self.run_on(&Workers::new(self.settings.threads)?.0)
     }
 
     /// False if it reads a pipe or a stream.

@@ -1,8 +1,8 @@
 //! A job that takes its settings from another run, so that its shards suit the same model.
 
 use super::labels::LabelScheme;
+use super::options::JobSettings;
 use super::precedent::Precedent;
-use super::settings::JobSettings;
 use crate::error::{Error, Result};
 use crate::run::plan::StoredPlan;
 use crate::run::{Run, no_run, split_runs};

@@ -10,6 +10,7 @@ mod kept;
 mod labels;
 mod like;
 mod manifest;
+mod options;
 mod output;
 mod pairing;
 mod plan;
@@ -34,14 +35,12 @@ mod unit;
 
 pub use self::job::EncodeJob;
 pub(crate) use self::manifest::Unfinished;
+#[cfg(feature = "cli")]
+pub(crate) use self::options::JobSettings;
+pub use self::options::OnNull;
 pub use self::output::Splits;
 pub use self::plan::Plan;
-pub use self::settings::OnNull;
-#[cfg(feature = "cli")]
-pub(crate) use self::settings::parse_size;
 pub use self::stated::ColumnType;
-#[cfg(feature = "cli")]
-pub(crate) use self::stated::parse_types;
 pub use self::summary::{SplitSummary, Summary};
 pub use crate::pipeline::{Progress, Workers};
 pub use crate::source::{InputFormat, InputOptions, LineEnds, ListMeaning, OnBadRow, RowStream};

@@ -6,7 +6,7 @@ use arrow_schema::Field;
 use serde_json::{Map, Value};
 
 use super::labels::{LabelColumn, LabelScheme, NamesOrigin};
-use super::settings::JobSettings;
+use super::options::JobSettings;
 use super::shape::RowShape;
 use super::training_file::check_has_no_training_file;
 use crate::error::{Error, InFile, Result};

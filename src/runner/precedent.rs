@@ -1,7 +1,7 @@
 //! What a job leaves to its model's files: the context size, casing, the space before split words, the first
 //! position and the end token. An earlier run that the job continues, or is to be like, has decided those already.
 
-use super::settings::JobSettings;
+use super::options::JobSettings;
 use crate::error::{Error, Result};
 use crate::options::Extra;
 use crate::run::plan::PlanFile;
@@ -32,10 +32,10 @@ impl Precedent {
     }
 }
 
-/// Fills in what the model decides, or `earlier` has. `end_token` is the one that the job names.
+/// Fills in what the model decides, or `earlier` has.
 pub(super) fn decide(
     settings: &mut JobSettings,
-    end_token: Option<&str>,
+
     tokenizer: &Tokenizer,
     earlier: Option<&JobSettings>,
 ) -> Result<()> {
@@ -60,8 +60,8 @@ pub(super) fn decide(
     let packs_alike = |run: &JobSettings| {
         run.pack && run.options.add_special_tokens == settings.options.add_special_tokens
     };
-    settings.end_token = match (end_token, earlier) {
-        (Some(token), _) => Some(token.into()),
+    settings.end_token = match (settings.end_token.take(), earlier) {
+        (Some(named), _) => Some(named),
         _ if !settings.pack => None,
         (None, Some(run)) if packs_alike(run) => run.end_token.clone(),
         _ => missing_end_token(settings, tokenizer)?.map(String::from),

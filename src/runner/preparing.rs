@@ -7,12 +7,12 @@ use super::claim::FoundFolder;
 use super::job::EncodeJob;
 use super::labels::LabelScheme;
 use super::like::Example;
+use super::options::JobSettings;
 use super::output::{Destination, FoundOutput};
 use super::plan::Plan;
 use super::planned_run::PlannedRun;
 use super::planning::{RunColumns, Sharing, SurveyedJob};
 use super::precedent::{self, Precedent};
-use super::settings::JobSettings;
 use super::shape::RowShape;
 use super::summary::PlanningNotes;
 use crate::error::{Error, Result};
@@ -53,6 +53,7 @@ impl EncodeJob {
         earlier: Option<&JobSettings>,
     ) -> Result<JobSettings> {
         let mut settings = self.settings.clone();
+        settings.drop_empty_names();
         if let [first, more @ ..] = &self.columns[..] {
             settings.input.column.clone_from(first);
             settings.more_columns = more.to_vec();
@@ -60,7 +61,7 @@ impl EncodeJob {
         if let Some(example) = &self.example {
             example.yield_to_overrides(&mut settings, !self.columns.is_empty());
         }
-        precedent::decide(&mut settings, self.end_token.as_deref(), tokenizer, earlier)?;
+        precedent::decide(&mut settings, tokenizer, earlier)?;
         settings.options.padding.get_or_insert(Padding::MaxLength);
         settings.options = tokenizer.complete(&settings.options);
         let is_padded = !RowShape::new(&settings, tokenizer)?.pad.is_none();
@@ -96,7 +97,7 @@ impl EncodeJob {
         let _fingerprinting = spawn_blocking(move || unhashed.fingerprint().len());
 
         let claiming = async {
-            let output = FoundOutput::open(&root, self.permissions).await?;
+            let output = FoundOutput::open(&root, self.permissions()).await?;
             let (tokenizer, earlier) = self.follow_precedent(tokenizer, &output)?;
             let settings = self.complete_settings(&tokenizer, earlier.as_ref())?;
             notes.context_size_origin = self.context_size_origin(&tokenizer, &settings);
@@ -109,7 +110,7 @@ impl EncodeJob {
             let urls = Vec::from_iter(urls.iter().map(String::as_str));
             refuse_partial(&urls, |folder| self.inputs.spells_out(folder))?;
             let destinations = output
-                .divide(&urls, &found.dictionaries(), self.splits)
+                .divide(&urls, &found.dictionaries(), self.settings.splits)
                 .await?;
             notes.left_out_files = found.left_out;
             notes.left_out_runs = found.left_out_runs;
@@ -125,14 +126,14 @@ impl EncodeJob {
                 tokenizer: &tokenizer,
                 settings: &settings,
                 inputs: inputs.iter().collect(),
-                appends: self.permissions.append,
+                appends: self.settings.append,
                 sharing,
                 example_labels,
                 agreed: None,
                 look_ahead: &LookAhead {
                     options: &settings.input,
                     stores: &self.stores,
-                    threads: self.threads,
+                    threads: self.settings.threads,
                 },
             };
             job.check_types()?;

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use futures::{StreamExt, stream};
 
-use super::settings::JobSettings;
+use super::options::JobSettings;
 use crate::error::Result;
 use crate::run::plan::StoredPlan;
 use crate::run::{Basis, OutputFolder};

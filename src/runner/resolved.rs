@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use super::labels::{LabelKind, LabelScheme, Labeller};
+use super::options::JobSettings;
 use super::schema;
-use super::settings::JobSettings;
 use super::shape::RowShape;
 use crate::error::Result;
 use crate::run::manifest::ColumnEntry;

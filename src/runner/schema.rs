@@ -3,7 +3,7 @@
 use arrow_schema::{DataType, Field};
 
 use super::labels::LabelScheme;
-use super::settings::JobSettings;
+use super::options::JobSettings;
 use crate::kernels::columns::{WINDOW_INDEX, extra_type, list_type};
 use crate::options::Extra;
 use crate::shard::format::{DOCUMENT_LENGTHS, POSITIONS};
@@ -35,7 +35,7 @@ pub(super) fn columns(settings: &JobSettings) -> Vec<Column> {
     if settings.whole_documents {
         columns.push(Column::DocumentLengths);
     }
-    for &extra in &settings.options.extras {
+    for &extra in &settings.options.with {
         let texts = if is_of_the_row(extra) {
             1
         } else {

@@ -1,102 +1,19 @@
-//! Everything about a job that decides the bytes of its shards.
-
-use std::collections::BTreeMap;
+//! What follows from a job's settings: the columns that it reads, and what it does with each.
 
 use arrow_array::new_empty_array;
 use arrow_schema::DataType;
-use serde::{Deserialize, Serialize};
-use serde_json::{Map, Value};
 
 use super::answers::Answers;
 use super::kept::{self, KeptColumns};
 use super::labels::LabelColumn;
+use super::options::{JobSettings, OnNull};
 use super::stated::ColumnType;
 use crate::error::{Error, ErrorKind, Result};
 use crate::kernels::Input;
-use crate::options::{EncodeOptions, Truncation, choice};
-use crate::run::plan::PlanFile;
+use crate::options::Truncation;
+use crate::shard::Totals;
 use crate::shard::format::TextName;
-use crate::shard::{Compression, Totals};
-use crate::source::{InputOptions, Reading, Wanted, only_nulls};
-
-choice! {
-    /// What becomes of a row whose text is null.
-    #[derive(Default)]
-    pub enum OnNull for "on_null" {
-        /// It is encoded as an empty text, so rows stay aligned with the input.
-        #[default]
-        Empty = "empty",
-        /// It is left out.
-        Skip = "skip",
-        /// The job stops and names the row.
-        Fail = "fail",
-    }
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
-pub(crate) struct JobSettings {
-    #[serde(flatten)]
-    pub input: InputOptions,
-    #[serde(flatten)]
-    pub options: EncodeOptions,
-    /// The text columns after the first, which is the input's.
-    pub more_columns: Vec<String>,
-    /// None, one for all text columns, or one for each.
-    pub prefixes: Vec<String>,
-    pub pair_column: Option<String>,
-    pub label_column: Option<String>,
-    pub label_names: Vec<String>,
-    /// What stands between the labels of a cell that has several.
-    pub label_separator: Option<String>,
-    pub answer_column: Option<String>,
-    pub keep: Vec<String>,
-    pub types: BTreeMap<String, ColumnType>,
-    pub min_tokens: Option<usize>,
-    pub max_tokens: Option<usize>,
-    pub on_null: OnNull,
-    pub pack: bool,
-    pub whole_documents: bool,
-    pub shard_size: u64,
-    pub compression: Compression,
-    /// Recorded here because the tokenizer's fingerprint leaves it out.
-    pub pad_token: Option<String>,
-    /// Whether split words get a space that a text does not.
-    pub space_split_words: bool,
-    /// Where the stored `position_ids` start. `None` means 0.
-    pub first_position: Option<u32>,
-    /// The token that the job puts after each packed document.
-    pub end_token: Option<String>,
-}
-
-impl Default for JobSettings {
-    fn default() -> Self {
-        Self {
-            input: InputOptions::default(),
-            options: EncodeOptions::new(),
-            more_columns: Vec::new(),
-            prefixes: Vec::new(),
-            pair_column: None,
-            label_column: None,
-            label_names: Vec::new(),
-            label_separator: None,
-            answer_column: None,
-            keep: Vec::new(),
-            types: BTreeMap::new(),
-            min_tokens: None,
-            max_tokens: None,
-            on_null: OnNull::default(),
-            pack: false,
-            whole_documents: false,
-            shard_size: 256_000_000,
-            compression: Compression::default(),
-            pad_token: None,
-            space_split_words: false,
-            first_position: None,
-            end_token: None,
-        }
-    }
-}
+use crate::source::{Reading, Wanted, only_nulls};
 
 /// A job's wanted columns, or their types, by what it does with them.
 pub(super) struct ByUse<'a, T> {
@@ -116,31 +33,7 @@ impl<'a, T> ByUse<'a, T> {
     }
 }
 
-/// Reads sizes such as `256MB`, `1.5GiB` and `4096`.
-pub(crate) fn parse_size(text: &str) -> Result<u64> {
-    match text.trim().parse() {
-        Ok(bytesize::ByteSize(bytes)) if bytes > 0 => Ok(bytes),
-        _ => Err(Error::usage(format!(
-            "{text:?} is not a size; write it like 256MB or 1GiB"
-        ))),
-    }
-}
-
-/// A template less the end tokens at its two ends, since the job puts one between documents itself.
-fn without_outer_tokens<'a>(mut template: &'a str, end: &str) -> &'a str {
-    while let Some(rest) = template.trim_end().strip_suffix(end) {
-        template = rest;
-    }
-    template.trim_start_matches(end)
-}
-
 impl JobSettings {
-    /// A setting that the plan's release did not know has its default.
-    pub fn of(plan: &PlanFile) -> Result<Self> {
-        serde_json::from_value(Value::Object(plan.settings.clone()))
-            .map_err(|error| Error::data(format!("the plan's settings cannot be read: {error}")))
-    }
-
     /// Whether an input that was opened with these settings serves for the `other` ones.
     pub fn reads_like(&self, other: &Self) -> bool {
         self.input == other.input && self.types == other.types
@@ -252,16 +145,5 @@ impl JobSettings {
             return Err(only_nulls("a text column", totals.null_rows));
         }
         Ok(())
-    }
-
-    /// By name, in the order of the names.
-    pub fn to_map(&self) -> Map<String, Value> {
-        let mut map = if let Ok(Value::Object(map)) = serde_json::to_value(self) {
-            map
-        } else {
-            Map::new()
-        };
-        map.sort_keys();
-        map
     }
 }

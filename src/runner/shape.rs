@@ -1,8 +1,8 @@
 //! A job's settings, checked against each other and against its tokenizer.
 
 use super::labels::{LabelScheme, check_names};
+use super::options::JobSettings;
 use super::schema;
-use super::settings::JobSettings;
 use super::stated::ColumnType;
 use crate::error::{Error, Result};
 use crate::options::{EncodeOptions, Extra, Padding, Truncation};
@@ -186,7 +186,7 @@ fn check_combinations(settings: &JobSettings) -> Result<()> {
             (settings.text_count() > 1, "more than one ⟦column⟧"),
             (!settings.prefixes.is_empty(), "⟦prefix⟧"),
         ];
-        for extra in &settings.options.extras {
+        for extra in &settings.options.with {
             conflicts.push((
                 !matches!(extra, PositionIds | SpecialTokensMask | Length | WordIds),
                 extra.name(),

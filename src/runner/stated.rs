@@ -10,7 +10,7 @@ use arrow_schema::DataType;
 use crate::error::{Error, Result};
 use crate::kernels::column_types::plain_type;
 use crate::kernels::text::Strings;
-use crate::options::choice;
+use crate::options::{Field, Form, choice};
 
 choice! {
     /// A type that a kept column or a label column can be given.
@@ -26,18 +26,24 @@ choice! {
     }
 }
 
-/// Reads a list such as `score=float,id=text`.
-pub(crate) fn parse_types(text: &str) -> Result<BTreeMap<String, ColumnType>> {
-    let parse = |entry: &str| match entry.rsplit_once('=') {
-        Some((name, kind)) => Ok((name.trim().to_owned(), kind.parse()?)),
-        None => Err(Error::usage(format!(
-            "⟦types⟧ is written like score=float,id=text, not {entry:?}"
-        ))),
-    };
-    text.split(',')
-        .filter(|entry| !entry.is_empty())
-        .map(parse)
-        .collect()
+/// By the name of the column.
+pub(crate) type StatedTypes = BTreeMap<String, ColumnType>;
+
+/// A list such as `score=float,id=text` adds to the types that were stated before.
+impl Field for StatedTypes {
+    const FORM: Form = Form::List;
+
+    fn read(&mut self, _: &str, text: &str) -> Result<()> {
+        for entry in text.split(',').filter(|entry| !entry.is_empty()) {
+            let Some((name, kind)) = entry.rsplit_once('=') else {
+                return Err(Error::usage(format!(
+                    "⟦types⟧ is written like score=float,id=text, not {entry:?}"
+                )));
+            };
+            self.insert(name.trim().to_owned(), kind.parse()?);
+        }
+        Ok(())
+    }
 }
 
 /// By row of the batch, why a value does not have its stated type.

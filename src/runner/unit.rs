@@ -7,9 +7,9 @@
 use std::ops::Range;
 use std::sync::Arc;
 
+use super::options::JobSettings;
 use super::resolved::ResolvedPlan;
 use super::row_group;
-use super::settings::JobSettings;
 use super::tokenize::{BatchOrigin, tokenize};
 use crate::error::{Error, ErrorKind, Result};
 use crate::pipeline::stages::Stage;

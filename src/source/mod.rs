@@ -38,8 +38,6 @@ pub(crate) use self::format::format_by_name;
 pub(crate) use self::input::{FoundInputs, Inputs};
 pub(crate) use self::look_ahead::LookAhead;
 pub(crate) use self::map::MappedBatches;
-#[cfg(feature = "cli")]
-pub(crate) use self::options::parse_delimiter;
 pub use self::options::{InputFormat, InputOptions, LineEnds, ListMeaning, OnBadRow};
 pub(crate) use self::reader::{Description, PartEstimate};
 pub(crate) use self::reading::Reading;

@@ -3,7 +3,8 @@
 use serde::{Deserialize, Serialize};
 
 use crate::error::{Error, ErrorKind, Result};
-use crate::options::{choice, parse_bool, parse_count, unknown_option};
+use crate::options::Decides::Reading;
+use crate::options::{Flag, choice, options, unknown_option};
 
 choice! {
     /// The format of an input file. The text formats may be compressed with gzip, zstd, xz or bzip2.
@@ -89,188 +90,62 @@ impl OnBadRow {
     }
 }
 
-/// Which column holds the text, and how to read files whose form cannot be detected.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(default)]
-pub struct InputOptions {
-    pub(crate) column: String,
-    pub(crate) input_format: Option<InputFormat>,
-    pub(crate) encoding: Option<String>,
-    pub(crate) delimiter: Option<char>,
-    pub(crate) quoting: Option<bool>,
-    pub(crate) header: bool,
-    pub(crate) all_varchar: bool,
-    pub(crate) on_bad_row: OnBadRow,
-    pub(crate) template: Option<String>,
-    pub(crate) escape: Option<char>,
-    pub(crate) line_ends: Option<LineEnds>,
-    pub(crate) keep_blank_lines: bool,
-    pub(crate) word_field: Option<usize>,
-    pub(crate) tag_field: Option<usize>,
-    pub(crate) lists: Option<ListMeaning>,
-}
+pub(super) const DEFAULT_COLUMN: &str = "text";
 
-impl Default for InputOptions {
-    fn default() -> Self {
-        Self {
-            column: DEFAULT_COLUMN.into(),
-            input_format: None,
-            encoding: None,
-            delimiter: None,
-            quoting: None,
-            header: true,
-            all_varchar: false,
-            on_bad_row: OnBadRow::Fail,
-            template: None,
-            escape: None,
-            line_ends: None,
-            keep_blank_lines: false,
-            word_field: None,
-            tag_field: None,
-            lists: None,
-        }
+options! {
+    /// Which column holds the text, and how to read files whose form cannot be detected.
+    #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+    #[serde(default)]
+    pub struct InputOptions, built by InputOptions {
+        /// The column of the text, or a path to it such as `doc.text`. A list of strings means words that are
+        /// already split.
+        column: String = DEFAULT_COLUMN.into() => placeholder("NAME");
+        /// Makes the text of several columns, as in `{title} {body}`. A plain brace is written twice.
+        template: Option<String> => flag(Flag::WithEscapes);
+        /// The format of every file. The default goes by each file's name and first bytes.
+        input_format: Option<InputFormat> => decides(Reading), placeholder("FORMAT");
+        /// The encoding of text files without a byte-order mark, such as `windows-1252`. The default is UTF-8.
+        encoding: Option<String> => decides(Reading), placeholder("LABEL");
+        /// The ASCII character between fields. The default is to detect it.
+        delimiter: Option<char> => decides(Reading);
+        /// Whether a field that opens with a quote is quoted. The default is true in CSV, and is detected in TSV.
+        quoting: Option<bool> => decides(Reading), flag(Flag::SpacedSwitch);
+        /// The ASCII character that escapes a quote within a quoted field: a backslash in Spark's files, and a
+        /// quote in most others. The default is to detect which.
+        escape: Option<char> => decides(Reading);
+        /// What ends a line. The default is any line end, but plain text that has both LF and a lone CR is refused.
+        line_ends: Option<LineEnds> => decides(Reading);
+        /// Which field of a CoNLL line is the word, counted from 1. The default is the first.
+        word_field: Option<usize> => decides(Reading);
+        /// Which field of a CoNLL line is the tag, counted from 1. The default is the last.
+        tag_field: Option<usize> => decides(Reading);
+        /// What a list of strings in a text column stands for: the words of one text, even if some have spaces, or
+        /// a text such as `['a', 'b']` that is encoded as it is written.
+        lists: Option<ListMeaning> => decides(Reading), placeholder("MEANING");
+        /// Makes each blank line a row, so that rows stay in step with another file.
+        keep_blank_lines: bool;
+        /// Whether CSV and TSV files name their columns. If not, those are `column0`, `column1` and so on.
+        header: bool = true => decides(Reading),
+            flag(Flag::Opposite("no-header", "The files have no header, so their columns are column0, column1 and so on."));
+        /// Keeps every column of a text file as text, where its type would be inferred from the first rows.
+        all_varchar: bool;
+        /// What becomes of a row that cannot be read or encoded.
+        on_bad_row: OnBadRow => decides(Reading), placeholder("ACTION");
     }
 }
 
-pub(super) const DEFAULT_COLUMN: &str = "text";
-
 impl InputOptions {
-    /// The names that [`set`](Self::set) takes.
-    pub const NAMES: &[&str] = &[
-        "column",
-        "input_format",
-        "encoding",
-        "delimiter",
-        "quoting",
-        "header",
-        "all_varchar",
-        "on_bad_row",
-        "template",
-        "escape",
-        "line_ends",
-        "keep_blank_lines",
-        "word_field",
-        "tag_field",
-        "lists",
-    ];
-
     /// Reads the column `text`, and detects the rest.
     pub fn new() -> Self {
         Self::default()
     }
 
-    /// The column of the text, or a path to it such as `doc.text`. Without a header, columns are `column0`,
-    /// `column1` and so on.
-    pub fn column(mut self, name: impl Into<String>) -> Self {
-        self.column = name.into();
-        self
-    }
-
-    /// Makes the text of several columns, as in `{title} {body}`. A plain brace is written twice.
-    pub fn template(mut self, template: impl Into<String>) -> Self {
-        self.template = Some(template.into());
-        self
-    }
-
-    /// The ASCII character that escapes a quote within a quoted field: a backslash in Spark's files, and a
-    /// quote in most others. The default is to detect which.
-    pub fn escape(mut self, escape: char) -> Self {
-        self.escape = Some(escape);
-        self
-    }
-
-    /// What ends a line. The default is any line end, but plain text that has both LF and a lone CR is refused.
-    pub fn line_ends(mut self, line_ends: LineEnds) -> Self {
-        self.line_ends = Some(line_ends);
-        self
-    }
-
-    /// Makes each blank line a row, so that rows stay in step with another file.
-    pub fn keep_blank_lines(mut self, yes: bool) -> Self {
-        self.keep_blank_lines = yes;
-        self
-    }
-
-    /// Which field of a CoNLL line is the word, counted from 1. The default is the first.
-    pub fn word_field(mut self, number: usize) -> Self {
-        self.word_field = Some(number);
-        self
-    }
-
-    /// Which field of a CoNLL line is the tag, counted from 1. The default is the last.
-    pub fn tag_field(mut self, number: usize) -> Self {
-        self.tag_field = Some(number);
-        self
-    }
-
-    /// What a list of strings in a text column stands for.
-    pub fn lists(mut self, meaning: ListMeaning) -> Self {
-        self.lists = Some(meaning);
-        self
-    }
-
-    /// The format of every file, whatever its name.
-    pub fn input_format(mut self, format: InputFormat) -> Self {
-        self.input_format = Some(format);
-        self
-    }
-
-    /// The encoding of text files without a byte-order mark, by a label such as `windows-1252`.
-    pub fn encoding(mut self, label: impl Into<String>) -> Self {
-        self.encoding = Some(label.into());
-        self
-    }
-
-    /// The ASCII character between fields.
-    pub fn delimiter(mut self, delimiter: char) -> Self {
-        self.delimiter = Some(delimiter);
-        self
-    }
-
-    /// Whether a field that opens with `"` is quoted.
-    pub fn quoting(mut self, yes: bool) -> Self {
-        self.quoting = Some(yes);
-        self
-    }
-
-    /// Whether CSV and TSV files name their columns.
-    pub fn header(mut self, yes: bool) -> Self {
-        self.header = yes;
-        self
-    }
-
-    /// Keeps every column of a text file as text, where its type would be inferred from the first rows.
-    pub fn all_varchar(mut self, yes: bool) -> Self {
-        self.all_varchar = yes;
-        self
-    }
-
-    /// What becomes of a bad row.
-    pub fn on_bad_row(mut self, action: OnBadRow) -> Self {
-        self.on_bad_row = action;
-        self
-    }
-
     /// Sets an option by name, from its text.
-    pub fn set(self, name: &str, value: &str) -> Result<Self> {
-        Ok(match name {
-            "column" => self.column(value),
-            "input_format" => self.input_format(value.parse()?),
-            "encoding" => self.encoding(value),
-            "delimiter" => self.delimiter(parse_delimiter(value)?),
-            "quoting" => self.quoting(parse_bool(name, value)?),
-            "header" => self.header(parse_bool(name, value)?),
-            "all_varchar" => self.all_varchar(parse_bool(name, value)?),
-            "on_bad_row" => self.on_bad_row(value.parse()?),
-            "template" => self.template(value),
-            "escape" => self.escape(value.parse().map_err(|_| bad_escape(value))?),
-            "line_ends" => self.line_ends(value.parse()?),
-            "keep_blank_lines" => self.keep_blank_lines(parse_bool(name, value)?),
-            "word_field" => self.word_field(parse_count(name, value)?),
-            "tag_field" => self.tag_field(parse_count(name, value)?),
-            "lists" => self.lists(value.parse()?),
-            _ => return Err(unknown_option(name, Self::NAMES)),
-        })
+    pub fn set(mut self, name: &str, value: &str) -> Result<Self> {
+        match self.assign(name, value)? {
+            true => Ok(self),
+            false => Err(unknown_option(name, &[Self::NAMES])),
+        }
     }
 
     pub(crate) fn check(&self) -> Result<()> {
@@ -326,12 +201,4 @@ fn bad_delimiter(text: &str) -> Error {
     Error::usage(format!(
         "the delimiter must be one ASCII character other than a quote or a line end, or \\t, not {text:?}"
     ))
-}
-
-pub(crate) fn parse_delimiter(text: &str) -> Result<char> {
-    if matches!(text, "\\t" | "tab") {
-        Ok('\t')
-    } else {
-        text.parse().map_err(|_| bad_delimiter(text))
-    }
 }

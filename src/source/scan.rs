@@ -26,7 +26,7 @@ pub(crate) struct Corpus {
     inputs: Inputs,
     pub stores: Stores,
     pub options: InputOptions,
-    pub threads: Option<usize>,
+
     pub progress: Progress,
 }
 
@@ -152,7 +152,7 @@ impl Corpus {
             inputs,
             stores: Stores::new(),
             options: InputOptions::new(),
-            threads: None,
+
             progress: Progress::new(),
         }
     }
@@ -182,12 +182,13 @@ impl Corpus {
 
     pub fn scan<T: Default + Send + 'static>(
         &self,
+        threads: Option<usize>,
         side_column: Option<&str>,
         visit: impl Fn(&mut T, CorpusRow) -> Result<()> + Send + Sync + 'static,
     ) -> Result<Scanned<T>> {
         let others = Vec::from_iter(side_column.map(Wanted::verbatim));
         let reading = Arc::new(Reading::new(&self.options, others)?);
-        let Workers(pool) = Workers::new(self.threads)?;
+        let Workers(pool) = Workers::new(threads)?;
         let visitor = Arc::new(Visitor {
             options: self.options.clone(),
             visit,

@@ -72,7 +72,7 @@ pub struct Table {
 
 fn warn(warnings: impl IntoIterator<Item = String>) {
     for warning in warnings {
-        log::warn!("{}", Spelling::Plain.warning(&warning));
+        log::warn!("{warning}");
     }
 }
 

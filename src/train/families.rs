@@ -19,7 +19,7 @@ const WORD_START: char = '▁';
 impl Trainer {
     pub(super) fn train_other_family(&self, mut words: Vec<(String, u64)>) -> Result<Tokenizer> {
         let special = self.all_special_tokens();
-        if self.algorithm != Algorithm::Word {
+        if self.options.algorithm != Algorithm::Word {
             for (word, _) in words
                 .iter_mut()
                 .filter(|(word, _)| !word.starts_with(WORD_START))
@@ -29,7 +29,7 @@ impl Trainer {
         }
         let characters = characters_by_frequency(&words);
         let needed = special.len()
-            + if matches!(self.algorithm, Algorithm::Bpe | Algorithm::Unigram) {
+            + if matches!(self.options.algorithm, Algorithm::Bpe | Algorithm::Unigram) {
                 characters.len()
             } else {
                 1
@@ -38,9 +38,9 @@ impl Trainer {
             return Err(too_small(self.vocab_size, needed));
         }
         let most_frequent = |entries: Vec<(String, u64)>| -> Value {
-            let frequent = entries
-                .into_iter()
-                .filter(|(token, count)| *count >= self.min_frequency && !special.contains(token));
+            let frequent = entries.into_iter().filter(|(token, count)| {
+                *count >= self.options.min_frequency && !special.contains(token)
+            });
             special
                 .iter()
                 .cloned()
@@ -49,7 +49,7 @@ impl Trainer {
                 .zip(0..)
                 .collect()
         };
-        let model = match self.algorithm {
+        let model = match self.options.algorithm {
             Algorithm::Bpe => self.bpe(&words),
             Algorithm::Unigram => self.unigram(&words),
             Algorithm::Word => Ok(
@@ -70,7 +70,7 @@ impl Trainer {
             serde_json::from_str(&self.bert_on(special)?.to_json()).map_err(Error::data)?;
         let marker = json!({"type": "Metaspace", "replacement": WORD_START, "prepend_scheme": "always", "split": false});
         (file["model"], file["decoder"]) = (model, Value::Null);
-        if self.algorithm != Algorithm::Word {
+        if self.options.algorithm != Algorithm::Word {
             file["pre_tokenizer"] = json!({"type": "Sequence", "pretokenizers": [{"type": "BertPreTokenizer"}, marker]});
             file["decoder"] = marker;
         }
@@ -88,7 +88,7 @@ impl Trainer {
     fn bpe(&self, words: &[(String, u64)]) -> Result<Value> {
         let trainer = BpeTrainer::builder()
             .vocab_size(self.vocab_size)
-            .min_frequency(self.min_frequency.div_ceil(divisor(words)))
+            .min_frequency(self.options.min_frequency.div_ceil(divisor(words)))
             .special_tokens(self.as_added_tokens());
         let counts = within_31_bits(words)
             .map(|(word, count)| (word.into(), count.into()))

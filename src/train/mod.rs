@@ -22,7 +22,7 @@ use self::merges::Merger;
 use crate::Tokenizer;
 use crate::error::{Error, Result};
 use crate::kernels::text::{Integers, Strings};
-use crate::options::{choice, parse_bool, parse_count, unknown_option};
+use crate::options::{Flag, choice, options, unknown_option};
 use crate::pipeline::Progress;
 use crate::source::{Corpus, CorpusRow, InputOptions, Inputs, RowStream, Scanned};
 use crate::storage::Stores;
@@ -62,20 +62,38 @@ choice! {
     }
 }
 
+options! {
+    #[derive(Clone, Debug)]
+    pub(crate) struct TrainOptions, built by Trainer.options {
+        /// The kind of vocabulary.
+        algorithm: Algorithm;
+        /// Which pair WordPiece merges next.
+        score: Score;
+        /// How often a pair must occur to be merged, or a word or character to be an entry.
+        min_frequency: u64 = 1;
+        /// Keeps only this many of the most frequent characters. Words with others are unknown.
+        limit_alphabet: Option<usize>;
+        /// Trains on this many of the most frequent words, which bounds memory.
+        max_words: usize = 5_000_000;
+        /// Special tokens to follow `[PAD]`, `[UNK]`, `[CLS]`, `[SEP]` and `[MASK]`.
+        special_tokens: Vec<String> => placeholder("TOKEN,TOKEN"), in_signature();
+        /// Whether text is lower-cased, as it is by default.
+        ignore_case: Option<bool> => flag(Flag::SpacedSwitch);
+        /// Whether accents are stripped. They are kept by default, since in many scripts they tell words apart.
+        strip_accents: Option<bool> => flag(Flag::SpacedSwitch);
+        /// A column that says how often each row's text occurs, for a table of words and counts.
+        count_column: Option<String> => placeholder("NAME");
+        /// The threads that count. The default is one a core.
+        threads: Option<usize>;
+    }
+}
+
 /// A training job. Its result does not depend on the threads or on the order of the files.
 #[derive(Clone, Debug)]
 pub struct Trainer {
     corpus: Corpus,
     vocab_size: usize,
-    algorithm: Algorithm,
-    score: Score,
-    min_frequency: u64,
-    limit_alphabet: Option<usize>,
-    max_words: usize,
-    special_tokens: Vec<String>,
-    ignore_case: Option<bool>,
-    strip_accents: Option<bool>,
-    count_column: Option<String>,
+    options: TrainOptions,
     base: Option<Tokenizer>,
 }
 
@@ -127,17 +145,7 @@ fn read_count(column: &dyn Array, row: usize) -> Result<u64> {
 
 impl Trainer {
     /// The names that [`set`](Self::set) takes, besides those of [`InputOptions`].
-    pub const NAMES: &[&str] = &[
-        "algorithm",
-        "score",
-        "min_frequency",
-        "limit_alphabet",
-        "max_words",
-        "ignore_case",
-        "strip_accents",
-        "count_column",
-        "threads",
-    ];
+    pub const NAMES: &[&str] = TrainOptions::NAMES;
 
     /// Trains `vocab_size` entries, special tokens included, on files, folders, globs and URLs.
     pub fn new(inputs: impl IntoIterator<Item = impl Into<String>>, vocab_size: usize) -> Self {
@@ -153,71 +161,9 @@ impl Trainer {
         Self {
             corpus: Corpus::new(inputs),
             vocab_size,
-            algorithm: Algorithm::default(),
-            score: Score::default(),
-            min_frequency: 1,
-            limit_alphabet: None,
-            max_words: 5_000_000,
-            special_tokens: Vec::new(),
-            ignore_case: None,
-            strip_accents: None,
-            count_column: None,
+            options: TrainOptions::default(),
             base: None,
         }
-    }
-
-    /// The kind of vocabulary.
-    pub fn algorithm(mut self, algorithm: Algorithm) -> Self {
-        self.algorithm = algorithm;
-        self
-    }
-
-    /// Which pair WordPiece merges next.
-    pub fn score(mut self, score: Score) -> Self {
-        self.score = score;
-        self
-    }
-
-    /// How often a pair must occur to be merged, or a word or character to be an entry.
-    pub fn min_frequency(mut self, count: u64) -> Self {
-        self.min_frequency = count;
-        self
-    }
-
-    /// Keeps only this many of the most frequent characters. Words with others are unknown.
-    pub fn limit_alphabet(mut self, characters: usize) -> Self {
-        self.limit_alphabet = Some(characters);
-        self
-    }
-
-    /// Trains on this many of the most frequent words, which bounds memory. The default is 5 million.
-    pub fn max_words(mut self, words: usize) -> Self {
-        self.max_words = words;
-        self
-    }
-
-    /// Special tokens to follow `[PAD]`, `[UNK]`, `[CLS]`, `[SEP]` and `[MASK]`.
-    pub fn special_tokens(mut self, tokens: impl IntoIterator<Item = impl Into<String>>) -> Self {
-        self.special_tokens = tokens.into_iter().map(Into::into).collect();
-        self
-    }
-
-    /// Whether text is lower-cased, as it is by default.
-    pub fn ignore_case(mut self, yes: bool) -> Self {
-        self.ignore_case = Some(yes);
-        self
-    }
-
-    /// Whether accents are stripped. They are kept by default, since in many scripts they tell words apart.
-    pub fn strip_accents(mut self, yes: bool) -> Self {
-        self.strip_accents = Some(yes);
-        self
-    }
-
-    /// A column that says how often each row's text occurs, for a table of words and counts.
-    pub fn count_column(mut self, name: impl Into<String>) -> Self {
-        self.count_column = Some(name.into());
-        self
     }
 
     /// Adds entries to a WordPiece tokenizer, whose ids and settings stay. `vocab_size` is the new total.
@@ -238,12 +184,6 @@ impl Trainer {
         self
     }
 
-    /// The threads that count. The default is one a core.
-    pub fn threads(mut self, threads: usize) -> Self {
-        self.corpus.threads = Some(threads);
-        self
-    }
-
     /// A handle through which another thread can watch and stop the job.
     pub fn progress(mut self, progress: Progress) -> Self {
         self.corpus.progress = progress;
@@ -251,28 +191,11 @@ impl Trainer {
     }
 
     /// Sets an option of training or of its input by name, from its text.
-    pub fn set(self, name: &str, value: &str) -> Result<Self> {
-        Ok(match name {
-            "algorithm" => self.algorithm(value.parse()?),
-            "score" => self.score(value.parse()?),
-            "min_frequency" => self.min_frequency(parse_count(name, value)? as u64),
-            "limit_alphabet" => self.limit_alphabet(parse_count(name, value)?),
-            "max_words" => self.max_words(parse_count(name, value)?),
-            "ignore_case" => self.ignore_case(parse_bool(name, value)?),
-            "strip_accents" => self.strip_accents(parse_bool(name, value)?),
-            "count_column" => self.count_column(value),
-            "threads" => self.threads(parse_count(name, value)?),
-            _ if InputOptions::NAMES.contains(&name) => {
-                let options = self.corpus.options.clone().set(name, value)?;
-                self.input_options(options)
-            }
-            _ => {
-                return Err(unknown_option(
-                    name,
-                    &[Self::NAMES, InputOptions::NAMES].concat(),
-                ));
-            }
-        })
+    pub fn set(mut self, name: &str, value: &str) -> Result<Self> {
+        match self.options.assign(name, value)? || self.corpus.options.assign(name, value)? {
+            true => Ok(self),
+            false => Err(unknown_option(name, &[Self::NAMES, InputOptions::NAMES])),
+        }
     }
 
     /// Counts the words, and builds the vocabulary.
@@ -291,9 +214,13 @@ impl Trainer {
         let Scanned {
             tallies,
             mut warnings,
-        } = self.corpus.scan(self.count_column.as_deref(), count_row)?;
-        let mut words = counter.finish(tallies, self.max_words)?;
-        if let Some(limit) = self.limit_alphabet {
+        } = self.corpus.scan(
+            self.options.threads,
+            self.options.count_column.as_deref(),
+            count_row,
+        )?;
+        let mut words = counter.finish(tallies, self.options.max_words)?;
+        if let Some(limit) = self.options.limit_alphabet {
             let kept: HashSet<char> = characters_by_frequency(&words)
                 .into_iter()
                 .take(limit)
@@ -302,7 +229,7 @@ impl Trainer {
             words.retain(|(word, _)| word.chars().all(|c| kept.contains(&c)));
         }
         let distinct_words = words.len();
-        let tokenizer = match self.algorithm {
+        let tokenizer = match self.options.algorithm {
             _ if words.is_empty() => {
                 return Err(Error::data("the input holds no words to train on"));
             }
@@ -342,13 +269,21 @@ impl Trainer {
                 given + 1,
                 self.vocab_size
             )
-        } else if self.algorithm != Algorithm::WordPiece && self.score != Score::default() {
+        } else if self.options.algorithm != Algorithm::WordPiece
+            && self.options.score != Score::default()
+        {
             "⟦score⟧ is an option of the algorithm wordpiece alone"
-        } else if self.algorithm == Algorithm::Unigram && self.min_frequency > 1 {
+        } else if self.options.algorithm == Algorithm::Unigram && self.options.min_frequency > 1 {
             "the algorithm unigram has no ⟦min_frequency⟧"
-        } else if self.special_tokens.iter().any(is_malformed) {
+        } else if self.options.special_tokens.iter().any(is_malformed) {
             "a special token cannot be empty or hold white space"
-        } else if self.base.is_some() && self.ignore_case.or(self.strip_accents).is_some() {
+        } else if self.base.is_some()
+            && self
+                .options
+                .ignore_case
+                .or(self.options.strip_accents)
+                .is_some()
+        {
             "an extended vocabulary keeps its own casing and accents"
         } else {
             return Ok(());
@@ -360,13 +295,13 @@ impl Trainer {
     fn checked_normalizer(&self) -> Result<Normalizer> {
         self.check_options()?;
         let Some(base) = &self.base else {
-            let ignore_case = self.ignore_case.unwrap_or(true);
-            let strip_accents = self.strip_accents.unwrap_or(false);
+            let ignore_case = self.options.ignore_case.unwrap_or(true);
+            let strip_accents = self.options.strip_accents.unwrap_or(false);
             return Ok(Normalizer::bert(ignore_case, strip_accents));
         };
         let has_gaps = base.vocab().count() != base.vocab_size();
         match base.wordpiece() {
-            Some(settings) if !has_gaps && self.algorithm == Algorithm::WordPiece => {
+            Some(settings) if !has_gaps && self.options.algorithm == Algorithm::WordPiece => {
                 Ok(settings.normalizer)
             }
             _ => Err(Error::usage(
@@ -380,13 +315,14 @@ impl Trainer {
         SPECIAL_TOKENS
             .map(String::from)
             .into_iter()
-            .chain(self.special_tokens.clone())
+            .chain(self.options.special_tokens.clone())
             .filter(|token| seen.insert(token.clone()))
             .collect()
     }
 
     fn builder(&self) -> crate::TokenizerBuilder {
-        self.special_tokens
+        self.options
+            .special_tokens
             .iter()
             .fold(Tokenizer::builder(), |builder, token| {
                 builder.add_special_token(token)
@@ -409,14 +345,20 @@ impl Trainer {
                 let tokens = base
                     .vocab()
                     .map(|(_, token)| token.to_owned())
-                    .chain(self.special_tokens.clone());
+                    .chain(self.options.special_tokens.clone());
                 (
                     tokens.collect(),
                     base.continuation_prefix().unwrap_or_default(),
                 )
             }
         };
-        let merger = Merger::new(start, words, prefix, self.score, self.min_frequency)?;
+        let merger = Merger::new(
+            start,
+            words,
+            prefix,
+            self.options.score,
+            self.options.min_frequency,
+        )?;
         if merger.len() > self.vocab_size {
             return Err(too_small(self.vocab_size, merger.len()));
         }

@@ -15,7 +15,7 @@ use crate::error::{Error, ErrorKind, Result};
 use crate::kernels::batch::IGNORED_LABEL;
 use crate::kernels::columns::{list_of, offsets_of};
 use crate::kernels::text::Lists;
-use crate::runner::settings::OnNull;
+use crate::runner::options::OnNull;
 use crate::runner::stated::Misfits;
 use crate::source::quoted;
 

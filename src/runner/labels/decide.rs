@@ -10,7 +10,7 @@ use super::names::{Ids, trim};
 use super::survey::Survey;
 use super::{Declared, LabelKind, LabelScheme, NamesOrigin, Notation};
 use crate::error::{Error, InFile, Result};
-use crate::runner::settings::{JobSettings, OnNull};
+use crate::runner::options::{JobSettings, OnNull};
 use crate::runner::stated::ColumnType;
 use crate::source::quoted;
 use crate::source::{LookAhead, OnBadRow, Surveyed};

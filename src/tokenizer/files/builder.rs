@@ -8,7 +8,7 @@ use super::context::Context;
 use super::draft::{Components, Draft};
 use super::{Extras, VocabularyFiles, json, positions, vocab_files};
 use crate::error::{Error, Result};
-use crate::options::{parse_bool, parse_count, unknown_option};
+use crate::options::{Flag, options, unknown_option};
 use crate::tokenizer::added::AddedToken;
 use crate::tokenizer::engine::{Engine, Entries};
 
@@ -20,99 +20,47 @@ const EMBEDDED_VOCABULARY: &str = include_str!("../../../assets/bert-base-uncase
 const USUAL_PAD_TOKENS: [&str; 2] = ["<pad>", "[PAD]"];
 const USUAL_MASK_TOKENS: [&str; 2] = ["<mask>", "[MASK]"];
 
-/// Settings that override what a tokenizer's files say.
-///
-/// ```
-/// use wordpiece_arrow::Tokenizer;
-///
-/// let tokens = ["math", "science", "engineering", "[PAD]", "[CLS]", "[UNK]", "[SEP]"];
-/// let tokenizer = Tokenizer::builder().context_size(64).build_from_tokens(tokens)?;
-/// assert_eq!(tokenizer.pad_id(), Some(3));
-/// # Ok::<(), wordpiece_arrow::Error>(())
-/// ```
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
-pub struct TokenizerBuilder {
-    ignore_case: Option<bool>,
-    strip_accents: Option<bool>,
-    add_prefix_space: Option<bool>,
-    context_size: Option<usize>,
-    pad_token: Option<String>,
-    start_token: Option<String>,
-    unknown_token: Option<String>,
-    separator_token: Option<String>,
-    mask_token: Option<String>,
-    added: Vec<AddedToken>,
+options! {
+    /// Settings that override what a tokenizer's files say.
+    ///
+    /// ```
+    /// use wordpiece_arrow::Tokenizer;
+    ///
+    /// let tokens = ["math", "science", "engineering", "[PAD]", "[CLS]", "[UNK]", "[SEP]"];
+    /// let tokenizer = Tokenizer::builder().context_size(64).build_from_tokens(tokens)?;
+    /// assert_eq!(tokenizer.pad_id(), Some(3));
+    /// # Ok::<(), wordpiece_arrow::Error>(())
+    /// ```
+    #[derive(Clone, Debug, PartialEq, Eq, Hash)]
+    pub struct TokenizerBuilder, built by TokenizerBuilder {
+        /// Lower-cases the text. The default is the tokenizer's.
+        ignore_case: Option<bool> => flag(Flag::SpacedSwitch);
+        /// Reduces accented letters to their base letters. The default is the tokenizer's, or else `ignore_case`.
+        strip_accents: Option<bool> => flag(Flag::SpacedSwitch);
+        /// Encodes each text, and each word that is already split, as if a space stood before it. Unless it is
+        /// false, byte-level models such as RoBERTa give split words that space anyway.
+        ///
+        /// It changes nothing in BERT's tokenizer.
+        add_prefix_space: Option<bool>;
+        /// The context size of calls that name none.
+        context_size: Option<usize> => flag(Flag::Absent);
+        /// The token that pads rows.
+        pad_token: Option<String> => placeholder("TOKEN");
+        /// The token that opens a row.
+        start_token: Option<String> => placeholder("TOKEN");
+        /// The token of a word that the vocabulary cannot spell.
+        unknown_token: Option<String> => placeholder("TOKEN");
+        /// The token that closes each text.
+        separator_token: Option<String> => placeholder("TOKEN");
+        /// The token that hides others in masked language modelling.
+        mask_token: Option<String> => placeholder("TOKEN");
+    }
+    others {
+        added: Vec<AddedToken>;
+    }
 }
 
 impl TokenizerBuilder {
-    /// The names that [`set`](Self::set) takes.
-    pub const NAMES: &[&str] = &[
-        "ignore_case",
-        "strip_accents",
-        "context_size",
-        "pad_token",
-        "start_token",
-        "unknown_token",
-        "separator_token",
-        "mask_token",
-        "add_prefix_space",
-    ];
-
-    /// Lower-cases the text. Unless [`strip_accents`](Self::strip_accents) or the file says otherwise, accents follow.
-    pub fn ignore_case(mut self, yes: bool) -> Self {
-        self.ignore_case = Some(yes);
-        self
-    }
-
-    /// Reduces accented letters to their base letters.
-    pub fn strip_accents(mut self, yes: bool) -> Self {
-        self.strip_accents = Some(yes);
-        self
-    }
-
-    /// Encodes each text, and each word that is already split, as if a space stood before it. Unless it is
-    /// false, byte-level models such as RoBERTa give split words that space anyway. It changes nothing in BERT's tokenizer.
-    pub fn add_prefix_space(mut self, yes: bool) -> Self {
-        self.add_prefix_space = Some(yes);
-        self
-    }
-
-    /// The context size of calls that name none.
-    pub fn context_size(mut self, tokens: usize) -> Self {
-        self.context_size = Some(tokens);
-        self
-    }
-
-    /// The token that pads rows.
-    pub fn pad_token(mut self, token: impl Into<String>) -> Self {
-        self.pad_token = Some(token.into());
-        self
-    }
-
-    /// The token that opens a row.
-    pub fn start_token(mut self, token: impl Into<String>) -> Self {
-        self.start_token = Some(token.into());
-        self
-    }
-
-    /// The token of a word that the vocabulary cannot spell.
-    pub fn unknown_token(mut self, token: impl Into<String>) -> Self {
-        self.unknown_token = Some(token.into());
-        self
-    }
-
-    /// The token that closes each text.
-    pub fn separator_token(mut self, token: impl Into<String>) -> Self {
-        self.separator_token = Some(token.into());
-        self
-    }
-
-    /// The token that hides others in masked language modelling.
-    pub fn mask_token(mut self, token: impl Into<String>) -> Self {
-        self.mask_token = Some(token.into());
-        self
-    }
-
     /// Adds a token that is matched in normalized text and never split. A new token gets the next id.
     pub fn add_token(mut self, token: impl Into<String>) -> Self {
         self.added.push(AddedToken::word(&token.into()));
@@ -126,19 +74,11 @@ impl TokenizerBuilder {
     }
 
     /// Sets a setting by name, from its text.
-    pub fn set(self, name: &str, value: &str) -> Result<Self> {
-        Ok(match name {
-            "ignore_case" => self.ignore_case(parse_bool(name, value)?),
-            "strip_accents" => self.strip_accents(parse_bool(name, value)?),
-            "add_prefix_space" => self.add_prefix_space(parse_bool(name, value)?),
-            "context_size" => self.context_size(parse_count(name, value)?),
-            "pad_token" => self.pad_token(value),
-            "start_token" => self.start_token(value),
-            "unknown_token" => self.unknown_token(value),
-            "separator_token" => self.separator_token(value),
-            "mask_token" => self.mask_token(value),
-            _ => return Err(unknown_option(name, Self::NAMES)),
-        })
+    pub fn set(mut self, name: &str, value: &str) -> Result<Self> {
+        match self.assign(name, value)? {
+            true => Ok(self),
+            false => Err(unknown_option(name, &[Self::NAMES])),
+        }
     }
 
     /// Builds on the embedded vocabulary of `bert-base-uncased`.

@@ -55,7 +55,7 @@ fn show_units(done: Arc<AtomicU64>, total: usize) -> cli::Meter {
 
 impl Encode {
     pub async fn run(self) -> Result<()> {
-        if self.job.threads.is_some() && !self.job.quiet {
+        if self.job.sets_threads() && !self.job.quiet {
             eprintln!("warning: --threads has no effect here; each executor has its own");
         }
         let (job, tokenizer) = self.job.job()?;

@@ -43,12 +43,6 @@ fn apply<T>(
         .map_err(raise)
 }
 
-/// A warning, with its options as Python spells them.
-#[pyfunction]
-fn spell(warning: &str) -> String {
-    Spelling::Python.warning(warning)
-}
-
 /// The names of the extra columns.
 #[pyfunction]
 fn extras() -> Vec<&'static str> {
@@ -72,7 +66,7 @@ mod _native {
     #[pymodule_export]
     use crate::tokenizer::Tokenizer;
     #[pymodule_export]
-    use crate::{cores, extras, spell};
+    use crate::{cores, extras};
 
     #[pymodule_export]
     const VERSION: &str = env!("CARGO_PKG_VERSION");

@@ -1,5 +1,6 @@
 """Keyword arguments, as the native code takes them."""
 
+import json
 import os
 import warnings
 from collections.abc import Iterable, Mapping
@@ -13,12 +14,16 @@ PathOrUrl: TypeAlias = str | os.PathLike[str]
 EXTRAS = tuple(_native.extras())
 
 
+def _spelled(value: object) -> str:
+    return json.dumps(value) if isinstance(value, bool | list) else str(value)
+
+
 def as_text(options: Mapping[str, object]) -> dict[str, str]:
     """Spells each value, leaves out None, and gathers the extra columns that are asked for."""
     if not options:
         return {}
     given = {name: value for name, value in options.items() if value is not None}
-    text = {name: str(value).lower() if isinstance(value, bool) else str(value) for name, value in given.items()}
+    text = {name: _spelled(value) for name, value in given.items()}
     extras = [name for name in given if name in EXTRAS and text.pop(name) and given[name]]
     return {**text, "with": ",".join(extras)} if extras else text
 
@@ -31,7 +36,7 @@ def as_list(values: PathOrUrl | Iterable[PathOrUrl]) -> list[str]:
 def warn(notes: Iterable[str], stacklevel: int) -> None:
     """Passes on the native code's warnings. `stacklevel` counts from the caller."""
     for note in notes:
-        warnings.warn(_native.spell(note), stacklevel=stacklevel + 1)
+        warnings.warn(note, stacklevel=stacklevel + 1)
 
 
 def depends_on_other_rows(options: Mapping[str, object]) -> bool:

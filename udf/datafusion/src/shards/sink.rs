@@ -106,7 +106,7 @@ impl DataSink for ShardSink {
         let (before, summary) =
             outcome.map_err(|error| external(spelled(error, Spelling::Copy)))?;
         for warning in &summary.warnings {
-            log::warn!("{}", Spelling::Plain.warning(warning));
+            log::warn!("{warning}");
         }
         if let skipped @ 1.. = summary.totals.bad_rows.saturating_sub(before.bad_rows) {
             log::warn!("{skipped} bad row(s) were skipped; wordpiece inspect lists them");
