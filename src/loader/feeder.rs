@@ -11,9 +11,9 @@ use super::division::Stretch;
 use super::options::{Budget, Order};
 use super::random::{Purpose, Random};
 use super::reader::BlockReader;
-use super::schedule::Mix;
+use super::schedule::Slice;
 use super::source::DataGroup;
-use super::{Batch, Shared, first_order, schedule};
+use super::{Batch, Shared, old_order, schedule};
 use crate::error::Result;
 
 /// Rows are sorted by length within this many batches, so that batches still differ from epoch to epoch.
@@ -33,12 +33,12 @@ pub(super) struct Feeder {
     pub first_batch: u64,
 }
 
-/// A mix of which some rows are still to be given.
+/// A slice of which some rows are still to be given.
 struct Step {
-    mix: Mix,
+    slice: Slice,
     /// The row groups of its pool, each once and in order.
     groups: Vec<usize>,
-    /// Among the mix's rows, once they are arranged.
+    /// Among the slice's rows, once they are arranged.
     rows: Range<usize>,
 }
 
@@ -133,20 +133,20 @@ impl Feeder {
     fn steps(&self, stretch: &Stretch) -> impl Iterator<Item = Step> {
         let order = self.first_order.of_stream(stretch.stream);
         let weights = self.shared.dataset.weights.as_deref();
-        let mixes = match order.budget {
+        let slices = match order.budget {
             Budget::Bytes(bytes) => {
-                schedule::mixes(&self.groups, weights, &order, bytes, self.epoch)
+                schedule::slices(&self.groups, weights, &order, bytes, self.epoch)
             }
             Budget::RowGroups(count) => {
-                first_order::mixes(&self.groups, weights, &order, count, self.epoch)
+                old_order::slices(&self.groups, weights, &order, count, self.epoch)
             }
         };
-        mixes.into_iter().filter_map(move |mix| {
-            let own = mix.rows();
+        slices.into_iter().filter_map(move |slice| {
+            let own = slice.rows();
             let wanted = own.start.max(stretch.rows.start)..own.end.min(stretch.rows.end);
-            let groups = BTreeSet::from_iter(mix.pool.iter().map(|portion| portion.group));
+            let groups = BTreeSet::from_iter(slice.pool.iter().map(|portion| portion.group));
             (!wanted.is_empty()).then(|| Step {
-                mix,
+                slice,
                 groups: Vec::from_iter(groups),
                 rows: (wanted.start - own.start) as usize..(wanted.end - own.start) as usize,
             })
@@ -162,14 +162,14 @@ impl Feeder {
         ];
         Chance {
             random: Random::new(Purpose::Masking, &keys),
-            ensures_label: matches!(self.order.budget, Budget::Bytes(_)),
+            ensures_label: !self.order.is_old(),
         }
     }
 
     /// All rows of a step's pool, before they are shuffled.
     fn pooled_rows(&self, step: &Step) -> Vec<RowIndex> {
         let mut rows = Vec::new();
-        for portion in &step.mix.pool {
+        for portion in &step.slice.pool {
             let block = step.groups.partition_point(|&group| group < portion.group);
             let all = 0..self.groups[portion.group].rows;
             let mut numbers = Vec::from_iter(0..all.end as usize);
@@ -184,20 +184,20 @@ impl Feeder {
         rows
     }
 
-    /// All rows of a step's mix, in the order of their batches.
+    /// All rows of a step's slice, in the order of their batches.
     fn arrange(&self, step: &Step, blocks: &[Arc<Block>]) -> Vec<RowIndex> {
-        let mix = &step.mix;
+        let slice = &step.slice;
         let mut rows = self.pooled_rows(step);
-        let mut random = mix.random.clone();
+        let mut random = slice.random.clone();
         if let Some(random) = &mut random {
             random.shuffle(&mut rows);
         }
-        rows.truncate(mix.taken.end as usize);
-        rows.drain(..mix.taken.start as usize);
+        rows.truncate(slice.taken.end as usize);
+        rows.drain(..slice.taken.start as usize);
         if self.order.group_by_length {
             let batch_size = self.first_order.batch_size;
-            // The first rows complete a batch that the mix before has begun.
-            let begun = mix.first_row.next_multiple_of(batch_size as u64) - mix.first_row;
+            // The first rows complete a batch that the slice before has begun.
+            let begun = slice.first_row.next_multiple_of(batch_size as u64) - slice.first_row;
             if let Some(rest) = rows.get_mut(begun as usize..) {
                 group_by_length(rest, blocks, batch_size, random);
             }

@@ -87,12 +87,18 @@ impl Order {
         }
     }
 
+    /// Whether it is that of a state of version 1 or 2.
+    pub fn is_old(&self) -> bool {
+        matches!(self.budget, Budget::RowGroups(_))
+    }
+
     /// A stream is a stretch of the epoch that is cut into batches. A rank has one, whose batches its workers make in
     /// turn. In a state of version 1 or 2, each worker has one.
     pub fn streams_a_rank(&self) -> u64 {
-        match self.budget {
-            Budget::Bytes(_) => 1,
-            Budget::RowGroups(_) => self.num_workers as u64,
+        if self.is_old() {
+            self.num_workers as u64
+        } else {
+            1
         }
     }
 

@@ -41,7 +41,7 @@ pub(super) type Pool = Vec<Portion>;
 
 /// What one stream takes of one pool.
 #[derive(Debug)]
-pub(super) struct Mix {
+pub(super) struct Slice {
     pub pool: Pool,
     /// What shuffles the pool, if there is a seed.
     pub random: Option<Random>,
@@ -51,7 +51,7 @@ pub(super) struct Mix {
     pub first_row: u64,
 }
 
-impl Mix {
+impl Slice {
     /// Among the stream's rows of the epoch.
     pub fn rows(&self) -> Range<u64> {
         self.first_row..self.first_row + (self.taken.end - self.taken.start)
@@ -72,14 +72,14 @@ pub(super) fn rows_per_stream(rows: u64, order: &Order) -> u64 {
     }
 }
 
-/// The mixes of `order`'s stream, whose pools take about `budget` bytes at most.
-pub(super) fn mixes(
+/// The slices of `order`'s stream, whose pools take about `budget` bytes at most.
+pub(super) fn slices(
     groups: &[DataGroup],
     weights: Option<&[f64]>,
     order: &Order,
     budget: u64,
     epoch: u64,
-) -> Vec<Mix> {
+) -> Vec<Slice> {
     let share = rows_per_stream(rows_in(groups), order);
     let draws = match weights {
         Some(weights) => weighted_draws(groups, weights, order, budget, epoch),
@@ -94,7 +94,7 @@ pub(super) fn mixes(
     let rows_of = |pool: &Pool| pool.iter().map(Portion::len).sum::<u64>();
     let line: u64 = pools.iter().map(rows_of).sum();
 
-    let mut mixes = Vec::new();
+    let mut slices = Vec::new();
     let mut skip = order.stream() * share % line.max(1);
     let mut first_row = 0;
     // The last stream goes round to the start, if it is to repeat rows.
@@ -107,7 +107,7 @@ pub(super) fn mixes(
         let count = (rows - start).min(share - first_row);
         if count > 0 {
             let random = |seed| Random::new(Purpose::Pools, &[seed, epoch, index as u64]);
-            mixes.push(Mix {
+            slices.push(Slice {
                 pool: pool.clone(),
                 random: order.seed.map(random),
                 taken: start..start + count,
@@ -117,7 +117,7 @@ pub(super) fn mixes(
         skip -= start;
         first_row += count;
     }
-    mixes
+    slices
 }
 
 /// Rows that go into a pool together.
@@ -152,7 +152,8 @@ fn weighted_draws(
         bytes_a_row += part * bytes as f64 / source.rows().max(1) as f64;
     }
     let step = ((budget / DRAWS_A_POOL) as f64 / bytes_a_row) as u64;
-    let step = step.max(1);
+    // However small the budget, a row group is read whole.
+    let step = step.max(rows / (groups.len() as u64 * DRAWS_A_POOL)).max(1);
     let starts = (0..rows).step_by(step as usize);
     starts
         .map(|start| mixture.take(step.min(rows - start)))

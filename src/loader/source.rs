@@ -8,7 +8,7 @@ use serde_json::Value;
 use xxhash_rust::xxh3::Xxh3;
 
 use super::columns::Listed;
-use super::first_order::{TOKENS_A_WEIGHT, USUAL_WEIGHT};
+use super::old_order::{TOKENS_A_WEIGHT, USUAL_WEIGHT};
 use super::size::Contents;
 use crate::digest::{as_text, digest};
 use crate::error::{Error, ErrorKind, Result};

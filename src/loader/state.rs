@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::division::Earlier;
-use super::options::{Budget, Order};
+use super::options::Order;
 use crate::error::{Error, ErrorKind, Result};
 
 const VERSION: u64 = 3;
@@ -116,7 +116,7 @@ impl LoaderState {
     /// Refuses what no release wrote, or only a later one.
     pub(super) fn check_form(&self) -> Result<()> {
         check_version(self.format_version)?;
-        if matches!(self.order.budget, Budget::Bytes(_)) != (self.format_version == VERSION) {
+        if self.order.is_old() != (self.format_version < VERSION) {
             return Err(Error::data(
                 "the state's options are not those of its format version",
             ));

@@ -178,7 +178,9 @@ fn identify(
     inputs: &[InputEntry],
     last_id: Option<&str>,
 ) -> Result<String> {
-    let settings = Vec::from_iter(settings.iter().filter(|(name, _)| *name != ON_BAD_ROW));
+    // A new option that is not set changes no id.
+    let counts = |(name, value): &(&String, &Value)| *name != ON_BAD_ROW && !value.is_null();
+    let settings = Vec::from_iter(settings.iter().filter(counts));
     // No two streams can be taken for the same.
     let has_stream = inputs.iter().any(|input| input.is_stream);
     let nonce = has_stream.then(|| RandomState::new().hash_one(std::process::id()));

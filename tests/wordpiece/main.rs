@@ -22,6 +22,7 @@ mod loading;
 mod mixtures;
 mod models;
 mod moved;
+mod pinned;
 mod properties;
 mod reading;
 mod replacing;

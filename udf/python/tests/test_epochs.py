@@ -154,6 +154,66 @@ def test_each_worker_may_keep_a_state_of_its_own(shards):
         resumed.loader.load_state_dict(states[0])
 
 
+class Endless(IterableDataset):
+    def __init__(self, loader):
+        self.loader = loader
+
+    def __iter__(self):
+        while True:
+            yield from self.loader
+
+
+def test_workers_that_loop_by_themselves_repeat_no_batch(shards):
+    batches = ids(islice(wrapped(Endless(opened(shards)), num_workers=3), 150))
+    assert len(set(map(tuple, batches))) == 150
+
+
+class OpenedByWorkers(IterableDataset):
+    def __init__(self, shards):
+        self.shards = shards
+        self.loader = None
+
+    def __iter__(self):
+        if self.loader is None:
+            self.loader = opened(self.shards)
+        return iter(self.loader)
+
+
+def test_a_loader_may_be_made_in_each_persistent_worker(shards):
+    batches = wrapped(OpenedByWorkers(shards), **LOOPS["persistent workers"])
+    assert [contents(batches), contents(batches)] == [epoch(shards, 0), epoch(shards, 1)]
+
+
+@each_loop
+def test_a_count_after_a_whole_pass_speaks_of_that_pass(shards, loop):
+    loader = opened(shards)
+    batches = wrapped(loader, **loop)
+    state = loader.state_dict(len(list(batches)))
+    assert (state["epoch"], state["batches"]) == (0, 32)
+    loader.set_epoch(3)
+    list(batches)
+    assert loader.state_dict(0) == loader.state_dict(32) == state | {"epoch": 3}
+
+
+def test_a_look_within_a_loop_leaves_its_state_right(shards):
+    loader = opened(shards)
+    for count, _ in enumerate(loader, start=1):
+        assert loader.state_dict()["batches"] == count
+        next(iter(loader))
+    assert contents(loader) == epoch(shards, 1)
+
+
+def test_accelerates_own_count_of_epochs_holds_only_if_it_was_set(shards):
+    from accelerate import Accelerator
+
+    loader = opened(shards)
+    loader.load_state_dict(loader.state_dict(7) | {"epoch": 3})
+    batches = Accelerator(cpu=True).prepare(wrapped(loader))
+    assert [contents(batches), contents(batches)] == [epoch(shards, 3)[7:], epoch(shards, 4)]
+    batches.set_epoch(8)
+    assert [contents(batches), contents(batches)] == [epoch(shards, 8), epoch(shards, 9)]
+
+
 def test_copies_and_child_processes_count_their_own_epochs(shards):
     loader = opened(shards)
     list(loader)

@@ -59,6 +59,8 @@ class Loader:
         if isinstance(path, set | frozenset):
             raise TypeError("pass the runs as a list, since every process must have them in the same order")
         self._form = BatchForm(bool(np.dtype(dtype) == np.int64), separate_documents, sliding_window)
+        if options.get("shuffle_bytes") and options.get("shuffle_row_groups"):
+            raise ValueError("shuffle_bytes and shuffle_row_groups state the same budget; pass one")
         given: dict[str, Any] = dict(options)
         self._tokenizer = None if tokenizer is None else as_tokenizer(tokenizer, given)
         self._paths = as_list(path)
@@ -83,6 +85,10 @@ class Loader:
         self._position: State | None = None
         # Where a worker's own code has told its next pass to start.
         self._told: State | None = None
+        # In a worker: the DataLoader's pass that it last served, and where it would go on within that one.
+        self._fetcher: object = None
+        self._next_round = Start(0)
+        self._follows_accelerate = False
 
     @property
     def _passes(self) -> Passes:
@@ -146,13 +152,20 @@ class Loader:
     def num_batches(self, num_workers: int = 0) -> int:
         """This rank's batches in an epoch. Workers change that only while a state of release 0.1.0 ends its epoch."""
         current = self._passes.current
-        start = self._passes.next_start if current is None else current.start
+        has_ended = self._passes.is_current_whole and self._position is None
+        start = self._passes.next_start if current is None or has_ended else current.start
         return self._end_of(self._rank_state(self._state_at(start), max(num_workers, 1)))
 
     def set_epoch(self, epoch: int) -> None:
         """Chooses the epoch of every pass until the next call. A state loaded for this epoch stays."""
+        # Accelerate sets its own count before each pass. That means something only if the user has set the count.
+        if not _workers.is_accelerate_starting_pass():
+            self._follows_accelerate = _workers.is_called_by_accelerate()
+        elif not self._follows_accelerate:
+            return
         start = self._start_of(epoch)
         if _workers.current_worker() is None:
+            self._position = None
             self._passes.set_epoch(epoch)
         elif epoch != self._next_state()["epoch"]:
             self._told = start
@@ -164,29 +177,29 @@ class Loader:
         """
         if batches is not None:
             return self._state_after(operator.index(batches), operator.index(num_workers))
-        if _workers.current_worker() is not None:
-            return copy.deepcopy(self._position or self._next_state())
-        current = self._passes.current
+        current = None if _workers.current_worker() else self._passes.current
         # Accelerate allows for what it has read ahead, if it asks for the state itself.
         if current is not None and current.reads_ahead and not (self._position and _workers.is_called_by_accelerate()):
             raise RuntimeError(
                 "a DataLoader's workers, or Accelerate, read ahead, so the Loader cannot tell how far the loop is; "
                 "call state_dict(batches=...) with the number that the loop has taken this epoch"
             )
-        return copy.deepcopy((current and self._position) or self._next_state())
+        return copy.deepcopy(self._position or self._next_state())
 
     def _state_after(self, batches: int, num_workers: int) -> State:
         current = self._passes.current
-        if current is None or (batches == 0 and self._passes.is_current_whole):
+        is_between_epochs = batches == 0 and self._passes.is_current_whole
+        if current is None or (is_between_epochs and not self._passes.is_epoch_set):
             state = self._rank_state(self._next_state(), max(num_workers, 1))
             least = _earlier_batches(state)
         else:
             state = self._rank_state(self._state_at(current.start), current.workers)
             least = state["batches"]
+            batches = self._end_of(state) if is_between_epochs else batches
             if not current.is_countable and least < batches < self._end_of(state):
                 raise RuntimeError(
                     "a count does not tell which batches the loop has taken, under a DataLoader with in_order=False "
-                    "or one that Accelerate divides; save between epochs"
+                    "or one that Accelerate divides or whose workers loop; save between epochs"
                 )
         most = self._end_of(state)
         if not least <= batches <= most:
@@ -209,12 +222,13 @@ class Loader:
                 raise ValueError("this state is one worker's, and serves only that worker; save state_dict(batches)")
             self._open().worker(state["worker"], workers).check_state(json.dumps(state))
         else:
+            self._rank_state(state, workers)
             if not redistribute:
                 beginning = {**state, "worker": 0, "batches": _earlier_batches(state)}
                 self._open().worker(0, workers).check_state(json.dumps(beginning))
-            self._rank_state(state, workers)
+        self._position = None
         if is_in_worker:
-            self._position, self._told = None, state
+            self._told = state
         else:
             self._passes.load(state)
 
@@ -261,47 +275,79 @@ class Loader:
         passes = self._passes
         surroundings = self._surroundings.with_present()
         self._refuse_misuse(surroundings)
-        self._passes_begun += 1
         self._position = None
         if worker := _workers.current_worker():
             return self._pass_in_worker(worker, surroundings)
+        self._passes_begun += 1
         reads_ahead = _workers.is_called_by_accelerate()
         is_countable = not surroundings.is_divided_by_accelerate
         begun = passes.begin(Pass(self._passes_begun, passes.next_start, 1, reads_ahead, is_countable))
-        return self._start_pass(begun, Worker(0, 1), self._state_at(begun.start))
+        return self._plain_pass(begun, *self._resume(Worker(0, 1), self._state_at(begun.start)))
+
+    def _plain_pass(self, begun: Pass, state: State, batches: Iterator[Arrays]) -> Iterator[Arrays]:
+        end = self._end_of(state)
+        for arrays in batches:
+            # The loop may have looked at another batch meanwhile.
+            if self._position is not state:
+                self._passes.make_current(begun)
+                self._position = state
+            if state["batches"] == end:
+                self._passes.reach_end(begun.start)
+            yield arrays
+        self._passes.reach_end(begun.start)
+        if not self._passes.is_epoch_set:
+            self._position = None
+
+    def _begin_in_worker(self, worker: Worker, surroundings: Surroundings, told: State | None) -> Start:
+        passes = self._passes
+        fetcher = _workers.current_fetcher()
+        if fetcher is not None and fetcher is self._fetcher:
+            start = self._next_round if told is None else Start(told["epoch"])
+            passes.go_round(start)
+            return start
+        self._fetcher = fetcher
+        self._passes_begun += 1
+        is_out_of_order = surroundings.is_out_of_order and worker.among > 1
+        wanted = Pass(
+            id=_workers.team_of(worker) << 32 | self._passes_begun,
+            start=passes.next_start if told is None else Start(told["epoch"]),
+            workers=worker.among,
+            reads_ahead=True,
+            is_countable=not is_out_of_order and not surroundings.is_divided_by_accelerate,
+        )
+        begun = passes.begin(wanted)
+        if told is not None and begun is wanted:
+            passes.move_to(begun.start)
+        return begun.start
 
     def _pass_in_worker(self, worker: Worker, surroundings: Surroundings) -> Iterator[Arrays]:
-        """It begins at the first batch, by when every worker has left the pass before."""
+        """It begins at its first batch, by when every worker has left the DataLoader's pass before."""
         told, self._told = self._told, None
-        start = self._passes.next_start if told is None else Start(told["epoch"])
-        id = _workers.team_of(worker) << 32 | self._passes_begun
-        is_shuffled = surroundings.is_out_of_order and worker.among > 1
-        is_countable = not is_shuffled and not surroundings.is_divided_by_accelerate
-        begun = self._passes.begin(Pass(id, start, worker.among, True, is_countable))
-        yield from self._start_pass(begun, worker, told or self._state_at(begun.start))
+        start = self._next_round = self._begin_in_worker(worker, surroundings, told)
+        state, batches = self._resume(worker, told or self._state_at(start))
+        end = self._end_of(state)
+        for arrays in batches:
+            if _batches_through(state) == end:
+                self._passes.reach_end(start)
+            yield arrays
+        # A state may have had no batch left, and a Loader that was made in this worker hears from no other.
+        if _batches_through(state) == end or self._passes.owner == os.getpid():
+            self._passes.reach_end(start)
+        self._next_round = self._passes.after(start)
 
-    def _start_pass(self, begun: Pass, worker: Worker, state: State) -> Iterator[Arrays]:
+    def _resume(self, worker: Worker, state: State) -> tuple[State, Iterator[Arrays]]:
+        """A worker's batches, and its own state, which counts them."""
         if not _is_of_one_worker(state):
             state = _share_of(self._rank_state(state, worker.among), worker)
         native = self._open().worker(state["worker"], worker.among)
-        batches = native.resume(json.dumps(state), self._form.as_int64)
         self._position = state
-        return self._counted(batches, begun, state, self._end_of(state))
+        return state, self._counted(native.resume(json.dumps(state), self._form.as_int64), state)
 
-    def _counted(self, batches: _native.Batches, begun: Pass, state: State, end: int) -> Iterator[Arrays]:
-        def note_end() -> None:
-            if _batches_through(state) == end:
-                self._passes.reach_end(begun.start)
-
-        # A state may have no batch left.
-        note_end()
+    def _counted(self, batches: _native.Batches, state: State) -> Iterator[Arrays]:
         while batch := batches.next():
             arrays = self._form.arrays(batch)
             state["batches"] += 1
-            note_end()
             yield arrays
-        if _workers.current_worker() is None:
-            self._passes.leave(begun.id)
 
 
 def _is_of_one_worker(state: Mapping[str, Any]) -> bool:

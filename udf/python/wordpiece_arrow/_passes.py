@@ -1,7 +1,13 @@
 """Where each pass over a Loader starts.
 
-A pass that reaches its last batch moves the Loader to the next epoch, unless `set_epoch` decides. Any other pass
-leaves it where it was. A DataLoader's workers iterate over copies, so this is kept in memory that they all share.
+A DataLoader's workers iterate over copies of the Loader, so this is kept in memory that they all share.
+
+| After | The next pass starts at |
+|---|---|
+| `load_state_dict` | The state |
+| `set_epoch` | That epoch's beginning, or a state that is loaded for it |
+| A pass that has made its last batch | The next epoch, or the same one if `set_epoch` has ever been called |
+| Any other pass | Where that pass started |
 """
 
 import ctypes
@@ -59,7 +65,7 @@ class _Shared(ctypes.Structure):
 
 
 class Passes:
-    """The latest pass, and where the next one starts. It needs no lock, since workers all write the same values."""
+    """The latest pass, and where the next one starts. It has no lock, which a killed worker could keep."""
 
     def __init__(self, upcoming: Upcoming, fingerprint_bytes: int) -> None:
         self.owner = os.getpid()
@@ -67,7 +73,7 @@ class Passes:
         self._loaded = multiprocessing.sharedctypes.RawArray(ctypes.c_char, STATE_BYTES + fingerprint_bytes)
         self._loaded.value = json.dumps(upcoming.loaded).encode()
         self._shared.is_epoch_set = upcoming.is_epoch_set
-        self._move_to(upcoming.start)
+        self.move_to(upcoming.start)
 
     @property
     def next_start(self) -> Start:
@@ -91,22 +97,31 @@ class Passes:
     def is_current_whole(self) -> bool:
         return bool(self._shared.pass_is_whole)
 
+    @property
+    def is_epoch_set(self) -> bool:
+        return bool(self._shared.is_epoch_set)
+
     def set_epoch(self, epoch: int) -> None:
         self._shared.pass_is_current = False
         self._shared.is_epoch_set = True
         if epoch != self.next_start.epoch:
-            self._move_to(Start(epoch))
+            self.move_to(Start(epoch))
 
     def load(self, state: State) -> None:
         self._shared.pass_is_current = False
         self._loaded.value = json.dumps(state).encode()
-        self._move_to(Start(state["epoch"], resumes=True))
+        self.move_to(Start(state["epoch"], resumes=True))
 
     def begin(self, wanted: Pass) -> Pass:
         """The first worker to get here decides. By the time the last one comes, the pass may have reached its end."""
         shared = self._shared
         if shared.pass_id == wanted.id:
             return self._latest()
+        self.make_current(wanted)
+        return wanted
+
+    def make_current(self, wanted: Pass) -> None:
+        shared = self._shared
         shared.pass_epoch, shared.pass_resumes = wanted.start
         shared.pass_workers = wanted.workers
         shared.pass_reads_ahead = wanted.reads_ahead
@@ -114,24 +129,29 @@ class Passes:
         shared.pass_is_whole = False
         shared.pass_is_current = True
         shared.pass_id = wanted.id
-        return wanted
+
+    def after(self, start: Start) -> Start:
+        """What follows a whole pass."""
+        return Start(start.epoch if self._shared.is_epoch_set else start.epoch + 1)
 
     def reach_end(self, start: Start) -> None:
         """Notes the last batch of a pass."""
         if self.current is None or self.current.start != start:
             return
         self._shared.pass_is_whole = True
-        self._move_to(Start(start.epoch if self._shared.is_epoch_set else start.epoch + 1))
+        if self.next_start == start:
+            self.move_to(self.after(start))
 
-    def leave(self, id: int) -> None:
-        """Notes that a pass in this process has ended, so that the Loader stands before its next pass."""
-        if self._shared.pass_id == id and not self._shared.is_epoch_set:
-            self._shared.pass_is_current = False
+    def go_round(self, start: Start) -> None:
+        """Notes that a worker's own code has begun a further epoch within the current pass."""
+        self._shared.pass_is_countable = False
+        if self.current is not None and start.epoch >= self.next_start.epoch:
+            self.move_to(self.after(start))
 
     def _latest(self) -> Pass:
         shared = self._shared
         start = Start(shared.pass_epoch, shared.pass_resumes)
         return Pass(shared.pass_id, start, shared.pass_workers, shared.pass_reads_ahead, shared.pass_is_countable)
 
-    def _move_to(self, start: Start) -> None:
+    def move_to(self, start: Start) -> None:
         self._shared.next_epoch, self._shared.next_resumes = start

@@ -5,6 +5,7 @@ import os
 import sys
 import traceback
 from collections.abc import Iterator
+from types import FrameType
 from typing import Any, NamedTuple
 
 
@@ -29,6 +30,11 @@ def team_of(worker: Worker) -> int:
     return numbers[-1] - worker.number
 
 
+def current_fetcher() -> object:
+    """What takes a worker's batches. A DataLoader makes a new one for each of its passes."""
+    return next(_callers_in("torch.utils.data._utils.fetch"), None)
+
+
 def register_as_iterable(kind: type) -> None:
     if base := getattr(sys.modules.get("torch.utils.data"), "IterableDataset", None):
         base.register(kind)
@@ -39,8 +45,8 @@ def is_starting_process() -> bool:
     return multiprocessing.context.get_spawning_popen() is not None
 
 
-def _callers_in(module: str) -> Iterator[Any]:
-    """The objects of a module whose methods have led to this call.
+def _frames_in(module: str) -> Iterator[FrameType]:
+    """The calls in a module that have led to this one.
 
     PyTorch and Accelerate tell a data set nothing, and a user's own class may stand between, so only the call
     stack shows them.
@@ -48,7 +54,15 @@ def _callers_in(module: str) -> Iterator[Any]:
     if module in sys.modules:
         for frame, _ in traceback.walk_stack(sys._getframe()):
             if frame.f_globals.get("__name__") == module:
-                yield frame.f_locals.get("self")
+                yield frame
+
+
+def _callers_in(module: str) -> Iterator[Any]:
+    return (frame.f_locals.get("self") for frame in _frames_in(module))
+
+
+def is_accelerate_starting_pass() -> bool:
+    return any(frame.f_code.co_name == "__iter__" for frame in _frames_in("accelerate.data_loader"))
 
 
 def is_called_by_accelerate() -> bool:
@@ -79,7 +93,8 @@ def is_collated_by_stock_trainer(data: object) -> bool:
 
 def _is_out_of_order() -> bool:
     """Whether the DataLoader that is starting this worker gives batches as they come."""
-    return any(getattr(caller, "_in_order", True) is False for caller in _callers_in("torch.utils.data.dataloader"))
+    modules = "torch.utils.data.dataloader", "torchdata.stateful_dataloader.stateful_dataloader"
+    return any(getattr(caller, "_in_order", True) is False for module in modules for caller in _callers_in(module))
 
 
 def _ranks() -> int:

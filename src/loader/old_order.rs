@@ -6,7 +6,7 @@
 use super::mixture::Mixture;
 use super::options::Order;
 use super::random::{Purpose, Random};
-use super::schedule::{Mix, Pool, Portion, rows_per_stream};
+use super::schedule::{Pool, Portion, Slice, rows_per_stream};
 use super::source::{DataGroup, rows_in};
 
 /// The [`weight`](DataGroup::weight) of a run's row group, and the tokens to which one unit of it comes in other files.
@@ -15,24 +15,24 @@ pub(super) const TOKENS_A_WEIGHT: i64 = 1 << 16;
 /// The most rows that a mixture's pool takes for each row group of its budget.
 const MOST_ROWS_A_GROUP: u64 = 1 << 17;
 
-/// The mixes of `order`'s stream, whose pools hold about `row_groups` each.
-pub(super) fn mixes(
+/// The slices of `order`'s stream, whose pools hold about `row_groups` each.
+pub(super) fn slices(
     groups: &[DataGroup],
     weights: Option<&[f64]>,
     order: &Order,
     row_groups: usize,
     epoch: u64,
-) -> Vec<Mix> {
+) -> Vec<Slice> {
     let pools = match weights {
         Some(weights) => weighted_pools(groups, weights, order, row_groups, epoch),
         None => pools(groups, order, row_groups, epoch),
     };
-    let mut mixes = Vec::new();
+    let mut slices = Vec::new();
     let mut first_row = 0;
     for (index, pool) in (0..).zip(pools) {
         let rows = pool.iter().map(Portion::len).sum();
         let random = |seed| Random::new(Purpose::Rows, &[seed, epoch, order.stream(), index]);
-        mixes.push(Mix {
+        slices.push(Slice {
             pool,
             random: order.seed.map(random),
             taken: 0..rows,
@@ -40,7 +40,7 @@ pub(super) fn mixes(
         });
         first_row += rows;
     }
-    mixes
+    slices
 }
 
 fn weighted_pools(
