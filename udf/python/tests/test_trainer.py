@@ -3,7 +3,6 @@
 import itertools
 import json
 import os
-import pickle
 import runpy
 import socket
 import subprocess
@@ -75,6 +74,12 @@ def test_accelerate_may_not_divide_a_ranks_share_again(two_ranks):
         assert ["divide again" in message for message in rank["refusals"]] == [True, True]
 
 
+def test_accelerates_own_ways_to_divide_batches_are_refused(two_ranks):
+    for rank in two_ranks[1]:
+        split, uneven = rank["disobeyed"]
+        assert "split_batches" in split and "even_batches" in uneven
+
+
 def arguments(folder, **settings):
     return transformers.TrainingArguments(folder, use_cpu=True, max_steps=2, disable_tqdm=True, **settings)
 
@@ -111,34 +116,6 @@ def test_lists_of_names_train_a_multi_label_classifier(tmp_path):
         trainer(num_labels=4).train()
     with pytest.raises(ValueError, match="multi_label_classification"):
         trainer(num_labels=3, problem_type="single_label_classification").train()
-
-
-def test_a_models_classes_match_in_any_case_and_survive_pickling(tmp_path):
-    model = tiny.model("bert", "AutoModelForSequenceClassification", id2label={0: "DOG", 1: "CAT"})
-    Tokenizer().save(tmp_path / "model")
-    model.config.save_pretrained(tmp_path / "model")
-    rows = {"text": ["a", "b"], "kind": ["cat", "dog"]}
-    encode_files(rows, tmp_path / "sorted", label_column="kind")
-    trainer = Trainer(model, arguments(tmp_path))
-    with pytest.raises(ValueError, match="class 0 is 'cat' in the data, and 'DOG' in the model"):
-        trainer.predict(Loader(tmp_path / "sorted"))
-    tokenizer = pickle.loads(pickle.dumps(Tokenizer(tmp_path / "model")))
-    encode_files(rows, tmp_path / "own", tokenizer, label_column="kind")
-    assert trainer.predict(Loader(tmp_path / "own")).label_ids.tolist() == [1, 0]
-
-
-def test_labels_that_are_numbered_differently_are_refused(tmp_path):
-    for name, kinds in {"train": ["cat", "dog"], "test": ["dog", "dog"]}.items():
-        encode_files(pa.table({"text": ["a", "b"], "kind": kinds}), tmp_path / name, label_column="kind")
-    model = tiny.model("bert", "AutoModelForSequenceClassification", num_labels=1)
-    trainer = Trainer(model, arguments(tmp_path), train_dataset=Loader(tmp_path / "train"))
-    with pytest.raises(ValueError, match="2 labels and the model 1"):
-        trainer.train()
-    with pytest.raises(ValueError, match="label_names of the training data"):
-        trainer.evaluate(Loader(tmp_path / "test"))
-    model = tiny.model("bert", "AutoModelForSequenceClassification", id2label={0: "cat", 1: "dog"})
-    with pytest.raises(ValueError, match="encode with its label_names"):
-        Trainer(model, arguments(tmp_path)).evaluate(Loader(tmp_path / "test"))
 
 
 def test_what_cannot_train_is_refused_with_its_cause(tmp_path):
@@ -190,8 +167,6 @@ def test_the_arguments_on_batches_are_obeyed_or_refused(shards, tmp_path):
 
     assert first_ids("sequential") == [0, 1, 2, 3] != first_ids("random")
     assert len({len(TEXTS[row].split()) for row in first_ids("group_by_length")}) == 1
-    with pytest.raises(ValueError, match="without a batch_size"):
-        trainer(Loader(shards, 4), auto_find_batch_size=True).train()
     with pytest.raises(ValueError, match="join its runs in a list"):
         trainer(None).evaluate(Loader({shards: 1}))
     evaluator = trainer(None, per_device_eval_batch_size=5)

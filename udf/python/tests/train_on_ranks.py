@@ -31,7 +31,7 @@ def train(shards, folder, checkpoint=None, batch_size=4):
     model = tiny.model("distilbert", "AutoModelForSequenceClassification", num_labels=1)
     trainer = Watched(model, arguments, train_dataset=Loader(shards, batch_size, padding="longest"))
     trainer.train(resume_from_checkpoint=checkpoint)
-    predicted = trainer.predict(Loader(shards, 8, padding="longest"))
+    predicted = trainer.predict(Loader(shards, 8, padding="longest", seed=1, group_by_length=True))
     return {
         "rank": arguments.process_index,
         "seen": seen,
@@ -57,10 +57,22 @@ def divide_again(shards):
     return messages
 
 
+def disobeyed(shards, folder):
+    messages = []
+    for config in ({"split_batches": True}, {"even_batches": False}):
+        arguments = transformers.TrainingArguments(folder, use_cpu=True, accelerator_config=config)
+        try:
+            Trainer(tiny.model("bert"), arguments, train_dataset=Loader(shards)).train()
+        except ValueError as error:
+            messages.append(str(error))
+    return messages
+
+
 if __name__ == "__main__":
     shards, folder = sys.argv[1:]
     runs = {"unbroken": train(shards, f"{folder}/unbroken")}
     for step in (2, 4, 6):
         runs[f"from {step}"] = train(shards, f"{folder}/{step}", f"{folder}/unbroken/checkpoint-{step}")
+    runs["disobeyed"] = disobeyed(shards, folder)
     runs["refusals"] = divide_again(shards)
     Path(folder, f"rank-{runs['unbroken']['rank']}.json").write_text(json.dumps(runs))

@@ -1,19 +1,88 @@
-"""What a model of transformers needs of a Loader's batches."""
+"""What a model of transformers is, as far as its inputs go."""
 
-from collections.abc import Collection
 from dataclasses import replace
+from enum import Enum
 from typing import Any
 
-import numpy as np
-import torch
+from transformers import PreTrainedModel
 
-from .._batches import FLASH_INPUTS, Arrays, BatchForm
-from .._loader import Loader
-from ._names import first_difference, folded
+from .._batches import BatchForm
+from ._classes import Names
 
 # Tests show that a mask and positions keep documents apart in these. Others let a convolution reach across documents,
 # cannot take a ready mask, or lose their causal one.
 SEPARABLE = ("albert", "bert", "camembert", "distilbert", "electra", "modernbert", "roberta", "xlm-roberta")
+
+
+class Head(Enum):
+    """What a model predicts. The values are how the names of such classes end."""
+
+    TEXT_CLASSES = ("ForSequenceClassification",)
+    TOKEN_CLASSES = ("ForTokenClassification",)
+    TOKENS = ("ForMaskedLM", "ForCausalLM", "LMHeadModel")
+    ANSWERS = ("ForQuestionAnswering", "ForQuestionAnsweringSimple")
+    OTHER = ()
+
+    @classmethod
+    def of(cls, model: Any) -> "Head":
+        kinds = [kind.__name__ for kind in type(model).__mro__] if isinstance(model, PreTrainedModel) else []
+        return next((head for kind in kinds for head in cls if kind.endswith(head.value)), cls.OTHER)
+
+
+def unwrapped(model: Any) -> Any:
+    """The model inside what `torch.compile` and PEFT put around it."""
+    model = getattr(model, "_orig_mod", model)
+    return model.get_base_model() if hasattr(model, "get_base_model") else model
+
+
+def backbone(model: Any) -> Any:
+    """The outermost model of transformers in a module. None if there is none."""
+    return next((module for module in model.modules() if isinstance(module, PreTrainedModel)), None)
+
+
+def has_loaded_weights(model: Any) -> bool:
+    """False for a model that was made from a config. `from_pretrained` leaves this attribute behind."""
+    return any(hasattr(module, "_weight_conversions") for module in model.modules())
+
+
+def embedded_ids(model: Any) -> int | None:
+    """How many token ids the model can look up. None if it does not tell."""
+    try:
+        return int(backbone(model).get_input_embeddings().num_embeddings)
+    except (AttributeError, NotImplementedError):
+        return None
+
+
+def first_position(model: Any) -> int | None:
+    """None for a model that does not tell. RoBERTa and its kin count on from the padding id."""
+    embeddings = getattr(getattr(model, "base_model", None), "embeddings", None)
+    if embeddings is None:
+        return None
+    padding = getattr(getattr(embeddings, "position_embeddings", None), "padding_idx", None)
+    return 0 if padding is None else int(padding) + 1
+
+
+def longest_row(model: Any) -> int | None:
+    """The tokens for which the model has positions. None if there is no limit, or none that it tells."""
+    if not isinstance(model, PreTrainedModel):
+        return None
+    positions = getattr(model.config, "max_position_embeddings", None) or 0
+    # DeBERTa states a number even where it knows only distances, and XLNet states -1.
+    if positions <= 0 or not getattr(model.config, "position_biased_input", True):
+        return None
+    return int(positions) - (first_position(model) or 0)
+
+
+def class_names(model: Any) -> Names | None:
+    """The name of each output. None unless it is a classifier."""
+    if Head.of(model) not in (Head.TEXT_CLASSES, Head.TOKEN_CLASSES):
+        return None
+    return [str(name) for _, name in sorted(model.config.id2label.items(), key=lambda item: int(item[0]))]
+
+
+def name_classes(model: Any, names: Names) -> None:
+    model.config.id2label = dict(enumerate(names))
+    model.config.label2id = {name: id for id, name in enumerate(names)}
 
 
 def batch_form(model: Any, asked: BatchForm) -> BatchForm:
@@ -25,112 +94,13 @@ def batch_form(model: Any, asked: BatchForm) -> BatchForm:
     if config.model_type not in SEPARABLE or getattr(config, "is_decoder", False):
         known = ", ".join(SEPARABLE)
         raise ValueError(f"separate_documents works with the encoders {known}; leave it out for this model")
+    has_windows = "sliding_attention" in (getattr(config, "layer_types", None) or ())
+    window = config.sliding_window if has_windows else None
+    if form.sliding_window not in (None, window):
+        raise ValueError(f"the Loader has sliding_window={form.sliding_window} and the model {window}; leave it out")
     uses_flash = "flash" in str(config._attn_implementation)
     if uses_flash:
         return replace(form, separate_documents="flat", sliding_window=None)
     if not form.has_mask:
         raise ValueError('separate_documents="flat" needs a model with flash attention; pass True')
-    has_windows = "sliding_attention" in (getattr(config, "layer_types", None) or ())
-    return replace(form, sliding_window=config.sliding_window if has_windows else None)
-
-
-def first_position(model: Any) -> int | None:
-    """None for a model that does not tell. RoBERTa and its kin count on from the padding id."""
-    embeddings = getattr(getattr(model, "base_model", None), "embeddings", None)
-    if embeddings is None:
-        return None
-    padding = getattr(embeddings, "padding_idx", None)
-    return 0 if padding is None else int(padding) + 1
-
-
-def _class_names(model: Any) -> list[str] | None:
-    if "Classification" not in type(model).__name__ or not hasattr(model, "config"):
-        return None
-    return [str(model.config.id2label[index]) for index in range(model.config.num_labels)]
-
-
-def check_labels(model: Any, names: list[str]) -> None:
-    """Fails if a classifier lacks room for these classes, or knows them by other ids."""
-    known = _class_names(model)
-    if known is None:
-        return
-    if len(known) < len(names):
-        raise ValueError(f"the data has {len(names)} labels and the model {len(known)}; pass num_labels")
-    knows_all = set(map(folded, names)) <= set(map(folded, known))
-    if knows_all and (difference := first_difference(names, "in the data", known, "in the model")):
-        raise ValueError(f"{difference}; encode with its label_names")
-
-
-def name_labels(model: Any, names: list[str]) -> None:
-    """Gives a new classifier the names of its classes, so that they are saved with it."""
-    if _class_names(model) == [f"LABEL_{index}" for index in range(len(names))]:
-        model.config.id2label = dict(enumerate(names))
-        model.config.label2id = {name: index for index, name in enumerate(names)}
-
-
-def check_tokenizer(processing_class: Any, loader: Loader) -> None:
-    """Fails if the shards' ids stand for other tokens to the model's tokenizer. Either may have added some."""
-    if not hasattr(processing_class, "get_vocab") or (writer := loader._open().tokenizer()) is None:
-        return
-    known = {id: token for token, id in processing_class.get_vocab().items()}
-    stored = writer.vocab().to_pydict()
-    if any(known.get(id, token) != token for id, token in zip(stored["id"], stored["token"], strict=True)):
-        raise ValueError(
-            "the shards were written with another tokenizer than processing_class; encode with the model's"
-        )
-
-
-def model_inputs(model: Any, batch: Arrays, accepted: Collection[str] | None) -> dict[str, Any]:
-    """The columns that are `accepted`, or all, as tensors."""
-    if "input_ids" not in batch and accepted is not None and "input_ids" in accepted:
-        raise ValueError("these rows have several texts, which need remove_unused_columns=False and a loss of your own")
-    if "label" in batch and "labels" not in batch:
-        batch["labels"] = batch.pop("label")
-    if "labels" in batch and "SequenceClassification" in type(model).__name__:
-        batch["labels"] = _for_classifier(batch["labels"], model.config)
-    names = [name for name in batch if accepted is None or name in accepted or name in FLASH_INPUTS]
-    inputs = {name: _as_tensor(name, batch[name]) for name in names}
-    if "attention_mask" in inputs:
-        inputs["attention_mask"] = _in_precision(inputs["attention_mask"], getattr(model, "dtype", torch.float32))
-    return inputs
-
-
-def _in_precision(mask: Any, dtype: torch.dtype) -> Any:
-    if isinstance(mask, dict):
-        return {layers: _in_precision(own, dtype) for layers, own in mask.items()}
-    if not mask.is_floating_point() or mask.dtype == dtype:
-        return mask
-    return mask.clamp(min=torch.finfo(dtype).min).to(dtype)
-
-
-def _check_multi_hot(labels: Any, config: Any) -> None:
-    if labels.shape[1] != config.num_labels:
-        raise ValueError(f"the data has {labels.shape[1]} labels and the model {config.num_labels}; pass num_labels")
-    # Rows that each sum to 1 are soft labels of one class, which such a model takes.
-    if config.problem_type == "single_label_classification" and not np.allclose(labels.sum(axis=1), 1, atol=0.05):
-        raise ValueError('the rows have several labels, so the model needs problem_type="multi_label_classification"')
-
-
-def _for_classifier(labels: Any, config: Any) -> Any:
-    """A classifier tells multi-hot labels and scores from classes by their type."""
-    if labels.dtype == object:
-        raise ValueError("labels must be numbers, or lists of one length; write names with label_column")
-    if labels.ndim == 2:
-        _check_multi_hot(labels, config)
-    if labels.ndim == 2 or config.num_labels == 1:
-        return labels.astype(np.float32)
-    if labels.dtype.kind == "f":
-        raise ValueError("the labels are scores, so the model needs num_labels=1; for classes, encode them as integers")
-    return labels
-
-
-def _as_tensor(name: str, values: Any) -> Any:
-    if isinstance(values, dict):
-        return {key: _as_tensor(name, value) for key, value in values.items()}
-    if isinstance(values, np.ma.MaskedArray):
-        raise ValueError(f"the column {name!r} has nulls, which a tensor cannot hold")
-    if not isinstance(values, np.ndarray) or values.dtype.kind not in "biuf":
-        return values
-    if name == "labels" and values.dtype.kind != "f":
-        values = values.astype(np.int64, copy=False)
-    return torch.from_numpy(values.astype(np.float32, copy=False) if values.dtype.kind == "f" else values)
+    return replace(form, sliding_window=window)

@@ -2,11 +2,12 @@
 
 import json
 import math
-import warnings
-from functools import cached_property
+from contextlib import AbstractContextManager, nullcontext
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
-from weakref import WeakSet
+from unittest.mock import patch
+from weakref import WeakKeyDictionary
 
 import transformers
 from transformers.trainer import TRAINER_STATE_NAME
@@ -14,44 +15,67 @@ from transformers.trainer import TRAINER_STATE_NAME
 from .._batches import Arrays
 from .._loader import Loader
 from .._options import Option
-from . import _models
-from ._feeds import EvaluationFeed, TrainingFeed
-from ._names import first_difference
+from . import _arguments, _fit, _models
+from ._feeds import Convert, EvaluationFeed, TrainingFeed
+from ._fit import Data, Fit, Use
+from ._labels import Labelling
+from ._survey import IN_ORDER
+from ._tensors import model_inputs
 
 LOADER_STATE_NAME = "loader_state.json"
-SAMPLING_STRATEGIES = ("random", "sequential", "group_by_length")
+PRIVATE_OVERRIDES = (
+    "_init_training_state",
+    "_inner_training_loop",
+    "_save",
+    "_save_optimizer_and_scheduler",
+    "_track_num_input_tokens",
+)
+
+
+def check_overrides() -> None:
+    """A later release may rename one of these methods, and ours would then never be called."""
+    for name in PRIVATE_OVERRIDES:
+        if not hasattr(transformers.Trainer, name):
+            raise ImportError(
+                f"the Trainer of transformers {transformers.__version__} has no {name}, which ours needs; install an "
+                "earlier transformers, or a later wordpiece-arrow"
+            )
+
+
+check_overrides()
 
 
 class Trainer(transformers.Trainer):
     """A `transformers.Trainer` whose data sets may be Loaders.
 
     It gives each process its share of the rows, shuffles each epoch, keeps the loader's place in checkpoints, and
-    passes the model only the columns that it accepts. A Loader's own `batch_size` and `seed` win over those of
-    the training arguments. A Loader reads ahead on threads, so `dataloader_num_workers` has no effect on it.
+    passes the model only the columns that it accepts, with the model's own ids for the classes. Before the first step
+    it refuses data that the model cannot take, and arguments that a Loader cannot obey.
     """
 
     _feed: TrainingFeed | None = None
     _checkpoint: Path | None = None
 
     @cached_property
-    def _checked_loaders(self) -> WeakSet[Loader]:
-        """Comparing vocabularies is too slow to repeat at each evaluation."""
-        return WeakSet()
+    def _known_data(self) -> WeakKeyDictionary[Loader, Data]:
+        return WeakKeyDictionary()
 
     def get_train_dataloader(self) -> Any:
         loader = self.train_dataset
         self._feed = None
+        # The model may be a new one.
+        self._known_data.clear()
         if not isinstance(loader, Loader):
+            self._check_evaluations()
             return super().get_train_dataloader()
         args = self.args
+        _arguments.check_training(self, loader)
+        convert = self._converter(loader, Use.TRAINING)
+        self._check_evaluations()
+        _fit.teach(self._inner_model(), self._data_of(loader))
         if loader._batch_size is not None:
-            if args.auto_find_batch_size:
-                raise ValueError("auto_find_batch_size needs a Loader without a batch_size of its own")
-            args.per_device_train_batch_size = loader._batch_size
+            _arguments.adopt_batch_size(args, loader._batch_size)
             self._train_batch_size = args.train_batch_size
-        self._warn_of_unused(loader)
-        if loader.label_names is not None:
-            _models.name_labels(self._inner_model(), loader.label_names)
         options: dict[str, Option] = {"rank": args.process_index, "world_size": args.world_size}
         if "seed" not in loader._options and args.train_sampling_strategy != "sequential":
             options["seed"] = args.seed if args.data_seed is None else args.data_seed
@@ -60,44 +84,44 @@ class Trainer(transformers.Trainer):
         if args.dataloader_drop_last:
             options["drop_last"] = True
         own = self._fitted(loader, self._train_batch_size, options)
-        self._feed = TrainingFeed(own, self._model_inputs, self._train_batch_size * args.world_size)
+        self._feed = TrainingFeed(own, convert, self._train_batch_size * args.world_size)
         if self._checkpoint is not None:
             own.load_state_dict(_saved_place(self._checkpoint), redistribute=True)
         return self._feed
 
-    def _warn_of_unused(self, loader: Loader) -> None:
-        collator = self.data_collator
-        if (
-            collator is not transformers.default_data_collator
-            and type(collator) is not transformers.DataCollatorWithPadding
-        ):
-            warnings.warn("data_collator has no effect on a Loader, whose own options pad and mask", stacklevel=1)
-        if (strategy := self.args.train_sampling_strategy) not in SAMPLING_STRATEGIES:
-            warnings.warn(f"the train_sampling_strategy {strategy!r} has no effect on a Loader", stacklevel=1)
-        if loader._has_loaded_state:
-            warnings.warn("the Trainer ignores a state in the Loader; pass resume_from_checkpoint", stacklevel=1)
+    def _check_evaluations(self) -> None:
+        """A fault in their data would otherwise show only after an epoch."""
+        if self.args.eval_strategy == "no":
+            return
+        sets = self.eval_dataset.values() if isinstance(self.eval_dataset, dict) else [self.eval_dataset]
+        for loader in sets:
+            if isinstance(loader, Loader):
+                self._evaluated(loader, Use.EVALUATION)
 
     def get_eval_dataloader(self, eval_dataset: Any = None) -> Any:
         chosen: Any = self.eval_dataset if eval_dataset is None else eval_dataset
         if isinstance(chosen, str) and isinstance(self.eval_dataset, dict):
             chosen = self.eval_dataset[chosen]
-        return self._evaluated(chosen) if isinstance(chosen, Loader) else super().get_eval_dataloader(eval_dataset)
+        if isinstance(chosen, Loader):
+            return self._evaluated(chosen, Use.EVALUATION)
+        return super().get_eval_dataloader(eval_dataset)
 
     def get_test_dataloader(self, test_dataset: Any) -> Any:
         if isinstance(test_dataset, Loader):
-            return self._evaluated(test_dataset)
+            return self._evaluated(test_dataset, Use.PREDICTION)
         return super().get_test_dataloader(test_dataset)
 
-    def _evaluated(self, loader: Loader) -> EvaluationFeed:
+    def _evaluated(self, loader: Loader, use: Use) -> EvaluationFeed:
         args = self.args
+        _arguments.check_any_use(self, loader)
         if loader._weights is not None:
             raise ValueError("a mixture repeats some rows and leaves out others; to evaluate, join its runs in a list")
-        trained = getattr(self.train_dataset, "label_names", None)
-        if trained and (difference := first_difference(loader.label_names or [], "here", trained, "in training")):
-            raise ValueError(f"{difference}; encode this data with the label_names of the training data")
+        convert = self._converter(loader, use)
         batch_size = args.eval_batch_size if loader._batch_size is None else loader._batch_size * max(args.n_gpu, 1)
-        whole = self._fitted(loader, batch_size, {"rank": 0, "world_size": 1, "drop_last": False})
-        return EvaluationFeed(whole, self._model_inputs, batch_size, args.process_index, args.world_size)
+        whole = self._fitted(loader, batch_size, IN_ORDER)
+        # Every evaluation has the same masks.
+        whole.set_epoch(0)
+        return EvaluationFeed(whole, convert, batch_size, args.process_index, args.world_size)
 
     def evaluation_loop(self, dataloader: Any, *arguments: Any, **keywords: Any) -> Any:
         """The loop reads the batch size from the arguments, so they have a Loader's own for this long."""
@@ -118,32 +142,51 @@ class Trainer(transformers.Trainer):
         super()._track_num_input_tokens(inputs)
 
     def _inner_model(self) -> Any:
-        """The model inside any adapter."""
-        model: Any = self.model
-        return model.get_base_model() if hasattr(model, "get_base_model") else model
+        return _models.unwrapped(self.model)
 
     def _fitted(self, loader: Loader, batch_size: int, options: dict[str, Option]) -> Loader:
         model = self._inner_model()
-        if loader not in self._checked_loaders:
-            _models.check_tokenizer(self.processing_class, loader)
-            self._checked_loaders.add(loader)
-        _models.check_labels(model, loader.label_names or [])
         if loader._form.separate_documents and "first_position" not in loader._options:
-            options["first_position"] = _models.first_position(model)
+            options = {**options, "first_position": _models.first_position(model)}
         return loader._changed(batch_size, _models.batch_form(model, loader._form), options)
 
-    def _model_inputs(self, batch: Arrays) -> dict[str, Any]:
+    def _data_of(self, loader: Loader) -> Data:
+        whole = self._fitted(loader, 1, IN_ORDER)
+        known = self._known_data.get(loader)
+        # The run may have been appended to.
+        if known is None or known.loader.num_rows != whole.num_rows:
+            known = self._known_data[loader] = Data(whole)
+        return known
+
+    def _converter(self, loader: Loader, use: Use) -> Convert:
+        """What makes the model's inputs of each batch. Fails unless the model can take them all."""
+        training = self._data_of(self.train_dataset) if isinstance(self.train_dataset, Loader) else None
+        fit = Fit(self._inner_model(), self.processing_class, self.compute_loss_func is not None, training)
+        labelling = fit.labelling(self._data_of(loader), use)
+        if self.label_smoother is not None and labelling.as_floats and self.compute_loss_func is None:
+            raise ValueError("label_smoothing_factor needs one class a row, and these labels are not; leave it out")
+        return partial(self._model_inputs, labelling)
+
+    def _model_inputs(self, labelling: Labelling, batch: Arrays) -> dict[str, Any]:
         self._set_signature_columns_if_needed()
         accepted = self._signature_columns if self.args.remove_unused_columns else None
-        return _models.model_inputs(self._inner_model(), batch, accepted)
+        return model_inputs(self._inner_model(), labelling.applied(batch), accepted)
 
     def _inner_training_loop(self, *arguments: Any, **keywords: Any) -> Any:
         folder = keywords.get("resume_from_checkpoint")
         self._checkpoint = None if folder is None or self.args.ignore_data_skip else Path(folder)
         try:
-            return super()._inner_training_loop(*arguments, **keywords)
+            with self._skipping_no_batches():
+                return super()._inner_training_loop(*arguments, **keywords)
         finally:
             self._checkpoint = None
+
+    def _skipping_no_batches(self) -> AbstractContextManager[object]:
+        """A feed resumes by itself. Releases of transformers without `get_resumed_dataloader` cannot be told so."""
+        is_resuming = self._checkpoint is not None and isinstance(self.train_dataset, Loader)
+        if not is_resuming or hasattr(transformers.Trainer, "get_resumed_dataloader"):
+            return nullcontext()
+        return patch("transformers.trainer.skip_first_batches", lambda feed, batches: feed)
 
     def set_initial_training_values(self, args: Any, dataloader: Any) -> Any:
         """With other ranks or another batch size, the steps so far stand for another number of steps now."""
@@ -175,6 +218,14 @@ class Trainer(transformers.Trainer):
         if isinstance(dataloader, TrainingFeed):
             return dataloader
         return super().get_resumed_dataloader(dataloader, *arguments, **keywords)
+
+    def _save(self, output_dir: str | None = None, state_dict: Any = None) -> None:
+        """A model that was trained on shards is saved with a tokenizer, by which later shards are checked."""
+        super()._save(output_dir, state_dict)
+        has_one = self.processing_class is not None or getattr(self.data_collator, "tokenizer", None) is not None
+        tokenizer = _fit.taught_tokenizer(self._inner_model())
+        if tokenizer is not None and not has_one and self.args.should_save:
+            tokenizer.save(output_dir or str(self.args.output_dir))
 
     def _save_optimizer_and_scheduler(self, output_dir: str) -> None:
         super()._save_optimizer_and_scheduler(output_dir)
