@@ -78,6 +78,8 @@ def test_what_cannot_be_read_is_named(tmp_path):
     with pytest.warns(UserWarning, match="'odd' is left out"):
         summary = wordpiece_arrow.encode_files(pd.DataFrame({"text": ["a", None], "odd": [1, "x"]}), tmp_path / "c")
     assert (summary["rows"], summary["null_rows"]) == (2, 1)
+    with pytest.raises(ValueError, match="'Text' could be taken for it"):
+        wordpiece_arrow.encode_files(pd.DataFrame({"text": ["a", 1], "Text": ["b", "c"]}), tmp_path / "d")
 
 
 def test_a_series_still_holds_paths_and_a_callback_hears_of_the_end(tmp_path):

@@ -45,12 +45,22 @@ def _of_pandas(frame: Any) -> pa.RecordBatchReader:
     levels = ((name, frame.index.get_level_values(name)) for name in named_levels)
     names = []
     columns = []
+    faults = {}
     for name, values in itertools.chain(frame.items(), levels):
         try:
             columns.append(pa.array(values, from_pandas=True))
             names.append(str(name))
         except (pa.ArrowException, OverflowError, UnicodeError) as error:
-            warnings.warn(f"the column {name!r} is left out, since Arrow cannot hold it: {error}", stacklevel=4)
+            faults[str(name)] = error
+    # A job that misses a column takes one whose name differs only in case or outer blanks.
+    stand_ins = {name.strip().lower(): name for name in names}
+    for name, fault in faults.items():
+        if (other := stand_ins.get(name.strip().lower())) is not None:
+            raise ValueError(
+                f"Arrow cannot hold the column {name!r} ({fault}), and {other!r} could be taken for it; "
+                "drop or rename one of them"
+            )
+        warnings.warn(f"the column {name!r} is left out, since Arrow cannot hold it: {fault}", stacklevel=4)
     return pa.table(columns, names=names).to_reader()
 
 
