@@ -1,5 +1,9 @@
 """A fast tokenizer for BERT and the encoders after it, native to Apache Arrow, whose ids equal Hugging Face's."""
 
+from . import _versions
+
+_versions.require("numpy", "pyarrow")
+
 from ._jobs import compare, encode_files, inspect, train, verify
 from ._loader import Loader
 from ._native import VERSION as __version__

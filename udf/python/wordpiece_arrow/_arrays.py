@@ -14,6 +14,8 @@ Column: TypeAlias = Any
 
 PIECE_BYTES = 1 << 20
 MERGED_BYTES = 1 << 16
+# Polars holds its strings as views, whose size older releases cannot tell. There they are copied into plain strings.
+MEASURES_VIEWS = int(pa.__version__.split(".")[0]) >= 24
 
 
 class Piece(NamedTuple):
@@ -29,6 +31,26 @@ def _starts_with_tensor(rows: Iterable[object]) -> bool:
 
 
 def as_chunked(column: Column) -> pa.ChunkedArray:
+    chunked = _as_arrow(column)
+    if MEASURES_VIEWS or (kind := _without_views(chunked.type)) == chunked.type:
+        return chunked
+    return chunked.cast(kind)
+
+
+def _without_views(kind: pa.DataType) -> pa.DataType:
+    if pa.types.is_string_view(kind):
+        return pa.large_string()
+    if pa.types.is_binary_view(kind):
+        return pa.large_binary()
+    if pa.types.is_dictionary(kind):
+        return pa.dictionary(kind.index_type, _without_views(kind.value_type), kind.ordered)
+    if pa.types.is_list(kind) or pa.types.is_large_list(kind) or pa.types.is_fixed_size_list(kind):
+        items = _without_views(kind.value_type)
+        return kind if items == kind.value_type else pa.large_list(items)
+    return kind
+
+
+def _as_arrow(column: Column) -> pa.ChunkedArray:
     if isinstance(column, pa.ChunkedArray):
         return column
     if hasattr(column, "__arrow_c_stream__") and not hasattr(column, "__arrow_c_array__"):

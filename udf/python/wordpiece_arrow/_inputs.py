@@ -8,6 +8,7 @@ from typing import Any, TypeAlias
 import pyarrow as pa
 
 from ._options import as_list
+from ._versions import require
 
 Inputs: TypeAlias = Any
 """Paths and URLs, a dict of lists, a pandas frame, a `datasets.Dataset`, or a table with Arrow's C stream interface."""
@@ -25,6 +26,7 @@ def as_inputs(inputs: Inputs) -> list[str] | pa.RecordBatchReader:
     if _is(inputs, "pyarrow.dataset", "Dataset"):
         return inputs.scanner().to_reader()
     if _is(inputs, "polars", "LazyFrame"):
+        require("polars")
         return pa.RecordBatchReader.from_stream(inputs.collect_batches())
     if _is(inputs, "datasets", "DatasetDict") or _is(inputs, "datasets", "IterableDatasetDict"):
         raise TypeError(f"choose one split of the data set: {', '.join(map(str, inputs))}")

@@ -12,10 +12,13 @@ import pyarrow as pa
 
 from ._options import PathOrUrl, depends_on_other_rows
 from ._tokenizer import IDS, Tokenizer
+from ._versions import require
 from .options import EncodeOptions, IdOptions, TextOptions, WindowOptions
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
+
+require("polars")
 
 __all__ = ["Wordpiece"]
 

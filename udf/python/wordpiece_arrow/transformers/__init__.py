@@ -1,7 +1,9 @@
 """Stand-ins for classes of transformers. Unlike the rest of the package, they need transformers."""
 
 from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from .._versions import require
 
 if TYPE_CHECKING:
     from ._tokenizer import AutoTokenizer
@@ -9,16 +11,27 @@ if TYPE_CHECKING:
 
 __all__ = ["AutoTokenizer", "Trainer"]
 
+
+class _StandIn(NamedTuple):
+    module: str
+    extra: str
+    libraries: tuple[str, ...]
+
+
 # Each is imported when it is asked for, since only the Trainer needs torch and Accelerate.
-_MODULES = {"AutoTokenizer": "._tokenizer", "Trainer": "._trainer"}
-_EXTRAS = {"AutoTokenizer": "transformers", "Trainer": "trainer"}
+_STAND_INS = {
+    "AutoTokenizer": _StandIn("._tokenizer", "transformers", ("transformers",)),
+    "Trainer": _StandIn("._trainer", "trainer", ("transformers", "accelerate")),
+}
 
 
 def __getattr__(name: str) -> Any:
-    if name not in _MODULES:
+    if name not in _STAND_INS:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    stand_in = _STAND_INS[name]
     try:
-        return getattr(import_module(_MODULES[name], __name__), name)
+        require(*stand_in.libraries)
+        return getattr(import_module(stand_in.module, __name__), name)
     except ModuleNotFoundError as error:
-        advice = f"{error}; {name} needs the package installed as wordpiece-arrow[{_EXTRAS[name]}]"
+        advice = f"{error}; {name} needs the package installed as wordpiece-arrow[{stand_in.extra}]"
         raise ModuleNotFoundError(advice, name=error.name) from error
