@@ -135,7 +135,7 @@ def stated_length(loader: Loader) -> int | None:
     # A glob, a folder of runs, or files from other tools.
     except (OSError, ValueError):
         return None
-    if any(run["truncation"] == "none" for run in runs):
+    if any(run["truncation"] == "none" or run.get("pad_to_multiple_of") for run in runs):
         return None
     multiple = int(loader._options.get("pad_to_multiple_of", "1"))
     return math.ceil(max(int(run["context_size"]) for run in runs) / multiple) * multiple
