@@ -8,7 +8,7 @@ use arrow_schema::{DataType, FieldRef, Fields};
 use xxhash_rust::xxh3::Xxh3;
 
 use super::columns::Listed;
-use super::first_order::{TOKENS_A_WEIGHT, USUAL_WEIGHT};
+use super::old_order::{TOKENS_A_WEIGHT, USUAL_WEIGHT};
 use super::size::Contents;
 use crate::error::{Error, ErrorKind, Result};
 use crate::kernels::columns::MODEL_INPUTS;

@@ -9,6 +9,7 @@ from typing import Any, TypeAlias
 import pyarrow as pa
 
 from ._options import as_list
+from ._versions import require
 
 Inputs: TypeAlias = Any
 """Paths and URLs, a dict of columns, a pandas frame, a `datasets.Dataset`, or a table with Arrow's stream interface."""
@@ -24,6 +25,7 @@ def as_inputs(inputs: Inputs) -> list[str] | pa.RecordBatchReader:
     if _is(inputs, "pyarrow.dataset", "Dataset"):
         return inputs.scanner().to_reader()
     if _is(inputs, "polars", "LazyFrame"):
+        require("polars")
         return pa.RecordBatchReader.from_stream(inputs.collect_batches())
     if _is(inputs, "datasets", "DatasetDict") or _is(inputs, "datasets", "IterableDatasetDict"):
         raise TypeError(f"choose one split of the data set: {', '.join(map(str, inputs))}")
@@ -59,12 +61,22 @@ def _of_pandas(frame: Any) -> pa.RecordBatchReader:
     levels = ((name, frame.index.get_level_values(name)) for name in named_levels)
     names = []
     columns = []
+    faults = {}
     for name, values in itertools.chain(frame.items(), levels):
         try:
             columns.append(pa.array(values, from_pandas=True))
             names.append(str(name))
         except (pa.ArrowException, OverflowError, UnicodeError) as error:
-            warnings.warn(f"the column {name!r} is left out, since Arrow cannot hold it: {error}", stacklevel=4)
+            faults[str(name)] = error
+    # A job that misses a column takes one whose name differs only in case or outer blanks.
+    stand_ins = {name.strip().lower(): name for name in names}
+    for name, fault in faults.items():
+        if (other := stand_ins.get(name.strip().lower())) is not None:
+            raise ValueError(
+                f"Arrow cannot hold the column {name!r} ({fault}), and {other!r} could be taken for it; "
+                "drop or rename one of them"
+            )
+        warnings.warn(f"the column {name!r} is left out, since Arrow cannot hold it: {fault}", stacklevel=4)
     return pa.table(columns, names=names).to_reader()
 
 
