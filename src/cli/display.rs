@@ -5,7 +5,7 @@ use std::io::{IsTerminal, Write};
 use serde::Serialize;
 use unicode_width::UnicodeWidthStr;
 
-use crate::error::{Error, Result, Spelling};
+use crate::error::{Error, Result};
 pub(crate) use crate::terminal::count;
 use crate::terminal::{printable, printable_json};
 

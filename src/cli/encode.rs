@@ -44,8 +44,8 @@ impl Offer for Encode {
         let input = under(Some("Input"), InputOptions::SPECS).filter(|spec| spec.name != "column");
         let rows = under(Some("Rows"), EncodeOptions::SPECS);
         let mut specs = Vec::from_iter(under(None, JobSettings::SPECS).chain(input).chain(rows));
-        // The other options override those of that run.
-        specs.sort_by_key(|spec| spec.name != "like");
+        // The other options override those of that run, and the text comes first in the help.
+        specs.sort_by_key(|spec| !["like", "columns"].contains(&spec.name));
         specs
     }
 }

@@ -104,7 +104,7 @@ mod tests {
     use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 
     use super::*;
-    use crate::runtime;
+    use crate::storage::runtime;
 
     const BUDGET: usize = 50;
     const ALLOWANCE: usize = 30;

@@ -8,7 +8,7 @@ use super::kept::{self, KeptColumns};
 use super::labels::LabelColumn;
 use super::options::{JobSettings, OnNull};
 use super::stated::ColumnType;
-use crate::error::{Error, ErrorKind, Result};
+use crate::error::{ErrorKind, Result};
 use crate::kernels::Input;
 use crate::options::Truncation;
 use crate::shard::Totals;
@@ -146,4 +146,12 @@ impl JobSettings {
         }
         Ok(())
     }
+}
+
+/// A template less the end tokens at its two ends, since the job puts one between documents itself.
+fn without_outer_tokens<'a>(mut template: &'a str, end: &str) -> &'a str {
+    while let Some(rest) = template.trim_end().strip_suffix(end) {
+        template = rest;
+    }
+    template.trim_start_matches(end)
 }

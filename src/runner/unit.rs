@@ -18,11 +18,11 @@ use crate::run::manifest::TokenizerEntry;
 use crate::run::plan::{StoredPlan, Unit};
 use crate::run::sink::{Destination, Sink, ToWrite};
 use crate::run::{StoredShards, UnitFiles, Writer};
-use crate::runtime;
 use crate::shard::chunk::Tokenized;
 use crate::shard::cutter::{Cut, Cutter, GROUP_TOKENS};
 use crate::shard::entry::{Cursor, Shard};
 use crate::source::{MappedBatches, Part, Source, Surveyed};
+use crate::storage::runtime;
 use crate::storage::{Locator, ReadLog, Stores};
 use crate::tokenizer::Tokenizer;
 

@@ -17,7 +17,7 @@ use super::reader::FoundColumn;
 use super::reading::Reading;
 use super::survey::{Surveyed, survey, warnings};
 use super::text::settle_type;
-use crate::error::{Error, InFile, Result, Spelling};
+use crate::error::{Error, InFile, Result};
 use crate::kernels::column_types::{cast_exactly, common_type};
 use crate::pipeline::{Progress, Workers};
 use crate::storage::{Location, Locator};
