@@ -49,6 +49,7 @@ struct Details {
     file: Option<String>,
     row: Option<u64>,
     line: Option<u64>,
+    is_unskippable: bool,
     source: Option<Arc<Source>>,
 }
 
@@ -65,6 +66,7 @@ impl Error {
             file: None,
             row: None,
             line: None,
+            is_unskippable: false,
             source: None,
         }))
     }
@@ -137,9 +139,15 @@ impl Error {
         self.spelled(Spelling::Plain)
     }
 
-    /// The cause as it was written, from which the error can be made again.
-    pub(crate) fn marked_cause(&self) -> &str {
-        &self.0.marked_cause
+    /// Marks an error that shows at one row, though the settings, the column or the file are at fault.
+    pub(crate) fn unskippable(mut self) -> Self {
+        self.0.is_unskippable = true;
+        self
+    }
+
+    /// Whether leaving out the row would be the end of it.
+    pub(crate) fn is_bad_row(&self) -> bool {
+        self.0.kind == ErrorKind::Data && !self.0.is_unskippable
     }
 
     /// Names options as one kind of caller writes them.

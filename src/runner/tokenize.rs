@@ -14,7 +14,7 @@ use super::options::{JobSettings, OnNull};
 use super::resolved::ResolvedPlan;
 use super::stated::Misfits;
 use super::texts::TextEncoders;
-use crate::error::{Error, ErrorKind, Result};
+use crate::error::{Error, Result};
 use crate::kernels::column_types::{plain_type, value_bytes};
 use crate::kernels::text::Strings;
 use crate::options::Extra;
@@ -394,5 +394,5 @@ fn too_repetitive(row: &InputRow) -> Error {
         row.rows.len(),
         row.kept_bytes
     );
-    Error::new(ErrorKind::Conflict, cause)
+    Error::data(cause).unskippable()
 }

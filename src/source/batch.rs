@@ -26,12 +26,12 @@ impl Place {
     }
 }
 
-/// Something to count that is no row. It stands between two rows, so that one shard alone counts it.
+/// Oddities for the summary to count. They have a place between two rows, so that exactly one shard counts them.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Remark {
     pub before_row: u32,
     pub blank_lines: u32,
-    /// Those of the row before it.
+    /// How many halves of surrogate pairs were replaced in the row before it.
     pub lone_surrogates: u32,
 }
 

@@ -183,3 +183,37 @@ pub(super) fn skip_bytes(stream: ByteStream, mut bytes: usize) -> ByteStream {
         Ok(block.split_off(skipped))
     }))
 }
+
+/// Cuts a stream into items, such as sentences, that may span its blocks.
+pub(super) trait BlockCutter: Send + 'static {
+    type Item: Send;
+
+    /// Appends the items that end in this block.
+    fn cut(&mut self, block: &[u8], items: &mut Vec<Self::Item>) -> Result<()>;
+
+    /// The stream has ended.
+    fn finish(&mut self, items: &mut Vec<Self::Item>) -> Result<()>;
+
+    /// The items before a fault are still given, so that the fault's own row is the one named.
+    fn cut_all(
+        mut self,
+        blocks: ByteStream,
+    ) -> impl Iterator<Item = Result<Self::Item>> + Send + 'static
+    where
+        Self: Sized,
+    {
+        let mut unfinished = Some(blocks);
+        let by_block = std::iter::from_fn(move || {
+            let block = unfinished.as_mut()?.next();
+            let is_last = block.is_none();
+            let mut items = Vec::new();
+            let outcome = match block {
+                Some(block) => block.and_then(|block| self.cut(&block, &mut items)),
+                None => self.finish(&mut items),
+            };
+            unfinished.take_if(|_| is_last || outcome.is_err());
+            Some(items.into_iter().map(Ok).chain(outcome.err().map(Err)))
+        });
+        by_block.flatten()
+    }
+}

@@ -15,7 +15,7 @@ fn innermost(feature: &Value) -> &Value {
     }
 }
 
-/// Those of the label column. `metadata` is the value under [`FEATURES_KEY`].
+/// The names of the label column's classes, if the file records them. `metadata` is the value under [`FEATURES_KEY`].
 pub(super) fn class_names(
     metadata: Option<&str>,
     wanted: &[Wanted],

@@ -17,11 +17,11 @@ enum Use {
     Text,
     /// A value to carry along, whose type a text file must infer.
     Value,
-    /// The same, for the column of labels.
+    /// A label, whose type a text file must infer too.
     Label,
     /// A value that a text file gives as it is written.
     Verbatim,
-    /// The same as `Verbatim`, for a column whose type the user has stated.
+    /// A value whose type the user has stated, and which a text file therefore gives as it is written.
     Stated,
 }
 
@@ -109,17 +109,29 @@ pub(super) fn constant(value: Option<&str>, rows: usize) -> ArrayRef {
     Arc::new(std::iter::repeat_n(value, rows).collect::<StringArray>())
 }
 
+/// A name without its letter case and the spaces around it.
+pub(super) fn folded(name: &str) -> impl Iterator<Item = char> {
+    name.trim().chars().flat_map(char::to_lowercase)
+}
+
 pub(super) fn same_name(a: &str, b: &str) -> bool {
-    fn folded(name: &str) -> impl Iterator<Item = char> {
-        name.trim().chars().flat_map(char::to_lowercase)
-    }
     folded(a).eq(folded(b))
 }
 
 /// An exact name wins over one that differs in case or in the spaces around it.
 pub(super) fn position(names: &[impl AsRef<str>], wanted: &str) -> Result<Option<usize>> {
+    position_among(0..names.len(), names, wanted)
+}
+
+/// As [`position`], where no other of the names than the `candidates` can match.
+pub(super) fn position_among(
+    candidates: impl Iterator<Item = usize> + Clone,
+    names: &[impl AsRef<str>],
+    wanted: &str,
+) -> Result<Option<usize>> {
     for matches in [|a: &str, b: &str| a == b, same_name] {
-        let mut found = (0..names.len()).filter(|&at| matches(names[at].as_ref(), wanted));
+        let is_match = |&at: &usize| matches(names[at].as_ref(), wanted);
+        let mut found = candidates.clone().filter(is_match);
         let Some(first) = found.next() else { continue };
         if found.next().is_some() {
             return Err(Error::data(format!(

@@ -7,8 +7,8 @@ use arrow_array::{Array, ArrayRef, BooleanArray, RecordBatch};
 use arrow_schema::{DataType, Field, Fields};
 use arrow_select::nullif::nullif;
 
-use super::arrow::decoded;
 use super::columns::{Origin, Wanted, dotted_splits, partition_or_missing, position};
+use super::encodings::decoded;
 use crate::error::{Error, Result};
 
 /// The way from a top-level column down to one of its fields, or to the column itself.

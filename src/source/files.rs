@@ -157,7 +157,7 @@ impl Source {
     }
 
     fn stretch(&self, part: &Part, opened: &OpenInput) -> Option<Range<u64>> {
-        let is_divided = matches!(opened, OpenInput::Text(_)) && self.part_counts[part.input] > 1;
+        let is_divided = !opened.has_footer() && self.part_counts[part.input] > 1;
         let bytes = self.stretch_bytes.filter(|_| is_divided)?;
         let start = part.index as u64 * bytes;
         Some(start..self.entries[part.input].bytes.min(start + bytes))

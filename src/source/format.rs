@@ -1,140 +1,129 @@
-//! Which format an input has, and so which reader.
+//! What a format does, and how an input comes to its format. [`formats`](super::formats) lists them.
 
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::arrow::{ArrowInput, starts_like_ipc};
-use super::bytes::{Codec, first_block};
+use super::bytes::{ByteStream, Codec, first_block};
+use super::formats::{InputFormat, open_record_batches};
 use super::input::{Input, Stored};
-use super::options::InputFormat;
-use super::parquet::ParquetInput;
-use super::reader::{Decoders, Description, PartReader};
+use super::reader::{Decoders, Description, PartReader, ReadCount};
 use super::reading::Reading;
-use super::text::TextFile;
+use super::stream::RowStream;
 use crate::error::{Error, Result};
-use crate::parquet_io::ParquetFile;
+use crate::storage::PinnedFile;
+use crate::storage::blocks::Blocks;
 use crate::storage::digest::digest;
-use crate::storage::runtime::wait_in_place;
 
 /// An input whose size is not known fills a unit by itself.
-const UNKNOWN_BYTES: u64 = 1 << 50;
+pub(super) const UNKNOWN_BYTES: u64 = 1 << 50;
 
-pub(crate) fn format_by_name(url: &str) -> Option<InputFormat> {
-    let name = url.rsplit('/').next()?.to_ascii_lowercase();
-    let (_, extensions) = name.split_once('.')?;
-    let mut extensions = extensions.rsplit('.');
-    match extensions.find(|extension| !Codec::EXTENSIONS.contains(extension))? {
-        "parquet" | "parq" | "pq" => Some(InputFormat::Parquet),
-        "arrow" | "arrows" | "feather" | "ipc" => Some(InputFormat::Arrow),
-        "jsonl" | "ndjson" | "json" => Some(InputFormat::Json),
-        "conll" | "conllu" | "iob" | "iob2" => Some(InputFormat::Conll),
-        "csv" => Some(InputFormat::Csv),
-        "tsv" | "tab" => Some(InputFormat::Tsv),
-        "txt" | "text" => Some(InputFormat::Text),
-        _ => None,
+/// One way to store rows.
+pub(super) trait Format {
+    /// Reads as little as it takes to find the wanted columns and their types. It blocks.
+    fn open(&self, file: NewFile, reading: &Reading) -> Result<(OpenInput, Description)>;
+
+    /// Whether a file whose name says nothing is taken for this format, though it lacks any magic bytes.
+    fn resembles(&self, _head: &[u8]) -> bool {
+        false
+    }
+
+    /// If so, a file that is named as this format is opened without a request for its first bytes.
+    fn starts_at_footer(&self) -> bool {
+        false
     }
 }
 
-fn format_by_content(
-    head: &[u8],
-    named: Option<InputFormat>,
-    is_pipe: bool,
-) -> Result<InputFormat> {
-    let opens_object = |text: &[u8]| text.trim_ascii_start().starts_with(b"{");
-    Ok(match (head, named) {
-        // The magic bytes and the start of a page header outweigh a name.
-        ([b'P', b'A', b'R', b'1', 0x15, ..], _) => InputFormat::Parquet,
-        _ if starts_like_ipc(head) => InputFormat::Arrow,
-        (_, Some(named)) => named,
-        ([b'P', b'A', b'R', b'1', ..], _) => InputFormat::Parquet,
-        ([b'{', ..], _) => InputFormat::Json,
-        ([b'[', rest @ ..], _) if opens_object(rest) => InputFormat::Json,
-        ([], _) => InputFormat::Csv,
-        _ if is_pipe => {
-            return Err(Error::data(
-                "nothing says the format of this pipe; pass ⟦input_format⟧",
-            ));
-        }
-        _ => {
-            return Err(Error::data(
-                "its name does not say its format; pass ⟦input_format⟧, or leave it out with a glob",
-            ));
-        }
-    })
+/// A file, a pipe or a file in an archive, before it is opened.
+pub(super) struct NewFile {
+    /// Its path or URL, or what messages call it.
+    pub name: String,
+    /// From the start. They are fetched only as they are taken.
+    pub bytes: ByteStream,
+    /// [`UNKNOWN_BYTES`] for a pipe.
+    pub size: u64,
+    /// `None` if it can be read only from front to back.
+    pub seekable: Option<PinnedFile>,
 }
+
+/// Where a part's rows are read from. Only what is read through this is entered in a run's record of its inputs.
+pub(super) enum Content {
+    File(PinnedFile),
+    /// A pipe or a file in an archive, with the count of its bytes that have been taken.
+    Sequential(ByteStream, ReadCount),
+    /// A caller's record batches.
+    Rows(RowStream),
+}
+
+impl Content {
+    /// For a format that has opened a seekable file.
+    pub fn into_file(self) -> PinnedFile {
+        match self {
+            Self::File(file) => file,
+            _ => unreachable!("an input is read as it was opened"),
+        }
+    }
+
+    /// All the bytes, and how many of them have been taken. Fetching starts at once.
+    pub fn into_bytes(self) -> (ByteStream, ReadCount) {
+        if let Self::Sequential(bytes, read_count) = self {
+            return (bytes, read_count);
+        }
+        let file = self.into_file();
+        let read_count = ReadCount::of(file.size());
+        let bytes = Box::new(Blocks::ahead(&file, 0..file.size()));
+        (read_count.counting(bytes), read_count)
+    }
+}
+
+/// Asks for one of the parts that a [`Description`] lists.
+pub(super) struct PartRequest {
+    pub content: Content,
+    pub index: usize,
+    /// The part's bytes, if the plan has divided a file that is divisible.
+    pub stretch: Option<Range<u64>>,
+    pub decoders: Decoders,
+}
+
+type ReadPart = dyn Fn(PartRequest) -> Result<Box<dyn PartReader>> + Send + Sync;
 
 /// An input whose footer, schema or first rows have been read.
 #[derive(Clone)]
-pub(super) enum OpenInput {
-    Arrow(Arc<ArrowInput>),
-    Parquet(Arc<ParquetInput>),
-    Text(Arc<TextFile>),
+pub(super) struct OpenInput {
+    read_part: Arc<ReadPart>,
+    has_footer: bool,
 }
 
 impl OpenInput {
+    pub fn new(
+        read_part: impl Fn(PartRequest) -> Result<Box<dyn PartReader>> + Send + Sync + 'static,
+    ) -> Self {
+        Self {
+            read_part: Arc::new(read_part),
+            has_footer: false,
+        }
+    }
+
+    pub fn with_footer(self) -> Self {
+        Self {
+            has_footer: true,
+            ..self
+        }
+    }
+
+    /// Whether it holds an index of its file, which may be large, and which alone says what the parts are.
+    pub fn has_footer(&self) -> bool {
+        self.has_footer
+    }
+
     /// It blocks.
     pub fn open(input: &Input, reading: &Reading) -> Result<(Self, Description)> {
         let name = input.name();
         let (opened, mut description) = match input {
-            Input::Stored(stored) => Self::open_stored(&name, stored, reading)?,
-            Input::Rows(rows) => {
-                let input = ArrowInput::of_schema(&name, &*rows.schema()?, &reading.wanted)?;
-                let description = input.describe(UNKNOWN_BYTES);
-                (Self::Arrow(Arc::new(input)), description)
-            }
+            Input::Stored(stored) => open_stored(name, stored, reading)?,
+            Input::Rows(rows) => open_record_batches(&name, &*rows.schema()?, reading)?,
         };
         reading.join_types(&mut description)?;
         Ok((opened, description))
-    }
-
-    fn open_stored(name: &str, stored: &Stored, reading: &Reading) -> Result<(Self, Description)> {
-        let stated = reading.options.input_format;
-        let named = format_by_name(name);
-        if stated.or(named) == Some(InputFormat::Parquet) {
-            return Self::open_parquet(stored, reading);
-        }
-        let mut start = stored.peek()?;
-        let head = first_block(&mut start)?;
-        if head.is_empty() && stored.file().is_none() {
-            return Err(Error::data(
-                "the pipe ended without a single byte; check the program that writes to it",
-            ));
-        }
-        let bytes = stored.file().map_or(UNKNOWN_BYTES, |file| file.size());
-        let format = match stated {
-            Some(format) => format,
-            None => format_by_content(&head, named, stored.file().is_none())?,
-        };
-        let (opened, mut description) = match format {
-            InputFormat::Parquet => return Self::open_parquet(stored, reading),
-            InputFormat::Arrow => {
-                let input = ArrowInput::open(name, stored, start, &reading.wanted)?;
-                let description = input.describe(bytes);
-                (Self::Arrow(Arc::new(input)), description)
-            }
-            _ => {
-                let (input, description) = TextFile::open(name, start, bytes, format, reading)?;
-                (Self::Text(Arc::new(input)), description)
-            }
-        };
-        description.identity = digest(&head);
-        description.is_divisible &= stored.file().is_some();
-        description.is_empty = head.is_empty();
-        Ok((opened, description))
-    }
-
-    fn open_parquet(stored: &Stored, reading: &Reading) -> Result<(Self, Description)> {
-        let Some(file) = stored.file() else {
-            return Err(Error::data(
-                "Parquet cannot be read from a pipe, since its index comes last; name the file, or send an Arrow stream",
-            ));
-        };
-        let input = Arc::new(ParquetInput::new(
-            wait_in_place(ParquetFile::open(file.clone()))?,
-            &reading.wanted,
-        )?);
-        let description = input.describe(file, &reading.wanted);
-        Ok((Self::Parquet(input), description))
     }
 
     /// Starts fetching a part, through `input`. `stretch` is its bytes if it is a stretch of a text file.
@@ -145,15 +134,95 @@ impl OpenInput {
         stretch: Option<Range<u64>>,
         decoders: Decoders,
     ) -> Result<Box<dyn PartReader>> {
-        Ok(match (self, input) {
-            (Self::Arrow(opened), _) => Box::new(opened.read(input, decoders)?),
-            (Self::Parquet(opened), Input::Stored(Stored::File(file))) => {
-                Box::new(opened.read(file, index, &decoders)?)
-            }
-            (Self::Text(opened), Input::Stored(stored)) => {
-                Box::new(opened.read(stored, stretch, decoders)?)
-            }
-            _ => unreachable!("an input is read as it was opened"),
+        let content = match input {
+            Input::Stored(Stored::File(file)) => Content::File(file.clone()),
+            Input::Stored(pipe) => Content::Sequential(pipe.read(), ReadCount::of(0)),
+            Input::Rows(rows) => Content::Rows(rows.clone()),
+        };
+        self.read_part(PartRequest {
+            content,
+            index,
+            stretch,
+            decoders,
         })
     }
+
+    pub fn read_part(&self, request: PartRequest) -> Result<Box<dyn PartReader>> {
+        (self.read_part)(request)
+    }
+}
+
+fn open_stored(
+    name: String,
+    stored: &Stored,
+    reading: &Reading,
+) -> Result<(OpenInput, Description)> {
+    let stated = reading.options.input_format;
+    let declared = stated.or(format_by_name(&name));
+    let mut file = NewFile {
+        name,
+        bytes: Box::new(std::iter::empty()),
+        size: stored.file().map_or(UNKNOWN_BYTES, PinnedFile::size),
+        seekable: stored.file().cloned(),
+    };
+    if let Some(format) = declared.filter(|format| format.opener().starts_at_footer()) {
+        return format.opener().open(file, reading);
+    }
+    file.bytes = stored.peek()?;
+    if file.seekable.is_none() && first_block(&mut file.bytes)?.is_empty() {
+        return Err(Error::data(
+            "the pipe ended without a single byte; check the program that writes to it",
+        ));
+    }
+    file.open(stated, reading)
+}
+
+impl NewFile {
+    /// Opens it as the stated format, or else as its first bytes and its name say.
+    pub fn open(
+        mut self,
+        stated: Option<InputFormat>,
+        reading: &Reading,
+    ) -> Result<(OpenInput, Description)> {
+        let head = first_block(&mut self.bytes)?;
+        let is_seekable = self.seekable.is_some();
+        let format = choose_format(&head, format_by_name(&self.name), stated);
+        let format = format.ok_or_else(|| self.unknown_format())?;
+        let (opened, mut description) = format.opener().open(self, reading)?;
+        if description.identity.is_empty() {
+            description.identity = digest(&head);
+        }
+        description.is_divisible &= is_seekable;
+        description.is_empty |= head.is_empty();
+        Ok((opened, description))
+    }
+
+    fn unknown_format(&self) -> Error {
+        Error::data(match self.size {
+            UNKNOWN_BYTES => "nothing says the format of this pipe; pass ⟦input_format⟧",
+            _ => {
+                "its name does not say its format; pass ⟦input_format⟧, or leave it out with a glob"
+            }
+        })
+    }
+}
+
+pub(crate) fn format_by_name(url: &str) -> Option<InputFormat> {
+    let name = url.rsplit('/').next()?.to_ascii_lowercase();
+    let (_, extensions) = name.split_once('.')?;
+    let mut extensions = extensions.rsplit('.');
+    let extension = extensions.find(|extension| !Codec::EXTENSIONS.contains(extension))?;
+    InputFormat::all().find(|format| format.extensions().contains(&extension))
+}
+
+fn choose_format(
+    head: &[u8],
+    named: Option<InputFormat>,
+    stated: Option<InputFormat>,
+) -> Option<InputFormat> {
+    // Formats may share their magic bytes, so those that the file is said to have come first.
+    let mut candidates = named.into_iter().chain(stated).chain(InputFormat::all());
+    let by_magic = candidates.find(|format| format.has_magic(head));
+    let by_resemblance = || InputFormat::all().find(|format| format.opener().resembles(head));
+    stated.or(by_magic).or(named).or_else(by_resemblance)
 }

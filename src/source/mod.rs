@@ -4,22 +4,27 @@
 //! of a large text file, or else the whole input. A part's reader finds where pages or records begin, has
 //! the pool decode them, and gives the batches in order.
 
-mod arrow;
+mod ahead;
 mod batch;
 mod bytes;
+mod cells;
 mod class_names;
+mod column_builder;
 mod columns;
+mod encodings;
 mod fields;
 mod files;
 mod format;
+mod formats;
 mod input;
+mod json_values;
 mod look_ahead;
 mod map;
 mod options;
 mod other_runs;
-mod parquet;
 mod pipe;
 mod plain_files;
+mod raw_rows;
 mod reader;
 mod reading;
 mod scan;
@@ -29,8 +34,10 @@ mod table;
 mod template;
 mod text;
 mod texts;
+mod untyped;
 
 pub(crate) use self::batch::{InputBatch, Place, Remark};
+pub(crate) use self::cells::settle_type;
 pub(crate) use self::class_names::FEATURES_KEY;
 pub(crate) use self::columns::Wanted;
 pub(crate) use self::files::{Part, Source};
@@ -45,6 +52,5 @@ pub(crate) use self::scan::{Corpus, CorpusRow, Scanned};
 pub use self::stream::RowStream;
 pub(crate) use self::survey::{Surveyed, survey, warnings};
 pub use self::table::{ColumnContent, Table, TableColumn};
-pub(crate) use self::text::quoted;
-pub(crate) use self::text::{count_lines, settle_type};
+pub(crate) use self::text::{count_lines, quoted};
 pub(crate) use self::texts::only_nulls;

@@ -2,44 +2,10 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::error::{Error, ErrorKind, Result};
+pub use super::formats::InputFormat;
+use crate::error::{Error, Result};
 use crate::options::Decides::Reading;
 use crate::options::{Flag, choice, options, unknown_option};
-
-choice! {
-    /// The format of an input file. The text formats may be compressed with gzip, zstd, xz or bzip2.
-    pub enum InputFormat for "input_format" {
-        /// Apache Parquet.
-        Parquet = "parquet",
-        /// The same as [`Json`](Self::Json).
-        Jsonl = "jsonl",
-        /// Fields between commas, or another delimiter.
-        Csv = "csv",
-        /// Fields between tabs.
-        Tsv = "tsv",
-        /// A text a line, in the column `text`.
-        Text = "text",
-        /// A JSON object a line, or one array of objects.
-        Json = "json",
-        /// An Arrow IPC file or stream.
-        Arrow = "arrow",
-        /// A word and its tags a line, and a blank line after each sentence. The columns are `tokens` and `tags`.
-        Conll = "conll",
-        /// SQuAD's JSON. The columns are `id`, `title`, `context`, `question` and `answers`.
-        Squad = "squad",
-    }
-}
-
-impl InputFormat {
-    /// Whether it is JSON, or is converted to that.
-    pub(super) fn is_json(self) -> bool {
-        matches!(self, Self::Json | Self::Jsonl | Self::Conll | Self::Squad)
-    }
-
-    pub(super) fn is_delimited(self) -> bool {
-        matches!(self, Self::Csv | Self::Tsv)
-    }
-}
 
 choice! {
     /// What ends a line of a text file.
@@ -80,12 +46,10 @@ choice! {
 impl OnBadRow {
     /// Passes the error of a row that is to be skipped, and fails with any other.
     pub(crate) fn judge(self, error: Error) -> Result<Error> {
-        match (error.kind(), self) {
-            (ErrorKind::Data, Self::Skip) => Ok(error),
-            (ErrorKind::Data, Self::Fail) => {
-                Err(error.advising("⟦on_bad_row=skip⟧ leaves such rows out"))
-            }
-            _ => Err(error),
+        match self {
+            _ if !error.is_bad_row() => Err(error),
+            Self::Skip => Ok(error),
+            Self::Fail => Err(error.advising("⟦on_bad_row=skip⟧ leaves such rows out")),
         }
     }
 }

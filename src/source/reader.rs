@@ -18,7 +18,7 @@ pub(crate) struct PartEstimate {
     pub rows: u64,
 }
 
-/// A wanted column that the first rows of a JSON file do not show.
+/// A wanted column that the first rows of a file do not show, though later rows or other files may.
 #[derive(Clone)]
 pub(super) struct UnseenColumn {
     pub name: String,
@@ -62,7 +62,7 @@ impl FoundColumn {
 /// What planning needs to know about an input.
 #[derive(Clone, Default)]
 pub(crate) struct Description {
-    /// A digest of the bytes that all of this was read from.
+    /// A digest of the bytes that all of this was read from. If a format leaves it empty, the first megabyte serves.
     pub identity: String,
     pub parts: Vec<PartEstimate>,
     /// Any line end starts a row, and a reader can start at any byte.
@@ -85,7 +85,7 @@ pub(crate) struct Description {
     pub(super) unseen: Vec<UnseenColumn>,
 }
 
-/// Its methods may block.
+/// Gives the rows of one part, in order. It may block.
 pub(super) trait PartReader: Send {
     fn next_batch(&mut self) -> Result<Option<InputBatch>>;
 }
@@ -93,7 +93,7 @@ pub(super) trait PartReader: Send {
 /// The pool, as the reader of one part may use it.
 #[derive(Clone)]
 pub(super) struct Decoders {
-    /// Without one, work is done where it is asked for.
+    /// Without one, a job runs at once on the thread that starts it.
     pool: Option<Pool>,
     jobs_ahead: Arc<AtomicUsize>,
 }
@@ -132,14 +132,14 @@ impl Decoders {
     }
 }
 
-/// How much of a part's stored bytes has been read. Clones share one count.
+/// How much of a part's stored bytes has been read. Clones read_count one count.
 #[derive(Clone)]
-pub(super) struct Share {
+pub(super) struct ReadCount {
     read_bytes: Arc<AtomicU64>,
     total_bytes: u64,
 }
 
-impl Share {
+impl ReadCount {
     pub fn of(total_bytes: u64) -> Self {
         Self {
             read_bytes: Arc::default(),
@@ -147,13 +147,15 @@ impl Share {
         }
     }
 
+    pub fn add(&self, bytes: u64) {
+        self.read_bytes.fetch_add(bytes, Relaxed);
+    }
+
+    /// The same blocks, each counted as it is taken.
     pub fn counting(&self, stored: ByteStream) -> ByteStream {
-        let read_bytes = Arc::clone(&self.read_bytes);
+        let count = self.clone();
         Box::new(stored.inspect(move |block| {
-            read_bytes.fetch_add(
-                block.as_ref().map_or(0, |block| block.len() as u64),
-                Relaxed,
-            );
+            count.add(block.as_ref().map_or(0, |block| block.len() as u64));
         }))
     }
 

@@ -83,8 +83,8 @@ fn survey_share(share: Vec<(usize, Input)>, reading: &Reading) -> Result<Vec<Sur
     let survey_one = |(place, input)| {
         let mut surveyed = Surveyed::new(input, reading)?;
         check_first_lists(&surveyed, reading)?;
-        let kept = match surveyed.opened {
-            Some(OpenInput::Text(_)) => KEPT_TEXT_LAYOUTS,
+        let kept = match &surveyed.opened {
+            Some(opened) if !opened.has_footer() => KEPT_TEXT_LAYOUTS,
             _ => KEPT_FOOTERS,
         };
         if place >= kept && !surveyed.entry.is_stream {

@@ -7,6 +7,7 @@ use arrow_schema::DataType;
 use futures::{Stream, TryStreamExt, stream};
 
 use super::batch::InputBatch;
+use super::cells::settle_type;
 use super::columns::Wanted;
 use super::files::Source;
 use super::format::format_by_name;
@@ -16,7 +17,6 @@ use super::options::{InputFormat, InputOptions};
 use super::reader::FoundColumn;
 use super::reading::Reading;
 use super::survey::{Surveyed, survey, warnings};
-use super::text::settle_type;
 use crate::error::{Error, InFile, Result};
 use crate::kernels::column_types::{cast_exactly, common_type};
 use crate::pipeline::{Progress, Workers};

@@ -12,7 +12,7 @@ use super::reader::Decoders;
 use super::reading::Reading;
 use super::survey::Surveyed;
 use super::text::quoted;
-use crate::error::{Error, ErrorKind, InFile, Result};
+use crate::error::{Error, InFile, Result};
 use crate::kernels::text::{Lists, Strings};
 use crate::storage::runtime::spawn_blocking;
 
@@ -75,7 +75,7 @@ fn check_no_written_lists(batch: &InputBatch, reading: &Reading) -> Result<()> {
         "the column {name:?} holds lists that are written as text; save them as true lists, in JSON Lines or \
          Parquet, or pass ⟦lists=text⟧ to encode them with their brackets and quotes"
     );
-    Err(batch.locate(Error::new(ErrorKind::Conflict, cause), batch.places[0]))
+    Err(batch.locate(Error::data(cause).unskippable(), batch.places[0]))
 }
 
 fn check_no_passages(batch: &InputBatch, reading: &Reading) -> Result<()> {
@@ -97,7 +97,7 @@ fn check_no_passages(batch: &InputBatch, reading: &Reading) -> Result<()> {
                 quoted(passage)
             );
             // The column is at fault and not the row, so skipping bad rows does not pass over this.
-            return Err(batch.locate(Error::new(ErrorKind::Conflict, cause), batch.places[row]));
+            return Err(batch.locate(Error::data(cause).unskippable(), batch.places[row]));
         }
     }
     Ok(())

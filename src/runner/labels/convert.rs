@@ -11,7 +11,7 @@ use super::gaps::Gap;
 use super::lists::written_list;
 use super::names::Ids;
 use super::{LabelKind, LabelScheme};
-use crate::error::{Error, ErrorKind, Result};
+use crate::error::{Error, Result};
 use crate::kernels::batch::IGNORED_LABEL;
 use crate::kernels::columns::{list_of, offsets_of};
 use crate::kernels::text::Lists;
@@ -272,5 +272,5 @@ fn repeated(label: &Label) -> Error {
          as a list of words a row. If they are classes of the whole text, pass ⟦label_separator⟧",
         quoted(&*label.text())
     );
-    Error::new(ErrorKind::Conflict, cause)
+    Error::data(cause).unskippable()
 }

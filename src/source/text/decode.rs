@@ -1,71 +1,54 @@
-//! From stored bytes to lines of UTF-8, whatever their compression, encoding and layout.
+//! From stored bytes to UTF-8, whatever their compression and encoding.
 
 use bytes::Bytes;
 use encoding_rs::{Decoder, DecoderResult, Encoding, UTF_8};
 
 use super::ends::with_whole_line_ends;
-use super::json::array::{Splitter, opens_array};
-use super::json::conll::{Conll, ConllOptions};
-use super::json::converter::as_lines;
-use super::json::squad::Squad;
 use crate::error::{Error, Result};
 use crate::source::bytes::{ByteStream, Codec, decompress, first_block};
-use crate::source::options::InputFormat;
-use crate::source::reading::Reading;
+use crate::source::options::InputOptions;
+use crate::source::reader::PartEstimate;
 
-pub(super) const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
+pub(in crate::source) const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
 
-/// How a file's rows lie in its text. All but the first are converted to JSON Lines.
-#[derive(Clone, Copy, PartialEq)]
-pub(super) enum Arrangement {
-    Lines,
-    JsonArray,
-    Conll(ConllOptions),
-    Squad,
-}
+/// Compressed text is about this many times smaller.
+const COMPRESSION_GUESS: u64 = 4;
 
 /// How a file's text is stored.
 #[derive(Clone, Copy)]
-pub(super) struct Form {
+pub(in crate::source) struct TextCoding {
     codec: Option<Codec>,
     encoding: &'static Encoding,
-    pub arrangement: Arrangement,
+    /// Puts each row on a line of its own, if the file does not.
+    pub converter: Option<fn(ByteStream) -> ByteStream>,
 }
 
-impl Form {
-    /// Tells the form by the first bytes, and gives the text. A byte-order mark wins over a stated encoding.
-    pub fn detect(
-        mut stored: ByteStream,
-        format: InputFormat,
-        reading: &Reading,
-    ) -> Result<(Self, ByteStream)> {
+impl TextCoding {
+    /// Tells it by the first bytes, and gives the text. A byte-order mark wins over a stated encoding.
+    pub fn detect(mut stored: ByteStream, options: &InputOptions) -> Result<(Self, ByteStream)> {
         let codec = Codec::of_head(&first_block(&mut stored)?)?;
         let mut bytes = decompress(codec, stored)?;
-        let encoding = encoding_of(&first_block(&mut bytes)?, reading.options.text_encoding()?)?;
-        let mut text = transcode(encoding, bytes);
-        let arrangement = match format {
-            InputFormat::Conll => Arrangement::Conll(ConllOptions::of(reading)),
-            InputFormat::Squad => Arrangement::Squad,
-            _ if format.is_json() && opens_array(&first_block(&mut text)?) => {
-                Arrangement::JsonArray
-            }
-            _ => Arrangement::Lines,
-        };
-        let form = Self {
+        let encoding = encoding_of(&first_block(&mut bytes)?, options.text_encoding()?)?;
+        let coding = Self {
             codec,
             encoding,
-            arrangement,
+            converter: None,
         };
-        Ok((form, form.lay_out(text)))
+        Ok((coding, transcode(encoding, bytes)))
     }
 
-    pub fn is_compressed(self) -> bool {
-        self.codec.is_some()
+    /// A whole file as one part.
+    pub fn estimate(self, stored_bytes: u64) -> PartEstimate {
+        let expansion = self.codec.map_or(1, |_| COMPRESSION_GUESS);
+        PartEstimate {
+            bytes: stored_bytes * expansion,
+            rows: 0,
+        }
     }
 
     /// Whether the lines are not the file's own.
     pub fn is_converted(self) -> bool {
-        self.arrangement != Arrangement::Lines
+        self.converter.is_some()
     }
 
     /// Whether the stored bytes are the lines.
@@ -74,18 +57,12 @@ impl Form {
     }
 
     pub fn decode(self, stored: ByteStream) -> Result<ByteStream> {
-        Ok(self.lay_out(transcode(self.encoding, decompress(self.codec, stored)?)))
+        Ok(transcode(self.encoding, decompress(self.codec, stored)?))
     }
 
-    fn lay_out(self, text: ByteStream) -> ByteStream {
-        match self.arrangement {
-            Arrangement::Lines => with_whole_line_ends(text),
-            Arrangement::JsonArray => as_lines(Splitter::default(), text),
-            Arrangement::Conll(options) => {
-                as_lines(Conll::new(options), with_whole_line_ends(text))
-            }
-            Arrangement::Squad => as_lines(Squad::default(), text),
-        }
+    /// Decoded text in blocks, of which no two share a line end.
+    pub fn lines_of(self, text: ByteStream) -> ByteStream {
+        self.converter.unwrap_or(with_whole_line_ends)(text)
     }
 }
 

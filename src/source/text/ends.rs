@@ -4,13 +4,13 @@
 
 use bytes::Bytes;
 
-use crate::error::{Error, ErrorKind};
+use crate::error::Error;
 use crate::source::bytes::ByteStream;
 use crate::source::options::LineEnds;
 
 impl LineEnds {
     /// The bytes at which a line stops.
-    pub(super) fn stops(self) -> [u8; 2] {
+    pub(in crate::source) fn stops(self) -> [u8; 2] {
         match self {
             Self::Any => *b"\n\r",
             Self::Lf => *b"\n\n",
@@ -18,13 +18,13 @@ impl LineEnds {
         }
     }
 
-    pub(super) fn find(self, text: &[u8]) -> Option<usize> {
+    pub(in crate::source) fn find(self, text: &[u8]) -> Option<usize> {
         let [one, other] = self.stops();
         memchr::memchr2(one, other, text)
     }
 
     /// The length of the line end whose stop is the first byte of `text`.
-    pub(super) fn length_at(self, text: &[u8]) -> usize {
+    pub(in crate::source) fn length_at(self, text: &[u8]) -> usize {
         match (self, text) {
             (Self::Any, [b'\r', b'\r', b'\n', ..]) => 3,
             (Self::Any, [b'\r', b'\n', ..]) => 2,
@@ -33,19 +33,19 @@ impl LineEnds {
     }
 
     /// Where the second line starts, if the first has an end.
-    pub(super) fn after_first(self, text: &[u8]) -> Option<usize> {
+    pub(in crate::source) fn after_first(self, text: &[u8]) -> Option<usize> {
         self.find(text)
             .map(|stop| stop + self.length_at(&text[stop..]))
     }
 
     /// Where the last line end ends, if there is one.
-    pub(super) fn after_last(self, text: &[u8]) -> Option<usize> {
+    pub(in crate::source) fn after_last(self, text: &[u8]) -> Option<usize> {
         let [one, other] = self.stops();
         memchr::memrchr2(one, other, text).map(|stop| stop + 1)
     }
 
     /// Each line, without its end.
-    pub(super) fn lines(self, mut text: &[u8]) -> impl Iterator<Item = &[u8]> {
+    pub(in crate::source) fn lines(self, mut text: &[u8]) -> impl Iterator<Item = &[u8]> {
         std::iter::from_fn(move || {
             let stop = self
                 .find(text)
@@ -57,7 +57,7 @@ impl LineEnds {
     }
 
     /// The number of line ends.
-    pub(super) fn count(self, text: &[u8]) -> usize {
+    pub(in crate::source) fn count(self, text: &[u8]) -> usize {
         let plain = memchr::memchr_iter(self.stops()[0], text).count();
         if self != Self::Any {
             return plain;
@@ -69,7 +69,7 @@ impl LineEnds {
 
 /// How a file ends its lines. Where it has both kinds, one may be text, and only the caller can say.
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum UsualEnd {
+pub(in crate::source) enum UsualEnd {
     /// With or without CRs before it.
     Lf,
     LoneCr,
@@ -106,17 +106,16 @@ impl UsualEnd {
     }
 }
 
-/// The settings are at fault and not the row, so skipping bad rows does not pass over this.
-pub(super) fn mixed_line_ends() -> Error {
-    Error::new(
-        ErrorKind::Conflict,
+pub(in crate::source) fn mixed_line_ends() -> Error {
+    Error::data(
         "the file has both LF and a lone CR; pass ⟦line_ends=lf⟧ if such a CR is text, ⟦line_ends=cr⟧ if an LF is, \
          or ⟦line_ends=any⟧ if both end a line",
     )
+    .unskippable()
 }
 
 /// Moves the last CRs of a block on to the next, so that no line end lies in two blocks.
-pub(super) fn with_whole_line_ends(mut blocks: ByteStream) -> ByteStream {
+pub(in crate::source) fn with_whole_line_ends(mut blocks: ByteStream) -> ByteStream {
     let mut held = Bytes::new();
     Box::new(std::iter::from_fn(move || {
         let mut block = match blocks.next() {

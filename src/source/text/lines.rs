@@ -12,10 +12,11 @@ use crate::source::options::LineEnds;
 use crate::tokenizer::encoder::MAX_ROW_BYTES;
 
 /// A line holds a row's text and its other columns.
-pub(super) const MOST_LINE_BYTES: usize = MAX_ROW_BYTES + BATCH_BYTES;
+pub(in crate::source) const MOST_LINE_BYTES: usize = MAX_ROW_BYTES + BATCH_BYTES;
 /// More lines than this that are set aside go to a temporary file.
 const SPOOLED_BYTES: usize = 16 << 20;
 
+#[derive(Clone)]
 pub(super) enum Lines {
     /// Lines with their ends. Only the last line of a file may lack one.
     Whole(Bytes),
@@ -23,6 +24,15 @@ pub(super) enum Lines {
     TooLong,
     /// Nothing could be read from here on.
     Fault(Error),
+}
+
+impl Lines {
+    pub fn bytes(&self) -> usize {
+        match self {
+            Self::Whole(text) => text.len(),
+            Self::TooLong | Self::Fault(_) => 0,
+        }
+    }
 }
 
 pub(super) struct LineStream {
@@ -95,7 +105,7 @@ impl LineStream {
     fn take_in(&mut self, mut block: Bytes) -> Option<Lines> {
         let Some(first_end) = self.line_ends.after_first(&block) else {
             if self.is_dropping {
-                // Lines that hold nothing let the reader stop in the middle of a vast one.
+                // An empty result hands control back, so that a job can be cancelled within a vast line.
                 return Some(Lines::Whole(Bytes::new()));
             }
             self.partial.extend_from_slice(&block);

@@ -1,50 +1,62 @@
-//! Text files: JSON, CSV, TSV, CoNLL, SQuAD, and a text a line.
+//! What the formats of text share: decoding, lines, and reading a file whose rows are lines.
 //!
-//! Stored bytes become UTF-8 (`decode`), then whole lines (`lines`), then pieces that the pool parses
+//! Stored bytes become UTF-8 (`decode`), then whole lines (`lines`), then portions that the pool parses
 //! (`reader`). A file's first megabyte, its sample, decides how it is parsed.
 
-mod cells;
-mod decode;
-mod delimited;
-mod disguise;
-mod ends;
-mod escape;
-mod header;
-mod json;
-mod lines;
-mod parser;
-mod plain;
+pub(super) mod decode;
+pub(super) mod ends;
+pub(super) mod lines;
+pub(super) mod parser;
 mod reader;
-mod records;
-mod sample;
+pub(super) mod records;
+pub(super) mod sample;
 mod stretch;
-mod values;
+pub(super) mod values;
 
-use std::ops::Range;
 use std::sync::Arc;
 
-pub(crate) use self::cells::settle_type;
-use self::decode::Form;
+use self::decode::TextCoding;
 use self::lines::LineStream;
 use self::parser::{Parser, Quoting, Sampled};
-use self::reader::{Position, TextReader};
+use self::reader::{ReadSoFar, TextReader};
 use self::sample::Sample;
 pub(crate) use self::stretch::count_lines;
 use self::stretch::stretch_of;
 pub(crate) use self::values::quoted;
-use super::bytes::{ByteStream, skip_bytes};
-use super::input::Stored;
-use super::options::{InputFormat, LineEnds};
-use super::reader::{Decoders, Description, PartEstimate, Share};
-use super::reading::Reading;
+use super::bytes::skip_bytes;
+use super::format::{OpenInput, PartRequest};
+use super::options::LineEnds;
+use super::reader::{Description, ReadCount};
 use crate::error::Result;
 
-/// Compressed text is about this many times smaller.
-const COMPRESSION_GUESS: u64 = 4;
+/// Opens a file whose lines are for the parser that a format has made of its sample.
+pub(super) fn open_lines(sample: &Sample, sampled: Sampled) -> (OpenInput, Description) {
+    let Sample {
+        coding, line_ends, ..
+    } = *sample;
+    let header = &sample.text[..sampled.header_bytes];
+    let has_line_feeds = line_ends != LineEnds::Cr && sample.text.contains(&b'\n');
+    let may_quote_line_ends = sampled.parser.dialect().is_some();
+    let description = Description {
+        parts: vec![coding.estimate(sample.stored_bytes)],
+        is_divisible: !may_quote_line_ends && coding.is_plain() && has_line_feeds,
+        ..sampled.description
+    };
+    let file = LineFile {
+        coding,
+        line_ends,
+        parser: sampled.parser,
+        quoting: sampled.quoting,
+        preamble_bytes: sample.mark_bytes + header.len(),
+        preamble_lines: line_ends.count(header) as u64,
+        bytes_a_row: sample.text.len() / line_ends.count(&sample.text).max(1),
+    };
+    let opened = OpenInput::new(move |request| Ok(Box::new(file.read(request)?)));
+    (opened, description)
+}
 
-/// How one text file is read.
-pub(super) struct TextFile {
-    form: Form,
+struct LineFile {
+    coding: TextCoding,
     line_ends: LineEnds,
     parser: Arc<dyn Parser>,
     quoting: Quoting,
@@ -54,94 +66,36 @@ pub(super) struct TextFile {
     bytes_a_row: usize,
 }
 
-impl TextFile {
-    /// `start` is the stored bytes from their start, of which there are `stored_bytes`.
-    pub fn open(
-        name: &str,
-        start: ByteStream,
-        stored_bytes: u64,
-        format: InputFormat,
-        reading: &Reading,
-    ) -> Result<(Self, Description)> {
-        let sample = Sample::read(name, start, format, reading)?;
-        let Sampled {
-            parser,
-            quoting,
-            header_bytes,
-            mut description,
-        } = if format.is_json() {
-            json::sample(name, &sample, reading)?
-        } else if format.is_delimited() {
-            delimited::sample(name, &sample, format, reading)?
-        } else {
-            plain::sample(name, &sample, reading)?
-        };
-        // Between quotes a CR is text.
-        if format.is_delimited() && !sample.text.contains(&b'"') {
-            description.warnings.extend(sample.lone_cr_warning());
-        }
-        let line_ends = sample.line_ends;
-        let expansion = if sample.form.is_compressed() {
-            COMPRESSION_GUESS
-        } else {
-            1
-        };
-        let has_line_feeds = line_ends != LineEnds::Cr && sample.text.contains(&b'\n');
-        let description = Description {
-            parts: vec![PartEstimate {
-                bytes: stored_bytes * expansion,
-                rows: 0,
-            }],
-            is_divisible: !format.is_delimited() && sample.form.is_plain() && has_line_feeds,
-            lacks_types: !format.is_json() || format == InputFormat::Conll,
-            ..description
-        };
-        let input = Self {
-            form: sample.form,
-            line_ends,
-            parser,
-            quoting,
-            preamble_bytes: sample.mark_bytes + header_bytes,
-            preamble_lines: line_ends.count(&sample.text[..header_bytes]) as u64,
-            bytes_a_row: sample.text.len() / line_ends.count(&sample.text).max(1),
-        };
-        Ok((input, description))
-    }
-
+impl LineFile {
     /// Reads everything, or the lines of one stretch of a file. Fetching starts at once.
-    pub fn read(
-        &self,
-        stored: &Stored,
-        stretch: Option<Range<u64>>,
-        decoders: Decoders,
-    ) -> Result<TextReader> {
-        let range = stretch
-            .clone()
-            .unwrap_or(0..stored.file().map_or(0, |file| file.size()));
-        let bytes = match stored.file().zip(stretch) {
-            Some((file, stretch)) => stretch_of(file, stretch),
-            None => stored.read(),
+    fn read(&self, request: PartRequest) -> Result<TextReader> {
+        let is_later_stretch = request.stretch.as_ref().is_some_and(|own| own.start > 0);
+        let (bytes, read_count) = match request.stretch {
+            Some(stretch) => {
+                let read_count = ReadCount::of(stretch.end - stretch.start);
+                let bytes = stretch_of(&request.content.into_file(), stretch);
+                (read_count.counting(bytes), read_count)
+            }
+            None => request.content.into_bytes(),
         };
-        let share = Share::of(range.end - range.start);
-        let preamble_bytes = if range.start == 0 {
-            self.preamble_bytes
-        } else {
+        let preamble_bytes = if is_later_stretch {
             0
+        } else {
+            self.preamble_bytes
         };
-        let text = skip_bytes(self.form.decode(share.counting(bytes))?, preamble_bytes);
-        let position = Position {
+        let lines = self.coding.lines_of(self.coding.decode(bytes)?);
+        let so_far = ReadSoFar {
             row: 0,
-            line: (!self.form.is_converted()).then_some(self.preamble_lines + 1),
+            line: (!self.coding.is_converted()).then_some(self.preamble_lines + 1),
             quoting: self.quoting,
             bytes_a_row: self.bytes_a_row,
         };
-        let lines = LineStream::new(text, self.line_ends);
         Ok(TextReader::new(
-            lines,
+            LineStream::new(skip_bytes(lines, preamble_bytes), self.line_ends),
             Arc::clone(&self.parser),
-            decoders,
-            position,
-            share,
+            request.decoders,
+            so_far,
+            read_count,
         ))
     }
 }

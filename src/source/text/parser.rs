@@ -4,18 +4,18 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 
-use super::cells::Rows;
 use super::records::{Dialect, QuoteFault};
 use super::sample::Sample;
 use crate::error::Result;
 use crate::source::batch::{InputBatch, Place};
+use crate::source::cells::Rows;
 use crate::source::options::LineEnds;
 use crate::source::reader::Description;
 use crate::source::reading::Reading;
 
 /// Whether a field that opens with a quote is quoted.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Quoting {
+pub(in crate::source) enum Quoting {
     Off,
     On,
     /// It is on if the first field that opens with a quote turns out well formed.
@@ -25,37 +25,36 @@ pub(super) enum Quoting {
 }
 
 /// Whole lines that start with the start of a row.
-#[derive(Clone)]
-pub(super) struct Piece {
+pub(in crate::source) struct Portion {
     pub lines: Vec<Bytes>,
     pub quoting: Quoting,
-    /// What is wrong with a quote that is open at the end. `None` if it may close in the next piece.
+    /// What is wrong with a quote that is open at the end. `None` if it may close in the next portion.
     pub open_quote: Option<QuoteFault>,
 }
 
-impl Piece {
+impl Portion {
     pub fn bytes(&self) -> usize {
         self.lines.iter().map(Bytes::len).sum()
     }
 }
 
-pub(super) struct Parsed {
+pub(in crate::source) struct Parsed {
     pub batch: InputBatch,
     /// How far the numbers of rows and of lines advance.
     pub rows: u32,
     pub lines: u32,
-    /// The start of a row that goes on in the next piece.
+    /// The start of a row that goes on in the next portion.
     pub unfinished: Bytes,
-    /// As it stands after the piece.
+    /// What is known of the quoting after this portion.
     pub quoting: Quoting,
 }
 
-pub(super) trait Parser: Send + Sync {
-    fn parse(&self, piece: &Piece) -> Result<Parsed>;
+pub(in crate::source) trait Parser: Send + Sync {
+    fn parse(&self, portion: &Portion) -> Result<Parsed>;
 
     /// A batch of the right columns, without rows.
     fn empty_batch(&self) -> Result<InputBatch> {
-        let nothing = Piece {
+        let nothing = Portion {
             lines: Vec::new(),
             quoting: Quoting::Off,
             open_quote: None,
@@ -63,14 +62,14 @@ pub(super) trait Parser: Send + Sync {
         Ok(self.parse(&nothing)?.batch)
     }
 
-    /// In a format that has quotes.
+    /// The delimiter and the escape, in a format whose quoted fields may hold line ends.
     fn dialect(&self) -> Option<Dialect> {
         None
     }
 }
 
 /// What a format makes of a file's sample.
-pub(super) struct Sampled {
+pub(in crate::source) struct Sampled {
     pub parser: Arc<dyn Parser>,
     pub quoting: Quoting,
     /// The bytes of the sample before its first row.
@@ -80,7 +79,7 @@ pub(super) struct Sampled {
 
 /// How lines become rows, in a format where each line, blank or not, has a row's number.
 #[derive(Clone, Copy)]
-pub(super) struct LineRules {
+pub(in crate::source) struct LineRules {
     ends: LineEnds,
     keeps_blank: bool,
 }
@@ -118,7 +117,7 @@ impl LineRules {
 }
 
 impl Parsed {
-    /// Under [`LineRules`].
+    /// For a format in which each line has a row's number, as under [`LineRules`].
     pub fn of_lines(batch: InputBatch, lines: u32) -> Self {
         Self {
             batch,

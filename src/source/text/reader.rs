@@ -1,53 +1,42 @@
-//! Cuts lines into pieces, has the pool parse them, and numbers the rows in order.
+//! Cuts lines into portions, has the pool parse them, and numbers the rows in order.
 //!
 //! A quoted field may hold line ends, and only a parser knows for sure whether a quote opens one. So
-//! a piece ends where the number of quotes is even, which is right unless there are stray quotes. When
-//! a parser finds that its piece ended inside a field, the later pieces are put back and cut again.
+//! a portion ends where the number of quotes is even, which is right unless there are stray quotes. When
+//! a parser finds that its portion ended inside a field, the later portions are put back and cut again.
 
-use std::collections::VecDeque;
 use std::sync::Arc;
 
 use bytes::Bytes;
 
 use super::lines::{LineStream, Lines, MOST_LINE_BYTES, Spool};
-use super::parser::{Parsed, Parser, Piece, Quoting};
+use super::parser::{Parsed, Parser, Portion, Quoting};
 use super::records::{Dialect, QuoteFault};
 use crate::error::{Error, Result};
-use crate::pipeline::Job;
+use crate::source::ahead::DecodeAhead;
 use crate::source::batch::{BATCH_BYTES, BATCH_ROWS, InputBatch, Place, UnreadableRow};
-use crate::source::reader::{Decoders, PartReader, Share};
-use crate::storage::runtime::wait;
+use crate::source::reader::{Decoders, PartReader, ReadCount};
 use crate::tokenizer::encoder::row_too_long;
 
-/// A piece stops waiting for an even number of quotes at this size.
-const MOST_PIECE_BYTES: usize = 8 * BATCH_BYTES;
+/// A portion stops waiting for an even number of quotes at this size.
+const MOST_PORTION_BYTES: usize = 8 * BATCH_BYTES;
 
 /// What the rows so far have shown.
-pub(super) struct Position {
+pub(super) struct ReadSoFar {
     pub row: u64,
     /// `None` where the lines are not the file's own.
     pub line: Option<u64>,
     pub quoting: Quoting,
-    /// The recent average, which sizes the next pieces.
+    /// The recent average, which sizes the next portions.
     pub bytes_a_row: usize,
 }
 
-enum Ahead {
-    Parsing {
-        piece: Piece,
-        job: Job<Result<Parsed>>,
-    },
-    TooLong,
-    Fault(Error),
-}
-
-pub(in crate::source) struct TextReader {
+pub(super) struct TextReader {
     lines: LineStream,
     parser: Arc<dyn Parser>,
-    decoders: Decoders,
-    ahead: VecDeque<Ahead>,
-    position: Position,
-    share: Share,
+    /// Each job's lines are kept, in case they must be put back.
+    ahead: DecodeAhead<Parsed, Vec<Lines>>,
+    so_far: ReadSoFar,
+    read_count: ReadCount,
 }
 
 impl TextReader {
@@ -55,73 +44,82 @@ impl TextReader {
         lines: LineStream,
         parser: Arc<dyn Parser>,
         decoders: Decoders,
-        position: Position,
-        share: Share,
+        so_far: ReadSoFar,
+        read_count: ReadCount,
     ) -> Self {
         Self {
             lines,
             parser,
-            decoders,
-            ahead: VecDeque::new(),
-            position,
-            share,
+            ahead: DecodeAhead::new(decoders),
+            so_far,
+            read_count,
         }
-    }
-
-    fn has_room_ahead(&self) -> bool {
-        let mut bytes = 0;
-        for ahead in &self.ahead {
-            match ahead {
-                Ahead::Parsing { piece, .. } => bytes += piece.bytes(),
-                Ahead::TooLong | Ahead::Fault(_) => return false,
-            }
-        }
-        let jobs = self.decoders.jobs_ahead();
-        self.ahead.len() < jobs && bytes < 2 * jobs * BATCH_BYTES
     }
 
     fn parse_ahead(&mut self) {
-        while self.has_room_ahead()
+        while self.ahead.has_room()
             && let Some(lines) = self.lines.next()
         {
             match lines {
                 Lines::Whole(first) => {
-                    let piece = self.cut_piece(first);
-                    self.start_parsing(piece, None);
+                    let portion = self.cut_portion(first);
+                    self.start_parsing(portion, None);
                 }
-                Lines::TooLong => self.ahead.push_back(Ahead::TooLong),
-                Lines::Fault(fault) => self.ahead.push_back(Ahead::Fault(fault)),
+                Lines::TooLong => self.start_too_long(),
+                Lines::Fault(fault) => self.fail(fault),
             }
         }
     }
 
     fn start_parsing(&mut self, lines: Vec<Bytes>, open_quote: Option<QuoteFault>) {
-        let piece = Piece {
+        let portion = Portion {
             lines,
-            quoting: self.position.quoting,
+            quoting: self.so_far.quoting,
             open_quote,
         };
         let parser = Arc::clone(&self.parser);
-        let parsed_piece = piece.clone();
-        let job = self.decoders.spawn(move || parser.parse(&parsed_piece));
-        self.ahead.push_back(Ahead::Parsing { piece, job });
+        let memo = Vec::from_iter(portion.lines.iter().cloned().map(Lines::Whole));
+        self.ahead
+            .start(portion.bytes(), memo, move || parser.parse(&portion));
+    }
+
+    /// A line that was dropped for its length is a batch of one bad row.
+    fn start_too_long(&mut self) {
+        let parser = Arc::clone(&self.parser);
+        let quoting = self.so_far.quoting;
+        self.ahead
+            .start(MOST_LINE_BYTES, vec![Lines::TooLong], move || {
+                let mut batch = parser.empty_batch()?;
+                batch.unreadable.push(UnreadableRow {
+                    place: Place::default(),
+                    error: row_too_long(),
+                });
+                Ok(Parsed {
+                    quoting,
+                    ..Parsed::of_lines(batch, 1)
+                })
+            });
+    }
+
+    fn fail(&mut self, fault: Error) {
+        self.ahead.fail(vec![Lines::Fault(fault.clone())], fault);
     }
 
     /// Takes a batch's worth of lines, and more while a quote seems to be open.
-    fn cut_piece(&mut self, mut text: Bytes) -> Vec<Bytes> {
+    fn cut_portion(&mut self, mut text: Bytes) -> Vec<Bytes> {
         let target = self
-            .position
+            .so_far
             .bytes_a_row
             .max(1)
             .saturating_mul(BATCH_ROWS)
             .min(BATCH_BYTES);
         let wants_more =
-            |bytes, in_quotes| bytes < target || (in_quotes && bytes < MOST_PIECE_BYTES);
+            |bytes, in_quotes| bytes < target || (in_quotes && bytes < MOST_PORTION_BYTES);
         let quoted_dialect = self
             .parser
             .dialect()
-            .filter(|_| self.position.quoting != Quoting::Off);
-        let mut piece = Vec::new();
+            .filter(|_| self.so_far.quoting != Quoting::Off);
+        let mut portion = Vec::new();
         let mut bytes = 0;
         let mut in_quotes = false;
         while !text.is_empty() {
@@ -134,7 +132,7 @@ impl TextReader {
                 }
                 end = next_end;
             }
-            piece.push(text.split_to(end));
+            portion.push(text.split_to(end));
             bytes += end;
             if !wants_more(bytes, in_quotes) {
                 self.lines.unread([Lines::Whole(text)]);
@@ -145,19 +143,13 @@ impl TextReader {
                 other => self.lines.unread(other),
             }
         }
-        piece
+        portion
     }
 
-    /// Puts back the pieces that were cut, or parsed, on an assumption that has proved wrong.
+    /// Puts back the portions that were cut, or parsed, on an assumption that has proved wrong.
     fn put_back(&mut self) {
-        while let Some(ahead) = self.ahead.pop_back() {
-            match ahead {
-                Ahead::Parsing { piece, .. } => {
-                    self.lines.unread(piece.lines.into_iter().map(Lines::Whole))
-                }
-                Ahead::TooLong => self.lines.unread([Lines::TooLong]),
-                Ahead::Fault(fault) => self.lines.unread([Lines::Fault(fault)]),
-            }
+        for lines in self.ahead.abandon() {
+            self.lines.unread(lines);
         }
     }
 
@@ -195,53 +187,33 @@ impl TextReader {
         Ok(())
     }
 
-    fn too_long(&self) -> Result<Parsed> {
-        let mut batch = self.parser.empty_batch()?;
-        batch.unreadable.push(UnreadableRow {
-            place: Place::default(),
-            error: row_too_long(),
-        });
-        Ok(Parsed {
-            quoting: self.position.quoting,
-            ..Parsed::of_lines(batch, 1)
-        })
-    }
-
     fn next_parsed(&mut self) -> Result<Option<InputBatch>> {
         self.parse_ahead();
-        let parsed = match self.ahead.pop_front() {
-            None => return Ok(None),
-            Some(Ahead::Fault(fault)) => return Err(fault),
-            Some(Ahead::TooLong) => self.too_long()?,
-            Some(Ahead::Parsing { piece, job }) => {
-                let parsed = wait(job)?;
-                if let Some(bytes) = piece.bytes().checked_div(parsed.rows as usize) {
-                    self.position.bytes_a_row = bytes;
-                }
-                parsed
-            }
+        let Some((parsed, lines)) = self.ahead.take()? else {
+            return Ok(None);
         };
+        let bytes: usize = lines.iter().map(Lines::bytes).sum();
+        if bytes > 0 && parsed.rows > 0 {
+            self.so_far.bytes_a_row = bytes / parsed.rows as usize;
+        }
         let batch = InputBatch {
-            first_row: self.position.row,
-            first_line: self.position.line,
-            fraction: self.share.fraction(),
+            first_row: self.so_far.row,
+            first_line: self.so_far.line,
+            fraction: self.read_count.fraction(),
             ..parsed.batch
         };
-        self.position.row += u64::from(parsed.rows);
-        self.position.line = self
-            .position
-            .line
-            .map(|line| line + u64::from(parsed.lines));
+        self.so_far.row += u64::from(parsed.rows);
+        self.so_far.line = self.so_far.line.map(|line| line + u64::from(parsed.lines));
 
-        if parsed.quoting != self.position.quoting || !parsed.unfinished.is_empty() {
-            self.position.quoting = parsed.quoting;
+        if parsed.quoting != self.so_far.quoting || !parsed.unfinished.is_empty() {
+            self.so_far.quoting = parsed.quoting;
             self.put_back();
         }
         if let Some(dialect) = self.parser.dialect()
             && !parsed.unfinished.is_empty()
             && let Err(fault) = self.follow_open_quote(parsed.unfinished, dialect)
         {
-            self.ahead.push_back(Ahead::Fault(fault));
+            self.fail(fault);
         }
         Ok(Some(batch))
     }
@@ -251,8 +223,8 @@ impl PartReader for TextReader {
     fn next_batch(&mut self) -> Result<Option<InputBatch>> {
         let batch = self.next_parsed();
         batch.map_err(|fault| {
-            let fault = fault.at_row(self.position.row);
-            match self.position.line {
+            let fault = fault.at_row(self.so_far.row);
+            match self.so_far.line {
                 Some(line) => fault.at_line(line),
                 None => fault,
             }

@@ -7,10 +7,10 @@ use crate::source::options::LineEnds;
 
 /// The fields of a record past this many are counted. Of those, only the first that is not blank is kept.
 const MOST_FIELDS: usize = 1 << 20;
-pub(super) const QUOTE: u8 = b'"';
+pub(in crate::source) const QUOTE: u8 = b'"';
 
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Dialect {
+pub(in crate::source) struct Dialect {
     pub delimiter: u8,
     pub line_ends: LineEnds,
     /// Within quotes, this makes a quote or another of itself plain text. A quote may always be doubled.
@@ -20,11 +20,11 @@ pub(super) struct Dialect {
 }
 
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Field<'a> {
+pub(in crate::source) struct Field<'a> {
     /// Without the quotes around it. Those inside it are still escaped.
     pub bytes: &'a [u8],
     pub is_quoted: bool,
-    /// It is known to hold no escape and no line end.
+    /// If true, `bytes` is the value as it stands, on one line. If false, it may have escapes or line ends.
     pub is_simple: bool,
 }
 
@@ -35,13 +35,13 @@ impl Field<'_> {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum QuoteFault {
+pub(in crate::source) enum QuoteFault {
     TextAfterQuote,
     /// The quote is still open at the end of the text.
     Unclosed,
 }
 
-pub(super) struct Record<'a> {
+pub(in crate::source) struct Record<'a> {
     /// As the file has it, with its line end.
     pub raw: &'a [u8],
     pub field_count: usize,
@@ -175,11 +175,11 @@ impl Dialect {
 }
 
 /// Reads the records of whole lines.
-pub(super) struct Records<'a> {
+pub(in crate::source) struct Records<'a> {
     dialect: Dialect,
     is_quoting: bool,
     rest: &'a [u8],
-    /// Those of the last record.
+    /// The fields of the record that was read last.
     pub fields: Vec<Field<'a>>,
 }
 

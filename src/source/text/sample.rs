@@ -2,15 +2,14 @@
 
 use bytes::Bytes;
 
-use super::decode::{BYTE_ORDER_MARK, Form};
+use super::decode::{BYTE_ORDER_MARK, TextCoding};
 use super::ends::UsualEnd;
-use super::escape::is_named_by_spark;
 use super::lines::MOST_LINE_BYTES;
 use crate::error::Result;
 use crate::source::batch::BATCH_BYTES;
 use crate::source::bytes::ByteStream;
-use crate::source::options::{InputFormat, LineEnds, OnBadRow};
-use crate::source::reader::Warning;
+use crate::source::format::NewFile;
+use crate::source::options::{LineEnds, OnBadRow};
 use crate::source::reading::Reading;
 use crate::tokenizer::encoder::row_too_long;
 
@@ -21,8 +20,11 @@ const MOST_FIRST_ROW_BYTES: usize = 16 << 20;
 const TABLE_SAMPLE_LINES: usize = 1000;
 const MOST_TABLE_SAMPLE_BYTES: usize = 32 << 20;
 
-pub(super) struct Sample {
-    pub form: Form,
+pub(in crate::source) struct Sample {
+    /// The file's path or URL.
+    pub file: String,
+    pub stored_bytes: u64,
+    pub coding: TextCoding,
     /// Whole lines of UTF-8: about a megabyte, and at least one line that is not blank.
     pub text: Bytes,
     /// The file ends with the sample.
@@ -30,9 +32,37 @@ pub(super) struct Sample {
     pub line_ends: LineEnds,
     /// What ends the first line, unless the caller has said what ends a line.
     pub usual_end: Option<UsualEnd>,
-    pub is_named_by_spark: bool,
     /// The length of the byte-order mark before the text.
     pub mark_bytes: usize,
+}
+
+/// What a format needs of a file's first lines.
+#[derive(Clone, Copy, PartialEq)]
+pub(in crate::source) enum FirstLines {
+    /// Each is a row like any other, and may be skipped if it is too long.
+    Rows,
+    /// They name the columns of a table, or else count them.
+    Table,
+}
+
+/// A text file whose coding is known.
+pub(in crate::source) struct DecodedFile {
+    name: String,
+    stored_bytes: u64,
+    pub coding: TextCoding,
+    pub text: ByteStream,
+}
+
+impl DecodedFile {
+    pub fn new(file: NewFile, reading: &Reading) -> Result<Self> {
+        let (coding, text) = TextCoding::detect(file.bytes, &reading.options)?;
+        Ok(Self {
+            name: file.name,
+            stored_bytes: file.size,
+            coding,
+            text,
+        })
+    }
 }
 
 /// The start of a stream.
@@ -95,27 +125,13 @@ fn gather(
 }
 
 impl Sample {
-    /// In a table, the number of fields shows that each such line is a row.
-    pub fn lone_cr_warning(&self) -> Option<Warning> {
-        self.usual_end?.find_other(&self.text).map(|_| {
-            Warning::new(
-                "line ends",
-                "some lines end in LF and some in a lone CR, and both end a row; if those CRs are text, set the option for line ends to lf",
-            )
-        })
-    }
-
-    /// `stored` is the file's bytes from their start.
-    pub fn read(
-        name: &str,
-        stored: ByteStream,
-        format: InputFormat,
-        reading: &Reading,
-    ) -> Result<Self> {
+    pub fn read(file: DecodedFile, first_lines: FirstLines, reading: &Reading) -> Result<Self> {
         let options = &reading.options;
-        let (form, stream) = Form::detect(stored, format, reading)?;
-        let skips_long_lines = options.on_bad_row == OnBadRow::Skip && !format.is_delimited();
-        let needs_first_row = format.is_delimited() && !options.header;
+        let coding = file.coding;
+        let stream = coding.lines_of(file.text);
+        let skips_long_lines =
+            options.on_bad_row == OnBadRow::Skip && first_lines == FirstLines::Rows;
+        let needs_first_row = first_lines == FirstLines::Table && !options.header;
         let needs_more = |text: &[u8]| {
             (needs_first_row && is_in_first_row(text)) || (reading.is_table && has_few_lines(text))
         };
@@ -128,7 +144,7 @@ impl Sample {
             0
         };
         let mut text = Bytes::from(gathered.text).slice(mark_bytes..);
-        let line_ends = if form.is_converted() {
+        let line_ends = if coding.is_converted() {
             LineEnds::Lf
         } else {
             options.line_ends.unwrap_or_default()
@@ -137,9 +153,10 @@ impl Sample {
             text.truncate(line_ends.after_last(&text).unwrap_or(0));
         }
         Ok(Self {
-            form,
+            file: file.name,
+            stored_bytes: file.stored_bytes,
+            coding,
             usual_end: UsualEnd::of(&text).filter(|_| options.line_ends.is_none()),
-            is_named_by_spark: is_named_by_spark(name),
             text,
             is_whole_file: gathered.has_ended,
             line_ends,

@@ -21,7 +21,7 @@ fn is_in_span(tag: &[u8]) -> bool {
     )
 }
 
-pub(super) struct Values<'a>(Vec<&'a [u8]>);
+pub(in crate::source) struct Values<'a>(Vec<&'a [u8]>);
 
 impl<'a> FromIterator<&'a [u8]> for Values<'a> {
     fn from_iter<I: IntoIterator<Item = &'a [u8]>>(values: I) -> Self {

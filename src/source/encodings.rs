@@ -45,7 +45,7 @@ fn without_other_rows(column: &ArrayRef) -> Result<ArrayRef> {
 }
 
 /// Lays a column out so that each row has its own size, and its own bit to say that it is null.
-pub(in crate::source) fn decoded(column: ArrayRef) -> Result<ArrayRef> {
+pub(super) fn decoded(column: ArrayRef) -> Result<ArrayRef> {
     if !has_encoding(column.data_type()) {
         return Ok(column);
     }

@@ -1,6 +1,5 @@
 //! Input that is Arrow already: IPC files and streams, and a caller's record batches.
 
-mod encodings;
 mod ipc;
 
 use std::sync::Arc;
@@ -8,21 +7,46 @@ use std::sync::Arc;
 use arrow_array::{ArrayRef, RecordBatch};
 use arrow_schema::{DataType, Schema};
 
-pub(super) use self::encodings::decoded;
 use self::ipc::IpcInput;
-pub(super) use self::ipc::starts_like_ipc;
-use super::batch::{BATCH_BYTES, BATCH_ROWS, InputBatch, Place};
-use super::bytes::ByteStream;
-use super::class_names::{FEATURES_KEY, class_names};
-use super::columns::{Origin, Wanted, constant};
-use super::fields::FieldPath;
-use super::input::{Input, Stored};
-use super::reader::{Decoders, Description, FoundColumn, PartEstimate, PartReader, Share};
-use super::stream::RecordBatches;
 use crate::error::{Error, Result};
 use crate::kernels::column_types::{plain_type, value_bytes, with_views};
+use crate::source::batch::{BATCH_BYTES, BATCH_ROWS, InputBatch, Place};
+use crate::source::class_names::{FEATURES_KEY, class_names};
+use crate::source::columns::{Origin, Wanted, constant};
+use crate::source::encodings::decoded;
+use crate::source::fields::FieldPath;
+use crate::source::format::{Content, Format, NewFile, OpenInput, PartRequest, UNKNOWN_BYTES};
+use crate::source::reader::{Description, FoundColumn, PartEstimate, PartReader, ReadCount};
+use crate::source::reading::Reading;
+use crate::source::stream::RecordBatches;
 
-pub(super) struct ArrowInput {
+pub(super) struct Arrow;
+
+impl Format for Arrow {
+    fn open(&self, file: NewFile, reading: &Reading) -> Result<(OpenInput, Description)> {
+        let mut ipc = IpcInput::open(file.bytes, file.seekable.as_ref())?;
+        let mut input = ArrowInput::of_schema(&file.name, ipc.schema(), &reading.wanted)?;
+        for (origin, wanted) in input.origins.iter().zip(&reading.wanted) {
+            if let Origin::Column(path) = origin {
+                ipc.include(path, wanted.is_text());
+            }
+        }
+        input.ipc = Some(ipc);
+        Ok(input.into_open(file.size))
+    }
+}
+
+/// Opens a caller's record batches, which are no file.
+pub(in crate::source) fn open_record_batches(
+    name: &str,
+    schema: &Schema,
+    reading: &Reading,
+) -> Result<(OpenInput, Description)> {
+    let input = ArrowInput::of_schema(name, schema, &reading.wanted)?;
+    Ok(input.into_open(UNKNOWN_BYTES))
+}
+
+struct ArrowInput {
     origins: Vec<Origin<FieldPath>>,
     columns: Vec<FoundColumn>,
     class_names: Option<Vec<String>>,
@@ -31,7 +55,7 @@ pub(super) struct ArrowInput {
 }
 
 impl ArrowInput {
-    pub fn of_schema(name: &str, schema: &Schema, wanted: &[Wanted]) -> Result<Self> {
+    fn of_schema(name: &str, schema: &Schema, wanted: &[Wanted]) -> Result<Self> {
         let resolve = |wanted| FieldPath::resolve(name, schema.fields(), wanted);
         let origins: Vec<_> = wanted.iter().map(resolve).collect::<Result<_>>()?;
         let features = schema.metadata().get(FEATURES_KEY).map(String::as_str);
@@ -43,22 +67,14 @@ impl ArrowInput {
         })
     }
 
-    /// `start` is the stored bytes from their start.
-    pub fn open(name: &str, stored: &Stored, start: ByteStream, wanted: &[Wanted]) -> Result<Self> {
-        let mut ipc = IpcInput::open(stored, start)?;
-        let input = Self::of_schema(name, ipc.schema(), wanted)?;
-        for (origin, wanted) in input.origins.iter().zip(wanted) {
-            if let Origin::Column(path) = origin {
-                ipc.include(path, wanted.is_text());
-            }
-        }
-        Ok(Self {
-            ipc: Some(ipc),
-            ..input
-        })
+    fn into_open(self, bytes: u64) -> (OpenInput, Description) {
+        let description = self.describe(bytes);
+        let input = Arc::new(self);
+        let opened = OpenInput::new(move |request| Ok(Box::new(input.read(request)?)));
+        (opened.with_footer(), description)
     }
 
-    pub fn describe(&self, bytes: u64) -> Description {
+    fn describe(&self, bytes: u64) -> Description {
         let type_of = |origin: &Origin<FieldPath>| match origin {
             Origin::Column(path) => plain_type(&path.data_type),
             Origin::Partition(_) => DataType::Utf8,
@@ -72,30 +88,29 @@ impl ArrowInput {
         }
     }
 
-    pub fn read(self: &Arc<Self>, input: &Input, decoders: Decoders) -> Result<ArrowReader> {
-        let share = Share::of(input.file().map_or(0, |file| file.size()));
-        let batches = match (input, &self.ipc) {
-            (Input::Rows(rows), _) => rows.take()?,
-            (Input::Stored(stored), Some(ipc)) => ipc.read(stored, &share, decoders)?,
-            (Input::Stored(_), None) => unreachable!("stored bytes are opened as IPC"),
+    fn read(self: &Arc<Self>, request: PartRequest) -> Result<ArrowReader> {
+        let (batches, read_count) = match (request.content, &self.ipc) {
+            (Content::Rows(rows), _) => (rows.take()?, ReadCount::of(0)),
+            (content, Some(ipc)) => ipc.read(content, request.decoders)?,
+            (_, None) => unreachable!("stored bytes are opened as IPC"),
         };
         Ok(ArrowReader {
             input: Arc::clone(self),
             batches,
             left_over: None,
             next_row: 0,
-            share,
+            read_count,
         })
     }
 }
 
 /// Cuts batches of any size into ours, without copying their text.
-pub(super) struct ArrowReader {
+struct ArrowReader {
     input: Arc<ArrowInput>,
     batches: RecordBatches,
     left_over: Option<RecordBatch>,
     next_row: u64,
-    share: Share,
+    read_count: ReadCount,
 }
 
 impl ArrowReader {
@@ -154,7 +169,7 @@ impl ArrowReader {
             columns: columns.iter().map(|column| column.slice(0, rows)).collect(),
             places: Place::of_rows(rows),
             first_row,
-            fraction: self.share.fraction(),
+            fraction: self.read_count.fraction(),
             ..InputBatch::default()
         }))
     }

@@ -1,22 +1,46 @@
 //! CSV and TSV: from records to rows.
 
+mod escape;
+pub(super) mod header;
+
 use std::sync::Arc;
 
-use arrow_schema::DataType;
 use bytes::Bytes;
 
-use super::cells::{Cell, Rows, as_text, exact_integer, settle_type, type_mismatch};
-use super::ends::{UsualEnd, mixed_line_ends};
-use super::header::Header;
-use super::parser::{Parsed, Parser, Piece, Quoting, Sampled};
-use super::records::{Dialect, Field, QUOTE, QuoteFault, Record, Records};
-use super::sample::Sample;
-use crate::error::{Error, ErrorKind, Result};
+use self::escape::is_named_by_spark;
+use self::header::Header;
+use crate::error::{Error, Result};
 use crate::source::batch::Place;
-use crate::source::columns::{Origin, Wanted, resolve};
-use crate::source::options::{DEFAULT_COLUMN, InputFormat, InputOptions, LineEnds};
+use crate::source::cells::{Cell, Rows, as_text};
+use crate::source::format::{Format, NewFile, OpenInput};
+use crate::source::options::LineEnds;
 use crate::source::reader::{Description, FoundColumn, Warning};
 use crate::source::reading::Reading;
+use crate::source::text::ends::{UsualEnd, mixed_line_ends};
+use crate::source::text::open_lines;
+use crate::source::text::parser::{Parsed, Parser, Portion, Quoting, Sampled};
+use crate::source::text::records::{Dialect, Field, QUOTE, QuoteFault, Record, Records};
+use crate::source::text::sample::{DecodedFile, FirstLines, Sample};
+use crate::source::untyped::{UntypedColumns, repeated_header, title_warning};
+
+/// The delimiter that is tried first.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Delimited {
+    Commas,
+    Tabs,
+}
+
+impl Format for Delimited {
+    fn open(&self, file: NewFile, reading: &Reading) -> Result<(OpenInput, Description)> {
+        let sample = Sample::read(DecodedFile::new(file, reading)?, FirstLines::Table, reading)?;
+        Ok(open_lines(&sample, parser_for(&sample, *self, reading)?))
+    }
+
+    /// A file without a byte is an empty table, whatever its name.
+    fn resembles(&self, head: &[u8]) -> bool {
+        head.is_empty()
+    }
+}
 
 struct DelimitedParser {
     dialect: Dialect,
@@ -30,14 +54,11 @@ struct DelimitedParser {
     is_escape_open: bool,
     /// In a table of one column, no count of fields shows that a stray CR has cut a row.
     usual_end: Option<UsualEnd>,
-    wanted: Vec<Wanted>,
-    origins: Vec<Origin<usize>>,
-    /// `Null` while they are being inferred.
-    types: Vec<DataType>,
+    columns: UntypedColumns,
 }
 
-/// The rows of a piece, and how it ends.
-struct PieceRows<'a> {
+/// The rows of a portion, and how it ends.
+struct PortionRows<'a> {
     rows: Rows<'a>,
     next: Place,
     unfinished_bytes: usize,
@@ -54,23 +75,21 @@ fn explain(fault: QuoteFault) -> Error {
     ))
 }
 
-/// The settings are at fault and not the row, so skipping bad rows does not pass over this.
 fn escape_in_doubt() -> Error {
-    Error::new(
-        ErrorKind::Conflict,
+    Error::data(
         "a backslash seems to escape a quote here, as in Spark's files; set ⟦escape⟧ to a backslash if it \
          does, and to a quote if it does not",
     )
+    .unskippable()
 }
 
 impl DelimitedParser {
     fn check(&self, record: &Record, fields: &[Field], quoting: Quoting) -> Result<()> {
         if quoting == Quoting::Guessed && self.could_be_several(record, fields) {
-            return Err(Error::new(
-                ErrorKind::Conflict,
+            return Err(Error::data(
                 "a quote opens here and closes lines later, and each of those lines could be a row; \
                  pass ⟦quoting=true⟧ or false",
-            ));
+            ).unskippable());
         }
         if self
             .usual_end
@@ -97,7 +116,7 @@ impl DelimitedParser {
         };
         if self.has_header && self.named_columns > 1 && fields.iter().zip(&self.names).all(is_name)
         {
-            return Err(Error::data("the row repeats the header; remove it"));
+            return Err(repeated_header());
         }
         Ok(())
     }
@@ -134,26 +153,16 @@ impl DelimitedParser {
         memchr::memmem::find(raw, br#"\""#).is_some()
     }
 
-    /// Only whole numbers are inferred, since any other value might not print as it was written.
     fn cell<'a>(&self, fields: &[Field<'a>], at: usize) -> Result<Cell<'a>> {
-        let field = self.origins[at]
-            .column()
-            .and_then(|column| fields.get(*column));
+        let field = self
+            .columns
+            .source_of(at)
+            .and_then(|column| fields.get(column));
         let Some(field) = field.filter(|field| field.is_quoted || !field.bytes.is_empty()) else {
             return Ok(Cell::Null);
         };
-        let text = as_text(field.bytes)?;
-        match &self.types[at] {
-            DataType::Utf8 => Ok(Cell::Text(self.dialect.unescape(field, text))),
-            _ if text.is_empty() => Ok(Cell::Null),
-            DataType::Null => Ok(exact_integer(text).map_or(
-                Cell::Text(self.dialect.unescape(field, text)),
-                Cell::Integer,
-            )),
-            integer => exact_integer(text)
-                .map(Cell::Integer)
-                .ok_or_else(|| type_mismatch(&self.wanted[at].name, integer)),
-        }
+        let text = self.dialect.unescape(field, as_text(field.bytes)?);
+        self.columns.cell(at, text)
     }
 
     fn rows_of<'a>(
@@ -161,9 +170,9 @@ impl DelimitedParser {
         text: &'a [u8],
         mut quoting: Quoting,
         open_quote: Option<QuoteFault>,
-    ) -> PieceRows<'a> {
+    ) -> PortionRows<'a> {
         let mut records = Records::new(text, self.dialect, quoting != Quoting::Off);
-        let mut rows = Rows::new(self.wanted.len());
+        let mut rows = self.columns.no_rows();
         let mut next = Place::default();
         while let Some(record) = records.next() {
             match record {
@@ -212,7 +221,7 @@ impl DelimitedParser {
                 }
             }
         }
-        PieceRows {
+        PortionRows {
             rows,
             next,
             unfinished_bytes: records.rest().len(),
@@ -222,14 +231,14 @@ impl DelimitedParser {
 }
 
 impl Parser for DelimitedParser {
-    fn parse(&self, piece: &Piece) -> Result<Parsed> {
-        let text = match &piece.lines[..] {
+    fn parse(&self, portion: &Portion) -> Result<Parsed> {
+        let text = match &portion.lines[..] {
             [only] => only.clone(),
             several => Bytes::from(several.concat()),
         };
-        let found = self.rows_of(&text, piece.quoting, piece.open_quote);
+        let found = self.rows_of(&text, portion.quoting, portion.open_quote);
         Ok(Parsed {
-            batch: found.rows.into_batch(&self.origins, &self.types)?,
+            batch: self.columns.batch_of(found.rows)?,
             rows: found.next.row,
             lines: found.next.line,
             unfinished: text.slice(text.len() - found.unfinished_bytes..),
@@ -242,62 +251,46 @@ impl Parser for DelimitedParser {
     }
 }
 
-/// Without a header, a column may be named by its number alone, and an only column is the text.
-fn by_position(wanted: &Wanted, names: &[String]) -> Wanted {
-    let name = match names {
-        _ if wanted.name.parse::<usize>().is_ok() => format!("column{}", wanted.name),
-        [only] if wanted.name == DEFAULT_COLUMN => only.clone(),
-        _ => wanted.name.clone(),
-    };
-    wanted.renamed(&name)
+fn find_columns(file: &str, header: &Header, reading: &Reading) -> Result<UntypedColumns> {
+    let advice = "if these are not its columns, pass ⟦header=false⟧, ⟦delimiter⟧ or ⟦encoding⟧";
+    UntypedColumns::find(file, &header.names, reading).map_err(|error| {
+        match reading.options.header {
+            true => error.advising(advice),
+            false => error,
+        }
+    })
 }
 
-fn find_columns(
-    file: &str,
-    header: &Header,
-    options: &InputOptions,
-    wanted: &[Wanted],
-) -> Result<Vec<Origin<usize>>> {
-    let find = |wanted: &Wanted| match options.header {
-        false => resolve(file, &header.names, &by_position(wanted, &header.names)),
-        true => resolve(file, &header.names, wanted).map_err(|error| {
-            error.advising(
-                "if these are not its columns, pass ⟦header=false⟧, ⟦delimiter⟧ or ⟦encoding⟧",
-            )
-        }),
-    };
-    wanted.iter().map(find).collect()
-}
-
-/// A file with nothing in it has whatever columns are wanted.
-fn header_of_nothing(sample: &Sample, wanted: &[Wanted]) -> Header {
+fn header_of_nothing(sample: &Sample, reading: &Reading) -> Header {
+    let wanted = reading.wanted.iter();
     Header {
         dialect: Dialect::new(b',', sample.line_ends),
         quoting: Quoting::On,
-        names: wanted.iter().map(|wanted| wanted.name.clone()).collect(),
+        names: wanted.map(|wanted| wanted.name.clone()).collect(),
         bytes: sample.text.len(),
         title_lines: 0,
     }
 }
 
-pub(super) fn sample(
-    file: &str,
-    sample: &Sample,
-    format: InputFormat,
-    reading: &Reading,
-) -> Result<Sampled> {
-    let Reading {
-        options, wanted, ..
-    } = reading;
-    let header = Header::detect(sample, format, reading)?;
-    let origins = match &header {
-        Some(header) => find_columns(file, header, options, wanted)?,
-        None => (0..wanted.len()).map(Origin::Column).collect(),
-    };
-    let header = header.unwrap_or_else(|| header_of_nothing(sample, wanted));
-    let stated_type = |wanted: &Wanted| match wanted.stays_text(options) {
-        true => DataType::Utf8,
-        false => DataType::Null,
+/// A warning is enough, since the number of fields shows that each such line is a row.
+fn lone_cr_warning(sample: &Sample) -> Option<Warning> {
+    // Between quotes a CR is text.
+    let usual_end = sample.usual_end.filter(|_| !sample.text.contains(&QUOTE))?;
+    usual_end.find_other(&sample.text)?;
+    Some(Warning::new(
+        "line ends",
+        "some lines end in LF and some in a lone CR, and both end a row; if those CRs are text, set the option for line ends to lf",
+    ))
+}
+
+fn parser_for(sample: &Sample, format: Delimited, reading: &Reading) -> Result<Sampled> {
+    let options = &reading.options;
+    let (columns, header) = match Header::detect(sample, format, reading)? {
+        Some(header) => (find_columns(&sample.file, &header, reading)?, header),
+        None => (
+            UntypedColumns::of_nothing(reading),
+            header_of_nothing(sample, reading),
+        ),
     };
     let last_named = header
         .names
@@ -312,54 +305,32 @@ pub(super) fn sample(
         keeps_blank_lines: options.keep_blank_lines,
         keeps_empty_records: reading.is_table,
         is_escape_open: options.escape.is_none() && header.dialect.escape == QUOTE,
-        wanted: wanted.to_vec(),
-        origins,
-        types: wanted.iter().map(stated_type).collect(),
+        columns,
     };
 
     let text = &sample.text[header.bytes..];
     let open_quote = sample.is_whole_file.then_some(QuoteFault::Unclosed);
     let rows = parser.rows_of(text, header.quoting, open_quote).rows;
-    let types = rows.inferred_types();
-    // Labels are judged by all of their values, so a later row may hold any text.
-    let read_as = |(wanted, inferred): (&Wanted, &DataType)| match wanted.is_label() {
-        true => DataType::Utf8,
-        false => settle_type(inferred),
-    };
-    parser.types = wanted.iter().zip(&types).map(read_as).collect();
+    let mut description = parser.columns.infer(&rows, reading);
+    description.columns = FoundColumn::all(&parser.names[..parser.named_columns]);
+    description.has_semicolons = header.dialect.delimiter == b';';
 
-    let mut warnings = rows.numbers_kept_as_text(reading, is_number);
-    if let titles @ 1.. = header.title_lines {
-        warnings.push(Warning::new(
-            file,
-            format!("{titles} line(s) above the header were taken for a title"),
-        ));
-    }
-    if options.escape.is_none() && header.dialect.escape != QUOTE && !sample.is_named_by_spark {
+    let warnings = &mut description.warnings;
+    warnings.extend(title_warning(&sample.file, header.title_lines));
+    if options.escape.is_none()
+        && header.dialect.escape != QUOTE
+        && !is_named_by_spark(&sample.file)
+    {
         warnings.push(Warning::new(
             "escape",
             "a backslash is taken to escape a quote, as in Spark's files; the option escape says so for every file",
         ));
     }
-    let columns = FoundColumn::all(&parser.names[..parser.named_columns]);
+    warnings.extend(lone_cr_warning(sample));
     Ok(Sampled {
         parser: Arc::new(parser),
         quoting: header.quoting,
         header_bytes: header.bytes,
-        description: Description {
-            types,
-            columns,
-            warnings,
-            has_semicolons: header.dialect.delimiter == b';',
-            ..Description::default()
-        },
+        description,
     })
-}
-
-/// With a decimal point or a decimal comma.
-fn is_number(text: &str) -> bool {
-    text.trim()
-        .replacen(',', ".", 1)
-        .parse::<f64>()
-        .is_ok_and(f64::is_finite)
 }

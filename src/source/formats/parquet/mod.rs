@@ -15,19 +15,55 @@ use parquet::column::page::PageReader;
 
 use self::pages::{Failure, PageStream};
 use self::schema::Projection;
-use super::batch::{BATCH_BYTES, BATCH_ROWS, InputBatch, Place};
-use super::class_names::{FEATURES_KEY, class_names};
-use super::columns::{Origin, Wanted, constant};
-use super::reader::{Decoders, Description, FoundColumn, PartEstimate, PartReader};
 use crate::error::{Error, Result};
 use crate::kernels::column_types::{plain_type, value_bytes};
 use crate::parquet_io::{ParquetFile, RowGroupDecoder};
+use crate::source::batch::{BATCH_BYTES, BATCH_ROWS, InputBatch, Place};
+use crate::source::class_names::{FEATURES_KEY, class_names};
+use crate::source::columns::{Origin, Wanted, constant};
+use crate::source::format::{Format, NewFile, OpenInput};
+use crate::source::reader::{Decoders, Description, FoundColumn, PartEstimate, PartReader};
+use crate::source::reading::Reading;
 use crate::storage::PinnedFile;
+use crate::storage::runtime::wait_in_place;
 
 /// The decoder yields this many rows at most, which bounds a step through unexpectedly long rows.
 const MOST_ROWS_A_STEP: u64 = 256;
 
-pub(super) struct ParquetInput {
+pub(super) struct Parquet;
+
+impl Format for Parquet {
+    fn open(&self, file: NewFile, reading: &Reading) -> Result<(OpenInput, Description)> {
+        let Some(pinned) = file.seekable else {
+            return Err(Error::data(
+                "Parquet cannot be read from a pipe or an archive, since its index comes last; name the file \
+                 itself, or send an Arrow stream",
+            ));
+        };
+        let footer = wait_in_place(ParquetFile::open(pinned.clone()))?;
+        let input = Arc::new(ParquetInput::new(footer, &reading.wanted)?);
+        let description = input.describe(&pinned, &reading.wanted);
+        let opened = OpenInput::new(move |request| {
+            let pinned = request.content.into_file();
+            Ok(Box::new(input.read(
+                &pinned,
+                request.index,
+                &request.decoders,
+            )?))
+        });
+        Ok((opened.with_footer(), description))
+    }
+
+    fn resembles(&self, head: &[u8]) -> bool {
+        head.starts_with(b"PAR1")
+    }
+
+    fn starts_at_footer(&self) -> bool {
+        true
+    }
+}
+
+struct ParquetInput {
     file: ParquetFile,
     projection: Projection,
     /// The index in the file of each row group's first row.
@@ -35,7 +71,7 @@ pub(super) struct ParquetInput {
 }
 
 impl ParquetInput {
-    pub fn new(file: ParquetFile, wanted: &[Wanted]) -> Result<Self> {
+    fn new(file: ParquetFile, wanted: &[Wanted]) -> Result<Self> {
         let mut first_rows = vec![0];
         for rows in file.rows_by_group() {
             first_rows.push(first_rows[first_rows.len() - 1] + rows);
@@ -48,7 +84,7 @@ impl ParquetInput {
     }
 
     /// It blocks.
-    pub fn describe(self: &Arc<Self>, pinned: &PinnedFile, wanted: &[Wanted]) -> Description {
+    fn describe(self: &Arc<Self>, pinned: &PinnedFile, wanted: &[Wanted]) -> Description {
         let groups = 0..self.file.metadata.num_row_groups();
         let roots = self.file.descriptor().root_schema().get_fields();
         Description {
@@ -116,7 +152,7 @@ impl ParquetInput {
         }
     }
 
-    pub fn read(
+    fn read(
         self: &Arc<Self>,
         pinned: &PinnedFile,
         group: usize,
@@ -169,7 +205,7 @@ impl ParquetInput {
     }
 }
 
-pub(super) struct RowGroupReader {
+struct RowGroupReader {
     input: Arc<ParquetInput>,
     /// `None` for a row group without rows.
     decoder: Option<RowGroupDecoder>,
@@ -199,11 +235,11 @@ impl RowGroupReader {
             Origin::Partition(value) => return Ok(constant(value.as_deref(), rows)),
             Origin::Column(path) => path,
         };
-        let pieces: Vec<ArrayRef> = steps
+        let slices: Vec<ArrayRef> = steps
             .iter()
             .map(|step| path.select(step))
             .collect::<Result<_>>()?;
-        let column = concat(&Vec::from_iter(pieces.iter().map(AsRef::as_ref)))?;
+        let column = concat(&Vec::from_iter(slices.iter().map(AsRef::as_ref)))?;
         if projection.has_raw_timestamps[wanted] {
             return int96::to_timestamps(&column, &projection.types[wanted]);
         }

@@ -1,7 +1,7 @@
 //! Whether a backslash escapes a quote, as it does in the files that Spark writes.
 
-use super::records::{Dialect, Field, QUOTE, QuoteFault, Records};
-use super::sample::Sample;
+use crate::source::text::records::{Dialect, Field, QUOTE, QuoteFault, Records};
+use crate::source::text::sample::Sample;
 
 /// Spark names a file like `part-00000-<UUID>-c000.csv`. A partitioned write has a dot before `c000`.
 pub(super) fn is_named_by_spark(url: &str) -> bool {
@@ -53,15 +53,15 @@ fn quotes_under(sample: &Sample, dialect: Dialect) -> Quotes {
 
 /// `dialect` doubles its quotes. Spark can be told to do so too, and then the sample outweighs the name.
 pub(super) fn has_backslashes(sample: &Sample, dialect: Dialect) -> bool {
-    let may_have =
-        sample.is_named_by_spark || memchr::memmem::find(&sample.text, br#"\""#).is_some();
+    let is_sparks = is_named_by_spark(&sample.file);
+    let may_have = is_sparks || memchr::memmem::find(&sample.text, br#"\""#).is_some();
     if !may_have {
         return false;
     }
     let fits_backslashes = quotes_under(sample, dialect.with_backslashes()) != Quotes::Malformed;
     match quotes_under(sample, dialect) {
         Quotes::AlsoEscaped => false,
-        Quotes::AroundFields => fits_backslashes && sample.is_named_by_spark,
-        Quotes::Malformed => fits_backslashes || sample.is_named_by_spark,
+        Quotes::AroundFields => fits_backslashes && is_sparks,
+        Quotes::Malformed => fits_backslashes || is_sparks,
     }
 }

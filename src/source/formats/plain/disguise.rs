@@ -2,12 +2,12 @@
 
 use serde::de::IgnoredAny;
 
-use super::header::{DELIMITERS, first_records};
-use super::json::conll::lines::{fields, parts_sentences};
-use super::sample::Sample;
-use super::values::{Values, quoted};
 use crate::error::{Error, Result};
 use crate::source::columns::same_name;
+use crate::source::formats::conll::lines::{fields, parts_sentences};
+use crate::source::formats::csv::header::{DELIMITERS, first_records};
+use crate::source::text::sample::Sample;
+use crate::source::text::values::{Values, quoted};
 
 const JUDGED_LINES: usize = 1000;
 /// A few lines of prose may have the same number of commas or tabs by chance.

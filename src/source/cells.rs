@@ -1,17 +1,16 @@
 //! The values of text files, on their way into typed Arrow columns.
 
 use std::borrow::Cow;
-use std::sync::Arc;
 
-use arrow_array::builder::StringBuilder;
-use arrow_array::{ArrayRef, BooleanArray, Float64Array, Int64Array, NullArray};
 use arrow_schema::DataType;
 
-use crate::error::{Error, ErrorKind, Result};
+use crate::error::{Error, Result};
 use crate::kernels::column_types::common_type;
-use crate::kernels::columns::{list_of, list_type, offsets_of};
+use crate::kernels::columns::list_type;
 use crate::source::batch::{InputBatch, Place, Remark, UnreadableRow};
+use crate::source::column_builder::array_of;
 use crate::source::columns::{Origin, constant};
+use crate::source::json_values::JsonList;
 use crate::source::reader::Warning;
 use crate::source::reading::Reading;
 
@@ -21,7 +20,7 @@ pub(super) enum Cell<'a> {
     Integer(i64),
     Float(f64),
     Boolean(bool),
-    List(Vec<Cell<'a>>),
+    List(JsonList<'a>),
 }
 
 pub(super) fn as_text(bytes: &[u8]) -> Result<&str> {
@@ -87,67 +86,12 @@ pub(crate) fn settle_type(inferred: &DataType) -> DataType {
 
 /// The row is not at fault, so this is no error that skipping bad rows passes over.
 pub(super) fn type_mismatch(column: &str, data_type: &DataType) -> Error {
-    Error::new(
-        ErrorKind::Conflict,
+    Error::data(
         format!(
             "the column {column:?} was {data_type} in the first rows, which cannot hold this value exactly; keep all such columns as text with ⟦all_varchar=true⟧, or in a job state its type with ⟦types⟧"
         ),
     )
-}
-
-fn array_of(cells: Vec<Cell>, data_type: &DataType) -> Result<ArrayRef> {
-    macro_rules! collect {
-        ($array:ty, $($pattern:pat => $value:expr),+) => {
-            Arc::new(cells.iter().map(|cell| match *cell { $($pattern => Some($value),)+ _ => None }).collect::<$array>())
-        };
-    }
-    Ok(match data_type {
-        DataType::Int64 => collect!(Int64Array, Cell::Integer(value) => value),
-        DataType::Float64 => {
-            collect!(Float64Array, Cell::Float(value) => value, Cell::Integer(value) => value as f64)
-        }
-        DataType::Boolean => collect!(BooleanArray, Cell::Boolean(value) => value),
-        DataType::Utf8 => {
-            let texts = || {
-                cells.iter().map(|cell| {
-                    if let Cell::Text(text) = cell {
-                        Some(text)
-                    } else {
-                        None
-                    }
-                })
-            };
-            let mut builder = StringBuilder::with_capacity(
-                cells.len(),
-                texts().flatten().map(|text| text.len()).sum(),
-            );
-            builder.extend(texts());
-            Arc::new(builder.finish())
-        }
-        DataType::List(item) => {
-            let lists: Vec<_> = cells
-                .into_iter()
-                .map(|cell| {
-                    if let Cell::List(items) = cell {
-                        Some(items)
-                    } else {
-                        None
-                    }
-                })
-                .collect();
-            let offsets = offsets_of(lists.iter().map(|items| items.as_ref().map_or(0, Vec::len)))?;
-            let nulls = lists.iter().map(Option::is_some).collect();
-            Arc::new(list_of(
-                offsets,
-                array_of(
-                    lists.into_iter().flatten().flatten().collect(),
-                    item.data_type(),
-                )?,
-                Some(nulls),
-            ))
-        }
-        _ => Arc::new(NullArray::new(cells.len())),
-    })
+    .unskippable()
 }
 
 /// Gathers the rows of one batch.

@@ -2,14 +2,19 @@
 //!
 //! This only finds where the elements end. Whether they are valid is for the parser to say.
 
-use super::converter::Converter;
+use bytes::Bytes;
 
 use crate::error::{Error, Result};
+use crate::source::bytes::{BlockCutter, ByteStream};
 use crate::source::text::decode::BYTE_ORDER_MARK;
 
-pub(in crate::source::text) fn opens_array(text: &[u8]) -> bool {
+pub(super) fn opens_array(text: &[u8]) -> bool {
     let unmarked = text.strip_prefix(BYTE_ORDER_MARK).unwrap_or(text);
     unmarked.trim_ascii_start().starts_with(b"[")
+}
+
+pub(super) fn elements_as_lines(text: ByteStream) -> ByteStream {
+    Box::new(ArraySplitter::default().cut_all(text))
 }
 
 #[derive(Clone, Copy, Default, PartialEq)]
@@ -24,7 +29,7 @@ enum State {
 }
 
 #[derive(Default)]
-pub(in crate::source::text) struct Splitter {
+pub(in crate::source::formats) struct ArraySplitter {
     state: State,
     /// The brackets that are open within the element.
     depth: usize,
@@ -34,9 +39,9 @@ fn malformed(what: &str) -> Error {
     Error::data(format!("the JSON array {what}"))
 }
 
-impl Splitter {
+impl ArraySplitter {
     /// Takes bytes off `text` until it, or an array, ends.
-    pub(super) fn split(&mut self, text: &mut &[u8], lines: &mut Vec<u8>) -> Result<()> {
+    pub fn split(&mut self, text: &mut &[u8], lines: &mut Vec<u8>) -> Result<()> {
         loop {
             if self.state == State::InString {
                 let plain = memchr::memchr3(b'"', b'\\', b'\n', text).unwrap_or(text.len());
@@ -53,8 +58,18 @@ impl Splitter {
         }
     }
 
-    pub(super) fn has_ended(&self) -> bool {
+    pub fn has_ended(&self) -> bool {
         self.state == State::AfterArray
+    }
+
+    /// For the end of the text.
+    pub fn check_has_ended(&self) -> Result<()> {
+        if self.has_ended() {
+            return Ok(());
+        }
+        Err(malformed(
+            "is cut short here, or a bracket or a quote is missing",
+        ))
     }
 
     /// Gives the byte to write, if any.
@@ -99,20 +114,20 @@ impl Splitter {
     }
 }
 
-impl Converter for Splitter {
-    fn convert(&mut self, mut text: &[u8], lines: &mut Vec<u8>) -> Result<()> {
-        while !text.is_empty() {
-            self.split(&mut text, lines)?;
+impl BlockCutter for ArraySplitter {
+    type Item = Bytes;
+
+    fn cut(&mut self, mut text: &[u8], blocks: &mut Vec<Bytes>) -> Result<()> {
+        let mut lines = Vec::with_capacity(text.len());
+        let mut outcome = Ok(());
+        while !text.is_empty() && outcome.is_ok() {
+            outcome = self.split(&mut text, &mut lines);
         }
-        Ok(())
+        blocks.push(lines.into());
+        outcome
     }
 
-    fn finish(&mut self, _: &mut Vec<u8>) -> Result<()> {
-        if self.has_ended() {
-            return Ok(());
-        }
-        Err(malformed(
-            "is cut short here, or a bracket or a quote is missing",
-        ))
+    fn finish(&mut self, _: &mut Vec<Bytes>) -> Result<()> {
+        self.check_has_ended()
     }
 }

@@ -1,17 +1,15 @@
 //! Finds the delimiter, the quoting and the header of a CSV or TSV file, from its sample.
 
+use super::Delimited;
 use super::escape::has_backslashes;
-use super::parser::Quoting;
-use super::records::{Dialect, Field, QUOTE, QuoteFault, Records};
-use super::sample::Sample;
 use crate::error::{Error, Result};
-use crate::source::columns::same_name;
-use crate::source::options::InputFormat;
 use crate::source::reading::Reading;
+use crate::source::text::parser::Quoting;
+use crate::source::text::records::{Dialect, Field, QUOTE, QuoteFault, Records};
+use crate::source::text::sample::Sample;
+use crate::source::untyped::{MOST_TITLE_LINES, find_header, numbered_names};
 
-/// How many lines of titles and notes may stand above the header.
-const MOST_TITLE_LINES: usize = 30;
-pub(super) const DELIMITERS: [u8; 4] = *b",;\t|";
+pub(in crate::source::formats) const DELIMITERS: [u8; 4] = *b",;\t|";
 
 pub(super) struct Header {
     pub dialect: Dialect,
@@ -33,13 +31,6 @@ struct Line {
 }
 
 impl Line {
-    fn filled_cells(&self) -> usize {
-        self.cells
-            .iter()
-            .filter(|cell| !cell.trim().is_empty())
-            .count()
-    }
-
     /// Spreadsheets end some lines with delimiters that have nothing after them.
     fn has_space_after_each_delimiter(&self) -> bool {
         let last_filled = self.cells.iter().rposition(|cell| !cell.trim().is_empty());
@@ -74,7 +65,10 @@ fn looks_quoted(sample: &Sample, dialect: Dialect) -> bool {
 }
 
 /// The cells of the first records that are not blank, if the sample were a table with this delimiter.
-pub(super) fn first_records(sample: &Sample, delimiter: u8) -> Vec<Vec<String>> {
+pub(in crate::source::formats) fn first_records(
+    sample: &Sample,
+    delimiter: u8,
+) -> Vec<Vec<String>> {
     let dialect = Dialect::new(delimiter, sample.line_ends);
     let is_quoting = delimiter != b'\t' || looks_quoted(sample, dialect);
     let lines = first_lines(sample, dialect, is_quoting).unwrap_or_default();
@@ -162,19 +156,8 @@ fn header_under(
     if lines.is_empty() {
         return Ok(None);
     }
-    let text_column = reading
-        .wanted
-        .first()
-        .map_or(&options.column, |text| &text.name);
-    // A title has fewer cells than the header, so a row of data is never taken for one.
-    let is_header = |&at: &usize| {
-        let line = &lines[at];
-        line.cells.iter().any(|cell| same_name(cell, text_column))
-            && lines[..at]
-                .iter()
-                .all(|above| above.filled_cells() < line.filled_cells())
-    };
-    let found = (0..lines.len()).find(is_header).filter(|_| options.header);
+    let cells = Vec::from_iter(lines.iter().map(|line| &line.cells[..]));
+    let found = find_header(&cells, reading);
     let title_lines = found.unwrap_or(0);
     if dialect.is_spaced && !lines[title_lines].has_space_after_each_delimiter() {
         return Ok(None);
@@ -200,15 +183,15 @@ fn header_under(
 
 impl Header {
     /// `None` for a file with nothing in it. The header may lack the wanted columns.
-    pub fn detect(sample: &Sample, format: InputFormat, reading: &Reading) -> Result<Option<Self>> {
+    pub fn detect(sample: &Sample, format: Delimited, reading: &Reading) -> Result<Option<Self>> {
         let options = &reading.options;
-        let usual = if format == InputFormat::Tsv {
+        let usual = if format == Delimited::Tabs {
             b'\t'
         } else {
             b','
         };
         let mut delimiters = vec![options.delimiter.map_or(usual, |stated| stated as u8)];
-        if options.delimiter.is_none() && (options.header || format != InputFormat::Tsv) {
+        if options.delimiter.is_none() && (options.header || format != Delimited::Tabs) {
             delimiters.extend(DELIMITERS.into_iter().filter(|&other| other != usual));
         }
         let mut best: Option<(Merit, Self)> = None;
@@ -230,9 +213,7 @@ impl Header {
             return Ok(None);
         };
         if !options.header {
-            header.names = (0..header.names.len())
-                .map(|column| format!("column{column}"))
-                .collect();
+            header.names = numbered_names(header.names.len());
             header.bytes = 0;
         }
         Ok(Some(header))

@@ -2,7 +2,7 @@
 //! ours, since that crate's readers allocate whatever a damaged length says, and take a stream that is
 //! cut short for a whole one.
 
-use std::collections::{BTreeSet, HashMap, VecDeque};
+use std::collections::{BTreeSet, HashMap};
 use std::io::Read;
 use std::sync::Arc;
 
@@ -14,16 +14,15 @@ use arrow_ipc::{root_as_footer, root_as_message};
 use arrow_schema::{DataType, Schema, SchemaRef};
 
 use crate::error::{Error, ErrorKind, Result, contain_panic};
-use crate::pipeline::Job;
-use crate::source::batch::BATCH_BYTES;
+use crate::source::ahead::DecodeAhead;
 use crate::source::bytes::{ByteReader, ByteStream, Codec, decompress, first_block};
 use crate::source::fields::{FieldPath, with_type_at};
-use crate::source::input::Stored;
-use crate::source::reader::{Decoders, Share};
+use crate::source::format::Content;
+use crate::source::reader::{Decoders, ReadCount};
 use crate::source::stream::RecordBatches;
 use crate::storage::PinnedFile;
 use crate::storage::blocks::Blocks;
-use crate::storage::runtime::{wait, wait_in_place};
+use crate::storage::runtime::wait_in_place;
 
 const FILE_MAGIC: &[u8] = b"ARROW1";
 const CONTINUATION: [u8; 4] = [0xFF; 4];
@@ -31,10 +30,6 @@ const CONTINUATION: [u8; 4] = [0xFF; 4];
 const TRAILER_BYTES: u64 = 10;
 /// The most that a message, or one buffer once it is decompressed, may hold.
 const MOST_BYTES: i64 = 4 << 30;
-
-pub(in crate::source) fn starts_like_ipc(head: &[u8]) -> bool {
-    head.starts_with(b"ARROW1\0\0") || head.starts_with(&CONTINUATION)
-}
 
 fn damaged(cause: impl std::fmt::Display) -> Error {
     Error::data(format!("the Arrow data is damaged here: {cause}"))
@@ -140,12 +135,12 @@ pub(super) struct IpcInput {
 }
 
 impl IpcInput {
-    pub fn open(stored: &Stored, mut start: ByteStream) -> Result<Self> {
+    pub fn open(mut start: ByteStream, seekable: Option<&PinnedFile>) -> Result<Self> {
         let codec = Codec::of_head(&first_block(&mut start)?)?;
         let mut start = decompress(codec, start)?;
         let head = first_block(&mut start)?;
         if head.starts_with(FILE_MAGIC) {
-            return match stored.file().filter(|_| codec.is_none()) {
+            return match seekable.filter(|_| codec.is_none()) {
                 Some(file) => Self::open_file(file),
                 None => Err(Error::data(
                     "Arrow's file format cannot be read from a pipe or a compressed file; use its stream format",
@@ -207,31 +202,29 @@ impl IpcInput {
         )));
     }
 
-    pub fn read(
-        &self,
-        stored: &Stored,
-        share: &Share,
-        decoders: Decoders,
-    ) -> Result<RecordBatches> {
-        let messages = match (self.framing.clone(), stored) {
-            (Framing::File(starts), Stored::File(file)) => {
-                messages_of_file(file.clone(), starts, share.clone())
+    pub fn read(&self, content: Content, decoders: Decoders) -> Result<(RecordBatches, ReadCount)> {
+        let (messages, read_count) = match self.framing.clone() {
+            Framing::File(starts) => {
+                let file = content.into_file();
+                let read_count = ReadCount::of(file.size());
+                (
+                    messages_of_file(file, starts, read_count.clone()),
+                    read_count,
+                )
             }
-            (Framing::File(_), Stored::Pipe(_)) => {
-                unreachable!("such a pipe is refused when it is opened")
-            }
-            (Framing::Stream(codec), _) => {
-                messages_of_stream(decompress(codec, share.counting(stored.read()))?)
+            Framing::Stream(codec) => {
+                let (bytes, read_count) = content.into_bytes();
+                (messages_of_stream(decompress(codec, bytes)?), read_count)
             }
         };
-        Ok(Box::new(IpcBatches {
+        let batches = IpcBatches {
             messages,
             schema: Arc::clone(&self.schema),
             roots: self.roots.iter().copied().collect(),
             dictionaries: HashMap::new(),
-            decoders,
-            ahead: VecDeque::new(),
-        }))
+            ahead: DecodeAhead::new(decoders),
+        };
+        Ok((Box::new(batches), read_count))
     }
 }
 
@@ -252,13 +245,14 @@ fn messages_of_stream(bytes: ByteStream) -> Messages {
     )
 }
 
-fn messages_of_file(file: PinnedFile, starts: Vec<u64>, share: Share) -> Messages {
+fn messages_of_file(file: PinnedFile, starts: Vec<u64>, read_count: ReadCount) -> Messages {
     let mut reader = ByteReader::new(Box::new(std::iter::empty()));
     let mut position = None;
     Box::new(starts.into_iter().map(move |start| {
         if position != Some(start) {
-            reader =
-                ByteReader::new(share.counting(Box::new(Blocks::ahead(&file, start..file.size()))));
+            reader = ByteReader::new(
+                read_count.counting(Box::new(Blocks::ahead(&file, start..file.size()))),
+            );
         }
         let message = Message::read(&mut reader)?.ok_or_else(|| damaged("a message is empty"))?;
         let prefix_bytes = 2 * CONTINUATION.len();
@@ -268,18 +262,12 @@ fn messages_of_file(file: PinnedFile, starts: Vec<u64>, share: Share) -> Message
     }))
 }
 
-struct Decoding {
-    job: Job<Result<RecordBatch>>,
-    stored_bytes: usize,
-}
-
 struct IpcBatches {
     messages: Messages,
     schema: SchemaRef,
     roots: Arc<[usize]>,
     dictionaries: HashMap<i64, ArrayRef>,
-    decoders: Decoders,
-    ahead: VecDeque<Decoding>,
+    ahead: DecodeAhead<RecordBatch>,
 }
 
 impl IpcBatches {
@@ -303,8 +291,7 @@ impl IpcBatches {
         let schema = Arc::clone(&self.schema);
         let roots = Arc::clone(&self.roots);
         let dictionaries = self.dictionaries.clone();
-        let stored_bytes = message.body.len();
-        let job = self.decoders.spawn(move || {
+        self.ahead.start(message.body.len(), (), move || {
             let batch = message.header()?.header_as_record_batch();
             let batch = batch.ok_or_else(|| damaged("a message is no record batch"))?;
             message.check_buffers(batch)?;
@@ -319,14 +306,7 @@ impl IpcBatches {
                 )
             })
         });
-        self.ahead.push_back(Decoding { job, stored_bytes });
         Ok(())
-    }
-
-    fn has_room_ahead(&self) -> bool {
-        let jobs = self.decoders.jobs_ahead();
-        let bytes: usize = self.ahead.iter().map(|batch| batch.stored_bytes).sum();
-        self.ahead.len() < jobs && bytes < 2 * jobs * BATCH_BYTES
     }
 }
 
@@ -334,18 +314,14 @@ impl Iterator for IpcBatches {
     type Item = Result<RecordBatch>;
 
     fn next(&mut self) -> Option<Self::Item> {
-        while self.has_room_ahead()
+        while self.ahead.has_room()
             && let Some(message) = self.messages.next()
         {
-            // A fault waits for its turn, so that the row which it names is the right one.
             if let Err(fault) = message.and_then(|message| self.take_in(message)) {
-                self.messages = Box::new(std::iter::empty());
-                self.ahead.push_back(Decoding {
-                    job: Job::finished(Err(fault)),
-                    stored_bytes: 0,
-                });
+                self.ahead.fail((), fault);
             }
         }
-        Some(wait(self.ahead.pop_front()?.job))
+        let taken = self.ahead.take().transpose()?;
+        Some(taken.map(|(batch, ())| batch))
     }
 }

@@ -1,20 +1,33 @@
 //! Plain text: a row a line, in the column `text`.
 
+mod disguise;
+
 use std::sync::Arc;
 
 use arrow_schema::DataType;
 
-use super::cells::{Cell, Rows, as_text};
-use super::disguise::check_is_plain;
-use super::ends::{UsualEnd, mixed_line_ends};
-use super::parser::{LineRules, Parsed, Parser, Piece, Quoting, Sampled};
-use super::sample::Sample;
+use self::disguise::check_is_plain;
 use crate::error::Result;
 use crate::source::batch::{Place, UnreadableRow};
+use crate::source::cells::{Cell, Rows, as_text};
 use crate::source::columns::{Origin, resolve};
+use crate::source::format::{Format, NewFile, OpenInput};
 use crate::source::options::{DEFAULT_COLUMN, LineEnds};
 use crate::source::reader::{Description, FoundColumn};
 use crate::source::reading::Reading;
+use crate::source::text::ends::{UsualEnd, mixed_line_ends};
+use crate::source::text::open_lines;
+use crate::source::text::parser::{LineRules, Parsed, Parser, Portion, Quoting, Sampled};
+use crate::source::text::sample::{DecodedFile, FirstLines, Sample};
+
+pub(super) struct PlainText;
+
+impl Format for PlainText {
+    fn open(&self, file: NewFile, reading: &Reading) -> Result<(OpenInput, Description)> {
+        let sample = Sample::read(DecodedFile::new(file, reading)?, FirstLines::Rows, reading)?;
+        Ok(open_lines(&sample, parser_for(&sample, reading)?))
+    }
+}
 
 struct PlainParser {
     lines: LineRules,
@@ -26,11 +39,11 @@ struct PlainParser {
 
 impl PlainParser {
     /// The first line that ends otherwise than the sample's do.
-    fn stray_end(&self, piece: &Piece) -> Option<Place> {
+    fn stray_end(&self, portion: &Portion) -> Option<Place> {
         let usual = self.usual_end?;
-        let mut texts = piece.lines.iter().enumerate();
+        let mut texts = portion.lines.iter().enumerate();
         let (at, within) = texts.find_map(|(at, text)| Some((at, usual.find_other(text)?)))?;
-        let before: usize = piece.lines[..at]
+        let before: usize = portion.lines[..at]
             .iter()
             .map(|text| LineEnds::Any.count(text))
             .sum();
@@ -40,15 +53,15 @@ impl PlainParser {
 }
 
 impl Parser for PlainParser {
-    fn parse(&self, piece: &Piece) -> Result<Parsed> {
+    fn parse(&self, portion: &Portion) -> Result<Parsed> {
         let mut rows = Rows::new(self.origins.len());
         let lines = self
             .lines
-            .visit(&piece.lines, &mut rows, |place, line, rows| {
+            .visit(&portion.lines, &mut rows, |place, line, rows| {
                 rows.push(place, |_| Ok(Cell::Text(as_text(line)?.into())));
             });
         let mut batch = rows.into_batch(&self.origins, &self.types)?;
-        if let Some(place) = self.stray_end(piece) {
+        if let Some(place) = self.stray_end(portion) {
             // Nothing is read past this error.
             batch.unreadable.retain(|bad| bad.place.row < place.row);
             let error = mixed_line_ends();
@@ -70,7 +83,7 @@ fn check_line_ends(sample: &Sample) -> Result<()> {
     }
 }
 
-pub(super) fn sample(file: &str, sample: &Sample, reading: &Reading) -> Result<Sampled> {
+fn parser_for(sample: &Sample, reading: &Reading) -> Result<Sampled> {
     if reading.options.input_format.is_none() {
         check_is_plain(sample, &reading.options.column)?;
     }
@@ -78,7 +91,7 @@ pub(super) fn sample(file: &str, sample: &Sample, reading: &Reading) -> Result<S
     let wanted = &reading.wanted;
     let origins = wanted
         .iter()
-        .map(|wanted| resolve(file, &[DEFAULT_COLUMN], wanted));
+        .map(|wanted| resolve(&sample.file, &[DEFAULT_COLUMN], wanted));
     let origins = origins.collect::<Result<_>>().map_err(|error| {
         error.advising("the file is read as plain text, so pass ⟦input_format⟧ if it has columns")
     })?;
@@ -99,6 +112,7 @@ pub(super) fn sample(file: &str, sample: &Sample, reading: &Reading) -> Result<S
         description: Description {
             types: vec![shown_type; wanted.len()],
             columns: FoundColumn::all([DEFAULT_COLUMN]),
+            lacks_types: true,
             ..Description::default()
         },
     })

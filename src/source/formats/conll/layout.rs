@@ -11,18 +11,18 @@ const TAG_NAMES: [&str; 9] = [
 const WORDS_TO_JUDGE_VARIETY: usize = 200;
 
 /// What the caller has said.
-#[derive(Clone, Copy, PartialEq)]
-pub(in crate::source::text) struct Choice {
+#[derive(Clone, Copy)]
+pub(super) struct StatedFields {
     /// Counted from 1.
     pub word_field: Option<usize>,
     pub tag_field: Option<usize>,
     pub may_have_header: bool,
-    /// A reader of the words alone is not troubled with doubts about the tags.
+    /// If only the words are wanted, the field of the tags is not checked.
     pub reads_tags: bool,
 }
 
-/// Its fields count from 0.
-pub(super) struct Layout {
+/// Which field is the word and which its tag, counted from 0.
+pub(super) struct FieldRoles {
     pub word: usize,
     /// A file of bare words has none.
     pub tag: Option<usize>,
@@ -135,18 +135,18 @@ impl<'a> Words<'a> {
 const NAME_BOTH: &str = "pass the numbers of the word and its tag as ⟦word_field⟧ and ⟦tag_field⟧";
 const NAME_TAG: &str = "pass the number of the tag as ⟦tag_field⟧";
 
-impl Layout {
+impl FieldRoles {
     /// `sample` has the fields of at least one word, and as many for each.
-    pub fn decide(sample: &[Vec<&[u8]>], choice: Choice) -> Result<Self> {
+    pub fn decide(sample: &[Vec<&[u8]>], stated: StatedFields) -> Result<Self> {
         let mut words = Words(sample);
         let count = words.last_field() + 1;
-        let last_stated = choice.word_field.max(choice.tag_field);
+        let last_stated = stated.word_field.max(stated.tag_field);
         if let Some(number) = last_stated.filter(|&number| number > count) {
             return Err(words.refusal(&format!("there is no field {number}"), NAME_BOTH));
         }
         let mut header = None;
         let below_header;
-        if choice.may_have_header && words.starts_with_header() {
+        if stated.may_have_header && words.starts_with_header() {
             if last_stated.is_none() {
                 let advice = format!("{NAME_BOTH}, or ⟦header=false⟧ if that line is a word");
                 return Err(words.refusal("the first line seems to be a header", &advice));
@@ -156,20 +156,20 @@ impl Layout {
             words = Words(&below_header);
         }
 
-        let word = choice.word_field.unwrap_or(1) - 1;
-        let tag = choice.tag_field.unwrap_or(count) - 1;
-        if choice.word_field.is_none()
+        let word = stated.word_field.unwrap_or(1) - 1;
+        let tag = stated.tag_field.unwrap_or(count) - 1;
+        if stated.word_field.is_none()
             && let Some(doubt) = words.doubt_of_word()
         {
             return Err(words.refusal(doubt, NAME_BOTH));
         }
-        if choice.reads_tags && count > 1 {
+        if stated.reads_tags && count > 1 {
             if word == tag {
                 return Err(
                     words.refusal("one field cannot be both the word and its tag", NAME_BOTH)
                 );
             }
-            if choice.tag_field.is_none()
+            if stated.tag_field.is_none()
                 && let Some(doubt) = words.doubt_of_tag(word)
             {
                 return Err(words.refusal(&doubt, NAME_TAG));

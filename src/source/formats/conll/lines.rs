@@ -11,7 +11,7 @@ const MARKERS: [&[u8]; 4] = [
 /// The fields of a line in CoNLL-U.
 const TREEBANK_FIELDS: usize = 10;
 
-pub(in crate::source::text) fn parts_sentences(line: &[u8]) -> bool {
+pub(in crate::source::formats) fn parts_sentences(line: &[u8]) -> bool {
     let line = line.trim_ascii();
     line.is_empty() || line.starts_with(DOCUMENT_START) || MARKERS.contains(&line)
 }
@@ -26,7 +26,7 @@ pub(super) fn trimmed(line: &[u8]) -> &[u8] {
 }
 
 /// Between tabs, a word may hold a space, or be one.
-pub(in crate::source::text) fn fields(line: &[u8]) -> Vec<&[u8]> {
+pub(in crate::source::formats) fn fields(line: &[u8]) -> Vec<&[u8]> {
     let line = trimmed(line);
     let separator = if line.contains(&b'\t') { b'\t' } else { b' ' };
     let between = line.split(|&byte| byte == separator);
@@ -52,20 +52,20 @@ fn opens_like_remark(line: &[u8]) -> bool {
     line.starts_with(b"# ") || line.starts_with(b"## ")
 }
 
-/// What the file's first line of a word shows.
+/// What a line that holds a word looks like, by the file's first such line.
 #[derive(Clone, Copy)]
-pub(super) struct Columns {
-    pub count: usize,
+pub(super) struct WordLine {
+    pub field_count: usize,
     has_tabs: bool,
 }
 
-impl Columns {
+impl WordLine {
     /// `None` if the lines are all remarks.
     pub fn of<'a>(mut lines: impl Iterator<Item = &'a [u8]> + Clone) -> Option<Self> {
         let sure_word = lines.clone().find(|line| !line.starts_with(b"#"));
         let line = sure_word.or_else(|| lines.find(|line| !opens_like_remark(line)))?;
         Some(Self {
-            count: fields(line).len(),
+            field_count: fields(line).len(),
             has_tabs: line.contains(&b'\t'),
         })
     }
@@ -73,19 +73,17 @@ impl Columns {
     /// For a line that starts with `#`, as a word may too.
     fn is_surely_comment(self, line: &[u8]) -> bool {
         let reads_as_remark = opens_like_remark(line) && (self.has_tabs || line.contains(&b'='));
-        reads_as_remark || fields(line).len() != self.count
+        reads_as_remark || fields(line).len() != self.field_count
     }
 
     /// The number of comments before a sentence's first word.
-    pub fn comments_in(self, lines: &[&[u8]]) -> usize {
+    pub fn comments_in<'a>(self, lines: impl Iterator<Item = &'a [u8]>) -> usize {
         // A doubtful line is a comment if a sure one follows it, but a hashtag never is.
-        let may_be_comment = |line: &&&[u8]| {
+        let may_be_comment = |line: &&[u8]| {
             opens_like_remark(line) || (line.starts_with(b"#") && self.is_surely_comment(line))
         };
-        let marked = lines.iter().take_while(may_be_comment).count();
-        lines[..marked]
-            .iter()
-            .rposition(|line| self.is_surely_comment(line))
-            .map_or(0, |last| last + 1)
+        let marked = lines.take_while(may_be_comment).enumerate();
+        let sure = marked.filter(|(_, line)| self.is_surely_comment(line));
+        sure.last().map_or(0, |(last, _)| last + 1)
     }
 }

@@ -14,15 +14,16 @@ use parquet::file::serialized_reader::SerializedPageReader;
 
 use crate::error::{Error, Result, called_back};
 use crate::parquet_io::{decoding, page_reader};
-use crate::pipeline::Job;
+use crate::source::ahead::DecodeAhead;
 use crate::source::batch::BATCH_BYTES;
 use crate::source::reader::Decoders;
 use crate::storage::PinnedFile;
 use crate::storage::blocks::Blocks;
-use crate::storage::runtime::wait;
 
 /// Small pages are decompressed together, until they make about this much.
 const JOB_BYTES: usize = BATCH_BYTES / 2;
+/// Some writers make pages this large, and the pool must still be kept busy with them.
+const LARGE_JOB_BYTES: usize = 8 * BATCH_BYTES;
 /// Most page headers fit. One with long statistics is read again with more.
 const USUAL_HEADER_BYTES: usize = 256;
 const MOST_HEADER_BYTES: usize = 256 << 20;
@@ -79,31 +80,31 @@ struct StoredPages {
 }
 
 impl StoredPages {
-    /// The next `length` bytes, which must exist, in the pieces in which they were fetched.
+    /// The next `length` bytes, which must exist, in the slices in which they were fetched.
     fn peek(&mut self, mut length: usize) -> Result<Vec<Bytes>> {
-        let mut pieces = Vec::new();
+        let mut slices = Vec::new();
         while length > 0 {
-            if pieces.len() == self.buffered.len() {
+            if slices.len() == self.buffered.len() {
                 let block = self.blocks.next().transpose()?;
                 self.buffered
                     .push_back(block.expect("the blocks cover the column"));
             }
-            let block = &self.buffered[pieces.len()];
-            let piece = block.slice(..length.min(block.len()));
-            length -= piece.len();
-            pieces.push(piece);
+            let block = &self.buffered[slices.len()];
+            let slice = block.slice(..length.min(block.len()));
+            length -= slice.len();
+            slices.push(slice);
         }
-        Ok(pieces)
+        Ok(slices)
     }
 
     fn take(&mut self, length: usize) -> Result<Vec<Bytes>> {
-        let pieces = self.peek(length)?;
-        for piece in &pieces {
-            self.buffered[0].advance(piece.len());
+        let slices = self.peek(length)?;
+        for slice in &slices {
+            self.buffered[0].advance(slice.len());
             self.buffered.pop_front_if(|block| block.is_empty());
         }
         self.bytes_left -= length;
-        Ok(pieces)
+        Ok(slices)
     }
 
     fn next_page(&mut self) -> Result<Vec<Bytes>> {
@@ -131,18 +132,11 @@ fn page_past_end() -> Error {
     Error::data("the file is damaged here or further on: a page runs past the end of its column")
 }
 
-fn joined(mut pieces: Vec<Bytes>) -> Bytes {
-    match pieces.len() {
-        1 => pieces.swap_remove(0),
-        _ => pieces.concat().into(),
+fn joined(mut slices: Vec<Bytes>) -> Bytes {
+    match slices.len() {
+        1 => slices.swap_remove(0),
+        _ => slices.concat().into(),
     }
-}
-
-/// Pages that the pool is decompressing.
-struct Decompressing {
-    job: Job<Result<Vec<Page>>>,
-    /// An estimate of their size afterwards.
-    bytes: usize,
 }
 
 pub(super) struct PageStream {
@@ -150,8 +144,7 @@ pub(super) struct PageStream {
     column: Arc<ColumnChunkMetaData>,
     /// How many times larger the column's pages become.
     expansion: f64,
-    decoders: Decoders,
-    ahead: VecDeque<Decompressing>,
+    ahead: DecodeAhead<Vec<Page>>,
     ready: VecDeque<Page>,
     failure: Failure,
 }
@@ -183,68 +176,50 @@ impl PageStream {
                 .max(1.0),
             stored,
             column: Arc::new(column.clone()),
-            decoders,
-            ahead: VecDeque::new(),
+            ahead: DecodeAhead::new(decoders).with_bytes_a_job(LARGE_JOB_BYTES),
             ready: VecDeque::new(),
             failure,
         })
     }
 
-    fn start_job(&mut self) -> Result<Decompressing> {
-        let mut pieces = Vec::new();
+    fn start_job(&mut self) -> Result<()> {
+        let mut slices = Vec::new();
         let mut bytes = 0;
         while bytes < JOB_BYTES && self.stored.bytes_left > 0 {
             let page = self.stored.next_page()?;
             let stored_bytes: usize = page.iter().map(Bytes::len).sum();
             bytes = bytes.saturating_add((stored_bytes as f64 * self.expansion) as usize);
-            pieces.extend(page);
+            slices.extend(page);
         }
         let column = Arc::clone(&self.column);
-        let job = self.decoders.spawn(move || {
-            let pages = page_reader(&column, joined(pieces))?;
+        self.ahead.start(bytes, (), move || {
+            let pages = page_reader(&column, joined(slices))?;
             decoding(|| pages.collect::<ParquetResult<_>>())
         });
-        Ok(Decompressing { job, bytes })
-    }
-
-    fn has_room_ahead(&self) -> bool {
-        let jobs = self.decoders.jobs_ahead();
-        let bytes = self
-            .ahead
-            .iter()
-            .map(|pages| pages.bytes)
-            .fold(0, usize::saturating_add);
-        self.ahead.len() < jobs && bytes < 8 * jobs * BATCH_BYTES
+        Ok(())
     }
 
     fn start_jobs(&mut self) {
-        while self.stored.bytes_left > 0 && self.has_room_ahead() {
-            // A fault waits for its turn, so that the row which it names is the right one.
-            let started = self.start_job().unwrap_or_else(|error| {
-                self.stored.bytes_left = 0;
-                Decompressing {
-                    job: Job::finished(Err(error)),
-                    bytes: 0,
-                }
-            });
-            self.ahead.push_back(started);
+        while self.stored.bytes_left > 0 && self.ahead.has_room() {
+            if let Err(fault) = self.start_job() {
+                self.ahead.fail((), fault);
+            }
         }
     }
 
     /// Waits until a page is ready, unless there are no more.
     fn fill(&mut self) -> ParquetResult<()> {
-        called_back(|| {
+        let outcome = called_back(|| {
             self.start_jobs();
             while self.ready.is_empty()
-                && let Some(pages) = self.ahead.pop_front()
+                && let Some((pages, ())) = self.ahead.take()?
             {
-                self.ready = wait(pages.job)
-                    .map_err(|error| self.failure.record(error))?
-                    .into();
+                self.ready = pages.into();
                 self.start_jobs();
             }
             Ok(())
-        })
+        });
+        outcome.map_err(|error| self.failure.record(error))
     }
 }
 
