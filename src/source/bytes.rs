@@ -3,7 +3,7 @@
 use std::io::{self, BufRead, Read};
 
 use bytes::{Buf, Bytes};
-use flate2::bufread::GzDecoder;
+use flate2::bufread::{DeflateDecoder, GzDecoder};
 
 use super::batch::BATCH_BYTES;
 use crate::error::{Error, Result};
@@ -18,6 +18,8 @@ pub(super) type ByteStream = Box<dyn Iterator<Item = Result<Bytes>> + Send>;
 #[derive(Clone, Copy)]
 pub(super) enum Codec {
     Bzip2,
+    /// Without a header, as in a ZIP file.
+    Deflate,
     Gzip,
     Xz,
     Zstd,
@@ -36,7 +38,7 @@ impl Codec {
             [0x28, 0xB5, 0x2F, 0xFD, ..] | [0x50..=0x5F, 0x2A, 0x4D, 0x18, ..] => Some(Self::Zstd),
             [b'P', b'K', 3, 4, ..] => {
                 return Err(Error::data(
-                    "this is a ZIP or Excel file; unpack it, or save it as CSV",
+                    "this is a workbook or a ZIP file, and no text; leave out ⟦input_format⟧",
                 ));
             }
             _ => None,
@@ -51,6 +53,7 @@ pub(super) fn decompress(codec: Option<Codec>, stored: ByteStream) -> Result<Byt
     let stored = ByteReader::new(stored);
     Ok(match codec {
         Codec::Bzip2 => blocks_of(bzip2::bufread::MultiBzDecoder::new(stored), damaged),
+        Codec::Deflate => blocks_of(DeflateDecoder::new(stored), damaged),
         Codec::Gzip => blocks_of(GzipMembers(Some(GzDecoder::new(stored))), damaged),
         Codec::Xz => {
             use liblzma::stream::{CONCATENATED, Stream};

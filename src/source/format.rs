@@ -223,6 +223,12 @@ fn choose_format(
     // Formats may share their magic bytes, so those that the file is said to have come first.
     let mut candidates = named.into_iter().chain(stated).chain(InputFormat::all());
     let by_magic = candidates.find(|format| format.has_magic(head));
+    // A stated format is that of the file within an archive.
+    let archive = by_magic.filter(|&format| format == InputFormat::Zip);
     let by_resemblance = || InputFormat::all().find(|format| format.opener().resembles(head));
-    stated.or(by_magic).or(named).or_else(by_resemblance)
+    archive
+        .or(stated)
+        .or(by_magic)
+        .or(named)
+        .or_else(by_resemblance)
 }

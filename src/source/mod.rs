@@ -5,6 +5,7 @@
 //! the pool decode them, and gives the batches in order.
 
 mod ahead;
+mod archive;
 mod batch;
 mod bytes;
 mod cells;

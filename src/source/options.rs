@@ -68,6 +68,9 @@ options! {
         template: Option<String> => flag(Flag::WithEscapes);
         /// The format of every file. The default goes by each file's name and first bytes.
         input_format: Option<InputFormat> => decides(Reading), placeholder("FORMAT");
+        /// The name of the sheet to read in a workbook. The default is the first that is not hidden.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        sheet: Option<String> => decides(Reading), placeholder("NAME");
         /// The encoding of text files without a byte-order mark, such as `windows-1252`. The default is UTF-8.
         encoding: Option<String> => decides(Reading), placeholder("LABEL");
         /// The ASCII character between fields. The default is to detect it.
@@ -88,7 +91,7 @@ options! {
         lists: Option<ListMeaning> => decides(Reading), placeholder("MEANING");
         /// Makes each blank line a row, so that rows stay in step with another file.
         keep_blank_lines: bool;
-        /// Whether CSV and TSV files name their columns. If not, those are `column0`, `column1` and so on.
+        /// Whether CSV files, TSV files and sheets name their columns. If not, those are `column0`, `column1` and so on.
         header: bool = true => decides(Reading),
             flag(Flag::Opposite("no-header", "The files have no header, so their columns are column0, column1 and so on."));
         /// Keeps every column of a text file as text, where its type would be inferred from the first rows.

@@ -74,6 +74,13 @@ pub(super) fn is_companion(path: &str, listing: &Listing) -> bool {
         || (is_state(name) && listing.contains_key(&format!("{folder}{INFO}")))
 }
 
+/// Whether a file in an archive is hidden, a note or metadata, as it would be in a folder.
+#[cfg(feature = "runner")]
+pub(crate) fn is_side_file(path: &str) -> bool {
+    let mut names = path.split('/').filter(|&name| name != ".");
+    names.any(super::glob::is_hidden) || is_companion(path, &Listing::default())
+}
+
 /// Saving a data set again in another number of files leaves the old ones, which hold the old rows.
 /// Gives two of `paths` that come from different savings.
 pub(super) fn stale_pair<'a>(paths: &[&'a str], listing: &Listing) -> Option<[&'a str; 2]> {

@@ -8,8 +8,10 @@ use crate::error::{Error, Result};
 const SPECIAL: [char; 5] = ['*', '?', '[', '{', '\\'];
 
 /// Spark's rule: side files start with `.` or `_`, and a partition's key may start with `_` too.
+/// Excel keeps a lock file that starts with `~$` beside a workbook that is open.
 pub(super) fn is_hidden(name: &str) -> bool {
     name.starts_with('.')
+        || name.starts_with("~$")
         || (name.starts_with('_') && !name.contains('='))
         || name.ends_with("_$folder$")
 }

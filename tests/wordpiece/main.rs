@@ -2,6 +2,7 @@
 
 mod answers;
 mod appending;
+mod archives;
 mod changes;
 mod commands;
 mod conll;
@@ -13,6 +14,7 @@ mod documents;
 mod formats;
 mod hub;
 mod inputs;
+mod json_growth;
 mod kernels;
 mod label_values;
 mod labels;
@@ -38,3 +40,4 @@ mod train;
 #[path = "../support/twins.rs"]
 #[expect(dead_code, reason = "the tests of exactness use the rest")]
 mod twins;
+mod workbooks;

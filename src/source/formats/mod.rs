@@ -3,12 +3,15 @@
 mod arrow;
 mod conll;
 mod csv;
+mod excel;
 mod json;
 mod parquet;
 mod plain;
 mod squad;
+mod zip;
 
 pub(super) use self::arrow::open_record_batches;
+use super::archive::ZIP_MAGIC;
 use super::format::Format;
 use crate::options::choice;
 
@@ -70,4 +73,8 @@ formats! {
     Conll = "conll", conll::Conll, ["conll", "conllu", "iob", "iob2"], [];
     /// SQuAD's JSON. The columns are `id`, `title`, `context`, `question` and `answers`.
     Squad = "squad", squad::Squad, [], [];
+    /// A ZIP archive that holds one file of another format.
+    Zip = "zip", zip::Zip, ["zip"], [ZIP_MAGIC];
+    /// A sheet of an Excel or OpenDocument workbook.
+    Excel = "excel", excel::Excel, ["xlsx", "xlsm", "xls", "xlsb", "ods"], [ZIP_MAGIC, excel::OLE_MAGIC];
 }

@@ -1,0 +1,262 @@
+//! Sheets of Excel and OpenDocument workbooks.
+
+use crate::archives::{check_resuming, with_stated_size, zipped};
+use crate::support::{Scratch, assert_mentions, shown};
+
+const STYLES: &str = r#"<styleSheet><numFmts><numFmt numFmtId="164" formatCode="00000"/>
+<numFmt numFmtId="165" formatCode="dd\.mm\.yyyy"/></numFmts><cellXfs><xf numFmtId="0"/><xf numFmtId="2"/>
+<xf numFmtId="9"/><xf numFmtId="14"/><xf numFmtId="164"/><xf numFmtId="165"/><xf numFmtId="20"/></cellXfs></styleSheet>"#;
+
+/// A cell is a text, or the XML that follows `<c r=".." ` if it starts with `>` or has `=`.
+fn row(number: usize, cells: &[&str]) -> String {
+    let cell = |(letter, content): (char, &&str)| match *content {
+        "" => String::new(),
+        xml if xml.starts_with('>') || xml.contains('=') => {
+            format!(r#"<c r="{letter}{number}" {xml}</c>"#)
+        }
+        text => format!(r#"<c r="{letter}{number}" t="inlineStr"><is><t>{text}</t></is></c>"#),
+    };
+    format!(
+        r#"<row r="{number}">{}</row>"#,
+        String::from_iter(('A'..).zip(cells).map(cell))
+    )
+}
+
+fn sheet(rows: &[&[&str]]) -> String {
+    (1..)
+        .zip(rows)
+        .map(|(number, cells)| row(number, cells))
+        .collect()
+}
+
+/// Each sheet has a name, a state and its rows.
+fn book_of(sheets: &[(&str, &str, &str)]) -> Vec<u8> {
+    const LINK: &str = "http://schemas.openxmlformats.org/officeDocument/2006/relationships";
+    let mut entries = String::new();
+    let mut links = String::new();
+    let mut parts = Vec::new();
+    for (at, (name, state, rows)) in sheets.iter().enumerate() {
+        entries += &format!(r#"<sheet name="{name}" state="{state}" r:id="s{at}"/>"#);
+        links += &format!(
+            r#"<Relationship Id="s{at}" Type="{LINK}/worksheet" Target="worksheets/s{at}.xml"/>"#
+        );
+        let xml = format!("<worksheet><sheetData>{rows}</sheetData></worksheet>");
+        parts.push((format!("xl/worksheets/s{at}.xml"), xml));
+    }
+    let root =
+        format!(r#"<Relationship Id="w" Type="{LINK}/officeDocument" Target="xl/workbook.xml"/>"#);
+    let others = [
+        ("[Content_Types].xml", "<Types/>".into()),
+        (
+            "_rels/.rels",
+            format!("<Relationships>{root}</Relationships>"),
+        ),
+        (
+            "xl/workbook.xml",
+            format!(r#"<workbook xmlns:r="{LINK}"><sheets>{entries}</sheets></workbook>"#),
+        ),
+        (
+            "xl/_rels/workbook.xml.rels",
+            format!("<Relationships>{links}</Relationships>"),
+        ),
+        ("xl/styles.xml", STYLES.into()),
+    ];
+    parts.extend(others.map(|(name, xml)| (name.into(), xml)));
+    zipped(&Vec::from_iter(
+        parts.iter().map(|(name, xml)| (&**name, xml.as_bytes())),
+    ))
+}
+
+fn book(rows: &[&[&str]]) -> Vec<u8> {
+    book_of(&[("Data", "visible", &sheet(rows))])
+}
+
+fn open_document(rows: &str) -> Vec<u8> {
+    let content = format!(
+        r#"<office:spreadsheet><table:table table:name="Data">{rows}</table:table></office:spreadsheet>"#
+    );
+    zipped(&[
+        (
+            "mimetype",
+            b"application/vnd.oasis.opendocument.spreadsheet",
+        ),
+        ("META-INF/manifest.xml", b"<manifest:manifest/>"),
+        ("content.xml", content.as_bytes()),
+    ])
+}
+
+#[test]
+fn a_sheet_gives_the_shards_of_the_same_table_as_csv() {
+    let scratch = Scratch::new();
+    let workbook = book(&[
+        &["Survey answers"],
+        &[],
+        &["", "Text", "label", "id"],
+        &["", "red fox", "><v>1</v>", "><v>7</v>", "", "a note"],
+        &[],
+        &["", "blue jay", "><f>1-1</f><v>0</v>", r#"s="1">"#],
+    ]);
+    scratch.write(
+        "a.csv",
+        "Survey answers\n\n,Text,label,id\n,red fox,1,7\n\n,blue jay,0,\n",
+    );
+    let expected = scratch.encoded("a.csv --label-column label --keep id");
+    scratch.write("a.zip", zipped(&[("a.xlsx", &workbook)]));
+    scratch.write("folder/~$a.xlsx", "\x05owner");
+    for name in ["a.xlsx", "unnamed", "folder/a.xlsm"] {
+        scratch.write(name, &workbook);
+    }
+    for input in ["a.xlsx", "unnamed", "folder", "a.zip"] {
+        let rows = scratch.encoded(&format!("{input} --label-column label --keep id"));
+        assert_eq!(rows.columns(), expected.columns(), "{input}");
+    }
+    assert_mentions(scratch.refusal("folder/~$a.xlsx"), &["lock file"]);
+    let bare = scratch.encoded("a.xlsx --no-header --column 1 --keep column1 --keep-blank-lines");
+    assert_eq!(
+        shown(&bare["column1"]),
+        ["", "", "Text", "red fox", "", "blue jay"]
+    );
+}
+
+#[test]
+fn values_are_read_as_they_are_shown() {
+    let cases = [
+        ("><v>0.30000000000000004</v>", "0.3"),
+        ("><v>123456789012345</v>", "123456789012345"),
+        (r#"s="1"><v>1.1</v>"#, "1.10"),
+        (r#"s="2"><v>0.25</v>"#, "25%"),
+        (r#"s="3"><v>45000</v>"#, "2023-03-15"),
+        (r#"s="4"><v>501</v>"#, "00501"),
+        (r#"s="5"><v>45000</v>"#, "15.03.2023"),
+        (r#"s="6"><v>0.5625</v>"#, "13:30"),
+        (r#"t="b"><v>1</v>"#, "TRUE"),
+        (r#"t="e"><v>#N/A</v>"#, "#N/A"),
+    ];
+    let rows = (2..)
+        .zip(cases)
+        .map(|(number, (cell, _))| row(number, &["a", cell]));
+    let rows = row(1, &["text", "value"]) + &String::from_iter(rows);
+    let scratch = Scratch::new();
+    scratch.write("a.xlsx", book_of(&[("Data", "visible", &rows)]));
+    let kept = scratch.encoded("a.xlsx --keep value");
+    assert_eq!(shown(&kept["value"]), cases.map(|(_, text)| text));
+}
+
+#[test]
+fn the_first_visible_sheet_is_read_unless_one_is_named() {
+    let [old, first, second] = ["old", "first", "second"].map(|text| sheet(&[&["text"], &[text]]));
+    let scratch = Scratch::new();
+    let sheets = [
+        ("Old", "hidden", &*old),
+        ("One", "visible", &first),
+        ("Two", "visible", &second),
+    ];
+    scratch.write("a.xlsx", book_of(&sheets));
+    for (flags, text) in [
+        ("", "first"),
+        ("--sheet two", "second"),
+        ("--sheet Old", "old"),
+    ] {
+        let rows = scratch.encoded(&format!("a.xlsx --keep text {flags}"));
+        assert_eq!(shown(&rows["text"]), [text]);
+    }
+    let (_, _, warnings) = scratch.run(&["encode", "a.xlsx", "-o", "warned"]);
+    assert_mentions(warnings, &[r#"only the sheet "One""#, "Two"]);
+    assert_mentions(
+        scratch.refusal("a.xlsx --sheet Three"),
+        &["no sheet", r#""Old", "One", "Two""#],
+    );
+    scratch.write("a.xlsx", book_of(&[("Cover", "visible", ""), sheets[2]]));
+    assert_mentions(scratch.refusal("a.xlsx"), &["empty", "--sheet", "Two"]);
+}
+
+#[test]
+fn a_cell_that_holds_no_text_makes_a_bad_row() {
+    let far = r#"<row r="1048576"><c r="XFD1048576"><v>1</v></c></row>"#;
+    for (last_row, cause) in [
+        (
+            row(3, &[r#"t="e"><v>#NAME?</v>"#]),
+            "A3 has the error #NAME?",
+        ),
+        (row(3, &["><f>A2</f><v></v>"]), "A3 has a formula"),
+        (row(3, &["text", "id"]), "repeats the header"),
+        (far.into(), "XFD1048576"),
+    ] {
+        let rows = sheet(&[&["text", "id"], &["fox"]]) + &last_row;
+        let scratch = Scratch::new();
+        scratch.write("a.xlsx", book_of(&[("Data", "visible", &rows)]));
+        assert_mentions(scratch.refusal("a.xlsx"), &["a.xlsx", "row 2", cause]);
+        assert_eq!(scratch.encoded("a.xlsx --on-bad-row skip").num_rows(), 1);
+    }
+}
+
+#[test]
+fn an_open_document_is_read_unless_its_repeats_are_vast() {
+    let text = |text: &str, repeats: usize| {
+        format!(
+            r#"<table:table-cell table:number-columns-repeated="{repeats}" office:value-type="string"><text:p>{text}</text:p></table:table-cell>"#
+        )
+    };
+    let rows = |cells: &str, repeats: usize| {
+        format!(
+            r#"<table:table-row table:number-rows-repeated="{repeats}">{cells}</table:table-row>"#
+        )
+    };
+    let header = rows(&(text("text", 1) + &text("at", 1)), 1);
+    let time = r#"<table:table-cell office:value-type="time" office:time-value="PT13H05M00S"/>"#;
+    let body = rows(&(text("fox", 1) + time), 2);
+    let rest = rows(
+        r#"<table:table-cell table:number-columns-repeated="16384"/>"#,
+        1_048_000,
+    );
+    let scratch = Scratch::new();
+    scratch.write("a.ods", open_document(&format!("{header}{body}{rest}")));
+    assert_eq!(
+        shown(&scratch.encoded("a.ods --keep at")["at"]),
+        ["13:05:00"; 2]
+    );
+    for vast in [
+        rows(&text("a", 16_000), 5000),
+        rows(&text(&"a".repeat(30_000), 1), 1_000_000),
+    ] {
+        scratch.write("a.ods", open_document(&format!("{header}{vast}")));
+        assert_mentions(scratch.refusal("a.ods"), &["a.ods", "too large"]);
+    }
+}
+
+#[test]
+fn a_damaged_or_oversized_workbook_is_refused() {
+    let sound = book(&[&["text"], &["fox"]]);
+    let backwards = row(1, &["text"]) + &row(3, &["b"]) + &row(2, &["a"]);
+    for (bytes, cause) in [
+        (sound[..sound.len() / 2].to_vec(), "cut short"),
+        (with_stated_size(sound.clone(), 1 << 30), "ZIP bomb"),
+        (with_stated_size(sound.clone(), 9), "damaged"),
+        (book_of(&[("Data", "visible", &backwards)]), "out of order"),
+        (b"\xD0\xCF\x11\xE0\xA1\xB1\x1A\xE1".to_vec(), "damaged"),
+        (b"text\tid\nfox\t1\n".to_vec(), "--input-format"),
+    ] {
+        let scratch = Scratch::new();
+        scratch.write("a.xlsx", bytes);
+        assert_mentions(
+            scratch.refusal("a.xlsx --on-bad-row skip"),
+            &["a.xlsx", cause],
+        );
+    }
+    let scratch = Scratch::new();
+    let sparse = std::fs::File::options()
+        .write(true)
+        .open(scratch.write("a.xlsx", sound));
+    sparse.unwrap().set_len(300 << 20).unwrap();
+    assert_mentions(scratch.refusal("a.xlsx"), &["too large", "256"]);
+}
+
+#[test]
+fn a_job_resumes_unless_the_workbook_has_changed() {
+    let workbook = |last: &str| {
+        let rows = (2..3000).map(|number| row(number, &[&format!("fox {number} of the wood")]));
+        let rows = row(1, &["text"]) + &String::from_iter(rows) + &row(3000, &[last]);
+        book_of(&[("Data", "visible", &rows)])
+    };
+    check_resuming("a.xlsx", &workbook("one"), &workbook("two"));
+}
