@@ -91,7 +91,7 @@ fn page_writer(criterion: &mut Criterion, batches: &[ArrayRef]) {
             .unwrap();
     let tokenizer = cold_tokenizer();
     let options = EncodeOptions::new().padding(Padding::MaxLength);
-    let ours = frontend::page_writer(&tokenizer, &texts, &options).unwrap();
+    let ours = frontend::benchmarks::page_writer(&tokenizer, &texts, &options).unwrap();
     let encoded = RecordBatch::from(kernels::encode(&tokenizer, &texts, &options).unwrap());
     let theirs = || {
         let properties = WriterProperties::builder()

@@ -5,7 +5,7 @@
 use std::time::Duration;
 
 use cpu_time::ProcessTime;
-use wordpiece_arrow::frontend::Stage;
+use wordpiece_arrow::frontend::benchmarks::Stage;
 use wordpiece_arrow::runner::EncodeJob;
 use wordpiece_arrow::{EncodeOptions, Padding, Result, Truncation};
 

@@ -9,6 +9,7 @@
 //! | Turn files into training shards | `runner` | `runner` |
 //! | Check shards, and read them as batches | `shards`, `loader` | `shards` |
 //! | Train or compare vocabularies | `train`, `compare` | `runner` |
+//! | Offer all this behind another interface | [`frontend`] | none |
 //!
 //! All features are on by default.
 

@@ -1,8 +1,21 @@
-//! For this project's own binaries and benchmarks. It is no part of the public API, and may change.
+//! For a program that offers this crate behind another interface, as the SQL, cluster and Python packages do.
+//!
+//! | To | Use |
+//! |---|---|
+//! | Call a kernel by name, with options by name | [`Kernel`], [`EXTRA_COLUMNS`], [`map_on_threads`] |
+//! | Name options in an error as your users write them | [`spelled`] |
+//! | Send a tokenizer to another process | [`restore_tokenizer`] |
+//! | Print users' text and our notices safely | [`printable`], [`printable_json`], [`show_notices`], `redact` |
+//! | Read the formats of a job as a table, or reach its stores | `Table`, `object_store` |
+//! | Reuse the `wordpiece` command or its flags | `cli` |
 
+#[cfg(feature = "shards")]
+#[doc(hidden)]
+pub mod benchmarks;
 #[cfg(all(test, feature = "cli"))]
 mod python_types;
 
+/// The `wordpiece` command, and the parts of it that another command can share.
 #[cfg(feature = "cli")]
 pub mod cli {
     pub use crate::cli::{Encode, Measure, Meter, Reading, main, report_failure};
@@ -12,8 +25,7 @@ pub use crate::error::Spelling;
 pub use crate::inspection::RowChoice;
 pub use crate::kernels::catalog::{EXTRA_COLUMNS, Kernel};
 pub use crate::kernels::parallel::{available_cores, map_on_threads};
-#[cfg(feature = "storage")]
-pub use crate::pipeline::stages::Stage;
+
 #[cfg(feature = "runner")]
 pub use crate::source::{ColumnContent, Table, TableColumn};
 #[cfg(feature = "storage")]
@@ -39,45 +51,18 @@ pub fn run_tokenizer_folder(run: &str) -> Result<String> {
     crate::pretrained::run_tokenizer_folder(run)
 }
 
-/// The tokenizer that gave `json` and `config_json`, in this release or an earlier one.
-pub fn restore_tokenizer(json: &str, config_json: &str) -> Result<Tokenizer> {
-    Tokenizer::builder().restore(json, config_json)
+/// The tokenizer that gave `json`, `config_json` and [`class_names`], in this release or an earlier one.
+pub fn restore_tokenizer(
+    json: &str,
+    config_json: &str,
+    class_names: Vec<String>,
+) -> Result<Tokenizer> {
+    Ok(Tokenizer::builder()
+        .restore(json, config_json)?
+        .with_class_names(class_names))
 }
 
 /// The classes that the model's `config.json` names, which the tokenizer's own files do not hold.
 pub fn class_names(tokenizer: &Tokenizer) -> &[String] {
     tokenizer.class_names()
-}
-
-/// Gives a tokenizer that has just been restored its [`class_names`].
-pub fn with_class_names(tokenizer: Tokenizer, names: Vec<String>) -> Tokenizer {
-    tokenizer.with_class_names(names)
-}
-
-/// Tokenizes `texts`, and gives a call that encodes them as the pages of one row group.
-#[cfg(feature = "shards")]
-pub fn page_writer(
-    tokenizer: &Tokenizer,
-    texts: &dyn arrow_array::Array,
-    options: &crate::EncodeOptions,
-) -> Result<impl Fn() -> Result<()> + use<>> {
-    use crate::shard::format::{ShardColumns, ShardFormat};
-    use crate::shard::pages::RowRange;
-
-    let input = crate::kernels::Input::new(texts);
-    let layout = input.layout(tokenizer, options)?;
-    let (encoded, _) = crate::kernels::encode::encode_all(tokenizer, &layout, input, true)?;
-    let format = ShardFormat::new(
-        ShardColumns::plain(Vec::new()),
-        tokenizer.vocab_size(),
-        Default::default(),
-    )?;
-    Ok(move || {
-        let rows = &encoded.rows;
-        let all = RowRange {
-            rows,
-            range: 0..rows.len(),
-        };
-        format.encode_tokens(0, &[all], layout.pad(rows)).map(drop)
-    })
 }

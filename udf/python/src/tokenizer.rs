@@ -3,7 +3,7 @@
 use arrow_array::StringArray;
 use arrow_pyarrow::ToPyArrow;
 use pyo3::prelude::*;
-use wordpiece_arrow::frontend::{class_names, restore_tokenizer, with_class_names};
+use wordpiece_arrow::frontend::{class_names, restore_tokenizer};
 use wordpiece_arrow::{EncodeOptions, TokenizerBuilder, kernels};
 
 use crate::call::{Call, Piece};
@@ -60,8 +60,7 @@ impl Tokenizer {
     #[staticmethod]
     #[pyo3(signature = (json, config_json, classes = Vec::new()))]
     fn from_json(json: &str, config_json: &str, classes: Vec<String>) -> PyResult<Self> {
-        let restored = restore_tokenizer(json, config_json);
-        Self::ready(restored.map(|tokenizer| with_class_names(tokenizer, classes)))
+        Self::ready(restore_tokenizer(json, config_json, classes))
     }
 
     fn with_context_size(&self, tokens: usize) -> PyResult<Self> {
