@@ -45,6 +45,7 @@ enum Command {
 /// Runs the command line, whose first word is the program's name, and gives the exit code.
 pub fn main(arguments: impl IntoIterator<Item = impl Into<OsString>>) -> u8 {
     show_notices();
+    Spelling::Flags.use_in_warnings();
     hide_contained_panics();
     let outcome = match parse_command_line(arguments) {
         Err(exit_code) => return exit_code,

@@ -12,6 +12,7 @@ use std::sync::Arc;
 #[cfg_attr(not(feature = "cli"), allow(unused_imports))]
 pub(crate) use self::contain::{called_back, contain_panic, is_contained};
 pub use self::spelling::Spelling;
+pub(crate) use self::spelling::spell_warning;
 
 /// A result whose error is [`Error`].
 pub type Result<T, E = Error> = std::result::Result<T, E>;

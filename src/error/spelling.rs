@@ -2,6 +2,8 @@
 //!
 //! A message marks an option as `⟦name⟧`, or with a value as `⟦name=value⟧`.
 
+use std::sync::{Mutex, PoisonError};
+
 /// How a caller writes options.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Spelling {
@@ -15,7 +17,22 @@ pub enum Spelling {
     Copy,
 }
 
+/// A warning is public as plain text, so it is spelled as soon as it is made.
+static OF_WARNINGS: Mutex<Spelling> = Mutex::new(Spelling::Plain);
+
+/// A marked warning, with its options as this process's users write them.
+pub(crate) fn spell_warning(warning: &str) -> String {
+    OF_WARNINGS
+        .lock()
+        .unwrap_or_else(PoisonError::into_inner)
+        .apply(warning)
+}
+
 impl Spelling {
+    /// Makes all warnings of this process name options so.
+    pub fn use_in_warnings(self) {
+        *OF_WARNINGS.lock().unwrap_or_else(PoisonError::into_inner) = self;
+    }
     pub(super) fn apply(self, mut message: &str) -> String {
         let mut spelled = String::new();
         while let Some((before, rest)) = message.split_once('⟦') {

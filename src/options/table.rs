@@ -45,6 +45,7 @@ macro_rules! options {
                 $($(stringify!($own),)*)?
             ];
 
+            #[allow(dead_code, reason = "only a front end that offers the table reads it")]
             pub(crate) const SPECS: &[$crate::options::Spec] = &[
                 $($crate::options::Spec::of::<$outer $(<$inner>)?>(stringify!($name), concat!($($doc, "\n"),+))
                     .default(|| $crate::options::Field::shown(&Self::default().$name))

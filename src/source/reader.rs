@@ -37,7 +37,7 @@ impl Warning {
     pub fn new(topic: &str, text: impl Into<String>) -> Self {
         Self {
             topic: topic.into(),
-            text: text.into(),
+            text: crate::error::spell_warning(&text.into()),
         }
     }
 }

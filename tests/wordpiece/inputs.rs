@@ -135,7 +135,7 @@ fn what_is_ambiguous_names_its_flag_which_settles_it() {
     settles(
         "d.csv",
         b"id,text\n1,\"Red\" fox\n",
-        &["row 1", "--quoting false"],
+        &["row 1", "--quoting=false"],
         &[("quoting", "false")],
         "\"Red\" fox",
     );
@@ -183,7 +183,7 @@ fn what_is_ambiguous_names_its_flag_which_settles_it() {
     settles(
         "g.tsv",
         contradicted.as_bytes(),
-        &["row 1102", "--quoting false"],
+        &["row 1102", "--quoting=false"],
         &[("quoting", "false")],
         "\"Red\" fox",
     );

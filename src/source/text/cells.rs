@@ -248,7 +248,7 @@ impl<'a> Rows<'a> {
                 let value: String = text.chars().take(40).collect();
                 let text = format!(
                     "the column {name:?} holds numbers, and stays text because of the value {value:?}; \
-                     the option types can state its type"
+                     state its type with ⟦types⟧"
                 );
                 warnings.push(Warning::new(&format!("numbers in {name}"), text));
             }

@@ -338,7 +338,7 @@ pub(super) fn sample(
     if options.escape.is_none() && header.dialect.escape != QUOTE && !sample.is_named_by_spark {
         warnings.push(Warning::new(
             "escape",
-            "a backslash is taken to escape a quote, as in Spark's files; the option escape says so for every file",
+            "a backslash is taken to escape a quote, as in Spark's files; ⟦escape⟧ says so for every file",
         ));
     }
     let columns = FoundColumn::all(&parser.names[..parser.named_columns]);

@@ -100,7 +100,7 @@ impl Sample {
         self.usual_end?.find_other(&self.text).map(|_| {
             Warning::new(
                 "line ends",
-                "some lines end in LF and some in a lone CR, and both end a row; if those CRs are text, set the option for line ends to lf",
+                "some lines end in LF and some in a lone CR, and both end a row; if those CRs are text, pass ⟦line_ends=lf⟧",
             )
         })
     }

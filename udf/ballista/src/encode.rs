@@ -8,7 +8,7 @@ use datafusion::arrow::array::AsArray;
 use datafusion::logical_expr::{ScalarUDF, lit};
 use datafusion::prelude::SessionContext;
 use futures::{StreamExt, TryStreamExt, stream};
-use wordpiece_arrow::frontend::cli;
+use wordpiece_arrow::frontend::{Spelling, cli};
 
 use crate::Result;
 use crate::session::SchedulerAddress;
@@ -58,6 +58,7 @@ impl Encode {
         if self.job.sets_threads() && !self.job.quiet {
             eprintln!("warning: --threads has no effect here; each executor has its own");
         }
+        Spelling::Flags.use_in_warnings();
         let (job, tokenizer) = self.job.job()?;
         let context = self.scheduler.connect().await?;
         let plan = job.plan()?;

@@ -74,6 +74,7 @@ mod _native {
     #[pymodule_init]
     fn init(_: &pyo3::Bound<'_, pyo3::types::PyModule>) -> pyo3::PyResult<()> {
         wordpiece_arrow::frontend::show_notices();
+        super::Spelling::Python.use_in_warnings();
         Ok(())
     }
 }
