@@ -279,7 +279,7 @@ fn lone_cr_warning(sample: &Sample) -> Option<Warning> {
     usual_end.find_other(&sample.text)?;
     Some(Warning::new(
         "line ends",
-        "some lines end in LF and some in a lone CR, and both end a row; if those CRs are text, set the option for line ends to lf",
+        "some lines end in LF and some in a lone CR, and both end a row; if those CRs are text, pass ⟦line_ends=lf⟧",
     ))
 }
 
@@ -323,7 +323,7 @@ fn parser_for(sample: &Sample, format: Delimited, reading: &Reading) -> Result<S
     {
         warnings.push(Warning::new(
             "escape",
-            "a backslash is taken to escape a quote, as in Spark's files; the option escape says so for every file",
+            "a backslash is taken to escape a quote, as in Spark's files; ⟦escape⟧ says so for every file",
         ));
     }
     warnings.extend(lone_cr_warning(sample));

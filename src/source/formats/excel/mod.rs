@@ -58,7 +58,7 @@ impl Format for Excel {
         }];
         description.warnings.extend(other_sheets.map(|others| {
             let text = format!(
-                "only the sheet {sheet:?} is read, and not {others}; the option sheet chooses one"
+                "only the sheet {sheet:?} is read, and not {others}; ⟦sheet⟧ chooses one"
             );
             Warning::new("sheets", text)
         }));
