@@ -15,6 +15,8 @@ use crate::error::{Error, Result};
 
 /// Deeper lists are kept as their JSON text.
 const MOST_NESTING: u8 = 8;
+/// An item of two bytes takes about 35 on its way into a shard.
+const MOST_ITEMS: usize = 1_000_000;
 
 pub(super) fn invalid(error: serde_json::Error) -> Error {
     let message = error.to_string().replace(" at line 1 column", " at column");
@@ -165,6 +167,26 @@ impl<'a> JsonList<'a> {
     pub fn iter(self) -> impl Iterator<Item = Cell<'a>> {
         let items = self.written_items();
         items.map(move |item| unparsed_cell(item, self.item_depth))
+    }
+
+    /// Fails if it has too many items, with those of the lists within it.
+    pub fn check_size(self, key: &str) -> Result<()> {
+        // An item takes at least one byte, and a comma or a bracket.
+        if self.json.len() <= 2 * MOST_ITEMS || self.count_items() <= MOST_ITEMS {
+            return Ok(());
+        }
+        Err(Error::data(format!(
+            "the list under {key:?} has over {MOST_ITEMS} items; divide it among several rows"
+        )))
+    }
+
+    /// It stops soon after the limit.
+    fn count_items(self) -> usize {
+        let with_inner = |item| match item {
+            Cell::List(inner) => 1 + inner.count_items(),
+            _ => 1,
+        };
+        self.iter().take(MOST_ITEMS + 1).map(with_inner).sum()
     }
 
     /// The items with their values.

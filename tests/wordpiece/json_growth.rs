@@ -40,3 +40,25 @@ fn many_keys_are_found_in_any_order_and_letter_case() {
         &["row 2", "more than one", "k25"],
     );
 }
+
+#[test]
+fn a_list_of_over_a_million_items_makes_a_bad_row() {
+    let scratch = Scratch::new();
+    let half = format!("[{}1]", "1,".repeat(499_999));
+    let rows = ["[[1]]".into(), format!("[{half}, {half}]")];
+    scratch.write(
+        "a.jsonl",
+        rows.map(|list| format!("{{\"text\": \"a\", \"k\": {list}}}\n"))
+            .concat(),
+    );
+    let refusal = scratch.refusal("a.jsonl --keep k");
+    assert_mentions(
+        refusal,
+        &[
+            "a.jsonl",
+            "row 2",
+            "over 1000000 items",
+            "--on-bad-row skip",
+        ],
+    );
+}

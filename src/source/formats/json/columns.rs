@@ -83,11 +83,18 @@ impl JsonColumns {
         let Some(json) = found else {
             return Ok(Cell::Null);
         };
-        if wanted.is_text() {
-            return text_cell(json, &wanted.name, data_type, parser);
+        let cell = match wanted.is_text() {
+            true => text_cell(json, &wanted.name, data_type, parser)?,
+            false => parser.parse(json, data_type)?,
+        };
+        // In the sample, any value has a say in the type.
+        if data_type.is_null() {
+            return Ok(cell);
         }
-        let cell = parser.parse(json, data_type)?;
-        if !data_type.is_null() && !cell.fits(data_type) {
+        if let Cell::List(list) = cell {
+            list.check_size(&wanted.name)?;
+        }
+        if !wanted.is_text() && !cell.fits(data_type) {
             return Err(type_mismatch(&wanted.name, data_type));
         }
         Ok(cell)
