@@ -17,7 +17,7 @@ use crate::{EncodeOptions, Tokenizer};
 /// Turn files of text into training shards; the same command resumes a job that was cut short
 #[derive(Args, Debug)]
 pub struct Encode {
-    /// Parquet, Arrow, JSON, CSV, TSV, CoNLL or text files; folders, globs, pipes, - for standard input, and
+    /// Files of any format that --input-format lists; folders, globs, pipes, - for standard input, and
     /// s3://, gs://, az://, hf://datasets/ or https:// URLs
     #[arg(required = true, value_name = "INPUT")]
     inputs: Vec<String>,

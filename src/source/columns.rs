@@ -158,8 +158,14 @@ pub(super) fn partition_value(file: &str, wanted: &str) -> Option<Option<String>
 
 fn missing(names: &[impl AsRef<str>], wanted: &Wanted) -> Error {
     let shorten = |name: &str| format!("{:?}", name.chars().take(40).collect::<String>());
+    let names = Vec::from_iter(
+        names
+            .iter()
+            .map(AsRef::as_ref)
+            .filter(|name| !name.is_empty()),
+    );
     let shown = names.iter().take(LISTED_COLUMNS);
-    let mut listed: Vec<String> = shown.map(|name| shorten(name.as_ref())).collect();
+    let mut listed: Vec<String> = shown.map(|name| shorten(name)).collect();
     if names.len() > LISTED_COLUMNS {
         listed.push(format!("and {} more", names.len() - LISTED_COLUMNS));
     }

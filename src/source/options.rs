@@ -69,7 +69,6 @@ options! {
         /// The format of every file. The default goes by each file's name and first bytes.
         input_format: Option<InputFormat> => decides(Reading), placeholder("FORMAT");
         /// The name of the sheet to read in a workbook. The default is the first that is not hidden.
-        #[serde(skip_serializing_if = "Option::is_none")]
         sheet: Option<String> => decides(Reading), placeholder("NAME");
         /// The encoding of text files without a byte-order mark, such as `windows-1252`. The default is UTF-8.
         encoding: Option<String> => decides(Reading), placeholder("LABEL");

@@ -57,9 +57,8 @@ impl Format for Excel {
             rows: 0,
         }];
         description.warnings.extend(other_sheets.map(|others| {
-            let text = format!(
-                "only the sheet {sheet:?} is read, and not {others}; ⟦sheet⟧ chooses one"
-            );
+            let text =
+                format!("only the sheet {sheet:?} is read, and not {others}; ⟦sheet⟧ chooses one");
             Warning::new("sheets", text)
         }));
 

@@ -10,6 +10,7 @@ use crate::error::{Error, ErrorKind, contain_panic};
 
 /// Spreadsheets keep this many digits, and hide the noise beyond them.
 const SIGNIFICANT_DIGITS: usize = 15;
+const DAY_SECONDS: f64 = 86_400.0;
 
 pub(super) enum Shown {
     Text(String),
@@ -70,7 +71,7 @@ fn plain_moment(moment: ExcelDateTime) -> String {
         return plain_number(days);
     }
     if moment.is_duration() || days < 1.0 {
-        let seconds = (days * 86_400.0).round() as u64;
+        let seconds = (days * DAY_SECONDS).round() as u64;
         return format!(
             "{:02}:{:02}:{:02}",
             seconds / 3600,
@@ -117,6 +118,22 @@ fn format_of(style: &Style) -> Option<NumberFormat> {
     .ok()
 }
 
+/// The number to hand to `ssfmt`. `None` where that crate would show another value than the cell's.
+fn formattable(value: &Data) -> Option<f64> {
+    match *value {
+        // It rounds the time up to midnight, and leaves the day as it was.
+        Data::DateTime(moment) => {
+            Some(moment.as_f64()).filter(|days| days.fract() * DAY_SECONDS < DAY_SECONDS - 0.5)
+        }
+        // It counts in 64 bits.
+        Data::Float(number) if number.abs() >= 1e15 => None,
+        // The float 1.005 lies just below that decimal, which a spreadsheet rounds up.
+        Data::Float(number) if number.fract() != 0.0 => Some(number * (1.0 + f64::EPSILON)),
+        Data::Float(number) => Some(number),
+        _ => None,
+    }
+}
+
 impl NumberFormats {
     pub fn new(styles: &[Style], has_1904_epoch: bool) -> Self {
         let date_system = match has_1904_epoch {
@@ -142,12 +159,7 @@ impl NumberFormats {
     /// `None` also if the format hides the value or cannot show it.
     fn formatted(&self, value: &Data, style: usize) -> Option<String> {
         let format = self.by_style.get(style)?.as_ref()?;
-        let number = match value {
-            Data::Int(number) => *number as f64,
-            Data::Float(number) => *number,
-            Data::DateTime(moment) => moment.as_f64(),
-            _ => return None,
-        };
+        let number = formattable(value)?;
         let apply = || {
             format
                 .try_format(number, &self.options)
