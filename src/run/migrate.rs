@@ -137,7 +137,10 @@ mod plans {
             .settings
             .get("label_column")
             .is_some_and(|name| !name.is_null());
-        plan.labels = has_labels.then(|| json!({"kind": "words", "names": null, "declared": []}));
+        if has_labels {
+            let scheme = json!({"kind": "words", "names": null, "declared": []});
+            plan.decisions.insert("labels".into(), scheme);
+        }
         Ok(())
     }
 

@@ -33,9 +33,9 @@ pub(crate) struct PlanFile {
     /// As [`encode_fields`] gives it.
     #[serde(default)]
     pub kept_schema: String,
-    /// What the job has made of its label column, if it has one.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub labels: Option<Value>,
+    /// What the job's targets have decided, each under a key of its own, such as `labels`.
+    #[serde(flatten)]
+    pub decisions: Map<String, Value>,
     pub inputs: Vec<InputEntry>,
     /// For each input.
     pub part_counts: Vec<usize>,

@@ -5,7 +5,6 @@ use std::collections::HashSet;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::labels::LabelScheme;
 use super::options::JobSettings;
 use super::pairing::Pairing;
 use super::planning::{ON_BAD_ROW, SurveyedJob};
@@ -71,7 +70,7 @@ pub(super) async fn compare<'a>(
             _ => in_settings(plan, job, number < settled).in_file(&file)?,
         };
         if changes.is_empty() && !is_outdated {
-            changes.extend(in_labels(plan, job).in_file(&file)?);
+            changes = in_decisions(plan, job).in_file(&file)?;
         }
         if !changes.is_empty() {
             return Ok(Verdict::Other(Change::new(Some(number), changes)));
@@ -116,17 +115,19 @@ fn in_tokenizer(plan: &PlanFile, job: &SurveyedJob) -> Option<String> {
     })
 }
 
-/// A job's labels are known beforehand if other splits or another run decide them.
-fn in_labels(plan: &PlanFile, job: &SurveyedJob) -> Result<Option<String>> {
-    let agreed = job.agreed.and_then(|columns| columns.labels.as_ref());
-    let Some((is, was)) = job.example_labels.or(agreed).zip(LabelScheme::of(plan)?) else {
-        return Ok(None);
-    };
-    let names = is.names.as_deref().zip(was.names.as_deref());
-    let difference =
-        names.and_then(|(is, was)| first_difference((is, "in this job"), (was, "in the run")));
-    let differs = (&was.names, was.kind) != (&is.names, is.kind);
-    Ok(difference.or_else(|| differs.then(|| "the run's labels are of another kind".into())))
+/// Only decisions that come from another run or from the other splits are compared. Any other follows from the
+/// inputs and the settings, which are compared themselves.
+fn in_decisions(plan: &PlanFile, job: &SurveyedJob) -> Result<Vec<String>> {
+    let mut changes = Vec::new();
+    for target in job.settings.targets() {
+        let key = target.noun().plural;
+        let agreed = job.agreed.and_then(|columns| columns.decisions.get(key));
+        let known = job.inherited.get(key).or(agreed);
+        if let Some((is, was)) = known.zip(plan.decisions.get(key)) {
+            changes.extend(target.conflict(is, was)?);
+        }
+    }
+    Ok(changes)
 }
 
 fn in_settings(plan: &PlanFile, job: &SurveyedJob, is_settled: bool) -> Result<Vec<String>> {

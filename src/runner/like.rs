@@ -1,8 +1,8 @@
 //! A job that takes its settings from another run, so that its shards suit the same model.
 
-use super::labels::LabelScheme;
 use super::options::JobSettings;
 use super::precedent::Precedent;
+use super::targets::Decisions;
 use crate::error::{Error, Result};
 use crate::run::plan::StoredPlan;
 use crate::run::{Run, no_run, split_runs};
@@ -15,7 +15,7 @@ use crate::tokenizer::Tokenizer;
 #[derive(Clone)]
 pub(super) struct Example {
     pub run: Precedent,
-    labels: Option<LabelScheme>,
+    decisions: Decisions,
 }
 
 /// The run in the folder, or that of its first split.
@@ -41,7 +41,7 @@ impl Example {
         };
         let example = Self {
             run: Precedent::of(plan)?,
-            labels: LabelScheme::of(plan)?,
+            decisions: plan.decisions.clone(),
         };
         Ok((example, run.tokenizer()?))
     }
@@ -50,13 +50,18 @@ impl Example {
         self.run.settings.options.context_size
     }
 
-    /// The other run's labels, unless the job states its own.
-    pub fn labels_for(&self, settings: &JobSettings) -> Option<&LabelScheme> {
-        let states_own = settings.label_names != self.run.settings.label_names
-            || settings.label_separator != self.run.settings.label_separator;
-        self.labels
-            .as_ref()
-            .filter(|_| settings.label_column.is_some() && !states_own)
+    /// What the other run's targets have decided, as far as it holds for a job with these settings.
+    pub fn decisions_for(&self, settings: &JobSettings) -> Decisions {
+        let mut inherited = Decisions::new();
+        for target in settings.targets() {
+            let key = target.noun().plural;
+            if let Some(decision) = self.decisions.get(key)
+                && target.inherits(settings, &self.run.settings)
+            {
+                inherited.insert(key.into(), decision.clone());
+            }
+        }
+        inherited
     }
 
     /// Takes back what was inherited and would contradict an override. `names_columns` says that the job has
@@ -73,15 +78,13 @@ impl Example {
             }
             _ => {}
         }
-        if settings.label_column.is_none() && self.labels.is_some() {
+        if settings.label_column.is_none() && inherited.label_column.is_some() {
             settings.label_names.clear();
             settings.label_separator = None;
         }
-        let is_read = |name: &String| {
-            settings.keep.contains(name) || settings.label_column.as_ref() == Some(name)
-        };
+        let typed = settings.typed_columns();
         settings
             .types
-            .retain(|name, _| is_read(name) || !inherited.types.contains_key(name));
+            .retain(|name, _| typed.contains(name) || !inherited.types.contains_key(name));
     }
 }

@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use super::labels::LabelScheme;
 use super::resolved::ResolvedPlan;
+use super::targets::labels::LabelScheme;
 use super::unit::PlanUnits;
 use crate::error::{Error, ErrorKind, Result};
 use crate::run::manifest::{CREATED_BY, Manifest};
@@ -25,7 +25,7 @@ pub(super) async fn make_manifest(
         true => finished.into_values().flatten().collect(),
         false => stored_shards(writer, sections, &finished).await?,
     };
-    let labels = first.resolved.labeller.as_ref();
+    let labels = first.resolved.labels.as_ref();
     Ok(Manifest {
         plan_id: first.plan_id.clone(),
         appends: sections.len() - 1,
@@ -33,7 +33,7 @@ pub(super) async fn make_manifest(
         tokenizer: first.tokenizer_entry.clone(),
         settings: last.resolved.settings.to_map(),
         columns: first.resolved.columns(),
-        label_names: labels.and_then(|labeller| labeller.scheme.names.clone()),
+        label_names: labels.and_then(|labels| labels.names.clone()),
         totals: Totals::of(&shards),
         inputs: sections
             .iter()

@@ -1,13 +1,10 @@
 //! The ETL job: find the input, plan, run and publish. `docs/jobs.md` explains its guarantees, and
 //! `docs/design.md` its pipeline.
 
-mod answer_tokens;
-mod answers;
 mod changes;
 mod claim;
 mod job;
 mod kept;
-mod labels;
 mod like;
 mod manifest;
 mod options;
@@ -26,11 +23,11 @@ mod settings;
 mod shape;
 mod stated;
 mod summary;
+mod targets;
 #[cfg(test)]
 mod tests;
 mod texts;
 mod tokenize;
-mod training_file;
 mod unit;
 
 pub use self::job::EncodeJob;

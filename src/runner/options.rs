@@ -4,9 +4,9 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use super::job::EncodeJob;
-use super::labels::parse_names;
 use super::output::Splits;
 use super::stated::StatedTypes;
+use super::targets::labels::parse_names;
 use crate::error::{Error, Result};
 use crate::options::{Decides, EncodeOptions, Flag, Form, Spec, choice, options, parse_size};
 use crate::run::plan::PlanFile;
@@ -156,13 +156,10 @@ impl JobSettings {
 
     /// An empty name takes back what another run has set.
     pub fn drop_empty_names(&mut self) {
-        for name in [
-            &mut self.pair_column,
-            &mut self.label_column,
-            &mut self.answer_column,
-            &mut self.end_token,
-        ] {
-            name.take_if(|name| name.is_empty());
+        self.pair_column.take_if(|name| name.is_empty());
+        self.end_token.take_if(|name| name.is_empty());
+        for column in self.target_options() {
+            column.take_if(|name| name.is_empty());
         }
         self.keep.retain(|name| !name.is_empty());
     }

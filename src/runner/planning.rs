@@ -5,10 +5,9 @@ use std::hash::{BuildHasher, RandomState};
 use arrow_schema::Field;
 use serde_json::{Map, Value};
 
-use super::labels::{LabelColumn, LabelScheme, NamesOrigin};
 use super::options::JobSettings;
 use super::shape::RowShape;
-use super::training_file::check_has_no_training_file;
+use super::targets::Decisions;
 use crate::error::{Error, InFile, Result};
 use crate::run::manifest::{CREATED_BY, ColumnEntry, InputEntry, TokenizerEntry};
 use crate::run::plan::{PlanFile, Unit, decode_fields, encode_fields};
@@ -34,14 +33,14 @@ pub(super) enum Sharing {
 /// What a run's inputs decide about its columns.
 pub(super) struct RunColumns {
     kept: Vec<Field>,
-    pub labels: Option<LabelScheme>,
+    pub decisions: Decisions,
 }
 
 impl RunColumns {
     pub fn of(plan: &PlanFile) -> Result<Self> {
         Ok(Self {
             kept: decode_fields(&plan.kept_schema)?,
-            labels: LabelScheme::of(plan)?,
+            decisions: plan.decisions.clone(),
         })
     }
 }
@@ -53,9 +52,9 @@ pub(super) struct SurveyedJob<'a> {
     pub inputs: Vec<&'a Surveyed>,
     pub appends: bool,
     pub sharing: Sharing,
-    /// Those of the run that the job is to be like.
-    pub example_labels: Option<&'a LabelScheme>,
-    /// Those that all splits share, if the job has splits.
+    /// What its targets take over from the run that the job is to be like.
+    pub inherited: &'a Decisions,
+    /// The columns that all splits share, if the job has splits.
     pub agreed: Option<&'a RunColumns>,
     pub look_ahead: &'a LookAhead<'a>,
 }
@@ -75,8 +74,8 @@ impl SurveyedJob<'_> {
         Ok(())
     }
 
-    /// It may read the whole label column.
-    pub async fn decide_columns(&self) -> Result<RunColumns> {
+    /// A target may read its whole column for this. `splits` has the inputs of each split, if the job has any.
+    pub async fn decide_columns(&self, splits: &[Vec<&Surveyed>]) -> Result<RunColumns> {
         let kept = self.settings.kept().common_fields(&self.inputs)?;
         // A type that Parquet cannot hold is found before anything is written.
         ShardFormat::new(
@@ -84,32 +83,36 @@ impl SurveyedJob<'_> {
             0,
             self.settings.compression,
         )?;
-        let mut labels = self.example_labels.cloned();
-        if let Some(column) = self.label_column(&self.inputs).filter(|_| labels.is_none()) {
-            let scheme = column.decide(self.look_ahead).await?;
-            if scheme.origin == NamesOrigin::Sorted {
-                check_has_no_training_file(&self.inputs).await?;
+        let mut decisions = self.inherited.clone();
+        for target in self.settings.targets() {
+            let key = target.noun().plural;
+            if !decisions.contains_key(key)
+                && let Some(decision) = target.decide(self, splits).await?
+            {
+                decisions.insert(key.into(), decision);
             }
-            labels = Some(scheme);
         }
-        Ok(RunColumns { kept, labels })
+        Ok(RunColumns { kept, decisions })
     }
 
     /// The first plan of a run.
     pub async fn first_plan(&self) -> Result<PlanFile> {
         match self.agreed {
             Some(columns) => self.plan(&self.inputs, columns, None),
-            None => self.plan(&self.inputs, &self.decide_columns().await?, None),
+            None => self.plan(&self.inputs, &self.decide_columns(&[]).await?, None),
         }
     }
 
-    pub fn label_column<'b>(&'b self, inputs: &'b [&'b Surveyed]) -> Option<LabelColumn<'b>> {
-        Some(LabelColumn {
-            name: self.settings.label_column.as_ref()?,
-            settings: self.settings,
-            tokenizer: self.tokenizer,
-            inputs,
-        })
+    /// The run's decisions, as the plan of these inputs stores them.
+    fn follow(&self, of_run: &Decisions, inputs: &[&Surveyed]) -> Result<Decisions> {
+        let mut decisions = Decisions::new();
+        for target in self.settings.targets() {
+            let key = target.noun().plural;
+            if let Some(decision) = of_run.get(key) {
+                decisions.insert(key.into(), target.follow(decision, self, inputs)?);
+            }
+        }
+        Ok(decisions)
     }
 
     /// The plan that appends some of the inputs after the plan `last`.
@@ -127,10 +130,7 @@ impl SurveyedJob<'_> {
     ) -> Result<PlanFile> {
         let kept = &columns.kept;
         self.settings.kept().check_fit(kept, inputs)?;
-        let labels = self.label_column(inputs).zip(columns.labels.clone());
-        let labels = labels
-            .map(|(column, run)| column.following(run))
-            .transpose()?;
+        let decisions = self.follow(&columns.decisions, inputs)?;
         let Self {
             tokenizer,
             settings,
@@ -162,7 +162,7 @@ impl SurveyedJob<'_> {
             settings: map,
             kept_columns: kept.iter().map(ColumnEntry::of).collect(),
             kept_schema: encode_fields(kept)?,
-            labels: labels.map(|labels| serde_json::json!(labels)),
+            decisions,
             inputs: entries,
             part_counts: parts.iter().map(Vec::len).collect(),
             stretch_bytes: Some(stretch_bytes),
@@ -181,7 +181,7 @@ fn identify(
     // A new option that is not set changes no id.
     let counts = |(name, value): &(&String, &Value)| *name != ON_BAD_ROW && !value.is_null();
     let settings = Vec::from_iter(settings.iter().filter(counts));
-    // No two streams can be taken for the same.
+    // A stream's content is unknown, so its plan must equal no other.
     let has_stream = inputs.iter().any(|input| input.is_stream);
     let nonce = has_stream.then(|| RandomState::new().hash_one(std::process::id()));
     let inputs = Vec::from_iter(

@@ -5,7 +5,6 @@ use std::sync::Arc;
 
 use super::claim::FoundFolder;
 use super::job::EncodeJob;
-use super::labels::LabelScheme;
 use super::like::Example;
 use super::options::JobSettings;
 use super::output::{Destination, FoundOutput};
@@ -15,6 +14,7 @@ use super::planning::{RunColumns, Sharing, SurveyedJob};
 use super::precedent::{self, Precedent};
 use super::shape::RowShape;
 use super::summary::PlanningNotes;
+use super::targets::labels;
 use crate::error::{Error, Result};
 use crate::options::Padding;
 use crate::run::manifest::InputEntry;
@@ -117,18 +117,18 @@ impl EncodeJob {
 
             let inputs = survey(found.inputs, &reading).await?;
             notes.warnings.extend(warnings(&inputs));
-            let example_labels = self
-                .example
-                .as_ref()
-                .and_then(|example| example.labels_for(&settings));
-            notes.has_inherited_labels = example_labels.is_some();
+            let example = self.example.as_ref();
+            let inherited = example
+                .map(|example| example.decisions_for(&settings))
+                .unwrap_or_default();
+            notes.has_inherited_labels = inherited.contains_key(labels::NOUN.plural);
             let job = SurveyedJob {
                 tokenizer: &tokenizer,
                 settings: &settings,
                 inputs: inputs.iter().collect(),
                 appends: self.settings.append,
                 sharing,
-                example_labels,
+                inherited: &inherited,
                 agreed: None,
                 look_ahead: &LookAhead {
                     options: &settings.input,
@@ -218,46 +218,20 @@ async fn agree_on_columns(
     {
         Some(plan) => RunColumns::of(plan).map(Some),
         None => {
-            let columns = job.decide_columns().await?;
-            if columns
-                .labels
-                .as_ref()
-                .is_some_and(LabelScheme::mixes_numbers_and_words)
-            {
-                check_written_alike(job, destinations).await?;
-            }
-            Ok(Some(columns))
+            let inputs_of = |split: &Destination| {
+                split
+                    .inputs
+                    .iter()
+                    .map(|&input| job.inputs[input])
+                    .collect()
+            };
+            let splits: Vec<Vec<_>> = destinations.iter().map(inputs_of).collect();
+            job.decide_columns(&splits).await.map(Some)
         }
     }
 }
 
-/// Fails if one split numbers its classes and another names them, since each would get ids of its own.
-async fn check_written_alike(job: &SurveyedJob<'_>, destinations: &[Destination]) -> Result<()> {
-    let mut numbered = None;
-    let mut named = None;
-    for destination in destinations {
-        let inputs = Vec::from_iter(destination.inputs.iter().map(|&input| job.inputs[input]));
-        let Some((first, column)) = inputs.first().zip(job.label_column(&inputs)) else {
-            continue;
-        };
-        // What one split leaves in doubt, all together have settled.
-        match column.decide(job.look_ahead).await {
-            Ok(scheme) if scheme.names.is_none() => numbered = Some(&first.entry.url),
-            Ok(scheme) if !scheme.mixes_numbers_and_words() => named = Some(&first.entry.url),
-            _ => {}
-        }
-    }
-    match numbered.zip(named) {
-        Some((numbered, named)) => Err(Error::data(format!(
-            "the labels are names here, and numbers in {numbered}; list the classes in the order of their numbers \
-             with ⟦label_names⟧"
-        ))
-        .in_file(named)),
-        None => Ok(()),
-    }
-}
-
-/// Such rows are as requested, and suit a model with the same tokenizer and more positions.
+/// Rows beyond the model's positions are not refused, since they may be for another model with the same tokenizer.
 fn length_warning(tokenizer: &Tokenizer, settings: &JobSettings) -> Option<String> {
     let positions = tokenizer.context().positions?;
     let size = settings.options.context_size?;

@@ -2,10 +2,13 @@
 
 use std::sync::Arc;
 
-use super::labels::{LabelKind, LabelScheme, Labeller};
+use serde_json::{Map, json};
+
 use super::options::JobSettings;
 use super::schema;
 use super::shape::RowShape;
+use super::targets::Target;
+use super::targets::labels::LabelScheme;
 use crate::error::Result;
 use crate::run::manifest::ColumnEntry;
 use crate::run::plan::{PlanFile, decode_fields};
@@ -19,8 +22,9 @@ pub(super) struct ResolvedPlan {
     pub tokenizer: Tokenizer,
     pub settings: JobSettings,
     pub shape: RowShape,
-    pub labeller: Option<Labeller>,
-    pub has_word_labels: bool,
+    pub targets: Vec<Box<dyn Target>>,
+    /// For the manifest and the summary, which name the classes.
+    pub labels: Option<LabelScheme>,
     pub format: Arc<ShardFormat>,
     pub cutting: CuttingRules,
 }
@@ -28,21 +32,25 @@ pub(super) struct ResolvedPlan {
 impl ResolvedPlan {
     pub fn new(tokenizer: Tokenizer, plan: &PlanFile) -> Result<Self> {
         let settings = JobSettings::of(plan)?;
-        let labels = LabelScheme::of(plan)?;
-        let has_word_labels = labels
-            .as_ref()
-            .is_some_and(|labels| labels.kind == LabelKind::Words);
+        let mut targets = settings.targets();
+        for target in &mut targets {
+            if let Some(decision) = plan.decisions.get(target.noun().plural) {
+                target.adopt(decision)?;
+            }
+        }
         let mut shape = RowShape::new(&settings, &tokenizer)?;
-        // Answers and the labels of words find their tokens by spans.
-        shape.layouts[0].spans |= has_word_labels || settings.answer_column.is_some();
+        shape.layouts[0].spans |= targets.iter().any(|target| target.points_at_tokens());
         let columns = ShardColumns {
             kept: decode_fields(&plan.kept_schema)?,
             texts: settings.text_names(),
-            extras: schema::extra_fields(&settings, labels.as_ref()),
+            extras: schema::extra_fields(&settings, &targets),
         };
         let mut format = ShardFormat::new(columns, tokenizer.vocab_size(), settings.compression)?;
-        if let Some(features) = labels.as_ref().and_then(|labels| labels.features()) {
-            format = format.with_metadata(FEATURES_KEY, features.to_string());
+        let features = targets.iter().filter_map(|target| target.feature());
+        let features = Map::from_iter(features.map(|(column, feature)| (column.into(), feature)));
+        if !features.is_empty() {
+            let metadata = json!({"info": {"features": features}});
+            format = format.with_metadata(FEATURES_KEY, metadata.to_string());
         }
         if settings.options.overlap.is_some() {
             format = format.with_repeated_values();
@@ -55,13 +63,13 @@ impl ResolvedPlan {
                 keeps_documents: settings.whole_documents,
             }),
         };
-        let labeller = labels.map(|labels| Labeller::new(labels, settings.on_null));
+
         Ok(Self {
             tokenizer,
             settings,
             shape,
-            labeller,
-            has_word_labels,
+            targets,
+            labels: LabelScheme::of(plan)?,
             format: Arc::new(format),
             cutting,
         })

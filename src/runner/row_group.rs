@@ -4,14 +4,12 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use arrow_array::{Array, ArrayRef, Int64Array, StringArray, UInt32Array};
-use arrow_cast::cast;
 use arrow_select::concat::concat;
 use arrow_select::take::take;
 
-use super::answer_tokens;
-use super::labels::is_unlabelled;
 use super::resolved::ResolvedPlan;
 use super::schema::{self, Column};
+use super::targets::TargetRows;
 use crate::error::Result;
 use crate::kernels::batch::Encoded;
 use crate::kernels::columns::{Columns, int32, list_of, offsets_of};
@@ -103,15 +101,6 @@ impl Contribution {
             )
         };
         match column {
-            Column::Labels => match (&chunk.row_labels, &resolved.labeller) {
-                (Some(labels), Some(labeller)) => labeller.stored(self.select(labels)?),
-                (None, Some(labeller)) => Ok(cast(
-                    &of_text(0)?.labels(),
-                    labeller.scheme.field().data_type(),
-                )?),
-                (_, None) => unreachable!("a job with labels has a labeller"),
-            },
-            Column::Position(end) => Ok(self.answer_positions(resolved, end)),
             Column::WindowIndex => Ok(of_text(0)?.window_index()),
             Column::DocumentLengths => self.document_lengths(),
             Column::Extra(Extra::SourceFile, _) => Ok(Arc::new(StringArray::new_repeated(
@@ -130,20 +119,14 @@ impl Contribution {
         }
     }
 
-    /// A window that does not hold the whole answer points at its start token.
-    fn answer_positions(&self, resolved: &ResolvedPlan, end: usize) -> ArrayRef {
-        let rows = &self.encoded(0).rows;
-        let context = resolved.settings.context_sequence();
-        let position = |row: usize| {
-            let answer = self.chunk.answers[rows.rows[row].source as usize].as_ref();
-            let found =
-                answer.and_then(|answer| answer_tokens::positions(rows, row, context, answer));
-            let (padding_before, _) = resolved.shape.pad.margins(rows.tokens_of(row).len());
-            (padding_before + found.map_or(0, |positions| positions[end])) as i64
-        };
-        Arc::new(Int64Array::from_iter_values(
-            self.rows.clone().map(position),
-        ))
+    /// These rows as the target of this index sees them.
+    fn of_target(&self, resolved: &ResolvedPlan, target: usize) -> TargetRows<'_> {
+        TargetRows {
+            values: &self.chunk.targets[target],
+            encoded: self.encoded(0),
+            rows: self.rows.clone(),
+            pad: resolved.shape.pad,
+        }
     }
 
     fn document_lengths(&self) -> Result<ArrayRef> {
@@ -203,11 +186,8 @@ fn count(resolved: &ResolvedPlan, pieces: &[Contribution]) -> (Totals, Histogram
             totals.unknown_tokens += u64::from(unknowns);
             totals.tokens += ids.len() as u64;
         }
-        if let Some(labels) = &piece.chunk.row_labels {
-            let unlabelled = piece
-                .sources()
-                .filter(|&source| is_unlabelled(labels, source as usize));
-            totals.unlabelled_rows += unlabelled.count() as u64;
+        for (index, target) in resolved.targets.iter().enumerate() {
+            target.count(&piece.of_target(resolved, index), &mut totals);
         }
         for row in piece.rows.clone() {
             let mut longest = 0;
@@ -239,11 +219,17 @@ fn other_columns(
     let extras = schema::columns(&resolved.settings);
     let mut by_piece: Vec<Vec<ArrayRef>> = Vec::new();
     for piece in pieces {
-        let kept = piece.chunk.kept.iter().map(|column| piece.select(column));
-        let made = extras
-            .iter()
-            .map(|&column| piece.column(resolved, inputs, column));
-        by_piece.push(kept.chain(made).collect::<Result<_>>()?);
+        let mut columns = Vec::with_capacity(count);
+        for kept in &piece.chunk.kept {
+            columns.push(piece.select(kept)?);
+        }
+        for (index, target) in resolved.targets.iter().enumerate() {
+            columns.extend(target.columns(&piece.of_target(resolved, index))?);
+        }
+        for &extra in &extras {
+            columns.push(piece.column(resolved, inputs, extra)?);
+        }
+        by_piece.push(columns);
     }
     let join = |column: usize| {
         let arrays: Vec<&dyn Array> = by_piece

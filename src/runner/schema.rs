@@ -2,17 +2,15 @@
 
 use arrow_schema::{DataType, Field};
 
-use super::labels::LabelScheme;
 use super::options::JobSettings;
+use super::targets::Target;
 use crate::kernels::columns::{WINDOW_INDEX, extra_type, list_type};
 use crate::options::Extra;
-use crate::shard::format::{DOCUMENT_LENGTHS, POSITIONS};
+use crate::shard::format::DOCUMENT_LENGTHS;
 
+/// A column that the job makes itself. These follow the columns of the targets.
 #[derive(Clone, Copy)]
 pub(super) enum Column {
-    Labels,
-    /// The answer's start or its end, as an index into [`POSITIONS`].
-    Position(usize),
     WindowIndex,
     DocumentLengths,
     /// Of the text column of this index.
@@ -25,10 +23,7 @@ fn is_of_the_row(extra: Extra) -> bool {
 
 /// In their order.
 pub(super) fn columns(settings: &JobSettings) -> Vec<Column> {
-    let mut columns = Vec::from_iter(settings.label_column.as_ref().map(|_| Column::Labels));
-    if settings.answer_column.is_some() {
-        columns.extend((0..POSITIONS.len()).map(Column::Position));
-    }
+    let mut columns = Vec::new();
     if settings.options.overlap.is_some() {
         columns.push(Column::WindowIndex);
     }
@@ -46,23 +41,20 @@ pub(super) fn columns(settings: &JobSettings) -> Vec<Column> {
     columns
 }
 
-pub(super) fn extra_fields(settings: &JobSettings, labels: Option<&LabelScheme>) -> Vec<Field> {
+pub(super) fn extra_fields(settings: &JobSettings, targets: &[Box<dyn Target>]) -> Vec<Field> {
     let texts = settings.text_names();
-    let field = |column| {
-        Some(match column {
-            Column::Labels => labels?.field(),
-            Column::Position(end) => Field::new(POSITIONS[end], DataType::Int64, false),
-            Column::WindowIndex => Field::new(WINDOW_INDEX, DataType::Int32, false),
-            Column::DocumentLengths => {
-                Field::new(DOCUMENT_LENGTHS, list_type(DataType::Int32), false)
-            }
-            Column::Extra(extra, _) if is_of_the_row(extra) => {
-                Field::new(extra.name(), extra_type(extra), false)
-            }
-            Column::Extra(extra, text) => {
-                Field::new(texts[text].column(extra.name()), extra_type(extra), false)
-            }
-        })
+    let field = |column| match column {
+        Column::WindowIndex => Field::new(WINDOW_INDEX, DataType::Int32, false),
+        Column::DocumentLengths => Field::new(DOCUMENT_LENGTHS, list_type(DataType::Int32), false),
+        Column::Extra(extra, _) if is_of_the_row(extra) => {
+            Field::new(extra.name(), extra_type(extra), false)
+        }
+        Column::Extra(extra, text) => {
+            Field::new(texts[text].column(extra.name()), extra_type(extra), false)
+        }
     };
-    columns(settings).into_iter().filter_map(field).collect()
+    let of_targets = targets.iter().flat_map(|target| target.fields());
+    of_targets
+        .chain(columns(settings).into_iter().map(field))
+        .collect()
 }

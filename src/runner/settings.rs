@@ -1,35 +1,40 @@
 //! What follows from a job's settings: the columns that it reads, and what it does with each.
 
-use arrow_array::new_empty_array;
+use arrow_array::{ArrayRef, new_empty_array};
 use arrow_schema::DataType;
 
-use super::answers::Answers;
 use super::kept::{self, KeptColumns};
-use super::labels::LabelColumn;
 use super::options::{JobSettings, OnNull};
-use super::stated::ColumnType;
+use super::targets::{Noun, labels};
 use crate::error::{ErrorKind, Result};
 use crate::kernels::Input;
-use crate::options::Truncation;
 use crate::shard::Totals;
 use crate::shard::format::TextName;
 use crate::source::{Reading, Wanted, only_nulls};
 
-/// A job's wanted columns, or their types, by what it does with them.
-pub(super) struct ByUse<'a, T> {
+/// The columns that are tokenized, or their types.
+pub(super) struct TextColumns<'a, T> {
     pub texts: &'a [T],
     pub pair: Option<&'a T>,
-    pub labels: Option<&'a T>,
-    pub answers: Option<&'a T>,
-    pub kept: &'a [T],
 }
 
-impl<'a, T> ByUse<'a, T> {
-    /// The text that answers lie in.
-    pub fn context(&self, settings: &JobSettings) -> &'a T {
-        self.pair
-            .filter(|_| settings.context_sequence() == 1)
-            .unwrap_or(&self.texts[0])
+// Deriving these would ask the same of `T`.
+impl<T> Copy for TextColumns<'_, T> {}
+
+impl<T> Clone for TextColumns<'_, T> {
+    fn clone(&self) -> Self {
+        *self
+    }
+}
+
+impl<'a> TextColumns<'a, ArrayRef> {
+    /// What the encoder of the text of this index takes.
+    pub fn input(self, text: usize) -> Input<'a> {
+        Input {
+            text: &self.texts[text],
+            pair: self.pair.map(AsRef::as_ref),
+            labels: None,
+        }
     }
 }
 
@@ -47,38 +52,47 @@ impl JobSettings {
         TextName::all(&self.input.column, &self.more_columns)
     }
 
-    /// Which text of a row its answer lies in: the second, unless only the first is cut into windows.
-    pub fn context_sequence(&self) -> u8 {
-        u8::from(self.pair_column.is_some() && self.options.truncation != Truncation::OnlyFirst)
+    /// A job reads its texts, its pair, a column for each target, and last the kept columns. This is where the
+    /// targets start.
+    pub fn first_target_place(&self) -> usize {
+        self.text_count() + usize::from(self.pair_column.is_some())
     }
 
-    /// Among the wanted columns, the text that has an answer in the other one.
-    pub fn question_column(&self) -> Option<usize> {
-        let has_question = self.answer_column.is_some() && self.pair_column.is_some();
-        has_question.then(|| 1 - usize::from(self.context_sequence()))
+    /// Where a target stands among the columns that the job reads, if the job has it.
+    pub(super) fn place_of(&self, target: Noun) -> Option<usize> {
+        let targets = self.targets();
+        let index = targets
+            .iter()
+            .position(|own| own.noun().plural == target.plural)?;
+        Some(self.first_target_place() + index)
     }
 
-    pub fn label_type(&self) -> Option<ColumnType> {
-        self.types.get(self.label_column.as_ref()?).copied()
-    }
-
-    pub fn wanted_labels(&self, name: &str) -> Wanted {
-        match self.label_type() {
-            Some(_) => Wanted::stated(name),
-            None => Wanted::label(name),
+    pub(super) fn texts_among<'a, T>(&self, read: &'a [T]) -> TextColumns<'a, T> {
+        let (texts, pair) = read[..self.first_target_place()].split_at(self.text_count());
+        TextColumns {
+            texts,
+            pair: pair.first(),
         }
     }
 
-    /// The columns come in the order of [`ByUse`].
+    pub fn kept_among<'a, T>(&self, read: &'a [T]) -> &'a [T] {
+        &read[read.len() - self.keep.len()..]
+    }
+
+    /// The columns whose types the option `types` may state.
+    pub fn typed_columns(&self) -> Vec<String> {
+        let targets = self
+            .targets()
+            .into_iter()
+            .filter(|target| target.obeys_types());
+        let names = targets.map(|target| target.wanted().name);
+        names.chain(self.keep.iter().cloned()).collect()
+    }
+
     pub fn reading(&self) -> Result<Reading> {
         let texts = self.more_columns.iter().chain(&self.pair_column);
         let mut others = Vec::from_iter(texts.map(|name| Wanted::text(name)));
-        others.extend(
-            self.label_column
-                .as_deref()
-                .map(|name| self.wanted_labels(name)),
-        );
-        others.extend(self.answer_column.as_deref().map(Wanted::verbatim));
+        others.extend(self.targets().iter().map(|target| target.wanted()));
         for name in &self.keep {
             let is_stated = self.types.contains_key(name);
             others.push(if is_stated {
@@ -87,8 +101,7 @@ impl JobSettings {
                 Wanted::value(name)
             });
         }
-        let texts = self.text_count() + usize::from(self.pair_column.is_some());
-        let labels_at = self.label_column.is_some().then_some(texts);
+        let labels_at = self.place_of(labels::NOUN);
         let mut input = self.input.clone();
         if let Some((template, end)) = input.template.as_mut().zip(self.end_token.as_ref()) {
             *template = without_outer_tokens(template, end).into();
@@ -103,42 +116,26 @@ impl JobSettings {
         }
     }
 
-    pub(super) fn by_use<'a, T>(&self, wanted: &'a [T]) -> ByUse<'a, T> {
-        let (texts, mut rest) = wanted.split_at(self.text_count());
-        let mut next_if_given =
-            |name: &Option<String>| name.as_ref().and_then(|_| rest.split_off_first());
-        ByUse {
-            texts,
-            pair: next_if_given(&self.pair_column),
-            labels: next_if_given(&self.label_column),
-            answers: next_if_given(&self.answer_column),
-            kept: rest,
-        }
-    }
-
     /// Checks that a file's columns, of these types, can be encoded.
     pub fn check_types(&self, types: &[DataType]) -> Result<()> {
-        let types = self.by_use(types);
-        for (name, data_type) in self.keep.iter().zip(types.kept) {
+        for (name, data_type) in self.keep.iter().zip(self.kept_among(types)) {
             kept::check_storable(name, data_type, self.types.get(name).copied())?;
         }
-        for text in types.texts.iter().chain(types.pair) {
+        let (texts, others) = types.split_at(self.first_target_place());
+        for text in texts {
             let checked = Input::new(&new_empty_array(text)).check_types();
             checked.map_err(|error| error.with_kind(ErrorKind::Data))?;
         }
-        if let Some(labels) = types.labels {
-            LabelColumn::check_type(labels, self.label_type())?;
+        for (target, own) in self.targets().iter().zip(others) {
+            target.check_type(own, self.texts_among(types))?;
         }
-        types.answers.map_or(Ok(()), |answers| {
-            Answers::check_types(answers, types.context(self))
-        })
+        Ok(())
     }
 
     /// Fails for a run none of whose rows had a text.
     pub fn check_some_text(&self, totals: &Totals) -> Result<()> {
-        // A row that is skipped for its missing label or answer counts as null too.
-        let has_targets = self.label_column.is_some() || self.answer_column.is_some();
-        let counts_texts_alone = self.on_null != OnNull::Skip || !has_targets;
+        // A row that is skipped for a target's missing value counts as null too.
+        let counts_texts_alone = self.on_null != OnNull::Skip || self.targets().is_empty();
         let has_only_nulls =
             totals.null_rows > 0 && totals.null_rows + totals.bad_rows == totals.input_rows;
         if counts_texts_alone && has_only_nulls {

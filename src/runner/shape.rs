@@ -1,9 +1,8 @@
 //! A job's settings, checked against each other and against its tokenizer.
 
-use super::labels::{LabelScheme, check_names};
 use super::options::JobSettings;
 use super::schema;
-use super::stated::ColumnType;
+use super::targets::labels;
 use crate::error::{Error, Result};
 use crate::options::{EncodeOptions, Extra, Padding, Truncation};
 use crate::tokenizer::Tokenizer;
@@ -14,8 +13,8 @@ use crate::tokenizer::rows::{Pad, TokenRows};
 pub(crate) struct RowShape {
     /// One for each text column. When packing, documents are encoded whole, and cut afterwards.
     pub layouts: Vec<Layout>,
-    /// With answers, that of the same rows without truncation.
-    pub uncut: Option<Layout>,
+    /// That of the first text without truncation, in which a target can find all tokens of a span.
+    pub uncut: Layout,
     pub pad: Pad,
     pub context_size: usize,
     /// What the job puts after each packed document.
@@ -41,12 +40,10 @@ impl RowShape {
             let prefix = prefix.map_or("", String::as_str);
             layouts.push(layout_of(settings, tokenizer, &options, prefix)?);
         }
-        let has_answers = settings.answer_column.is_some();
+
         Ok(Self {
             layouts,
-            uncut: has_answers
-                .then(|| uncut_layout(settings, tokenizer))
-                .transpose()?,
+            uncut: uncut_layout(settings, tokenizer)?,
             pad: rows.pad(&TokenRows::default()),
             context_size: rows.context_size,
             end_id: end_id(settings, tokenizer)?,
@@ -54,7 +51,7 @@ impl RowShape {
     }
 }
 
-/// The run's settings hold, whatever the tokenizer would decide for a new one.
+/// Spaces and positions follow the stored settings, which may differ from what the tokenizer would choose today.
 fn layout_of(
     settings: &JobSettings,
     tokenizer: &Tokenizer,
@@ -126,10 +123,7 @@ fn check_values(settings: &JobSettings) -> Result<()> {
             settings.text_count()
         )));
     }
-    if settings.label_separator.as_deref() == Some("") {
-        return Err(Error::usage("⟦label_separator⟧ is empty"));
-    }
-    check_names(&settings.label_names)
+    labels::check_options(settings)
 }
 
 /// Fails at the first of the named things that is in use.
@@ -148,44 +142,31 @@ fn check_combinations(settings: &JobSettings) -> Result<()> {
             "⟦whole_documents⟧ is a way to pack; pass ⟦pack=true⟧ too",
         ));
     }
-    if !settings.label_names.is_empty() && settings.label_column.is_none() {
-        return Err(Error::usage("⟦label_names⟧ needs ⟦label_column⟧"));
-    }
-    if settings.label_separator.is_some() {
-        if settings.label_column.is_none() {
-            return Err(Error::usage("⟦label_separator⟧ needs ⟦label_column⟧"));
-        }
-        let has_no_classes = matches!(
-            settings.label_type(),
-            Some(ColumnType::Float | ColumnType::Bool)
-        );
-        refuse_any(
-            "⟦label_separator⟧ lies between classes",
-            &[(has_no_classes, "labels whose type is float or bool")],
-        )?;
-    }
+    let targets = settings.targets();
     let pairs = (settings.pair_column.is_some(), "pairs");
     let overlap = (settings.options.overlap.is_some(), "an overlap");
-    let answers = (settings.answer_column.is_some(), "answers");
     if settings.text_count() > 1 {
-        let template = (settings.input.template.is_some(), "⟦template⟧");
+        let pointing = targets
+            .iter()
+            .map(|target| (target.points_at_tokens(), target.noun().plural));
+        let mut conflicts = vec![pairs, overlap];
+        conflicts.extend(pointing);
+        conflicts.push((settings.input.template.is_some(), "⟦template⟧"));
         refuse_any(
             "more than one ⟦column⟧ puts separate texts side by side in a row",
-            &[pairs, overlap, answers, template],
+            &conflicts,
         )?;
     }
     if settings.pack {
         use Extra::{Length, PositionIds, SpecialTokensMask, WordIds};
-        let mut conflicts = vec![
-            pairs,
-            overlap,
-            answers,
-            (settings.label_column.is_some(), "labels"),
+        let mut conflicts = vec![pairs, overlap];
+        conflicts.extend(targets.iter().map(|target| (true, target.noun().plural)));
+        conflicts.extend([
             (!settings.keep.is_empty(), "kept columns"),
             (settings.options.whole_words, "⟦whole_words⟧"),
             (settings.text_count() > 1, "more than one ⟦column⟧"),
             (!settings.prefixes.is_empty(), "⟦prefix⟧"),
-        ];
+        ]);
         for extra in &settings.options.with {
             conflicts.push((
                 !matches!(extra, PositionIds | SpecialTokensMask | Length | WordIds),
@@ -198,11 +179,7 @@ fn check_combinations(settings: &JobSettings) -> Result<()> {
 }
 
 fn check_columns(settings: &JobSettings) -> Result<()> {
-    let labels = settings
-        .label_column
-        .as_ref()
-        .map(|_| LabelScheme::default());
-    let extras = schema::extra_fields(settings, labels.as_ref());
+    let extras = schema::extra_fields(settings, &settings.targets());
     let mut taken = Vec::new();
     let own = settings
         .text_names()
@@ -224,10 +201,8 @@ fn check_columns(settings: &JobSettings) -> Result<()> {
         }
         taken.push(name.clone());
     }
-    let is_read = |name: &&String| {
-        settings.keep.contains(name) || settings.label_column.as_ref() == Some(name)
-    };
-    match settings.types.keys().find(|name| !is_read(name)) {
+    let typed = settings.typed_columns();
+    match settings.types.keys().find(|name| !typed.contains(name)) {
         Some(name) => Err(Error::usage(format!(
             "⟦types⟧ names the column {name:?}, and ⟦keep⟧ does not"
         ))),

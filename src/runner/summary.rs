@@ -4,8 +4,8 @@ use std::time::{Duration, Instant};
 
 use serde::Serialize;
 
-use super::labels::NamesOrigin;
 use super::planned_run::PlannedRun;
+use super::targets::labels::NamesOrigin;
 use crate::options::Extra;
 use crate::run::manifest::Manifest;
 use crate::shard::Totals;
@@ -99,9 +99,9 @@ impl Summary {
         let resolved = first.first_plan();
         let settings = &resolved.settings;
         let origin = resolved
-            .labeller
+            .labels
             .as_ref()
-            .and_then(|labeller| describe(labeller.scheme.origin));
+            .and_then(|labels| describe(labels.origin));
         let origin = if notes.has_inherited_labels {
             Some("as in the other run")
         } else {
@@ -124,9 +124,9 @@ impl Summary {
                 .then(|| settings.first_position.unwrap_or(0)),
             end_token: settings.end_token.clone(),
             label_kind: resolved
-                .labeller
+                .labels
                 .as_ref()
-                .map(|labeller| labeller.scheme.kind.described().into()),
+                .map(|labels| labels.kind.described().into()),
             label_names: first_manifest.label_names.clone(),
             label_names_origin: first_manifest
                 .label_names

@@ -2,17 +2,17 @@
 
 use arrow_array::ArrayRef;
 
-use super::answer_tokens::AnswerFinder;
 use super::resolved::ResolvedPlan;
-use super::settings::ByUse;
+use super::settings::TextColumns;
 use super::shape::RowShape;
+use super::targets::Mark;
 use crate::error::Result;
 use crate::kernels::Input;
 use crate::kernels::batch::BatchEncoder;
 
 pub(super) struct TextEncoders<'a> {
     pub first: BatchEncoder<'a>,
-    /// With any of these there are no windows, so each text gives one row.
+    /// Those of the later text columns. A job that has any cuts no windows, so their rows match one to one.
     pub more: Vec<BatchEncoder<'a>>,
     /// The bytes of text in the last row.
     pub last_bytes: usize,
@@ -22,15 +22,14 @@ pub(super) struct TextEncoders<'a> {
 impl<'a> TextEncoders<'a> {
     pub fn new(
         resolved: &'a ResolvedPlan,
-        columns: &ByUse<'a, ArrayRef>,
+        columns: TextColumns<'a, ArrayRef>,
         word_labels: Option<&'a ArrayRef>,
     ) -> Result<Self> {
         let encoder_of = |index: usize| -> Result<BatchEncoder<'a>> {
             let layout = &resolved.shape.layouts[index];
             let input = Input {
-                text: &columns.texts[index],
-                pair: columns.pair.map(AsRef::as_ref),
                 labels: word_labels.map(AsRef::as_ref),
+                ..columns.input(index)
             };
             let mut encoder =
                 BatchEncoder::new(&resolved.tokenizer, layout, input)?.deferring_windows();
@@ -47,24 +46,12 @@ impl<'a> TextEncoders<'a> {
         })
     }
 
-    /// `None` in a job without answers.
-    pub fn answer_finder(
-        resolved: &'a ResolvedPlan,
-        columns: &ByUse<'a, ArrayRef>,
-    ) -> Result<Option<AnswerFinder<'a>>> {
-        let Some(layout) = &resolved.shape.uncut else {
-            return Ok(None);
-        };
-        let input = Input {
-            text: &columns.texts[0],
-            pair: columns.pair.map(AsRef::as_ref),
-            labels: None,
-        };
-        Ok(Some(AnswerFinder {
-            uncut: BatchEncoder::new(&resolved.tokenizer, layout, input)?,
-            context: resolved.settings.context_sequence(),
-            has_overlap: resolved.settings.options.overlap.is_some(),
-        }))
+    /// Drops the rows that have been written since `mark`.
+    pub fn take_back(&mut self, mark: Mark) {
+        for encoder in self.all() {
+            encoder.take_back(mark.rows);
+        }
+        self.first.deferred.truncate(mark.deferred);
     }
 
     fn all(&mut self) -> impl Iterator<Item = &mut BatchEncoder<'a>> {

@@ -1,24 +1,21 @@
 //! The first parallel map: from a batch of input to its encoded rows.
 
-use std::ops::Range;
 use std::sync::Arc;
 
 use arrow_array::{Array, ArrayRef};
 use arrow_schema::DataType;
 
-use super::answer_tokens::{AnswerFinder, Mark};
-use super::answers::{Answered, Answers, trim_questions};
 use super::kept;
-use super::labels::{LabelKind, Labeller};
 use super::options::{JobSettings, OnNull};
 use super::resolved::ResolvedPlan;
 use super::stated::Misfits;
+use super::targets::{BatchValues, Mark, Noun, Presence, TargetInput};
 use super::texts::TextEncoders;
 use crate::error::{Error, ErrorKind, Result};
 use crate::kernels::column_types::{plain_type, value_bytes};
 use crate::kernels::text::Strings;
 use crate::options::Extra;
-use crate::shard::chunk::{AnswerSpan, Chunk, InputRow, Outcome, Store, Tokenized};
+use crate::shard::chunk::{Chunk, InputRow, Outcome, Store, Tokenized};
 use crate::shard::entry::SkippedRow;
 use crate::source::{InputBatch, Place, Remark};
 
@@ -27,14 +24,15 @@ const MOST_REPEATED_BYTES: u64 = 1 << 30;
 
 /// Where a batch stands in its job.
 pub(super) struct BatchOrigin<'a> {
-    /// The index of its file among the plan's inputs, and of the plan's first input in the run.
+    /// The index of its file among the plan's inputs.
     pub input: usize,
+    /// The index of the plan's first input among the run's.
     pub first_input: usize,
     /// The position of its part in the unit.
     pub part: usize,
     /// Earlier shards hold all that comes before this row.
     pub resumed_at: Option<u64>,
-    /// What turns its row numbers into the file's. It may be slow.
+    /// How many rows of the file come before its part. It may have to count lines.
     pub rows_before: &'a dyn Fn() -> Result<u64>,
 }
 
@@ -44,16 +42,13 @@ struct Work<'a> {
     batch: &'a InputBatch,
     origin: &'a BatchOrigin<'a>,
     texts: TextEncoders<'a>,
-    /// One for each row, unless the labels are those of words.
-    row_labels: Option<&'a ArrayRef>,
-    answers: Option<Answers<'a>>,
-    answer_finder: Option<AnswerFinder<'a>>,
-    /// The offsets of the answer of the row in hand.
-    answer: Option<Range<u32>>,
-    /// Where each row's answer lies. Empty without answers.
-    answer_spans: Vec<Option<AnswerSpan>>,
+    /// One for each of the plan's targets.
+    targets: Vec<Box<dyn BatchValues + 'a>>,
+    /// What the targets add to the size of each row.
+    target_bytes: u32,
     /// The kept columns of strings that have come as bytes.
     unchecked: Vec<Strings<'a>>,
+    /// The rows with a kept value that lacks its stated type.
     misfits: Misfits,
     rows: Vec<InputRow>,
     /// For each row of the batch's columns that gave output, its place in `rows`. Empty unless columns are kept.
@@ -67,13 +62,30 @@ pub(super) fn tokenize(
 ) -> Result<Tokenized> {
     let mut unreadable = std::mem::take(&mut batch.unreadable).into_iter().peekable();
     let mut remarks = std::mem::take(&mut batch.remarks).into_iter().peekable();
-    if let Some(questions) = resolved.settings.question_column() {
-        batch.columns[questions] = trim_questions(&batch.columns[questions]);
+    let first_target = resolved.settings.first_target_place();
+    for target in &resolved.targets {
+        target.prepare_texts(&mut batch.columns[..first_target]);
     }
-    let mut misfits = impose_types(&resolved.settings, &mut batch)?;
-    let labels = convert_labels(resolved, &batch, origin.input, &mut misfits)?;
-    let mut work = Work::new(resolved, &batch, labels.as_ref(), origin)?;
-    work.misfits = misfits;
+    let misfits = impose_types(&resolved.settings, &mut batch)?;
+    let targets = read_targets(resolved, &batch, origin.input)?;
+    let word_labels = targets.iter().find_map(|values| values.word_labels());
+    let columns = resolved.settings.texts_among(&batch.columns);
+    let mut work = Work {
+        resolved,
+        batch: &batch,
+        origin,
+        texts: TextEncoders::new(resolved, columns, word_labels.as_ref())?,
+        targets,
+        target_bytes: resolved
+            .targets
+            .iter()
+            .map(|target| target.bytes_a_row())
+            .sum(),
+        unchecked: unchecked_strings(resolved, &batch)?,
+        misfits,
+        rows: Vec::with_capacity(batch.places.len()),
+        written: vec![None; kept_rows(resolved, &batch)],
+    };
     for (index, &place) in batch.places.iter().enumerate() {
         while let Some(remark) = remarks.next_if(|remark| remark.before_row <= place.row) {
             work.push_remark(remark);
@@ -105,68 +117,49 @@ fn impose_types(settings: &JobSettings, batch: &mut InputBatch) -> Result<Misfit
     Ok(misfits)
 }
 
-fn convert_labels(
-    resolved: &ResolvedPlan,
-    batch: &InputBatch,
+fn read_targets<'a>(
+    resolved: &'a ResolvedPlan,
+    batch: &'a InputBatch,
     input: usize,
-    misfits: &mut Misfits,
-) -> Result<Option<ArrayRef>> {
-    let ResolvedPlan {
-        settings, labeller, ..
-    } = resolved;
-    let (Some(labeller), Some(name), Some(column)) = (
-        labeller,
-        &settings.label_column,
-        settings.by_use(&batch.columns).labels,
-    ) else {
-        return Ok(None);
-    };
-    let column = match (settings.label_type(), labeller.scheme.kind) {
-        // The labeller reads decimal commas and separators, which a plain conversion would refuse.
-        (None, _) | (_, LabelKind::Score | LabelKind::MultiHot) => Arc::clone(column),
-        (Some(stated), _) => stated.impose(name, column, misfits)?,
-    };
-    labeller.convert(&column, input, misfits).map(Some)
+) -> Result<Vec<Box<dyn BatchValues + 'a>>> {
+    let settings = &resolved.settings;
+    let columns = &batch.columns[settings.first_target_place()..];
+    let mut values = Vec::new();
+    for (target, column) in resolved.targets.iter().zip(columns) {
+        values.push(target.read(TargetInput {
+            column,
+            texts: settings.texts_among(&batch.columns),
+            input,
+            tokenizer: &resolved.tokenizer,
+            uncut: &resolved.shape.uncut,
+        })?);
+    }
+    Ok(values)
 }
 
-impl<'a> Work<'a> {
-    fn new(
-        resolved: &'a ResolvedPlan,
-        batch: &'a InputBatch,
-        labels: Option<&'a ArrayRef>,
-        origin: &'a BatchOrigin,
-    ) -> Result<Self> {
-        let settings = &resolved.settings;
-        let columns = settings.by_use(&batch.columns);
-        let mut unchecked = Vec::new();
-        for (column, field) in columns.kept.iter().zip(resolved.format.schema.fields()) {
-            if *field.data_type() == DataType::Utf8
-                && plain_type(column.data_type()) == DataType::Binary
-            {
-                unchecked.push(Strings::new(column)?);
-            }
+fn unchecked_strings<'a>(
+    resolved: &ResolvedPlan,
+    batch: &'a InputBatch,
+) -> Result<Vec<Strings<'a>>> {
+    let kept = resolved.settings.kept_among(&batch.columns);
+    let mut unchecked = Vec::new();
+    for (column, field) in kept.iter().zip(resolved.format.schema.fields()) {
+        if *field.data_type() == DataType::Utf8
+            && plain_type(column.data_type()) == DataType::Binary
+        {
+            unchecked.push(Strings::new(column)?);
         }
-        let word_labels = labels.filter(|_| resolved.has_word_labels);
-        let answers = columns
-            .answers
-            .map(|answers| Answers::new(answers, columns.context(settings)));
-        Ok(Self {
-            resolved,
-            batch,
-            origin,
-            texts: TextEncoders::new(resolved, &columns, word_labels)?,
-            row_labels: labels.filter(|_| word_labels.is_none()),
-            answers: answers.transpose()?,
-            answer_finder: TextEncoders::answer_finder(resolved, &columns)?,
-            answer: None,
-            answer_spans: vec![None; columns.answers.map_or(0, |column| column.len())],
-            unchecked,
-            misfits: Misfits::new(),
-            rows: Vec::with_capacity(batch.places.len()),
-            written: vec![None; columns.kept.first().map_or(0, |column| column.len())],
-        })
     }
+    Ok(unchecked)
+}
 
+/// The length of the kept columns, or 0 without any.
+fn kept_rows(resolved: &ResolvedPlan, batch: &InputBatch) -> usize {
+    let kept = resolved.settings.kept_among(&batch.columns);
+    kept.first().map_or(0, |column| column.len())
+}
+
+impl Work<'_> {
     fn encode(&mut self, index: usize) -> Result<Outcome> {
         for strings in &self.unchecked {
             strings.get(index)?;
@@ -174,17 +167,20 @@ impl<'a> Work<'a> {
         if let Some(misfit) = self.misfits.remove(&index) {
             return Err(misfit);
         }
-        if let Some(missing) = self.read_target(index)? {
-            return self.without_target(missing);
+        if self.targets.is_empty() {
+            self.encode_texts(index)
+        } else {
+            self.encode_with_targets(index)
         }
+    }
+
+    #[inline(always)]
+    fn encode_texts(&mut self, index: usize) -> Result<Outcome> {
         if let Some(dropped) = self.judge_length(index)? {
             return Ok(dropped);
         }
         let null_is_empty = self.resolved.settings.on_null == OnNull::Empty;
-        let is_whole = match self.answer {
-            None => self.texts.push(index, null_is_empty)?,
-            Some(_) => self.push_answered(index, null_is_empty)?,
-        };
+        let is_whole = self.texts.push(index, null_is_empty)?;
         Ok(if is_whole {
             Outcome::Encoded
         } else {
@@ -192,43 +188,33 @@ impl<'a> Work<'a> {
         })
     }
 
-    /// As [`TextEncoders::push`], for a row that is bad unless one of its windows holds its answer.
     #[inline(never)]
-    fn push_answered(&mut self, index: usize, null_is_empty: bool) -> Result<bool> {
+    fn encode_with_targets(&mut self, index: usize) -> Result<Outcome> {
+        for (values, target) in self.targets.iter_mut().zip(&self.resolved.targets) {
+            if values.judge(index)? == Presence::Null {
+                return self.without_value(target.noun());
+            }
+        }
         let mark = Mark::of(&self.texts.first);
-        let is_whole = self.texts.push(index, null_is_empty)?;
-        if (is_whole || null_is_empty)
-            && let Some((finder, offsets)) = self.answer_finder.as_mut().zip(self.answer.take())
-        {
-            self.answer_spans[index] =
-                Some(finder.find(index, offsets, &mut self.texts.first, mark)?);
+        let outcome = self.encode_texts(index)?;
+        let is_left_out = Mark::of(&self.texts.first) == mark;
+        if is_left_out {
+            return Ok(outcome);
         }
-        Ok(is_whole)
+        for values in &mut self.targets {
+            if let Err(error) = values.confirm(index, &self.texts.first, mark) {
+                self.texts.take_back(mark);
+                return Err(error);
+            }
+        }
+        Ok(outcome)
     }
 
-    /// Notes the row's answer. Says what is null, if its label or its answers are.
-    #[inline]
-    fn read_target(&mut self, index: usize) -> Result<Option<&'static str>> {
-        if self.row_labels.is_some_and(|labels| labels.is_null(index)) {
-            return Ok(Some("label"));
-        }
-        let Some(answers) = &self.answers else {
-            return Ok(None);
-        };
-        let unit = self.resolved.settings.options.offset_unit;
-        self.answer = match answers.get(index)? {
-            Answered::Null => return Ok(Some("answer")),
-            Answered::Unanswerable => None,
-            Answered::With(answer) => answers.locate(index, &answer, unit)?,
-        };
-        Ok(None)
-    }
-
-    /// There is no empty label that could stand in for a missing one.
-    fn without_target(&mut self, missing: &str) -> Result<Outcome> {
+    fn without_value(&mut self, missing: Noun) -> Result<Outcome> {
         if self.resolved.settings.on_null != OnNull::Skip {
             return Err(Error::data(format!(
-                "the {missing} is missing; ⟦on_null=skip⟧ leaves out just the rows with nulls"
+                "the {} is missing; ⟦on_null=skip⟧ leaves out just the rows with nulls",
+                missing.singular
             )));
         }
         self.texts.last_bytes = 0;
@@ -285,11 +271,7 @@ impl<'a> Work<'a> {
         self.rows.push(InputRow {
             number: self.batch.number(place),
             text_bytes: self.texts.last_bytes as u32,
-            kept_bytes: self
-                .resolved
-                .labeller
-                .as_ref()
-                .map_or(0, Labeller::stored_bytes),
+            kept_bytes: self.target_bytes,
             outcome,
             store,
             rows,
@@ -329,7 +311,7 @@ impl<'a> Work<'a> {
 
     /// Converts the kept columns, and notes how much of them each row holds.
     fn keep(&mut self) -> Result<Vec<ArrayRef>> {
-        let columns = self.resolved.settings.by_use(&self.batch.columns).kept;
+        let columns = self.resolved.settings.kept_among(&self.batch.columns);
         if columns.is_empty() {
             return Ok(Vec::new());
         }
@@ -374,8 +356,11 @@ impl<'a> Work<'a> {
             encoded: self.texts.first.out,
             deferred: self.texts.first.deferred,
             more_texts: self.texts.more.into_iter().map(|text| text.out).collect(),
-            row_labels: self.row_labels.cloned(),
-            answers: self.answer_spans,
+            targets: self
+                .targets
+                .into_iter()
+                .map(|values| values.finish())
+                .collect(),
             input: self.origin.input,
         };
         Ok(Tokenized {

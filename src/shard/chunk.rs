@@ -9,7 +9,7 @@ use super::entry::SkippedRow;
 use crate::kernels::batch::{DeferredRow, Encoded};
 use crate::tokenizer::rows::Pad;
 
-/// An encoded row's `source` indexes `kept`, `row_labels`, `answers` and `file_rows`.
+/// An encoded row's `source` indexes `kept`, `targets` and `file_rows`.
 #[derive(Default)]
 pub(crate) struct Chunk {
     pub encoded: Encoded,
@@ -20,10 +20,8 @@ pub(crate) struct Chunk {
     /// The index of its file among its plan's inputs.
     pub input: usize,
     pub kept: Vec<ArrayRef>,
-    /// The labels of whole texts.
-    pub row_labels: Option<ArrayRef>,
-    /// Where each answer lies in its context. Empty without answers.
-    pub answers: Vec<Option<AnswerSpan>>,
+    /// The values of each of the job's targets, which only that target understands.
+    pub targets: Vec<ArrayRef>,
     /// Each row's index in its file. Empty unless the shards hold it.
     pub file_rows: Vec<u64>,
 }
@@ -48,14 +46,6 @@ impl Chunk {
             Store::Deferred(index) => pad.padded(self.deferred[index as usize].windows.length(row)),
         }
     }
-}
-
-/// Where an answer lies in its context.
-#[derive(Clone)]
-pub(crate) struct AnswerSpan {
-    pub offsets: Range<u32>,
-    /// How many tokens it has. A window with fewer lacks part of it.
-    pub tokens: usize,
 }
 
 pub(crate) enum Outcome {

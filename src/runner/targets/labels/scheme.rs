@@ -1,32 +1,21 @@
 //! What a job makes of its label column. A plan stores the decision, so that every unit follows it.
 
-mod cells;
-mod convert;
-mod decide;
-mod gaps;
-mod judge;
-mod lists;
-mod names;
-mod survey;
-
 use arrow_schema::{DataType, Field};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-pub(super) use self::convert::{Labeller, is_unlabelled};
-pub(super) use self::decide::LabelColumn;
-pub(super) use self::names::{check_names, parse_names};
+use super::NOUN;
 use crate::error::{Error, Result};
 use crate::kernels::columns::{LABELS, list_type};
 use crate::run::plan::PlanFile;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub(super) enum LabelKind {
+pub(in crate::runner) enum LabelKind {
     /// An integer for each word.
-    #[default]
     Words,
     /// One integer for the whole text.
+    #[default]
     Class,
     /// One number for the whole text.
     Score,
@@ -48,17 +37,17 @@ impl LabelKind {
 /// How the inputs write their labels.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
-struct Notation {
-    separator: Option<String>,
-    has_decimal_commas: bool,
+pub(super) struct Notation {
+    pub separator: Option<String>,
+    pub has_decimal_commas: bool,
     /// CSV writes a cell with none of the classes as it writes a null.
-    nulls_are_blank: bool,
+    pub nulls_are_blank: bool,
 }
 
 /// What decided the order of the names.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub(super) enum NamesOrigin {
+pub(in crate::runner) enum NamesOrigin {
     /// There are no names, or the plan does not say.
     #[default]
     Unknown,
@@ -73,22 +62,22 @@ pub(super) enum NamesOrigin {
 
 /// The names that some inputs give their own integers.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-struct Declared {
-    names: Vec<String>,
+pub(super) struct Declared {
+    pub names: Vec<String>,
     /// Indexes among the plan's inputs.
-    inputs: Vec<usize>,
+    pub inputs: Vec<usize>,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub(super) struct LabelScheme {
+pub(in crate::runner) struct LabelScheme {
     pub kind: LabelKind,
     /// A name's index is its id.
     pub names: Option<Vec<String>>,
     #[serde(default)]
     pub origin: NamesOrigin,
     #[serde(default)]
-    notation: Notation,
-    declared: Vec<Declared>,
+    pub(super) notation: Notation,
+    pub(super) declared: Vec<Declared>,
 }
 
 impl LabelScheme {
@@ -101,8 +90,12 @@ impl LabelScheme {
 
     /// `None` if the plan has no label column.
     pub fn of(plan: &PlanFile) -> Result<Option<Self>> {
-        let scheme = plan.labels.as_ref().map(Self::deserialize).transpose();
-        scheme.map_err(|error| Error::data(format!("the plan's labels cannot be read: {error}")))
+        plan.decisions.get(NOUN.plural).map(Self::read).transpose()
+    }
+
+    pub fn read(decision: &Value) -> Result<Self> {
+        Self::deserialize(decision)
+            .map_err(|error| Error::data(format!("the plan's labels cannot be read: {error}")))
     }
 
     /// `datasets` takes a column for a `ClassLabel` only if it is a nullable one of 64-bit integers.
@@ -118,16 +111,15 @@ impl LabelScheme {
         Field::new(LABELS, data_type, is_named)
     }
 
-    /// The schema's metadata from which `datasets` learns the names.
-    pub fn features(&self) -> Option<Value> {
+    /// What tells `datasets` the names.
+    pub fn feature(&self) -> Option<Value> {
         let class = json!({"_type": "ClassLabel", "names": self.names.as_ref()?});
-        let feature = match self.kind {
-            LabelKind::Class => class,
+        match self.kind {
+            LabelKind::Class => Some(class),
             // Its later releases write `List`, which the earlier ones do not read.
-            LabelKind::Words => json!({"_type": "Sequence", "feature": class}),
+            LabelKind::Words => Some(json!({"_type": "Sequence", "feature": class})),
             // A `ClassLabel` cannot be a float.
-            LabelKind::Score | LabelKind::MultiHot => return None,
-        };
-        Some(json!({"info": {"features": {LABELS: feature}}}))
+            LabelKind::Score | LabelKind::MultiHot => None,
+        }
     }
 }

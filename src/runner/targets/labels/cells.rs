@@ -64,14 +64,14 @@ pub(super) fn parse_score(text: &str) -> Option<f32> {
 }
 
 /// An array of single labels.
-pub(super) enum Labels<'a> {
+pub(super) enum LabelArray<'a> {
     Booleans(BooleanArray),
     Integers(Int64Array),
     Floats(Float64Array),
     Texts(Strings<'a>),
 }
 
-impl<'a> Labels<'a> {
+impl<'a> LabelArray<'a> {
     pub fn new(array: &'a ArrayRef) -> Result<Self> {
         Ok(match plain_type(array.data_type()) {
             DataType::Utf8 | DataType::Binary | DataType::Null => Self::Texts(Strings::new(array)?),
@@ -132,7 +132,7 @@ pub(super) enum Cell<'a> {
 /// A column of single labels, of lists, or of texts that hold several.
 pub(super) struct Cells<'a> {
     lists: Option<Lists<'a>>,
-    labels: Labels<'a>,
+    labels: LabelArray<'a>,
     splitting: &'a Splitting,
 }
 
@@ -140,7 +140,7 @@ impl<'a> Cells<'a> {
     pub fn new(column: &'a ArrayRef, splitting: &'a Splitting) -> Result<Self> {
         let lists = Lists::new(column);
         Ok(Self {
-            labels: Labels::new(lists.as_ref().map_or(column, |lists| lists.values))?,
+            labels: LabelArray::new(lists.as_ref().map_or(column, |lists| lists.values))?,
             lists,
             splitting,
         })

@@ -1,18 +1,16 @@
-//! Question answering: where a row's answer lies in its context.
+//! The cells of an answer column, and where each answer lies in its context.
 
 use std::ops::Range;
-use std::sync::Arc;
 
 use arrow_array::cast::AsArray;
-use arrow_array::{Array, ArrayRef, LargeBinaryArray, new_empty_array};
-use arrow_schema::DataType;
+use arrow_array::{Array, ArrayRef};
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::stated::parse_integer;
 use crate::error::{Error, Result};
 use crate::kernels::text::{Integers, Lists, Strings};
 use crate::options::OffsetUnit;
+use crate::runner::stated::parse_integer;
 
 #[derive(Deserialize)]
 pub(super) struct Answer {
@@ -166,13 +164,13 @@ enum Form<'a> {
 }
 
 /// The answers of a batch, and their contexts.
-pub(super) struct Answers<'a> {
+pub(super) struct AnswerCells<'a> {
     column: &'a ArrayRef,
     form: Form<'a>,
     contexts: Strings<'a>,
 }
 
-impl<'a> Answers<'a> {
+impl<'a> AnswerCells<'a> {
     pub fn new(column: &'a ArrayRef, contexts: &'a ArrayRef) -> Result<Self> {
         let form = match Structs::new(column) {
             Some(structs) => Form::Structs(structs),
@@ -190,10 +188,6 @@ impl<'a> Answers<'a> {
             form,
             contexts,
         })
-    }
-
-    pub fn check_types(answers: &DataType, contexts: &DataType) -> Result<()> {
-        Answers::new(&new_empty_array(answers), &new_empty_array(contexts)).map(drop)
     }
 
     pub fn get(&self, row: usize) -> Result<Answered> {
@@ -252,21 +246,4 @@ impl<'a> Answers<'a> {
         let first = length_of(&context[..start_byte + text.len() - text.trim_start().len()]);
         Ok(Some(first..first + length_of(text.trim())))
     }
-}
-
-/// The questions without the blanks before them, as in transformers' run_qa.py. One in SQuAD has 25,457, which under
-/// RoBERTa would leave no room for its context.
-pub(super) fn trim_questions(column: &ArrayRef) -> ArrayRef {
-    let Ok(questions) = Strings::new(column) else {
-        return Arc::clone(column);
-    };
-    // Python also takes the four ASCII separators for blanks.
-    let is_blank =
-        |character: char| character.is_whitespace() || matches!(character, '\x1c'..='\x1f');
-    let trimmed = |row| match questions.get(row) {
-        Ok(question) => question.map(|text| text.trim_start_matches(is_blank).as_bytes()),
-        // It becomes a bad row when it is encoded.
-        Err(_) => questions.raw(row),
-    };
-    Arc::new(LargeBinaryArray::from_iter((0..column.len()).map(trimmed)))
 }

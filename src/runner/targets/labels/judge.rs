@@ -2,11 +2,11 @@
 
 use std::collections::HashSet;
 
-use super::LabelKind;
 use super::cells::{Label, parse_score};
 use super::gaps::Gap;
 use super::lists::find_joined;
 use super::names::{Ids, folded};
+use super::scheme::LabelKind;
 use super::survey::{Class, Form, MOST_NAME_BYTES, MOST_NAMES, Survey};
 use crate::error::{Error, Result};
 use crate::runner::stated::ColumnType;

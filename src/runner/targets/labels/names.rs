@@ -36,7 +36,7 @@ fn read_names(path: &str) -> Result<Vec<String>> {
     Ok(names)
 }
 
-pub(in crate::runner) fn check_names(names: &[String]) -> Result<()> {
+pub(super) fn check_names(names: &[String]) -> Result<()> {
     let mut seen = HashSet::new();
     match names
         .iter()

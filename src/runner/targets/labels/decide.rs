@@ -7,8 +7,8 @@ use arrow_schema::DataType;
 use super::cells::Splitting;
 use super::judge::{Evidence, Values};
 use super::names::{Ids, trim};
+use super::scheme::{Declared, LabelKind, LabelScheme, NamesOrigin, Notation};
 use super::survey::Survey;
-use super::{Declared, LabelKind, LabelScheme, NamesOrigin, Notation};
 use crate::error::{Error, InFile, Result};
 use crate::runner::options::{JobSettings, OnNull};
 use crate::runner::stated::ColumnType;
@@ -17,8 +17,10 @@ use crate::source::{LookAhead, OnBadRow, Surveyed};
 use crate::tokenizer::Tokenizer;
 
 /// A job's label column, in some inputs.
-pub(in crate::runner) struct LabelColumn<'a> {
+pub(super) struct LabelColumn<'a> {
     pub name: &'a str,
+    /// Its index among the columns that the job reads.
+    pub place: usize,
     pub settings: &'a JobSettings,
     pub tokenizer: &'a Tokenizer,
     pub inputs: &'a [&'a Surveyed],
@@ -79,7 +81,7 @@ impl LabelColumn<'_> {
         })
     }
 
-    /// The inputs that have a say.
+    /// The inputs with rows. The types of an empty file mean nothing.
     fn filled(&self) -> impl Iterator<Item = &Surveyed> {
         let inputs = self.inputs.iter().copied();
         inputs.filter(|input| !input.description.is_empty)
@@ -90,14 +92,13 @@ impl LabelColumn<'_> {
     }
 
     fn type_in(&self, input: &Surveyed) -> DataType {
-        let own = self.settings.by_use(&input.description.types).labels;
         match self.settings.label_type() {
             Some(stated) => stated.data_type(),
-            None => own.cloned().unwrap_or(DataType::Null),
+            None => input.description.types[self.place].clone(),
         }
     }
 
-    /// That of one label, in a list or not.
+    /// The type of one label, whether or not it lies in a list.
     fn scalar_in(&self, input: &Surveyed) -> DataType {
         let own = self.type_in(input);
         item_type(&own).unwrap_or(&own).clone()
@@ -229,7 +230,7 @@ impl LabelColumn<'_> {
         Err(Error::data(cause)).in_file(url(other))
     }
 
-    /// Gives the scheme these classes. Unless they are stated, a model that names them all has the say.
+    /// Gives the scheme these classes. Unless they are stated, a model that names them all decides their order.
     fn number(
         &self,
         names: Vec<String>,
@@ -241,7 +242,8 @@ impl LabelColumn<'_> {
         let unknown = Vec::from_iter(names.iter().filter(|name| model.get(name).is_none()));
         let known: HashSet<i64> = names.iter().filter_map(|name| model.get(name)).collect();
         let is_models = !names.is_empty() && known.len() == names.len();
-        // Another task shares a class or two, such as O. Most of them in common is the model's task with a slip.
+        // Data for another task shares a class or two with the model, such as O. Data that shares most of them is
+        // probably for the model's own task, and has a misspelt class.
         if origin == NamesOrigin::Sorted
             && let Some(name) = unknown.first()
             && known.len() > unknown.len()

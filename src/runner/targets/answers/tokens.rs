@@ -1,10 +1,15 @@
-//! Question answering: which tokens are a row's answer, and which of its windows hold them all.
+//! Which tokens are a row's answer, and which of its windows hold them all.
 
 use std::ops::Range;
+use std::sync::Arc;
+
+use arrow_array::cast::AsArray;
+use arrow_array::types::UInt32Type;
+use arrow_array::{Array, ArrayRef, FixedSizeListArray};
 
 use crate::error::{Error, Result};
 use crate::kernels::batch::BatchEncoder;
-use crate::shard::chunk::AnswerSpan;
+use crate::runner::targets::Mark;
 use crate::tokenizer::rows::TokenRows;
 
 /// The tokens of a row that have any of these offsets, counted in the row without padding. The pieces of one
@@ -31,30 +36,45 @@ fn tokens_within(
     Some(before + first..before + last + 1)
 }
 
-/// The first and the last token of an answer, if the row holds all of them.
-pub(super) fn positions(
-    rows: &TokenRows,
-    row: usize,
-    context: u8,
-    answer: &AnswerSpan,
-) -> Option<[usize; 2]> {
-    let tokens = tokens_within(rows, row, context, &answer.offsets)?;
-    (tokens.len() >= answer.tokens).then(|| [tokens.start, tokens.end - 1])
+/// Where an answer lies in its context.
+#[derive(Clone)]
+pub(super) struct AnswerSpan {
+    offsets: Range<u32>,
+    /// How many tokens it has. A window with fewer lacks part of it.
+    tokens: usize,
 }
 
-/// How much an encoder had written before a row.
-#[derive(Clone, Copy)]
-pub(super) struct Mark {
-    rows: usize,
-    deferred: usize,
-}
+impl AnswerSpan {
+    /// Its start, its end and its number of tokens.
+    const NUMBERS: usize = 3;
 
-impl Mark {
-    pub fn of(encoder: &BatchEncoder) -> Self {
-        Self {
-            rows: encoder.out.rows.len(),
-            deferred: encoder.deferred.len(),
-        }
+    pub fn to_array(spans: &[Option<Self>]) -> ArrayRef {
+        let numbers =
+            |span: &Self| [span.offsets.start, span.offsets.end, span.tokens as u32].map(Some);
+        let lists = spans.iter().map(|span| span.as_ref().map(numbers));
+        Arc::new(FixedSizeListArray::from_iter_primitive::<UInt32Type, _, _>(
+            lists,
+            Self::NUMBERS as i32,
+        ))
+    }
+
+    pub fn from_array(spans: &ArrayRef, index: usize) -> Option<Self> {
+        let numbers = spans
+            .as_fixed_size_list()
+            .values()
+            .as_primitive::<UInt32Type>();
+        let (lists, _) = numbers.values().as_chunks::<{ Self::NUMBERS }>();
+        let [start, end, tokens] = lists[index];
+        spans.is_valid(index).then_some(Self {
+            offsets: start..end,
+            tokens: tokens as usize,
+        })
+    }
+
+    /// Its first and its last token, if the row holds all of them.
+    pub fn positions(&self, rows: &TokenRows, row: usize, context: u8) -> Option<[usize; 2]> {
+        let tokens = tokens_within(rows, row, context, &self.offsets)?;
+        (tokens.len() >= self.tokens).then(|| [tokens.start, tokens.end - 1])
     }
 }
 
@@ -67,28 +87,19 @@ pub(super) struct AnswerFinder<'a> {
 }
 
 impl AnswerFinder<'_> {
-    /// For the row `index`, which `encoder` has written since `mark`. After an error, it is as it was at the mark.
+    /// For the row `index`, which `encoder` has written since `mark`.
     pub fn find(
         &mut self,
         index: usize,
         offsets: Range<u32>,
-        encoder: &mut BatchEncoder,
+        encoder: &BatchEncoder,
         mark: Mark,
     ) -> Result<AnswerSpan> {
-        let found = self
-            .measure(index, offsets, encoder, mark)
-            .and_then(|answer| {
-                if self.is_held(&answer, encoder, mark) {
-                    Ok(answer)
-                } else {
-                    Err(self.cut_off(&answer))
-                }
-            });
-        if found.is_err() {
-            encoder.take_back(mark.rows);
-            encoder.deferred.truncate(mark.deferred);
+        let answer = self.measure(index, offsets, encoder, mark)?;
+        if !self.is_held(&answer, encoder, mark) {
+            return Err(self.cut_off(&answer));
         }
-        found
+        Ok(answer)
     }
 
     fn measure(
@@ -117,7 +128,7 @@ impl AnswerFinder<'_> {
     }
 
     fn is_held(&self, answer: &AnswerSpan, encoder: &BatchEncoder, mark: Mark) -> bool {
-        let holds = |rows: &TokenRows, row| positions(rows, row, self.context, answer).is_some();
+        let holds = |rows: &TokenRows, row| answer.positions(rows, row, self.context).is_some();
         match encoder.deferred.get(mark.deferred) {
             Some(row) => {
                 (0..row.windows.len()).any(|window| holds(&row.write(window..window + 1).rows, 0))

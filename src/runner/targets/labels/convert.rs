@@ -6,11 +6,11 @@ use arrow_array::cast::AsArray;
 use arrow_array::types::Int64Type;
 use arrow_array::{Array, ArrayRef, Float32Array, Int64Array, ListArray};
 
-use super::cells::{Cell, Cells, Label, Labels, Splitting};
+use super::cells::{Cell, Cells, Label, LabelArray, Splitting};
 use super::gaps::Gap;
 use super::lists::written_list;
 use super::names::Ids;
-use super::{LabelKind, LabelScheme};
+use super::scheme::{LabelKind, LabelScheme};
 use crate::error::{Error, ErrorKind, Result};
 use crate::kernels::batch::IGNORED_LABEL;
 use crate::kernels::columns::{list_of, offsets_of};
@@ -47,7 +47,7 @@ impl Fault {
     }
 }
 
-pub(in crate::runner) struct Labeller {
+pub(super) struct Labeller {
     pub scheme: LabelScheme,
     on_null: OnNull,
     ids: Ids,
@@ -149,12 +149,12 @@ impl Labeller {
         let rows = column.len();
         Ok(match self.scheme.kind {
             LabelKind::Class => {
-                let labels = Labels::new(column)?;
+                let labels = LabelArray::new(column)?;
                 let of_row = |row| id_of(&labels.get(row)?.ok_or(Fault::Null)?);
                 Arc::new(Int64Array::from_iter(self.each_row(rows, misfits, of_row)))
             }
             LabelKind::Score => {
-                let labels = Labels::new(column)?;
+                let labels = LabelArray::new(column)?;
                 let of_row = |row| self.score_of(&labels.get(row)?.ok_or(Fault::Null)?);
                 Arc::new(Float32Array::from_iter(
                     self.each_row(rows, misfits, of_row),
@@ -164,7 +164,7 @@ impl Labeller {
                 let Some(lists) = Lists::new(column) else {
                     return Ok(Arc::clone(column));
                 };
-                let labels = Labels::new(lists.values)?;
+                let labels = LabelArray::new(lists.values)?;
                 let of_word = |at| labels.get(at)?.as_ref().map(id_of).transpose();
                 let of_row = |row| lists.get(row).ok_or(Fault::Null)?.map(of_word).collect();
                 id_lists(self.each_row(rows, misfits, of_row))
@@ -256,7 +256,7 @@ impl Labeller {
 }
 
 /// Whether a row that [`Labeller::convert`] gave has the class -1.
-pub(in crate::runner) fn is_unlabelled(labels: &ArrayRef, row: usize) -> bool {
+pub(super) fn is_unlabelled(labels: &ArrayRef, row: usize) -> bool {
     let classes = labels.as_primitive_opt::<Int64Type>();
     classes.is_some_and(|classes| classes.value(row) == UNLABELLED)
 }
