@@ -147,9 +147,11 @@ impl Segmenter for ByteLevelBpe {
             } else {
                 self.model
                     .encode_plainly(word, &mut buffers.bytes, |id, bytes| {
-                        out.ids.push(id);
-                        out.offsets
-                            .push(aligned.source(start + bytes.start..start + bytes.end));
+                        if out.len() < stop {
+                            out.ids.push(id);
+                            out.offsets
+                                .push(aligned.source(start + bytes.start..start + bytes.end));
+                        }
                     });
             }
             out.end_word(false);

@@ -1,6 +1,7 @@
 //! BPE and Unigram, against the `tokenizers` crate.
 
 pub mod files;
+mod long_words;
 
 use std::collections::BTreeMap;
 

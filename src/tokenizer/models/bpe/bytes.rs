@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use super::batch::{RUN, RunBatch};
+use super::blocks::{LONGEST_WHOLE, block_lengths};
 use super::merges::{Lookup, SHORT};
 use super::{Bpe, Symbols};
 use crate::tokenizer::pretokenize::simd::Cpu;
@@ -75,6 +76,8 @@ pub(in crate::tokenizer) struct ByteBpe {
     joins: Box<[u64; 1 << 10]>,
     /// By id, the number of bytes.
     lengths: Vec<u32>,
+    /// The most of those.
+    longest_token: usize,
 }
 
 impl ByteBpe {
@@ -98,6 +101,7 @@ impl ByteBpe {
                 .token(id)
                 .map_or(0, |token| token.chars().count() as u32)
         };
+        let lengths = Vec::from_iter((0..bpe.pieces as u32).map(length));
         Self {
             missing: (0..=255)
                 .filter(|&byte| known[usize::from(byte)].is_none())
@@ -107,7 +111,8 @@ impl ByteBpe {
                 .map(|pair| bpe.merges.lookup().rank(ids[pair >> 8], ids[pair & 0xFF]))
                 .collect(),
             joins,
-            lengths: (0..bpe.pieces as u32).map(length).collect(),
+            longest_token: lengths.iter().max().map_or(0, |&most| most as usize),
+            lengths,
             alphabet,
             ids,
             bpe,
@@ -162,13 +167,18 @@ impl ByteBpe {
         &self,
         word: &str,
         workspace: &mut ByteWorkspace,
+        stop: usize,
         out: &mut Vec<u32>,
     ) -> bool {
         if !self.is_regular(word) {
-            self.encode_plainly(word, workspace, |id, _| out.push(id));
+            self.encode_plainly(word, workspace, |id, _| {
+                if out.len() < stop {
+                    out.push(id);
+                }
+            });
             return true;
         }
-        if !self.bpe.ignores_merges {
+        if !self.bpe.ignores_merges || word.len() > self.longest_token {
             return false;
         }
         self.spell(word, &mut workspace.spelled);
@@ -194,7 +204,7 @@ impl ByteBpe {
         stop: usize,
         out: &mut Vec<u32>,
     ) {
-        if self.encode_special(word, workspace, out) {
+        if self.encode_special(word, workspace, stop, out) {
             return;
         }
         let merges = self.bpe.merges.lookup();
@@ -202,7 +212,30 @@ impl ByteBpe {
             if out.len() >= stop {
                 return;
             }
-            self.encode_run(merges, run, &mut workspace.memos, out);
+            if run.len() > LONGEST_WHOLE {
+                self.encode_in_blocks(run, &mut workspace.memos, stop, out);
+            } else {
+                self.encode_run(merges, run, &mut workspace.memos, out);
+            }
+        }
+    }
+
+    /// Even the first ids are sure only once all blocks have been found, since a later byte may change them.
+    #[cold]
+    fn encode_in_blocks(&self, run: &[u8], memos: &mut Memos, stop: usize, out: &mut Vec<u32>) {
+        let merges = self.bpe.merges.lookup();
+        let lengths = block_lengths(merges, |finder| {
+            for &byte in run {
+                finder.push(self.ids[usize::from(byte)]);
+            }
+        });
+        let mut start = 0;
+        for length in lengths {
+            if out.len() >= stop {
+                return;
+            }
+            self.encode_run(merges, &run[start..start + length], memos, out);
+            start += length;
         }
     }
 
@@ -210,7 +243,7 @@ impl ByteBpe {
     #[inline(always)]
     pub fn enqueue(&self, word: &str, workspace: &mut ByteWorkspace) {
         let mut symbols = std::mem::take(&mut workspace.batch.symbols);
-        let is_special = self.encode_special(word, workspace, &mut symbols);
+        let is_special = self.encode_special(word, workspace, usize::MAX, &mut symbols);
         workspace.batch.symbols = symbols;
         if is_special {
             return;

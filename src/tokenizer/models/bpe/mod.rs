@@ -1,6 +1,7 @@
 //! Byte-pair encoding over characters. `bytes` runs it on bytes.
 
 mod batch;
+mod blocks;
 pub(in crate::tokenizer) mod bytes;
 mod merges;
 
@@ -11,7 +12,8 @@ use std::sync::Arc;
 use serde::de::{self, SeqAccess};
 use serde::{Deserialize, Deserializer};
 
-use self::merges::{Merge, Merges};
+use self::blocks::{LONGEST_WHOLE, block_lengths};
+use self::merges::{Lookup, Merge, Merges};
 use crate::tokenizer::vocabulary::Vocabulary;
 
 /// Characters below this have their ids in a table.
@@ -89,6 +91,28 @@ impl Symbols {
         self.ids.push(id);
         self.ends
             .push(self.ends.last().unwrap_or(&0) + bytes as u32);
+    }
+
+    fn clear(&mut self) {
+        self.ids.clear();
+        self.ends.clear();
+    }
+
+    /// Calls `emit` with each id, and its bytes in a word where these symbols start at `base`. Gives their end.
+    #[inline]
+    fn merge(
+        &mut self,
+        merges: Lookup,
+        base: usize,
+        mut emit: impl FnMut(u32, Range<usize>),
+    ) -> usize {
+        let mut start = base;
+        merges.merge(&mut self.ids, |id, count| {
+            let end = base + self.ends[count - 1] as usize;
+            emit(id, start..end);
+            start = end;
+        });
+        start
     }
 }
 
@@ -205,18 +229,21 @@ impl Bpe {
             .then_some(bound)
     }
 
-    /// As in the reference, an unknown token waits for the next character that the vocabulary has.
-    fn split(&self, word: &str, symbols: &mut Symbols) {
+    /// Calls `push` with each symbol of a word, and its number of bytes. As in the reference, an unknown token waits
+    /// for the next character that the vocabulary has.
+    #[inline]
+    fn split(&self, word: &str, mut push: impl FnMut(u32, usize)) {
         let mut unknown_bytes = 0;
-        let flush = |bytes: &mut usize, symbols: &mut Symbols| {
-            if let Some(unknown) = self.unknown.filter(|_| *bytes > 0) {
-                symbols.push(unknown, std::mem::take(bytes));
-            }
+        let take_unknown = |bytes: &mut usize| {
+            let unknown = self.unknown.filter(|_| *bytes > 0)?;
+            Some((unknown, std::mem::take(bytes)))
         };
         for c in word.chars() {
             if let Some(id) = self.id_of_character(c) {
-                flush(&mut unknown_bytes, symbols);
-                symbols.push(id, c.len_utf8());
+                if let Some((unknown, bytes)) = take_unknown(&mut unknown_bytes) {
+                    push(unknown, bytes);
+                }
+                push(id, c.len_utf8());
                 continue;
             }
             let mut bytes = [0; 4];
@@ -225,15 +252,19 @@ impl Bpe {
                 .bytes()
                 .map(|byte| self.byte_ids[usize::from(byte)]);
             if byte_ids.clone().all(|id| id.is_some()) {
-                byte_ids.flatten().for_each(|id| symbols.push(id, 1));
+                byte_ids.flatten().for_each(|id| push(id, 1));
                 continue;
             }
-            if !self.fuses_unknown {
-                flush(&mut unknown_bytes, symbols);
+            if !self.fuses_unknown
+                && let Some((unknown, bytes)) = take_unknown(&mut unknown_bytes)
+            {
+                push(unknown, bytes);
             }
             unknown_bytes += c.len_utf8();
         }
-        flush(&mut unknown_bytes, symbols);
+        if let Some((unknown, bytes)) = take_unknown(&mut unknown_bytes) {
+            push(unknown, bytes);
+        }
     }
 
     /// Calls `emit` with each id of a word, and the bytes that the reference says it stands for.
@@ -246,15 +277,31 @@ impl Bpe {
         if let Some(id) = self.ignores_merges.then(|| self.id_of(word)).flatten() {
             return emit(id, 0..word.len());
         }
-        symbols.ids.clear();
-        symbols.ends.clear();
-        self.split(word, symbols);
-        let Symbols { ids, ends } = symbols;
-        let mut start = 0;
-        self.merges.lookup().merge(ids, |id, count| {
-            let end = ends[count - 1] as usize;
-            emit(id, start..end);
-            start = end;
+        symbols.clear();
+        if word.len() > LONGEST_WHOLE {
+            return self.encode_in_blocks(word, symbols, emit);
+        }
+        self.split(word, |id, bytes| symbols.push(id, bytes));
+        symbols.merge(self.merges.lookup(), 0, emit);
+    }
+
+    #[cold]
+    fn encode_in_blocks(
+        &self,
+        word: &str,
+        symbols: &mut Symbols,
+        mut emit: impl FnMut(u32, Range<usize>),
+    ) {
+        let merges = self.merges.lookup();
+        let lengths = block_lengths(merges, |finder| self.split(word, |id, _| finder.push(id)));
+        let mut lengths = lengths.into_iter().peekable();
+        let mut base = 0;
+        self.split(word, |id, bytes| {
+            symbols.push(id, bytes);
+            if lengths.next_if_eq(&symbols.ids.len()).is_some() {
+                base = symbols.merge(merges, base, &mut emit);
+                symbols.clear();
+            }
         });
     }
 }
