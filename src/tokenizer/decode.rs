@@ -31,7 +31,7 @@ const CLEANUPS: [(&str, &str); 11] = [
 ];
 
 impl PieceJoiner {
-    fn append(&self, token: &str, is_first: bool, text: &mut String) {
+    pub(super) fn append(&self, token: &str, is_first: bool, text: &mut String) {
         let start = text.len();
         match token.strip_prefix(&self.prefix) {
             _ if is_first => text.push_str(token),
@@ -69,14 +69,15 @@ impl Tokenizer {
             Engine::WordPiece(engine) => {
                 self.join_pieces(&engine.settings, ids, skip_special, text)
             }
-            #[cfg(feature = "other-families")]
+            #[cfg(feature = "subwords")]
             Engine::Subword(engine) => {
                 let mut tokens = Vec::with_capacity(ids.len());
                 let normalize = |token: &str| engine.shape.normalize(token);
                 self.for_each_token(ids, skip_special, normalize, |token| {
                     tokens.push(token.to_owned())
                 })?;
-                engine.decode(tokens).map(|decoded| text.push_str(&decoded))
+                text.push_str(&engine.decode(tokens));
+                Ok(())
             }
             #[cfg(feature = "other-families")]
             Engine::Reference(engine) => {

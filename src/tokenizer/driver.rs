@@ -23,7 +23,7 @@ pub(super) struct Passage<'a> {
     /// Special tokens are plain text.
     pub skip_special: bool,
     /// It gets a space before it, whatever the pre-tokenizer says.
-    #[cfg_attr(not(feature = "other-families"), expect(dead_code))]
+    #[cfg_attr(not(feature = "subwords"), expect(dead_code))]
     pub adds_space: bool,
 }
 

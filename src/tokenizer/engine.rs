@@ -9,7 +9,7 @@ use super::joined::{Joined, JoinedTokens};
 #[cfg(feature = "other-families")]
 use super::models::reference::Reference;
 use super::models::wordpiece::{self, WordPiece};
-#[cfg(feature = "other-families")]
+#[cfg(feature = "subwords")]
 use super::subword::{self, ByteLevelBpe, MarkedWords, Subword};
 use super::tokens::Tokens;
 use super::vocabulary::Vocabulary;
@@ -18,7 +18,7 @@ use crate::error::{Error, Result};
 pub(super) enum Engine {
     WordPiece(Box<WordPiece>),
     /// BPE and Unigram, in the shapes that we know.
-    #[cfg(feature = "other-families")]
+    #[cfg(feature = "subwords")]
     Subword(Box<Subword>),
     #[cfg(feature = "other-families")]
     Reference(Box<Reference>),
@@ -27,9 +27,9 @@ pub(super) enum Engine {
 /// An engine, as one thread uses it.
 pub(super) enum Running<'a> {
     WordPiece(Session<'a, wordpiece::Model>),
-    #[cfg(feature = "other-families")]
+    #[cfg(feature = "subwords")]
     ByteLevel(Session<'a, ByteLevelBpe>),
-    #[cfg(feature = "other-families")]
+    #[cfg(feature = "subwords")]
     Marked(Session<'a, MarkedWords>),
     #[cfg(feature = "other-families")]
     Reference {
@@ -48,6 +48,13 @@ pub(super) struct Entries<'a> {
     pub added: &'a [AddedToken],
 }
 
+#[cfg(not(feature = "other-families"))]
+fn needs_feature(part: &str, feature: &str) -> Error {
+    Error::tokenizer(format!(
+        "the cargo feature {feature} is needed because of {part}"
+    ))
+}
+
 impl Engine {
     pub fn of_bert(
         mut settings: wordpiece::Settings,
@@ -60,15 +67,28 @@ impl Engine {
     }
 
     /// `component` is the first that BERT's pipeline lacks.
-    #[cfg(feature = "other-families")]
     pub fn of_sections(sections: Sections, component: &str, entries: &Entries) -> Result<Self> {
         let reason = match entries.algorithm {
+            #[cfg(feature = "subwords")]
             "BPE" | "Unigram" => match Subword::new(&sections, entries) {
                 Ok(engine) => return Ok(Self::Subword(Box::new(engine))),
                 Err(reason) => reason,
             },
+            #[cfg(not(feature = "subwords"))]
+            "BPE" | "Unigram" => return Err(needs_feature(component, "subwords")),
             _ => component.into(),
         };
+        Self::of_reference(sections, component, entries, reason)
+    }
+
+    /// `reason` is what the native engines lack.
+    #[cfg(feature = "other-families")]
+    fn of_reference(
+        sections: Sections,
+        component: &str,
+        entries: &Entries,
+        reason: String,
+    ) -> Result<Self> {
         match Reference::new(sections, entries.added, reason) {
             Ok(engine) => Ok(Self::Reference(Box::new(engine))),
             Err(error) => Err(Error::tokenizer(format!(
@@ -78,16 +98,14 @@ impl Engine {
     }
 
     #[cfg(not(feature = "other-families"))]
-    pub fn of_sections(_: Sections, component: &str, _: &Entries) -> Result<Self> {
-        Err(Error::tokenizer(format!(
-            "{component} needs the cargo feature other-families"
-        )))
+    fn of_reference(_: Sections, _: &str, _: &Entries, reason: String) -> Result<Self> {
+        Err(needs_feature(&reason, "other-families"))
     }
 
     pub fn start(&self, vocabulary: &Vocabulary) -> Result<Running<'_>> {
         Ok(match self {
             Self::WordPiece(engine) => Running::WordPiece(engine.session(vocabulary)?),
-            #[cfg(feature = "other-families")]
+            #[cfg(feature = "subwords")]
             Self::Subword(engine) => match &engine.shape {
                 subword::Shape::ByteLevel(family) => {
                     Running::ByteLevel(engine.driver.session(&**family)?)
@@ -108,7 +126,7 @@ impl Engine {
     pub fn sections(&self) -> Option<&Sections> {
         match self {
             Self::WordPiece(_) => None,
-            #[cfg(feature = "other-families")]
+            #[cfg(feature = "subwords")]
             Self::Subword(engine) => Some(&engine.sections),
             #[cfg(feature = "other-families")]
             Self::Reference(engine) => Some(&engine.sections),
@@ -125,7 +143,7 @@ impl Engine {
     pub fn wordpiece(&self) -> Option<&WordPiece> {
         match self {
             Self::WordPiece(engine) => Some(engine),
-            #[cfg(feature = "other-families")]
+            #[cfg(feature = "subwords")]
             _ => None,
         }
     }
@@ -134,7 +152,7 @@ impl Engine {
     pub fn describe(&self) -> String {
         match self {
             Self::WordPiece(_) => "native WordPiece".into(),
-            #[cfg(feature = "other-families")]
+            #[cfg(feature = "subwords")]
             Self::Subword(engine) => format!("native {}", engine.shape.name()),
             #[cfg(feature = "other-families")]
             Self::Reference(engine) => format!(
@@ -147,13 +165,13 @@ impl Engine {
 
 impl Running<'_> {
     /// Makes [`tokenize`](Self::tokenize) of a byte-level engine work as with `add_prefix_space`, or stop that.
-    #[cfg_attr(not(feature = "other-families"), expect(unused_variables))]
+    #[cfg_attr(not(feature = "subwords"), expect(unused_variables))]
     pub fn add_spaces(&mut self, yes: bool) {
         match self {
             Self::WordPiece(_) => {}
-            #[cfg(feature = "other-families")]
+            #[cfg(feature = "subwords")]
             Self::ByteLevel(session) => session.adds_space = yes,
-            #[cfg(feature = "other-families")]
+            #[cfg(feature = "subwords")]
             Self::Marked(_) => {}
             #[cfg(feature = "other-families")]
             Self::Reference { adds_space, .. } => *adds_space = yes,
@@ -164,9 +182,9 @@ impl Running<'_> {
     pub fn takes_joined(&self, spans: bool) -> bool {
         match self {
             Self::WordPiece(session) => session.takes_joined(spans),
-            #[cfg(feature = "other-families")]
+            #[cfg(feature = "subwords")]
             Self::ByteLevel(session) => session.takes_joined(spans),
-            #[cfg(feature = "other-families")]
+            #[cfg(feature = "subwords")]
             Self::Marked(session) => session.takes_joined(spans),
             #[cfg(feature = "other-families")]
             Self::Reference { .. } => false,
@@ -176,9 +194,9 @@ impl Running<'_> {
     pub fn tokenize_joined<const SPANS: bool>(&mut self, texts: &Joined, out: &mut JoinedTokens) {
         match self {
             Self::WordPiece(session) => session.tokenize_joined::<SPANS>(texts, out),
-            #[cfg(feature = "other-families")]
+            #[cfg(feature = "subwords")]
             Self::ByteLevel(session) => session.tokenize_joined::<SPANS>(texts, out),
-            #[cfg(feature = "other-families")]
+            #[cfg(feature = "subwords")]
             Self::Marked(session) => session.tokenize_joined::<SPANS>(texts, out),
             #[cfg(feature = "other-families")]
             Self::Reference { .. } => unreachable!("it takes no joined texts"),
@@ -196,9 +214,9 @@ impl Running<'_> {
     ) -> Result<()> {
         match self {
             Self::WordPiece(session) => session.tokenize::<SPANS>(text, skip_special, stop, out),
-            #[cfg(feature = "other-families")]
+            #[cfg(feature = "subwords")]
             Self::ByteLevel(session) => session.tokenize::<SPANS>(text, skip_special, stop, out),
-            #[cfg(feature = "other-families")]
+            #[cfg(feature = "subwords")]
             Self::Marked(session) => session.tokenize::<SPANS>(text, skip_special, stop, out),
             #[cfg(feature = "other-families")]
             Self::Reference { engine, adds_space } => {

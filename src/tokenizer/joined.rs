@@ -66,7 +66,7 @@ impl Joined {
         self.unchecked = bytes;
     }
 
-    #[cfg(feature = "other-families")]
+    #[cfg(feature = "subwords")]
     #[inline]
     pub(super) fn push(&mut self, text: &str) {
         self.text.push_str(text);

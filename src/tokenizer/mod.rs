@@ -16,7 +16,7 @@ pub(crate) mod normalize;
 mod prefix;
 mod pretokenize;
 pub(crate) mod rows;
-#[cfg(feature = "other-families")]
+#[cfg(feature = "subwords")]
 mod subword;
 mod template;
 pub(crate) mod tokens;

@@ -4,7 +4,7 @@ use super::{TokenKind, Tokenizer};
 
 /// What stands at one end of a token.
 #[derive(Clone, Copy, PartialEq, Eq)]
-#[cfg_attr(not(feature = "other-families"), expect(dead_code))]
+#[cfg_attr(not(feature = "subwords"), expect(dead_code))]
 enum Edge {
     /// A word starts or ends here.
     Boundary,
@@ -53,7 +53,7 @@ impl WordEdges {
                 (0..tokenizer.vocab_size() as u32).map(edges).collect(),
             ));
         }
-        let edges_of = other_families::marking(tokenizer)?;
+        let edges_of = subwords::marking(tokenizer)?;
         let mut edges = vec![Edges::WHOLE_WORD; tokenizer.vocab_size()];
         for (id, token) in tokenizer.vocab() {
             if tokenizer.added_token(id).is_none() {
@@ -75,15 +75,15 @@ impl WordEdges {
 
 type Marking = Box<dyn Fn(&str) -> Edges>;
 
-#[cfg(not(feature = "other-families"))]
-mod other_families {
+#[cfg(not(feature = "subwords"))]
+mod subwords {
     pub(super) fn marking(_: &super::Tokenizer) -> Option<super::Marking> {
         None
     }
 }
 
-#[cfg(feature = "other-families")]
-mod other_families {
+#[cfg(feature = "subwords")]
+mod subwords {
     use std::collections::HashMap;
 
     use serde::Deserialize;

@@ -94,7 +94,7 @@ impl Tokenizer {
             model,
         } = match &self.0.engine {
             Engine::WordPiece(engine) => self.bert_sections(&engine.settings),
-            #[cfg(feature = "other-families")]
+            #[cfg(feature = "subwords")]
             Engine::Subword(engine) => engine.sections.clone(),
             #[cfg(feature = "other-families")]
             Engine::Reference(engine) => engine.sections.clone(),

@@ -1,10 +1,10 @@
 //! From a word to its pieces.
 
-#[cfg(feature = "other-families")]
+#[cfg(feature = "subwords")]
 pub(super) mod bpe;
 #[cfg(feature = "other-families")]
 pub(super) mod reference;
 mod trie;
-#[cfg(feature = "other-families")]
+#[cfg(feature = "subwords")]
 pub(super) mod unigram;
 pub(super) mod wordpiece;

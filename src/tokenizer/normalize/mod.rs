@@ -1,10 +1,10 @@
 //! Normalizers.
 
-#[cfg(feature = "other-families")]
+#[cfg(feature = "subwords")]
 pub(super) mod aligned;
 pub(crate) mod bert;
-#[cfg(feature = "other-families")]
+#[cfg(feature = "subwords")]
 mod precompiled;
 pub(super) mod quick_bert;
-#[cfg(feature = "other-families")]
+#[cfg(feature = "subwords")]
 pub(super) mod steps;

@@ -2,6 +2,8 @@
 
 use std::ops::{Range, RangeInclusive};
 
+use serde::Deserialize;
+
 use super::bert;
 use super::simd::Cpu;
 use super::spans::{Classes, Spans, Window};
@@ -17,8 +19,10 @@ pub(in crate::tokenizer) enum Split {
 }
 
 /// Which of the split parts get a marker at their start, unless they have one.
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, Default, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub(in crate::tokenizer) enum Prepend {
+    #[default]
     Always,
     /// Those that begin the caller's text.
     First,

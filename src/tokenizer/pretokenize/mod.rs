@@ -4,9 +4,9 @@
 //! span that the cache lacks is split by the plain rules.
 
 pub(super) mod bert;
-#[cfg(feature = "other-families")]
+#[cfg(feature = "subwords")]
 pub(super) mod byte_level;
-#[cfg(feature = "other-families")]
+#[cfg(feature = "subwords")]
 pub(super) mod metaspace;
 pub(super) mod simd;
 pub(super) mod spans;

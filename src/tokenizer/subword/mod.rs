@@ -5,51 +5,47 @@
 
 mod byte_level;
 mod chunks;
+mod decoder;
 mod marked;
 mod shape;
-
-use tokenizers::{Decoder, DecoderWrapper, PreTokenizerWrapper};
+mod stored;
 
 pub(super) use self::byte_level::ByteLevelBpe;
 use self::chunks::Workspace;
+use self::decoder::TokenDecoder;
 pub(super) use self::marked::MarkedWords;
 pub(super) use self::shape::Shape;
 use super::added::Matcher;
 use super::driver::Driver;
 use super::engine::Entries;
 use super::files::sections::Sections;
-use crate::error::{Error, ErrorKind, Result, contain_panic};
 
 pub(super) struct Subword {
     pub sections: Sections,
     pub shape: Shape,
     pub driver: Driver<Workspace>,
-    decoder: Option<DecoderWrapper>,
+    decoder: Option<TokenDecoder>,
 }
 
 impl Subword {
     /// The error names the first thing that this engine cannot run.
     pub fn new(sections: &Sections, entries: &Entries) -> Result<Self, String> {
         let shape = Shape::recognize(sections, entries)?;
-        // What the reference refuses must not load here.
-        serde_json::from_str::<Option<PreTokenizerWrapper>>(&sections.pre_tokenizer)
-            .map_err(|_| "the form of the pre_tokenizer")?;
+        let decoder = serde_json::from_str::<Option<TokenDecoder>>(&sections.decoder).ok();
+        let decoder = decoder.filter(|decoder| decoder.as_ref().is_none_or(TokenDecoder::is_exact));
         let raw_tokens = Matcher::of_raw(entries.added).map_err(|_| "the added tokens")?;
         Ok(Self {
-            decoder: serde_json::from_str(&sections.decoder).map_err(|_| "the decoder")?,
+            decoder: decoder.ok_or("the decoder")?,
             sections: sections.clone(),
             shape,
             driver: Driver::new(raw_tokens),
         })
     }
 
-    /// The reference's own decoders serve, since they need no model.
-    pub fn decode(&self, tokens: Vec<String>) -> Result<String> {
+    pub fn decode(&self, tokens: Vec<String>) -> String {
         match &self.decoder {
-            Some(decoder) => contain_panic(ErrorKind::Data, || {
-                decoder.decode(tokens).map_err(Error::data)
-            }),
-            None => Ok(tokens.join(" ")),
+            Some(decoder) => decoder.apply(tokens).concat(),
+            None => tokens.join(" "),
         }
     }
 }

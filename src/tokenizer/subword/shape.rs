@@ -2,11 +2,10 @@
 
 use std::sync::Arc;
 
-use serde_json::Value;
-
 use super::byte_level::ByteLevelBpe;
 use super::chunks::Preparation;
 use super::marked::{MarkedWords, Model};
+use super::stored::{PreTokenizer, SplitBehavior, StoredByteLevel, StoredPattern};
 use crate::tokenizer::engine::Entries;
 use crate::tokenizer::files::sections::Sections;
 use crate::tokenizer::files::steps::Section;
@@ -23,26 +22,30 @@ pub(in crate::tokenizer) enum Shape {
 }
 
 /// The pattern of the steps before `ByteLevel`, or its own. A prefix space would go before each of their parts.
-fn word_pattern(before: &[Value], byte_level: &Value) -> Option<Pattern> {
-    let has_own_pattern = byte_level["use_regex"] != false;
-    let adds_space = byte_level["add_prefix_space"].as_bool()?;
+fn word_pattern(before: &[PreTokenizer], byte_level: &StoredByteLevel) -> Option<Pattern> {
+    let has_own_pattern = byte_level.use_regex;
     match before {
         [] if has_own_pattern => Some(Pattern::Gpt2(Digits::None)),
-        [step] if step["type"] == "Digits" && has_own_pattern && !adds_space => {
-            let is_each = step["individual_digits"].as_bool()?;
-            Some(Pattern::Gpt2(if is_each {
+        _ if byte_level.add_prefix_space => None,
+        [PreTokenizer::Digits { individual_digits }] if has_own_pattern => {
+            Some(Pattern::Gpt2(if *individual_digits {
                 Digits::Each
             } else {
                 Digits::Runs
             }))
         }
-        [step] if step["type"] == "Split" && !has_own_pattern && !adds_space => {
-            let regex = step["pattern"]["Regex"].as_str()?;
+        [
+            PreTokenizer::Split {
+                pattern: StoredPattern::Regex(regex),
+                behavior,
+                invert,
+            },
+        ] if !has_own_pattern => {
             let keeps_matches = matches!(
-                (step["behavior"].as_str()?, step["invert"].as_bool()?),
-                ("Isolated", _) | ("Removed", true)
+                (behavior, invert),
+                (SplitBehavior::Isolated, _) | (SplitBehavior::Removed, true)
             );
-            let is_qwen = regex == LLAMA_3.replace("{1,3}", "");
+            let is_qwen = *regex == LLAMA_3.replace("{1,3}", "");
             let most_digits = if is_qwen { 1 } else { 3 };
             (keeps_matches && (is_qwen || regex == LLAMA_3))
                 .then_some(Pattern::Llama { most_digits })
@@ -51,12 +54,13 @@ fn word_pattern(before: &[Value], byte_level: &Value) -> Option<Pattern> {
     }
 }
 
-fn metaspace(steps: &[Value], normalizer: &Steps) -> Option<Metaspace> {
-    let finds_no_space = |step: &Value| {
-        step["type"] == "Split" && step["pattern"]["String"] == " " && step["invert"] == false
-    };
-    if steps.iter().all(finds_no_space) {
-        // The normalizer has put the markers in.
+fn splits_at_spaces(step: &PreTokenizer) -> bool {
+    matches!(step, PreTokenizer::Split { pattern: StoredPattern::String(text), invert: false, .. } if text == " ")
+}
+
+fn metaspace(steps: &[PreTokenizer], normalizer: &Steps) -> Option<Metaspace> {
+    if steps.iter().all(splits_at_spaces) {
+        // The normalizer has made markers of all spaces, so these steps find none.
         return Some(Metaspace {
             split: Split::None,
             marker: normalizer
@@ -68,48 +72,44 @@ fn metaspace(steps: &[Value], normalizer: &Steps) -> Option<Metaspace> {
             tail_marks: Vec::new(),
         });
     }
-    let (last, before) = steps
-        .split_last()
-        .filter(|(last, _)| last["type"] == "Metaspace")?;
+    let [before @ .., PreTokenizer::Metaspace(last)] = steps else {
+        return None;
+    };
     let split = match before {
         [] => Split::None,
-        [step] if step["type"] == "WhitespaceSplit" => Split::AtWhiteSpace,
-        [step] if step["type"] == "BertPreTokenizer" => Split::AsBert,
+        [PreTokenizer::WhitespaceSplit] => Split::AtWhiteSpace,
+        [PreTokenizer::Bert] => Split::AsBert,
         _ => return None,
     };
-    let prepend = match last["prepend_scheme"].as_str() {
-        Some("never") => Prepend::Never,
-        _ if last["add_prefix_space"] == false => return None,
-        Some("first") => Prepend::First,
-        Some("always") | None => Prepend::Always,
-        Some(_) => return None,
-    };
+    if last.marker.is_whitespace() {
+        return None;
+    }
     Some(Metaspace {
         split,
-        marker: last["replacement"]
-            .as_str()?
-            .parse()
-            .ok()
-            .filter(|marker: &char| !marker.is_whitespace())?,
-        prepend,
-        splits_at_markers: last["split"] != false,
+        marker: last.marker,
+        prepend: last.prepend,
+        splits_at_markers: last.splits_at_markers,
         bound_to_marker: None,
         tail_marks: Vec::new(),
     })
+}
+
+/// Names a pre-tokenizer that we cannot run.
+fn describe_steps(sections: &Sections) -> String {
+    let steps = sections.steps(Section::PreTokenizer);
+    let names = Vec::from_iter(steps.iter().map(|step| step["type"].to_string()));
+    if names.is_empty() {
+        return "the lack of a pre_tokenizer".into();
+    }
+    format!("the pre_tokenizer {}, as it is set", names.join(" then "))
 }
 
 impl Shape {
     /// The error names the first part that we do not know.
     pub(super) fn recognize(sections: &Sections, entries: &Entries) -> Result<Self, String> {
         let mut normalizer = Steps::parse(&sections.steps(Section::Normalizer))?;
-        let steps = sections.steps(Section::PreTokenizer);
-        let unknown_steps =
-            || match Vec::from_iter(steps.iter().map(|step| step["type"].to_string()))
-                .join(" then ")
-            {
-                names if names.is_empty() => "the lack of a pre_tokenizer".into(),
-                names => format!("the pre_tokenizer {names}, as it is set"),
-            };
+        let unknown_steps = || describe_steps(sections);
+        let steps = PreTokenizer::steps_of(&sections.pre_tokenizer).ok_or_else(unknown_steps)?;
         let bpe = || {
             Bpe::new(
                 &sections.model,
@@ -118,14 +118,11 @@ impl Shape {
             )
         };
 
-        if let Some((last, before)) = steps
-            .split_last()
-            .filter(|(last, _)| last["type"] == "ByteLevel")
-        {
+        if let [before @ .., PreTokenizer::ByteLevel(last)] = &steps[..] {
             let pattern = word_pattern(before, last).filter(|_| entries.algorithm == "BPE");
             return Ok(Self::ByteLevel(Box::new(ByteLevelBpe {
                 pattern: WordPattern::new(pattern.ok_or_else(unknown_steps)?),
-                adds_space: last["add_prefix_space"] == true,
+                adds_space: last.add_prefix_space,
                 preparation: Preparation::new(normalizer, entries.added, ' ')?,
                 model: ByteBpe::new(bpe()?),
             })));

@@ -1,5 +1,6 @@
 //! BPE and Unigram, against the `tokenizers` crate.
 
+mod decoding;
 pub mod files;
 mod long_words;
 
