@@ -24,17 +24,17 @@ pub(super) enum Verdict<'a> {
     Same(Pairing<'a>),
     /// The same job, left unfinished by an earlier release whose shards this one might not make.
     Outdated,
-    Other(Change),
+    Other(Mismatch),
 }
 
 /// Why some plans are not a job's.
-pub(super) struct Change {
+pub(super) struct Mismatch {
     /// The number of the first plan that differs. `None` if the job only has more inputs.
     pub plan: Option<usize>,
     pub text: String,
 }
 
-impl Change {
+impl Mismatch {
     fn new(plan: Option<usize>, mut changes: Vec<String>) -> Self {
         if changes.len() > LISTED_CHANGES {
             let more = changes.split_off(LISTED_CHANGES).len();
@@ -73,7 +73,7 @@ pub(super) async fn compare<'a>(
             changes = in_decisions(plan, job).in_file(&file)?;
         }
         if !changes.is_empty() {
-            return Ok(Verdict::Other(Change::new(Some(number), changes)));
+            return Ok(Verdict::Other(Mismatch::new(Some(number), changes)));
         }
     }
     let mut pairing = Pairing::by_path(job, plans);
@@ -85,7 +85,7 @@ pub(super) async fn compare<'a>(
     }
     Ok(match in_inputs(&pairing, job, plans, settled) {
         // It may also have left out files that are now taken for data.
-        None | Some(Change { plan: None, .. }) if is_outdated => Verdict::Outdated,
+        None | Some(Mismatch { plan: None, .. }) if is_outdated => Verdict::Outdated,
         Some(change) => Verdict::Other(change),
         None => Verdict::Same(pairing),
     })
@@ -176,7 +176,7 @@ fn in_inputs(
     job: &SurveyedJob,
     plans: &[StoredPlan],
     settled: usize,
-) -> Option<Change> {
+) -> Option<Mismatch> {
     let new_inputs = pairing.new_inputs();
     let moved_folders = pairing.moved_folders(plans);
     let new_urls =
@@ -217,10 +217,10 @@ fn in_inputs(
             if !stored.plan.inputs.iter().any(|input| input.is_stream) {
                 changes.extend(added);
             }
-            return Some(Change::new(Some(number), changes));
+            return Some(Mismatch::new(Some(number), changes));
         }
     }
-    (!added.is_empty()).then(|| Change::new(None, added))
+    (!added.is_empty()).then(|| Mismatch::new(None, added))
 }
 
 fn shown(setting: &Value) -> String {

@@ -1,6 +1,6 @@
 //! Decides what a job does with the folder that it finds: start a run, go on with one, or leave it alone.
 
-use super::changes::{Change, Verdict, compare, starts_skipping};
+use super::changes::{Mismatch, Verdict, compare, starts_skipping};
 use super::pairing::Pairing;
 use super::planning::{ON_BAD_ROW, Sharing, SurveyedJob};
 use crate::error::{Error, ErrorKind, Result};
@@ -17,7 +17,7 @@ const WRITTEN_AGAIN: &str =
 #[derive(Clone, Copy, Default)]
 pub(super) struct Permissions {
     pub append: bool,
-    /// With `append`, this reaches no further than an unfinished append.
+    /// Together with `append`, it may replace only an unfinished append, and never the run.
     pub overwrite: bool,
 }
 
@@ -27,8 +27,8 @@ impl Permissions {
     }
 }
 
-/// Something in the folder that a job may build on.
-struct Candidate {
+/// The finished run or the draft in a folder, on which a job may build.
+struct EarlierWork {
     basis: Basis,
     plans: Vec<StoredPlan>,
 }
@@ -37,8 +37,8 @@ struct Candidate {
 pub(super) struct FoundFolder {
     folder: OutputFolder,
     permissions: Permissions,
-    draft: Option<Candidate>,
-    run: Option<Candidate>,
+    draft: Option<EarlierWork>,
+    run: Option<EarlierWork>,
 }
 
 /// A job that has begun, or has found that it has nothing to write.
@@ -73,7 +73,7 @@ impl FoundFolder {
         let state = self.folder.state();
         // Not even `overwrite` starts again where the same job has been stopped just before its end.
         if let Some(run) = state.run().filter(|_| !replaces || self.folder.was_moving) {
-            self.run = Some(Candidate {
+            self.run = Some(EarlierWork {
                 plans: self.folder.read_plans(&run.plans).await?,
                 basis: Basis::Run(run.clone()),
             });
@@ -82,7 +82,7 @@ impl FoundFolder {
         if let Some(draft) = state.draft().filter(|_| has_same_aim) {
             self.draft = match self.folder.read_plans(&draft.plans).await {
                 Err(error) if self.permissions.overwrite && error.kind() != ErrorKind::Io => None,
-                plans => Some(Candidate {
+                plans => Some(EarlierWork {
                     plans: plans?,
                     basis: Basis::Draft(draft.clone()),
                 }),
@@ -217,7 +217,7 @@ impl FoundFolder {
     async fn compare<'a>(
         &self,
         job: &'a SurveyedJob<'a>,
-        candidate: &Candidate,
+        candidate: &EarlierWork,
     ) -> Result<Verdict<'a>> {
         compare(
             job,
@@ -236,7 +236,7 @@ impl FoundFolder {
     }
 
     /// Another job's draft is in the way only if it has shards of its own.
-    fn check_may_drop(&self, draft: &Candidate, change: Change) -> Result<()> {
+    fn check_may_drop(&self, draft: &EarlierWork, change: Mismatch) -> Result<()> {
         if self.permissions.may_replace_run() {
             return Ok(());
         }
@@ -251,7 +251,7 @@ impl FoundFolder {
         if !has_shards {
             return Ok(());
         }
-        let Change { plan, text } = &change;
+        let Mismatch { plan, text } = &change;
         match self.run {
             Some(_) if self.permissions.overwrite || plan.is_none_or(|number| number < finished) => Ok(()),
             Some(_) => Err(self.folder.conflict(format!(
@@ -264,7 +264,7 @@ impl FoundFolder {
         }
     }
 
-    fn other_job(&self, Change { plan, text }: Change) -> Error {
+    fn other_job(&self, Mismatch { plan, text }: Mismatch) -> Error {
         self.folder.conflict(match plan {
             _ if self.permissions.append => {
                 format!("this cannot be appended to the folder's run: {text}; choose another output")
@@ -297,10 +297,10 @@ impl FoundFolder {
     async fn go_on<'a>(
         self,
         job: &'a SurveyedJob<'a>,
-        candidate: Candidate,
+        candidate: EarlierWork,
         pairing: Pairing<'a>,
     ) -> Result<Option<ClaimedFolder<'a>>> {
-        let Candidate { basis, mut plans } = candidate;
+        let EarlierWork { basis, mut plans } = candidate;
         let moved_inputs = Vec::from_iter(
             pairing
                 .moves(&plans)

@@ -16,26 +16,26 @@ use crate::storage::{REQUESTS, try_map};
 /// `finished` has the shards of the units that this process has run.
 pub(super) async fn make_manifest(
     writer: &Writer,
-    sections: &[Arc<PlanUnits>],
+    units_by_plan: &[Arc<PlanUnits>],
     finished: BTreeMap<usize, Vec<Shard>>,
 ) -> Result<Manifest> {
-    let first = &sections[0];
-    let last = &sections[sections.len() - 1];
+    let first = &units_by_plan[0];
+    let last = &units_by_plan[units_by_plan.len() - 1];
     let shards = match finished.len() == last.numbers().end {
         true => finished.into_values().flatten().collect(),
-        false => stored_shards(writer, sections, &finished).await?,
+        false => stored_shards(writer, units_by_plan, &finished).await?,
     };
     let labels = first.resolved.labels.as_ref();
     Ok(Manifest {
         plan_id: first.plan_id.clone(),
-        appends: sections.len() - 1,
+        appends: units_by_plan.len() - 1,
         created_by: CREATED_BY.into(),
         tokenizer: first.tokenizer_entry.clone(),
         settings: last.resolved.settings.to_map(),
         columns: first.resolved.columns(),
         label_names: labels.and_then(|labels| labels.names.clone()),
         totals: Totals::of(&shards),
-        inputs: sections
+        inputs: units_by_plan
             .iter()
             .flat_map(|units| units.source.entries.clone())
             .collect(),
@@ -46,12 +46,12 @@ pub(super) async fn make_manifest(
 /// The shards of all units, of which other processes have run some.
 async fn stored_shards(
     writer: &Writer,
-    sections: &[Arc<PlanUnits>],
+    units_by_plan: &[Arc<PlanUnits>],
     finished: &BTreeMap<usize, Vec<Shard>>,
 ) -> Result<Vec<Shard>> {
     let writer = &Arc::new(writer.with_fresh_listing().await?);
     let mut shards = Vec::new();
-    for units in sections {
+    for units in units_by_plan {
         let by_unit = try_map(units.numbers(), REQUESTS, |unit| async move {
             if let Some(shards) = finished.get(&unit) {
                 return Ok(shards.clone());

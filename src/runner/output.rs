@@ -31,7 +31,7 @@ pub(super) struct FoundOutput {
 }
 
 /// One of the runs that a job writes.
-pub(super) struct Destination {
+pub(super) struct RunOutput {
     pub split: Option<Split>,
     pub folder: FoundFolder,
     /// Indexes among the job's inputs.
@@ -88,7 +88,7 @@ impl FoundOutput {
         urls: &[&str],
         dictionaries: &[&str],
         handling: Splits,
-    ) -> Result<Vec<Destination>> {
+    ) -> Result<Vec<RunOutput>> {
         let division = match handling {
             Splits::None => Division::Whole,
             Splits::Auto if self.permissions.append && !self.splits.is_empty() => {
@@ -152,7 +152,7 @@ impl FoundOutput {
         }
     }
 
-    async fn into_whole(mut self, urls: &[&str]) -> Result<Vec<Destination>> {
+    async fn into_whole(mut self, urls: &[&str]) -> Result<Vec<RunOutput>> {
         if self
             .splits
             .values()
@@ -170,14 +170,14 @@ impl FoundOutput {
             Some(folder) => folder,
             None => FoundFolder::open(&self.root, self.permissions).await?,
         };
-        Ok(vec![Destination {
+        Ok(vec![RunOutput {
             split: None,
             folder,
             inputs: (0..urls.len()).collect(),
         }])
     }
 
-    async fn into_splits(mut self, urls: &[&str], splits: &[Split]) -> Result<Vec<Destination>> {
+    async fn into_splits(mut self, urls: &[&str], splits: &[Split]) -> Result<Vec<RunOutput>> {
         if let Some(whole) = self.whole.take() {
             if !whole.may_be_vacated(urls) {
                 return Err(self.conflict(format!(
@@ -208,7 +208,7 @@ impl FoundOutput {
                     )));
                 }
             };
-            destinations.push(Destination {
+            destinations.push(RunOutput {
                 split: Some(split),
                 folder,
                 inputs,

@@ -29,7 +29,7 @@ pub(super) struct PlannedRun {
     pub split: Option<Split>,
     pub writer: Arc<Writer>,
     /// The units of the run's first plan, and then those of each append.
-    sections: Vec<Arc<PlanUnits>>,
+    units_by_plan: Vec<Arc<PlanUnits>>,
     /// The shards of the units that this process has run.
     finished: Mutex<BTreeMap<usize, Vec<Shard>>>,
 }
@@ -99,49 +99,53 @@ impl PlannedRun {
         tokenizer: &Tokenizer,
         stores: &Stores,
     ) -> Result<Self> {
-        let mut sections: Vec<Arc<PlanUnits>> = Vec::new();
+        let mut units_by_plan: Vec<Arc<PlanUnits>> = Vec::new();
         for (stored, opened) in plans {
-            let before = sections.last().map(Arc::as_ref);
-            sections.push(Arc::new(PlanUnits::new(
+            let before = units_by_plan.last().map(Arc::as_ref);
+            units_by_plan.push(Arc::new(PlanUnits::new(
                 stored, before, tokenizer, stores, opened,
             )?));
         }
         Ok(Self {
             split,
             writer: Arc::new(writer),
-            sections,
+            units_by_plan,
             finished: Mutex::default(),
         })
     }
 
     pub fn first_plan(&self) -> &ResolvedPlan {
-        &self.sections[0].resolved
+        &self.units_by_plan[0].resolved
     }
 
     pub fn inputs(&self) -> impl Iterator<Item = &InputEntry> {
-        self.sections.iter().flat_map(|units| &units.source.entries)
+        self.units_by_plan
+            .iter()
+            .flat_map(|units| &units.source.entries)
     }
 
     pub fn num_units(&self) -> usize {
-        self.sections.last().map_or(0, |units| units.numbers().end)
+        self.units_by_plan
+            .last()
+            .map_or(0, |units| units.numbers().end)
     }
 
     fn finished(&self) -> MutexGuard<'_, BTreeMap<usize, Vec<Shard>>> {
         self.finished.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    fn section_of(&self, unit: usize) -> &Arc<PlanUnits> {
-        &self.sections[self
-            .sections
+    fn plan_of(&self, unit: usize) -> &Arc<PlanUnits> {
+        &self.units_by_plan[self
+            .units_by_plan
             .partition_point(|units| units.numbers().end <= unit)]
     }
 
     pub fn first_input_of(&self, unit: usize) -> usize {
-        self.section_of(unit).first_input_of(unit)
+        self.plan_of(unit).first_input_of(unit)
     }
 
     pub async fn run_unit(&self, unit: usize, pool: &Pool, progress: &Progress) -> Result<Totals> {
-        let units = Arc::clone(self.section_of(unit));
+        let units = Arc::clone(self.plan_of(unit));
         let writer = Arc::clone(&self.writer);
         let shards =
             runtime::spawn(units.run(writer, unit, pool.clone(), progress.clone())).await?;
@@ -170,7 +174,7 @@ impl PlannedRun {
     /// It fails unless every unit is done.
     pub async fn manifest(&self) -> Result<Manifest> {
         let finished = self.finished().clone();
-        let manifest = make_manifest(&self.writer, &self.sections, finished).await?;
+        let manifest = make_manifest(&self.writer, &self.units_by_plan, finished).await?;
         self.first_plan()
             .settings
             .check_some_text(&manifest.totals)?;

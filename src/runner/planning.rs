@@ -5,8 +5,8 @@ use std::hash::{BuildHasher, RandomState};
 use arrow_schema::Field;
 use serde_json::{Map, Value};
 
+use super::layouts::RowLayouts;
 use super::options::JobSettings;
-use super::shape::RowShape;
 use super::targets::Decisions;
 use crate::error::{Error, InFile, Result};
 use crate::run::manifest::{CREATED_BY, ColumnEntry, InputEntry, TokenizerEntry};
@@ -145,7 +145,7 @@ impl SurveyedJob<'_> {
         let tokens_a_row = if settings.pack {
             0
         } else {
-            (RowShape::new(settings, tokenizer)?.pad.padded(0) * settings.text_count()) as u64
+            (RowLayouts::new(settings, tokenizer)?.pad.padded(0) * settings.text_count()) as u64
         };
         let entries = Vec::from_iter(inputs.iter().map(|input| input.entry.clone()));
         let map = settings.to_map();

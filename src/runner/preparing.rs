@@ -5,14 +5,14 @@ use std::sync::Arc;
 
 use super::claim::FoundFolder;
 use super::job::EncodeJob;
+use super::layouts::RowLayouts;
 use super::like::Example;
 use super::options::JobSettings;
-use super::output::{Destination, FoundOutput};
+use super::output::{FoundOutput, RunOutput};
 use super::plan::Plan;
 use super::planned_run::PlannedRun;
 use super::planning::{RunColumns, Sharing, SurveyedJob};
 use super::precedent::{self, Precedent};
-use super::shape::RowShape;
 use super::summary::PlanningNotes;
 use super::targets::labels;
 use crate::error::{Error, Result};
@@ -64,7 +64,7 @@ impl EncodeJob {
         precedent::decide(&mut settings, tokenizer, earlier)?;
         settings.options.padding.get_or_insert(Padding::MaxLength);
         settings.options = tokenizer.complete(&settings.options);
-        let is_padded = !RowShape::new(&settings, tokenizer)?.pad.is_none();
+        let is_padded = !RowLayouts::new(&settings, tokenizer)?.pad.is_none();
         settings.pad_token = tokenizer
             .pad_token()
             .filter(|_| is_padded)
@@ -167,12 +167,12 @@ impl EncodeJob {
     async fn claim(
         &self,
         job: &SurveyedJob<'_>,
-        destinations: Vec<Destination>,
+        destinations: Vec<RunOutput>,
         notes: &mut PlanningNotes,
     ) -> Result<Vec<PlannedRun>> {
         let agreed = agree_on_columns(job, &destinations).await?;
         let mut runs = Vec::new();
-        for Destination {
+        for RunOutput {
             split,
             folder,
             inputs,
@@ -204,7 +204,7 @@ impl EncodeJob {
 /// The columns that all splits share: those of a split that is finished, or else what all inputs together decide.
 async fn agree_on_columns(
     job: &SurveyedJob<'_>,
-    destinations: &[Destination],
+    destinations: &[RunOutput],
 ) -> Result<Option<RunColumns>> {
     if destinations
         .iter()
@@ -218,7 +218,7 @@ async fn agree_on_columns(
     {
         Some(plan) => RunColumns::of(plan).map(Some),
         None => {
-            let inputs_of = |split: &Destination| {
+            let inputs_of = |split: &RunOutput| {
                 split
                     .inputs
                     .iter()

@@ -35,7 +35,7 @@ impl<'a> Rereading<'a> {
         shards.sort_unstable();
         let shard_counts = shards
             .into_iter()
-            .map(|(unit, piece)| (unit, piece + 1))
+            .map(|(unit, shard)| (unit, shard + 1))
             .collect();
         Self {
             folder,

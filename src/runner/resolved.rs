@@ -4,9 +4,9 @@ use std::sync::Arc;
 
 use serde_json::{Map, json};
 
+use super::layouts::RowLayouts;
 use super::options::JobSettings;
 use super::schema;
-use super::shape::RowShape;
 use super::targets::Target;
 use super::targets::labels::LabelScheme;
 use crate::error::Result;
@@ -21,7 +21,7 @@ use crate::tokenizer::Tokenizer;
 pub(super) struct ResolvedPlan {
     pub tokenizer: Tokenizer,
     pub settings: JobSettings,
-    pub shape: RowShape,
+    pub layouts: RowLayouts,
     pub targets: Vec<Box<dyn Target>>,
     /// For the manifest and the summary, which name the classes.
     pub labels: Option<LabelScheme>,
@@ -38,8 +38,8 @@ impl ResolvedPlan {
                 target.adopt(decision)?;
             }
         }
-        let mut shape = RowShape::new(&settings, &tokenizer)?;
-        shape.layouts[0].spans |= targets.iter().any(|target| target.points_at_tokens());
+        let mut layouts = RowLayouts::new(&settings, &tokenizer)?;
+        layouts.texts[0].spans |= targets.iter().any(|target| target.points_at_tokens());
         let columns = ShardColumns {
             kept: decode_fields(&plan.kept_schema)?,
             texts: settings.text_names(),
@@ -56,10 +56,10 @@ impl ResolvedPlan {
             format = format.with_repeated_values();
         }
         let cutting = CuttingRules {
-            pad: shape.pad,
+            pad: layouts.pad,
             shard_size: settings.shard_size,
             packing: settings.pack.then_some(Packing {
-                length: shape.context_size,
+                length: layouts.context_size,
                 keeps_documents: settings.whole_documents,
             }),
         };
@@ -67,7 +67,7 @@ impl ResolvedPlan {
         Ok(Self {
             tokenizer,
             settings,
-            shape,
+            layouts,
             targets,
             labels: LabelScheme::of(plan)?,
             format: Arc::new(format),

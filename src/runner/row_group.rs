@@ -8,7 +8,7 @@ use arrow_select::concat::concat;
 use arrow_select::take::take;
 
 use super::resolved::ResolvedPlan;
-use super::schema::{self, Column};
+use super::schema::{self, MadeColumn};
 use super::targets::TargetRows;
 use crate::error::Result;
 use crate::kernels::batch::Encoded;
@@ -16,39 +16,43 @@ use crate::kernels::columns::{Columns, int32, list_of, offsets_of};
 use crate::options::Extra;
 use crate::run::manifest::InputEntry;
 use crate::shard::assembly::EncodedRowGroup;
-use crate::shard::chunk::{Chunk, Store};
+use crate::shard::batch::{EncodedBatch, RowsAt};
 use crate::shard::cutter::{RowGroup, RowSpan};
 use crate::shard::entry::{Histogram, Totals};
 use crate::shard::packer::document_lengths;
 use crate::shard::pages::RowRange;
 
-/// Consecutive rows of the row group.
-struct Contribution {
-    chunk: Arc<Chunk>,
-    /// The rows, if they have been written out only now. Otherwise they are the chunk's.
+/// Consecutive rows of the row group, which come from one batch.
+struct GroupSlice {
+    batch: Arc<EncodedBatch>,
+    /// Packed rows and deferred windows, which are written out only now. `None` for rows that the batch holds.
     own: Option<Encoded>,
     rows: Range<usize>,
 }
 
-impl Contribution {
+impl GroupSlice {
     fn of_span(span: RowSpan) -> Self {
-        let RowSpan { chunk, store, rows } = span;
-        match store {
-            Store::Encoded => Self {
-                chunk,
+        let RowSpan {
+            batch,
+            rows_at,
+            rows,
+        } = span;
+        match rows_at {
+            RowsAt::Written => Self {
+                batch,
                 own: None,
                 rows,
             },
-            Store::Deferred(index) => {
-                let windows = chunk.deferred[index as usize].write(rows);
-                Self::of_own(chunk, windows)
+            RowsAt::Deferred(index) => {
+                let windows = batch.deferred[index as usize].write(rows);
+                Self::of_own(batch, windows)
             }
         }
     }
 
-    fn of_own(chunk: Arc<Chunk>, own: Encoded) -> Self {
+    fn of_own(batch: Arc<EncodedBatch>, own: Encoded) -> Self {
         Self {
-            chunk,
+            batch,
             rows: 0..own.rows.len(),
             own: Some(own),
         }
@@ -57,8 +61,8 @@ impl Contribution {
     /// The rows of the text column of this index.
     fn encoded(&self, text: usize) -> &Encoded {
         match text.checked_sub(1) {
-            None => self.own.as_ref().unwrap_or(&self.chunk.encoded),
-            Some(later) => &self.chunk.more_texts[later],
+            None => self.own.as_ref().unwrap_or(&self.batch.first_text),
+            Some(later) => &self.batch.more_texts[later],
         }
     }
 
@@ -69,14 +73,14 @@ impl Contribution {
         }
     }
 
-    /// For each row, its index among the chunk's input.
+    /// For each row, its index among the batch's input.
     fn sources(&self) -> impl Iterator<Item = u32> {
         self.encoded(0).rows.rows[self.rows.clone()]
             .iter()
             .map(|row| row.source)
     }
 
-    /// A column of the chunk's input, with a value for each row.
+    /// A column of the batch's input, with a value for each row.
     fn select(&self, column: &ArrayRef) -> Result<ArrayRef> {
         Ok(take(
             column,
@@ -89,32 +93,32 @@ impl Contribution {
         &self,
         resolved: &ResolvedPlan,
         inputs: &[InputEntry],
-        column: Column,
+        column: MadeColumn,
     ) -> Result<ArrayRef> {
-        let chunk = &self.chunk;
+        let batch = &self.batch;
         let of_text = |text| {
             Columns::new(
                 self.encoded(text),
                 self.rows.clone(),
-                resolved.shape.pad,
+                resolved.layouts.pad,
                 None,
             )
         };
         match column {
-            Column::WindowIndex => Ok(of_text(0)?.window_index()),
-            Column::DocumentLengths => self.document_lengths(),
-            Column::Extra(Extra::SourceFile, _) => Ok(Arc::new(StringArray::new_repeated(
-                &inputs[chunk.input].url,
+            MadeColumn::WindowIndex => Ok(of_text(0)?.window_index()),
+            MadeColumn::DocumentLengths => self.document_lengths(),
+            MadeColumn::Extra(Extra::SourceFile, _) => Ok(Arc::new(StringArray::new_repeated(
+                &inputs[batch.input].url,
                 self.rows.len(),
             ))),
-            Column::Extra(Extra::SourceRow, _) => {
+            MadeColumn::Extra(Extra::SourceRow, _) => {
                 let numbers = self
                     .sources()
-                    .map(|source| chunk.file_rows[source as usize] as i64);
+                    .map(|source| batch.file_rows[source as usize] as i64);
                 Ok(Arc::new(Int64Array::from_iter_values(numbers)))
             }
-            Column::Extra(extra, text) => {
-                of_text(text)?.extra(extra, &resolved.shape.layouts[text])
+            MadeColumn::Extra(extra, text) => {
+                of_text(text)?.extra(extra, &resolved.layouts.texts[text])
             }
         }
     }
@@ -122,10 +126,10 @@ impl Contribution {
     /// These rows as the target of this index sees them.
     fn of_target(&self, resolved: &ResolvedPlan, target: usize) -> TargetRows<'_> {
         TargetRows {
-            values: &self.chunk.targets[target],
+            values: &self.batch.targets[target],
             encoded: self.encoded(0),
             rows: self.rows.clone(),
-            pad: resolved.shape.pad,
+            pad: resolved.layouts.pad,
         }
     }
 
@@ -142,61 +146,64 @@ pub(super) fn encode(
     inputs: &[InputEntry],
     group: RowGroup,
 ) -> Result<EncodedRowGroup> {
-    let pieces: Vec<Contribution> = match resolved.cutting.packing {
-        None => group.spans.into_iter().map(Contribution::of_span).collect(),
+    let slices: Vec<GroupSlice> = match resolved.cutting.packing {
+        None => group.spans.into_iter().map(GroupSlice::of_span).collect(),
         Some(packing) => {
             let packed = Encoded {
                 rows: packing.pack(&group.to_pack),
                 labels: Vec::new(),
             };
-            vec![Contribution::of_own(Arc::default(), packed)]
+            vec![GroupSlice::of_own(Arc::default(), packed)]
         }
     };
-    let (totals, histogram) = count(resolved, &pieces);
+    let (totals, histogram) = count(resolved, &slices);
     let mut tokens = Vec::new();
     for text in 0..resolved.settings.text_count() {
-        let ranges = Vec::from_iter(pieces.iter().map(|piece| piece.tokens(text)));
+        let ranges = Vec::from_iter(slices.iter().map(|slice| slice.tokens(text)));
         tokens.extend(
             resolved
                 .format
-                .encode_tokens(text, &ranges, resolved.shape.pad)?,
+                .encode_tokens(text, &ranges, resolved.layouts.pad)?,
         );
     }
-    let others = other_columns(resolved, inputs, &pieces)?;
-    // Their memory is free for the writer of the other columns.
-    drop(pieces);
+    let others = other_columns(resolved, inputs, &slices)?;
+    // The writer of the other columns can reuse their memory.
+    drop(slices);
     let chunks = resolved.format.with_others(tokens, others)?;
     Ok(EncodedRowGroup::new(chunks, totals, histogram))
 }
 
 /// A row of several texts has the length of its longest.
-fn count(resolved: &ResolvedPlan, pieces: &[Contribution]) -> (Totals, Histogram) {
+fn count(resolved: &ResolvedPlan, slices: &[GroupSlice]) -> (Totals, Histogram) {
     let mut totals = Totals::default();
     let mut histogram = Histogram::default();
     // GPT-2 and CLIP call their end token unknown too.
-    let end = resolved.shape.end_id.or(resolved.tokenizer.separator_id());
+    let end = resolved
+        .layouts
+        .end_id
+        .or(resolved.tokenizer.separator_id());
     let unknown = resolved.tokenizer.unknown_id();
     let unknown = unknown.filter(|&id| Some(id) != end).unwrap_or(u32::MAX);
-    for piece in pieces {
+    for slice in slices {
         let texts =
-            Vec::from_iter((0..resolved.settings.text_count()).map(|text| piece.tokens(text)));
-        // Sums of 32 bits are what the compiler vectorizes.
+            Vec::from_iter((0..resolved.settings.text_count()).map(|text| slice.tokens(text)));
+        // The compiler vectorizes sums of 32 bits, and not of 64.
         for ids in texts.iter().flat_map(|text| text.ids().chunks(1 << 16)) {
             let unknowns: u32 = ids.iter().map(|&id| u32::from(id == unknown)).sum();
             totals.unknown_tokens += u64::from(unknowns);
             totals.tokens += ids.len() as u64;
         }
         for (index, target) in resolved.targets.iter().enumerate() {
-            target.count(&piece.of_target(resolved, index), &mut totals);
+            target.count(&slice.of_target(resolved, index), &mut totals);
         }
-        for row in piece.rows.clone() {
+        for row in slice.rows.clone() {
             let mut longest = 0;
             let mut is_truncated = false;
             for RowRange { rows, .. } in &texts {
                 let length = rows.tokens_of(row).len();
                 longest = longest.max(length);
                 is_truncated |= rows.rows[row].truncated;
-                totals.padding_tokens += (resolved.shape.pad.padded(length) - length) as u64;
+                totals.padding_tokens += (resolved.layouts.pad.padded(length) - length) as u64;
             }
             histogram.count(longest);
             totals.rows += 1;
@@ -210,29 +217,29 @@ fn count(resolved: &ResolvedPlan, pieces: &[Contribution]) -> (Totals, Histogram
 fn other_columns(
     resolved: &ResolvedPlan,
     inputs: &[InputEntry],
-    pieces: &[Contribution],
+    slices: &[GroupSlice],
 ) -> Result<Vec<ArrayRef>> {
     let count = resolved.format.other_columns();
     if count == 0 {
         return Ok(Vec::new());
     }
     let extras = schema::columns(&resolved.settings);
-    let mut by_piece: Vec<Vec<ArrayRef>> = Vec::new();
-    for piece in pieces {
+    let mut by_slice: Vec<Vec<ArrayRef>> = Vec::new();
+    for slice in slices {
         let mut columns = Vec::with_capacity(count);
-        for kept in &piece.chunk.kept {
-            columns.push(piece.select(kept)?);
+        for kept in &slice.batch.kept {
+            columns.push(slice.select(kept)?);
         }
         for (index, target) in resolved.targets.iter().enumerate() {
-            columns.extend(target.columns(&piece.of_target(resolved, index))?);
+            columns.extend(target.columns(&slice.of_target(resolved, index))?);
         }
         for &extra in &extras {
-            columns.push(piece.column(resolved, inputs, extra)?);
+            columns.push(slice.column(resolved, inputs, extra)?);
         }
-        by_piece.push(columns);
+        by_slice.push(columns);
     }
     let join = |column: usize| {
-        let arrays: Vec<&dyn Array> = by_piece
+        let arrays: Vec<&dyn Array> = by_slice
             .iter()
             .map(|columns| columns[column].as_ref())
             .collect();

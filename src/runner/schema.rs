@@ -10,7 +10,7 @@ use crate::shard::format::DOCUMENT_LENGTHS;
 
 /// A column that the job makes itself. These follow the columns of the targets.
 #[derive(Clone, Copy)]
-pub(super) enum Column {
+pub(super) enum MadeColumn {
     WindowIndex,
     DocumentLengths,
     /// Of the text column of this index.
@@ -22,13 +22,13 @@ fn is_of_the_row(extra: Extra) -> bool {
 }
 
 /// In their order.
-pub(super) fn columns(settings: &JobSettings) -> Vec<Column> {
+pub(super) fn columns(settings: &JobSettings) -> Vec<MadeColumn> {
     let mut columns = Vec::new();
     if settings.options.overlap.is_some() {
-        columns.push(Column::WindowIndex);
+        columns.push(MadeColumn::WindowIndex);
     }
     if settings.whole_documents {
-        columns.push(Column::DocumentLengths);
+        columns.push(MadeColumn::DocumentLengths);
     }
     for &extra in &settings.options.with {
         let texts = if is_of_the_row(extra) {
@@ -36,7 +36,7 @@ pub(super) fn columns(settings: &JobSettings) -> Vec<Column> {
         } else {
             settings.text_count()
         };
-        columns.extend((0..texts).map(|text| Column::Extra(extra, text)));
+        columns.extend((0..texts).map(|text| MadeColumn::Extra(extra, text)));
     }
     columns
 }
@@ -44,12 +44,14 @@ pub(super) fn columns(settings: &JobSettings) -> Vec<Column> {
 pub(super) fn extra_fields(settings: &JobSettings, targets: &[Box<dyn Target>]) -> Vec<Field> {
     let texts = settings.text_names();
     let field = |column| match column {
-        Column::WindowIndex => Field::new(WINDOW_INDEX, DataType::Int32, false),
-        Column::DocumentLengths => Field::new(DOCUMENT_LENGTHS, list_type(DataType::Int32), false),
-        Column::Extra(extra, _) if is_of_the_row(extra) => {
+        MadeColumn::WindowIndex => Field::new(WINDOW_INDEX, DataType::Int32, false),
+        MadeColumn::DocumentLengths => {
+            Field::new(DOCUMENT_LENGTHS, list_type(DataType::Int32), false)
+        }
+        MadeColumn::Extra(extra, _) if is_of_the_row(extra) => {
             Field::new(extra.name(), extra_type(extra), false)
         }
-        Column::Extra(extra, text) => {
+        MadeColumn::Extra(extra, text) => {
             Field::new(texts[text].column(extra.name()), extra_type(extra), false)
         }
     };

@@ -112,7 +112,7 @@ impl Summary {
             tokenizer: resolved.tokenizer.name().into(),
             fingerprint: first_manifest.tokenizer.fingerprint.clone(),
             engine: resolved.tokenizer.engine(),
-            context_size: resolved.shape.context_size,
+            context_size: resolved.layouts.context_size,
             context_size_origin: notes.context_size_origin.into(),
             casing: resolved
                 .tokenizer

@@ -2,9 +2,9 @@
 
 use arrow_array::ArrayRef;
 
+use super::layouts::RowLayouts;
 use super::resolved::ResolvedPlan;
 use super::settings::TextColumns;
-use super::shape::RowShape;
 use super::targets::Mark;
 use crate::error::Result;
 use crate::kernels::Input;
@@ -16,7 +16,7 @@ pub(super) struct TextEncoders<'a> {
     pub more: Vec<BatchEncoder<'a>>,
     /// The bytes of text in the last row.
     pub last_bytes: usize,
-    shape: &'a RowShape,
+    layouts: &'a RowLayouts,
 }
 
 impl<'a> TextEncoders<'a> {
@@ -26,7 +26,7 @@ impl<'a> TextEncoders<'a> {
         word_labels: Option<&'a ArrayRef>,
     ) -> Result<Self> {
         let encoder_of = |index: usize| -> Result<BatchEncoder<'a>> {
-            let layout = &resolved.shape.layouts[index];
+            let layout = &resolved.layouts.texts[index];
             let input = Input {
                 labels: word_labels.map(AsRef::as_ref),
                 ..columns.input(index)
@@ -42,7 +42,7 @@ impl<'a> TextEncoders<'a> {
                 .map(encoder_of)
                 .collect::<Result<_>>()?,
             last_bytes: 0,
-            shape: &resolved.shape,
+            layouts: &resolved.layouts,
         })
     }
 
@@ -84,10 +84,10 @@ impl<'a> TextEncoders<'a> {
         }
         let is_whole = self.first.push(row, null_is_empty)?;
         self.last_bytes = self.first.last_bytes;
-        if let Some(end) = self.shape.end_id
+        if let Some(end) = self.layouts.end_id
             && (is_whole || null_is_empty)
         {
-            let spans = self.shape.layouts[0].spans;
+            let spans = self.layouts.texts[0].spans;
             self.first.out.rows.close_last_row(end, spans);
         }
         Ok(is_whole)

@@ -15,7 +15,7 @@ use crate::error::{Error, ErrorKind, Result};
 use crate::kernels::column_types::{plain_type, value_bytes};
 use crate::kernels::text::Strings;
 use crate::options::Extra;
-use crate::shard::chunk::{Chunk, InputRow, Outcome, Store, Tokenized};
+use crate::shard::batch::{EncodedBatch, InputRow, RowOutcome, RowsAt, Tokenized};
 use crate::shard::entry::SkippedRow;
 use crate::source::{InputBatch, Place, Remark};
 
@@ -30,14 +30,14 @@ pub(super) struct BatchOrigin<'a> {
     pub first_input: usize,
     /// The position of its part in the unit.
     pub part: usize,
-    /// Earlier shards hold all that comes before this row.
+    /// The row at which a resumed unit goes on, if it lies in this part. Earlier shards hold the rows before it.
     pub resumed_at: Option<u64>,
     /// How many rows of the file come before its part. It may have to count lines.
     pub rows_before: &'a dyn Fn() -> Result<u64>,
 }
 
 /// A batch while its rows are being encoded.
-struct Work<'a> {
+struct BatchWork<'a> {
     resolved: &'a ResolvedPlan,
     batch: &'a InputBatch,
     origin: &'a BatchOrigin<'a>,
@@ -46,7 +46,7 @@ struct Work<'a> {
     targets: Vec<Box<dyn BatchValues + 'a>>,
     /// What the targets add to the size of each row.
     target_bytes: u32,
-    /// The kept columns of strings that have come as bytes.
+    /// Kept columns of strings that have come as bytes. A row in which one is not UTF-8 is bad.
     unchecked: Vec<Strings<'a>>,
     /// The rows with a kept value that lacks its stated type.
     misfits: Misfits,
@@ -70,7 +70,7 @@ pub(super) fn tokenize(
     let targets = read_targets(resolved, &batch, origin.input)?;
     let word_labels = targets.iter().find_map(|values| values.word_labels());
     let columns = resolved.settings.texts_among(&batch.columns);
-    let mut work = Work {
+    let mut work = BatchWork {
         resolved,
         batch: &batch,
         origin,
@@ -131,7 +131,7 @@ fn read_targets<'a>(
             texts: settings.texts_among(&batch.columns),
             input,
             tokenizer: &resolved.tokenizer,
-            uncut: &resolved.shape.uncut,
+            uncut: &resolved.layouts.uncut,
         })?);
     }
     Ok(values)
@@ -159,8 +159,8 @@ fn kept_rows(resolved: &ResolvedPlan, batch: &InputBatch) -> usize {
     kept.first().map_or(0, |column| column.len())
 }
 
-impl Work<'_> {
-    fn encode(&mut self, index: usize) -> Result<Outcome> {
+impl BatchWork<'_> {
+    fn encode(&mut self, index: usize) -> Result<RowOutcome> {
         for strings in &self.unchecked {
             strings.get(index)?;
         }
@@ -175,21 +175,21 @@ impl Work<'_> {
     }
 
     #[inline(always)]
-    fn encode_texts(&mut self, index: usize) -> Result<Outcome> {
+    fn encode_texts(&mut self, index: usize) -> Result<RowOutcome> {
         if let Some(dropped) = self.judge_length(index)? {
             return Ok(dropped);
         }
         let null_is_empty = self.resolved.settings.on_null == OnNull::Empty;
         let is_whole = self.texts.push(index, null_is_empty)?;
         Ok(if is_whole {
-            Outcome::Encoded
+            RowOutcome::Encoded
         } else {
-            Outcome::Null
+            RowOutcome::Null
         })
     }
 
     #[inline(never)]
-    fn encode_with_targets(&mut self, index: usize) -> Result<Outcome> {
+    fn encode_with_targets(&mut self, index: usize) -> Result<RowOutcome> {
         for (values, target) in self.targets.iter_mut().zip(&self.resolved.targets) {
             if values.judge(index)? == Presence::Null {
                 return self.without_value(target.noun());
@@ -210,7 +210,7 @@ impl Work<'_> {
         Ok(outcome)
     }
 
-    fn without_value(&mut self, missing: Noun) -> Result<Outcome> {
+    fn without_value(&mut self, missing: Noun) -> Result<RowOutcome> {
         if self.resolved.settings.on_null != OnNull::Skip {
             return Err(Error::data(format!(
                 "the {} is missing; ⟦on_null=skip⟧ leaves out just the rows with nulls",
@@ -218,11 +218,11 @@ impl Work<'_> {
             )));
         }
         self.texts.last_bytes = 0;
-        Ok(Outcome::Null)
+        Ok(RowOutcome::Null)
     }
 
     /// Why the row is left out for its number of tokens, if it is.
-    fn judge_length(&mut self, index: usize) -> Result<Option<Outcome>> {
+    fn judge_length(&mut self, index: usize) -> Result<Option<RowOutcome>> {
         let JobSettings {
             min_tokens,
             max_tokens,
@@ -234,9 +234,9 @@ impl Work<'_> {
         };
         Ok(
             match self.texts.count(index, on_null == OnNull::Empty, enough)? {
-                Some(tokens) if Some(tokens) < min_tokens => Some(Outcome::TooShort),
+                Some(tokens) if Some(tokens) < min_tokens => Some(RowOutcome::TooShort),
                 Some(tokens) if max_tokens.is_some_and(|most| tokens > most) => {
-                    Some(Outcome::TooLong)
+                    Some(RowOutcome::TooLong)
                 }
                 _ => None,
             },
@@ -251,17 +251,17 @@ impl Work<'_> {
             Ok(outcome) => outcome,
             Err(error) => return self.push_bad(place, error),
         };
-        if matches!(outcome, Outcome::Null) && self.resolved.settings.on_null == OnNull::Fail {
+        if matches!(outcome, RowOutcome::Null) && self.resolved.settings.on_null == OnNull::Fail {
             let error = Error::data("the text is null; ⟦on_null=empty⟧ or skip would go on");
             return Err(self.batch.locate(error, place));
         }
-        let (store, rows) = match self.texts.first.deferred.get(first_deferred) {
+        let (rows_at, rows) = match self.texts.first.deferred.get(first_deferred) {
             Some(deferred) => (
-                Store::Deferred(first_deferred as u32),
+                RowsAt::Deferred(first_deferred as u32),
                 0..deferred.windows.len() as u32,
             ),
             None => (
-                Store::Encoded,
+                RowsAt::Written,
                 first_row..self.texts.first.out.rows.len() as u32,
             ),
         };
@@ -273,7 +273,7 @@ impl Work<'_> {
             text_bytes: self.texts.last_bytes as u32,
             kept_bytes: self.target_bytes,
             outcome,
-            store,
+            rows_at,
             rows,
         });
         Ok(())
@@ -293,7 +293,7 @@ impl Work<'_> {
         };
         self.rows.push(InputRow::without_output(
             number,
-            Outcome::Bad(Box::new(skipped)),
+            RowOutcome::Bad(Box::new(skipped)),
         ));
         Ok(())
     }
@@ -301,7 +301,7 @@ impl Work<'_> {
     fn push_remark(&mut self, remark: Remark) {
         let number = self.batch.first_row + u64::from(remark.before_row);
         if Some(number) > self.origin.resumed_at {
-            let outcome = Outcome::NoRow {
+            let outcome = RowOutcome::NoRow {
                 blank_lines: remark.blank_lines,
                 lone_surrogates: remark.lone_surrogates,
             };
@@ -350,10 +350,10 @@ impl Work<'_> {
     }
 
     fn finish(mut self) -> Result<Tokenized> {
-        let chunk = Chunk {
+        let batch = EncodedBatch {
             kept: self.keep()?,
             file_rows: self.file_rows()?,
-            encoded: self.texts.first.out,
+            first_text: self.texts.first.out,
             deferred: self.texts.first.deferred,
             more_texts: self.texts.more.into_iter().map(|text| text.out).collect(),
             targets: self
@@ -365,7 +365,7 @@ impl Work<'_> {
         };
         Ok(Tokenized {
             part: self.origin.part,
-            chunk: Arc::new(chunk),
+            batch: Arc::new(batch),
             rows: self.rows,
         })
     }

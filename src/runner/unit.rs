@@ -18,7 +18,7 @@ use crate::run::manifest::TokenizerEntry;
 use crate::run::plan::{StoredPlan, Unit};
 use crate::run::sink::{Destination, Sink, ToWrite};
 use crate::run::{StoredShards, UnitFiles, Writer};
-use crate::shard::chunk::Tokenized;
+use crate::shard::batch::Tokenized;
 use crate::shard::cutter::{Cut, Cutter, GROUP_TOKENS};
 use crate::shard::entry::{Cursor, Shard};
 use crate::source::{MappedBatches, Part, Source, Surveyed};
@@ -35,8 +35,9 @@ pub(super) struct PlanUnits {
     /// How many units and inputs the plans before this one have.
     units_before: usize,
     inputs_before: usize,
-    /// The number of its first unit in the names of shards.
+    /// The number that its first unit has in the names of shards.
     first_name: usize,
+    /// The folder in which its units record what they have read and written.
     records: String,
     is_outdated: bool,
     pub source: Arc<Source>,
@@ -44,7 +45,7 @@ pub(super) struct PlanUnits {
     pub tokenizer_entry: TokenizerEntry,
 }
 
-/// For each input of a plan, the same one as this process has opened it, and the settings that it was opened with.
+/// Those of a plan's inputs that this process has surveyed already, by their indexes, and the settings that it used.
 #[derive(Clone, Copy)]
 pub(super) struct OpenedInputs<'a> {
     pub inputs: &'a [Option<&'a Surveyed>],
@@ -52,13 +53,13 @@ pub(super) struct OpenedInputs<'a> {
 }
 
 /// What a unit has yet to write.
-struct Remainder {
+struct UnitRest {
     unit: usize,
-    /// From the one in which `start` lies.
+    /// The parts that are left, of which the first holds `start`.
     parts: Vec<Part>,
     start: Cursor,
     /// The number of the first shard to write, within the unit.
-    first_piece: usize,
+    first_shard: usize,
 }
 
 impl PlanUnits {
@@ -112,7 +113,7 @@ impl PlanUnits {
         self.list[unit - self.units_before]
     }
 
-    /// Among the inputs of the whole run.
+    /// The index of the unit's first input among those of the whole run.
     pub fn first_input_of(&self, unit: usize) -> usize {
         self.inputs_before + self.planned(unit).input
     }
@@ -154,11 +155,11 @@ impl PlanUnits {
         let lost_shard = writer
             .is_mending(files.unit)
             .then(|| files.shard_name(shards.len()));
-        let rest = Remainder {
+        let rest = UnitRest {
             unit,
             parts,
             start,
-            first_piece: shards.len(),
+            first_shard: shards.len(),
         };
         let written = self.write(rest, files, pool, &progress).await;
         shards.extend(written.map_err(|error| match lost_shard {
@@ -172,7 +173,7 @@ impl PlanUnits {
 
     async fn write(
         self: Arc<Self>,
-        rest: Remainder,
+        rest: UnitRest,
         files: UnitFiles,
         pool: Pool,
         progress: &Progress,
@@ -181,11 +182,11 @@ impl PlanUnits {
             let cause = "this release cannot write the shards of so old a run; write it anew with ⟦overwrite=true⟧";
             return Err(Error::new(ErrorKind::Conflict, cause).in_file(files.writer.folder()));
         }
-        let Remainder {
+        let UnitRest {
             unit,
             parts,
             start,
-            first_piece,
+            first_shard,
         } = rest;
         let reads = progress.unless_cancelled(files.earlier_reads()).await?;
         let batches = self.tokenized(parts, start, reads.log.clone(), &pool, progress);
@@ -196,7 +197,7 @@ impl PlanUnits {
             format: Arc::clone(&self.resolved.format),
             fingerprint: self.resolved.tokenizer.fingerprint().into(),
         };
-        let shards = Sink::new(destination, first_piece, reads)
+        let shards = Sink::new(destination, first_shard, reads)
             .write(to_write, progress)
             .await?;
         // The sink also ends when the cutter has failed.
@@ -259,7 +260,7 @@ impl PlanUnits {
             match cut {
                 Cut::Shard(end) => row_groups.pass(Default::default(), Ok(ToWrite::End(end))),
                 Cut::RowGroup(group) => {
-                    // Even a tiny row group holds its chunks, and a slow store must hold the cutter back.
+                    // Even a tiny row group keeps whole batches alive, and a slow store must hold the cutter back.
                     let room = row_groups.reserve(group.bytes().max(GROUP_BYTES / 8)).await;
                     let units = Arc::clone(self);
                     row_groups.submit(room, Stage::Pages, move || {

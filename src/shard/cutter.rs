@@ -6,7 +6,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::chunk::{Chunk, InputRow, Outcome, Store, Tokenized};
+use super::batch::{EncodedBatch, InputRow, RowOutcome, RowsAt, Tokenized};
 use super::entry::{Cursor, SkippedRow, Totals};
 use super::packer::{Packing, TokenSpan};
 use crate::tokenizer::rows::Pad;
@@ -18,10 +18,10 @@ const GROUP_KEPT_BYTES: usize = 16 << 20;
 /// A shard lists this many of its bad rows, and counts them all.
 const LISTED_BAD_ROWS: usize = 1000;
 
-/// Consecutive rows of a chunk.
+/// Consecutive rows of a batch.
 pub(crate) struct RowSpan {
-    pub chunk: Arc<Chunk>,
-    pub store: Store,
+    pub batch: Arc<EncodedBatch>,
+    pub rows_at: RowsAt,
     pub rows: Range<usize>,
 }
 
@@ -64,11 +64,11 @@ pub(crate) struct CuttingRules {
 
 pub(crate) struct Cutter {
     rules: CuttingRules,
-    /// The windows of the first row that an earlier shard holds.
+    /// When resuming, how many windows of the first row an earlier shard holds.
     written_windows: usize,
     group: RowGroup,
     shard: ShardEnd,
-    /// Each row counts as at least one.
+    /// The tokens of the shard so far. An empty row counts as one, so that a shard of such rows ends too.
     shard_tokens: u64,
     cuts: Vec<Cut>,
 }
@@ -86,7 +86,7 @@ impl Cutter {
     }
 
     /// Gives the row groups and shards that these rows complete.
-    pub fn push(&mut self, Tokenized { part, chunk, rows }: Tokenized) -> Vec<Cut> {
+    pub fn push(&mut self, Tokenized { part, batch, rows }: Tokenized) -> Vec<Cut> {
         for row in rows {
             let cursor = Cursor {
                 part,
@@ -101,8 +101,8 @@ impl Cutter {
                 self.count(&row);
             }
             match self.rules.packing {
-                Some(packing) => self.push_document(&chunk, &row, packing),
-                None => self.push_rows(&chunk, &row, cursor),
+                Some(packing) => self.push_document(&batch, &row, packing),
+                None => self.push_rows(&batch, &row, cursor),
             }
         }
         std::mem::take(&mut self.cuts)
@@ -122,17 +122,17 @@ impl Cutter {
     fn count(&mut self, row: &InputRow) {
         let totals = &mut self.shard.totals;
         match &row.outcome {
-            Outcome::Encoded => {}
-            Outcome::Null => totals.null_rows += 1,
-            Outcome::TooShort => totals.too_short_rows += 1,
-            Outcome::TooLong => totals.too_long_rows += 1,
-            Outcome::Bad(skipped) => {
+            RowOutcome::Encoded => {}
+            RowOutcome::Null => totals.null_rows += 1,
+            RowOutcome::TooShort => totals.too_short_rows += 1,
+            RowOutcome::TooLong => totals.too_long_rows += 1,
+            RowOutcome::Bad(skipped) => {
                 totals.bad_rows += 1;
                 if self.shard.skipped_rows.len() < LISTED_BAD_ROWS {
                     self.shard.skipped_rows.push(SkippedRow::clone(skipped));
                 }
             }
-            &Outcome::NoRow {
+            &RowOutcome::NoRow {
                 blank_lines,
                 lone_surrogates,
             } => {
@@ -146,12 +146,12 @@ impl Cutter {
     }
 
     #[inline]
-    fn push_rows(&mut self, chunk: &Arc<Chunk>, input: &InputRow, cursor: Cursor) {
+    fn push_rows(&mut self, batch: &Arc<EncodedBatch>, input: &InputRow, cursor: Cursor) {
         let CuttingRules {
             pad, shard_size, ..
         } = self.rules;
         let rows = input.rows.start as usize..input.rows.end as usize;
-        let tokens_of = |row| chunk.padded_length(input.store, row, pad);
+        let tokens_of = |row| batch.padded_length(input.rows_at, row, pad);
         // A row whose windows alone exceed the shard size may go on in the next shard.
         let may_split =
             rows.len() > 1 && rows.clone().map(tokens_of).sum::<usize>() as u64 > shard_size;
@@ -162,12 +162,12 @@ impl Cutter {
             let row = rows.start + window;
             let group = &mut self.group;
             match group.spans.last_mut() {
-                Some(last) if Arc::ptr_eq(&last.chunk, chunk) && last.store == input.store => {
+                Some(last) if Arc::ptr_eq(&last.batch, batch) && last.rows_at == input.rows_at => {
                     last.rows.end += 1
                 }
                 _ => group.spans.push(RowSpan {
-                    chunk: Arc::clone(chunk),
-                    store: input.store,
+                    batch: Arc::clone(batch),
+                    rows_at: input.rows_at,
                     rows: row..row + 1,
                 }),
             }
@@ -185,11 +185,11 @@ impl Cutter {
         }
     }
 
-    fn push_document(&mut self, chunk: &Arc<Chunk>, input: &InputRow, packing: Packing) {
+    fn push_document(&mut self, batch: &Arc<EncodedBatch>, input: &InputRow, packing: Packing) {
         let length = packing.length;
         let group_tokens = GROUP_TOKENS.div_ceil(length).min(GROUP_ROWS) * length;
-        let mut tokens = chunk
-            .encoded
+        let mut tokens = batch
+            .first_text
             .rows
             .tokens_in(input.rows.start as usize..input.rows.end as usize);
         self.shard_tokens += tokens.len() as u64;
@@ -202,9 +202,9 @@ impl Cutter {
             }
             let end = tokens.end.min(tokens.start + room);
             match group.to_pack.last_mut() {
-                Some(last) if Arc::ptr_eq(&last.chunk, chunk) => last.tokens.end = end,
+                Some(last) if Arc::ptr_eq(&last.batch, batch) => last.tokens.end = end,
                 _ => group.to_pack.push(TokenSpan {
-                    chunk: Arc::clone(chunk),
+                    batch: Arc::clone(batch),
                     tokens: tokens.start..end,
                 }),
             }

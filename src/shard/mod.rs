@@ -1,9 +1,9 @@
 //! The bytes of one shard. `docs/formats.md` specifies it.
 
 pub(crate) mod assembly;
+pub(crate) mod batch;
 mod best_fit;
 pub(crate) mod checks;
-pub(crate) mod chunk;
 mod compression;
 pub(crate) mod cutter;
 pub(crate) mod entry;

@@ -3,8 +3,8 @@
 use std::ops::Range;
 use std::sync::Arc;
 
+use super::batch::EncodedBatch;
 use super::best_fit;
-use super::chunk::Chunk;
 use crate::tokenizer::rows::{Segment, TokenRows};
 
 #[derive(Clone, Copy)]
@@ -15,29 +15,29 @@ pub(crate) struct Packing {
     pub keeps_documents: bool,
 }
 
-/// Consecutive tokens of a chunk.
+/// Consecutive tokens of a batch.
 pub(crate) struct TokenSpan {
-    pub chunk: Arc<Chunk>,
+    pub batch: Arc<EncodedBatch>,
     pub tokens: Range<usize>,
 }
 
 /// Consecutive tokens of one document.
 #[derive(Clone)]
-struct Piece<'a> {
+struct Excerpt<'a> {
     documents: &'a TokenRows,
     document: usize,
     tokens: Range<usize>,
 }
 
 impl TokenSpan {
-    fn pieces(&self) -> impl Iterator<Item = Piece<'_>> {
-        let documents = &self.chunk.encoded.rows;
+    fn excerpts(&self) -> impl Iterator<Item = Excerpt<'_>> {
+        let documents = &self.batch.first_text.rows;
         let first = documents
             .rows
             .partition_point(|row| row.tokens_end <= self.tokens.start);
         (first..documents.len()).map_while(move |document| {
             let whole = documents.tokens_of(document);
-            (whole.start < self.tokens.end).then(|| Piece {
+            (whole.start < self.tokens.end).then(|| Excerpt {
                 documents,
                 document,
                 tokens: whole.start.max(self.tokens.start)..whole.end.min(self.tokens.end),
@@ -46,7 +46,7 @@ impl TokenSpan {
     }
 }
 
-impl Piece<'_> {
+impl Excerpt<'_> {
     /// Takes off the first tokens, up to `most`.
     fn split_off(&mut self, most: usize) -> Self {
         let start = self.tokens.start;
@@ -84,20 +84,24 @@ impl Packing {
             .tokens
             .ids
             .reserve(spans.iter().map(|span| span.tokens.len()).sum());
-        let pieces = spans.iter().flat_map(TokenSpan::pieces);
+        let excerpts = spans.iter().flat_map(TokenSpan::excerpts);
         if self.keeps_documents {
-            self.fit(pieces, &mut packed);
+            self.fit(excerpts, &mut packed);
         } else {
-            self.fill_in_order(pieces, &mut packed);
+            self.fill_in_order(excerpts, &mut packed);
         }
         packed
     }
 
-    fn fill_in_order<'a>(self, pieces: impl Iterator<Item = Piece<'a>>, packed: &mut TokenRows) {
+    fn fill_in_order<'a>(
+        self,
+        excerpts: impl Iterator<Item = Excerpt<'a>>,
+        packed: &mut TokenRows,
+    ) {
         let mut room = self.length;
-        for mut piece in pieces {
-            while !piece.tokens.is_empty() {
-                let fitting = piece.split_off(room);
+        for mut excerpt in excerpts {
+            while !excerpt.tokens.is_empty() {
+                let fitting = excerpt.split_off(room);
                 fitting.append_to(packed);
                 room -= fitting.tokens.len();
                 if room == 0 {
@@ -112,18 +116,21 @@ impl Packing {
     }
 
     /// A long document fills rows of its own, and its rest is placed like a short one.
-    fn fit<'a>(self, pieces: impl Iterator<Item = Piece<'a>>, packed: &mut TokenRows) {
+    fn fit<'a>(self, excerpts: impl Iterator<Item = Excerpt<'a>>, packed: &mut TokenRows) {
         let mut short = Vec::new();
-        for mut piece in pieces {
-            while piece.tokens.len() >= self.length {
-                piece.split_off(self.length).append_to(packed);
+        for mut excerpt in excerpts {
+            while excerpt.tokens.len() >= self.length {
+                excerpt.split_off(self.length).append_to(packed);
                 packed.end_row(0, 0, false);
             }
-            if !piece.tokens.is_empty() {
-                short.push(piece);
+            if !excerpt.tokens.is_empty() {
+                short.push(excerpt);
             }
         }
-        for row in best_fit::rows(short.iter().map(|piece| piece.tokens.len()), self.length) {
+        for row in best_fit::rows(
+            short.iter().map(|excerpt| excerpt.tokens.len()),
+            self.length,
+        ) {
             for index in row {
                 short[index].append_to(packed);
             }
@@ -132,7 +139,7 @@ impl Packing {
     }
 }
 
-/// The tokens of each document, or piece of one, in a packed row.
+/// The tokens of each document, or excerpt of one, in a packed row.
 pub(crate) fn document_lengths(packed: &TokenRows, row: usize) -> impl Iterator<Item = u32> {
     let documents = packed
         .segments_of(row)

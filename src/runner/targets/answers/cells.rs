@@ -13,7 +13,7 @@ use crate::options::OffsetUnit;
 use crate::runner::stated::parse_integer;
 
 #[derive(Deserialize)]
-pub(super) struct Answer {
+pub(super) struct GivenAnswer {
     text: String,
     answer_start: Start,
 }
@@ -38,19 +38,19 @@ impl TryFrom<Value> for Start {
 pub(super) enum Answered {
     Null,
     Unanswerable,
-    With(Answer),
+    With(GivenAnswer),
 }
 
 /// The answers of one row, as a text file has them.
 #[derive(Deserialize)]
 #[serde(untagged)]
 enum Written {
-    Objects(Vec<Answer>),
+    Objects(Vec<GivenAnswer>),
     Lists {
         text: Vec<String>,
         answer_start: Vec<Start>,
     },
-    One(Answer),
+    One(GivenAnswer),
 }
 
 fn not_answers(found: impl std::fmt::Display) -> Error {
@@ -79,7 +79,7 @@ fn parse(text: &str) -> Result<Answered> {
             let mut pairs = text.into_iter().zip(answer_start);
             pairs
                 .next()
-                .map(|(text, answer_start)| Answer { text, answer_start })
+                .map(|(text, answer_start)| GivenAnswer { text, answer_start })
         }
         Written::One(answer) => Some(answer),
     };
@@ -87,12 +87,12 @@ fn parse(text: &str) -> Result<Answered> {
 }
 
 /// Values, with the lists that they lie in, if any.
-struct Listed<'a> {
+struct MaybeListed<'a> {
     lists: Option<Lists<'a>>,
     values: &'a ArrayRef,
 }
 
-impl<'a> Listed<'a> {
+impl<'a> MaybeListed<'a> {
     fn new(array: &'a ArrayRef) -> Self {
         let lists = Lists::new(array);
         Self {
@@ -112,19 +112,19 @@ impl<'a> Listed<'a> {
 
 /// A struct of lists, a list of structs, or a struct for one answer.
 struct Structs<'a> {
-    structs: Listed<'a>,
-    texts: Listed<'a>,
-    starts: Listed<'a>,
+    structs: MaybeListed<'a>,
+    texts: MaybeListed<'a>,
+    starts: MaybeListed<'a>,
     text_values: Strings<'a>,
     start_values: Integers<'a>,
 }
 
 impl<'a> Structs<'a> {
     fn new(column: &'a ArrayRef) -> Option<Self> {
-        let structs = Listed::new(column);
+        let structs = MaybeListed::new(column);
         let fields = structs.values.as_struct_opt()?;
-        let texts = Listed::new(fields.column_by_name("text")?);
-        let starts = Listed::new(fields.column_by_name("answer_start")?);
+        let texts = MaybeListed::new(fields.column_by_name("text")?);
+        let starts = MaybeListed::new(fields.column_by_name("answer_start")?);
         Some(Self {
             text_values: Strings::new(texts.values).ok()?,
             start_values: Integers::new(starts.values)?,
@@ -149,7 +149,7 @@ impl<'a> Structs<'a> {
             .and_then(|at| self.start_values.get(at).map(Start));
         match (text.flatten(), start) {
             (None, None) => Ok(Answered::Unanswerable),
-            (Some(text), Some(answer_start)) => Ok(Answered::With(Answer {
+            (Some(text), Some(answer_start)) => Ok(Answered::With(GivenAnswer {
                 text: text.into(),
                 answer_start,
             })),
@@ -158,7 +158,7 @@ impl<'a> Structs<'a> {
     }
 }
 
-enum Form<'a> {
+enum CellForm<'a> {
     Written(Strings<'a>),
     Structs(Structs<'a>),
 }
@@ -166,17 +166,17 @@ enum Form<'a> {
 /// The answers of a batch, and their contexts.
 pub(super) struct AnswerCells<'a> {
     column: &'a ArrayRef,
-    form: Form<'a>,
+    form: CellForm<'a>,
     contexts: Strings<'a>,
 }
 
 impl<'a> AnswerCells<'a> {
     pub fn new(column: &'a ArrayRef, contexts: &'a ArrayRef) -> Result<Self> {
         let form = match Structs::new(column) {
-            Some(structs) => Form::Structs(structs),
-            None => {
-                Form::Written(Strings::new(column).map_err(|_| not_answers(column.data_type()))?)
-            }
+            Some(structs) => CellForm::Structs(structs),
+            None => CellForm::Written(
+                Strings::new(column).map_err(|_| not_answers(column.data_type()))?,
+            ),
         };
         let contexts = Strings::new(contexts).map_err(|_| {
             Error::data(
@@ -192,9 +192,9 @@ impl<'a> AnswerCells<'a> {
 
     pub fn get(&self, row: usize) -> Result<Answered> {
         match &self.form {
-            Form::Structs(_) if self.column.is_null(row) => Ok(Answered::Null),
-            Form::Structs(structs) => structs.get(row),
-            Form::Written(texts) => texts
+            CellForm::Structs(_) if self.column.is_null(row) => Ok(Answered::Null),
+            CellForm::Structs(structs) => structs.get(row),
+            CellForm::Written(texts) => texts
                 .get(row)?
                 .filter(|text| !text.is_empty())
                 .map_or(Ok(Answered::Null), parse),
@@ -205,10 +205,10 @@ impl<'a> AnswerCells<'a> {
     pub fn locate(
         &self,
         row: usize,
-        answer: &Answer,
+        answer: &GivenAnswer,
         unit: OffsetUnit,
     ) -> Result<Option<Range<u32>>> {
-        let Answer {
+        let GivenAnswer {
             text,
             answer_start: Start(answer_start),
         } = answer;

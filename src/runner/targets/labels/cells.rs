@@ -123,20 +123,20 @@ pub(super) enum Splitting {
     At(String),
 }
 
-pub(super) enum Cell<'a> {
+pub(super) enum LabelCell<'a> {
     Null,
     One(Label<'a>),
     Several(Vec<Label<'a>>),
 }
 
 /// A column of single labels, of lists, or of texts that hold several.
-pub(super) struct Cells<'a> {
+pub(super) struct LabelCells<'a> {
     lists: Option<Lists<'a>>,
     labels: LabelArray<'a>,
     splitting: &'a Splitting,
 }
 
-impl<'a> Cells<'a> {
+impl<'a> LabelCells<'a> {
     pub fn new(column: &'a ArrayRef, splitting: &'a Splitting) -> Result<Self> {
         let lists = Lists::new(column);
         Ok(Self {
@@ -146,20 +146,20 @@ impl<'a> Cells<'a> {
         })
     }
 
-    pub fn get(&self, row: usize) -> Result<Cell<'a>> {
+    pub fn get(&self, row: usize) -> Result<LabelCell<'a>> {
         if let Some(lists) = &self.lists {
             let Some(items) = lists.get(row) else {
-                return Ok(Cell::Null);
+                return Ok(LabelCell::Null);
             };
             let labels = items.filter_map(|at| self.labels.get(at).transpose());
-            return labels.collect::<Result<_>>().map(Cell::Several);
+            return labels.collect::<Result<_>>().map(LabelCell::Several);
         }
         let is_separated = matches!(self.splitting, Splitting::At(_));
         let text = match self.labels.get(row)? {
             Some(Label::Text(Cow::Borrowed(text))) => text,
-            Some(other) => return Ok(Cell::One(other)),
+            Some(other) => return Ok(LabelCell::One(other)),
             None if is_separated && self.labels.is_blank_text(row) => "",
-            None => return Ok(Cell::Null),
+            None => return Ok(LabelCell::Null),
         };
         let items = match self.splitting {
             Splitting::Never => None,
@@ -169,8 +169,8 @@ impl<'a> Cells<'a> {
             }
         };
         Ok(match items {
-            Some(items) => Cell::Several(items.into_iter().map(Label::Text).collect()),
-            None => Cell::One(Label::Text(text.into())),
+            Some(items) => LabelCell::Several(items.into_iter().map(Label::Text).collect()),
+            None => LabelCell::One(Label::Text(text.into())),
         })
     }
 }

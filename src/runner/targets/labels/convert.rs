@@ -6,7 +6,7 @@ use arrow_array::cast::AsArray;
 use arrow_array::types::Int64Type;
 use arrow_array::{Array, ArrayRef, Float32Array, Int64Array, ListArray};
 
-use super::cells::{Cell, Cells, Label, LabelArray, Splitting};
+use super::cells::{Label, LabelArray, LabelCell, LabelCells, Splitting};
 use super::gaps::Gap;
 use super::lists::written_list;
 use super::names::Ids;
@@ -172,7 +172,7 @@ impl Labeller {
             LabelKind::MultiHot => {
                 let separator = self.scheme.notation.separator.clone();
                 let splitting = separator.map_or(Splitting::WrittenLists, Splitting::At);
-                let cells = Cells::new(column, &splitting)?;
+                let cells = LabelCells::new(column, &splitting)?;
                 let of_row = |row| self.classes_of(cells.get(row)?, id_of);
                 id_lists(self.each_row(rows, misfits, of_row))
             }
@@ -204,15 +204,17 @@ impl Labeller {
     /// The ids of a multi-hot row's classes.
     fn classes_of(
         &self,
-        cell: Cell,
+        cell: LabelCell,
         id_of: impl Fn(&Label) -> Result<i64, Fault>,
     ) -> Result<Vec<Option<i64>>, Fault> {
         let notation = &self.scheme.notation;
         let labels = match cell {
-            Cell::Null if notation.nulls_are_blank && self.on_null == OnNull::Empty => Vec::new(),
-            Cell::Null => return Err(Fault::Null),
-            Cell::One(label) => vec![label],
-            Cell::Several(labels) => labels,
+            LabelCell::Null if notation.nulls_are_blank && self.on_null == OnNull::Empty => {
+                Vec::new()
+            }
+            LabelCell::Null => return Err(Fault::Null),
+            LabelCell::One(label) => vec![label],
+            LabelCell::Several(labels) => labels,
         };
         let mut ids = Vec::new();
         for label in &labels {

@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use arrow_schema::DataType;
 
 use super::cells::Splitting;
-use super::judge::{Evidence, Values};
+use super::judge::{Evidence, ValueKind};
 use super::names::{Ids, trim};
 use super::scheme::{Declared, LabelKind, LabelScheme, NamesOrigin, Notation};
 use super::survey::Survey;
@@ -54,7 +54,7 @@ impl LabelColumn<'_> {
             declared: self.declared(),
             ..LabelScheme::default()
         };
-        self.check_shape(scheme.kind)?;
+        self.check_kind(scheme.kind)?;
         self.take_known_names(&mut scheme)?;
         if self.needs_survey(&scheme) {
             let survey = self.survey(look_ahead, &scheme).await?;
@@ -73,7 +73,7 @@ impl LabelColumn<'_> {
                 run.kind.described()
             )));
         }
-        self.check_shape(run.kind)?;
+        self.check_kind(run.kind)?;
         Ok(LabelScheme {
             notation: self.notation(run.notation),
             declared: self.declared(),
@@ -137,7 +137,7 @@ impl LabelColumn<'_> {
     }
 
     /// Fails unless each input can have labels of this kind.
-    fn check_shape(&self, kind: LabelKind) -> Result<()> {
+    fn check_kind(&self, kind: LabelKind) -> Result<()> {
         for input in self.filled() {
             let own = self.type_in(input);
             let fits = match kind {
@@ -328,16 +328,16 @@ impl LabelColumn<'_> {
             return Ok(());
         }
         match evidence.judge()? {
-            Values::Names(names) => self.number(names, NamesOrigin::Sorted, scheme)?,
-            Values::Scores { has_decimal_commas } => {
+            ValueKind::Names(names) => self.number(names, NamesOrigin::Sorted, scheme)?,
+            ValueKind::Scores { has_decimal_commas } => {
                 scheme.kind = LabelKind::Score;
                 scheme.notation.has_decimal_commas |= has_decimal_commas;
             }
-            Values::Integers if scheme.kind == LabelKind::MultiHot => {
+            ValueKind::Integers if scheme.kind == LabelKind::MultiHot => {
                 scheme.names = Some(evidence.ids_as_names()?);
                 scheme.origin = NamesOrigin::Sorted;
             }
-            Values::Integers => {}
+            ValueKind::Integers => {}
         }
         Ok(())
     }

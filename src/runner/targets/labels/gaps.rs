@@ -1,7 +1,7 @@
 //! The words that stand for a missing label, and when such a word is a class after all.
 
 use super::names::folded;
-use super::survey::Class;
+use super::survey::CountedClass;
 
 /// A class is a stray if the rarest other one is this many times as common.
 const STRAY_RATIO: u64 = 10;
@@ -59,7 +59,7 @@ impl Gap {
     }
 
     /// Whether the word looks like one of `others`, which are the column's undoubted classes.
-    pub fn fits_in(self, word: &Class, others: &[Class]) -> bool {
+    pub fn fits_in(self, word: &CountedClass, others: &[CountedClass]) -> bool {
         let style = Style::of(&word.name);
         let mut peers = others
             .iter()
@@ -77,13 +77,13 @@ impl Gap {
     }
 
     /// Whether a word that does not fit in is still too common to be left out unasked.
-    pub fn may_be_class(self, word: &Class, others: &[Class]) -> bool {
+    pub fn may_be_class(self, word: &CountedClass, others: &[CountedClass]) -> bool {
         let has_other_meaning = matches!(self, Self::Word | Self::Code | Self::Mark);
         has_other_meaning && !others.is_empty() && word.count >= rarest(others).max(STRAY_RATIO)
     }
 }
 
-fn rarest(classes: &[Class]) -> u64 {
+fn rarest(classes: &[CountedClass]) -> u64 {
     classes.iter().map(|class| class.count).min().unwrap_or(0)
 }
 

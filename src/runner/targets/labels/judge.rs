@@ -7,17 +7,17 @@ use super::gaps::Gap;
 use super::lists::find_joined;
 use super::names::{Ids, folded};
 use super::scheme::LabelKind;
-use super::survey::{Class, Form, MOST_NAME_BYTES, MOST_NAMES, Survey};
+use super::survey::{CountedClass, MOST_NAME_BYTES, MOST_NAMES, Survey, ValueForm};
 use crate::error::{Error, Result};
 use crate::runner::stated::ColumnType;
 use crate::source::quoted;
 
 /// Words are strays among numbers that are this many times as common.
 const STRAY_RATIO: u64 = 100;
-const FRACTIONS: [Form; 2] = [Form::Decimal, Form::WithComma];
+const FRACTIONS: [ValueForm; 2] = [ValueForm::Decimal, ValueForm::WithComma];
 const AS_CLASSES: &str = "list the classes with ⟦label_names⟧, or state the type text with ⟦types⟧";
 
-pub(super) enum Values {
+pub(super) enum ValueKind {
     Integers,
     Scores {
         has_decimal_commas: bool,
@@ -43,11 +43,11 @@ pub(super) struct Evidence<'a> {
 }
 
 impl Evidence<'_> {
-    pub fn judge(&self) -> Result<Values> {
+    pub fn judge(&self) -> Result<ValueKind> {
         match self.stated_type {
-            Some(ColumnType::Text) => self.names(self.survey.classes(&[Form::Name])),
-            Some(ColumnType::Int | ColumnType::Bool) => Ok(Values::Integers),
-            Some(ColumnType::Float) => Ok(Values::Scores {
+            Some(ColumnType::Text) => self.names(self.survey.classes(&[ValueForm::Name])),
+            Some(ColumnType::Int | ColumnType::Bool) => Ok(ValueKind::Integers),
+            Some(ColumnType::Float) => Ok(ValueKind::Scores {
                 has_decimal_commas: self.has_semicolons || self.has_ungrouped_comma(),
             }),
             None => self.infer(),
@@ -58,7 +58,7 @@ impl Evidence<'_> {
         Error::data(format!("the column {:?} {cause}", self.column))
     }
 
-    fn infer(&self) -> Result<Values> {
+    fn infer(&self) -> Result<ValueKind> {
         if let Some(total) = self.survey.total_at_the_end() {
             return Err(self.refusal(&format!(
                 "ends with {}, which is the sum of the rest; delete that row of totals, \
@@ -75,7 +75,7 @@ impl Evidence<'_> {
             self.check_no_stray_stop(&words)?;
         }
         // A test set may hide its classes behind -1, which is then no class.
-        let mut numbers = self.survey.values(&Form::NUMBERS);
+        let mut numbers = self.survey.values(&ValueForm::NUMBERS);
         if self.kind == LabelKind::Class && numbers.all(|number| number == "-1") {
             return self.sorted(words);
         }
@@ -84,10 +84,10 @@ impl Evidence<'_> {
     }
 
     /// The classes that are no numbers.
-    fn words_without_gaps(&self) -> Result<Vec<Class>> {
+    fn words_without_gaps(&self) -> Result<Vec<CountedClass>> {
         let mut words = Vec::new();
         let mut suspects = Vec::new();
-        for class in self.survey.classes(&[Form::Name]) {
+        for class in self.survey.classes(&[ValueForm::Name]) {
             match Gap::of(&class.name) {
                 Some(gap) if self.model.get(&class.name).is_none() => suspects.push((gap, class)),
                 _ => words.push(class),
@@ -121,9 +121,9 @@ impl Evidence<'_> {
         Ok(words)
     }
 
-    fn check_not_joined(&self, words: &[Class]) -> Result<()> {
+    fn check_not_joined(&self, words: &[CountedClass]) -> Result<()> {
         let words = words.iter().map(|class| class.name.as_str());
-        let values = Vec::from_iter(words.chain(self.survey.values(&[Form::Integer])));
+        let values = Vec::from_iter(words.chain(self.survey.values(&[ValueForm::Integer])));
         match find_joined(&values) {
             Some((value, separator)) => Err(self.refusal(&format!(
                 "holds {}, which looks like several labels; pass ⟦label_separator⟧ {separator:?}. \
@@ -134,9 +134,9 @@ impl Evidence<'_> {
         }
     }
 
-    fn check_no_stray_stop(&self, words: &[Class]) -> Result<()> {
+    fn check_no_stray_stop(&self, words: &[CountedClass]) -> Result<()> {
         let names: HashSet<String> = words.iter().map(|class| folded(&class.name)).collect();
-        let repeats_another = |class: &&Class| {
+        let repeats_another = |class: &&CountedClass| {
             let stem = class.name.strip_suffix('.');
             stem.is_some_and(|stem| names.contains(&folded(stem)))
         };
@@ -150,9 +150,9 @@ impl Evidence<'_> {
     }
 
     /// Words among scores, or a few among integers, are more likely slips than classes.
-    fn check_not_mixed(&self, words: &[Class]) -> Result<()> {
+    fn check_not_mixed(&self, words: &[CountedClass]) -> Result<()> {
         let word_count: u64 = words.iter().map(|class| class.count).sum();
-        let integer_count = self.survey.count(&[Form::Integer]);
+        let integer_count = self.survey.count(&[ValueForm::Integer]);
         let is_lone = word_count == 1 && integer_count > 1;
         let are_strays = is_lone || word_count * STRAY_RATIO <= integer_count;
         match words.first() {
@@ -167,17 +167,17 @@ impl Evidence<'_> {
         }
     }
 
-    fn numbers(&self) -> Result<Values> {
+    fn numbers(&self) -> Result<ValueKind> {
         let Some(fraction) = self.survey.values(&FRACTIONS).next() else {
             let is_code = |value: &str| value.len() > 1 && value.starts_with('0');
-            let has_codes = self.survey.values(&[Form::Integer]).any(is_code);
+            let has_codes = self.survey.values(&[ValueForm::Integer]).any(is_code);
             return match self.has_true_strings && has_codes {
                 true => self.names(Vec::new()),
-                false => Ok(Values::Integers),
+                false => Ok(ValueKind::Integers),
             };
         };
         match self.kind {
-            LabelKind::Words => Ok(Values::Integers),
+            LabelKind::Words => Ok(ValueKind::Integers),
             LabelKind::MultiHot => Err(self.refusal(&format!(
                 "has several labels a row, and holds the score {}; copy scores with ⟦keep⟧. \
                  If it is a class, {AS_CLASSES}",
@@ -206,10 +206,10 @@ impl Evidence<'_> {
         }
     }
 
-    fn scores(&self) -> Result<Values> {
+    fn scores(&self) -> Result<ValueKind> {
         self.check_not_whole_with_exponents()?;
-        let Some(with_comma) = self.survey.values(&[Form::WithComma]).next() else {
-            return Ok(Values::Scores {
+        let Some(with_comma) = self.survey.values(&[ValueForm::WithComma]).next() else {
+            return Ok(ValueKind::Scores {
                 has_decimal_commas: false,
             });
         };
@@ -220,37 +220,37 @@ impl Evidence<'_> {
                  or pass ⟦label_separator⟧ \",\""
             )));
         }
-        let mut with_points = self.survey.values(&[Form::Decimal]);
+        let mut with_points = self.survey.values(&[ValueForm::Decimal]);
         match with_points.find(|value| may_be_grouped(value, '.')) {
             Some(with_point) => Err(self.refusal(&format!(
                 "holds {with_comma} and {}, where one mark may set off thousands; if both are decimal marks, \
                  state the type float with ⟦types⟧",
                 quoted(with_point)
             ))),
-            None => Ok(Values::Scores {
+            None => Ok(ValueKind::Scores {
                 has_decimal_commas: true,
             }),
         }
     }
 
     fn has_ungrouped_comma(&self) -> bool {
-        let mut with_commas = self.survey.values(&[Form::WithComma]);
+        let mut with_commas = self.survey.values(&[ValueForm::WithComma]);
         with_commas.any(|value| !may_be_grouped(value, ','))
     }
 
     /// `words`, and the column's numbers as names among them.
-    fn names(&self, mut words: Vec<Class>) -> Result<Values> {
-        words.extend(self.survey.classes(&Form::NUMBERS));
+    fn names(&self, mut words: Vec<CountedClass>) -> Result<ValueKind> {
+        words.extend(self.survey.classes(&ValueForm::NUMBERS));
         self.sorted(words)
     }
 
-    fn sorted(&self, classes: Vec<Class>) -> Result<Values> {
+    fn sorted(&self, classes: Vec<CountedClass>) -> Result<ValueKind> {
         if self.survey.is_overfull() {
             return Err(self.too_many());
         }
         let mut names = Vec::from_iter(classes.into_iter().map(|class| class.name));
         names.sort();
-        Ok(Values::Names(names))
+        Ok(ValueKind::Names(names))
     }
 
     fn too_many(&self) -> Error {
@@ -262,7 +262,7 @@ impl Evidence<'_> {
 
     /// Names for the ids from 0 to the column's highest, so that each has its place in a multi-hot row.
     pub fn ids_as_names(&self) -> Result<Vec<String>> {
-        let values = self.survey.values(&[Form::Integer]);
+        let values = self.survey.values(&[ValueForm::Integer]);
         let ids = values.filter_map(|value| Label::Text(value.into()).as_integer());
         let highest = ids.max().unwrap_or(-1);
         if highest >= MOST_NAMES as i64 {
@@ -275,8 +275,8 @@ impl Evidence<'_> {
     pub fn check_not_multi_hot_already(&self) -> Result<()> {
         let lengths = Vec::from_iter(&self.survey.list_lengths);
         let is_share = |value: &str| parse_score(value).is_some_and(|n| (0.0..=1.0).contains(&n));
-        let has_shares = self.survey.count(&Form::NUMBERS) > 0
-            && self.survey.values(&Form::NUMBERS).all(is_share);
+        let has_shares = self.survey.count(&ValueForm::NUMBERS) > 0
+            && self.survey.values(&ValueForm::NUMBERS).all(is_share);
         let is_a_row_of_shares = match lengths[..] {
             [&only] => only > 1,
             [.., &longest] => longest > 2,

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use arrow_array::ArrayRef;
 
-use super::cells::{Cell, Cells, Label, Splitting, parse_score, plain_digits};
+use super::cells::{Label, LabelCell, LabelCells, Splitting, parse_score, plain_digits};
 use super::gaps::Gap;
 use super::names::folded;
 use crate::error::Result;
@@ -18,7 +18,7 @@ const ROUNDING: f64 = 1e-4;
 
 /// What a value looks like, quoted or not.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Form {
+pub(super) enum ValueForm {
     Integer,
     Decimal,
     /// `4,5`, which is a score or two labels.
@@ -26,7 +26,7 @@ pub(super) enum Form {
     Name,
 }
 
-impl Form {
+impl ValueForm {
     pub const NUMBERS: [Self; 3] = [Self::Integer, Self::Decimal, Self::WithComma];
 
     fn of(value: &str) -> Self {
@@ -43,7 +43,7 @@ impl Form {
 }
 
 /// All spellings of one value.
-pub(super) struct Class {
+pub(super) struct CountedClass {
     /// The most common spelling, so that a few stray ones do not move the class in the sorted order.
     pub name: String,
     pub count: u64,
@@ -52,7 +52,7 @@ pub(super) struct Class {
 #[derive(Default)]
 pub(super) struct Survey {
     /// Of each form, no more than one past [`MOST_NAMES`].
-    counts: BTreeMap<Form, BTreeMap<String, u64>>,
+    counts: BTreeMap<ValueForm, BTreeMap<String, u64>>,
     pub has_long_value: bool,
     /// The lengths of the cells that are lists.
     pub list_lengths: BTreeSet<usize>,
@@ -64,7 +64,7 @@ pub(super) struct Survey {
 
 impl Survey {
     pub fn of(column: &ArrayRef, splitting: &Splitting) -> Result<Self> {
-        let cells = Cells::new(column, splitting)?;
+        let cells = LabelCells::new(column, splitting)?;
         let mut survey = Self::default();
         let mut counts: HashMap<String, u64> = HashMap::new();
         let mut note = |label: &Label| {
@@ -77,27 +77,29 @@ impl Survey {
         // The job itself reports a cell that cannot be read.
         for cell in (0..column.len()).filter_map(|row| cells.get(row).ok()) {
             match cell {
-                Cell::Null => {}
-                Cell::One(label) => {
+                LabelCell::Null => {}
+                LabelCell::One(label) => {
                     note(&label);
                     if survey.first_single.is_none() && Gap::of(&label.text()).is_none() {
                         survey.first_single = Some(label.text().into_owned());
                     }
                 }
-                Cell::Several(labels) => {
+                LabelCell::Several(labels) => {
                     labels.iter().for_each(&mut note);
                     survey.list_lengths.insert(labels.len());
                 }
             }
         }
-        if let Some(Ok(Cell::One(label))) = column.len().checked_sub(1).map(|row| cells.get(row)) {
+        if let Some(Ok(LabelCell::One(label))) =
+            column.len().checked_sub(1).map(|row| cells.get(row))
+        {
             survey.last = Some(label.text().into_owned());
         }
         for (value, count) in counts {
             if value.len() > MOST_NAME_BYTES {
                 survey.has_long_value = true;
             } else {
-                let of_form = survey.counts.entry(Form::of(&value)).or_default();
+                let of_form = survey.counts.entry(ValueForm::of(&value)).or_default();
                 of_form.insert(value, count);
             }
         }
@@ -120,19 +122,19 @@ impl Survey {
         }
     }
 
-    fn counted<'a>(&'a self, forms: &[Form]) -> impl Iterator<Item = (&'a String, &'a u64)> {
+    fn counted<'a>(&'a self, forms: &[ValueForm]) -> impl Iterator<Item = (&'a String, &'a u64)> {
         forms
             .iter()
             .filter_map(|form| self.counts.get(form))
             .flatten()
     }
 
-    pub fn values<'a>(&'a self, forms: &[Form]) -> impl Iterator<Item = &'a str> {
+    pub fn values<'a>(&'a self, forms: &[ValueForm]) -> impl Iterator<Item = &'a str> {
         self.counted(forms).map(|(value, _)| value.as_str())
     }
 
     /// How many labels have these forms.
-    pub fn count(&self, forms: &[Form]) -> u64 {
+    pub fn count(&self, forms: &[ValueForm]) -> u64 {
         self.counted(forms).map(|(_, count)| count).sum()
     }
 
@@ -142,7 +144,7 @@ impl Survey {
         let last = self.last.as_deref()?;
         let total = number(last)?;
         let (mut sum, mut terms, mut largest) = (0.0, 0, 0.0_f64);
-        for (value, &count) in self.counted(&Form::NUMBERS) {
+        for (value, &count) in self.counted(&ValueForm::NUMBERS) {
             let above = count - u64::from(value == last);
             let term = number(value)?;
             if above > 0 && term != 0.0 {
@@ -160,13 +162,13 @@ impl Survey {
         self.has_long_value || self.counts.values().any(|counts| counts.len() > MOST_NAMES)
     }
 
-    pub fn classes(&self, forms: &[Form]) -> Vec<Class> {
+    pub fn classes(&self, forms: &[ValueForm]) -> Vec<CountedClass> {
         let mut spellings = Vec::from_iter(self.counted(forms));
         // Of two that are as common, the one in small letters comes first.
         spellings.sort_by_key(|&(name, count)| Reverse((count, name)));
         let mut classes = BTreeMap::new();
         for (name, count) in spellings {
-            let class = classes.entry(folded(name)).or_insert_with(|| Class {
+            let class = classes.entry(folded(name)).or_insert_with(|| CountedClass {
                 name: name.clone(),
                 count: 0,
             });

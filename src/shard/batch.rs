@@ -11,8 +11,9 @@ use crate::tokenizer::rows::Pad;
 
 /// An encoded row's `source` indexes `kept`, `targets` and `file_rows`.
 #[derive(Default)]
-pub(crate) struct Chunk {
-    pub encoded: Encoded,
+pub(crate) struct EncodedBatch {
+    /// The rows of the first text column, with those of its pair.
+    pub first_text: Encoded,
     /// Those of the text columns after the first, row for row.
     pub more_texts: Vec<Encoded>,
     /// The rows that have too many windows to write out at once.
@@ -26,36 +27,39 @@ pub(crate) struct Chunk {
     pub file_rows: Vec<u64>,
 }
 
-/// Where the output of a row of input lies in its chunk.
+/// Where the output of a row of input lies in its batch.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Store {
-    Encoded,
-    /// The windows of the deferred row of this index.
+pub(crate) enum RowsAt {
+    /// Among the batch's encoded rows.
+    Written,
+    /// Among the windows of the deferred row of this index.
     Deferred(u32),
 }
 
-impl Chunk {
-    /// The tokens of one row of a store, with their padding.
+impl EncodedBatch {
+    /// The tokens of one row of output, with their padding.
     #[inline]
-    pub fn padded_length(&self, store: Store, row: usize, pad: Pad) -> usize {
+    pub fn padded_length(&self, rows_at: RowsAt, row: usize, pad: Pad) -> usize {
         let length_in = |text: &Encoded| pad.padded(text.rows.tokens_of(row).len());
-        match store {
-            Store::Encoded => {
-                length_in(&self.encoded) + self.more_texts.iter().map(length_in).sum::<usize>()
+        match rows_at {
+            RowsAt::Written => {
+                length_in(&self.first_text) + self.more_texts.iter().map(length_in).sum::<usize>()
             }
-            Store::Deferred(index) => pad.padded(self.deferred[index as usize].windows.length(row)),
+            RowsAt::Deferred(index) => {
+                pad.padded(self.deferred[index as usize].windows.length(row))
+            }
         }
     }
 }
 
-pub(crate) enum Outcome {
+pub(crate) enum RowOutcome {
     Encoded,
-    /// It may have been encoded as an empty text.
+    /// A text or a target's value is null. Under `on_null=empty` the row still has output.
     Null,
     TooShort,
     TooLong,
     Bad(Box<SkippedRow>),
-    /// What there was to count between two rows.
+    /// No row, but counts for the totals that the reader made between two rows.
     NoRow {
         blank_lines: u32,
         lone_surrogates: u32,
@@ -68,28 +72,29 @@ pub(crate) struct InputRow {
     pub number: u64,
     pub text_bytes: u32,
     pub kept_bytes: u32,
-    pub outcome: Outcome,
-    pub store: Store,
-    /// Its rows of output in the store.
+    pub outcome: RowOutcome,
+    pub rows_at: RowsAt,
+    /// The indexes of its rows of output, at that place.
     pub rows: Range<u32>,
 }
 
 impl InputRow {
-    pub fn without_output(number: u64, outcome: Outcome) -> Self {
+    pub fn without_output(number: u64, outcome: RowOutcome) -> Self {
         Self {
             number,
             text_bytes: 0,
             kept_bytes: 0,
             outcome,
-            store: Store::Encoded,
+            rows_at: RowsAt::Written,
             rows: 0..0,
         }
     }
 }
 
+/// An encoded batch, and what became of each of its rows of input.
 pub(crate) struct Tokenized {
     /// The position of its part in the unit.
     pub part: usize,
-    pub chunk: Arc<Chunk>,
+    pub batch: Arc<EncodedBatch>,
     pub rows: Vec<InputRow>,
 }
