@@ -13,6 +13,9 @@ use super::bert::{Normalizer, StoredNormalizer};
 use super::precompiled::Precompiled;
 use super::quick_bert::{QuickBert, printable_prefix};
 
+/// After a longer text the spare buffer is freed, since the model is about to need as much.
+const HUGE_TEXT_BYTES: usize = 1 << 20;
+
 #[derive(Clone, Copy, PartialEq)]
 enum Form {
     Nfc,
@@ -333,6 +336,9 @@ impl Steps {
                 is_changed = true;
             }
         }
+        if text.len() > HUGE_TEXT_BYTES {
+            buffers.spare_text = String::new();
+        }
         if is_changed { &buffers.text } else { text }
     }
 
@@ -355,6 +361,9 @@ impl Steps {
             if !aligned.text.is_empty() && step.apply_aligned(aligned, is_start, spare_aligned) {
                 std::mem::swap(aligned, spare_aligned);
             }
+        }
+        if text.len() > HUGE_TEXT_BYTES {
+            *spare_aligned = Aligned::default();
         }
         aligned
     }

@@ -66,6 +66,8 @@ impl MarkedWords {
     ) {
         let marked = &mut buffers.word;
         marked.clear();
+        // Growing by steps would leave a long word's smaller buffers behind.
+        marked.reserve(word.text.len() + self.words.marker.len_utf8());
         self.words
             .for_each_marked(word.text, word.adds_marker, |c| marked.push(c));
         match &self.model {
