@@ -37,7 +37,7 @@ pub(super) struct PlanUnits {
     inputs_before: usize,
     /// The number that its first unit has in the names of shards.
     first_name: usize,
-    /// The folder in which its units record what they have read and written.
+    /// The folder of its receipts and its records of reads.
     records: String,
     is_outdated: bool,
     pub source: Arc<Source>,

@@ -92,7 +92,7 @@ impl Target for Answers {
         let mut firsts = Vec::with_capacity(rows.rows.len());
         let mut lasts = Vec::with_capacity(rows.rows.len());
         for (row, index) in rows.rows.clone().zip(rows.value_indexes()) {
-            let answer = AnswerSpan::from_array(rows.values, index as usize);
+            let answer = AnswerSpan::read(rows.values, index as usize);
             let found = answer.and_then(|answer| answer.positions(encoded, row, self.context));
             let [first, last] = found.unwrap_or_default();
             let (padding_before, _) = rows.pad.margins(encoded.tokens_of(row).len());
@@ -144,7 +144,7 @@ impl BatchValues for BatchAnswers<'_> {
     }
 
     fn finish(self: Box<Self>) -> ArrayRef {
-        AnswerSpan::to_array(&self.spans)
+        AnswerSpan::array_of(&self.spans)
     }
 }
 

@@ -48,7 +48,7 @@ impl AnswerSpan {
     /// Its start, its end and its number of tokens.
     const NUMBERS: usize = 3;
 
-    pub fn to_array(spans: &[Option<Self>]) -> ArrayRef {
+    pub fn array_of(spans: &[Option<Self>]) -> ArrayRef {
         let numbers =
             |span: &Self| [span.offsets.start, span.offsets.end, span.tokens as u32].map(Some);
         let lists = spans.iter().map(|span| span.as_ref().map(numbers));
@@ -58,7 +58,7 @@ impl AnswerSpan {
         ))
     }
 
-    pub fn from_array(spans: &ArrayRef, index: usize) -> Option<Self> {
+    pub fn read(spans: &ArrayRef, index: usize) -> Option<Self> {
         let numbers = spans
             .as_fixed_size_list()
             .values()
