@@ -5,7 +5,6 @@ use std::collections::HashSet;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::labels::LabelScheme;
 use super::options::JobSettings;
 use super::pairing::Pairing;
 use super::planning::{ON_BAD_ROW, SurveyedJob};
@@ -25,17 +24,17 @@ pub(super) enum Verdict<'a> {
     Same(Pairing<'a>),
     /// The same job, left unfinished by an earlier release whose shards this one might not make.
     Outdated,
-    Other(Change),
+    Other(Mismatch),
 }
 
 /// Why some plans are not a job's.
-pub(super) struct Change {
+pub(super) struct Mismatch {
     /// The number of the first plan that differs. `None` if the job only has more inputs.
     pub plan: Option<usize>,
     pub text: String,
 }
 
-impl Change {
+impl Mismatch {
     fn new(plan: Option<usize>, mut changes: Vec<String>) -> Self {
         if changes.len() > LISTED_CHANGES {
             let more = changes.split_off(LISTED_CHANGES).len();
@@ -71,10 +70,10 @@ pub(super) async fn compare<'a>(
             _ => in_settings(plan, job, number < settled).in_file(&file)?,
         };
         if changes.is_empty() && !is_outdated {
-            changes.extend(in_labels(plan, job).in_file(&file)?);
+            changes = in_decisions(plan, job).in_file(&file)?;
         }
         if !changes.is_empty() {
-            return Ok(Verdict::Other(Change::new(Some(number), changes)));
+            return Ok(Verdict::Other(Mismatch::new(Some(number), changes)));
         }
     }
     let mut pairing = Pairing::by_path(job, plans);
@@ -86,7 +85,7 @@ pub(super) async fn compare<'a>(
     }
     Ok(match in_inputs(&pairing, job, plans, settled) {
         // It may also have left out files that are now taken for data.
-        None | Some(Change { plan: None, .. }) if is_outdated => Verdict::Outdated,
+        None | Some(Mismatch { plan: None, .. }) if is_outdated => Verdict::Outdated,
         Some(change) => Verdict::Other(change),
         None => Verdict::Same(pairing),
     })
@@ -116,17 +115,19 @@ fn in_tokenizer(plan: &PlanFile, job: &SurveyedJob) -> Option<String> {
     })
 }
 
-/// A job's labels are known beforehand if other splits or another run decide them.
-fn in_labels(plan: &PlanFile, job: &SurveyedJob) -> Result<Option<String>> {
-    let agreed = job.agreed.and_then(|columns| columns.labels.as_ref());
-    let Some((is, was)) = job.example_labels.or(agreed).zip(LabelScheme::of(plan)?) else {
-        return Ok(None);
-    };
-    let names = is.names.as_deref().zip(was.names.as_deref());
-    let difference =
-        names.and_then(|(is, was)| first_difference((is, "in this job"), (was, "in the run")));
-    let differs = (&was.names, was.kind) != (&is.names, is.kind);
-    Ok(difference.or_else(|| differs.then(|| "the run's labels are of another kind".into())))
+/// Only decisions that come from another run or from the other splits are compared. Any other follows from the
+/// inputs and the settings, which are compared themselves.
+fn in_decisions(plan: &PlanFile, job: &SurveyedJob) -> Result<Vec<String>> {
+    let mut changes = Vec::new();
+    for target in job.settings.targets() {
+        let key = target.noun().plural;
+        let agreed = job.agreed.and_then(|columns| columns.decisions.get(key));
+        let known = job.inherited.get(key).or(agreed);
+        if let Some((is, was)) = known.zip(plan.decisions.get(key)) {
+            changes.extend(target.conflict(is, was)?);
+        }
+    }
+    Ok(changes)
 }
 
 fn in_settings(plan: &PlanFile, job: &SurveyedJob, is_settled: bool) -> Result<Vec<String>> {
@@ -175,7 +176,7 @@ fn in_inputs(
     job: &SurveyedJob,
     plans: &[StoredPlan],
     settled: usize,
-) -> Option<Change> {
+) -> Option<Mismatch> {
     let new_inputs = pairing.new_inputs();
     let moved_folders = pairing.moved_folders(plans);
     let new_urls =
@@ -216,10 +217,10 @@ fn in_inputs(
             if !stored.plan.inputs.iter().any(|input| input.is_stream) {
                 changes.extend(added);
             }
-            return Some(Change::new(Some(number), changes));
+            return Some(Mismatch::new(Some(number), changes));
         }
     }
-    (!added.is_empty()).then(|| Change::new(None, added))
+    (!added.is_empty()).then(|| Mismatch::new(None, added))
 }
 
 fn shown(setting: &Value) -> String {

@@ -1,13 +1,11 @@
 //! The ETL job: find the input, plan, run and publish. `docs/jobs.md` explains its guarantees, and
 //! `docs/design.md` its pipeline.
 
-mod answer_tokens;
-mod answers;
 mod changes;
 mod claim;
 mod job;
 mod kept;
-mod labels;
+mod layouts;
 mod like;
 mod manifest;
 mod options;
@@ -23,15 +21,15 @@ mod resolved;
 mod row_group;
 mod schema;
 mod settings;
-mod shape;
 mod stated;
 mod summary;
+mod targets;
 #[cfg(test)]
 mod tests;
 mod texts;
 mod tokenize;
-mod training_file;
 mod unit;
+mod validation;
 
 pub use self::job::EncodeJob;
 pub(crate) use self::manifest::Unfinished;

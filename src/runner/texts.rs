@@ -2,35 +2,34 @@
 
 use arrow_array::ArrayRef;
 
-use super::answer_tokens::AnswerFinder;
+use super::layouts::RowLayouts;
 use super::resolved::ResolvedPlan;
-use super::settings::ByUse;
-use super::shape::RowShape;
+use super::settings::TextColumns;
+use super::targets::Mark;
 use crate::error::Result;
 use crate::kernels::Input;
 use crate::kernels::batch::BatchEncoder;
 
 pub(super) struct TextEncoders<'a> {
     pub first: BatchEncoder<'a>,
-    /// With any of these there are no windows, so each text gives one row.
+    /// Those of the later text columns. A job that has any cuts no windows, so their rows match one to one.
     pub more: Vec<BatchEncoder<'a>>,
     /// The bytes of text in the last row.
     pub last_bytes: usize,
-    shape: &'a RowShape,
+    layouts: &'a RowLayouts,
 }
 
 impl<'a> TextEncoders<'a> {
     pub fn new(
         resolved: &'a ResolvedPlan,
-        columns: &ByUse<'a, ArrayRef>,
+        columns: TextColumns<'a, ArrayRef>,
         word_labels: Option<&'a ArrayRef>,
     ) -> Result<Self> {
         let encoder_of = |index: usize| -> Result<BatchEncoder<'a>> {
-            let layout = &resolved.shape.layouts[index];
+            let layout = &resolved.layouts.texts[index];
             let input = Input {
-                text: &columns.texts[index],
-                pair: columns.pair.map(AsRef::as_ref),
                 labels: word_labels.map(AsRef::as_ref),
+                ..columns.input(index)
             };
             let mut encoder =
                 BatchEncoder::new(&resolved.tokenizer, layout, input)?.deferring_windows();
@@ -43,28 +42,16 @@ impl<'a> TextEncoders<'a> {
                 .map(encoder_of)
                 .collect::<Result<_>>()?,
             last_bytes: 0,
-            shape: &resolved.shape,
+            layouts: &resolved.layouts,
         })
     }
 
-    /// `None` in a job without answers.
-    pub fn answer_finder(
-        resolved: &'a ResolvedPlan,
-        columns: &ByUse<'a, ArrayRef>,
-    ) -> Result<Option<AnswerFinder<'a>>> {
-        let Some(layout) = &resolved.shape.uncut else {
-            return Ok(None);
-        };
-        let input = Input {
-            text: &columns.texts[0],
-            pair: columns.pair.map(AsRef::as_ref),
-            labels: None,
-        };
-        Ok(Some(AnswerFinder {
-            uncut: BatchEncoder::new(&resolved.tokenizer, layout, input)?,
-            context: resolved.settings.context_sequence(),
-            has_overlap: resolved.settings.options.overlap.is_some(),
-        }))
+    /// Drops the rows that have been written since `mark`.
+    pub fn take_back(&mut self, mark: Mark) {
+        for encoder in self.all() {
+            encoder.take_back(mark.rows);
+        }
+        self.first.deferred.truncate(mark.deferred);
     }
 
     fn all(&mut self) -> impl Iterator<Item = &mut BatchEncoder<'a>> {
@@ -97,10 +84,10 @@ impl<'a> TextEncoders<'a> {
         }
         let is_whole = self.first.push(row, null_is_empty)?;
         self.last_bytes = self.first.last_bytes;
-        if let Some(end) = self.shape.end_id
+        if let Some(end) = self.layouts.end_id
             && (is_whole || null_is_empty)
         {
-            let spans = self.shape.layouts[0].spans;
+            let spans = self.layouts.texts[0].spans;
             self.first.out.rows.close_last_row(end, spans);
         }
         Ok(is_whole)

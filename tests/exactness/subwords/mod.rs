@@ -1,6 +1,8 @@
 //! BPE and Unigram, against the `tokenizers` crate.
 
+mod decoding;
 pub mod files;
+mod long_words;
 
 use std::collections::BTreeMap;
 

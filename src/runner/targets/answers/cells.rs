@@ -1,21 +1,19 @@
-//! Question answering: where a row's answer lies in its context.
+//! The cells of an answer column, and where each answer lies in its context.
 
 use std::ops::Range;
-use std::sync::Arc;
 
 use arrow_array::cast::AsArray;
-use arrow_array::{Array, ArrayRef, LargeBinaryArray, new_empty_array};
-use arrow_schema::DataType;
+use arrow_array::{Array, ArrayRef};
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::stated::parse_integer;
 use crate::error::{Error, Result};
 use crate::kernels::text::{Integers, Lists, Strings};
 use crate::options::OffsetUnit;
+use crate::runner::stated::parse_integer;
 
 #[derive(Deserialize)]
-pub(super) struct Answer {
+pub(super) struct GivenAnswer {
     text: String,
     answer_start: Start,
 }
@@ -40,19 +38,19 @@ impl TryFrom<Value> for Start {
 pub(super) enum Answered {
     Null,
     Unanswerable,
-    With(Answer),
+    With(GivenAnswer),
 }
 
 /// The answers of one row, as a text file has them.
 #[derive(Deserialize)]
 #[serde(untagged)]
 enum Written {
-    Objects(Vec<Answer>),
+    Objects(Vec<GivenAnswer>),
     Lists {
         text: Vec<String>,
         answer_start: Vec<Start>,
     },
-    One(Answer),
+    One(GivenAnswer),
 }
 
 fn not_answers(found: impl std::fmt::Display) -> Error {
@@ -81,7 +79,7 @@ fn parse(text: &str) -> Result<Answered> {
             let mut pairs = text.into_iter().zip(answer_start);
             pairs
                 .next()
-                .map(|(text, answer_start)| Answer { text, answer_start })
+                .map(|(text, answer_start)| GivenAnswer { text, answer_start })
         }
         Written::One(answer) => Some(answer),
     };
@@ -89,12 +87,12 @@ fn parse(text: &str) -> Result<Answered> {
 }
 
 /// Values, with the lists that they lie in, if any.
-struct Listed<'a> {
+struct MaybeListed<'a> {
     lists: Option<Lists<'a>>,
     values: &'a ArrayRef,
 }
 
-impl<'a> Listed<'a> {
+impl<'a> MaybeListed<'a> {
     fn new(array: &'a ArrayRef) -> Self {
         let lists = Lists::new(array);
         Self {
@@ -114,19 +112,19 @@ impl<'a> Listed<'a> {
 
 /// A struct of lists, a list of structs, or a struct for one answer.
 struct Structs<'a> {
-    structs: Listed<'a>,
-    texts: Listed<'a>,
-    starts: Listed<'a>,
+    structs: MaybeListed<'a>,
+    texts: MaybeListed<'a>,
+    starts: MaybeListed<'a>,
     text_values: Strings<'a>,
     start_values: Integers<'a>,
 }
 
 impl<'a> Structs<'a> {
     fn new(column: &'a ArrayRef) -> Option<Self> {
-        let structs = Listed::new(column);
+        let structs = MaybeListed::new(column);
         let fields = structs.values.as_struct_opt()?;
-        let texts = Listed::new(fields.column_by_name("text")?);
-        let starts = Listed::new(fields.column_by_name("answer_start")?);
+        let texts = MaybeListed::new(fields.column_by_name("text")?);
+        let starts = MaybeListed::new(fields.column_by_name("answer_start")?);
         Some(Self {
             text_values: Strings::new(texts.values).ok()?,
             start_values: Integers::new(starts.values)?,
@@ -151,7 +149,7 @@ impl<'a> Structs<'a> {
             .and_then(|at| self.start_values.get(at).map(Start));
         match (text.flatten(), start) {
             (None, None) => Ok(Answered::Unanswerable),
-            (Some(text), Some(answer_start)) => Ok(Answered::With(Answer {
+            (Some(text), Some(answer_start)) => Ok(Answered::With(GivenAnswer {
                 text: text.into(),
                 answer_start,
             })),
@@ -160,25 +158,25 @@ impl<'a> Structs<'a> {
     }
 }
 
-enum Form<'a> {
+enum CellForm<'a> {
     Written(Strings<'a>),
     Structs(Structs<'a>),
 }
 
 /// The answers of a batch, and their contexts.
-pub(super) struct Answers<'a> {
+pub(super) struct AnswerCells<'a> {
     column: &'a ArrayRef,
-    form: Form<'a>,
+    form: CellForm<'a>,
     contexts: Strings<'a>,
 }
 
-impl<'a> Answers<'a> {
+impl<'a> AnswerCells<'a> {
     pub fn new(column: &'a ArrayRef, contexts: &'a ArrayRef) -> Result<Self> {
         let form = match Structs::new(column) {
-            Some(structs) => Form::Structs(structs),
-            None => {
-                Form::Written(Strings::new(column).map_err(|_| not_answers(column.data_type()))?)
-            }
+            Some(structs) => CellForm::Structs(structs),
+            None => CellForm::Written(
+                Strings::new(column).map_err(|_| not_answers(column.data_type()))?,
+            ),
         };
         let contexts = Strings::new(contexts).map_err(|_| {
             Error::data(
@@ -192,15 +190,11 @@ impl<'a> Answers<'a> {
         })
     }
 
-    pub fn check_types(answers: &DataType, contexts: &DataType) -> Result<()> {
-        Answers::new(&new_empty_array(answers), &new_empty_array(contexts)).map(drop)
-    }
-
     pub fn get(&self, row: usize) -> Result<Answered> {
         match &self.form {
-            Form::Structs(_) if self.column.is_null(row) => Ok(Answered::Null),
-            Form::Structs(structs) => structs.get(row),
-            Form::Written(texts) => texts
+            CellForm::Structs(_) if self.column.is_null(row) => Ok(Answered::Null),
+            CellForm::Structs(structs) => structs.get(row),
+            CellForm::Written(texts) => texts
                 .get(row)?
                 .filter(|text| !text.is_empty())
                 .map_or(Ok(Answered::Null), parse),
@@ -211,10 +205,10 @@ impl<'a> Answers<'a> {
     pub fn locate(
         &self,
         row: usize,
-        answer: &Answer,
+        answer: &GivenAnswer,
         unit: OffsetUnit,
     ) -> Result<Option<Range<u32>>> {
-        let Answer {
+        let GivenAnswer {
             text,
             answer_start: Start(answer_start),
         } = answer;
@@ -252,21 +246,4 @@ impl<'a> Answers<'a> {
         let first = length_of(&context[..start_byte + text.len() - text.trim_start().len()]);
         Ok(Some(first..first + length_of(text.trim())))
     }
-}
-
-/// The questions without the blanks before them, as in transformers' run_qa.py. One in SQuAD has 25,457, which under
-/// RoBERTa would leave no room for its context.
-pub(super) fn trim_questions(column: &ArrayRef) -> ArrayRef {
-    let Ok(questions) = Strings::new(column) else {
-        return Arc::clone(column);
-    };
-    // Python also takes the four ASCII separators for blanks.
-    let is_blank =
-        |character: char| character.is_whitespace() || matches!(character, '\x1c'..='\x1f');
-    let trimmed = |row| match questions.get(row) {
-        Ok(question) => question.map(|text| text.trim_start_matches(is_blank).as_bytes()),
-        // It becomes a bad row when it is encoded.
-        Err(_) => questions.raw(row),
-    };
-    Arc::new(LargeBinaryArray::from_iter((0..column.len()).map(trimmed)))
 }

@@ -6,11 +6,11 @@ use arrow_array::cast::AsArray;
 use arrow_array::types::Int64Type;
 use arrow_array::{Array, ArrayRef, Float32Array, Int64Array, ListArray};
 
-use super::cells::{Cell, Cells, Label, Labels, Splitting};
+use super::cells::{Label, LabelArray, LabelCell, LabelCells, Splitting};
 use super::gaps::Gap;
 use super::lists::written_list;
 use super::names::Ids;
-use super::{LabelKind, LabelScheme};
+use super::scheme::{LabelKind, LabelScheme};
 use crate::error::{Error, Result};
 use crate::kernels::batch::IGNORED_LABEL;
 use crate::kernels::columns::{list_of, offsets_of};
@@ -47,7 +47,7 @@ impl Fault {
     }
 }
 
-pub(in crate::runner) struct Labeller {
+pub(super) struct Labeller {
     pub scheme: LabelScheme,
     on_null: OnNull,
     ids: Ids,
@@ -149,12 +149,12 @@ impl Labeller {
         let rows = column.len();
         Ok(match self.scheme.kind {
             LabelKind::Class => {
-                let labels = Labels::new(column)?;
+                let labels = LabelArray::new(column)?;
                 let of_row = |row| id_of(&labels.get(row)?.ok_or(Fault::Null)?);
                 Arc::new(Int64Array::from_iter(self.each_row(rows, misfits, of_row)))
             }
             LabelKind::Score => {
-                let labels = Labels::new(column)?;
+                let labels = LabelArray::new(column)?;
                 let of_row = |row| self.score_of(&labels.get(row)?.ok_or(Fault::Null)?);
                 Arc::new(Float32Array::from_iter(
                     self.each_row(rows, misfits, of_row),
@@ -164,7 +164,7 @@ impl Labeller {
                 let Some(lists) = Lists::new(column) else {
                     return Ok(Arc::clone(column));
                 };
-                let labels = Labels::new(lists.values)?;
+                let labels = LabelArray::new(lists.values)?;
                 let of_word = |at| labels.get(at)?.as_ref().map(id_of).transpose();
                 let of_row = |row| lists.get(row).ok_or(Fault::Null)?.map(of_word).collect();
                 id_lists(self.each_row(rows, misfits, of_row))
@@ -172,7 +172,7 @@ impl Labeller {
             LabelKind::MultiHot => {
                 let separator = self.scheme.notation.separator.clone();
                 let splitting = separator.map_or(Splitting::WrittenLists, Splitting::At);
-                let cells = Cells::new(column, &splitting)?;
+                let cells = LabelCells::new(column, &splitting)?;
                 let of_row = |row| self.classes_of(cells.get(row)?, id_of);
                 id_lists(self.each_row(rows, misfits, of_row))
             }
@@ -204,15 +204,17 @@ impl Labeller {
     /// The ids of a multi-hot row's classes.
     fn classes_of(
         &self,
-        cell: Cell,
+        cell: LabelCell,
         id_of: impl Fn(&Label) -> Result<i64, Fault>,
     ) -> Result<Vec<Option<i64>>, Fault> {
         let notation = &self.scheme.notation;
         let labels = match cell {
-            Cell::Null if notation.nulls_are_blank && self.on_null == OnNull::Empty => Vec::new(),
-            Cell::Null => return Err(Fault::Null),
-            Cell::One(label) => vec![label],
-            Cell::Several(labels) => labels,
+            LabelCell::Null if notation.nulls_are_blank && self.on_null == OnNull::Empty => {
+                Vec::new()
+            }
+            LabelCell::Null => return Err(Fault::Null),
+            LabelCell::One(label) => vec![label],
+            LabelCell::Several(labels) => labels,
         };
         let mut ids = Vec::new();
         for label in &labels {
@@ -256,7 +258,7 @@ impl Labeller {
 }
 
 /// Whether a row that [`Labeller::convert`] gave has the class -1.
-pub(in crate::runner) fn is_unlabelled(labels: &ArrayRef, row: usize) -> bool {
+pub(super) fn is_unlabelled(labels: &ArrayRef, row: usize) -> bool {
     let classes = labels.as_primitive_opt::<Int64Type>();
     classes.is_some_and(|classes| classes.value(row) == UNLABELLED)
 }
