@@ -15,7 +15,7 @@ pub use crate::kernels::parallel::{available_cores, map_on_threads};
 #[cfg(feature = "storage")]
 pub use crate::pipeline::stages::Stage;
 #[cfg(feature = "runner")]
-pub use crate::source::{ColumnContent, Table, TableColumn};
+pub use crate::source::{FileTable, TableColumn, TableFiles, TablePartition};
 #[cfg(feature = "storage")]
 pub use crate::storage::stores::{object_store, redact};
 #[cfg(feature = "command-line")]

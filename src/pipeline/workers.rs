@@ -94,6 +94,11 @@ impl Pool {
         permit.expect("the semaphore is never closed")
     }
 
+    /// Counts a stream that must not wait, such as one side of a join, if there is room for it.
+    pub fn try_start_stream(&self) -> Option<OwnedSemaphorePermit> {
+        Arc::clone(&self.streams).try_acquire_owned().ok()
+    }
+
     /// How many threads one stream should keep busy: twice its share, to cover the others' waits.
     pub fn width(&self) -> usize {
         let claimed_threads = self.most_streams() - self.streams.available_permits();

@@ -21,7 +21,7 @@ use crate::run::{StoredShards, UnitFiles, Writer};
 use crate::shard::chunk::Tokenized;
 use crate::shard::cutter::{Cut, Cutter, GROUP_TOKENS};
 use crate::shard::entry::{Cursor, Shard};
-use crate::source::{MappedBatches, Part, Source, Surveyed};
+use crate::source::{InputSet, MappedBatches, Part, Scan, Surveyed};
 use crate::storage::runtime;
 use crate::storage::{Locator, ReadLog, Stores};
 use crate::tokenizer::Tokenizer;
@@ -39,7 +39,7 @@ pub(super) struct PlanUnits {
     first_name: usize,
     records: String,
     is_outdated: bool,
-    pub source: Arc<Source>,
+    pub source: Arc<InputSet>,
     pub resolved: ResolvedPlan,
     pub tokenizer_entry: TokenizerEntry,
 }
@@ -75,7 +75,7 @@ impl PlanUnits {
             is_outdated,
         } = stored;
         let resolved = ResolvedPlan::new(tokenizer.clone(), &plan)?;
-        let mut source = Source::new(
+        let mut source = InputSet::new(
             plan.inputs,
             plan.part_counts,
             plan.stretch_bytes,
@@ -215,24 +215,22 @@ impl PlanUnits {
     ) -> MappedBatches<Tokenized> {
         let units = Arc::clone(self);
         let watcher = progress.clone();
-        let source = Arc::clone(&self.source);
-        MappedBatches::new(
-            source,
+        let scan = Scan {
+            inputs: Arc::clone(&self.source),
             parts,
-            Some(log.clone()),
-            pool,
-            progress,
-            move |part, position, batch| {
-                let origin = BatchOrigin {
-                    input: part.input,
-                    first_input: units.inputs_before,
-                    part: start.part + position,
-                    resumed_at: (position == 0 && start != Cursor::default()).then_some(start.row),
-                    rows_before: &|| units.source.rows_before(part, Some(&log), &watcher),
-                };
-                tokenize(&units.resolved, batch, &origin)
-            },
-        )
+            log: Some(log.clone()),
+            progress: progress.clone(),
+        };
+        scan.map(pool, move |part, position, batch| {
+            let origin = BatchOrigin {
+                input: part.input,
+                first_input: units.inputs_before,
+                part: start.part + position,
+                resumed_at: (position == 0 && start != Cursor::default()).then_some(start.row),
+                rows_before: &|| units.source.rows_before(part, Some(&log), &watcher),
+            };
+            tokenize(&units.resolved, batch, &origin)
+        })
     }
 
     async fn cut(

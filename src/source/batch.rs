@@ -41,7 +41,7 @@ pub(crate) struct UnreadableRow {
 }
 
 /// In a stretch of a divided text file, rows count from the start of the stretch, and
-/// [`Source::rows_before`](super::Source::rows_before) gives the rest. Elsewhere they count from the
+/// [`InputSet::rows_before`](super::InputSet::rows_before) gives the rest. Elsewhere they count from the
 /// start of the file.
 #[derive(Default)]
 pub(crate) struct InputBatch {

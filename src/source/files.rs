@@ -1,4 +1,4 @@
-//! The inputs of a plan, which are opened, unchanged, part by part.
+//! The inputs of a scan, divided into parts. A file that has changed since its survey is refused.
 
 use std::collections::HashMap;
 use std::ops::Range;
@@ -34,20 +34,21 @@ pub(crate) struct Part {
     file: Arc<Mutex<Option<OpenFile>>>,
 }
 
-/// An input as this process has found it while planning.
+/// An input that this process has surveyed, and so need not look up.
 #[derive(Clone)]
 struct Known {
     input: Input,
     opened: Option<OpenInput>,
 }
 
-pub(crate) struct Source {
+/// Surveyed inputs, and the columns to read from them. Each is opened when its first part is read.
+pub(crate) struct InputSet {
     pub entries: Vec<InputEntry>,
     /// The number of parts of each input.
     part_counts: Vec<usize>,
     /// The size of a stretch, in text files that have several parts.
     stretch_bytes: Option<u64>,
-    /// By input. Any other is looked up when it is needed.
+    /// By the index of the input. One that is absent is looked up by its URL when it is read.
     known: HashMap<usize, Known>,
     locator: Locator,
     pub(super) reading: Arc<Reading>,
@@ -55,7 +56,7 @@ pub(crate) struct Source {
     line_counts: Mutex<HashMap<usize, Vec<u64>>>,
 }
 
-impl Source {
+impl InputSet {
     pub fn new(
         entries: Vec<InputEntry>,
         part_counts: Vec<usize>,
@@ -74,7 +75,8 @@ impl Source {
         }
     }
 
-    /// All of the inputs, with no text file divided.
+    /// All of the inputs, with no text file divided. If `reading` is not the one that they were surveyed with,
+    /// they must be [closed](Surveyed::closed).
     pub(super) fn of_surveyed(
         inputs: &[Surveyed],
         locator: Locator,
@@ -82,7 +84,7 @@ impl Source {
     ) -> Self {
         let entries = inputs.iter().map(|input| input.entry.clone());
         let part_counts = inputs.iter().map(|input| input.description.parts.len());
-        let mut source = Self::new(
+        let mut set = Self::new(
             entries.collect(),
             part_counts.collect(),
             None,
@@ -90,9 +92,9 @@ impl Source {
             reading,
         );
         for (index, input) in inputs.iter().enumerate() {
-            source.know(index, input);
+            set.know(index, input);
         }
-        source
+        set
     }
 
     /// Spares an input from being looked up and opened again.
@@ -104,7 +106,7 @@ impl Source {
         self.known.insert(index, known);
     }
 
-    /// The parts of all inputs, in order, from one on.
+    /// The parts in order, starting with the part `first_index` of the input `first_input`.
     pub fn parts(&self, first_input: usize, first_index: usize) -> impl Iterator<Item = Part> {
         (first_input..self.entries.len()).flat_map(move |input| {
             let entry = &self.entries[input];
@@ -163,8 +165,8 @@ impl Source {
         Some(start..self.entries[part.input].bytes.min(start + bytes))
     }
 
-    /// What turns the part's row numbers into the file's. It blocks, and for a stretch of a text file it
-    /// reads all that lies before, so it is for the rows that must be named.
+    /// The number to add to the part's row numbers to get the file's. For a stretch of a text file it blocks while
+    /// it counts all earlier lines, so call it only for a row that must be named.
     pub fn rows_before(
         &self,
         part: &Part,
@@ -221,7 +223,8 @@ impl Source {
             None => self.look_up(entry)?.into(),
         };
         let (opened, description) = OpenInput::open(&input, &self.reading)?;
-        let is_same = input.file().is_some_and(|file| {
+        // A stream has no earlier state to differ from.
+        let is_same = input.file().is_none_or(|file| {
             let planned_stamp = entry.stamp.as_ref();
             planned_stamp.is_none_or(|stamp| is_stamp_of(stamp, &file.stat.version))
                 && entry.looks_like(&InputEntry::of_file(file, description.identity))

@@ -32,7 +32,7 @@ impl Stored {
         }
     }
 
-    /// The bytes from the start, of which few may be needed. It blocks.
+    /// The bytes from the start, fetched only as they are taken. It blocks.
     pub(super) fn peek(&self) -> Result<ByteStream> {
         let file = match self {
             Self::File(file) => file,
@@ -101,10 +101,12 @@ pub(crate) struct FoundInputs {
 }
 
 impl FoundInputs {
-    /// For a caller that has no summary to list them in.
-    pub fn notes_on_runs(&self) -> impl Iterator<Item = String> {
+    /// What a caller should warn of if it reads all inputs as one, and has no summary to list the left-out runs in.
+    pub(super) fn warnings(&self) -> Vec<String> {
         let runs = self.left_out_runs.iter();
-        runs.map(|run| format!("the run {run} was left out; to read its shards, name it"))
+        let runs =
+            runs.map(|run| format!("the run {run} was left out; to read its shards, name it"));
+        self.splits_warning().into_iter().chain(runs).collect()
     }
 
     /// The folders, each with its slash, whose `dataset_dict.json` calls every subfolder a split.
@@ -115,8 +117,7 @@ impl FoundInputs {
             .collect()
     }
 
-    /// For a caller that pools whatever it is given.
-    pub fn warning(&self) -> Option<String> {
+    fn splits_warning(&self) -> Option<String> {
         let urls = Vec::from_iter(self.inputs.iter().map(Input::name));
         let urls = Vec::from_iter(urls.iter().map(String::as_str));
         (Division::of(&urls, &self.dictionaries()) != Division::Whole).then(|| {

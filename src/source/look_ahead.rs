@@ -5,14 +5,14 @@ use std::sync::Arc;
 use arrow_array::ArrayRef;
 
 use super::columns::Wanted;
-use super::files::Source;
+use super::files::InputSet;
 use super::input::{Input, Stored};
-use super::map::MappedBatches;
 use super::options::InputOptions;
 use super::reading::Reading;
-use super::survey::{Surveyed, survey};
+use super::scan::Scan;
+use super::survey::Surveyed;
 use crate::error::{Error, InFile, Result};
-use crate::pipeline::{Progress, Workers};
+use crate::pipeline::Workers;
 use crate::storage::runtime::spawn_blocking;
 use crate::storage::{Locator, Stores};
 
@@ -40,30 +40,25 @@ impl LookAhead<'_> {
         mut add: impl FnMut(T),
     ) -> Result<()> {
         let mut again = Vec::new();
-        for Surveyed { input, .. } in inputs {
-            again.push(match input.clone() {
+        for surveyed in inputs {
+            let input = match surveyed.input.clone() {
                 Input::Stored(Stored::Pipe(pipe)) => return Err(in_a_pipe.in_file(pipe.name())),
-                Input::Rows(rows) => Input::Rows(
-                    spawn_blocking(move || rows.copy())
-                        .await
-                        .in_file(input.name())?,
-                ),
+                Input::Rows(rows) => {
+                    let copy = spawn_blocking(move || rows.copy()).await;
+                    Input::Rows(copy.in_file(surveyed.input.name())?)
+                }
                 file => file,
+            };
+            again.push(Surveyed {
+                input,
+                ..surveyed.closed()
             });
         }
         let reading = Arc::new(Reading::of_columns(self.options, vec![column]));
-        let surveyed = survey(again, &reading).await?;
-        let source = Source::of_surveyed(&surveyed, Locator::new(self.stores), reading);
-        let parts = source.parts(0, 0).collect();
+        let inputs = InputSet::of_surveyed(&again, Locator::new(self.stores), reading);
         let Workers(pool) = Workers::new(self.threads)?;
-        let mut batches = MappedBatches::new(
-            Arc::new(source),
-            parts,
-            None,
-            &pool,
-            &Progress::new(),
-            move |_, _, batch| tally(&batch.columns[0]),
-        );
+        let scan = Scan::of_all(Arc::new(inputs));
+        let mut batches = scan.map(&pool, move |_, _, batch| tally(&batch.columns[0]));
         while let Some(more) = batches.next().await? {
             add(more);
         }

@@ -7,6 +7,7 @@ use arrow_schema::DataType;
 
 use super::batch::InputBatch;
 use super::bytes::ByteStream;
+use super::types::Evidence;
 use crate::error::{Error, Result};
 use crate::pipeline::stages::Stage;
 use crate::pipeline::{Job, Pool};
@@ -69,6 +70,8 @@ pub(crate) struct Description {
     pub is_divisible: bool,
     /// The plain type of each wanted column. `Null` for one whose first rows show no value.
     pub types: Vec<DataType>,
+    /// For a table of text files, what the first values of each wanted column may stand for.
+    pub(super) evidence: Vec<Evidence>,
     /// Its statistics say that the first wanted column has only nulls, whatever its type.
     pub(super) counts_only_nulls: bool,
     /// All that the input has, wanted or not.

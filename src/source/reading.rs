@@ -62,6 +62,17 @@ impl Reading {
         Self { labels_at, ..self }
     }
 
+    /// The name of the column of labels, if there is one.
+    pub(super) fn label_column(&self) -> Option<&str> {
+        // A batch has one text for all of a template's columns.
+        let joined = self
+            .template
+            .as_ref()
+            .map_or(1, |template| template.columns.len());
+        let wanted = self.wanted.get(self.labels_at? + joined - 1)?;
+        Some(&wanted.name)
+    }
+
     /// The place in a batch, and the name, of each text that is read from one column.
     pub(super) fn text_columns(&self) -> impl Iterator<Item = (usize, &str)> {
         let (joined, first_place) = match &self.template {
@@ -93,7 +104,7 @@ impl Reading {
         Ok(())
     }
 
-    /// The same for their types.
+    /// Puts the text's type in the place of the types of its template's columns.
     pub(super) fn join_types(&self, description: &mut Description) -> Result<()> {
         if let Some(template) = &self.template {
             template.check_types(&description.types)?;

@@ -1,223 +1,255 @@
-//! Visits every text of a corpus on all cores, in no order, for work that only adds things up.
+//! The one way to read rows. Jobs, the label survey, `train`, `compare` and SQL differ only in what they do with
+//! each batch.
+//!
+//! Each open part has a task that reads it, and an ordered map of its own. The maps are read one after
+//! the other, so later parts are fetched and decoded while the first is taken.
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::collections::VecDeque;
+use std::iter::{Enumerate, Peekable};
+use std::sync::Arc;
 
-use arrow_array::Array;
+use super::batch::{BATCH_BYTES, InputBatch};
+use super::files::{InputSet, Part};
+use super::reader::Decoders;
+use super::texts::check_lists;
+use crate::error::{Error, Result};
+use crate::pipeline::stages::Stage;
+use crate::pipeline::{Consumer, Pool, Producer, Progress, ordered_map};
+use crate::storage::ReadLog;
+use crate::storage::runtime::{self, Task, spawn_blocking};
 
-use super::batch::{InputBatch, UnreadableRow};
-use super::columns::Wanted;
-use super::files::Source;
-use super::input::Inputs;
-use super::map::MappedBatches;
-use super::options::InputOptions;
-use super::reading::Reading;
-use super::survey::{survey, warnings};
-use super::texts::only_nulls;
-use crate::error::{ErrorKind, Result};
-use crate::kernels::text::Texts;
-use crate::pipeline::{Progress, Workers};
-use crate::run::manifest::InputEntry;
-use crate::storage::runtime::block_on;
-use crate::storage::{Locator, Stores};
-use crate::tokenizer::encoder::{MAX_ROW_BYTES, Text, row_too_long};
+/// Beyond one part a thread, small parts are opened ahead up to these limits, to hide a store's delay.
+const PARTS_AHEAD: usize = 16;
+const BYTES_AHEAD: u64 = 16 << 20;
+/// Local disk has little delay to hide, and each byte ahead is fresh memory, which is slow.
+const LOCAL_BYTES_AHEAD: u64 = 1 << 20;
+/// About the most that one part fetches before its turn.
+const FETCHED_BYTES: u64 = 8 << 20;
+/// A part's first batch may hold on to a whole dictionary page. Counting that keeps a few threads from
+/// decoding many parts ahead, into memory that is fresh and so slow.
+const FIRST_BATCH_BYTES: u64 = 8 * BATCH_BYTES as u64;
 
-#[derive(Clone)]
-pub(crate) struct Corpus {
-    inputs: Inputs,
-    pub stores: Stores,
-    pub options: InputOptions,
+/// Gets a part, its position among the parts, and one of its batches.
+type Work<T> = dyn Fn(&Part, usize, InputBatch) -> Result<T> + Send + Sync;
 
+struct Mapped<T> {
+    value: T,
+    /// The share of its part that has been read up to and including this batch.
+    fraction: f64,
+    batch_bytes: u64,
+}
+
+/// Parts of some inputs, to be read in order.
+pub(crate) struct Scan {
+    pub inputs: Arc<InputSet>,
+    pub parts: Vec<Part>,
+    /// Records which bytes of the files are read.
+    pub log: Option<ReadLog>,
+    /// Advances as batches are taken.
     pub progress: Progress,
 }
 
-/// The inputs are left out, since a URL may hold a secret.
-impl std::fmt::Debug for Corpus {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.debug_struct("Corpus")
-            .field("options", &self.options)
-            .finish_non_exhaustive()
-    }
-}
-
-/// A row whose text is not null.
-pub(crate) struct CorpusRow<'a> {
-    pub text: Text<'a>,
-    /// The side column, if one was asked for.
-    pub side_column: Option<&'a dyn Array>,
-    /// The row's index in it.
-    pub index: usize,
-}
-
-pub(crate) struct Scanned<T> {
-    /// One for each thread that was busy.
-    pub tallies: Vec<T>,
-    pub warnings: Vec<String>,
-}
-
-/// What a scan has passed over or mended.
-#[derive(Default)]
-struct Oddities {
-    /// All rows that could be read, and those of them whose text is null.
-    rows: u64,
-    null_rows: u64,
-    bad_rows: u64,
-    blank_lines: u64,
-    lone_surrogates: u64,
-}
-
-impl Oddities {
-    fn add(&mut self, other: &Self) {
-        self.rows += other.rows;
-        self.null_rows += other.null_rows;
-        self.bad_rows += other.bad_rows;
-        self.blank_lines += other.blank_lines;
-        self.lone_surrogates += other.lone_surrogates;
-    }
-
-    fn warnings(&self) -> impl Iterator<Item = String> {
-        let counts = [
-            (self.bad_rows, "bad row(s) were skipped"),
-            (self.blank_lines, "blank line(s) are not rows"),
-            (self.lone_surrogates, "half surrogate pair(s) became U+FFFD"),
-        ];
-        let met = counts.into_iter().filter(|(count, _)| *count > 0);
-        met.map(|(count, what)| format!("{count} {what}"))
-    }
-}
-
-struct Visitor<T, F> {
-    options: InputOptions,
-    visit: F,
-    /// The tallies that no thread is adding to.
-    idle: Mutex<Vec<T>>,
-}
-
-impl<T: Default, F: Fn(&mut T, CorpusRow) -> Result<()>> Visitor<T, F> {
-    fn idle(&self) -> MutexGuard<'_, Vec<T>> {
-        self.idle.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
-    fn visit_batch(&self, mut batch: InputBatch) -> Result<Oddities> {
-        let mut bad_rows = std::mem::take(&mut batch.unreadable);
-        let mut texts = Texts::new(&batch.columns[0])?;
-        let mut tally = self.idle().pop().unwrap_or_default();
-        for (index, &place) in batch.places.iter().enumerate() {
-            let visited = texts.get(index).and_then(|text| match text {
-                None => Ok(()),
-                Some(text) if text.bytes() > MAX_ROW_BYTES => Err(row_too_long()),
-                Some(text) => {
-                    let side_column = batch.columns.get(1).map(AsRef::as_ref);
-                    (self.visit)(
-                        &mut tally,
-                        CorpusRow {
-                            text,
-                            side_column,
-                            index,
-                        },
-                    )
-                }
-            });
-            match visited {
-                Err(error) if error.kind() == ErrorKind::Data => {
-                    bad_rows.push(UnreadableRow { place, error })
-                }
-                visited => visited?,
-            }
-        }
-        self.idle().push(tally);
-
-        bad_rows.sort_by_key(|bad| bad.place.row);
-        let mut oddities = Oddities {
-            rows: batch.places.len() as u64,
-            null_rows: batch.columns[0].logical_null_count() as u64,
-            bad_rows: bad_rows.len() as u64,
-            ..Oddities::default()
-        };
-        for remark in &batch.remarks {
-            oddities.blank_lines += u64::from(remark.blank_lines);
-            oddities.lone_surrogates += u64::from(remark.lone_surrogates);
-        }
-        for bad in bad_rows {
-            self.options
-                .on_bad_row
-                .judge(batch.locate(bad.error, bad.place))?;
-        }
-        Ok(oddities)
-    }
-}
-
-impl Corpus {
-    pub fn new(inputs: Inputs) -> Self {
+impl Scan {
+    /// A scan of every part, which nothing records or watches.
+    pub(super) fn of_all(inputs: Arc<InputSet>) -> Self {
         Self {
+            parts: inputs.parts(0, 0).collect(),
             inputs,
-            stores: Stores::new(),
-            options: InputOptions::new(),
-
+            log: None,
             progress: Progress::new(),
         }
     }
 
-    /// Also gives what the user should hear of the inputs.
-    async fn open(&self, reading: Arc<Reading>) -> Result<(Source, Vec<String>)> {
-        let locator = Locator::new(&self.stores);
-        let found = self
-            .inputs
-            .find(&locator, None, &self.options, |_| false)
-            .await?;
-        let mut notes = Vec::from_iter(found.warning());
-        if let [first, others @ ..] = &found.left_out[..] {
-            notes.push(format!(
-                "{} file(s) of notes or metadata were left out, such as {first}",
-                1 + others.len()
-            ));
+    /// Has the pool decode each batch and give it to `work`. Reading starts when the first result is asked for.
+    pub fn map<T>(
+        self,
+        pool: &Pool,
+        work: impl Fn(&Part, usize, InputBatch) -> Result<T> + Send + Sync + 'static,
+    ) -> MappedBatches<T> {
+        MappedBatches {
+            context: Arc::new(Context {
+                inputs: self.inputs,
+                log: self.log,
+                progress: self.progress,
+                work: Box::new(work),
+            }),
+            pool: pool.clone(),
+            unopened: self.parts.into_iter().enumerate().peekable(),
+            open: VecDeque::new(),
         }
-        notes.extend(found.notes_on_runs());
-        let surveyed = survey(found.inputs, &reading).await?;
-        notes.extend(warnings(&surveyed));
-        let source = Source::of_surveyed(&surveyed, locator, reading);
-        self.progress
-            .expect(InputEntry::total_bytes(&source.entries));
-        Ok((source, notes))
+    }
+}
+
+/// What the tasks of all parts share.
+struct Context<T> {
+    inputs: Arc<InputSet>,
+    log: Option<ReadLog>,
+    progress: Progress,
+    work: Box<Work<T>>,
+}
+
+struct OpenPart<T> {
+    task: Task<()>,
+    results: Consumer<Result<Mapped<T>>>,
+    decoders: Decoders,
+    /// `None` for a stream.
+    bytes: Option<u64>,
+    reported_bytes: u64,
+}
+
+impl<T> OpenPart<T> {
+    /// The bytes of the part that a result newly completes. `None` stands for the part's end, which completes the rest.
+    fn advance(&mut self, mapped: Option<&Mapped<T>>) -> u64 {
+        let Some(bytes) = self.bytes else {
+            return mapped.map_or(0, |mapped| mapped.batch_bytes);
+        };
+        let fraction = mapped.map_or(1.0, |mapped| mapped.fraction);
+        let newly_done = ((bytes as f64 * fraction) as u64).saturating_sub(self.reported_bytes);
+        self.reported_bytes += newly_done;
+        newly_done
+    }
+}
+
+/// What became of each batch, in the order of the input. The error is the first in that order.
+pub(crate) struct MappedBatches<T> {
+    context: Arc<Context<T>>,
+    pool: Pool,
+    unopened: Peekable<Enumerate<std::vec::IntoIter<Part>>>,
+    open: VecDeque<OpenPart<T>>,
+}
+
+impl<T: Send + 'static> MappedBatches<T> {
+    pub async fn next(&mut self) -> Result<Option<T>> {
+        loop {
+            self.open_ahead();
+            let Some(first) = self.open.front_mut() else {
+                return Ok(None);
+            };
+            first.decoders.widen();
+            let mapped = first.results.next().await.transpose()?;
+            self.context
+                .progress
+                .advance(first.advance(mapped.as_ref()));
+            if let Some(mapped) = mapped {
+                return Ok(Some(mapped.value));
+            }
+            // A task that panicked must not pass for a part that ended.
+            (&mut first.task).await;
+            self.open.pop_front();
+        }
     }
 
-    pub fn scan<T: Default + Send + 'static>(
-        &self,
-        threads: Option<usize>,
-        side_column: Option<&str>,
-        visit: impl Fn(&mut T, CorpusRow) -> Result<()> + Send + Sync + 'static,
-    ) -> Result<Scanned<T>> {
-        let others = Vec::from_iter(side_column.map(Wanted::verbatim));
-        let reading = Arc::new(Reading::new(&self.options, others)?);
-        let Workers(pool) = Workers::new(threads)?;
-        let visitor = Arc::new(Visitor {
-            options: self.options.clone(),
-            visit,
-            idle: Mutex::default(),
-        });
+    fn open_ahead(&mut self) {
+        let width = self.pool.width();
+        loop {
+            let beyond_width = self.open.iter().skip(width);
+            let fetched: u64 = beyond_width
+                .map(|part| part.bytes.unwrap_or(0).min(FETCHED_BYTES))
+                .sum();
+            let may_open = |(_, part): &(usize, Part)| {
+                let is_local = self.context.inputs.is_local(part.input);
+                let most_bytes = if is_local {
+                    LOCAL_BYTES_AHEAD
+                } else {
+                    BYTES_AHEAD
+                };
+                self.open.len() < width + PARTS_AHEAD && fetched < most_bytes
+            };
+            let Some((position, part)) = self.unopened.next_if(may_open) else {
+                return;
+            };
+            let (producer, results) = ordered_map(&self.pool, 2 * (width + 1) * BATCH_BYTES);
+            let decoders = Decoders::new(&self.pool);
+            let bytes = part.bytes;
+            let task = PartTask {
+                context: Arc::clone(&self.context),
+                part,
+                position,
+            };
+            self.open.push_back(OpenPart {
+                task: runtime::spawn(Arc::new(task).run(decoders.clone(), producer)),
+                results,
+                decoders,
+                bytes,
+                reported_bytes: 0,
+            });
+        }
+    }
+}
 
-        let warnings = block_on(self.progress.unless_cancelled(async {
-            let (source, mut warnings) = self.open(reading).await?;
-            let parts = source.parts(0, 0).collect();
-            let visitor = Arc::clone(&visitor);
-            let mut batches = MappedBatches::new(
-                Arc::new(source),
-                parts,
-                None,
-                &pool,
-                &self.progress,
-                move |_, _, batch| visitor.visit_batch(batch),
-            );
-            let mut oddities = Oddities::default();
-            while let Some(more) = batches.next().await? {
-                oddities.add(&more);
-            }
-            if oddities.rows > 0 && oddities.null_rows == oddities.rows {
-                return Err(only_nulls("the text", oddities.rows));
-            }
-            warnings.extend(oddities.warnings());
-            Ok(warnings)
-        }))?;
-        let tallies = std::mem::take(&mut *visitor.idle());
-        Ok(Scanned { tallies, warnings })
+struct PartTask<T> {
+    context: Arc<Context<T>>,
+    part: Part,
+    position: usize,
+}
+
+impl<T: Send + 'static> PartTask<T> {
+    async fn run(self: Arc<Self>, decoders: Decoders, producer: Producer<Result<Mapped<T>>>) {
+        if let Err(error) = self.read(decoders, &producer).await {
+            let explained = spawn_blocking(move || self.explain(error)).await;
+            producer.pass(Default::default(), Err(explained));
+        }
+    }
+
+    async fn read(
+        self: &Arc<Self>,
+        decoders: Decoders,
+        producer: &Producer<Result<Mapped<T>>>,
+    ) -> Result<()> {
+        let task = Arc::clone(self);
+        let log = self.context.log.clone();
+        let mut reader =
+            spawn_blocking(move || task.context.inputs.read(&task.part, log, decoders)).await?;
+        let mut expected_bytes = self.part.bytes.unwrap_or(0).min(FIRST_BATCH_BYTES) as usize;
+        loop {
+            let mut room = producer.reserve(expected_bytes).await;
+            expected_bytes = BATCH_BYTES;
+            let step = spawn_blocking(move || {
+                let batch = Stage::Split.time(|| reader.next_batch());
+                (reader, batch)
+            });
+            let (returned, batch) = step.await;
+            reader = returned;
+            let Some(batch) = batch? else {
+                return Ok(());
+            };
+            let bytes = batch.bytes();
+            producer.enlarge(&mut room, bytes).await;
+            let task = Arc::clone(self);
+            producer.submit(room, Stage::Tokenize, move || {
+                task.work_on(batch, bytes as u64)
+            });
+        }
+    }
+
+    fn work_on(&self, mut batch: InputBatch, batch_bytes: u64) -> Result<Mapped<T>> {
+        let fraction = batch.fraction;
+        let reading = &self.context.inputs.reading;
+        let joined = reading.join_columns(&mut batch);
+        let checked = joined.and_then(|()| check_lists(&batch, reading));
+        match checked.and_then(|()| (self.context.work)(&self.part, self.position, batch)) {
+            Ok(value) => Ok(Mapped {
+                value,
+                fraction,
+                batch_bytes,
+            }),
+            Err(error) => Err(self.explain(error)),
+        }
+    }
+
+    /// Names the file, and the row as the file counts it.
+    fn explain(&self, error: Error) -> Error {
+        let Context {
+            inputs, progress, ..
+        } = &*self.context;
+        let error = match error
+            .row_index()
+            .map(|_| inputs.rows_before(&self.part, None, progress))
+        {
+            Some(Ok(rows)) => error.after_rows(rows),
+            Some(Err(failure)) => failure,
+            None => error,
+        };
+        error.in_file(inputs.url(&self.part))
     }
 }

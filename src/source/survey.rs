@@ -5,18 +5,20 @@ use std::sync::Arc;
 
 use futures::{StreamExt, TryStreamExt, stream};
 
+use super::columns::position;
 use super::format::OpenInput;
 use super::input::Input;
 use super::reader::Description;
 use super::reading::Reading;
 use super::texts::{check_first_lists, check_some_text};
+use super::types::Typing;
 use crate::error::{InFile, Result};
 use crate::pipeline::Pool;
 use crate::run::manifest::InputEntry;
 use crate::storage::REQUESTS;
 use crate::storage::runtime::spawn_blocking;
 
-/// What planning has read of this many files is kept, so that it is not read again. Footers can be large.
+/// This many files stay open after the survey, and the rest are opened again to be read. Footers can be large.
 const KEPT_FOOTERS: usize = 16;
 const KEPT_TEXT_LAYOUTS: usize = 1 << 14;
 const MOST_WARNINGS: usize = 10;
@@ -35,7 +37,13 @@ pub(crate) struct Surveyed {
 impl Surveyed {
     /// It blocks.
     pub(super) fn new(input: Input, reading: &Reading) -> Result<Self> {
-        let (opened, description) = OpenInput::open(&input, reading).in_file(input.name())?;
+        let (opened, mut description) = OpenInput::open(&input, reading).in_file(input.name())?;
+        if let Some(Typing::Untyped { has_semicolons }) =
+            typing_of_streamed_labels(&input, reading)?
+        {
+            description.lacks_types = true;
+            description.has_semicolons = has_semicolons;
+        }
         let entry = match input.file() {
             Some(file) => InputEntry::of_file(file, description.identity.clone()),
             None => InputEntry::of_stream(input.name()),
@@ -47,6 +55,30 @@ impl Surveyed {
             opened: Some(opened),
         })
     }
+
+    /// The input and its parts alone, so that a scan opens it again for other columns.
+    pub(super) fn closed(&self) -> Self {
+        Self {
+            input: self.input.clone(),
+            entry: self.entry.clone(),
+            description: Description {
+                parts: self.description.parts.clone(),
+                ..Description::default()
+            },
+            opened: None,
+        }
+    }
+}
+
+/// A stream may pass on the labels of a CSV file as text. They are then judged as they would be in that file.
+fn typing_of_streamed_labels(input: &Input, reading: &Reading) -> Result<Option<Typing>> {
+    let (Input::Rows(rows), Some(labels)) = (input, reading.label_column()) else {
+        return Ok(None);
+    };
+    let schema = rows.schema()?;
+    let names = Vec::from_iter(schema.fields().iter().map(|field| field.name()));
+    let at = position(&names, labels)?;
+    Ok(at.map(|at| Typing::from_metadata(schema.field(at).metadata())))
 }
 
 pub(crate) async fn survey(inputs: Vec<Input>, reading: &Arc<Reading>) -> Result<Vec<Surveyed>> {

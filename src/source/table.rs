@@ -1,68 +1,33 @@
-//! Files of any format as a table of all their columns, for SQL.
+//! Files of any format as a table of all their columns, for a query engine.
 
+use std::collections::HashMap;
+use std::ops::Range;
 use std::sync::Arc;
 
+use arrow_array::cast::AsArray;
 use arrow_array::{Array, ArrayRef, new_null_array};
 use arrow_schema::DataType;
-use futures::{Stream, TryStreamExt, stream};
+use futures::{Stream, stream};
 
 use super::batch::InputBatch;
-use super::columns::Wanted;
-use super::files::Source;
+use super::columns::{Wanted, partition_value};
+use super::files::InputSet;
 use super::format::format_by_name;
 use super::input::{Input, Inputs};
-use super::map::MappedBatches;
-use super::options::{InputFormat, InputOptions};
+use super::options::{InputFormat, InputOptions, OnBadRow};
 use super::reader::FoundColumn;
 use super::reading::Reading;
+use super::scan::Scan;
 use super::survey::{Surveyed, survey, warnings};
-use super::text::settle_type;
-use crate::error::{Error, InFile, Result};
+use super::text::quoted;
+use super::types::{Evidence, QueryType, Typing, settle_type};
+use crate::error::{Error, ErrorKind, InFile, Result};
 use crate::kernels::column_types::{cast_exactly, common_type};
-use crate::pipeline::{Progress, Workers};
+use crate::pipeline::{Pool, Progress, Workers};
 use crate::storage::{Location, Locator};
 
-/// What the values of a column may stand for.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum ColumnContent {
-    /// They have their own type.
-    Typed,
-    /// They are text in a format that writes dates and numbers as text too.
-    Untyped,
-    /// They are the text of JSON objects, or of lists of them.
-    Objects,
-}
-
-/// A column of a [`Table`].
-#[derive(Clone, Debug)]
-pub struct TableColumn {
-    /// Its name.
-    pub name: String,
-    /// The type that it is read as.
-    pub data_type: DataType,
-    /// Whether it may deserve another.
-    pub content: ColumnContent,
-}
-
-impl TableColumn {
-    fn wanted(&self) -> Wanted {
-        match self.data_type {
-            DataType::Utf8 => Wanted::verbatim(&self.name),
-            _ => Wanted::value(&self.name),
-        }
-    }
-
-    fn convert(&self, array: &ArrayRef) -> Result<ArrayRef> {
-        if array.logical_null_count() == array.len() {
-            return Ok(new_null_array(&self.data_type, array.len()));
-        }
-        cast_exactly(array, &self.data_type)
-            .map_err(|error| error.prefixed(&format!("the column {:?}", self.name)))
-    }
-}
-
-/// The files that a name stands for. They can be read any number of times.
-pub struct Table {
+/// The files that a name stands for. [`survey`](Self::survey) makes a table of them.
+pub struct TableFiles {
     /// What the name spells out before any wildcard.
     base: Location,
     inputs: Vec<Input>,
@@ -70,14 +35,20 @@ pub struct Table {
     options: InputOptions,
 }
 
-fn warn(warnings: impl IntoIterator<Item = String>) {
+fn warn(warnings: Vec<String>) {
     for warning in warnings {
         log::warn!("{warning}");
     }
 }
 
-impl Table {
-    /// `name` is a file, a folder, a glob or a URL.
+fn table_reading(options: &InputOptions, wanted: impl Iterator<Item = Wanted>) -> Arc<Reading> {
+    let mut reading = Reading::of_columns(options, wanted.collect());
+    reading.is_table = true;
+    Arc::new(reading)
+}
+
+impl TableFiles {
+    /// Lists the files that a job would read for `name`, which is a file, a folder, a glob or a URL. It opens none.
     pub async fn find(name: &str, options: InputOptions) -> Result<Self> {
         options.check()?;
         let named = Inputs::named([name]);
@@ -88,8 +59,7 @@ impl Table {
         }
         let locator = Locator::default();
         let found = named.find(&locator, None, &options, |_| false).await?;
-        warn(found.warning());
-        warn(found.notes_on_runs());
+        warn(found.warnings());
         let base = match name.split_once(['*', '?', '[', '{']) {
             Some((start, _)) => start.rfind('/').map_or(".", |slash| &start[..=slash]),
             None => name,
@@ -127,12 +97,6 @@ impl Table {
         folders.split('/').filter(|folder| !folder.is_empty())
     }
 
-    fn reading(&self, wanted: Vec<Wanted>) -> Arc<Reading> {
-        let mut reading = Reading::of_columns(&self.options, wanted);
-        reading.is_table = true;
-        Arc::new(reading)
-    }
-
     /// The keys of the first file's `key=value` folders, below the one that was named.
     fn partition_keys(&self) -> Vec<FoundColumn> {
         let folders = self
@@ -143,122 +107,194 @@ impl Table {
         FoundColumn::all(folders.filter_map(|folder| Some(folder.split_once('=')?.0)))
     }
 
-    async fn found_columns(&self) -> Result<Vec<FoundColumn>> {
-        let inputs = survey(self.inputs.clone(), &self.reading(Vec::new())).await?;
-        warn(warnings(&inputs));
+    /// The columns of the surveyed files in the order in which they appear, and then the partition keys.
+    fn columns_of(&self, inputs: &[Surveyed]) -> Vec<FoundColumn> {
+        let keys = self.partition_keys();
+        let filled = inputs.iter().filter(|input| !input.description.is_empty);
+        let own_columns = filled.flat_map(|input| &input.description.columns);
         let mut columns: Vec<FoundColumn> = Vec::new();
-        let own_columns = inputs.into_iter().map(|input| input.description.columns);
-        for found in own_columns.chain([self.partition_keys()]).flatten() {
-            match columns.iter_mut().find(|known| known.name == found.name) {
+        let mut places = HashMap::new();
+        for found in own_columns.chain(&keys) {
+            let at = *places.entry(&found.name).or_insert(columns.len());
+            match columns.get_mut(at) {
                 Some(known) => known.holds_objects |= found.holds_objects,
-                None => columns.push(found),
+                None => columns.push(found.clone()),
             }
         }
-        Ok(columns)
+        columns
     }
 
-    /// The columns of all files, in the order in which they appear, with the types that their first rows show.
-    pub async fn columns(&self) -> Result<Vec<TableColumn>> {
-        let found = self.found_columns().await?;
-        let wanted = found
-            .iter()
-            .map(|column| Wanted::value(&column.name))
-            .collect();
-        let inputs = survey(self.inputs.clone(), &self.reading(wanted)).await?;
-        let is_delimited = inputs.iter().all(|input| input.description.lacks_types);
-        let mut columns = Vec::new();
-        for (
-            at,
-            FoundColumn {
-                name,
-                holds_objects,
-            },
-        ) in found.into_iter().enumerate()
-        {
-            let data_type = if holds_objects {
-                DataType::Utf8
-            } else {
-                common_type_of(&name, at, &inputs)?
-            };
-            let content = match data_type {
-                _ if self.options.all_varchar => ColumnContent::Typed,
-                _ if holds_objects => ColumnContent::Objects,
-                DataType::Utf8 if is_delimited => ColumnContent::Untyped,
-                _ => ColumnContent::Typed,
-            };
-            columns.push(TableColumn {
-                name,
-                data_type,
-                content,
-            });
-        }
-        Ok(columns)
-    }
-
-    /// The rows, in order. There must be at least one column.
-    pub fn read(
-        self: Arc<Self>,
-        columns: Vec<TableColumn>,
-    ) -> impl Stream<Item = Result<Vec<ArrayRef>>> + Send {
-        let next = async |mut batches: MappedBatches<_>| {
-            Ok(batches.next().await?.map(|arrays| (arrays, batches)))
-        };
-        let start = async move {
-            self.start(columns, |row| log::warn!("skipped {row}"))
-                .await
-                .map(|batches| stream::try_unfold(batches, next))
-        };
-        stream::once(start).try_flatten()
-    }
-
-    /// The first batches, which hold at least `rows` rows if the table does. It does not warn of skipped rows.
-    pub async fn sample(
+    async fn survey_for(
         &self,
-        columns: Vec<TableColumn>,
-        rows: usize,
-    ) -> Result<Vec<Vec<ArrayRef>>> {
-        let mut batches = self.start(columns, drop).await?;
-        let mut sample = Vec::new();
-        let mut sampled_rows = 0;
-        while sampled_rows < rows
-            && let Some(arrays) = batches.next().await?
-        {
-            sampled_rows += arrays[0].len();
-            sample.push(arrays);
-        }
-        Ok(sample)
+        inputs: Vec<Input>,
+        columns: &[FoundColumn],
+    ) -> Result<Vec<Surveyed>> {
+        let wanted = columns.iter().map(|column| Wanted::value(&column.name));
+        survey(inputs, &table_reading(&self.options, wanted)).await
     }
 
-    async fn start(
-        &self,
-        columns: Vec<TableColumn>,
-        on_skip: fn(Error),
-    ) -> Result<MappedBatches<Vec<ArrayRef>>> {
-        let reading = self.reading(columns.iter().map(TableColumn::wanted).collect());
-        let inputs = survey(self.inputs.clone(), &reading).await?;
-        let source = Source::of_surveyed(&inputs, self.locator.clone(), reading);
-        let parts = source.parts(0, 0).collect();
-        let Workers(pool) = Workers::new(None)?;
-        let on_bad_row = self.options.on_bad_row;
-        let convert = move |mut batch: InputBatch| {
-            for bad in std::mem::take(&mut batch.unreadable) {
-                on_skip(on_bad_row.judge(batch.locate(bad.error, bad.place))?);
-            }
-            columns
-                .iter()
-                .zip(&batch.columns)
-                .map(|(column, array)| column.convert(array))
-                .collect()
-        };
-        Ok(MappedBatches::new(
-            Arc::new(source),
-            parts,
-            None,
-            &pool,
-            &Progress::new(),
-            move |_, _, batch| convert(batch),
-        ))
+    /// Reads the footer or the first rows of each file, to learn the columns and their types.
+    pub async fn survey(self) -> Result<FileTable> {
+        // A survey must name its columns, and the first file usually has them all.
+        let first = Vec::from_iter(self.inputs.first().cloned());
+        let expected = self.columns_of(&self.survey_for(first, &[]).await?);
+        let mut inputs = self.survey_for(self.inputs.clone(), &expected).await?;
+        let found = self.columns_of(&inputs);
+        let found_names = found.iter().map(|column| &column.name);
+        if !found_names.eq(expected.iter().map(|column| &column.name)) {
+            inputs = self.survey_for(self.inputs.clone(), &found).await?;
+        }
+        warn(warnings(&inputs));
+        let column = |(at, found)| TableColumn::infer(found, at, &inputs, &self.options);
+        let columns = found.into_iter().enumerate().map(column);
+        Ok(FileTable {
+            columns: columns.collect::<Result<_>>()?,
+            inputs: inputs.iter().map(Surveyed::closed).collect(),
+            locator: self.locator,
+            options: self.options,
+        })
     }
+}
+
+/// A column of a [`FileTable`].
+#[derive(Clone, Debug)]
+pub struct TableColumn {
+    name: String,
+    kept_type: DataType,
+    query_type: QueryType,
+    typing: Typing,
+}
+
+impl TableColumn {
+    /// `at` is the column's place among those that the inputs were surveyed for.
+    fn infer(
+        found: FoundColumn,
+        at: usize,
+        inputs: &[Surveyed],
+        options: &InputOptions,
+    ) -> Result<Self> {
+        let FoundColumn {
+            name,
+            holds_objects,
+        } = found;
+        let kept_type = match common_type_of(&name, at, inputs) {
+            Err(_) if holds_objects => DataType::Utf8,
+            common => common?,
+        };
+        let typing = typing_of(inputs);
+        let evidence = evidence_of(&name, at, inputs);
+        let query_type = match kept_type {
+            _ if options.all_varchar => QueryType::Kept,
+            _ if holds_objects => evidence.type_of_objects(),
+            DataType::Utf8 => evidence.type_of_texts(typing),
+            _ => QueryType::Kept,
+        };
+        Ok(Self {
+            name,
+            kept_type,
+            query_type,
+            typing,
+        })
+    }
+
+    /// Its name in the files.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// The type of its arrays, in which a query computes. A CSV file's `1.10` is a float here.
+    pub fn data_type(&self) -> DataType {
+        let own = self.query_type.data_type();
+        own.unwrap_or_else(|| self.kept_type.clone())
+    }
+
+    /// The column as a job copies it into shards, where that differs. A CSV file's `1.10` is text there.
+    pub fn as_kept(&self) -> Option<Self> {
+        (self.data_type() != self.kept_type).then(|| Self {
+            query_type: QueryType::Kept,
+            ..self.clone()
+        })
+    }
+
+    /// Metadata for the field of a [`RowStream`](crate::runner::RowStream) that holds this column as a job keeps it.
+    /// With it, the job reads the column's labels as it would in the files.
+    pub fn stream_metadata(&self) -> HashMap<String, String> {
+        match self.kept_type {
+            DataType::Utf8 => self.typing.metadata(),
+            _ => HashMap::new(),
+        }
+    }
+
+    /// If the column holds numbers and yet is text, a value that shows why, such as `007`, `1,234` or `NA`. Such a
+    /// column has one order as text and another as numbers.
+    pub fn doubtful_value(&self) -> Option<&str> {
+        match &self.query_type {
+            QueryType::Doubtful { value } => Some(value),
+            _ => None,
+        }
+    }
+
+    fn wanted(&self) -> Wanted {
+        match self.kept_type == DataType::Utf8 || self.query_type.data_type().is_some() {
+            true => Wanted::verbatim(&self.name),
+            false => Wanted::value(&self.name),
+        }
+    }
+
+    /// Gives the column's type to `array`, which is one of the batch's columns.
+    fn convert(&self, array: &ArrayRef, batch: &InputBatch) -> Result<ArrayRef> {
+        if array.logical_null_count() == array.len() {
+            return Ok(new_null_array(&self.data_type(), array.len()));
+        }
+        let cast = |to| {
+            cast_exactly(array, to)
+                .map_err(|error| error.prefixed(&format!("the column {:?}", self.name)))
+        };
+        let Some(data_type) = self.query_type.data_type() else {
+            return cast(&self.kept_type);
+        };
+        let texts = cast(&DataType::Utf8)?;
+        let texts = texts.as_string::<i32>();
+        self.query_type.parse(texts).map_err(|row| {
+            let cause = format!(
+                "the column {:?} was {data_type} in its first rows, which cannot hold {} exactly; \
+                 read such columns as text with ⟦all_varchar=true⟧",
+                self.name,
+                quoted(texts.value(row))
+            );
+            batch.locate(Error::new(ErrorKind::Conflict, cause), batch.places[row])
+        })
+    }
+}
+
+fn typing_of(inputs: &[Surveyed]) -> Typing {
+    let descriptions = inputs.iter().map(|input| &input.description);
+    let mut filled = descriptions.filter(|description| !description.is_empty);
+    match filled.clone().all(|description| description.lacks_types) {
+        true => Typing::Untyped {
+            has_semicolons: filled.all(|description| description.has_semicolons),
+        },
+        false => Typing::Typed,
+    }
+}
+
+fn evidence_of(name: &str, at: usize, inputs: &[Surveyed]) -> Evidence {
+    let mut evidence = Evidence::default();
+    for Surveyed {
+        description, entry, ..
+    } in inputs
+    {
+        if let Some(own) = description.evidence.get(at) {
+            evidence.add(own);
+        }
+        // A file's own column wins over a folder with the same key.
+        if let Some(Some(value)) = partition_value(&entry.url, name)
+            && description.columns.iter().all(|own| own.name != name)
+        {
+            evidence.note_text(&value);
+        }
+    }
+    evidence
 }
 
 fn common_type_of(name: &str, at: usize, inputs: &[Surveyed]) -> Result<DataType> {
@@ -275,4 +311,118 @@ fn common_type_of(name: &str, at: usize, inputs: &[Surveyed]) -> Result<DataType
             .in_file(&input.entry.url)?;
     }
     Ok(settle_type(&common))
+}
+
+/// Surveyed files, which can be scanned any number of times.
+pub struct FileTable {
+    columns: Vec<TableColumn>,
+    inputs: Vec<Surveyed>,
+    locator: Locator,
+    options: InputOptions,
+}
+
+impl FileTable {
+    /// The columns of all files, in the order in which they appear.
+    pub fn columns(&self) -> &[TableColumn] {
+        &self.columns
+    }
+
+    /// The size of all files.
+    pub fn bytes(&self) -> u64 {
+        self.inputs.iter().map(|input| input.entry.bytes).sum()
+    }
+
+    /// Divides the rows into at least one and at most `most` partitions of about equal size, in the order of the
+    /// rows. A partition has whole files or row groups. It reads the `columns`, of which there must be at least one,
+    /// and decodes them on the `workers`.
+    pub fn partitions(
+        &self,
+        columns: &[TableColumn],
+        most: usize,
+        workers: &Workers,
+    ) -> Vec<TablePartition> {
+        let reading = table_reading(&self.options, columns.iter().map(TableColumn::wanted));
+        let inputs = Arc::new(InputSet::of_surveyed(
+            &self.inputs,
+            self.locator.clone(),
+            reading,
+        ));
+        let sizes = Vec::from_iter(inputs.parts(0, 0).map(|part| part.bytes.unwrap_or(0)));
+        let columns = Arc::<[TableColumn]>::from(columns);
+        let partition = |parts| TablePartition {
+            inputs: Arc::clone(&inputs),
+            parts,
+            columns: Arc::clone(&columns),
+            pool: workers.0.clone(),
+        };
+        divide(&sizes, most).into_iter().map(partition).collect()
+    }
+}
+
+/// From 1 to `most` consecutive ranges of about equal size, which cover all of `sizes`.
+fn divide(sizes: &[u64], most: usize) -> Vec<Range<usize>> {
+    let share = sizes.iter().sum::<u64>().div_ceil(most.max(1) as u64);
+    let mut ranges = Vec::new();
+    let mut start = 0;
+    let mut bytes_before = 0;
+    for (at, size) in sizes.iter().enumerate() {
+        let number = ranges.len() + 1;
+        let is_full = bytes_before + size / 2 >= share * number as u64;
+        if is_full && at > start && number < most {
+            ranges.push(start..at);
+            start = at;
+        }
+        bytes_before += size;
+    }
+    ranges.push(start..sizes.len());
+    ranges
+}
+
+/// Consecutive rows of a [`FileTable`]. Partitions can be read at the same time.
+pub struct TablePartition {
+    inputs: Arc<InputSet>,
+    parts: Range<usize>,
+    columns: Arc<[TableColumn]>,
+    pool: Pool,
+}
+
+impl TablePartition {
+    /// The rows in order, as an array for each column. Dropping the stream stops the reading. A row that
+    /// `on_bad_row` skips is logged as a warning.
+    pub fn read(&self) -> impl Stream<Item = Result<Vec<ArrayRef>>> + Send + use<> {
+        let parts = self.inputs.parts(0, 0).skip(self.parts.start);
+        let scan = Scan {
+            inputs: Arc::clone(&self.inputs),
+            parts: parts.take(self.parts.len()).collect(),
+            log: None,
+            progress: Progress::new(),
+        };
+        let inputs = Arc::clone(&self.inputs);
+        let columns = Arc::clone(&self.columns);
+        let batches = scan.map(&self.pool, move |part, _, mut batch| {
+            skip_bad_rows(
+                &mut batch,
+                inputs.reading.options.on_bad_row,
+                inputs.url(part),
+            )?;
+            let arrays = columns.iter().zip(&batch.columns);
+            arrays
+                .map(|(column, array)| column.convert(array, &batch))
+                .collect::<Result<Vec<_>>>()
+        });
+        // The more partitions hold a turn, the less each reads ahead.
+        let turn = self.pool.try_start_stream();
+        stream::try_unfold((batches, turn), |(mut batches, turn)| async move {
+            let arrays = batches.next().await?;
+            Ok(arrays.map(|arrays| (arrays, (batches, turn))))
+        })
+    }
+}
+
+fn skip_bad_rows(batch: &mut InputBatch, on_bad_row: OnBadRow, url: &str) -> Result<()> {
+    for bad in std::mem::take(&mut batch.unreadable) {
+        let skipped = on_bad_row.judge(batch.locate(bad.error, bad.place))?;
+        log::warn!("skipped {}", skipped.in_file(url));
+    }
+    Ok(())
 }

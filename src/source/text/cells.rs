@@ -1,28 +1,14 @@
 //! The values of text files, on their way into typed Arrow columns.
 
-use std::borrow::Cow;
-use std::sync::Arc;
-
-use arrow_array::builder::StringBuilder;
-use arrow_array::{ArrayRef, BooleanArray, Float64Array, Int64Array, NullArray};
 use arrow_schema::DataType;
 
-use crate::error::{Error, ErrorKind, Result};
-use crate::kernels::column_types::common_type;
-use crate::kernels::columns::{list_of, list_type, offsets_of};
+use crate::error::{Error, Result};
 use crate::source::batch::{InputBatch, Place, Remark, UnreadableRow};
 use crate::source::columns::{Origin, constant};
 use crate::source::reader::Warning;
 use crate::source::reading::Reading;
-
-pub(super) enum Cell<'a> {
-    Null,
-    Text(Cow<'a, str>),
-    Integer(i64),
-    Float(f64),
-    Boolean(bool),
-    List(Vec<Cell<'a>>),
-}
+pub(super) use crate::source::types::Cell;
+use crate::source::types::{Evidence, array_of, kept_type, text_among_numbers};
 
 pub(super) fn as_text(bytes: &[u8]) -> Result<&str> {
     crate::kernels::text::utf8(bytes).map_err(|error| {
@@ -30,123 +16,6 @@ pub(super) fn as_text(bytes: &[u8]) -> Result<&str> {
             "{}; name the file's encoding, as in ⟦encoding=windows-1252⟧",
             error.cause()
         ))
-    })
-}
-
-/// The integer that prints as exactly this text, so that `007` and `+1` stay text.
-pub(super) fn exact_integer(text: &str) -> Option<i64> {
-    let digits = text.strip_prefix('-').unwrap_or(text);
-    text.parse()
-        .ok()
-        .filter(|_| text == "0" || !digits.starts_with(['0', '+']))
-}
-
-impl Cell<'_> {
-    /// Values of mixed types are kept as text.
-    pub fn widen(&self, so_far: &DataType) -> DataType {
-        let own = match self {
-            Self::Null => DataType::Null,
-            Self::Text(_) => DataType::Utf8,
-            Self::Integer(_) => DataType::Int64,
-            Self::Float(_) => DataType::Float64,
-            Self::Boolean(_) => DataType::Boolean,
-            Self::List(items) => list_type(
-                items
-                    .iter()
-                    .fold(DataType::Null, |so_far, item| item.widen(&so_far)),
-            ),
-        };
-        common_type(so_far, &own).unwrap_or(DataType::Utf8)
-    }
-
-    pub fn fits(&self, data_type: &DataType) -> bool {
-        match (self, data_type) {
-            (Self::List(items), DataType::List(item)) => {
-                items.iter().all(|cell| cell.fits(item.data_type()))
-            }
-            (Self::Null, _)
-            | (Self::Text(_), DataType::Utf8)
-            | (Self::Boolean(_), DataType::Boolean) => true,
-            (Self::Integer(_), DataType::Int64) | (Self::Float(_), DataType::Float64) => true,
-            (Self::Integer(value), DataType::Float64) => {
-                value.unsigned_abs() <= 1 << f64::MANTISSA_DIGITS
-            }
-            _ => false,
-        }
-    }
-}
-
-/// A column that showed only nulls may still hold anything, which text can.
-pub(crate) fn settle_type(inferred: &DataType) -> DataType {
-    match inferred {
-        DataType::Null => DataType::Utf8,
-        DataType::List(item) => list_type(settle_type(item.data_type())),
-        other => other.clone(),
-    }
-}
-
-/// The row is not at fault, so this is no error that skipping bad rows passes over.
-pub(super) fn type_mismatch(column: &str, data_type: &DataType) -> Error {
-    Error::new(
-        ErrorKind::Conflict,
-        format!(
-            "the column {column:?} was {data_type} in the first rows, which cannot hold this value exactly; keep all such columns as text with ⟦all_varchar=true⟧, or in a job state its type with ⟦types⟧"
-        ),
-    )
-}
-
-fn array_of(cells: Vec<Cell>, data_type: &DataType) -> Result<ArrayRef> {
-    macro_rules! collect {
-        ($array:ty, $($pattern:pat => $value:expr),+) => {
-            Arc::new(cells.iter().map(|cell| match *cell { $($pattern => Some($value),)+ _ => None }).collect::<$array>())
-        };
-    }
-    Ok(match data_type {
-        DataType::Int64 => collect!(Int64Array, Cell::Integer(value) => value),
-        DataType::Float64 => {
-            collect!(Float64Array, Cell::Float(value) => value, Cell::Integer(value) => value as f64)
-        }
-        DataType::Boolean => collect!(BooleanArray, Cell::Boolean(value) => value),
-        DataType::Utf8 => {
-            let texts = || {
-                cells.iter().map(|cell| {
-                    if let Cell::Text(text) = cell {
-                        Some(text)
-                    } else {
-                        None
-                    }
-                })
-            };
-            let mut builder = StringBuilder::with_capacity(
-                cells.len(),
-                texts().flatten().map(|text| text.len()).sum(),
-            );
-            builder.extend(texts());
-            Arc::new(builder.finish())
-        }
-        DataType::List(item) => {
-            let lists: Vec<_> = cells
-                .into_iter()
-                .map(|cell| {
-                    if let Cell::List(items) = cell {
-                        Some(items)
-                    } else {
-                        None
-                    }
-                })
-                .collect();
-            let offsets = offsets_of(lists.iter().map(|items| items.as_ref().map_or(0, Vec::len)))?;
-            let nulls = lists.iter().map(Option::is_some).collect();
-            Arc::new(list_of(
-                offsets,
-                array_of(
-                    lists.into_iter().flatten().flatten().collect(),
-                    item.data_type(),
-                )?,
-                Some(nulls),
-            ))
-        }
-        _ => Arc::new(NullArray::new(cells.len())),
     })
 }
 
@@ -226,24 +95,10 @@ impl<'a> Rows<'a> {
     ) -> Vec<Warning> {
         let mut warnings = Vec::new();
         for (cells, wanted) in self.columns.iter().zip(&reading.wanted) {
-            let mut numbers = 0;
-            let mut others = 0;
-            let mut first_text = None;
-            for cell in cells {
-                match cell {
-                    Cell::Null => {}
-                    Cell::Float(value) if value.is_nan() => {}
-                    Cell::Integer(_) | Cell::Float(_) => numbers += 1,
-                    Cell::Text(text) if is_number(text) => numbers += 1,
-                    _ => others += 1,
-                }
-                if let Cell::Text(text) = cell {
-                    first_text.get_or_insert(text);
-                }
-            }
-            // Labels are judged by all of their values.
-            let is_inferred = !wanted.stays_text(&reading.options) && !wanted.is_label();
-            if let Some(text) = first_text.filter(|_| numbers >= others && is_inferred) {
+            // Labels are judged by all of their values, and a table computes with such numbers.
+            let is_kept =
+                !wanted.stays_text(&reading.options) && !wanted.is_label() && !reading.is_table;
+            if is_kept && let Some(text) = text_among_numbers(cells, is_number) {
                 let name = &wanted.name;
                 let value: String = text.chars().take(40).collect();
                 let text = format!(
@@ -257,12 +112,13 @@ impl<'a> Rows<'a> {
     }
 
     pub fn inferred_types(&self) -> Vec<DataType> {
-        let type_of = |cells: &Vec<Cell>| {
-            cells
-                .iter()
-                .fold(DataType::Null, |so_far, cell| cell.widen(&so_far))
-        };
-        self.columns.iter().map(type_of).collect()
+        self.columns.iter().map(|cells| kept_type(cells)).collect()
+    }
+
+    /// What each column's values may stand for. Only a table asks that.
+    pub fn evidence(&self, reading: &Reading) -> Vec<Evidence> {
+        let columns = self.columns.iter().filter(|_| reading.is_table);
+        columns.map(|cells| Evidence::of(cells)).collect()
     }
 
     pub fn into_batch(self, origins: &[Origin<usize>], types: &[DataType]) -> Result<InputBatch> {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use arrow_schema::DataType;
 use bytes::Bytes;
 
-use super::cells::{Cell, Rows, as_text, exact_integer, settle_type, type_mismatch};
+use super::cells::{Cell, Rows, as_text};
 use super::ends::{UsualEnd, mixed_line_ends};
 use super::header::Header;
 use super::parser::{Parsed, Parser, Piece, Quoting, Sampled};
@@ -17,6 +17,7 @@ use crate::source::columns::{Origin, Wanted, resolve};
 use crate::source::options::{DEFAULT_COLUMN, InputFormat, InputOptions, LineEnds};
 use crate::source::reader::{Description, FoundColumn, Warning};
 use crate::source::reading::Reading;
+use crate::source::types::{exact_integer, is_number, settle_type, type_mismatch};
 
 struct DelimitedParser {
     dialect: Dialect,
@@ -348,18 +349,11 @@ pub(super) fn sample(
         header_bytes: header.bytes,
         description: Description {
             types,
+            evidence: rows.evidence(reading),
             columns,
             warnings,
             has_semicolons: header.dialect.delimiter == b';',
             ..Description::default()
         },
     })
-}
-
-/// With a decimal point or a decimal comma.
-fn is_number(text: &str) -> bool {
-    text.trim()
-        .replacen(',', ".", 1)
-        .parse::<f64>()
-        .is_ok_and(f64::is_finite)
 }

@@ -23,7 +23,6 @@ mod values;
 use std::ops::Range;
 use std::sync::Arc;
 
-pub(crate) use self::cells::settle_type;
 use self::decode::Form;
 use self::lines::LineStream;
 use self::parser::{Parser, Quoting, Sampled};

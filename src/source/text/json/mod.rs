@@ -14,7 +14,7 @@ use arrow_schema::DataType;
 
 use self::converter::BAD_ROW;
 use self::values::{Members, ValueParser};
-use super::cells::{Cell, Rows, as_text, settle_type, type_mismatch};
+use super::cells::{Cell, Rows, as_text};
 use super::decode::Arrangement;
 use super::parser::{LineRules, Parsed, Parser, Piece, Quoting, Sampled};
 use super::sample::Sample;
@@ -27,6 +27,7 @@ use crate::source::options::{DEFAULT_COLUMN, InputFormat, OnBadRow};
 use crate::source::reader::{Description, FoundColumn, UnseenColumn, Warning};
 use crate::source::reading::Reading;
 use crate::source::texts::is_passage;
+use crate::source::types::{settle_type, type_mismatch};
 
 /// Besides the wanted ones, this many of a file's keys are kept for messages.
 const MOST_KEYS: usize = 1000;
@@ -340,6 +341,7 @@ pub(super) fn sample(file: &str, sample: &Sample, reading: &Reading) -> Result<S
         description: Description {
             warnings,
             types,
+            evidence: rows.evidence(reading),
             unseen,
             columns: keys.into_iter().map(column).collect(),
             ..Description::default()

@@ -7,7 +7,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use datafusion::arrow::datatypes::SchemaRef;
+use datafusion::arrow::datatypes::{Field, Schema, SchemaRef};
 use datafusion::catalog::Session;
 use datafusion::common::{GetExt, Result, Statistics, plan_err};
 use datafusion::datasource::file_format::file_compression_type::FileCompressionType;
@@ -23,13 +23,18 @@ use datafusion::prelude::SessionContext;
 use object_store::{ObjectMeta, ObjectStore};
 
 use self::request::Request;
+#[cfg(feature = "cli")]
+pub(crate) use self::request::may_read_into;
 use self::sink::ShardSink;
 use crate::Tokenizers;
 
 const NAME: &str = "shards";
 
 pub(crate) fn register(context: &SessionContext, tokenizers: &Tokenizers) {
-    let factory = Arc::new(Factory(tokenizers.clone()));
+    let factory = Arc::new(ShardsFactory {
+        tokenizers: tokenizers.clone(),
+        metadata: ColumnMetadata::new(),
+    });
     let registered = context
         .state_ref()
         .write()
@@ -37,38 +42,57 @@ pub(crate) fn register(context: &SessionContext, tokenizers: &Tokenizers) {
     registered.expect("a format that may replace another is never refused");
 }
 
-#[derive(Debug)]
-struct Factory(Tokenizers);
+/// By a column's name, metadata for its field in the stream that the job reads.
+pub(crate) type ColumnMetadata = HashMap<String, HashMap<String, String>>;
 
-impl GetExt for Factory {
+#[derive(Clone, Debug)]
+pub(crate) struct ShardsFactory {
+    tokenizers: Tokenizers,
+    /// It travels beside the plan, since DataFusion's optimizer does not keep the metadata of fields.
+    pub metadata: ColumnMetadata,
+}
+
+impl ShardsFactory {
+    fn format(&self, options: HashMap<String, String>) -> Arc<dyn FileFormat> {
+        Arc::new(ShardsFormat {
+            factory: self.clone(),
+            options,
+        })
+    }
+
+    fn with_metadata(&self, schema: &Schema) -> SchemaRef {
+        let annotated = |field: &Arc<Field>| match self.metadata.get(field.name()) {
+            Some(metadata) => Arc::new(Field::clone(field).with_metadata(metadata.clone())),
+            None => Arc::clone(field),
+        };
+        let fields = Vec::from_iter(schema.fields().iter().map(annotated));
+        Arc::new(Schema::new_with_metadata(fields, schema.metadata().clone()))
+    }
+}
+
+impl GetExt for ShardsFactory {
     fn get_ext(&self) -> String {
         NAME.into()
     }
 }
 
-impl FileFormatFactory for Factory {
+impl FileFormatFactory for ShardsFactory {
     fn create(
         &self,
         _: &dyn Session,
         options: &HashMap<String, String>,
     ) -> Result<Arc<dyn FileFormat>> {
-        Ok(Arc::new(Format {
-            tokenizers: self.0.clone(),
-            options: options.clone(),
-        }))
+        Ok(self.format(options.clone()))
     }
 
     fn default(&self) -> Arc<dyn FileFormat> {
-        Arc::new(Format {
-            tokenizers: self.0.clone(),
-            options: HashMap::new(),
-        })
+        self.format(HashMap::new())
     }
 }
 
 #[derive(Debug)]
-struct Format {
-    tokenizers: Tokenizers,
+struct ShardsFormat {
+    factory: ShardsFactory,
     options: HashMap<String, String>,
 }
 
@@ -77,22 +101,25 @@ fn unreadable<T>() -> Result<T> {
 }
 
 #[async_trait]
-impl FileFormat for Format {
+impl FileFormat for ShardsFormat {
     async fn create_writer_physical_plan(
         &self,
         input: Arc<dyn ExecutionPlan>,
         session: &dyn Session,
         target: FileSinkConfig,
-        order: Option<LexRequirement>,
+        _: Option<LexRequirement>,
     ) -> Result<Arc<dyn ExecutionPlan>> {
         if !target.table_partition_cols.is_empty() {
             return plan_err!(
                 "shards cannot be partitioned; copy each part to a folder of its own"
             );
         }
-        let request = Request::new(&self.options, &input.schema(), &self.tokenizers)?;
-        let sink = ShardSink::new(request, input.schema(), &target, session)?;
-        Ok(Arc::new(DataSinkExec::new(input, Arc::new(sink), order)))
+        let schema = self.factory.with_metadata(&input.schema());
+        let request = Request::new(&self.options, &schema, &self.factory.tokenizers)?;
+        let sink = ShardSink::new(request, schema, &target, session)?;
+        // The order that DataFusion offers stops at the first key that is not selected. Without it, DataFusion
+        // keeps the query's whole `ORDER BY`.
+        Ok(Arc::new(DataSinkExec::new(input, Arc::new(sink), None)))
     }
 
     fn get_ext(&self) -> String {
@@ -134,7 +161,7 @@ impl FileFormat for Format {
         unreadable()
     }
 
-    /// This call cannot fail. Its result only reaches `create_physical_plan`, which does.
+    /// Shards cannot be read in this format, but this call cannot say so. `create_physical_plan` then does.
     fn file_source(&self, schema: TableSchema) -> Arc<dyn FileSource> {
         Arc::new(CsvSource::new(schema))
     }

@@ -43,24 +43,47 @@ fn is_set(options: &HashMap<String, String>, name: &str) -> bool {
         .any(|(key, value)| option_name(key) == name && value.eq_ignore_ascii_case("true"))
 }
 
-/// Whether an option's value names the column, or a path into it.
-fn names_column(entry: &Entry, column: &str) -> bool {
-    let value = entry.value.to_lowercase();
-    let paths: Vec<&str> = match entry.name.as_str() {
+/// The columns, or paths into them, that an option names. They are in lower case.
+fn named_paths(name: &str, value: &str) -> Vec<String> {
+    let paths: Vec<&str> = match name {
         "template" => value
             .split('{')
             .skip(1)
             .filter_map(|rest| Some(rest.split_once('}')?.0))
             .collect(),
         "columns" | "keep" => value.split([',', '"']).collect(),
-        _ => vec![&value],
+        _ if TEXT_OPTIONS.contains(&name) || TARGET_OPTIONS.contains(&name) => vec![value],
+        _ => Vec::new(),
     };
-    let column = column.to_lowercase();
-    let is_in_column = |path: &str| {
-        path.strip_prefix(&column)
-            .is_some_and(|rest| rest.is_empty() || rest.starts_with('.'))
-    };
-    paths.into_iter().map(str::trim).any(is_in_column)
+    paths
+        .into_iter()
+        .map(|path| path.trim().to_lowercase())
+        .collect()
+}
+
+fn leads_into(path: &str, column: &str) -> bool {
+    path.strip_prefix(&column.to_lowercase())
+        .is_some_and(|rest| rest.starts_with('.'))
+}
+
+/// Whether an option names the column, or a path into it.
+fn names_column(entry: &Entry, column: &str) -> bool {
+    let paths = named_paths(&entry.name, &entry.value);
+    paths
+        .iter()
+        .any(|path| *path == column.to_lowercase() || leads_into(path, column))
+}
+
+/// Whether the job of a copy with these options may read a field of the column, as `column 'doc.text'` does.
+#[cfg(feature = "cli")]
+pub(crate) fn may_read_into(options: &HashMap<String, String>, column: &str) -> bool {
+    options.iter().any(|(key, value)| match option_name(key) {
+        // The other run's options are not known yet.
+        "like" => true,
+        name => named_paths(name, value)
+            .iter()
+            .any(|path| leads_into(path, column)),
+    })
 }
 
 /// The text is the only column, or else `text`, unless an option says where it is.
@@ -79,20 +102,9 @@ fn name_the_text(schema: &Schema, options: &mut Vec<Entry>) {
 
 /// Has the job keep the selected columns that it does not read, unless it is told what to keep or cannot keep any.
 fn keep_selected(schema: &Schema, options: &mut Vec<Entry>) {
-    let is_naming = |entry: &&Entry| {
-        TEXT_OPTIONS
-            .iter()
-            .chain(&TARGET_OPTIONS)
-            .chain(&["keep"])
-            .any(|name| *name == entry.name)
-    };
     let names = schema.fields().iter().map(|field| field.name());
-    let others = Vec::from_iter(names.filter(|name| {
-        !options
-            .iter()
-            .filter(is_naming)
-            .any(|entry| names_column(entry, name))
-    }));
+    let others =
+        Vec::from_iter(names.filter(|name| !options.iter().any(|entry| names_column(entry, name))));
     if others.is_empty() {
         return;
     }

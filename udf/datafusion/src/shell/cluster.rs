@@ -9,7 +9,7 @@ use datafusion::common::{GetExt, Result, plan_err};
 use datafusion::datasource::file_format::json::JsonFormatFactory;
 use datafusion::datasource::file_format::{FileFormat, FileFormatFactory};
 use datafusion::prelude::SessionContext;
-use wordpiece_arrow::frontend::Table;
+use wordpiece_arrow::frontend::TableFiles;
 use wordpiece_arrow::runner::InputOptions;
 
 use super::names;
@@ -64,7 +64,7 @@ impl UrlTableFactory for ByName {
     async fn try_new(&self, name: &str) -> Result<Option<Arc<dyn TableProvider>>> {
         let table = self.readers.open(name).await?;
         // DataFusion would say that there is no such table.
-        if table.is_none() && Table::find(name, InputOptions::new()).await.is_ok() {
+        if table.is_none() && TableFiles::find(name, InputOptions::new()).await.is_ok() {
             return plan_err!(
                 "a cluster's SQL cannot read {name:?}, since it reads only Parquet, CSV and JSON Lines files, \
                  by their extension and without subfolders; copy the rows to Parquet with wordpiece-sql"

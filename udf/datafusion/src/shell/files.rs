@@ -9,30 +9,37 @@ use datafusion::logical_expr::Expr;
 use datafusion::prelude::SessionContext;
 use tokio::runtime::Handle;
 use wordpiece_arrow::ErrorKind;
-use wordpiece_arrow::frontend::Table;
-use wordpiece_arrow::runner::InputOptions;
+use wordpiece_arrow::frontend::TableFiles;
+use wordpiece_arrow::runner::{InputOptions, Workers};
 
 use super::names;
 use super::own_readers::OwnReaders;
-use super::table::FileTable;
+use super::table::FileProvider;
 use crate::external;
 use crate::options::{Entry, check_name, entries, refused};
 
-pub(super) fn register(context: &SessionContext) {
-    let parquet = OwnReaders::new(context);
-    names::look_up_with(context, ByName { parquet });
-    context.register_udtf("wordpiece_read", Arc::new(WithOptions));
+pub(super) fn register(context: &SessionContext) -> Result<()> {
+    // Every scan of the session decodes on these threads.
+    let workers = Arc::new(Workers::new(None).map_err(external)?);
+    let by_name = ByName {
+        parquet: OwnReaders::new(context),
+        workers: Arc::clone(&workers),
+    };
+    names::look_up_with(context, by_name);
+    context.register_udtf("wordpiece_read", Arc::new(WithOptions { workers }));
+    Ok(())
 }
 
 #[derive(Debug)]
 struct ByName {
     /// DataFusion's own reader of Parquet can skip what a filter rules out.
     parquet: OwnReaders,
+    workers: Arc<Workers>,
 }
 
 impl ByName {
     /// `None` unless DataFusion takes the same files as a job, and can join their columns.
-    async fn as_parquet(&self, name: &str, files: &Table) -> Option<Arc<dyn TableProvider>> {
+    async fn as_parquet(&self, name: &str, files: &TableFiles) -> Option<Arc<dyn TableProvider>> {
         if !files.is_flat_parquet() || name.starts_with("hf:") {
             return None;
         }
@@ -48,7 +55,7 @@ impl ByName {
 #[async_trait]
 impl UrlTableFactory for ByName {
     async fn try_new(&self, name: &str) -> Result<Option<Arc<dyn TableProvider>>> {
-        let files = match Table::find(name, InputOptions::new()).await {
+        let files = match TableFiles::find(name, InputOptions::new()).await {
             // A URL is no misspelled table, and its error may say what would give access.
             Err(error) if error.kind() == ErrorKind::NotFound && !name.contains("://") => {
                 return Ok(None);
@@ -57,13 +64,15 @@ impl UrlTableFactory for ByName {
         };
         Ok(Some(match self.as_parquet(name, &files).await {
             Some(table) => table,
-            None => Arc::new(FileTable::open(files).await?),
+            None => Arc::new(FileProvider::open(files, &self.workers).await?),
         }))
     }
 }
 
 #[derive(Debug)]
-struct WithOptions;
+struct WithOptions {
+    workers: Arc<Workers>,
+}
 
 fn input_options(entries: Vec<Entry>) -> Result<InputOptions> {
     let mut options = InputOptions::new();
@@ -93,8 +102,10 @@ impl TableFunctionImpl for WithOptions {
             );
         };
         let options = input_options(stated)?;
-        let opening =
-            async { FileTable::open(Table::find(name, options).await.map_err(external)?).await };
+        let opening = async {
+            let files = TableFiles::find(name, options).await.map_err(external)?;
+            FileProvider::open(files, &self.workers).await
+        };
         // Planning a table function is not async.
         Ok(Arc::new(tokio::task::block_in_place(|| {
             Handle::current().block_on(opening)

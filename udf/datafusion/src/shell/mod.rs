@@ -2,12 +2,14 @@
 
 mod cluster;
 mod files;
+mod kept;
+mod lineage;
 mod names;
+mod ordering;
 mod output;
 mod own_readers;
 mod stores;
 mod table;
-mod types;
 
 use std::collections::HashSet;
 use std::io::IsTerminal;
@@ -56,7 +58,7 @@ pub fn local_session(tokenizer: Option<&str>) -> Result<SessionContext> {
     }
     let context = SessionContext::new_with_config_rt(config(SessionConfig::new()), runtime()?);
     crate::register_with(&context, &tokenizers);
-    files::register(&context);
+    files::register(&context)?;
     Ok(context)
 }
 

@@ -9,6 +9,8 @@ use datafusion::prelude::{DataFrame, SessionContext};
 use datafusion::sql::parser::Statement;
 use datafusion::sql::sqlparser::ast;
 
+use super::{kept, ordering};
+
 pub(super) fn look_up_with(context: &SessionContext, files: impl UrlTableFactory + 'static) {
     let catalogs = Arc::clone(context.state().catalog_list());
     let files = Arc::new(WhilePlanning(files));
@@ -22,7 +24,7 @@ enum Phase {
     Planning {
         new_table: Option<String>,
     },
-    /// The plan holds every file that it reads.
+    /// No more files are looked for, since the plan already holds those that it reads.
     Running,
 }
 
@@ -78,6 +80,8 @@ pub(super) async fn execute(
     let plan = PHASE
         .scope(planning, context.state().statement_to_plan(statement))
         .await?;
+    ordering::check(&plan)?;
+    let plan = kept::copy_as_a_job_would(plan)?;
     PHASE
         .scope(Phase::Running, context.execute_logical_plan(plan))
         .await
@@ -92,7 +96,7 @@ impl<F: UrlTableFactory> UrlTableFactory for WhilePlanning<F> {
         let Self(files) = self;
         match PHASE.try_get() {
             Ok(Phase::Running) => Ok(None),
-            // Its query may still read that folder.
+            // The new table's query may read a folder of that name, so only a failure to open it is ignored.
             Ok(Phase::Planning {
                 new_table: Some(new),
             }) if new.eq_ignore_ascii_case(name) => {
