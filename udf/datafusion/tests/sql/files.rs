@@ -19,8 +19,8 @@ impl Folder {
         Self(folder)
     }
 
-    /// What the binary prints as CSV, and then its warnings and errors.
-    pub fn sql(&self, flags: &[&str], sql: &str) -> String {
+    /// What the binary prints as CSV, and then its warnings and errors. It must end with `exit_code`.
+    fn run(&self, flags: &[&str], sql: &str, exit_code: i32) -> String {
         let mut command = Command::new(env!("CARGO_BIN_EXE_wordpiece-sql"));
         let output = command
             .args(flags)
@@ -28,7 +28,23 @@ impl Folder {
             .current_dir(&self.0)
             .output()
             .unwrap();
-        String::from_utf8([output.stdout, output.stderr].concat()).unwrap()
+        let printed = String::from_utf8([output.stdout, output.stderr].concat()).unwrap();
+        assert_eq!(output.status.code(), Some(exit_code), "{sql}\n{printed}");
+        printed
+    }
+
+    /// Runs statements that must succeed.
+    pub fn sql(&self, flags: &[&str], sql: &str) -> String {
+        self.run(flags, sql, 0)
+    }
+
+    /// Runs statements that must fail.
+    pub fn error(&self, sql: &str) -> String {
+        self.run(&[], sql, 1)
+    }
+
+    pub fn path(&self, name: &str) -> String {
+        self.0.path().join(name).display().to_string()
     }
 }
 
@@ -156,14 +172,10 @@ fn text_conll_squad_folders_and_options_work_too() {
     }
     assert!(
         folder
-            .sql(&[], "SELECT * FROM 'ragged.csv'")
+            .error("SELECT * FROM 'ragged.csv'")
             .contains("ragged.csv: row 2 (line 3)")
     );
-    assert!(
-        folder
-            .sql(&[], "SELECT * FROM absent")
-            .contains("not found")
-    );
+    assert!(folder.error("SELECT * FROM absent").contains("not found"));
 }
 
 #[test]
@@ -277,24 +289,56 @@ fn a_late_value_is_not_cut_to_the_type_of_the_first_rows() {
             "2024-02-29 12:30:00",
             "2024-02-29 12:30:00.5",
         ),
+        ("a.csv", "v\n", "0.25", "9007199254740993"),
     ];
-    let count = |name: &str, header: &str, first: &str, late: &str| {
-        let text = format!("{header}{}{late}\n", format!("{first}\n").repeat(100_000));
+    let folder = |name: &str, header: &str, first: &str, late: &str| {
+        let text = format!("{header}{}{late}\n", format!("{first}\n").repeat(300_000));
         Folder::with(&[(name, text.as_bytes())])
-            .sql(&[], &format!("SELECT count(v) AS n FROM '{name}'"))
     };
+    let count = |name: &str| format!("SELECT count(v) AS n FROM '{name}'");
     for (name, header, first, late) in cases {
-        let printed = count(name, header, first, late);
+        let printed = folder(name, header, first, late).error(&count(name));
+        assert!(
+            printed.contains(&format!("{name}: row 300001")),
+            "{late}: {printed}"
+        );
         assert!(printed.contains("in its first rows"), "{late}: {printed}");
     }
-    let whole = count("a.jsonl", "", r#"{"v": {"n": 1}}"#, r#"{"v": {"n": 1.0}}"#);
-    assert_eq!(whole, "n\n100001\n");
+    let whole = folder("a.jsonl", "", r#"{"v": {"n": 1}}"#, r#"{"v": {"n": 1.0}}"#);
+    assert_eq!(whole.sql(&[], &count("a.jsonl")), "n\n300001\n");
+}
+
+#[test]
+fn a_large_table_is_scanned_in_partitions_and_its_first_rows_in_order() {
+    let files = Vec::from_iter((0..7).map(|n| (format!("in/{n}.csv"), format!("n\n{n}\n{n}\n"))));
+    let files = Vec::from_iter(files.iter().map(|(name, text)| (&**name, text.as_bytes())));
+    let folder = Folder::with(&files);
+    let threads = "SET datafusion.execution.target_partitions = 3";
+    let plan = folder.sql(&[], &format!("{threads}; EXPLAIN SELECT * FROM 'in'"));
+    assert!(plan.contains("partition_sizes=1"), "{plan}");
+
+    let as_large = |query: &str| {
+        let least_bytes = "SET datafusion.optimizer.repartition_file_min_size = 1";
+        folder.sql(&[], &format!("{threads}; {least_bytes}; {query}"))
+    };
+    let plan = as_large("EXPLAIN SELECT * FROM 'in'");
+    assert!(plan.contains("partition_sizes=3"), "{plan}");
+    assert_eq!(
+        as_large("SELECT count(*) AS rows, sum(n) AS total FROM 'in'"),
+        "rows,total\n14,42\n"
+    );
+    assert_eq!(
+        as_large("SELECT count(*) AS rows FROM 'in' a JOIN 'in' b USING (n)"),
+        "rows\n28\n"
+    );
+    assert_eq!(as_large("SELECT n FROM 'in' LIMIT 3"), "n\n0\n0\n1\n");
+    let plan = as_large("EXPLAIN SELECT n FROM 'in' LIMIT 3");
+    assert!(plan.contains("projection=[n], fetch=3"), "{plan}");
 }
 
 #[test]
 fn reading_has_no_option_that_chooses_the_text() {
-    let printed =
-        Folder::with(&[]).sql(&[], "SELECT * FROM wordpiece_read('a.csv', {column: 'a'})");
+    let printed = Folder::with(&[]).error("SELECT * FROM wordpiece_read('a.csv', {column: 'a'})");
     let refusal = "no option \"column\"; its options are input_format,";
     assert!(printed.contains(refusal), "{printed}");
 }

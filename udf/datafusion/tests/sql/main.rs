@@ -5,6 +5,7 @@ mod files;
 #[path = "../../../../tests/support/docs.rs"]
 mod pages;
 mod shards;
+mod types;
 
 use std::process::Command;
 use std::sync::Arc;
@@ -199,14 +200,12 @@ fn the_binary_runs_files_copies_and_prints_each_format() {
         )
     );
     assert_eq!(
-        run(&["-f", "script.sql", "--format", "csv"]).1,
-        "count\n1\nids,n\n\"[2, 4, 1, 1, 3]\",\n"
+        run(&["-f", "script.sql", "--format", "csv"]),
+        (0, "count\n1\nids,n\n\"[2, 4, 1, 1, 3]\",\n".into())
     );
-    assert!(
-        run(&["-c", "SELECT chr(27) AS c"])
-            .1
-            .contains("| \\u{1b} |")
-    );
+    let (exit_code, table) = run(&["-c", "SELECT chr(27) AS c"]);
+    assert_eq!(exit_code, 0);
+    assert!(table.contains("| \\u{1b} |"), "{table}");
     assert_eq!(
         (
             run(&["-c", "SELECT wordpiece_ids(1)"]).0,

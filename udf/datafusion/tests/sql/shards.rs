@@ -19,12 +19,12 @@ fn a_copy_gives_the_batches_of_a_job() {
         "in.csv",
         b"id,kind,body\n1,tea,a red fox\n2,milk,sunflowers bloom\n",
     )]);
-    let path = |name: &str| folder.0.path().join(name).display().to_string();
+    let path = |name: &str| folder.path(name);
     let options = "column body, keep '[\"id\"]', label_column kind, context_size 8, word_ids true, ignore_case false";
     let copy =
         format!("COPY (SELECT * FROM 'in.csv') TO 'copied' STORED AS SHARDS OPTIONS ({options})");
     assert_eq!(folder.sql(&[], &copy), "count\n2\n");
-    assert!(folder.sql(&[], &copy).contains("overwrite 'true'"));
+    assert!(folder.error(&copy).contains("overwrite 'true'"));
     let copied = Run::open(&path("copied")).unwrap();
     assert_eq!(copied.verify().unwrap(), []);
     assert_eq!(copied.tokenizer().unwrap().ignore_case(), Some(false));
@@ -99,7 +99,7 @@ fn a_copy_keeps_the_selected_columns_that_it_does_not_read() {
 fn a_repeated_option_is_refused() {
     let folder = Folder::with(&[]);
     let copy = "COPY (SELECT 'a' AS q, 'b' AS p) TO 'run' STORED AS SHARDS OPTIONS (columns 'q,p', prefix 'q: ', PREFIX 'p: ')";
-    assert!(folder.sql(&[], copy).contains("is given twice"));
+    assert!(folder.error(copy).contains("is given twice"));
     assert!(!folder.0.path().join("run").exists());
 }
 
@@ -185,12 +185,11 @@ async fn a_query_that_fails_late_leaves_no_finished_run() {
 #[test]
 fn a_copy_may_append_to_the_run_that_it_reads_or_replace_it() {
     let folder = Folder::with(&[("in.txt", b"a\n")]);
-    let copy = |query: &str, option: &str| {
-        folder.sql(
-            &[],
-            &format!("COPY ({query}) TO 'run' STORED AS SHARDS OPTIONS (keep text, {option} true)"),
-        )
+    let statement = |query: &str, option: &str| {
+        format!("COPY ({query}) TO 'run' STORED AS SHARDS OPTIONS (keep text, {option} true)")
     };
+    let copy = |query: &str, option: &str| folder.sql(&[], &statement(query, option));
+    let refusal = |query: &str| folder.error(&statement(query, "overwrite"));
     let texts = || folder.sql(&[], "SELECT text FROM 'run'");
     assert_eq!(copy("SELECT text FROM 'in.txt'", "overwrite"), "count\n1\n");
     for source in ["'run'", "wordpiece_read('run')"] {
@@ -202,8 +201,8 @@ fn a_copy_may_append_to_the_run_that_it_reads_or_replace_it() {
 
     let failing =
         "SELECT CAST(1 / (20000 - value) AS VARCHAR) AS text FROM generate_series(1, 30000)";
-    assert!(copy(failing, "overwrite").contains("Divide by zero"));
-    assert!(copy("SELECT 'a' AS text WHERE false", "overwrite").contains("no rows"));
+    assert!(refusal(failing).contains("Divide by zero"));
+    assert!(refusal("SELECT 'a' AS text WHERE false").contains("no rows"));
     assert_eq!(texts(), "text\nabb\nabb\n");
 }
 
