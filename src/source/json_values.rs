@@ -10,7 +10,7 @@ use arrow_schema::DataType;
 use serde::de::Visitor;
 use serde::{Deserialize, Deserializer};
 
-use super::cells::Cell;
+use super::types::Cell;
 use crate::error::{Error, Result};
 
 /// Deeper lists are kept as their JSON text.

@@ -5,11 +5,12 @@ use std::borrow::Cow;
 use arrow_schema::DataType;
 
 use super::batch::InputBatch;
-use super::cells::{Cell, Rows, exact_integer, settle_type, type_mismatch};
+use super::cells::{Cell, Rows};
 use super::columns::{Origin, Wanted, resolve, same_name};
 use super::options::DEFAULT_COLUMN;
 use super::reader::{Description, Warning};
 use super::reading::Reading;
+use super::types::{exact_integer, is_number, settle_type, type_mismatch};
 use crate::error::{Error, Result};
 
 /// How many lines of titles and notes may stand above the header.
@@ -53,14 +54,6 @@ fn by_position(wanted: &Wanted, names: &[String]) -> Wanted {
         _ => wanted.name.clone(),
     };
     wanted.renamed(&name)
-}
-
-/// With a decimal point or a decimal comma.
-fn is_number(text: &str) -> bool {
-    text.trim()
-        .replacen(',', ".", 1)
-        .parse::<f64>()
-        .is_ok_and(f64::is_finite)
 }
 
 /// The wanted columns of such a table.
@@ -135,6 +128,7 @@ impl UntypedColumns {
         self.types = self.wanted.iter().zip(&types).map(read_as).collect();
         Description {
             types,
+            evidence: sample.evidence(reading),
             warnings: sample.numbers_kept_as_text(reading, is_number),
             lacks_types: true,
             ..Description::default()

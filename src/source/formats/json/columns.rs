@@ -9,11 +9,12 @@ use super::members::Members;
 use crate::error::{Error, Result};
 use crate::kernels::columns::list_type;
 use crate::source::batch::{InputBatch, Place};
-use crate::source::cells::{Cell, Rows, settle_type, type_mismatch};
+use crate::source::cells::{Cell, Rows};
 use crate::source::columns::{Origin, Wanted, folded, resolve};
 use crate::source::json_values::ValueParser;
 use crate::source::reader::{Description, FoundColumn, UnseenColumn, Warning};
 use crate::source::reading::Reading;
+use crate::source::types::{settle_type, type_mismatch};
 
 /// Besides the wanted ones, this many of a file's keys are kept for messages.
 const MOST_KEYS: usize = 1000;
@@ -243,6 +244,7 @@ impl<'a> ObjectSample<'a> {
         let description = Description {
             warnings,
             types,
+            evidence: self.rows.evidence(reading),
             unseen,
             columns: keys.into_iter().map(found_column).collect(),
             ..Description::default()

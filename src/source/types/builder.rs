@@ -7,12 +7,12 @@ use arrow_array::{ArrayRef, NullArray};
 use arrow_buffer::{BooleanBufferBuilder, OffsetBuffer};
 use arrow_schema::DataType;
 
-use super::cells::Cell;
+use super::Cell;
 use crate::error::Result;
 use crate::kernels::columns::{list_of, too_large};
 
 /// A cell of another type than the column's becomes null.
-pub(super) fn array_of(cells: Vec<Cell>, data_type: &DataType) -> Result<ArrayRef> {
+pub(in crate::source) fn array_of(cells: Vec<Cell>, data_type: &DataType) -> Result<ArrayRef> {
     let text_bytes = |cell: &Cell| match cell {
         Cell::Text(text) => text.len(),
         _ => 0,
