@@ -6,7 +6,7 @@
 //! | Name options in an error as your users write them | [`spelled`] |
 //! | Send a tokenizer to another process | [`restore_tokenizer`] |
 //! | Print users' text and our notices safely | [`printable`], [`printable_json`], [`show_notices`], `redact` |
-//! | Read the formats of a job as a table, or reach its stores | `Table`, `object_store` |
+//! | Read the formats of a job as a table, or reach its stores | `TableFiles`, `object_store` |
 //! | Reuse the `wordpiece` command or its flags | `cli` |
 
 #[cfg(feature = "shards")]
