@@ -24,7 +24,7 @@ pub enum Measure {
 
 /// How far a job has come.
 #[derive(Clone, Copy, Debug)]
-pub struct Reading {
+pub struct MeterReading {
     /// All that is done.
     pub done: u64,
     /// The share of it that an earlier attempt did.
@@ -43,11 +43,11 @@ impl Measure {
 
     fn describe(
         self,
-        Reading {
+        MeterReading {
             done,
             skipped,
             total,
-        }: Reading,
+        }: MeterReading,
         elapsed: Duration,
     ) -> String {
         let per_second = done.saturating_sub(skipped) as f64 / elapsed.as_secs_f64();
@@ -75,7 +75,7 @@ pub struct Meter {
 
 impl Meter {
     /// Starts to show what `read` gives.
-    pub fn start(measure: Measure, read: impl Fn() -> Reading + Send + 'static) -> Self {
+    pub fn start(measure: Measure, read: impl Fn() -> MeterReading + Send + 'static) -> Self {
         let (running, stopped) = channel();
         let started = Instant::now();
         let thread = std::thread::spawn(move || {
@@ -108,7 +108,7 @@ impl Meter {
     /// Starts to show a job's progress.
     pub fn of_job(progress: &Progress) -> Self {
         let progress = progress.clone();
-        Self::start(Measure::Bytes, move || Reading {
+        Self::start(Measure::Bytes, move || MeterReading {
             done: progress.done_bytes(),
             skipped: progress.skipped_bytes(),
             total: progress.total_bytes(),
@@ -139,7 +139,7 @@ mod tests {
     fn a_line_gives_the_share_the_rate_of_this_attempt_and_the_time_left() {
         let line = |done, skipped, total| {
             Measure::Bytes.describe(
-                Reading {
+                MeterReading {
                     done,
                     skipped,
                     total,

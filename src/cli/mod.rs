@@ -19,7 +19,7 @@ use std::ffi::OsString;
 use clap::Parser;
 
 pub use self::encode::Encode;
-pub use self::meter::{Measure, Meter, Reading};
+pub use self::meter::{Measure, Meter, MeterReading};
 use crate::error::{Error, ErrorKind, Spelling, is_contained};
 use crate::terminal::{parse_command_line, printable, show_notices};
 

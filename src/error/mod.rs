@@ -51,11 +51,11 @@ struct Details {
     row: Option<u64>,
     line: Option<u64>,
     is_unskippable: bool,
-    source: Option<Arc<Source>>,
+    source: Option<Arc<Underlying>>,
 }
 
 /// An error is only ever read, so a panic cannot leave it half changed.
-type Source = AssertUnwindSafe<Box<dyn std::error::Error + Send + Sync>>;
+type Underlying = AssertUnwindSafe<Box<dyn std::error::Error + Send + Sync>>;
 
 impl Error {
     pub(crate) fn new(kind: ErrorKind, cause: impl fmt::Display) -> Self {

@@ -18,7 +18,7 @@ mod python_types;
 /// The `wordpiece` command, and the parts of it that another command can share.
 #[cfg(feature = "cli")]
 pub mod cli {
-    pub use crate::cli::{Encode, Measure, Meter, Reading, main, report_failure};
+    pub use crate::cli::{Encode, Measure, Meter, MeterReading, main, report_failure};
 }
 pub use crate::error::Spelling;
 #[cfg(feature = "runner")]

@@ -14,7 +14,7 @@ use super::documents::Documents;
 use super::masking::{MaskedRows, Masking};
 use super::positions;
 use super::random::Random;
-use super::text::{IDS, Text};
+use super::text::{IDS, StoredText};
 use super::values::Tail;
 use crate::error::{Error, Result};
 use crate::kernels::columns::LABELS;
@@ -24,14 +24,14 @@ use crate::{Extra, Padding, Side};
 pub(super) type RowIndex = (usize, usize);
 
 /// The tokens that a batch takes from one row of a text.
-struct Span<'a> {
-    text: &'a Text,
+struct RowTokens<'a> {
+    text: &'a StoredText,
     tokens: Range<usize>,
 }
 
 /// Where the rows of one text go in a batch's buffers.
 struct Placement<'a> {
-    spans: Vec<Span<'a>>,
+    spans: Vec<RowTokens<'a>>,
     length: usize,
     pads_left: bool,
 }
@@ -193,7 +193,7 @@ impl Shared {
                 text.stored(row)
             };
             pads_left |= tokens.start > text.stored(row).start;
-            spans.push(Span { text, tokens });
+            spans.push(RowTokens { text, tokens });
         }
         let lengths = spans.iter().map(|span| span.tokens.len());
         let longest = lengths.clone().fold(self.least_length, usize::max);

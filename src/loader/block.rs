@@ -12,11 +12,11 @@ use arrow_select::take::take_arrays;
 use parquet::column::page::PageReader;
 
 use super::Shared;
-use super::columns::Columns;
+use super::columns::LoadedColumns;
 use super::documents::Boundaries;
 use super::source::DataGroup;
-use super::text::{FirstRow, IDS, Text};
-use super::values::Values;
+use super::text::{FirstRow, IDS, StoredText};
+use super::values::CompactValues;
 use crate::error::{Error, InFile, Result};
 use crate::kernels::column_types::cast_exactly;
 use crate::kernels::columns::{MODEL_INPUTS, list_type};
@@ -32,7 +32,7 @@ const ROWS_A_STEP: usize = 1024;
 
 pub(super) struct Block {
     /// As the data set lists them, like `others`.
-    pub texts: Vec<Text>,
+    pub texts: Vec<StoredText>,
     pub others: Vec<ArrayRef>,
     /// For each of `others`, the length that all its lists have, if they have one.
     pub list_lengths: Vec<Option<usize>>,
@@ -41,8 +41,8 @@ pub(super) struct Block {
 }
 
 /// What is needed to decode one row group.
-struct Reading<'a> {
-    columns: &'a Columns,
+struct GroupReading<'a> {
+    columns: &'a LoadedColumns,
     group: &'a DataGroup,
     file: &'a ParquetFile,
     fields: Fields,
@@ -51,7 +51,7 @@ struct Reading<'a> {
     boundaries: Option<Boundaries>,
 }
 
-impl Reading<'_> {
+impl GroupReading<'_> {
     /// The columns that stay Arrow arrays: those with one value a row, and then any that marks documents.
     fn whole_columns(&self) -> Vec<&str> {
         let others = self
@@ -91,7 +91,7 @@ impl Reading<'_> {
         })
     }
 
-    fn model_inputs_from_pages(&self, pages: &mut Pages, texts: &mut [Text]) -> Result<()> {
+    fn model_inputs_from_pages(&self, pages: &mut Pages, texts: &mut [StoredText]) -> Result<()> {
         for (text, columns) in texts.iter_mut().zip(&self.columns.texts) {
             for (at, column) in columns[..MODEL_INPUTS.len()].iter().enumerate() {
                 let leaf = self.file.leaves_of(&[self.root(&column.name)?]).pop();
@@ -99,14 +99,14 @@ impl Reading<'_> {
                 let own_pages = own_pages
                     .ok_or_else(|| Error::data("the file is damaged: a column has no pages"))?;
                 text.columns[at] =
-                    Values::from_pages(own_pages, (at == IDS).then_some(&mut text.offsets))?;
+                    CompactValues::from_pages(own_pages, (at == IDS).then_some(&mut text.offsets))?;
             }
         }
         Ok(())
     }
 
     /// Appends the remaining token columns to `texts`, and gives the whole columns.
-    fn through_arrow(&self, pages: Pages, texts: &mut [Text]) -> Result<Vec<ArrayRef>> {
+    fn through_arrow(&self, pages: Pages, texts: &mut [StoredText]) -> Result<Vec<ArrayRef>> {
         if pages.is_empty() {
             return Ok(Vec::new());
         }
@@ -141,7 +141,7 @@ impl Reading<'_> {
     fn append_tokens(
         &self,
         batch: &RecordBatch,
-        texts: &mut [Text],
+        texts: &mut [StoredText],
         first_row: FirstRow,
     ) -> Result<()> {
         for (text, columns) in texts.iter_mut().zip(&self.columns.texts) {
@@ -160,7 +160,12 @@ impl Reading<'_> {
             self.group.index,
             self.file.leaves_of(&self.roots()?),
         ))?;
-        let mut texts = Vec::from_iter(self.columns.texts.iter().map(|columns| Text::new(columns)));
+        let mut texts = Vec::from_iter(
+            self.columns
+                .texts
+                .iter()
+                .map(|columns| StoredText::new(columns)),
+        );
         if self.is_run {
             self.model_inputs_from_pages(&mut pages, &mut texts)?;
         }
@@ -192,7 +197,7 @@ impl Reading<'_> {
 
 /// `marks` is the column that the boundaries need, if they need one.
 fn document_starts(
-    text: &Text,
+    text: &StoredText,
     boundaries: Boundaries,
     marks: Option<ArrayRef>,
 ) -> Result<Vec<usize>> {
@@ -239,7 +244,7 @@ impl Block {
     pub fn read(shared: &Shared, group: &DataGroup) -> Result<Self> {
         let source = &shared.dataset.sources[group.source];
         let file = wait(source.open_file(group))?;
-        let reading = Reading {
+        let reading = GroupReading {
             columns: &shared.dataset.columns,
             group,
             file: &file,
@@ -260,7 +265,7 @@ impl Block {
     }
 
     /// A copy of these rows alone.
-    pub fn select(&self, rows: &[usize], columns: &Columns) -> Result<Self> {
+    pub fn select(&self, rows: &[usize], columns: &LoadedColumns) -> Result<Self> {
         let texts = self.texts.iter().zip(&columns.texts);
         let texts = Vec::from_iter(texts.map(|(text, columns)| text.select(rows, columns)));
         let mut document_starts = Vec::new();

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use arrow_schema::DataType;
 
-use super::source::Source;
+use super::source::DataSource;
 use crate::error::{Error, InFile, Result};
 use crate::kernels::batch::IGNORED_LABEL;
 use crate::kernels::column_types::{common_type, plain_type};
@@ -99,14 +99,14 @@ impl TokenColumn {
     }
 }
 
-pub(super) struct Columns {
+pub(super) struct LoadedColumns {
     /// For each text of a row, its three model inputs and then its other token columns.
     pub texts: Vec<Vec<TokenColumn>>,
     pub others: Vec<RowColumn>,
 }
 
 /// A source's columns that are to be loaded, besides the model inputs.
-fn wanted(source: &Source, chosen: Option<&[String]>) -> Result<Vec<Listed>> {
+fn wanted(source: &DataSource, chosen: Option<&[String]>) -> Result<Vec<Listed>> {
     if let Some(name) = chosen
         .into_iter()
         .flatten()
@@ -163,8 +163,8 @@ fn merge(columns: &mut [Listed], others: Vec<Listed>) -> Result<()> {
     Ok(())
 }
 
-impl Columns {
-    pub fn choose(sources: &[Source], chosen: Option<&[String]>) -> Result<Self> {
+impl LoadedColumns {
+    pub fn choose(sources: &[DataSource], chosen: Option<&[String]>) -> Result<Self> {
         let texts = &sources[0].texts;
         let mut listed = wanted(&sources[0], chosen)?;
         for source in &sources[1..] {

@@ -1,7 +1,7 @@
 //! All that a loader reads: one source, several in a row, or several mixed by weight.
 
-use super::columns::Columns;
-use super::source::{DataGroup, Source, Writer, rows_in};
+use super::columns::LoadedColumns;
+use super::source::{DataGroup, DataSource, Provenance, rows_in};
 use crate::error::{Error, ErrorKind, Result};
 use crate::kernels::columns::LABELS;
 use crate::options::Side;
@@ -16,10 +16,10 @@ const SOURCE_SEPARATOR: char = '+';
 const WEIGHT_SEPARATOR: char = '*';
 
 pub(super) struct Dataset {
-    pub sources: Vec<Source>,
+    pub sources: Vec<DataSource>,
     /// One for each source, in a mixture.
     pub weights: Option<Vec<f64>>,
-    pub columns: Columns,
+    pub columns: LoadedColumns,
 }
 
 fn check_weights(names: &[String], weights: &[f64]) -> Result<()> {
@@ -56,7 +56,7 @@ impl Dataset {
         }
         let locator = Locator::new(stores);
         let sources = try_map(0..names.len(), REQUESTS, |index| {
-            Source::open(&locator, &names[index], index)
+            DataSource::open(&locator, &names[index], index)
         })
         .await?;
         for (index, &weight) in weights.iter().flatten().enumerate() {
@@ -68,13 +68,13 @@ impl Dataset {
             }
         }
         Ok(Self {
-            columns: Columns::choose(&sources, chosen)?,
+            columns: LoadedColumns::choose(&sources, chosen)?,
             sources,
             weights,
         })
     }
 
-    fn writers(&self) -> impl Iterator<Item = &Writer> {
+    fn writers(&self) -> impl Iterator<Item = &Provenance> {
         self.sources.iter().flat_map(|source| &source.writers)
     }
 
@@ -109,7 +109,7 @@ impl Dataset {
                 return Err(Error::new(ErrorKind::Conflict, cause).in_file(other_place));
             }
         }
-        let mut runs = self.sources.iter().filter_map(Source::any_run);
+        let mut runs = self.sources.iter().filter_map(DataSource::any_run);
         if self.columns.has(LABELS)
             && let Some(unnamed) = runs.find(|run| run.manifest.label_names.is_none())
         {
@@ -128,7 +128,7 @@ impl Dataset {
 
     /// A run that can say which tokenizer wrote the shards.
     pub fn any_run(&self) -> Option<&Run> {
-        self.sources.iter().find_map(Source::any_run)
+        self.sources.iter().find_map(DataSource::any_run)
     }
 
     pub fn tokenizer(&self) -> Result<Option<Tokenizer>> {

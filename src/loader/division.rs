@@ -22,12 +22,12 @@ pub(super) struct Earlier {
 
 /// Consecutive rows of one stream.
 #[derive(Clone, Debug)]
-pub(super) struct Stretch {
+pub(super) struct StreamRows {
     pub stream: u64,
     pub rows: Range<u64>,
 }
 
-impl Stretch {
+impl StreamRows {
     fn len(&self) -> u64 {
         self.rows.end - self.rows.start
     }
@@ -53,8 +53,8 @@ impl Turn {
 }
 
 /// The rows at these places of a line of stretches, which starts again after its end.
-fn cut(line: &[Stretch], places: Range<u64>) -> Vec<Stretch> {
-    let total: u64 = line.iter().map(Stretch::len).sum();
+fn cut(line: &[StreamRows], places: Range<u64>) -> Vec<StreamRows> {
+    let total: u64 = line.iter().map(StreamRows::len).sum();
     let mut skip = places.start % total.max(1);
     let mut wanted = places.end - places.start;
     let mut stretches = Vec::new();
@@ -66,7 +66,7 @@ fn cut(line: &[Stretch], places: Range<u64>) -> Vec<Stretch> {
         let taken = wanted.min(stretch.len() - skipped);
         let start = stretch.rows.start + skipped;
         if taken > 0 {
-            stretches.push(Stretch {
+            stretches.push(StreamRows {
                 rows: start..start + taken,
                 ..*stretch
             });
@@ -78,16 +78,16 @@ fn cut(line: &[Stretch], places: Range<u64>) -> Vec<Stretch> {
 }
 
 /// An epoch's rows, as the present ranks divide them.
-pub(super) struct Division {
+pub(super) struct EpochDivision {
     /// The order whose streams the stretches speak of.
     pub first: Order,
     /// The rows of each stream.
     pub share: u64,
     /// What earlier divisions have left. `None` if this is the first.
-    line: Option<Vec<Stretch>>,
+    line: Option<Vec<StreamRows>>,
 }
 
-impl Division {
+impl EpochDivision {
     /// `None` if an earlier division has given more batches than it had.
     pub fn new(rows: u64, earlier: &[Earlier], present: &Order) -> Option<Self> {
         let order_of = |index: usize| {
@@ -105,7 +105,7 @@ impl Division {
             let line =
                 division.left_after(step.batches.checked_sub(batches_before)?, &order_of(index))?;
             division.share =
-                rows_per_stream(line.iter().map(Stretch::len).sum(), &order_of(index + 1));
+                rows_per_stream(line.iter().map(StreamRows::len).sum(), &order_of(index + 1));
             division.line = Some(line);
             batches_before = step.batches;
         }
@@ -118,19 +118,19 @@ impl Division {
     }
 
     /// The rows of a stream that follow its first `batches`.
-    pub fn rest_of(&self, order: &Order, batches: u64) -> Vec<Stretch> {
+    pub fn rest_of(&self, order: &Order, batches: u64) -> Vec<StreamRows> {
         let given = self.share.min(batches * order.batch_size as u64);
         let stream = order.stream();
         match &self.line {
             Some(line) => cut(line, stream * self.share + given..(stream + 1) * self.share),
-            None => vec![Stretch {
+            None => vec![StreamRows {
                 stream,
                 rows: given..self.share,
             }],
         }
     }
 
-    fn left_after(&self, batches_a_rank: u64, order: &Order) -> Option<Vec<Stretch>> {
+    fn left_after(&self, batches_a_rank: u64, order: &Order) -> Option<Vec<StreamRows>> {
         if batches_a_rank > self.batches(order) {
             return None;
         }

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use super::dataset::Dataset;
 use super::positions;
-use super::source::Source;
+use super::source::DataSource;
 use crate::error::{Error, Result};
 use crate::shard::format::DOCUMENT_LENGTHS;
 use crate::{Extra, Tokenizer};
@@ -27,7 +27,7 @@ pub(super) enum Boundaries {
 }
 
 impl Boundaries {
-    fn of(source: &Source, tokenizer: Option<&Tokenizer>) -> Result<Self> {
+    fn of(source: &DataSource, tokenizer: Option<&Tokenizer>) -> Result<Self> {
         let settings = source.settings();
         if settings.as_ref().is_some_and(|run| !run.pack) {
             return Ok(Self::Rows);

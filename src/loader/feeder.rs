@@ -6,8 +6,8 @@ use std::sync::Arc;
 
 use super::assemble::{Chance, RowIndex};
 use super::block::Block;
-use super::columns::Columns;
-use super::division::Stretch;
+use super::columns::LoadedColumns;
+use super::division::StreamRows;
 use super::order::{Budget, Order};
 use super::random::{Purpose, Random};
 use super::reader::BlockReader;
@@ -28,7 +28,7 @@ pub(super) struct Feeder {
     /// The order in which the epoch began.
     pub first_order: Order,
     /// The rows of the stream from this worker's next batch on, among the streams of `first_order`.
-    pub stretches: Vec<Stretch>,
+    pub stretches: Vec<StreamRows>,
     /// That batch's number in the stream.
     pub first_batch: u64,
 }
@@ -44,12 +44,12 @@ struct Step {
 
 /// Rows that are to be given, with their blocks.
 #[derive(Default)]
-struct Pending {
+struct PendingRows {
     blocks: Vec<Arc<Block>>,
     rows: Vec<RowIndex>,
 }
 
-impl Pending {
+impl PendingRows {
     fn extend(&mut self, blocks: Vec<Arc<Block>>, rows: impl IntoIterator<Item = RowIndex>) {
         let before = self.blocks.len();
         self.blocks.extend(blocks);
@@ -58,7 +58,7 @@ impl Pending {
     }
 
     /// Lets go of the first rows. The others are copied, since they would hold on to a whole pool.
-    fn drop_first(&mut self, count: usize, columns: &Columns) -> Result<()> {
+    fn drop_first(&mut self, count: usize, columns: &LoadedColumns) -> Result<()> {
         let Self { blocks, rows } = std::mem::take(self);
         for neighbours in rows[count..].chunk_by(|one, next| one.0 == next.0) {
             let block = &blocks[neighbours[0].0];
@@ -94,7 +94,7 @@ impl Feeder {
         );
         let sets = steps.iter().map(|step| step.groups.as_slice());
         let mut reader = BlockReader::new(&self.shared, &self.groups, sets);
-        let mut pending = Pending::default();
+        let mut pending = PendingRows::default();
         let mut index = self.first_batch;
         for (at, step) in steps.iter().enumerate() {
             let blocks = reader.blocks(&step.groups)?;
@@ -130,7 +130,7 @@ impl Feeder {
         Ok(())
     }
 
-    fn steps(&self, stretch: &Stretch) -> impl Iterator<Item = Step> {
+    fn steps(&self, stretch: &StreamRows) -> impl Iterator<Item = Step> {
         let order = self.first_order.of_stream(stretch.stream);
         let weights = self.shared.dataset.weights.as_deref();
         let slices = match order.budget {

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::columns::Columns;
+use super::columns::LoadedColumns;
 use super::options::LoaderOptions;
 use super::random::Random;
 use crate::error::{Error, Result};
@@ -12,7 +12,7 @@ use crate::tokenizer::word_edges::WordEdges;
 use crate::{Extra, TokenKind, Tokenizer};
 
 /// What is chosen or left alone as a whole.
-enum Unit {
+enum MaskUnit {
     Token,
     /// Tokens of one word id.
     StoredWord,
@@ -21,7 +21,7 @@ enum Unit {
 
 pub(super) struct Masking {
     probability: f64,
-    unit: Unit,
+    unit: MaskUnit,
     at_least_one: bool,
     mask_id: i32,
     /// By id. An id without a token counts as special.
@@ -74,7 +74,7 @@ impl Masking {
     pub fn new(
         probability: f64,
         options: &LoaderOptions,
-        columns: &Columns,
+        columns: &LoadedColumns,
         tokenizer: Option<&Tokenizer>,
     ) -> Result<Self> {
         columns.require_one_text("masking")?;
@@ -90,14 +90,14 @@ impl Masking {
             Error::usage("masking needs a mask token; pass a tokenizer that has one")
         })?;
         let unit = if !options.whole_word_mask {
-            Unit::Token
+            MaskUnit::Token
         } else if columns.texts[0]
             .iter()
             .any(|column| column.name == Extra::WordIds.name())
         {
-            Unit::StoredWord
+            MaskUnit::StoredWord
         } else {
-            Unit::SpelledWord(WordEdges::of(tokenizer).ok_or_else(|| {
+            MaskUnit::SpelledWord(WordEdges::of(tokenizer).ok_or_else(|| {
                 Error::usage(
                     "these tokens do not show where words start, so ⟦whole_word_mask⟧ needs shards written with ⟦with=word_ids⟧",
                 )
@@ -188,11 +188,11 @@ impl Masking {
             let continues = previous
                 .replace(id)
                 .is_some_and(|previous| match &self.unit {
-                    Unit::Token => false,
-                    Unit::StoredWord => {
+                    MaskUnit::Token => false,
+                    MaskUnit::StoredWord => {
                         row.word_ids.is_some_and(|words| words[at] == words[at - 1])
                     }
-                    Unit::SpelledWord(edges) => edges.are_one_word(previous, id),
+                    MaskUnit::SpelledWord(edges) => edges.are_one_word(previous, id),
                 });
             if !continues {
                 is_chosen = choose(units, random);

@@ -7,11 +7,11 @@ use std::ops::Range;
 
 use super::order::Order;
 use super::random::{Purpose, Random};
-use super::schedule::Portion;
+use super::schedule::GroupRows;
 use super::source::DataGroup;
 
 /// Puts the row groups of a source in order for one lap.
-type Arrange = fn(&mut Random, &mut [Portion]);
+type Arrange = fn(&mut Random, &mut [GroupRows]);
 
 /// The row groups of one source, shuffled again for each lap.
 pub(super) struct Laps<'a> {
@@ -23,7 +23,7 @@ pub(super) struct Laps<'a> {
     own: Vec<usize>,
     lap: u64,
     /// What is left of this lap, last first.
-    left: Vec<Portion>,
+    left: Vec<GroupRows>,
 }
 
 impl<'a> Laps<'a> {
@@ -50,7 +50,7 @@ impl<'a> Laps<'a> {
     }
 
     fn start_lap(&mut self, lap: u64) {
-        let whole = |&group: &usize| Portion {
+        let whole = |&group: &usize| GroupRows {
             group,
             rows: 0..self.all_groups[group].rows,
             lap,
@@ -68,7 +68,7 @@ impl<'a> Laps<'a> {
         self.take((rows_before % rows) as u64, &mut Vec::new());
     }
 
-    fn take(&mut self, mut count: u64, portions: &mut Vec<Portion>) {
+    fn take(&mut self, mut count: u64, portions: &mut Vec<GroupRows>) {
         while count > 0 {
             let Some(next) = self.left.last_mut() else {
                 self.start_lap(self.lap + 1);
@@ -76,7 +76,7 @@ impl<'a> Laps<'a> {
             };
             let Range { start, end } = next.rows;
             let taken = count.min(end - start);
-            portions.push(Portion {
+            portions.push(GroupRows {
                 rows: start..start + taken,
                 ..*next
             });
@@ -147,7 +147,7 @@ impl<'a> Mixture<'a> {
         }
     }
 
-    pub fn take(&mut self, rows: u64) -> Vec<Portion> {
+    pub fn take(&mut self, rows: u64) -> Vec<GroupRows> {
         let before = given_by(self.place, &self.parts);
         self.place += u128::from(rows);
         let after = given_by(self.place, &self.parts);

@@ -40,7 +40,7 @@ use std::sync::Arc;
 
 pub use self::batch::Batch;
 use self::dataset::Dataset;
-use self::division::Division;
+use self::division::EpochDivision;
 pub use self::documents::Documents;
 use self::documents::Separation;
 pub use self::epoch::{BatchStream, Batches};
@@ -77,10 +77,10 @@ struct Shared {
 }
 
 /// What the epoch of a state covers.
-struct Extent {
+struct EpochExtent {
     groups: Vec<DataGroup>,
     order: Order,
-    division: Division,
+    division: EpochDivision,
     /// The count of batches at which it ends for this worker, and for its rank.
     batches: u64,
     rank_batches: u64,
@@ -253,16 +253,16 @@ impl Loader {
         Ok(self.extent_at(state)?.rank_batches)
     }
 
-    fn extent_at(&self, state: &LoaderState) -> Result<Extent> {
+    fn extent_at(&self, state: &LoaderState) -> Result<EpochExtent> {
         let groups = self.shared.dataset.groups_at(&state.data);
         let groups = groups
             .ok_or_else(|| Error::new(ErrorKind::Conflict, "the state was saved on other data"))?;
         state.check_form()?;
         let order = state.order_for(self.order);
-        let division = Division::new(rows_in(&groups), &state.earlier, &order)
+        let division = EpochDivision::new(rows_in(&groups), &state.earlier, &order)
             .ok_or_else(state::damaged_divisions)?;
         let batches = division.batches(&order);
-        Ok(Extent {
+        Ok(EpochExtent {
             batches: state.earlier_batches() + order.turn_in_rank().share_of(batches),
             rank_batches: state.earlier_batches() + batches,
             groups,
@@ -287,7 +287,7 @@ impl Loader {
         self.checked_extent_at(state).map(drop)
     }
 
-    fn checked_extent_at(&self, state: &LoaderState) -> Result<Extent> {
+    fn checked_extent_at(&self, state: &LoaderState) -> Result<EpochExtent> {
         let extent = self.extent_at(state)?;
         state.check_order(extent.order)?;
         if state.batches > extent.batches {
@@ -313,7 +313,7 @@ impl Loader {
     /// Goes on with the rest of an epoch, without reading what came before. Rows that have been appended
     /// since the state was saved are no part of it.
     pub fn resume(&self, state: &LoaderState) -> Result<Batches> {
-        let Extent {
+        let EpochExtent {
             groups,
             order,
             division,

@@ -6,7 +6,7 @@
 use super::mixture::Mixture;
 use super::order::Order;
 use super::random::{Purpose, Random};
-use super::schedule::{Pool, Portion, Slice, rows_per_stream};
+use super::schedule::{GroupRows, RowPool, Slice, rows_per_stream};
 use super::source::{DataGroup, rows_in};
 
 /// The [`weight`](DataGroup::weight) of a run's row group, and the tokens to which one unit of it comes in other files.
@@ -30,7 +30,7 @@ pub(super) fn slices(
     let mut slices = Vec::new();
     let mut first_row = 0;
     for (index, pool) in (0..).zip(pools) {
-        let rows = pool.iter().map(Portion::len).sum();
+        let rows = pool.iter().map(GroupRows::len).sum();
         let random = |seed| Random::new(Purpose::Rows, &[seed, epoch, order.stream(), index]);
         slices.push(Slice {
             pool,
@@ -49,7 +49,7 @@ fn weighted_pools(
     order: &Order,
     row_groups: usize,
     epoch: u64,
-) -> Vec<Pool> {
+) -> Vec<RowPool> {
     let share = rows_per_stream(rows_in(groups), order);
     let mut mixture = Mixture::new(groups, weights, order, Random::shuffle);
     mixture.seek(epoch, share * order.streams(), share * order.stream());
@@ -70,7 +70,7 @@ fn weighted_pools(
         .collect()
 }
 
-fn pools(groups: &[DataGroup], order: &Order, row_groups: usize, epoch: u64) -> Vec<Pool> {
+fn pools(groups: &[DataGroup], order: &Order, row_groups: usize, epoch: u64) -> Vec<RowPool> {
     let total = rows_in(groups);
     let share = rows_per_stream(total, order);
     let batch_size = order.batch_size as u64;
@@ -86,7 +86,7 @@ fn pools(groups: &[DataGroup], order: &Order, row_groups: usize, epoch: u64) -> 
         1
     };
     let mut pools = Vec::new();
-    let mut pool = Pool::new();
+    let mut pool = RowPool::new();
     let mut weight = 0;
     let mut skip = order.stream() * share % total.max(1);
     let mut taken = 0;
@@ -104,7 +104,7 @@ fn pools(groups: &[DataGroup], order: &Order, row_groups: usize, epoch: u64) -> 
                 taken.next_multiple_of(batch_size).min(share)
             };
             let end = groups[group].rows.min(start + limit - taken);
-            pool.push(Portion {
+            pool.push(GroupRows {
                 group,
                 rows: start..end,
                 lap: epoch,

@@ -1,7 +1,7 @@
 //! Makes stored `position_ids` start where the model's do, whichever release wrote them.
 
 use super::batch::TokenValues;
-use super::columns::Columns;
+use super::columns::LoadedColumns;
 use super::text::ATTENTION;
 use crate::Extra;
 
@@ -10,7 +10,7 @@ fn holds_positions(name: &str) -> bool {
     name.ends_with(Extra::PositionIds.name())
 }
 
-pub(super) fn are_stored(columns: &Columns) -> bool {
+pub(super) fn are_stored(columns: &LoadedColumns) -> bool {
     let mut token_columns = columns.texts.iter().flatten();
     token_columns.any(|column| holds_positions(&column.name))
 }

@@ -18,14 +18,14 @@ const DRAWS_A_POOL: u64 = 16;
 
 /// Rows of one row group.
 #[derive(Clone, Debug)]
-pub(super) struct Portion {
+pub(super) struct GroupRows {
     pub group: usize,
     pub rows: Range<u64>,
     /// How often its source has been read through before. It decides which rows these numbers stand for.
     pub lap: u64,
 }
 
-impl Portion {
+impl GroupRows {
     pub fn len(&self) -> u64 {
         self.rows.end - self.rows.start
     }
@@ -37,12 +37,12 @@ impl Portion {
 }
 
 /// Rows that are shuffled together.
-pub(super) type Pool = Vec<Portion>;
+pub(super) type RowPool = Vec<GroupRows>;
 
 /// What one stream takes of one pool.
 #[derive(Debug)]
 pub(super) struct Slice {
-    pub pool: Pool,
+    pub pool: RowPool,
     /// What shuffles the pool, if there is a seed.
     pub random: Option<Random>,
     /// Among the pool's rows, once they are shuffled.
@@ -91,7 +91,7 @@ pub(super) fn slices(
         None => 0,
     };
     let pools = gather(draws, groups, budget);
-    let rows_of = |pool: &Pool| pool.iter().map(Portion::len).sum::<u64>();
+    let rows_of = |pool: &RowPool| pool.iter().map(GroupRows::len).sum::<u64>();
     let line: u64 = pools.iter().map(rows_of).sum();
 
     let mut slices = Vec::new();
@@ -121,14 +121,14 @@ pub(super) fn slices(
 }
 
 /// Rows that go into a pool together.
-type Draw = Vec<Portion>;
+type Draw = Vec<GroupRows>;
 
 fn whole_groups(groups: &[DataGroup], seed: Option<u64>, epoch: u64) -> Vec<Draw> {
     let mut line = Vec::from_iter((0..groups.len()).filter(|&group| groups[group].rows > 0));
     if let Some(seed) = seed {
         Random::new(Purpose::Blocks, &[seed, epoch]).spread(&mut line);
     }
-    let whole = |group: usize| Portion {
+    let whole = |group: usize| GroupRows {
         group,
         rows: 0..groups[group].rows,
         lap: epoch,
@@ -161,11 +161,11 @@ fn weighted_draws(
 }
 
 /// Makes the fewest pools that fit the budget, and of like size: a small last one would mix little.
-fn gather(draws: Vec<Draw>, groups: &[DataGroup], budget: u64) -> Vec<Pool> {
+fn gather(draws: Vec<Draw>, groups: &[DataGroup], budget: u64) -> Vec<RowPool> {
     let bytes_of = |draw: &Draw| -> u64 { draw.iter().map(|portion| portion.bytes(groups)).sum() };
     let total: u64 = draws.iter().map(bytes_of).sum();
     let pool_bytes = total.div_ceil(total.div_ceil(budget.max(1)).max(1)).max(1);
-    let mut pools: Vec<Pool> = Vec::new();
+    let mut pools: Vec<RowPool> = Vec::new();
     let mut last_number = None;
     let mut before = 0;
     for draw in draws {

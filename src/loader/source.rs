@@ -59,7 +59,7 @@ struct DataFile {
 }
 
 /// The job that wrote some of the shards.
-pub(super) struct Writer {
+pub(super) struct Provenance {
     pub tokenizer_name: String,
     pub fingerprint: String,
     pub label_names: Option<Vec<String>>,
@@ -134,14 +134,14 @@ impl Footer {
 }
 
 #[derive(Default)]
-pub(super) struct Source {
+pub(super) struct DataSource {
     /// Among the data set's sources.
     index: usize,
     /// The run that was opened by its folder.
     pub run: Option<Run>,
     /// The first run that a glob, or a folder above it, has reached.
     reached_run: Option<Run>,
-    pub writers: Vec<Writer>,
+    pub writers: Vec<Provenance>,
     files: Vec<DataFile>,
     pub groups: Vec<DataGroup>,
     pub fingerprint: String,
@@ -179,7 +179,7 @@ fn changed(location: &Location) -> Error {
     Error::new(ErrorKind::Conflict, cause).in_file(location)
 }
 
-impl Source {
+impl DataSource {
     pub async fn open(locator: &Locator, name: &str, index: usize) -> Result<Self> {
         let location = locator.locate(name)?;
         let mut source = Self {
@@ -201,7 +201,7 @@ impl Source {
     }
 
     fn add_writer_of(&mut self, run: &Run) {
-        self.writers.push(Writer {
+        self.writers.push(Provenance {
             tokenizer_name: run.manifest.tokenizer.name.clone(),
             fingerprint: run.manifest.tokenizer.fingerprint.clone(),
             label_names: run.manifest.label_names.clone(),
@@ -334,7 +334,7 @@ impl Source {
                 return Err(changed(location));
             }
             if let Some(fingerprint) = footer.fingerprint.clone().filter(|_| entry.is_none()) {
-                self.writers.push(Writer {
+                self.writers.push(Provenance {
                     tokenizer_name: format!("of the fingerprint {fingerprint:.8}"),
                     fingerprint,
                     label_names: None,

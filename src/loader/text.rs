@@ -8,7 +8,7 @@ use arrow_array::{Array, ArrayRef};
 use arrow_schema::DataType;
 
 use super::columns::TokenColumn;
-use super::values::Values;
+use super::values::CompactValues;
 use crate::error::{Error, Result};
 use crate::kernels::column_types::cast_exactly;
 use crate::kernels::columns::{MODEL_INPUTS, list_type};
@@ -16,11 +16,11 @@ use crate::kernels::columns::{MODEL_INPUTS, list_type};
 pub(super) const IDS: usize = 0;
 pub(super) const ATTENTION: usize = 1;
 
-pub(super) struct Text {
+pub(super) struct StoredText {
     /// Where each row starts among the tokens and, once all are read, where the last ends.
     pub offsets: Vec<usize>,
     /// As the data set lists them.
-    pub columns: Vec<Values>,
+    pub columns: Vec<CompactValues>,
     /// Each row without its padding. Empty unless asked for.
     attended: Vec<Range<usize>>,
 }
@@ -32,11 +32,11 @@ pub(super) struct FirstRow {
     pub in_file: u64,
 }
 
-impl Text {
+impl StoredText {
     pub fn new(columns: &[TokenColumn]) -> Self {
         Self {
             offsets: Vec::new(),
-            columns: columns.iter().map(|_| Values::default()).collect(),
+            columns: columns.iter().map(|_| CompactValues::default()).collect(),
             attended: Vec::new(),
         }
     }

@@ -13,7 +13,7 @@ use crate::shard::pages::PRESENT;
 
 /// A repeated value, or else some of the literals.
 #[derive(Clone, Copy)]
-struct Segment {
+struct ValueSegment {
     /// Where it ends among all values.
     end: usize,
     repeated: Option<i32>,
@@ -28,14 +28,14 @@ const SIGNPOST_DISTANCE: usize = 128;
 const SHORTEST_REPEAT: usize = 16;
 
 #[derive(Default)]
-pub(super) struct Values {
-    segments: Vec<Segment>,
+pub(super) struct CompactValues {
+    segments: Vec<ValueSegment>,
     /// The segments that hold the values at even distances.
     signposts: Vec<u32>,
     literals: Vec<i32>,
 }
 
-impl Values {
+impl CompactValues {
     pub fn len(&self) -> usize {
         self.segments.last().map_or(0, |last| last.end)
     }
@@ -44,7 +44,7 @@ impl Values {
         let end = self.len() + count;
         self.signposts
             .resize(end.div_ceil(SIGNPOST_DISTANCE), self.segments.len() as u32);
-        self.segments.push(Segment {
+        self.segments.push(ValueSegment {
             end,
             repeated,
             literals_end: self.literals.len(),
@@ -167,7 +167,7 @@ impl Values {
                     Decoded::Repeat(index, count) => {
                         self.repeat(*dictionary.get(index as usize).ok_or_else(damaged)?, count)
                     }
-                    Decoded::Values(indexes) => {
+                    Decoded::CompactValues(indexes) => {
                         let mut is_sound = true;
                         self.extend(indexes.iter().map(|&index| {
                             dictionary.get(index as usize).copied().unwrap_or_else(|| {
@@ -189,7 +189,7 @@ impl Values {
 pub(super) struct Tail<'a> {
     start: usize,
     /// The first few may end before `start`.
-    segments: &'a [Segment],
+    segments: &'a [ValueSegment],
     literals: &'a [i32],
 }
 
@@ -250,7 +250,7 @@ fn levels_below(bytes: &[u8], width: usize, count: usize, bound: u32) -> Result<
                 positions.extend(if level < bound { at..at + count } else { 0..0 });
                 at += count;
             }
-            Decoded::Values(levels) => {
+            Decoded::CompactValues(levels) => {
                 positions.extend(
                     (at..)
                         .zip(levels)

@@ -5,7 +5,7 @@ use super::pretokenize::simd::{Cpu, Native, Portable};
 
 /// 64 bytes of a text.
 #[derive(Clone, Copy)]
-struct Block {
+struct CountedBytes {
     /// A bit for each byte that starts no character.
     trailing: u64,
     /// The number of such bytes in earlier blocks.
@@ -15,7 +15,7 @@ struct Block {
 /// Its buffer is reused from text to text.
 #[derive(Default)]
 pub(super) struct CodePoints {
-    blocks: Vec<Block>,
+    blocks: Vec<CountedBytes>,
 }
 
 impl CodePoints {
@@ -41,7 +41,7 @@ impl CodePoints {
         let mut earlier = 0;
         for block in whole.iter().chain([&last]) {
             let trailing = cpu.within(block, 0x80, 0xBF);
-            self.blocks.push(Block { trailing, earlier });
+            self.blocks.push(CountedBytes { trailing, earlier });
             earlier += trailing.count_ones();
         }
         if earlier == 0 {

@@ -5,7 +5,7 @@ use std::sync::{Arc, OnceLock};
 use super::casing::Casing;
 use super::config::{Config, parse_side_file};
 use super::context::Context;
-use super::draft::{Components, Draft};
+use super::draft::{Components, TokenizerDraft};
 use super::{Extras, VocabularyFiles, json, positions, vocab_files};
 use crate::error::{Error, Result};
 use crate::options::{Flag, options, unknown_option};
@@ -170,7 +170,7 @@ impl TokenizerBuilder {
     }
 
     /// A bare vocabulary need not have BERT's special tokens, so the caller's take their place.
-    fn bert_draft(&self, vocabulary: Vocabulary, config: &Config) -> Result<Draft> {
+    fn bert_draft(&self, vocabulary: Vocabulary, config: &Config) -> Result<TokenizerDraft> {
         let mut draft = vocab_files::bert(vocabulary, config)?;
         let own_tokens = [
             ("unk_token", &self.unknown_token),
@@ -226,11 +226,11 @@ impl TokenizerBuilder {
         Ok(draft)
     }
 
-    fn finish(&self, draft: Draft, config: &Config, name: &str) -> Result<Tokenizer> {
+    fn finish(&self, draft: TokenizerDraft, config: &Config, name: &str) -> Result<Tokenizer> {
         Ok(Tokenizer(Arc::new(self.parts(draft, config, name)?)))
     }
 
-    fn parts(&self, mut draft: Draft, config: &Config, name: &str) -> Result<Parts> {
+    fn parts(&self, mut draft: TokenizerDraft, config: &Config, name: &str) -> Result<Parts> {
         for token in &self.added {
             draft.add(token.clone())?;
         }
@@ -285,7 +285,7 @@ impl TokenizerBuilder {
         })
     }
 
-    fn pad_id(&self, draft: &Draft) -> Result<Option<u32>> {
+    fn pad_id(&self, draft: &TokenizerDraft) -> Result<Option<u32>> {
         if let Some(token) = &self.pad_token {
             return draft.id("pad_token", token).map(Some);
         }
@@ -293,7 +293,7 @@ impl TokenizerBuilder {
         Ok(draft.first_present(stated.into_iter().flatten().chain(USUAL_PAD_TOKENS)))
     }
 
-    fn unknown_id(&self, draft: &mut Draft) -> Result<Option<u32>> {
+    fn unknown_id(&self, draft: &mut TokenizerDraft) -> Result<Option<u32>> {
         if let Some(token) = &self.unknown_token {
             return draft.special("unknown_token", token).map(Some);
         }
@@ -306,7 +306,7 @@ impl TokenizerBuilder {
         }
     }
 
-    fn replace_template_tokens(&self, draft: &mut Draft) -> Result<()> {
+    fn replace_template_tokens(&self, draft: &mut TokenizerDraft) -> Result<()> {
         let old_start = draft.template.start();
         let old_separator = draft.template.separator();
         let mut replacement = |setting: &str, token: &Option<String>, old: Option<u32>| match token
@@ -330,7 +330,7 @@ impl TokenizerBuilder {
         }
     }
 
-    fn adjust_components(&self, draft: &mut Draft) -> Result<()> {
+    fn adjust_components(&self, draft: &mut TokenizerDraft) -> Result<()> {
         let component = match &mut draft.components {
             Components::Other { component, .. } => component,
             Components::Bert(bert) => {

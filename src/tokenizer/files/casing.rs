@@ -1,6 +1,6 @@
 //! The casing of a vocabulary that no file describes, by the entries that normalizing would put out of reach.
 
-use super::draft::Draft;
+use super::draft::TokenizerDraft;
 use crate::tokenizer::normalize::bert::Normalizer;
 
 /// An uncased vocabulary may have had a few names added by hand.
@@ -27,7 +27,7 @@ fn is_common(count: usize, among: usize) -> bool {
 
 impl Casing {
     /// `None` for a vocabulary of lower-cased text without accents.
-    pub(super) fn of(draft: &Draft, strip_accents: Option<bool>) -> Option<Self> {
+    pub(super) fn of(draft: &TokenizerDraft, strip_accents: Option<bool>) -> Option<Self> {
         let entries = draft.vocabulary.entries();
         let pieces =
             entries.filter(|(id, token)| !draft.added.contains_key(id) && !is_bracketed(token));

@@ -42,7 +42,7 @@ pub(super) enum Components {
     },
 }
 
-pub(super) struct Draft {
+pub(super) struct TokenizerDraft {
     pub vocabulary: Vocabulary,
     /// Ids from here on have been added to the model's.
     pub pieces: usize,
@@ -69,7 +69,7 @@ pub(super) struct Draft {
     pub warnings: Vec<String>,
 }
 
-impl Draft {
+impl TokenizerDraft {
     pub fn new(vocabulary: Vocabulary, algorithm: &str, components: Components) -> Self {
         Self {
             pieces: vocabulary.len(),

@@ -7,7 +7,7 @@ use serde::de::{self, IgnoredAny, MapAccess, SeqAccess};
 use serde::{Deserialize, Deserializer};
 use serde_json::Value;
 
-use super::draft::{BertComponents, Components, Draft};
+use super::draft::{BertComponents, Components, TokenizerDraft};
 use super::sections::Sections;
 use super::without_bom;
 use crate::error::{Error, Result};
@@ -176,7 +176,7 @@ impl JsonFile {
     }
 }
 
-pub(super) fn parse(text: &str) -> Result<Draft> {
+pub(super) fn parse(text: &str) -> Result<TokenizerDraft> {
     let text = without_bom(text);
     let file: JsonFile = serde_json::from_str(text).map_err(damaged)?;
     file.check_supported()?;
@@ -188,7 +188,7 @@ pub(super) fn parse(text: &str) -> Result<Draft> {
         },
     };
     let algorithm = file.algorithm().to_owned();
-    let mut draft = Draft::new(file.model.vocab.0, &algorithm, components);
+    let mut draft = TokenizerDraft::new(file.model.vocab.0, &algorithm, components);
     let numbered_unknown = file.model.unk_id.and_then(|id| draft.vocabulary.token(id));
     draft.unknown = file.model.unk_token.or(numbered_unknown.map(String::from));
     draft.template = Template::from_json(&file.post_processor)?;

@@ -3,7 +3,7 @@
 
 use super::class::{Family, ModelClass};
 use super::config::{Config, NamedToken, ROLES};
-use super::draft::{Components, Draft};
+use super::draft::{Components, TokenizerDraft};
 use super::sections::Sections;
 use super::spaces::Scheme;
 use super::steps::Section::{Normalizer, PreTokenizer};
@@ -14,7 +14,7 @@ use crate::tokenizer::template::{Template, TrimOffsets};
 
 const PREFIX_SPACE: &str = "add_prefix_space";
 
-impl Draft {
+impl TokenizerDraft {
     /// The files' tokens for the roles in `replaced` are left out.
     pub fn obey(&mut self, config: &Config, replaced: &[&str]) -> Result<()> {
         self.take_row_defaults(config)?;

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 
 use super::class::{Family, ModelClass};
 use super::config::Config;
-use super::draft::{BertComponents, Components, Draft};
+use super::draft::{BertComponents, Components, TokenizerDraft};
 use super::sections::{Sections, canonical};
 use super::{json, without_bom};
 use crate::error::{Error, Result};
@@ -31,7 +31,7 @@ fn unsupported_class(class: ModelClass, file: &str) -> Error {
 }
 
 /// BERT's uncased pipeline on a vocabulary, without special tokens.
-pub(super) fn bert(vocabulary: Vocabulary, config: &Config) -> Result<Draft> {
+pub(super) fn bert(vocabulary: Vocabulary, config: &Config) -> Result<TokenizerDraft> {
     config.check_word_splitter()?;
     if !matches!(
         config.class(),
@@ -57,11 +57,11 @@ pub(super) fn bert(vocabulary: Vocabulary, config: &Config) -> Result<Draft> {
         settings,
         accents_follow_case: true,
     });
-    Ok(Draft::new(vocabulary, "WordPiece", components))
+    Ok(TokenizerDraft::new(vocabulary, "WordPiece", components))
 }
 
 /// Accepts `never_split` where it changes nothing: on added tokens, and on words that stay whole anyway.
-pub(super) fn check_never_split(draft: &Draft, config: &Config) -> Result<()> {
+pub(super) fn check_never_split(draft: &TokenizerDraft, config: &Config) -> Result<()> {
     let Components::Bert(bert) = &draft.components else {
         return Ok(());
     };
@@ -121,7 +121,7 @@ fn foreign_merge(merges: &[(&str, &str)]) -> Option<String> {
 
 /// The family of a byte-level vocabulary, by its class or else by its entries.
 fn byte_level_family(
-    draft: &mut Draft,
+    draft: &mut TokenizerDraft,
     merges: &[(&str, &str)],
     config: &Config,
 ) -> Result<Family> {
@@ -154,7 +154,7 @@ fn byte_level_family(
 }
 
 /// Byte-level BPE with its side files obeyed.
-pub(super) fn byte_level(vocab: &str, merges: &str, config: &Config) -> Result<Draft> {
+pub(super) fn byte_level(vocab: &str, merges: &str, config: &Config) -> Result<TokenizerDraft> {
     config.check_word_splitter()?;
     let vocabulary = json::parse_vocab(vocab)?;
     let merges = parse_merges(merges, &vocabulary)?;
@@ -175,7 +175,7 @@ pub(super) fn byte_level(vocab: &str, merges: &str, config: &Config) -> Result<D
         sections,
         component: "the model BPE".into(),
     };
-    let mut draft = Draft::new(vocabulary, "BPE", components);
+    let mut draft = TokenizerDraft::new(vocabulary, "BPE", components);
 
     let family = byte_level_family(&mut draft, &merges, config)?;
     if family == Family::Roberta {
@@ -193,7 +193,7 @@ pub(super) fn byte_level(vocab: &str, merges: &str, config: &Config) -> Result<D
 }
 
 /// The id of a role's token, if the config asks for it in each text, as with `add_bos_token`.
-fn template_token(draft: &Draft, config: &Config, role: &str) -> Result<Option<u32>> {
+fn template_token(draft: &TokenizerDraft, config: &Config, role: &str) -> Result<Option<u32>> {
     let is_wanted = config.flag(&format!("add_{role}"))? == Some(true);
     Ok(draft.named_id(role).filter(|_| is_wanted))
 }

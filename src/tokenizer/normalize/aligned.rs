@@ -18,7 +18,7 @@ enum Origin {
 
 /// It lasts until the next one starts.
 #[derive(Clone, Copy)]
-struct Run {
+struct AlignedRun {
     start: u32,
     origin: Origin,
 }
@@ -26,7 +26,7 @@ struct Run {
 #[derive(Default)]
 pub(in crate::tokenizer) struct Aligned {
     pub text: String,
-    runs: Vec<Run>,
+    runs: Vec<AlignedRun>,
 }
 
 impl Aligned {
@@ -46,7 +46,7 @@ impl Aligned {
     fn start_run(&mut self, origin: Origin) {
         if self.runs.last().is_none_or(|last| last.origin != origin) {
             let start = self.text.len() as u32;
-            self.runs.push(Run { start, origin });
+            self.runs.push(AlignedRun { start, origin });
         }
     }
 

@@ -46,7 +46,7 @@ async fn ask(context: &SessionContext, request: &Request) -> Result<Reply> {
 }
 
 fn show_units(done: Arc<AtomicU64>, total: usize) -> cli::Meter {
-    cli::Meter::start(cli::Measure::Units, move || cli::Reading {
+    cli::Meter::start(cli::Measure::Units, move || cli::MeterReading {
         done: done.load(Relaxed),
         skipped: 0,
         total: total as u64,

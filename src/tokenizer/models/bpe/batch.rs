@@ -21,7 +21,7 @@ const fn key(rank: u32, at: usize) -> u32 {
     rank * RUN as u32 + at as u32
 }
 
-struct Run {
+struct MergeRun {
     keys: [u32; RUN],
     /// Where its symbols lie in the batch.
     first: u32,
@@ -39,7 +39,7 @@ struct Run {
 pub(in crate::tokenizer) struct RunBatch {
     /// Finished ids, and between them the symbols of the runs.
     pub symbols: Vec<u32>,
-    runs: Vec<Run>,
+    runs: Vec<MergeRun>,
     /// The runs that may have more to merge.
     active: Vec<u32>,
 }
@@ -60,7 +60,7 @@ impl RunBatch {
         let first = self.symbols.len();
         self.symbols.extend(symbols);
         let length = self.symbols.len() - first;
-        self.runs.push(Run {
+        self.runs.push(MergeRun {
             keys: [NO_KEY; RUN],
             first: first as u32,
             length: length as u32,
@@ -118,7 +118,7 @@ impl RunBatch {
     }
 }
 
-impl Run {
+impl MergeRun {
     #[inline(always)]
     fn next(&self, at: usize) -> usize {
         at + 1 + (self.starts >> (at + 1)).trailing_zeros() as usize

@@ -83,7 +83,7 @@ impl SpanBatch {
         out: &mut Tokens,
         ends: &mut Vec<usize>,
     ) {
-        let mut writer = Writer::<SPANS>::new(&mut self.tables, model);
+        let mut writer = PieceWriter::<SPANS>::new(&mut self.tables, model);
         for span in spans {
             if !writer.write_span(&mut splitter.characters, span) {
                 self.irregular.truncate(0);
@@ -93,7 +93,7 @@ impl SpanBatch {
             }
             ends.push(0);
         }
-        let Writer { at, words, .. } = writer;
+        let PieceWriter { at, words, .. } = writer;
         self.tables.walk::<SPANS>(cpu, model, words);
         self.tables.collect::<SPANS>(at, out, ends);
     }
@@ -105,7 +105,7 @@ fn source_of(byte: usize, c: char) -> Source {
 }
 
 /// Lays spans out in the tables, and starts a walk at each word.
-struct Writer<'a, const SPANS: bool> {
+struct PieceWriter<'a, const SPANS: bool> {
     tables: &'a mut Tables,
     model: &'a Model,
     end_code: u32,
@@ -115,7 +115,7 @@ struct Writer<'a, const SPANS: bool> {
     words: usize,
 }
 
-impl<'a, const SPANS: bool> Writer<'a, SPANS> {
+impl<'a, const SPANS: bool> PieceWriter<'a, SPANS> {
     #[inline(always)]
     fn new(tables: &'a mut Tables, model: &'a Model) -> Self {
         Self {
