@@ -21,7 +21,7 @@ use super::scan::Scan;
 use super::survey::{Surveyed, survey, warnings};
 use super::text::quoted;
 use super::types::{Evidence, QueryType, Typing, settle_type};
-use crate::error::{Error, ErrorKind, InFile, Result};
+use crate::error::{Error, InFile, Result};
 use crate::kernels::column_types::{cast_exactly, common_type};
 use crate::pipeline::{Pool, Progress, Workers};
 use crate::storage::{Location, Locator};
@@ -262,7 +262,7 @@ impl TableColumn {
                 self.name,
                 quoted(texts.value(row))
             );
-            batch.locate(Error::new(ErrorKind::Conflict, cause), batch.places[row])
+            batch.locate(Error::data(cause).unskippable(), batch.places[row])
         })
     }
 }
