@@ -20,7 +20,7 @@ use wordpiece_arrow::frontend::{FileTable, TableColumn, TableFiles, TablePartiti
 use wordpiece_arrow::runner::Workers;
 
 fn unreadable(error: wordpiece_arrow::Error) -> DataFusionError {
-    if ![ErrorKind::Data, ErrorKind::Conflict].contains(&error.kind()) {
+    if error.kind() != ErrorKind::Data {
         return crate::external(error);
     }
     exec_datafusion_err!(
