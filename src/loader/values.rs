@@ -167,7 +167,7 @@ impl CompactValues {
                     Decoded::Repeat(index, count) => {
                         self.repeat(*dictionary.get(index as usize).ok_or_else(damaged)?, count)
                     }
-                    Decoded::CompactValues(indexes) => {
+                    Decoded::Values(indexes) => {
                         let mut is_sound = true;
                         self.extend(indexes.iter().map(|&index| {
                             dictionary.get(index as usize).copied().unwrap_or_else(|| {
@@ -250,7 +250,7 @@ fn levels_below(bytes: &[u8], width: usize, count: usize, bound: u32) -> Result<
                 positions.extend(if level < bound { at..at + count } else { 0..0 });
                 at += count;
             }
-            Decoded::CompactValues(levels) => {
+            Decoded::Values(levels) => {
                 positions.extend(
                     (at..)
                         .zip(levels)
