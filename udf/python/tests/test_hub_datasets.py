@@ -27,7 +27,12 @@ def as_parquet(*texts, **options):
     return sink.getvalue()
 
 
-FILES = {"README.md": b"# Notes", "data/a b.parquet": as_parquet("a", "b"), "data/c.txt": b"c\n", "test.txt": b"t\n"}
+FILES = {
+    "README.md": b"# Notes",
+    "data/a b.parquet": as_parquet("a", "b"),
+    "data/c.csv": b"text\nc\n",
+    "top.csv": b"text\nt\n",
+}
 LONG_ROWS = [f"{row} " * 200 for row in range(3000)]
 LONG = {"long/a.parquet": as_parquet(*LONG_ROWS, row_group_size=100, compression="none")}
 
@@ -95,7 +100,7 @@ class Hub(MockServer):
 
 @pytest.fixture
 def hub():
-    commits = {FIRST: dict(FILES), SECOND: FILES | {"data/c.txt": b"x\n", "new.txt": b"n\n"}}
+    commits = {FIRST: dict(FILES), SECOND: FILES | {"data/c.csv": b"text\nx\n", "new.txt": b"n\n"}}
     with Cdn(commits) as cdn, Hub(cdn) as hub:
         yield hub
     assert not any("Authorization" in request.headers for request in cdn.requests)
@@ -127,8 +132,8 @@ def test_the_mock_is_a_hub_to_the_official_client(hub):
         return {entry.path for entry in entries}
 
     assert paths(recursive=True) == {"data", *FILES}
-    assert paths() == {"README.md", "data", "test.txt"}
-    assert paths("data") == {"data/a b.parquet", "data/c.txt"}
+    assert paths() == {"README.md", "data", "top.csv"}
+    assert paths("data") == {"data/a b.parquet", "data/c.csv"}
 
 
 def test_folders_globs_and_revisions(hub, tmp_path):
@@ -147,7 +152,7 @@ def test_a_run_resumes_at_its_commit_and_appends_at_the_newest(hub, tmp_path):
         (tmp_path / "out" / name).unlink()
     hub.main = SECOND
     assert encode(hub, tmp_path, "set/data") == "abc"
-    assert "c.txt has changed" in encode(hub, tmp_path, "set/data")
+    assert "c.csv has changed" in encode(hub, tmp_path, "set/data")
     assert encode(hub, tmp_path, "set/new.txt", "--append") == "abcn"
     manifest = json.loads((tmp_path / "out/.wordpiece/manifest.json").read_text())
     assert [entry["commit"] for entry in manifest["content"]["inputs"]] == [FIRST, FIRST, SECOND]
