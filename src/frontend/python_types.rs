@@ -53,6 +53,8 @@ docs/tokenizer.md, docs/inputs.md, docs/jobs.md and docs/loader.md say what they
 """
 
 # This file is written by: {COMMAND}
+# ruff: noqa: E501
+# fmt: off
 
 from typing import Literal, TypeAlias, TypedDict
 

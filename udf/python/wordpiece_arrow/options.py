@@ -4,6 +4,8 @@ docs/tokenizer.md, docs/inputs.md, docs/jobs.md and docs/loader.md say what they
 """
 
 # This file is written by: WRITE_PYTHON_TYPES=1 cargo test --lib python_types
+# ruff: noqa: E501
+# fmt: off
 
 from typing import Literal, TypeAlias, TypedDict
 
@@ -63,7 +65,8 @@ class SqlOptions(WindowOptions, LoadSettings, total=False):
 
 class ReadOptions(TypedDict, total=False):
     template: str | None
-    input_format: Literal["parquet", "jsonl", "csv", "tsv", "text", "json", "arrow", "conll", "squad"] | None
+    input_format: Literal["parquet", "jsonl", "csv", "tsv", "text", "json", "arrow", "conll", "squad", "zip", "excel"] | None
+    sheet: str | None
     encoding: str | None
     delimiter: str | None
     quoting: bool | None
