@@ -39,8 +39,11 @@ macro_rules! choice {
         impl $crate::options::Value for $name {
             const FORM: $crate::options::Form = $crate::options::Form::Choice(Self::WORDS);
 
-            fn parse(_: &str, text: &str) -> $crate::Result<Self> {
-                text.parse()
+            fn parse(option: &str, text: &str) -> $crate::Result<Self> {
+                let choices = || Self::WORDS.join(", ");
+                text.parse().map_err(|_| {
+                    $crate::Error::usage(format!("⟦{option}⟧ cannot be {text:?}; choose from {}", choices()))
+                })
             }
 
             fn text(&self) -> Option<String> {

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Field, Flag, Form, Reach, add_once, choice, options, unknown_option};
+use super::{Field, Flag, Form, Reach, Value, add_once, choice, options, unknown_option};
 use crate::error::Result;
 
 choice! {
@@ -85,9 +85,9 @@ choice! {
 impl Field for Vec<Extra> {
     const FORM: Form = Form::Choices(Extra::WORDS);
 
-    fn read(&mut self, _: &str, text: &str) -> Result<()> {
+    fn read(&mut self, option: &str, text: &str) -> Result<()> {
         for name in text.split(',').filter(|name| !name.is_empty()) {
-            add_once(self, name.parse()?);
+            add_once(self, Extra::parse(option, name)?);
         }
         Ok(())
     }

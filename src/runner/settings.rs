@@ -94,11 +94,9 @@ impl JobSettings {
         let mut others = Vec::from_iter(texts.map(|name| Wanted::text(name)));
         others.extend(self.targets().iter().map(|target| target.wanted()));
         for name in &self.keep {
-            let is_stated = self.types.contains_key(name);
-            others.push(if is_stated {
-                Wanted::stated(name)
-            } else {
-                Wanted::value(name)
+            others.push(match self.types.get(name) {
+                Some(&stated) => Wanted::stated(name, stated == ColumnType::Text),
+                None => Wanted::value(name),
             });
         }
         let labels_at = self.place_of(labels::NOUN);

@@ -22,7 +22,7 @@ enum Use {
     /// A value that a text file gives as it is written.
     Verbatim,
     /// A value whose type the user has stated, and which a text file therefore gives as it is written.
-    Stated,
+    Stated { as_text: bool },
 }
 
 /// A column to read.
@@ -56,12 +56,17 @@ impl Wanted {
         Self::new(name, Use::Verbatim)
     }
 
-    pub fn stated(name: &str) -> Self {
-        Self::new(name, Use::Stated)
+    pub fn stated(name: &str, as_text: bool) -> Self {
+        Self::new(name, Use::Stated { as_text })
     }
 
     pub(super) fn is_stated(&self) -> bool {
-        self.used_as == Use::Stated
+        matches!(self.used_as, Use::Stated { .. })
+    }
+
+    /// Whether a number in it is meant as its value, and not as it is written.
+    pub(super) fn is_numeric(&self) -> bool {
+        matches!(self.used_as, Use::Label | Use::Stated { as_text: false })
     }
 
     pub(super) fn renamed(&self, name: &str) -> Self {

@@ -134,7 +134,7 @@ impl Layout {
             )));
         }
         let id = tokenizer.pad_id().ok_or_else(|| {
-            Error::usage("this tokenizer has no padding token; name one with ⟦pad_token⟧, or turn padding off")
+            Error::usage("this tokenizer has no padding token; name one with ⟦pad_token⟧, or pass ⟦padding=none⟧")
         })?;
         let at_least = if options.padding.unwrap_or_default() == Padding::MaxLength {
             context_size

@@ -4,8 +4,9 @@ use crate::archives::{check_resuming, with_stated_size, zipped};
 use crate::support::{Scratch, assert_mentions, shown};
 
 const STYLES: &str = r#"<styleSheet><numFmts><numFmt numFmtId="164" formatCode="00000"/>
-<numFmt numFmtId="165" formatCode="dd\.mm\.yyyy"/></numFmts><cellXfs><xf numFmtId="0"/><xf numFmtId="2"/>
-<xf numFmtId="9"/><xf numFmtId="14"/><xf numFmtId="164"/><xf numFmtId="165"/><xf numFmtId="20"/></cellXfs></styleSheet>"#;
+<numFmt numFmtId="165" formatCode="dd\.mm\.yyyy"/><numFmt numFmtId="166" formatCode="0.00;[Red]0.00"/></numFmts><cellXfs><xf numFmtId="0"/><xf numFmtId="2"/>
+<xf numFmtId="9"/><xf numFmtId="14"/><xf numFmtId="164"/><xf numFmtId="165"/><xf numFmtId="20"/>
+<xf numFmtId="166"/><xf numFmtId="37"/></cellXfs></styleSheet>"#;
 
 /// A cell is a text, or the XML that follows `<c r=".." ` if it starts with `>` or has `=`.
 fn row(number: usize, cells: &[&str]) -> String {
@@ -132,6 +133,7 @@ fn values_are_read_as_they_are_shown() {
         (r#"s="4"><v>501</v>"#, "00501"),
         (r#"s="5"><v>45000</v>"#, "15.03.2023"),
         (r#"s="6"><v>0.5625</v>"#, "13:30"),
+        (r#"s="7"><v>-0.8</v>"#, "-0.8"),
         (r#"t="b"><v>1</v>"#, "TRUE"),
         (r#"t="e"><v>#N/A</v>"#, "#N/A"),
     ];
@@ -143,6 +145,29 @@ fn values_are_read_as_they_are_shown() {
     scratch.write("a.xlsx", book_of(&[("Data", "visible", &rows)]));
     let kept = scratch.encoded("a.xlsx --keep value");
     assert_eq!(shown(&kept["value"]), cases.map(|(_, text)| text));
+}
+
+#[test]
+fn a_label_or_a_stated_number_is_its_cells_value_whatever_the_format() {
+    let cells = [
+        r#"s="2"><v>0.25</v>"#,
+        r#"s="8"><v>-1200.5</v>"#,
+        r#"s="7"><v>-0.5</v>"#,
+    ];
+    let rows = (2..)
+        .zip(cells)
+        .map(|(number, cell)| row(number, &["a", cell, cell]));
+    let rows = row(1, &["text", "label", "copy"]) + &String::from_iter(rows);
+    let scratch = Scratch::new();
+    scratch.write("a.xlsx", book_of(&[("Data", "visible", &rows)]));
+    let values = ["0.25", "-1200.5", "-0.5"];
+    let stated = scratch.encoded("a.xlsx --label-column label --keep copy --types copy=float");
+    assert_eq!(
+        [shown(&stated["labels"]), shown(&stated["copy"])],
+        [values; 2]
+    );
+    let as_text = scratch.encoded("a.xlsx --keep copy --types copy=text");
+    assert_eq!(shown(&as_text["copy"]), ["25%", "(1,201)", "-0.5"]);
 }
 
 #[test]

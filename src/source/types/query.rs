@@ -14,6 +14,7 @@ const UNTYPED: &str = "untyped";
 const UNTYPED_WITH_SEMICOLONS: &str = "untyped, between semicolons";
 /// How much of a value is remembered for a message.
 const SHOWN_CHARS: usize = 40;
+const ADORNMENTS: [char; 7] = ['%', '$', '€', '£', '¥', '(', ')'];
 
 /// Whether a column's files tell numbers from texts.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -157,6 +158,13 @@ impl Evidence {
     pub fn note_text(&mut self, text: &str) {
         for (is_ruled_out, scalar) in self.ruled_out.iter_mut().zip(Scalar::ALL) {
             *is_ruled_out = *is_ruled_out || !scalar.fits(text);
+        }
+        // An amount or a percentage has a number's order too.
+        let bare = text.trim_matches(ADORNMENTS);
+        if bare != text && is_number(bare) {
+            self.numbers += 1;
+            self.layouts = Layouts::Mixed;
+            return self.note_value(Oddness::NoNumber, text);
         }
         if !is_number(text) {
             self.others += 1;

@@ -49,7 +49,7 @@ impl JobSettings {
 
     fn wanted_labels(&self, name: &str) -> Wanted {
         match self.label_type() {
-            Some(_) => Wanted::stated(name),
+            Some(stated) => Wanted::stated(name, stated == ColumnType::Text),
             None => Wanted::label(name),
         }
     }

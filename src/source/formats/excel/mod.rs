@@ -16,6 +16,7 @@ use self::shown::Shown;
 use crate::error::{Error, Result};
 use crate::source::batch::{BATCH_BYTES, InputBatch, Place};
 use crate::source::cells::{Cell, Rows};
+use crate::source::columns::Wanted;
 use crate::source::format::{Format, NewFile, OpenInput};
 use crate::source::raw_rows::{RowParser, read_rows, sample_rows};
 use crate::source::reader::{Description, FoundColumn, PartEstimate, Warning};
@@ -78,8 +79,7 @@ impl Format for Excel {
 
 struct SheetParser {
     columns: UntypedColumns,
-    /// For each wanted column, whether it is text to encode.
-    are_texts: Vec<bool>,
+    wanted: Vec<Wanted>,
     /// The name of each column from A to the last that has one. `None` without a header.
     header: Option<Vec<String>>,
     /// The index in the sheet of the row below the header.
@@ -117,11 +117,7 @@ impl SheetParser {
         };
         let mut parser = Self {
             columns,
-            are_texts: reading
-                .wanted
-                .iter()
-                .map(|wanted| wanted.is_text())
-                .collect(),
+            wanted: reading.wanted.clone(),
             header: has_header.then_some(names),
             first_row,
             keeps_blank_rows: reading.options.keep_blank_lines,
@@ -171,10 +167,13 @@ impl SheetParser {
                  program, and save it",
                 name()
             ))),
-            Some(Shown::Error(error)) if self.are_texts[at] => Err(Error::data(format!(
+            Some(Shown::Error(error)) if self.wanted[at].is_text() => Err(Error::data(format!(
                 "the cell {} has the error {error} in place of a text",
                 name()
             ))),
+            Some(Shown::Restyled { value, .. }) if self.wanted[at].is_numeric() => {
+                self.columns.cell(at, value.into())
+            }
             Some(shown) => self.columns.cell(at, shown.text().into()),
         }
     }

@@ -14,6 +14,11 @@ const DAY_SECONDS: f64 = 86_400.0;
 
 pub(super) enum Shown {
     Text(String),
+    /// A number that its format rounds or adorns, as in `25%`, `$1,200` or `(1)`.
+    Restyled {
+        shown: String,
+        value: String,
+    },
     /// Such as `#DIV/0!`.
     Error(String),
     /// A formula that a program has written without computing it.
@@ -40,7 +45,7 @@ impl Shown {
 
     pub fn text(&self) -> &str {
         match self {
-            Self::Text(text) | Self::Error(text) => text,
+            Self::Text(text) | Self::Error(text) | Self::Restyled { shown: text, .. } => text,
             Self::UnsavedResult => "",
         }
     }
@@ -151,9 +156,21 @@ impl NumberFormats {
 
     /// `None` for an empty cell.
     pub fn show(&self, value: Data, style: usize) -> Option<Shown> {
-        self.formatted(&value, style)
-            .map(Shown::Text)
-            .or_else(|| Shown::of(value))
+        let Some(shown) = self.formatted(&value, style) else {
+            return Shown::of(value);
+        };
+        let Data::Float(number) = value else {
+            return Some(Shown::Text(shown));
+        };
+        let value = plain_number(number);
+        Some(if shown.parse::<f64>() == value.parse() {
+            Shown::Text(shown)
+        } else if number < 0.0 && !shown.contains(['-', '(']) {
+            // Only a colour shows its sign.
+            Shown::Text(value)
+        } else {
+            Shown::Restyled { shown, value }
+        })
     }
 
     /// `None` also if the format hides the value or cannot show it.

@@ -58,7 +58,7 @@ fn check_key(node: &LogicalPlan, key: &Expr) -> Result<()> {
                 return plan_err!(
                     "the column {name:?} holds numbers, but is text because of values such as {value:?}, so its \
                      order is in doubt; write TRY_CAST({name:?} AS DOUBLE) to order numbers, with replace() for any \
-                     commas or thousands marks, or CAST({name:?} AS VARCHAR) to order texts"
+                     units, commas or thousands marks, or CAST({name:?} AS VARCHAR) to order texts"
                 );
             }
         }
