@@ -5,6 +5,7 @@ use arrow_schema::DataType;
 
 use super::kept::{self, KeptColumns};
 use super::options::{JobSettings, OnNull};
+use super::stated::ColumnType;
 use super::targets::{Noun, labels};
 use crate::error::{ErrorKind, Result};
 use crate::kernels::Input;
