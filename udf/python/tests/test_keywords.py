@@ -17,6 +17,7 @@ SPELLED_OTHERWISE = {
     "prefix",
     "prefixes",
     "label_names",
+    "special_tokens",
     "seed",
     "rank",
     "world_size",

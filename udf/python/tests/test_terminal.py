@@ -29,7 +29,7 @@ def on_terminal(command, folder):
     [
         ["wordpiece", "decode", "4", "--tokenizer", "vocab.txt"],
         ["wordpiece", "vocab", "a", "--json", "--tokenizer", "vocab.txt"],
-        ["wordpiece", "encode", "--padding", TEXT],
+        ["wordpiece", "encode", "vocab.txt", "--output", "out", "--padding", TEXT],
         ["wordpiece", TEXT],
         ["wordpiece-sql", "--format", "json", "-c", f"SELECT '{TEXT}' AS text"],
         ["wordpiece-sql", "--format", TEXT],
