@@ -191,17 +191,16 @@ class Loader:
         is_between_epochs = batches == 0 and self._passes.is_current_whole
         if current is None or (is_between_epochs and not self._passes.is_epoch_set):
             state = self._rank_state(self._next_state(), max(num_workers, 1))
-            least = _earlier_batches(state)
+            least, most = _earlier_batches(state), self._end_of(state)
         else:
             state = self._rank_state(self._state_at(current.start), current.workers)
-            least = state["batches"]
-            batches = self._end_of(state) if is_between_epochs else batches
-            if not current.is_countable and least < batches < self._end_of(state):
+            least, most = state["batches"], self._end_of(state)
+            batches = most if is_between_epochs else batches
+            if not current.is_countable and least < batches < most:
                 raise RuntimeError(
                     "a count does not tell which batches the loop has taken, under a DataLoader with in_order=False "
                     "or one that Accelerate divides or whose workers loop; save between epochs"
                 )
-        most = self._end_of(state)
         if not least <= batches <= most:
             raise ValueError(f"batches counts from the start of the epoch, so from {least} to {most}, not {batches}")
         return {**state, "batches": batches, "worker": None}
