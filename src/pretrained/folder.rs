@@ -6,7 +6,7 @@ use std::path::Path;
 
 use crate::error::{Error, InFile, Result};
 
-const MAX_FILE_BYTES: u64 = 128 << 20;
+pub(super) const MAX_FILE_BYTES: u64 = 128 << 20;
 
 pub(super) trait Folder {
     /// `None` if there is no such file.

@@ -121,6 +121,7 @@ impl TokenizerBuilder {
         };
         let tokenizer = self.load_first(&model, &VOCABULARY_FILES, id)?;
         let tokenizer = tokenizer.ok_or_else(|| model.explain_absence().in_file(id))?;
+        model.finish();
         Ok(tokenizer.with_warning(model.warning()))
     }
 

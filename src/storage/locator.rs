@@ -123,7 +123,7 @@ impl Locator {
 
     #[cfg(feature = "hub")]
     fn on_the_hub(&self, text: &str, commit: Option<&str>) -> Result<Location> {
-        use super::datasets::{Dataset, DatasetUrl};
+        use super::hub::datasets::{Dataset, DatasetUrl};
 
         let url = DatasetUrl::parse(text)?;
         let root = url.root();

@@ -9,8 +9,6 @@ pub(crate) mod companions;
 #[cfg(all(test, feature = "shards"))]
 mod conformance;
 mod connection;
-#[cfg(feature = "hub")]
-mod datasets;
 pub(crate) mod digest;
 #[cfg(feature = "shards")]
 pub(crate) mod discover;

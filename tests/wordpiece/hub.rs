@@ -271,7 +271,7 @@ fn an_update_that_fails_halfway_leaves_the_old_version_for_when_the_hub_is_down(
     hub.fail("added_tokens.json", 503);
     assert_mentions(
         failure(&mut hub.decode(&scratch, "org/model")),
-        &["the hub failed"],
+        &["the hub answered 503"],
     );
     assert_eq!(hub.token(&scratch, "org/model", true), "Red");
     hub.fail("/", 503);
@@ -302,7 +302,7 @@ fn a_cache_without_a_record_of_the_sentence_config_serves_without_the_hub() {
     hub.fail("sentence_bert_config.json", 503);
     assert_mentions(
         failure(&mut hub.decode(&scratch, "org/model")),
-        &["the hub failed"],
+        &["the hub answered 503"],
     );
     hub.fail("/", 503);
     assert_decodes(&mut hub.decode(&scratch, "org/model"));

@@ -1,7 +1,6 @@
 //! Requests to the hub, and to the servers to which it redirects.
 //!
-//! The `hf-hub` crate shows neither a redirect's target nor the `RateLimit` header, and cannot take up a
-//! listing at the page that failed. No message here shows a URL, since it may be signed.
+//! No message here shows a URL, since it may be signed.
 
 use std::ops::Range;
 use std::sync::{Mutex, MutexGuard, PoisonError};
@@ -13,18 +12,58 @@ use http::{HeaderMap, HeaderValue, Method, StatusCode};
 use reqwest::redirect::Policy;
 use url::Url;
 
+use super::environment::{endpoint, token};
+use super::is_commit;
 use crate::error::{Error, ErrorKind, Result};
 use crate::storage::connection::{Health, LONGEST_OUTAGE, PATIENCE, REQUEST_TIMEOUT};
-use crate::storage::hub::{endpoint, token};
 
-/// The hub counts requests in windows of five minutes, and other clients may use up the next one too.
-const LONGEST_WAIT: Duration = Duration::from_secs(630);
 /// For a limit that does not say when it ends.
 const USUAL_WAIT: Duration = Duration::from_secs(10);
 const FIRST_PAUSE: Duration = Duration::from_millis(100);
 const MOST_REDIRECTS: usize = 10;
 
-pub(super) struct Answer {
+/// When a request is given up.
+#[derive(Clone, Copy)]
+pub(crate) struct Limits {
+    /// For one attempt.
+    pub timeout: Duration,
+    pub repeats: usize,
+    /// For the hub's limit on requests to pass.
+    pub wait: Duration,
+    /// A body is cut off soon after this.
+    pub body_bytes: u64,
+}
+
+impl Limits {
+    /// For a job, which a failure would end.
+    pub const PATIENT: Self = Self {
+        timeout: REQUEST_TIMEOUT,
+        repeats: usize::MAX,
+        // The hub counts requests in windows of five minutes, and other clients may use up the next one too.
+        wait: Duration::from_secs(630),
+        body_bytes: u64::MAX,
+    };
+}
+
+struct Request<'a> {
+    method: Method,
+    url: Url,
+    range: Option<&'a Range<u64>>,
+    limits: Limits,
+}
+
+impl Request<'_> {
+    fn head(url: Url, limits: Limits) -> Self {
+        Self {
+            method: Method::HEAD,
+            url,
+            range: None,
+            limits,
+        }
+    }
+}
+
+pub(crate) struct Answer {
     /// Where it came from, after any redirects.
     pub url: Url,
     pub status: StatusCode,
@@ -35,6 +74,12 @@ pub(super) struct Answer {
 impl Answer {
     pub fn header(&self, name: &str) -> Option<&str> {
         self.headers.get(name)?.to_str().ok()
+    }
+
+    /// The commit that the revision in the URL stands for.
+    pub fn commit(&self) -> Option<&str> {
+        self.header("x-repo-commit")
+            .filter(|commit| is_commit(commit))
     }
 
     fn redirect(&self) -> Option<Url> {
@@ -104,7 +149,7 @@ struct State {
     limited_until: Option<Instant>,
 }
 
-pub(super) struct HubClient {
+pub(crate) struct HubClient {
     http: reqwest::Client,
     endpoint: Url,
     authorization: Option<HeaderValue>,
@@ -125,7 +170,6 @@ impl HubClient {
             .user_agent(concat!("wordpiece-arrow/", env!("CARGO_PKG_VERSION")))
             .redirect(Policy::none())
             .connect_timeout(PATIENCE)
-            .timeout(REQUEST_TIMEOUT)
             .build();
         Ok(Self {
             http: http.map_err(unreachable_hub)?,
@@ -153,27 +197,37 @@ impl HubClient {
         self.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    async fn attempt(
-        &self,
-        method: &Method,
-        url: &Url,
-        range: Option<&Range<u64>>,
-    ) -> reqwest::Result<Answer> {
-        let mut request = self.http.request(method.clone(), url.clone());
+    async fn attempt(&self, request: &Request<'_>) -> reqwest::Result<Answer> {
+        let Request {
+            method,
+            url,
+            range,
+            limits,
+        } = request;
+        let mut builder = self
+            .http
+            .request(method.clone(), url.clone())
+            .timeout(limits.timeout);
         if let Some(token) = &self.authorization
             && self.is_the_hubs(url)
         {
-            request = request.header(AUTHORIZATION, token);
+            builder = builder.header(AUTHORIZATION, token);
         }
         if let Some(Range { start, end }) = range {
-            request = request.header(RANGE, format!("bytes={start}-{}", end - 1));
+            builder = builder.header(RANGE, format!("bytes={start}-{}", end - 1));
         }
-        let response = request.send().await?;
+        let mut response = builder.send().await?;
+        let mut body = Vec::new();
+        while body.len() as u64 <= limits.body_bytes
+            && let Some(chunk) = response.chunk().await?
+        {
+            body.extend_from_slice(&chunk);
+        }
         Ok(Answer {
             url: url.clone(),
             status: response.status(),
             headers: response.headers().clone(),
-            body: response.bytes().await?,
+            body: body.into(),
         })
     }
 
@@ -191,18 +245,20 @@ impl HubClient {
     }
 
     /// Repeats one request through an outage, and until the limit on requests has passed.
-    async fn send(&self, method: &Method, url: &Url, range: Option<&Range<u64>>) -> Result<Answer> {
-        let host = url.host_str().unwrap_or_default();
+    async fn send(&self, request: &Request<'_>) -> Result<Answer> {
+        let host = request.url.host_str().unwrap_or_default();
+        let mut repeats = 0..request.limits.repeats;
         let mut waited = Duration::ZERO;
         let mut failing_since = None;
         let mut pause = FIRST_PAUSE;
         loop {
-            let outcome = self.attempt(method, url, range).await;
+            let outcome = self.attempt(request).await;
             let is_worth_repeating = match &outcome {
+                _ if repeats.next().is_none() => false,
                 Ok(answer) if answer.status == StatusCode::TOO_MANY_REQUESTS => {
                     let wait = answer.time_to_wait();
                     waited = waited.saturating_add(wait);
-                    if waited <= LONGEST_WAIT {
+                    if waited <= request.limits.wait {
                         self.announce(wait);
                         tokio::time::sleep(wait).await;
                         failing_since = None;
@@ -225,34 +281,55 @@ impl HubClient {
         }
     }
 
-    /// Follows redirects. `range` is not empty.
-    pub async fn get(&self, mut url: Url, range: Option<&Range<u64>>) -> Result<Answer> {
+    /// Follows redirects, up to one that `stops` accepts with its target.
+    async fn follow(
+        &self,
+        mut request: Request<'_>,
+        stops: impl Fn(&Answer, &Url) -> bool,
+    ) -> Result<Answer> {
         for _ in 0..MOST_REDIRECTS {
-            let answer = self.send(&Method::GET, &url, range).await?;
+            let answer = self.send(&request).await?;
             match answer.redirect() {
-                Some(target) => url = target,
-                None => return Ok(answer),
+                Some(target) if !stops(&answer, &target) => request.url = target,
+                _ => return Ok(answer),
             }
         }
-        Err(endless_redirects())
+        Err(Error::new(ErrorKind::Io, "the hub redirects without end"))
+    }
+
+    /// `range` is not empty.
+    pub async fn get(
+        &self,
+        url: Url,
+        range: Option<&Range<u64>>,
+        limits: Limits,
+    ) -> Result<Answer> {
+        let request = Request {
+            method: Method::GET,
+            url,
+            range,
+            limits,
+        };
+        self.follow(request, |_, _| false).await
+    }
+
+    /// The first answer that names a commit, which the server of a large file does not. Or else the last one.
+    pub async fn head_with_commit(&self, url: Url, limits: Limits) -> Result<Answer> {
+        let names_commit = |answer: &Answer, _: &Url| answer.commit().is_some();
+        self.follow(Request::head(url, limits), names_commit).await
     }
 
     /// Where the hub keeps the file at `url`. The request has no range, so that the answer serves any.
-    pub async fn resolve(&self, mut url: Url) -> Result<Url> {
-        for _ in 0..MOST_REDIRECTS {
-            let answer = self.send(&Method::HEAD, &url, None).await?;
-            match answer.redirect() {
-                Some(target) if self.is_the_hubs(&target) => url = target,
-                Some(target) => return Ok(target),
-                None => return Ok(answer.successful()?.url),
-            }
+    pub async fn resolve(&self, url: Url) -> Result<Url> {
+        let leaves_hub = |_: &Answer, target: &Url| !self.is_the_hubs(target);
+        let answer = self
+            .follow(Request::head(url, Limits::PATIENT), leaves_hub)
+            .await?;
+        match answer.redirect() {
+            Some(target) => Ok(target),
+            None => Ok(answer.successful()?.url),
         }
-        Err(endless_redirects())
     }
-}
-
-fn endless_redirects() -> Error {
-    Error::new(ErrorKind::Io, "the hub redirects without end")
 }
 
 #[cfg(test)]

@@ -4,7 +4,6 @@
 //! the hub is asked where a file lies only until that answer expires.
 
 mod address;
-mod client;
 
 use std::collections::HashMap;
 use std::hash::Hash;
@@ -19,12 +18,11 @@ use serde::de::DeserializeOwned;
 use tokio::sync::OnceCell;
 use url::Url;
 
-pub(super) use self::address::DatasetUrl;
-use self::client::{Answer, HubClient};
-use super::backend::{Backend, Fetched, Listing, Stat, Upload, WriteMode};
-use super::listing::{Depth, Entries, Entry, Page, Query, list_by_pages, split_path};
+pub(in crate::storage) use self::address::DatasetUrl;
+use super::{Answer, HubClient, Limits, is_name};
 use crate::error::{Error, ErrorKind, Result};
-use crate::storage::hub::is_name;
+use crate::storage::backend::{Backend, Fetched, Listing, Stat, Upload, WriteMode};
+use crate::storage::listing::{Depth, Entries, Entry, Page, Query, list_by_pages, split_path};
 
 /// Larger than a store's, to need fewer requests.
 const BLOCK_BYTES: u64 = 8 << 20;
@@ -104,7 +102,7 @@ fn read_only() -> Error {
     Error::usage("a data set on the hub can be read but not written")
 }
 
-pub(super) struct Dataset {
+pub(in crate::storage) struct Dataset {
     client: HubClient,
     owner: String,
     name: String,
@@ -148,7 +146,7 @@ impl Dataset {
         let mut url = self.api_url("revision", &self.revision, "");
         // The usual answer also names every file.
         url.set_query(Some("expand=sha"));
-        let answer = self.client.get(url, None).await?;
+        let answer = self.client.get(url, None, Limits::PATIENT).await?;
         if matches!(answer.status.as_u16(), 401 | 403 | 404) {
             return Err(Error::new(
                 ErrorKind::NotFound,
@@ -175,7 +173,7 @@ impl Dataset {
     }
 
     async fn ask_for_page(&self, url: Url, is_first: bool) -> Result<Arc<Page>> {
-        let answer = self.client.get(url, None).await?;
+        let answer = self.client.get(url, None, Limits::PATIENT).await?;
         let mut entries = Entries::new();
         // The commit is known to exist, so it is the folder that does not.
         if is_first && answer.status == StatusCode::NOT_FOUND {
@@ -212,7 +210,10 @@ impl Dataset {
         loop {
             let resolving = self.client.resolve(url.clone());
             let target = self.targets.get(path.into(), resolving).await?;
-            let answer = self.client.get(target.clone(), range).await?;
+            let answer = self
+                .client
+                .get(target.clone(), range, Limits::PATIENT)
+                .await?;
             // Each kind of server has its own status for a signature that has expired.
             let may_have_expired = matches!(answer.status.as_u16(), 400 | 401 | 403 | 404 | 410);
             if !may_have_expired || renewals == MOST_RENEWALS {
