@@ -14,11 +14,20 @@ pub(crate) struct Reading {
     /// The text, or each column of its template, and then the other columns.
     pub(super) wanted: Vec<Wanted>,
     template: Option<TextTemplate>,
+    /// The name by which a header is told from the titles above it. It does not depend on what is wanted, so that
+    /// all readings of a file find the same header.
+    pub(super) header_name: String,
     /// A table in SQL follows DataFusion's own readers: a line of delimiters alone is a row of nulls, JSON keys
     /// match exactly, and types are inferred from a least number of lines.
     pub(super) is_table: bool,
     /// Which column of a batch holds the labels.
     pub(super) labels_at: Option<usize>,
+}
+
+fn first_text_column(options: &InputOptions) -> String {
+    let first_of = |template: &str| TextTemplate::parse(template).ok()?.columns.first().cloned();
+    let of_template = options.template.as_deref().and_then(first_of);
+    of_template.unwrap_or_else(|| options.column.clone())
 }
 
 impl Reading {
@@ -38,11 +47,8 @@ impl Reading {
         };
         wanted.extend(others);
         Ok(Self {
-            options: options.clone(),
-            wanted,
             template,
-            is_table: false,
-            labels_at: None,
+            ..Self::of_columns(options, wanted)
         })
     }
 
@@ -52,6 +58,7 @@ impl Reading {
             options: options.clone(),
             wanted,
             template: None,
+            header_name: first_text_column(options),
             is_table: false,
             labels_at: None,
         }

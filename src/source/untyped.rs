@@ -18,18 +18,19 @@ pub(super) const MOST_TITLE_LINES: usize = 30;
 
 /// Which of a table's first lines that are not blank names the text's column, with only titles above it.
 pub(super) fn find_header(lines: &[&[String]], reading: &Reading) -> Option<usize> {
-    let options = &reading.options;
-    let first_wanted = reading.wanted.first();
-    let text_column = first_wanted.map_or(&options.column, |text| &text.name);
     let filled = |line: &[String]| line.iter().filter(|cell| !cell.trim().is_empty()).count();
     // A title has fewer cells than the header, so a row of data is never taken for one.
     let is_header = |&at: &usize| {
-        lines[at].iter().any(|cell| same_name(cell, text_column))
+        lines[at]
+            .iter()
+            .any(|cell| same_name(cell, &reading.header_name))
             && lines[..at]
                 .iter()
                 .all(|above| filled(above) < filled(lines[at]))
     };
-    (0..lines.len()).find(is_header).filter(|_| options.header)
+    (0..lines.len())
+        .find(is_header)
+        .filter(|_| reading.options.header)
 }
 
 pub(super) fn title_warning(file: &str, title_lines: usize) -> Option<Warning> {

@@ -288,3 +288,20 @@ fn a_job_resumes_unless_the_workbook_has_changed() {
     };
     check_resuming("a.xlsx", &workbook("one"), &workbook("two"));
 }
+
+#[test]
+fn a_title_may_have_the_name_of_the_label_column() {
+    let scratch = Scratch::new();
+    let rows: [&[&str]; 4] = [
+        &["Mood"],
+        &["text", "mood"],
+        &["fox", "sad"],
+        &["jay", "glad"],
+    ];
+    scratch.write("a.xlsx", book(&rows));
+    scratch.write("a.csv", rows.map(|row| row.join(",")).join("\n"));
+    for name in ["a.xlsx", "a.csv"] {
+        let rows = scratch.encoded(&format!("{name} --label-column mood"));
+        assert_eq!(shown(&rows["labels"]), ["1", "0"], "{name}");
+    }
+}
