@@ -30,7 +30,7 @@ fn sheet(rows: &[&[&str]]) -> String {
         .collect()
 }
 
-/// Each sheet has a name, a state and its rows.
+/// Each sheet has a name, a state and its rows, which `<mergeCells>` may follow.
 fn book_of(sheets: &[(&str, &str, &str)]) -> Vec<u8> {
     const LINK: &str = "http://schemas.openxmlformats.org/officeDocument/2006/relationships";
     let mut entries = String::new();
@@ -41,7 +41,8 @@ fn book_of(sheets: &[(&str, &str, &str)]) -> Vec<u8> {
         links += &format!(
             r#"<Relationship Id="s{at}" Type="{LINK}/worksheet" Target="worksheets/s{at}.xml"/>"#
         );
-        let xml = format!("<worksheet><sheetData>{rows}</sheetData></worksheet>");
+        let (rows, merges) = rows.split_at(rows.find("<mergeCells>").unwrap_or(rows.len()));
+        let xml = format!("<worksheet><sheetData>{rows}</sheetData>{merges}</worksheet>");
         parts.push((format!("xl/worksheets/s{at}.xml"), xml));
     }
     let root =
@@ -304,4 +305,43 @@ fn a_title_may_have_the_name_of_the_label_column() {
         let rows = scratch.encoded(&format!("{name} --label-column mood"));
         assert_eq!(shown(&rows["labels"]), ["1", "0"], "{name}");
     }
+}
+
+#[test]
+fn a_merged_cell_gives_its_value_to_each_of_its_rows() {
+    let rows = sheet(&[
+        &["text", "label", "note"],
+        &[],
+        &["fox", "wild"],
+        &["jay"],
+        &["cat", "tame"],
+        &[],
+        &["dog"],
+        &["", "good"],
+    ]);
+    let merges = ["B5:B7", "A1:A2", "B1:B2", "B3:C4", "A7:A8"];
+    let merges = merges.map(|range| format!(r#"<mergeCell ref="{range}"/>"#));
+    let rows = format!("{rows}<mergeCells>{}</mergeCells>", merges.concat());
+    let scratch = Scratch::new();
+    scratch.write("a.xlsx", book_of(&[("Data", "visible", &rows)]));
+    let rows = scratch.encoded("a.xlsx --label-column label --keep text,note");
+    assert_eq!(shown(&rows["text"]), ["fox", "jay", "cat", "dog", "dog"]);
+    assert_eq!(shown(&rows["labels"]), ["2", "2", "1", "1", "0"]);
+    assert_eq!(rows["note"].null_count(), 5);
+
+    let cell = |text: &str, rows: usize| {
+        format!(
+            r#"<table:table-cell table:number-rows-spanned="{rows}" office:value-type="string"><text:p>{text}</text:p></table:table-cell>"#
+        )
+    };
+    let rows = [
+        cell("text", 1) + &cell("label", 1),
+        cell("fox", 1) + &cell("wild", 2),
+        cell("jay", 1) + "<table:covered-table-cell/>",
+        cell("cat", 1),
+    ];
+    let rows = rows.map(|cells| format!("<table:table-row>{cells}</table:table-row>"));
+    scratch.write("a.ods", open_document(&rows.concat()));
+    let rows = scratch.encoded("a.ods --keep label");
+    assert_eq!(shown(&rows["label"]), ["wild", "wild", ""]);
 }

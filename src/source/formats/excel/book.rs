@@ -10,6 +10,7 @@ use calamine::{
 use zip::ZipArchive;
 
 use super::limits::{MOST_GRID_CELLS, check_grids, check_parts, too_many_cells};
+use super::merges::{self, Merge};
 use super::shown::{NumberFormats, Shown};
 use crate::error::{Error, ErrorKind, Result, called_back, contain_panic};
 use crate::source::archive::{TAIL_BYTES, ZIP_MAGIC, open_archive};
@@ -166,6 +167,23 @@ impl Book {
     pub fn other_sheets(&self, chosen: &str) -> Option<String> {
         let others = listed(self.visible_sheets().filter(|sheet| sheet.name != chosen));
         (!others.is_empty()).then_some(others)
+    }
+
+    /// A file lists them after the sheet's cells, so this passes over all of those.
+    pub fn merges(&mut self, sheet: &str) -> Result<Vec<Merge>> {
+        contain_panic(ErrorKind::Data, || {
+            let ranges = match &mut self.sheets {
+                Sheets::Xls(book) => book.merge_cells_by_sheet_name(sheet).map_err(damaged)?,
+                Sheets::Xlsb(book) => book.merge_cells_by_sheet_name(sheet).map_err(damaged)?,
+                Sheets::Xlsx(book) => book.merge_cells_by_sheet_name(sheet).map_err(damaged)?,
+                Sheets::Ods(book) => {
+                    let sheets = book.sheets_metadata().iter();
+                    let before = sheets.take_while(|own| own.name != sheet).count();
+                    return merges::of_open_document(&mut archive_of(&self.bytes)?, before);
+                }
+            };
+            Ok(ranges.into_iter().map(Merge::from).collect())
+        })
     }
 
     /// Visits the cells row by row, until `visit` fails.

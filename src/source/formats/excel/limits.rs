@@ -1,12 +1,15 @@
 //! Refuses a workbook that would take too much memory, before `calamine` sees it.
 
-use std::io::{self, BufReader, Read, Seek};
+use std::io::{self, Read, Seek};
 
 use bytes::Bytes;
 use bytesize::ByteSize;
 use quick_xml::events::{BytesStart, Event};
 use zip::ZipArchive;
 
+use super::open_document::{
+    CELL, COLUMNS_REPEATED, COVERED_CELL, ROW, ROWS_REPEATED, SHEET, count, visit_content,
+};
 use crate::error::{Error, Result};
 use crate::source::archive::{check_is_no_bomb, damaged, read_failure, zip_failure};
 use crate::source::bytes::ByteStream;
@@ -70,12 +73,6 @@ pub(super) fn check_parts(archive: &mut ZipArchive<impl Read + Seek>) -> Result<
     Ok(total)
 }
 
-fn repeats(element: &BytesStart, attribute: &str) -> u64 {
-    let value = element.try_get_attribute(attribute).ok().flatten();
-    let count = value.and_then(|value| str::from_utf8(&value.value).ok()?.parse::<u32>().ok());
-    count.map_or(1, u64::from)
-}
-
 /// What the sheets of an OpenDocument file take once their repeated rows and cells are written out.
 #[derive(Default)]
 struct Grids {
@@ -99,24 +96,24 @@ impl Grids {
 
     fn enter(&mut self, element: &BytesStart) {
         match element.name().as_ref() {
-            b"table:table" => {
+            SHEET => {
                 *self = Self {
                     other_cells: self.other_cells + self.grid_cells(),
                     text_bytes: self.text_bytes,
                     ..Self::default()
                 };
             }
-            b"table:table-row" => {
+            ROW => {
                 // The empty cells that end a row are never held.
                 self.other_cells += self
                     .columns
                     .saturating_sub(self.cell_repeats + self.filled_columns);
-                self.row_repeats = repeats(element, "table:number-rows-repeated");
+                self.row_repeats = count(element, ROWS_REPEATED);
                 self.rows += self.row_repeats;
                 self.columns = 0;
             }
-            b"table:table-cell" | b"table:covered-table-cell" => {
-                self.cell_repeats = repeats(element, "table:number-columns-repeated");
+            CELL | COVERED_CELL => {
+                self.cell_repeats = count(element, COLUMNS_REPEATED);
                 self.columns += self.cell_repeats;
                 let has = |attribute| matches!(element.try_get_attribute(attribute), Ok(Some(_)));
                 if has("office:value-type") || has("table:formula") {
@@ -125,7 +122,7 @@ impl Grids {
                     self.add_text(element.len() as u64);
                 }
             }
-            b"text:s" => self.add_text(repeats(element, "text:c")),
+            b"text:s" => self.add_text(count(element, "text:c")),
             _ => {}
         }
     }
@@ -148,24 +145,13 @@ impl Grids {
 
 /// A few bytes of OpenDocument can repeat a cell a billion times.
 pub(super) fn check_grids(archive: &mut ZipArchive<impl Read + Seek>) -> Result<()> {
-    let content = archive.by_name("content.xml").map_err(zip_failure)?;
-    let mut reader = quick_xml::Reader::from_reader(BufReader::new(content));
-    let config = reader.config_mut();
-    config.check_end_names = false;
-    config.allow_unmatched_ends = true;
     let mut grids = Grids::default();
-    let mut buffer = Vec::new();
-    loop {
-        buffer.clear();
-        match reader.read_event_into(&mut buffer) {
-            Ok(Event::Start(element) | Event::Empty(element)) => grids.enter(&element),
-            Ok(Event::Text(text)) if !text.trim_ascii().is_empty() => {
-                grids.add_text(text.len() as u64)
-            }
-            // `calamine` stops at the same fault, and can tell whether the cause is a password.
-            Ok(Event::Eof) | Err(_) => return Ok(()),
-            Ok(_) => {}
+    visit_content(archive, |event| {
+        match event {
+            Event::Start(element) | Event::Empty(element) => grids.enter(element),
+            Event::Text(text) if !text.trim_ascii().is_empty() => grids.add_text(text.len() as u64),
+            _ => {}
         }
-        grids.check()?;
-    }
+        grids.check()
+    })
 }

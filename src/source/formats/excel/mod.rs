@@ -3,6 +3,8 @@
 
 mod book;
 mod limits;
+mod merges;
+mod open_document;
 mod rows;
 mod shown;
 
@@ -11,15 +13,16 @@ use std::sync::Arc;
 use self::book::Book;
 pub(super) use self::book::{OLE_MAGIC, is_workbook};
 use self::limits::read_whole;
+use self::merges::MergeFiller;
 use self::rows::{SheetRow, SheetRows, cell_name};
 use self::shown::Shown;
 use crate::error::{Error, Result};
 use crate::source::batch::{BATCH_BYTES, InputBatch, Place};
 use crate::source::cells::{Cell, Rows};
 use crate::source::columns::Wanted;
-use crate::source::format::{Format, NewFile, OpenInput};
+use crate::source::format::{Format, NewFile, OpenInput, PartRequest};
 use crate::source::raw_rows::{RowParser, read_rows, sample_rows};
-use crate::source::reader::{Description, FoundColumn, PartEstimate, Warning};
+use crate::source::reader::{Description, FoundColumn, PartEstimate, PartReader, Warning};
 use crate::source::reading::Reading;
 use crate::source::untyped::{
     MOST_TITLE_LINES, UntypedColumns, find_header, numbered_names, repeated_header, title_warning,
@@ -63,17 +66,7 @@ impl Format for Excel {
             Warning::new("sheets", text)
         }));
 
-        let parser = Arc::new(parser);
-        let opened = OpenInput::new(move |request| {
-            let (bytes, read_count) = request.content.into_bytes();
-            let book = Book::open(read_whole(bytes, 0)?)?;
-            let rows = SheetRows::start(book, sheet.clone())?;
-            let first_row = parser.first_row;
-            let body =
-                rows.skip_while(move |row| row.as_ref().is_ok_and(|row| row.index < first_row));
-            Ok(read_rows(body, &parser, request.decoders, read_count))
-        });
-        Ok((opened, description))
+        Ok((parser.into_open(sheet), description))
     }
 }
 
@@ -128,6 +121,22 @@ impl SheetParser {
         description.is_empty = sample.is_empty();
         description.warnings.extend(title_warning(file, title_rows));
         Ok((parser, description))
+    }
+
+    fn into_open(self, sheet: String) -> OpenInput {
+        let parser = Arc::new(self);
+        OpenInput::new(move |request| parser.read(&sheet, request))
+    }
+
+    fn read(self: &Arc<Self>, sheet: &str, request: PartRequest) -> Result<Box<dyn PartReader>> {
+        let (bytes, read_count) = request.content.into_bytes();
+        let mut book = Book::open(read_whole(bytes, 0)?)?;
+        let first_row = self.first_row;
+        let mut merges = MergeFiller::new(book.merges(sheet)?, first_row);
+        let body = SheetRows::start(book, sheet.into())?
+            .skip_while(move |row| row.as_ref().is_ok_and(|row| row.index < first_row))
+            .map(move |row| merges.fill(row?));
+        Ok(read_rows(body, self, request.decoders, read_count))
     }
 
     /// Cells to the right of the header are notes. A row that has nothing else is no row of the table.

@@ -51,13 +51,17 @@ impl SheetRow {
         }
     }
 
-    fn set(&mut self, column: usize, shown: Shown) {
+    pub fn set(&mut self, column: usize, shown: Shown) -> Result<()> {
         // As in CSV, a cell counts its text and a delimiter.
         self.bytes += shown.text().len() + 1;
+        if self.bytes > MOST_LINE_BYTES {
+            return Err(row_too_long());
+        }
         match self.find(column) {
             Ok(at) => self.cells[at].1 = shown,
             Err(at) => self.cells.insert(at, (column, shown)),
         }
+        Ok(())
     }
 
     fn find(&self, column: usize) -> Result<usize, usize> {
@@ -108,11 +112,7 @@ impl RowSender {
         while self.row.index < row {
             self.end_row()?;
         }
-        self.row.set(column as usize, shown);
-        if self.row.bytes > MOST_LINE_BYTES {
-            return Err(row_too_long());
-        }
-        Ok(())
+        self.row.set(column as usize, shown)
     }
 
     fn end_row(&mut self) -> Result<()> {

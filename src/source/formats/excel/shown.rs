@@ -12,6 +12,7 @@ use crate::error::{Error, ErrorKind, contain_panic};
 const SIGNIFICANT_DIGITS: usize = 15;
 const DAY_SECONDS: f64 = 86_400.0;
 
+#[derive(Clone)]
 pub(super) enum Shown {
     Text(String),
     /// A number that its format rounds or adorns, as in `25%`, `$1,200` or `(1)`.
