@@ -116,7 +116,7 @@ impl EncodeJob {
             notes.left_out_runs = found.left_out_runs;
 
             let inputs = survey(found.inputs, &reading).await?;
-            notes.warnings.extend(warnings(&inputs));
+            notes.warnings.extend(warnings(&inputs, &settings.input));
             let example = self.example.as_ref();
             let inherited = example
                 .map(|example| example.decisions_for(&settings))

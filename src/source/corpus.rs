@@ -170,7 +170,7 @@ impl Corpus {
             ));
         }
         let surveyed = survey(found.inputs, &reading).await?;
-        notes.extend(warnings(&surveyed));
+        notes.extend(warnings(&surveyed, &self.options));
         let inputs = InputSet::of_surveyed(&surveyed, locator, reading);
         self.progress
             .expect(InputEntry::total_bytes(&inputs.entries));

@@ -27,6 +27,11 @@ pub(super) trait Format {
         false
     }
 
+    /// The names of the options that mean nothing to most other formats.
+    fn own_options(&self) -> &'static [&'static str] {
+        &[]
+    }
+
     /// If so, a file that is named as this format is opened without a request for its first bytes.
     fn starts_at_footer(&self) -> bool {
         false
@@ -166,7 +171,7 @@ fn open_stored(
         seekable: stored.file().cloned(),
     };
     if let Some(format) = declared.filter(|format| format.opener().starts_at_footer()) {
-        return format.opener().open(file, reading);
+        return format.open(file, reading);
     }
     file.bytes = stored.peek()?;
     if file.seekable.is_none() && first_block(&mut file.bytes)?.is_empty() {
@@ -174,21 +179,30 @@ fn open_stored(
             "the pipe ended without a single byte; check the program that writes to it",
         ));
     }
-    file.open(stated, reading)
+    file.open(stated, None, reading)
+}
+
+impl InputFormat {
+    pub(super) fn open(self, file: NewFile, reading: &Reading) -> Result<(OpenInput, Description)> {
+        let (opened, mut description) = self.opener().open(file, reading)?;
+        description.format.get_or_insert(self);
+        Ok((opened, description))
+    }
 }
 
 impl NewFile {
-    /// Opens it as the stated format, or else as its first bytes and its name say.
+    /// Opens it as the stated format, or else as its first bytes and its name say, or else as the `fallback`.
     pub fn open(
         mut self,
         stated: Option<InputFormat>,
+        fallback: Option<InputFormat>,
         reading: &Reading,
     ) -> Result<(OpenInput, Description)> {
         let head = first_block(&mut self.bytes)?;
         let is_seekable = self.seekable.is_some();
         let format = choose_format(&head, format_by_name(&self.name), stated);
-        let format = format.ok_or_else(|| self.unknown_format())?;
-        let (opened, mut description) = format.opener().open(self, reading)?;
+        let format = format.or(fallback).ok_or_else(|| self.unknown_format())?;
+        let (opened, mut description) = format.open(self, reading)?;
         if description.identity.is_empty() {
             description.identity = digest(&head);
         }

@@ -7,6 +7,7 @@ use arrow_schema::DataType;
 
 use super::batch::InputBatch;
 use super::bytes::ByteStream;
+use super::options::InputFormat;
 use super::types::Evidence;
 use crate::error::{Error, Result};
 use crate::pipeline::stages::Stage;
@@ -65,6 +66,8 @@ impl FoundColumn {
 pub(crate) struct Description {
     /// A digest of the bytes that all of this was read from. If a format leaves it empty, the first megabyte serves.
     pub identity: String,
+    /// For an archive, that of the file within. `None` for a caller's record batches.
+    pub(super) format: Option<InputFormat>,
     pub parts: Vec<PartEstimate>,
     /// Any line end starts a row, and a reader can start at any byte.
     pub is_divisible: bool,
@@ -135,7 +138,7 @@ impl Decoders {
     }
 }
 
-/// How much of a part's stored bytes has been read. Clones read_count one count.
+/// How much of a part's stored bytes has been read. Clones share one count.
 #[derive(Clone)]
 pub(super) struct ReadCount {
     read_bytes: Arc<AtomicU64>,

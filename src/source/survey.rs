@@ -1,6 +1,6 @@
 //! What planning learns of each input, from its footer, its schema or its first rows.
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 use std::sync::Arc;
 
 use futures::{StreamExt, TryStreamExt, stream};
@@ -8,11 +8,12 @@ use futures::{StreamExt, TryStreamExt, stream};
 use super::columns::position;
 use super::format::OpenInput;
 use super::input::Input;
+use super::options::{InputFormat, InputOptions};
 use super::reader::Description;
 use super::reading::Reading;
 use super::texts::{check_first_lists, check_some_text};
 use super::types::Typing;
-use crate::error::{InFile, Result};
+use crate::error::{InFile, Result, spell_warning};
 use crate::pipeline::Pool;
 use crate::run::manifest::InputEntry;
 use crate::storage::REQUESTS;
@@ -141,10 +142,28 @@ fn check_unseen(inputs: &[Surveyed]) -> Result<()> {
         .map_or(Ok(()), |column| Err(column.error))
 }
 
+/// A warning for each stated option that belongs to a format which no input has.
+fn idle_options(inputs: &[Surveyed], options: &InputOptions) -> Vec<String> {
+    let options_of = |format: InputFormat| format.opener().own_options();
+    let mut idle = BTreeSet::from_iter(InputFormat::all().flat_map(options_of));
+    let formats = inputs.iter().filter_map(|input| input.description.format);
+    for name in formats.flat_map(options_of) {
+        idle.remove(name);
+    }
+    let stated = serde_json::json!(options);
+    idle.retain(|name| !stated[**name].is_null());
+    let warning = |name| {
+        spell_warning(&format!(
+            "⟦{name}⟧ has no effect, since no input has a format that uses it"
+        ))
+    };
+    idle.into_iter().map(warning).collect()
+}
+
 /// The first few warnings, and only one on each topic.
-pub(crate) fn warnings(inputs: &[Surveyed]) -> Vec<String> {
+pub(crate) fn warnings(inputs: &[Surveyed], options: &InputOptions) -> Vec<String> {
     let mut topics = HashSet::new();
-    let mut shown = Vec::new();
+    let mut shown = idle_options(inputs, options);
     for input in inputs {
         for warning in &input.description.warnings {
             if shown.len() < MOST_WARNINGS && topics.insert(&warning.topic) {

@@ -144,7 +144,7 @@ impl TableFiles {
         if !found_names.eq(expected.iter().map(|column| &column.name)) {
             inputs = self.survey_for(self.inputs.clone(), &found).await?;
         }
-        warn(warnings(&inputs));
+        warn(warnings(&inputs, &self.options));
         let column = |(at, found)| TableColumn::infer(found, at, &inputs, &self.options);
         let columns = found.into_iter().enumerate().map(column);
         Ok(FileTable {

@@ -51,6 +51,18 @@ fn the_one_data_file_is_read_by_its_own_name() {
             packed_by(CompressionMethod::Stored, &[("a.jsonl", json)]),
             "",
         ),
+        ("pandas.zip", zipped(&[("pandas", CSV)]), ""),
+        (
+            "tabs.v2.zip",
+            zipped(&[("tabs.v2", b"\ttext\n0\tred fox\n1\tblue jay\n")]),
+            "",
+        ),
+        (
+            "column.zip",
+            zipped(&[("column", b"text\nred fox\nblue jay\n")]),
+            "",
+        ),
+        ("objects.zip", zipped(&[("objects", json)]), ""),
         ("misnamed.csv", zipped(&[("a.csv", CSV)]), ""),
         (
             "stated.zip",
@@ -77,6 +89,7 @@ fn an_archive_that_cannot_be_read_is_refused_before_anything_is_written() {
         ),
         (zipped(&[("README.md", CSV)]), "no data file"),
         (zipped(&[]), "no file"),
+        (zipped(&[("a", b"red fox\nblue jay\n")]), "--input-format"),
         (zipped(&[("b.zip", &sound)]), "another archive"),
         (zipped(&[("a.parquet", b"PAR1")]), "Parquet cannot"),
         (sound[..sound.len() - 30].to_vec(), "cut short"),

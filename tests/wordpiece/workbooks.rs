@@ -345,3 +345,23 @@ fn a_merged_cell_gives_its_value_to_each_of_its_rows() {
     let rows = scratch.encoded("a.ods --keep label");
     assert_eq!(shown(&rows["label"]), ["wild", "wild", ""]);
 }
+
+#[test]
+fn an_option_that_no_input_has_a_use_for_is_warned_of() {
+    let scratch = Scratch::new();
+    scratch.write("a.csv", "text\nfox\n");
+    scratch.write(
+        "a.zip",
+        zipped(&[("a.xlsx", &book(&[&["text"], &["jay"]]))]),
+    );
+    let idle_flags = |inputs: &str| {
+        let command = format!("encode {inputs} -o out --overwrite --sheet Data --delimiter ,");
+        let summary = scratch.json(&Vec::from_iter(command.split(' ')));
+        let warnings = summary["warnings"].as_array().unwrap().iter();
+        let flag = |warning: &str| warning.split_once(" has no effect").unwrap().0.to_owned();
+        Vec::from_iter(warnings.map(|warning| flag(warning.as_str().unwrap())))
+    };
+    assert_eq!(idle_flags("a.csv"), ["--sheet"]);
+    assert_eq!(idle_flags("a.zip"), ["--delimiter"]);
+    assert_eq!(idle_flags("a.csv a.zip"), [""; 0]);
+}

@@ -15,7 +15,8 @@ use crate::error::{Error, Result};
 use crate::source::archive::{TAIL_BYTES, check_is_no_bomb, damaged, open_archive, zip_failure};
 use crate::source::batch::BATCH_BYTES;
 use crate::source::bytes::{ByteStream, Codec, decompress};
-use crate::source::format::{Content, Format, NewFile, OpenInput, PartRequest};
+use crate::source::columns::same_name;
+use crate::source::format::{Content, Format, NewFile, OpenInput, PartRequest, format_by_name};
 use crate::source::reader::{Description, ReadCount};
 use crate::source::reading::Reading;
 use crate::storage::PinnedFile;
@@ -41,7 +42,7 @@ impl Format for Zip {
         let stated = reading.options.input_format;
         let stated = stated.filter(|&format| format != InputFormat::Zip);
         if is_workbook(&archive) {
-            return InputFormat::Excel.opener().open(file, reading);
+            return InputFormat::Excel.open(file, reading);
         }
         let member = Member::find(&mut archive, pinned.size())?;
         let packed = Blocks::on_demand(&pinned, member.packed.clone(), BATCH_BYTES as u64 / 4);
@@ -52,7 +53,7 @@ impl Format for Zip {
             size: member.size,
             seekable: None,
         };
-        let (inner, mut description) = inner.open(stated, reading).map_err(|error| {
+        let (inner, mut description) = open_member(inner, stated, reading).map_err(|error| {
             error.advising(&format!("the archive's data file is {:?}", member.name))
         })?;
         description.identity = member.identity();
@@ -71,6 +72,35 @@ impl Format for Zip {
     /// An archive without files.
     fn resembles(&self, head: &[u8]) -> bool {
         head.starts_with(b"PK\x05\x06")
+    }
+}
+
+/// pandas' `to_csv("x.zip")` calls its file `x`. So a file that nothing tells the format of is tried as CSV.
+fn open_member(
+    file: NewFile,
+    stated: Option<InputFormat>,
+    reading: &Reading,
+) -> Result<(OpenInput, Description)> {
+    if stated.or(format_by_name(&file.name)).is_some() {
+        return file.open(stated, None, reading);
+    }
+    let opened = file.open(None, Some(InputFormat::Csv), reading);
+    let checked = opened.and_then(|(opened, description)| {
+        check_is_no_plain_text(&description, reading)?;
+        Ok((opened, description))
+    });
+    checked.map_err(|error| {
+        error.advising("its name does not say its format, which ⟦input_format⟧ can")
+    })
+}
+
+/// Plain text reads as a table of one column, whose header would swallow the first line.
+fn check_is_no_plain_text(description: &Description, reading: &Reading) -> Result<()> {
+    match (description.format, &description.columns[..]) {
+        (Some(InputFormat::Csv), [only]) if !same_name(&only.name, &reading.header_name) => Err(
+            Error::data("the file may be plain text, or a table of one column"),
+        ),
+        _ => Ok(()),
     }
 }
 

@@ -50,6 +50,10 @@ impl Format for Conll {
         });
         Ok((opened, description))
     }
+
+    fn own_options(&self) -> &'static [&'static str] {
+        &["word_field", "tag_field"]
+    }
 }
 
 /// How the lines of one file are read.

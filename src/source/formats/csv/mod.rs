@@ -40,6 +40,10 @@ impl Format for Delimited {
     fn resembles(&self, head: &[u8]) -> bool {
         head.is_empty()
     }
+
+    fn own_options(&self) -> &'static [&'static str] {
+        &["delimiter", "quoting", "escape"]
+    }
 }
 
 struct DelimitedParser {

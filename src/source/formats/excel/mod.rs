@@ -68,6 +68,10 @@ impl Format for Excel {
 
         Ok((parser.into_open(sheet), description))
     }
+
+    fn own_options(&self) -> &'static [&'static str] {
+        &["sheet"]
+    }
 }
 
 struct SheetParser {
