@@ -76,7 +76,7 @@ impl InputSet {
     }
 
     /// All of the inputs, with no text file divided. If `reading` is not the one that they were surveyed with,
-    /// they must be [closed](Surveyed::closed).
+    /// they must be [closed](Surveyed::closed) or [selected](Surveyed::select).
     pub(super) fn of_surveyed(
         inputs: &[Surveyed],
         locator: Locator,

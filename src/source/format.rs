@@ -7,7 +7,7 @@ use super::bytes::{ByteStream, Codec, first_block};
 use super::formats::{InputFormat, open_record_batches};
 use super::input::{Input, Stored};
 use super::reader::{Decoders, Description, PartReader, ReadCount};
-use super::reading::Reading;
+use super::reading::{Reading, Selection};
 use super::stream::RowStream;
 use crate::error::{Error, Result};
 use crate::storage::PinnedFile;
@@ -91,10 +91,13 @@ pub(super) struct PartRequest {
 
 type ReadPart = dyn Fn(PartRequest) -> Result<Box<dyn PartReader>> + Send + Sync;
 
+type Select = dyn Fn(&Selection) -> Option<OpenInput> + Send + Sync;
+
 /// An input whose footer, schema or first rows have been read.
 #[derive(Clone)]
 pub(super) struct OpenInput {
     read_part: Arc<ReadPart>,
+    select: Option<Arc<Select>>,
     has_footer: bool,
 }
 
@@ -104,8 +107,35 @@ impl OpenInput {
     ) -> Self {
         Self {
             read_part: Arc::new(read_part),
+            select: None,
             has_footer: false,
         }
+    }
+
+    /// An input whose rows a `reader` gives, which can also make a reader of fewer columns.
+    pub fn selectable<R: Send + Sync + 'static>(
+        reader: impl Into<Arc<R>>,
+        read_part: fn(&Arc<R>, PartRequest) -> Result<Box<dyn PartReader>>,
+        select: fn(&R, &Selection) -> Option<R>,
+    ) -> Self {
+        let reader = reader.into();
+        let whole = Arc::clone(&reader);
+        let select = move |selection: &Selection| {
+            let narrow = Arc::new(select(&whole, selection)?);
+            Some(Self::new(move |request| read_part(&narrow, request)))
+        };
+        Self {
+            select: Some(Arc::new(select)),
+            ..Self::new(move |request| read_part(&reader, request))
+        }
+    }
+
+    /// The same input for some of its wanted columns. `None` if it must be opened again for them.
+    pub fn select(&self, selection: &Selection) -> Option<Self> {
+        Some(Self {
+            has_footer: self.has_footer,
+            ..self.select.as_ref()?(selection)?
+        })
     }
 
     pub fn with_footer(self) -> Self {

@@ -122,3 +122,32 @@ impl Reading {
         Ok(())
     }
 }
+
+/// Some of the columns that an input was opened for. A query surveys all columns, and then scans a few.
+pub(super) struct Selection<'a> {
+    pub reading: &'a Reading,
+    /// For each column that it wants, the place among those that the input was opened for.
+    pub places: Vec<usize>,
+}
+
+impl Selection<'_> {
+    pub fn pick<T: Clone>(&self, all: &[T]) -> Vec<T> {
+        self.places.iter().map(|&at| all[at].clone()).collect()
+    }
+
+    /// The types in which a text file gives the columns, from those that its first rows have shown.
+    pub fn types(&self, inferred: &[DataType]) -> Vec<DataType> {
+        let Reading {
+            wanted, options, ..
+        } = self.reading;
+        let type_of = |(wanted, inferred): (&Wanted, DataType)| match wanted.stays_text(options) {
+            true => DataType::Utf8,
+            false => inferred,
+        };
+        wanted
+            .iter()
+            .zip(self.pick(inferred))
+            .map(type_of)
+            .collect()
+    }
+}

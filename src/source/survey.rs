@@ -10,7 +10,7 @@ use super::format::OpenInput;
 use super::input::Input;
 use super::options::{InputFormat, InputOptions};
 use super::reader::Description;
-use super::reading::Reading;
+use super::reading::{Reading, Selection};
 use super::texts::{check_first_lists, check_some_text};
 use super::types::Typing;
 use crate::error::{InFile, Result, spell_warning};
@@ -67,6 +67,22 @@ impl Surveyed {
                 ..Description::default()
             },
             opened: None,
+        }
+    }
+
+    /// The input and its parts alone, but still open.
+    pub(super) fn undescribed(&self) -> Self {
+        Self {
+            opened: self.opened.clone(),
+            ..self.closed()
+        }
+    }
+
+    /// The input for some of its columns. It stays open if its format can select them.
+    pub(super) fn select(&self, selection: &Selection) -> Self {
+        Self {
+            opened: self.opened.as_ref().and_then(|all| all.select(selection)),
+            ..self.closed()
         }
     }
 }

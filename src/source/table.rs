@@ -16,7 +16,7 @@ use super::format::format_by_name;
 use super::input::{Input, Inputs};
 use super::options::{InputFormat, InputOptions, OnBadRow};
 use super::reader::FoundColumn;
-use super::reading::Reading;
+use super::reading::{Reading, Selection};
 use super::scan::Scan;
 use super::survey::{Surveyed, survey, warnings};
 use super::text::quoted;
@@ -149,7 +149,7 @@ impl TableFiles {
         let columns = found.into_iter().enumerate().map(column);
         Ok(FileTable {
             columns: columns.collect::<Result<_>>()?,
-            inputs: inputs.iter().map(Surveyed::closed).collect(),
+            inputs: inputs.iter().map(Surveyed::undescribed).collect(),
             locator: self.locator,
             options: self.options,
         })
@@ -160,13 +160,14 @@ impl TableFiles {
 #[derive(Clone, Debug)]
 pub struct TableColumn {
     name: String,
+    /// Its place among the columns that the files were surveyed for.
+    place: usize,
     kept_type: DataType,
     query_type: QueryType,
     typing: Typing,
 }
 
 impl TableColumn {
-    /// `at` is the column's place among those that the inputs were surveyed for.
     fn infer(
         found: FoundColumn,
         at: usize,
@@ -191,6 +192,7 @@ impl TableColumn {
         };
         Ok(Self {
             name,
+            place: at,
             kept_type,
             query_type,
             typing,
@@ -342,8 +344,13 @@ impl FileTable {
         workers: &Workers,
     ) -> Vec<TablePartition> {
         let reading = table_reading(&self.options, columns.iter().map(TableColumn::wanted));
+        let selection = Selection {
+            reading: &reading,
+            places: columns.iter().map(|column| column.place).collect(),
+        };
+        let selected = Vec::from_iter(self.inputs.iter().map(|input| input.select(&selection)));
         let inputs = Arc::new(InputSet::of_surveyed(
-            &self.inputs,
+            &selected,
             self.locator.clone(),
             reading,
         ));

@@ -9,7 +9,7 @@ use super::cells::{Cell, Rows};
 use super::columns::{Origin, Wanted, resolve, same_name};
 use super::options::DEFAULT_COLUMN;
 use super::reader::{Description, Warning};
-use super::reading::Reading;
+use super::reading::{Reading, Selection};
 use super::types::{exact_integer, is_number, settle_type, type_mismatch};
 use crate::error::{Error, Result};
 
@@ -94,6 +94,18 @@ impl UntypedColumns {
             origins,
             types: reading.wanted.iter().map(stated_type).collect(),
         }
+    }
+
+    pub fn select(&self, selection: &Selection) -> Self {
+        Self {
+            wanted: selection.reading.wanted.clone(),
+            origins: selection.pick(&self.origins),
+            types: selection.types(&self.types),
+        }
+    }
+
+    pub fn wanted(&self, at: usize) -> &Wanted {
+        &self.wanted[at]
     }
 
     pub fn no_rows<'a>(&self) -> Rows<'a> {

@@ -5,6 +5,7 @@
 
 use std::io::{self, BufReader, Read, Seek, SeekFrom};
 use std::ops::Range;
+use std::sync::Arc;
 
 use flate2::Crc;
 use zip::{CompressionMethod, ZipArchive};
@@ -17,8 +18,8 @@ use crate::source::batch::BATCH_BYTES;
 use crate::source::bytes::{ByteStream, Codec, decompress};
 use crate::source::columns::same_name;
 use crate::source::format::{Content, Format, NewFile, OpenInput, PartRequest, format_by_name};
-use crate::source::reader::{Description, ReadCount};
-use crate::source::reading::Reading;
+use crate::source::reader::{Description, PartReader, ReadCount};
+use crate::source::reading::{Reading, Selection};
 use crate::storage::PinnedFile;
 use crate::storage::blocks::Blocks;
 use crate::storage::companions::is_side_file;
@@ -57,21 +58,39 @@ impl Format for Zip {
             error.advising(&format!("the archive's data file is {:?}", member.name))
         })?;
         description.identity = member.identity();
-        let opened = OpenInput::new(move |request| {
-            let packed = Blocks::ahead(&request.content.into_file(), member.packed.clone());
-            let read_count = ReadCount::of(member.size);
-            let bytes = read_count.counting(member.unpack(Box::new(packed))?);
-            inner.read_part(PartRequest {
-                content: Content::Sequential(bytes, read_count),
-                ..request
-            })
-        });
+        let zipped = ZippedInput { member, inner };
+        let opened = OpenInput::selectable(zipped, ZippedInput::read, ZippedInput::select);
         Ok((opened, description))
     }
 
     /// An archive without files.
     fn resembles(&self, head: &[u8]) -> bool {
         head.starts_with(b"PK\x05\x06")
+    }
+}
+
+struct ZippedInput {
+    member: Member,
+    inner: OpenInput,
+}
+
+impl ZippedInput {
+    fn read(self: &Arc<Self>, request: PartRequest) -> Result<Box<dyn PartReader>> {
+        let Self { member, inner } = &**self;
+        let packed = Blocks::ahead(&request.content.into_file(), member.packed.clone());
+        let read_count = ReadCount::of(member.size);
+        let bytes = read_count.counting(member.unpack(Box::new(packed))?);
+        inner.read_part(PartRequest {
+            content: Content::Sequential(bytes, read_count),
+            ..request
+        })
+    }
+
+    fn select(&self, selection: &Selection) -> Option<Self> {
+        Some(Self {
+            member: self.member.clone(),
+            inner: self.inner.select(selection)?,
+        })
     }
 }
 
@@ -182,6 +201,7 @@ fn data_file(archive: &Archive) -> Result<(usize, String)> {
 }
 
 /// A file in an archive.
+#[derive(Clone)]
 struct Member {
     name: String,
     /// Where its bytes lie in the archive.

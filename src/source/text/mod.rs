@@ -26,7 +26,8 @@ pub(crate) use self::values::quoted;
 use super::bytes::skip_bytes;
 use super::format::{OpenInput, PartRequest};
 use super::options::LineEnds;
-use super::reader::{Description, ReadCount};
+use super::reader::{Description, PartReader, ReadCount};
+use super::reading::Selection;
 use crate::error::Result;
 
 /// Opens a file whose lines are for the parser that a format has made of its sample.
@@ -51,7 +52,7 @@ pub(super) fn open_lines(sample: &Sample, sampled: Sampled) -> (OpenInput, Descr
         preamble_lines: line_ends.count(header) as u64,
         bytes_a_row: sample.text.len() / line_ends.count(&sample.text).max(1),
     };
-    let opened = OpenInput::new(move |request| Ok(Box::new(file.read(request)?)));
+    let opened = OpenInput::selectable(file, LineFile::read, LineFile::select);
     (opened, description)
 }
 
@@ -67,8 +68,13 @@ struct LineFile {
 }
 
 impl LineFile {
+    fn select(&self, selection: &Selection) -> Option<Self> {
+        let parser = self.parser.select(selection)?;
+        Some(Self { parser, ..*self })
+    }
+
     /// Reads everything, or the lines of one stretch of a file. Fetching starts at once.
-    fn read(&self, request: PartRequest) -> Result<TextReader> {
+    fn read(self: &Arc<Self>, request: PartRequest) -> Result<Box<dyn PartReader>> {
         let is_later_stretch = request.stretch.as_ref().is_some_and(|own| own.start > 0);
         let (bytes, read_count) = match request.stretch {
             Some(stretch) => {
@@ -90,12 +96,12 @@ impl LineFile {
             quoting: self.quoting,
             bytes_a_row: self.bytes_a_row,
         };
-        Ok(TextReader::new(
+        Ok(Box::new(TextReader::new(
             LineStream::new(skip_bytes(lines, preamble_bytes), self.line_ends),
             Arc::clone(&self.parser),
             request.decoders,
             so_far,
             read_count,
-        ))
+        )))
     }
 }

@@ -11,7 +11,7 @@ use crate::source::batch::{InputBatch, Place};
 use crate::source::cells::Rows;
 use crate::source::options::LineEnds;
 use crate::source::reader::Description;
-use crate::source::reading::Reading;
+use crate::source::reading::{Reading, Selection};
 
 /// Whether a field that opens with a quote is quoted.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -60,6 +60,11 @@ pub(in crate::source) trait Parser: Send + Sync {
             open_quote: None,
         };
         Ok(self.parse(&nothing)?.batch)
+    }
+
+    /// A parser of fewer columns, which spares a query from opening the file again.
+    fn select(&self, _selection: &Selection) -> Option<Arc<dyn Parser>> {
+        None
     }
 
     /// The delimiter and the escape, in a format whose quoted fields may hold line ends.

@@ -15,7 +15,7 @@ use crate::source::cells::{Cell, Rows, as_text};
 use crate::source::format::{Format, NewFile, OpenInput};
 use crate::source::options::LineEnds;
 use crate::source::reader::{Description, FoundColumn, Warning};
-use crate::source::reading::Reading;
+use crate::source::reading::{Reading, Selection};
 use crate::source::text::ends::{UsualEnd, mixed_line_ends};
 use crate::source::text::open_lines;
 use crate::source::text::parser::{Parsed, Parser, Portion, Quoting, Sampled};
@@ -252,6 +252,14 @@ impl Parser for DelimitedParser {
 
     fn dialect(&self) -> Option<Dialect> {
         Some(self.dialect)
+    }
+
+    fn select(&self, selection: &Selection) -> Option<Arc<dyn Parser>> {
+        Some(Arc::new(Self {
+            names: self.names.clone(),
+            columns: self.columns.select(selection),
+            ..*self
+        }))
     }
 }
 

@@ -19,11 +19,10 @@ use self::shown::Shown;
 use crate::error::{Error, Result};
 use crate::source::batch::{BATCH_BYTES, InputBatch, Place};
 use crate::source::cells::{Cell, Rows};
-use crate::source::columns::Wanted;
 use crate::source::format::{Format, NewFile, OpenInput, PartRequest};
 use crate::source::raw_rows::{RowParser, read_rows, sample_rows};
 use crate::source::reader::{Description, FoundColumn, PartEstimate, PartReader, Warning};
-use crate::source::reading::Reading;
+use crate::source::reading::{Reading, Selection};
 use crate::source::untyped::{
     MOST_TITLE_LINES, UntypedColumns, find_header, numbered_names, repeated_header, title_warning,
 };
@@ -46,7 +45,7 @@ impl Format for Excel {
         let sample = sample_rows(&mut filled, BATCH_BYTES)?;
         let parser = match &other_sheets {
             Some(_) if sample.is_empty() => Err(Error::data("the sheet is empty")),
-            _ => SheetParser::new(&file.name, &sample, reading),
+            _ => SheetParser::new(&file.name, &sheet, &sample, reading),
         };
         let which_sheet = match &other_sheets {
             Some(others) => {
@@ -66,7 +65,8 @@ impl Format for Excel {
             Warning::new("sheets", text)
         }));
 
-        Ok((parser.into_open(sheet), description))
+        let opened = OpenInput::selectable(parser, SheetParser::read, SheetParser::select);
+        Ok((opened, description))
     }
 
     fn own_options(&self) -> &'static [&'static str] {
@@ -75,8 +75,8 @@ impl Format for Excel {
 }
 
 struct SheetParser {
+    sheet: String,
     columns: UntypedColumns,
-    wanted: Vec<Wanted>,
     /// The name of each column from A to the last that has one. `None` without a header.
     header: Option<Vec<String>>,
     /// The index in the sheet of the row below the header.
@@ -86,7 +86,12 @@ struct SheetParser {
 
 impl SheetParser {
     /// `sample` is the first rows that are not blank.
-    fn new(file: &str, sample: &[SheetRow], reading: &Reading) -> Result<(Self, Description)> {
+    fn new(
+        file: &str,
+        sheet: &str,
+        sample: &[SheetRow],
+        reading: &Reading,
+    ) -> Result<(Self, Description)> {
         let has_header = reading.options.header && !sample.is_empty();
         let top = Vec::from_iter(
             sample
@@ -114,7 +119,7 @@ impl SheetParser {
         };
         let mut parser = Self {
             columns,
-            wanted: reading.wanted.clone(),
+            sheet: sheet.into(),
             header: has_header.then_some(names),
             first_row,
             keeps_blank_rows: reading.options.keep_blank_lines,
@@ -127,17 +132,21 @@ impl SheetParser {
         Ok((parser, description))
     }
 
-    fn into_open(self, sheet: String) -> OpenInput {
-        let parser = Arc::new(self);
-        OpenInput::new(move |request| parser.read(&sheet, request))
+    fn select(&self, selection: &Selection) -> Option<Self> {
+        Some(Self {
+            sheet: self.sheet.clone(),
+            columns: self.columns.select(selection),
+            header: self.header.clone(),
+            ..*self
+        })
     }
 
-    fn read(self: &Arc<Self>, sheet: &str, request: PartRequest) -> Result<Box<dyn PartReader>> {
+    fn read(self: &Arc<Self>, request: PartRequest) -> Result<Box<dyn PartReader>> {
         let (bytes, read_count) = request.content.into_bytes();
         let mut book = Book::open(read_whole(bytes, 0)?)?;
         let first_row = self.first_row;
-        let mut merges = MergeFiller::new(book.merges(sheet)?, first_row);
-        let body = SheetRows::start(book, sheet.into())?
+        let mut merges = MergeFiller::new(book.merges(&self.sheet)?, first_row);
+        let body = SheetRows::start(book, self.sheet.clone())?
             .skip_while(move |row| row.as_ref().is_ok_and(|row| row.index < first_row))
             .map(move |row| merges.fill(row?));
         Ok(read_rows(body, self, request.decoders, read_count))
@@ -180,11 +189,13 @@ impl SheetParser {
                  program, and save it",
                 name()
             ))),
-            Some(Shown::Error(error)) if self.wanted[at].is_text() => Err(Error::data(format!(
-                "the cell {} has the error {error} in place of a text",
-                name()
-            ))),
-            Some(Shown::Restyled { value, .. }) if self.wanted[at].is_numeric() => {
+            Some(Shown::Error(error)) if self.columns.wanted(at).is_text() => {
+                Err(Error::data(format!(
+                    "the cell {} has the error {error} in place of a text",
+                    name()
+                )))
+            }
+            Some(Shown::Restyled { value, .. }) if self.columns.wanted(at).is_numeric() => {
                 self.columns.cell(at, value.into())
             }
             Some(shown) => self.columns.cell(at, shown.text().into()),

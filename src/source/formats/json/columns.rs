@@ -13,7 +13,7 @@ use crate::source::cells::{Cell, Rows};
 use crate::source::columns::{Origin, Wanted, folded, resolve};
 use crate::source::json_values::ValueParser;
 use crate::source::reader::{Description, FoundColumn, UnseenColumn, Warning};
-use crate::source::reading::Reading;
+use crate::source::reading::{Reading, Selection};
 use crate::source::types::{settle_type, type_mismatch};
 
 /// Besides the wanted ones, this many of a file's keys are kept for messages.
@@ -63,6 +63,15 @@ pub(in crate::source::formats) struct JsonColumns {
 }
 
 impl JsonColumns {
+    pub fn select(&self, selection: &Selection) -> Self {
+        Self {
+            has_exact_keys: self.has_exact_keys,
+            wanted: selection.reading.wanted.clone(),
+            origins: selection.pick(&self.origins),
+            types: selection.types(&self.types),
+        }
+    }
+
     pub fn no_rows<'a>(&self) -> Rows<'a> {
         Rows::new(self.wanted.len())
     }

@@ -19,7 +19,7 @@ use crate::source::format::{Format, NewFile, OpenInput};
 use crate::source::json_values::{JsonList, ValueParser};
 use crate::source::options::{InputFormat, ListMeaning, OnBadRow};
 use crate::source::reader::Description;
-use crate::source::reading::Reading;
+use crate::source::reading::{Reading, Selection};
 use crate::source::text::parser::{LineRules, Parsed, Parser, Portion, Quoting, Sampled};
 use crate::source::text::sample::{DecodedFile, FirstLines, Sample};
 use crate::source::text::{open_lines, quoted};
@@ -90,6 +90,13 @@ impl Parser for JsonParser {
             }
         });
         Ok(Parsed::of_lines(self.columns.batch_of(rows)?, lines))
+    }
+
+    fn select(&self, selection: &Selection) -> Option<Arc<dyn Parser>> {
+        Some(Arc::new(Self {
+            columns: self.columns.select(selection),
+            ..*self
+        }))
     }
 }
 

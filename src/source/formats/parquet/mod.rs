@@ -21,9 +21,9 @@ use crate::parquet_io::{ParquetFile, RowGroupDecoder};
 use crate::source::batch::{BATCH_BYTES, BATCH_ROWS, InputBatch, Place};
 use crate::source::class_names::{FEATURES_KEY, class_names};
 use crate::source::columns::{Origin, Wanted, constant};
-use crate::source::format::{Format, NewFile, OpenInput};
+use crate::source::format::{Format, NewFile, OpenInput, PartRequest};
 use crate::source::reader::{Decoders, Description, FoundColumn, PartEstimate, PartReader};
-use crate::source::reading::Reading;
+use crate::source::reading::{Reading, Selection};
 use crate::storage::PinnedFile;
 use crate::storage::runtime::wait_in_place;
 
@@ -41,16 +41,9 @@ impl Format for Parquet {
             ));
         };
         let footer = wait_in_place(ParquetFile::open(pinned.clone()))?;
-        let input = Arc::new(ParquetInput::new(footer, &reading.wanted)?);
+        let input = Arc::new(ParquetInput::new(Arc::new(footer), &reading.wanted)?);
         let description = input.describe(&pinned, &reading.wanted);
-        let opened = OpenInput::new(move |request| {
-            let pinned = request.content.into_file();
-            Ok(Box::new(input.read(
-                &pinned,
-                request.index,
-                &request.decoders,
-            )?))
-        });
+        let opened = OpenInput::selectable(input, ParquetInput::read_part, ParquetInput::select);
         Ok((opened.with_footer(), description))
     }
 
@@ -64,14 +57,14 @@ impl Format for Parquet {
 }
 
 struct ParquetInput {
-    file: ParquetFile,
+    file: Arc<ParquetFile>,
     projection: Projection,
     /// The index in the file of each row group's first row.
     first_rows: Vec<u64>,
 }
 
 impl ParquetInput {
-    fn new(file: ParquetFile, wanted: &[Wanted]) -> Result<Self> {
+    fn new(file: Arc<ParquetFile>, wanted: &[Wanted]) -> Result<Self> {
         let mut first_rows = vec![0];
         for rows in file.rows_by_group() {
             first_rows.push(first_rows[first_rows.len() - 1] + rows);
@@ -81,6 +74,20 @@ impl ParquetInput {
             first_rows,
             file,
         })
+    }
+
+    /// A fault shows when the file is opened again.
+    fn select(&self, selection: &Selection) -> Option<Self> {
+        Self::new(Arc::clone(&self.file), &selection.reading.wanted).ok()
+    }
+
+    fn read_part(self: &Arc<Self>, request: PartRequest) -> Result<Box<dyn PartReader>> {
+        let pinned = request.content.into_file();
+        Ok(Box::new(self.read(
+            &pinned,
+            request.index,
+            &request.decoders,
+        )?))
     }
 
     /// It blocks.

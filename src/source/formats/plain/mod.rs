@@ -14,7 +14,7 @@ use crate::source::columns::{Origin, resolve};
 use crate::source::format::{Format, NewFile, OpenInput};
 use crate::source::options::{DEFAULT_COLUMN, LineEnds};
 use crate::source::reader::{Description, FoundColumn};
-use crate::source::reading::Reading;
+use crate::source::reading::{Reading, Selection};
 use crate::source::text::ends::{UsualEnd, mixed_line_ends};
 use crate::source::text::open_lines;
 use crate::source::text::parser::{LineRules, Parsed, Parser, Portion, Quoting, Sampled};
@@ -68,6 +68,14 @@ impl Parser for PlainParser {
             batch.unreadable.push(UnreadableRow { place, error });
         }
         Ok(Parsed::of_lines(batch, lines))
+    }
+
+    fn select(&self, selection: &Selection) -> Option<Arc<dyn Parser>> {
+        Some(Arc::new(Self {
+            origins: selection.pick(&self.origins),
+            types: selection.types(&self.types),
+            ..*self
+        }))
     }
 }
 

@@ -1,6 +1,9 @@
 //! Files of every format as tables of `wordpiece-sql`.
 
+use std::io::{BufRead, BufReader, Write};
+use std::net::TcpListener;
 use std::process::Command;
+use std::sync::mpsc::{Receiver, channel};
 
 use tempfile::TempDir;
 
@@ -341,4 +344,45 @@ fn reading_has_no_option_that_chooses_the_text() {
     let printed = Folder::with(&[]).error("SELECT * FROM wordpiece_read('a.csv', {column: 'a'})");
     let refusal = "no option \"column\"; its options are input_format,";
     assert!(printed.contains(refusal), "{printed}");
+}
+
+/// Serves one file on the loopback address. Gives its folder's URL, and an item for each request for its bytes.
+fn serve(content: &'static str) -> (String, Receiver<()>) {
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let url = format!("http://{}", listener.local_addr().unwrap());
+    let (note_fetch, fetches) = channel();
+    std::thread::spawn(move || {
+        for stream in listener.incoming().map(Result::unwrap) {
+            let lines = BufReader::new(&stream).lines().map(Result::unwrap);
+            let request = Vec::from_iter(lines.take_while(|line| !line.is_empty()));
+            let mut answer = format!(
+                "HTTP/1.1 200 OK\r\nContent-Length: {}\r\nETag: \"1\"\r\nConnection: close\r\n\r\n",
+                content.len()
+            );
+            if request[0].starts_with("GET") {
+                note_fetch.send(()).unwrap();
+                answer += content;
+            }
+            (&stream).write_all(answer.as_bytes()).unwrap();
+        }
+    });
+    (url, fetches)
+}
+
+#[test]
+fn a_scan_fetches_a_surveyed_file_only_for_its_rows() {
+    let files = [
+        ("a.csv", "id,text\n1,fox\n"),
+        ("a.jsonl", "{\"id\": 1, \"text\": \"fox\"}\n"),
+        ("a.txt", "fox\n"),
+    ];
+    for (name, content) in files {
+        let (url, fetches) = serve(content);
+        let folder = Folder::with(&[]);
+        folder.sql(&[], &format!("DESCRIBE '{url}/{name}'"));
+        let of_survey = fetches.try_iter().count();
+        let printed = folder.sql(&[], &format!("SELECT text FROM '{url}/{name}'"));
+        assert_eq!(printed, "text\nfox\n");
+        assert_eq!(fetches.try_iter().count(), of_survey + 1, "{name}");
+    }
 }
