@@ -7,6 +7,7 @@
 //! | Send a tokenizer to another process | [`restore_tokenizer`] |
 //! | Print users' text and our notices safely | [`printable`], [`printable_json`], [`show_notices`], `redact` |
 //! | Read the formats of a job as a table, or reach its stores | `TableFiles`, `object_store` |
+//! | Give a query's rows to a job | `run_beside`, `TARGET_OPTIONS`, `STORED_NUMBERS_PREFIX` |
 //! | Reuse the `wordpiece` command or its flags | `cli` |
 
 #[cfg(feature = "shards")]
@@ -27,6 +28,8 @@ pub use crate::kernels::catalog::{EXTRA_COLUMNS, Kernel};
 pub use crate::kernels::parallel::{available_cores, map_on_threads};
 
 #[cfg(feature = "runner")]
+use crate::runner::{EncodeJob, Summary, Workers};
+#[cfg(feature = "runner")]
 pub use crate::source::{FileTable, TableColumn, TableFiles, TablePartition};
 #[cfg(feature = "storage")]
 pub use crate::storage::stores::{object_store, redact};
@@ -35,9 +38,20 @@ pub use crate::terminal::parse_command_line;
 pub use crate::terminal::{printable, printable_json, show_notices};
 use crate::{Error, Result, Tokenizer};
 
+/// The options of a job that each name the input column of a target, as `label_column` does.
+#[cfg(feature = "runner")]
+pub const TARGET_OPTIONS: &[&str] = crate::runner::TARGET_OPTIONS;
+
 /// The error with its options named as one kind of caller writes them.
 pub fn spelled(error: Error, spelling: Spelling) -> Error {
     error.spelled(spelling)
+}
+
+/// Runs a job on the threads of `workers`, which may also be making its rows. A job that states its `threads` starts
+/// that many of its own.
+#[cfg(feature = "runner")]
+pub fn run_beside(job: &EncodeJob, workers: &Workers) -> Result<Summary> {
+    job.run_beside(workers)
 }
 
 /// What `wordpiece inspect --json` prints.

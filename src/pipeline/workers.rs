@@ -69,13 +69,26 @@ impl Pool {
             .thread_name(|index| format!("wordpiece-{index}"))
             .build()
             .map_err(|error| Error::from_source(ErrorKind::Io, error))?;
-        Ok(Self {
-            threads: Arc::new(pool),
-            streams: Arc::new(Semaphore::new(threads.max(2))),
+        Ok(Self::on(Arc::new(pool), budget_bytes))
+    }
+
+    fn on(threads: Arc<rayon::ThreadPool>, budget_bytes: usize) -> Self {
+        Self {
+            streams: Arc::new(Semaphore::new(threads.current_num_threads().max(2))),
+            threads,
             budget: Arc::new(Semaphore::new(budget_bytes)),
             #[cfg(test)]
             jitter: None,
-        })
+        }
+    }
+
+    /// The same threads, for work that takes the rows of this pool's streams. It gets permits and a budget of its
+    /// own, since those streams hold theirs until their rows are taken.
+    pub fn downstream(&self) -> Self {
+        Self::on(
+            Arc::clone(&self.threads),
+            self.threads() * BUDGET_BYTES_A_THREAD,
+        )
     }
 
     pub fn threads(&self) -> usize {

@@ -174,10 +174,10 @@ impl EncodeJob {
                 "a pipe or a stream cannot be shared out in units; run the job on one machine, or save its input to files",
             ));
         }
+        let tokenizer = self.tokenizer.clone().unwrap_or_default();
+        let Workers(pool) = Workers::new(self.settings.threads)?;
         block_on(async {
-            let plan = self
-                .prepare(self.tokenizer.clone().unwrap_or_default(), Sharing::Shared)
-                .await?;
+            let plan = self.prepare(tokenizer, Sharing::Shared, &pool).await?;
             plan.store_tokenizer().await?;
             Ok(plan)
         })
@@ -186,6 +186,13 @@ impl EncodeJob {
     /// Plans, runs every unit, and finishes.
     pub fn run(&self) -> Result<Summary> {
         self.run_on(&Workers::new(self.settings.threads)?.0)
+    }
+
+    pub(crate) fn run_beside(&self, workers: &Workers) -> Result<Summary> {
+        match self.settings.threads {
+            Some(_) => self.run(),
+            None => self.run_on(&workers.0.downstream()),
+        }
     }
 
     /// False if it reads a pipe or a stream.
@@ -199,7 +206,7 @@ impl EncodeJob {
         let cold = tokenizer.clone();
         let _warm_up = pool.spawn(Stage::Tokenize, move || cold.build_tables());
         block_on(async {
-            let plan = self.prepare(tokenizer, Sharing::Alone).await?;
+            let plan = self.prepare(tokenizer, Sharing::Alone, pool).await?;
             let outcome = self.carry_out(&plan, pool).await;
             if outcome.is_err() {
                 plan.give_up(self.can_resume()).await;

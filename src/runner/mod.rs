@@ -40,5 +40,6 @@ pub use self::output::Splits;
 pub use self::plan::Plan;
 pub use self::stated::ColumnType;
 pub use self::summary::{SplitSummary, Summary};
+pub(crate) use self::targets::TARGET_OPTIONS;
 pub use crate::pipeline::{Progress, Workers};
 pub use crate::source::{InputFormat, InputOptions, LineEnds, ListMeaning, OnBadRow, RowStream};

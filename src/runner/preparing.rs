@@ -17,6 +17,7 @@ use super::summary::PlanningNotes;
 use super::targets::labels;
 use crate::error::{Error, Result};
 use crate::options::Padding;
+use crate::pipeline::Pool;
 use crate::run::manifest::InputEntry;
 use crate::run::splits::refuse_partial;
 use crate::source::{FoundInputs, InputOptions, LookAhead, survey, warnings};
@@ -84,7 +85,12 @@ impl EncodeJob {
         }
     }
 
-    pub(super) async fn prepare(&self, tokenizer: Tokenizer, sharing: Sharing) -> Result<Plan> {
+    pub(super) async fn prepare(
+        &self,
+        tokenizer: Tokenizer,
+        sharing: Sharing,
+        pool: &Pool,
+    ) -> Result<Plan> {
         let mut notes = PlanningNotes::start(&tokenizer);
         let locator = Locator::new(&self.stores);
         let root = locator.locate(&self.output)?;
@@ -133,7 +139,7 @@ impl EncodeJob {
                 look_ahead: &LookAhead {
                     options: &settings.input,
                     stores: &self.stores,
-                    threads: self.settings.threads,
+                    pool,
                 },
             };
             job.check_types()?;

@@ -12,14 +12,14 @@ use super::reading::Reading;
 use super::scan::Scan;
 use super::survey::Surveyed;
 use crate::error::{Error, InFile, Result};
-use crate::pipeline::Workers;
+use crate::pipeline::Pool;
 use crate::storage::runtime::spawn_blocking;
 use crate::storage::{Locator, Stores};
 
 pub(crate) struct LookAhead<'a> {
     pub options: &'a InputOptions,
     pub stores: &'a Stores,
-    pub threads: Option<usize>,
+    pub pool: &'a Pool,
 }
 
 impl LookAhead<'_> {
@@ -56,9 +56,8 @@ impl LookAhead<'_> {
         }
         let reading = Arc::new(Reading::of_columns(self.options, vec![column]));
         let inputs = InputSet::of_surveyed(&again, Locator::new(self.stores), reading);
-        let Workers(pool) = Workers::new(self.threads)?;
         let scan = Scan::of_all(Arc::new(inputs));
-        let mut batches = scan.map(&pool, move |_, _, batch| tally(&batch.columns[0]));
+        let mut batches = scan.map(self.pool, move |_, _, batch| tally(&batch.columns[0]));
         while let Some(more) = batches.next().await? {
             add(more);
         }

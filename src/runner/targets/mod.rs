@@ -17,6 +17,8 @@ use super::options::JobSettings;
 /// column's name and the job's settings.
 macro_rules! registry {
     ($($option:ident => $new:path,)*) => {
+        pub(crate) const TARGET_OPTIONS: &[&str] = &[$(stringify!($option)),*];
+
         impl JobSettings {
             /// The job's targets, in the order of their columns in a batch and in a shard.
             pub(super) fn targets(&self) -> Vec<Box<dyn Target>> {

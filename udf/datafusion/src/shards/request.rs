@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, HashMap};
 
 use datafusion::arrow::datatypes::Schema;
 use datafusion::common::{Result, plan_err};
+use wordpiece_arrow::frontend::TARGET_OPTIONS;
 use wordpiece_arrow::runner::EncodeJob;
 use wordpiece_arrow::{EncodeOptions, Extra, Tokenizer};
 
@@ -12,8 +13,6 @@ use crate::options::{Call, Entry, refused, tokenizer_options};
 
 /// The options that may say where the text is.
 const TEXT_OPTIONS: [&str; 3] = ["column", "columns", "template"];
-/// Those that may name another column that the job reads.
-const TARGET_OPTIONS: [&str; 3] = ["pair_column", "label_column", "answer_column"];
 
 #[derive(Debug)]
 pub(super) struct Request {
@@ -52,6 +51,7 @@ fn named_paths(name: &str, value: &str) -> Vec<String> {
             .filter_map(|rest| Some(rest.split_once('}')?.0))
             .collect(),
         "columns" | "keep" => value.split([',', '"']).collect(),
+        "pair_column" => vec![value],
         _ if TEXT_OPTIONS.contains(&name) || TARGET_OPTIONS.contains(&name) => vec![value],
         _ => Vec::new(),
     };

@@ -15,8 +15,8 @@ use datafusion::physical_plan::common::spawn_buffered;
 use datafusion::physical_plan::{DisplayAs, DisplayFormatType};
 use object_store::local::LocalFileSystem;
 use wordpiece_arrow::Stores;
-use wordpiece_arrow::frontend::{Spelling, spelled};
-use wordpiece_arrow::runner::{EncodeJob, Progress, RowStream};
+use wordpiece_arrow::frontend::{Spelling, run_beside, spelled};
+use wordpiece_arrow::runner::{EncodeJob, Progress, RowStream, Workers};
 use wordpiece_arrow::shards::Run;
 
 use super::request::Request;
@@ -30,6 +30,8 @@ pub(super) struct ShardSink {
     schema: SchemaRef,
     output: String,
     stores: Stores,
+    /// The session's threads, if it has any. Otherwise the job starts its own.
+    workers: Option<Arc<Workers>>,
 }
 
 impl ShardSink {
@@ -56,6 +58,7 @@ impl ShardSink {
             schema,
             output: target.original_url.clone(),
             stores,
+            workers: session.config().get_extension(),
         })
     }
 }
@@ -94,12 +97,16 @@ impl DataSink for ShardSink {
             .request
             .appends
             .then(|| (self.output.clone(), self.stores.clone()));
+        let workers = self.workers.clone();
         let run = move || {
             // An append may also start a run.
             let earlier =
                 earlier_run.and_then(|(folder, stores)| Run::open_in(&folder, &stores).ok());
-            job.run()
-                .map(|summary| (earlier.map(|run| run.totals()).unwrap_or_default(), summary))
+            let summary = match workers {
+                Some(workers) => run_beside(&job, &workers),
+                None => job.run(),
+            };
+            summary.map(|summary| (earlier.map(|run| run.totals()).unwrap_or_default(), summary))
         };
         let outcome = SpawnedTask::spawn_blocking(run).join_unwind().await;
         let outcome = outcome.map_err(|error| DataFusionError::ExecutionJoin(Box::new(error)))?;

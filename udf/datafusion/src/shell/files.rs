@@ -18,9 +18,19 @@ use super::table::FileProvider;
 use crate::external;
 use crate::options::{Entry, check_name, entries, refused};
 
+/// Lets all that runs in the session find the value by its type.
+fn share<T: Send + Sync + 'static>(context: &SessionContext, value: Arc<T>) {
+    context
+        .state_ref()
+        .write()
+        .config_mut()
+        .set_extension(value);
+}
+
 pub(super) fn register(context: &SessionContext) -> Result<()> {
-    // Every scan of the session decodes on these threads.
+    // Every scan of the session, and every job of a copy, computes on these threads.
     let workers = Arc::new(Workers::new(None).map_err(external)?);
+    share(context, Arc::clone(&workers));
     let by_name = ByName {
         parquet: OwnReaders::new(context),
         workers: Arc::clone(&workers),
