@@ -30,7 +30,9 @@ pub use crate::kernels::parallel::{available_cores, map_on_threads};
 #[cfg(feature = "runner")]
 use crate::runner::{EncodeJob, Summary, Workers};
 #[cfg(feature = "runner")]
-pub use crate::source::{FileTable, TableColumn, TableFiles, TablePartition};
+pub use crate::source::{
+    FileTable, STORED_NUMBERS_PREFIX, TableColumn, TableFiles, TablePartition,
+};
 #[cfg(feature = "storage")]
 pub use crate::storage::stores::{object_store, redact};
 #[cfg(feature = "command-line")]

@@ -81,6 +81,8 @@ pub(crate) struct Description {
     pub(super) columns: Vec<FoundColumn>,
     /// The format writes numbers and texts alike.
     pub lacks_types: bool,
+    /// It may show a number otherwise than it stores it, as a workbook shows 0.25 as `25%`.
+    pub(super) has_number_formats: bool,
     /// Its fields lie between semicolons.
     pub has_semicolons: bool,
     /// What the integers of the label column stand for, if the input says.

@@ -7,12 +7,27 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use arrow_array::{RecordBatch, RecordBatchReader};
 use arrow_ipc::reader::StreamReader;
 use arrow_ipc::writer::StreamWriter;
-use arrow_schema::SchemaRef;
+use arrow_schema::{FieldRef, Schema, SchemaRef};
 use futures::{Stream, StreamExt};
 use tempfile::NamedTempFile;
 
+use super::columns::{Wanted, same_name};
 use crate::error::{Error, ErrorKind, Result};
 use crate::storage::runtime::wait;
+
+/// In a [`RowStream`], a column with this before another's name holds the numbers that the other shows, as `0.25`
+/// for `25%`. A job reads it in the other's place for labels, and where `types` states a number.
+pub const STORED_NUMBERS_PREFIX: &str = "__wordpiece_stored:";
+
+/// The column of a stream that a wanted one is read from.
+pub(super) fn in_stream(wanted: &Wanted, schema: &Schema) -> Wanted {
+    let stored = wanted.renamed(&format!("{STORED_NUMBERS_PREFIX}{}", wanted.name.trim()));
+    let is_stored = |field: &FieldRef| same_name(field.name(), &stored.name);
+    match wanted.is_numeric() && schema.fields().iter().any(is_stored) {
+        true => stored,
+        false => wanted.clone(),
+    }
+}
 
 /// Taking one may block the thread.
 pub(super) type RecordBatches = Box<dyn Iterator<Item = Result<RecordBatch>> + Send>;

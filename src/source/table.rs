@@ -4,13 +4,11 @@ use std::collections::HashMap;
 use std::ops::Range;
 use std::sync::Arc;
 
-use arrow_array::cast::AsArray;
-use arrow_array::{Array, ArrayRef, new_null_array};
-use arrow_schema::DataType;
+use arrow_array::ArrayRef;
 use futures::{Stream, stream};
 
 use super::batch::InputBatch;
-use super::columns::{Wanted, partition_value};
+use super::columns::Wanted;
 use super::files::InputSet;
 use super::format::format_by_name;
 use super::input::{Input, Inputs};
@@ -19,10 +17,8 @@ use super::reader::FoundColumn;
 use super::reading::{Reading, Selection};
 use super::scan::Scan;
 use super::survey::{Surveyed, survey, warnings};
-use super::text::quoted;
-use super::types::{Evidence, QueryType, Typing, settle_type};
-use crate::error::{Error, InFile, Result};
-use crate::kernels::column_types::{cast_exactly, common_type};
+use super::table_column::TableColumn;
+use crate::error::{Error, Result};
 use crate::pipeline::{Pool, Progress, Workers};
 use crate::storage::{Location, Locator};
 
@@ -84,6 +80,11 @@ impl TableFiles {
     pub fn file_names(&self) -> impl Iterator<Item = &str> {
         let files = self.inputs.iter().filter_map(Input::file);
         files.map(|file| file.location.name())
+    }
+
+    /// The key of `key=value` folders as a column, for a caller that reads the files itself.
+    pub fn key_column(&self, key: &str) -> TableColumn {
+        TableColumn::of_key(key, self.inputs.iter().map(Input::name))
     }
 
     /// The folders between the named one and a file.
@@ -154,165 +155,6 @@ impl TableFiles {
             options: self.options,
         })
     }
-}
-
-/// A column of a [`FileTable`].
-#[derive(Clone, Debug)]
-pub struct TableColumn {
-    name: String,
-    /// Its place among the columns that the files were surveyed for.
-    place: usize,
-    kept_type: DataType,
-    query_type: QueryType,
-    typing: Typing,
-}
-
-impl TableColumn {
-    fn infer(
-        found: FoundColumn,
-        at: usize,
-        inputs: &[Surveyed],
-        options: &InputOptions,
-    ) -> Result<Self> {
-        let FoundColumn {
-            name,
-            holds_objects,
-        } = found;
-        let kept_type = match common_type_of(&name, at, inputs) {
-            Err(_) if holds_objects => DataType::Utf8,
-            common => common?,
-        };
-        let typing = typing_of(inputs);
-        let evidence = evidence_of(&name, at, inputs);
-        let query_type = match kept_type {
-            _ if options.all_varchar => QueryType::Kept,
-            _ if holds_objects => evidence.type_of_objects(),
-            DataType::Utf8 => evidence.type_of_texts(typing),
-            _ => QueryType::Kept,
-        };
-        Ok(Self {
-            name,
-            place: at,
-            kept_type,
-            query_type,
-            typing,
-        })
-    }
-
-    /// Its name in the files.
-    pub fn name(&self) -> &str {
-        &self.name
-    }
-
-    /// The type of its arrays, in which a query computes. A CSV file's `1.10` is a float here.
-    pub fn data_type(&self) -> DataType {
-        let own = self.query_type.data_type();
-        own.unwrap_or_else(|| self.kept_type.clone())
-    }
-
-    /// The column as a job copies it into shards, where that differs. A CSV file's `1.10` is text there.
-    pub fn as_kept(&self) -> Option<Self> {
-        (self.data_type() != self.kept_type).then(|| Self {
-            query_type: QueryType::Kept,
-            ..self.clone()
-        })
-    }
-
-    /// Metadata for the field of a [`RowStream`](crate::runner::RowStream) that holds this column as a job keeps it.
-    /// With it, the job reads the column's labels as it would in the files.
-    pub fn stream_metadata(&self) -> HashMap<String, String> {
-        match self.kept_type {
-            DataType::Utf8 => self.typing.metadata(),
-            _ => HashMap::new(),
-        }
-    }
-
-    /// If the column holds numbers and yet is text, a value that shows why, such as `007`, `1,234` or `NA`. Such a
-    /// column has one order as text and another as numbers.
-    pub fn doubtful_value(&self) -> Option<&str> {
-        match &self.query_type {
-            QueryType::Doubtful { value } => Some(value),
-            _ => None,
-        }
-    }
-
-    fn wanted(&self) -> Wanted {
-        match self.kept_type == DataType::Utf8 || self.query_type.data_type().is_some() {
-            true => Wanted::verbatim(&self.name),
-            false => Wanted::value(&self.name),
-        }
-    }
-
-    /// Gives the column's type to `array`, which is one of the batch's columns.
-    fn convert(&self, array: &ArrayRef, batch: &InputBatch) -> Result<ArrayRef> {
-        if array.logical_null_count() == array.len() {
-            return Ok(new_null_array(&self.data_type(), array.len()));
-        }
-        let cast = |to| {
-            cast_exactly(array, to)
-                .map_err(|error| error.prefixed(&format!("the column {:?}", self.name)))
-        };
-        let Some(data_type) = self.query_type.data_type() else {
-            return cast(&self.kept_type);
-        };
-        let texts = cast(&DataType::Utf8)?;
-        let texts = texts.as_string::<i32>();
-        self.query_type.parse(texts).map_err(|row| {
-            let cause = format!(
-                "the column {:?} was {data_type} in its first rows, which cannot hold {} exactly; \
-                 read such columns as text with ⟦all_varchar=true⟧",
-                self.name,
-                quoted(texts.value(row))
-            );
-            batch.locate(Error::data(cause).unskippable(), batch.places[row])
-        })
-    }
-}
-
-fn typing_of(inputs: &[Surveyed]) -> Typing {
-    let descriptions = inputs.iter().map(|input| &input.description);
-    let mut filled = descriptions.filter(|description| !description.is_empty);
-    match filled.clone().all(|description| description.lacks_types) {
-        true => Typing::Untyped {
-            has_semicolons: filled.all(|description| description.has_semicolons),
-        },
-        false => Typing::Typed,
-    }
-}
-
-fn evidence_of(name: &str, at: usize, inputs: &[Surveyed]) -> Evidence {
-    let mut evidence = Evidence::default();
-    for Surveyed {
-        description, entry, ..
-    } in inputs
-    {
-        if let Some(own) = description.evidence.get(at) {
-            evidence.add(own);
-        }
-        // A file's own column wins over a folder with the same key.
-        if let Some(Some(value)) = partition_value(&entry.url, name)
-            && description.columns.iter().all(|own| own.name != name)
-        {
-            evidence.note_text(&value);
-        }
-    }
-    evidence
-}
-
-fn common_type_of(name: &str, at: usize, inputs: &[Surveyed]) -> Result<DataType> {
-    let mut common = DataType::Null;
-    for input in inputs {
-        let own = &input.description.types[at];
-        let conflict = || {
-            Error::data(format!(
-                "the column {name:?} is {own} here and {common} in the files before"
-            ))
-        };
-        common = common_type(&common, own)
-            .ok_or_else(conflict)
-            .in_file(&input.entry.url)?;
-    }
-    Ok(settle_type(&common))
 }
 
 /// Surveyed files, which can be scanned any number of times.

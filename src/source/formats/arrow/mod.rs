@@ -18,7 +18,7 @@ use crate::source::fields::FieldPath;
 use crate::source::format::{Content, Format, NewFile, OpenInput, PartRequest, UNKNOWN_BYTES};
 use crate::source::reader::{Description, FoundColumn, PartEstimate, PartReader, ReadCount};
 use crate::source::reading::Reading;
-use crate::source::stream::RecordBatches;
+use crate::source::stream::{RecordBatches, in_stream};
 
 pub(super) struct Arrow;
 
@@ -42,7 +42,8 @@ pub(in crate::source) fn open_record_batches(
     schema: &Schema,
     reading: &Reading,
 ) -> Result<(OpenInput, Description)> {
-    let input = ArrowInput::of_schema(name, schema, &reading.wanted)?;
+    let wanted = Vec::from_iter(reading.wanted.iter().map(|own| in_stream(own, schema)));
+    let input = ArrowInput::of_schema(name, schema, &wanted)?;
     Ok(input.into_open(UNKNOWN_BYTES))
 }
 

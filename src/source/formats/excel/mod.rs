@@ -55,6 +55,7 @@ impl Format for Excel {
         };
         let (parser, mut description) = parser.map_err(|error| error.advising(&which_sheet))?;
         description.identity = identity;
+        description.has_number_formats = true;
         description.parts = vec![PartEstimate {
             bytes: unpacked_bytes,
             rows: 0,

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashMap};
 
 use datafusion::arrow::datatypes::Schema;
 use datafusion::common::{Result, plan_err};
-use wordpiece_arrow::frontend::TARGET_OPTIONS;
+use wordpiece_arrow::frontend::{STORED_NUMBERS_PREFIX, TARGET_OPTIONS};
 use wordpiece_arrow::runner::EncodeJob;
 use wordpiece_arrow::{EncodeOptions, Extra, Tokenizer};
 
@@ -86,6 +86,14 @@ pub(crate) fn may_read_into(options: &HashMap<String, String>, column: &str) -> 
     })
 }
 
+/// The names of the columns that the query has selected.
+fn selected(schema: &Schema) -> Vec<&String> {
+    let names = schema.fields().iter().map(|field| field.name());
+    names
+        .filter(|name| !name.starts_with(STORED_NUMBERS_PREFIX))
+        .collect()
+}
+
 /// The text is the only column, or else `text`, unless an option says where it is.
 fn name_the_text(schema: &Schema, options: &mut Vec<Entry>) {
     if options
@@ -94,17 +102,16 @@ fn name_the_text(schema: &Schema, options: &mut Vec<Entry>) {
     {
         return;
     }
-    options.push(match &schema.fields()[..] {
-        [only] => entry("column", only.name()),
+    options.push(match selected(schema)[..] {
+        [only] => entry("column", only),
         _ => entry("column", "text"),
     });
 }
 
 /// Has the job keep the selected columns that it does not read, unless it is told what to keep or cannot keep any.
 fn keep_selected(schema: &Schema, options: &mut Vec<Entry>) {
-    let names = schema.fields().iter().map(|field| field.name());
-    let others =
-        Vec::from_iter(names.filter(|name| !options.iter().any(|entry| names_column(entry, name))));
+    let mut others = selected(schema);
+    others.retain(|name| !options.iter().any(|entry| names_column(entry, name)));
     if others.is_empty() {
         return;
     }

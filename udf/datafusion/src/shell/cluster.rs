@@ -8,10 +8,12 @@ use datafusion::catalog::{Session, TableProvider, UrlTableFactory};
 use datafusion::common::{GetExt, Result, plan_err};
 use datafusion::datasource::file_format::json::JsonFormatFactory;
 use datafusion::datasource::file_format::{FileFormat, FileFormatFactory};
+use datafusion::logical_expr::cast;
 use datafusion::prelude::SessionContext;
 use wordpiece_arrow::frontend::TableFiles;
 use wordpiece_arrow::runner::InputOptions;
 
+use super::keys::{convert_keys, typed_keys};
 use super::names;
 use super::own_readers::OwnReaders;
 
@@ -24,7 +26,7 @@ pub(super) fn register(context: &SessionContext) -> Result<()> {
             .register_file_format(format, true)?;
     }
     let readers = OwnReaders::new(context);
-    names::look_up_with(context, ByName { readers });
+    names::look_up_with(context, ClusterFiles { readers });
     Ok(())
 }
 
@@ -55,21 +57,27 @@ impl FileFormatFactory for JsonLines {
 }
 
 #[derive(Debug)]
-struct ByName {
+struct ClusterFiles {
     readers: OwnReaders,
 }
 
 #[async_trait]
-impl UrlTableFactory for ByName {
+impl UrlTableFactory for ClusterFiles {
     async fn try_new(&self, name: &str) -> Result<Option<Arc<dyn TableProvider>>> {
         let table = self.readers.open(name).await?;
-        // DataFusion would say that there is no such table.
-        if table.is_none() && TableFiles::find(name, InputOptions::new()).await.is_ok() {
-            return plan_err!(
+        let files = TableFiles::find(name, InputOptions::new()).await.ok();
+        match (table, files) {
+            (Some(table), Some(files)) => {
+                let keys = typed_keys(&*table, &files);
+                // An executor knows casts, and not our parser of keys.
+                convert_keys(table, &keys, |key, text| cast(text, key.data_type())).map(Some)
+            }
+            // DataFusion would say that there is no such table.
+            (None, Some(_)) => plan_err!(
                 "a cluster's SQL cannot read {name:?}, since it reads only Parquet, CSV and JSON Lines files, \
                  by their extension and without subfolders; copy the rows to Parquet with wordpiece-sql"
-            );
+            ),
+            (table, None) => Ok(table),
         }
-        Ok(table)
     }
 }

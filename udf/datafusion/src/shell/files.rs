@@ -12,9 +12,10 @@ use wordpiece_arrow::ErrorKind;
 use wordpiece_arrow::frontend::TableFiles;
 use wordpiece_arrow::runner::{InputOptions, Workers};
 
-use super::names;
+use super::doubts::Doubts;
 use super::own_readers::OwnReaders;
 use super::table::FileProvider;
+use super::{keys, names};
 use crate::external;
 use crate::options::{Entry, check_name, entries, refused};
 
@@ -31,20 +32,37 @@ pub(super) fn register(context: &SessionContext) -> Result<()> {
     // Every scan of the session, and every job of a copy, computes on these threads.
     let workers = Arc::new(Workers::new(None).map_err(external)?);
     share(context, Arc::clone(&workers));
+    let doubts = Arc::new(Doubts::default());
+    share(context, Arc::clone(&doubts));
+    let opener = Opener { workers, doubts };
     let by_name = ByName {
         parquet: OwnReaders::new(context),
-        workers: Arc::clone(&workers),
+        opener: opener.clone(),
     };
     names::look_up_with(context, by_name);
-    context.register_udtf("wordpiece_read", Arc::new(WithOptions { workers }));
+    context.register_udtf("wordpiece_read", Arc::new(WithOptions { opener }));
     Ok(())
+}
+
+#[derive(Clone, Debug)]
+struct Opener {
+    workers: Arc<Workers>,
+    doubts: Arc<Doubts>,
+}
+
+impl Opener {
+    async fn open(&self, files: TableFiles) -> Result<Arc<dyn TableProvider>> {
+        let table = FileProvider::open(files, &self.workers).await?;
+        self.doubts.note(table.columns());
+        Ok(Arc::new(table))
+    }
 }
 
 #[derive(Debug)]
 struct ByName {
     /// DataFusion's own reader of Parquet can skip what a filter rules out.
     parquet: OwnReaders,
-    workers: Arc<Workers>,
+    opener: Opener,
 }
 
 impl ByName {
@@ -72,16 +90,18 @@ impl UrlTableFactory for ByName {
             }
             files => files.map_err(external)?,
         };
-        Ok(Some(match self.as_parquet(name, &files).await {
-            Some(table) => table,
-            None => Arc::new(FileProvider::open(files, &self.workers).await?),
-        }))
+        let Some(table) = self.as_parquet(name, &files).await else {
+            return self.opener.open(files).await.map(Some);
+        };
+        let typed_keys = keys::typed_keys(&*table, &files);
+        self.opener.doubts.note(&typed_keys);
+        keys::convert_keys(table, &typed_keys, keys::parse).map(Some)
     }
 }
 
 #[derive(Debug)]
 struct WithOptions {
-    workers: Arc<Workers>,
+    opener: Opener,
 }
 
 fn input_options(entries: Vec<Entry>) -> Result<InputOptions> {
@@ -114,11 +134,9 @@ impl TableFunctionImpl for WithOptions {
         let options = input_options(stated)?;
         let opening = async {
             let files = TableFiles::find(name, options).await.map_err(external)?;
-            FileProvider::open(files, &self.workers).await
+            self.opener.open(files).await
         };
         // Planning a table function is not async.
-        Ok(Arc::new(tokio::task::block_in_place(|| {
-            Handle::current().block_on(opening)
-        })?))
+        tokio::task::block_in_place(|| Handle::current().block_on(opening))
     }
 }

@@ -3,6 +3,9 @@
 //! A query computes with a CSV file's `1.10` as the float 1.1, and a job keeps it as text. So a column that the query
 //! passes on untouched gets a *twin*: the same column as a job keeps it, which travels beside it from the scan on. The
 //! query filters, joins and sorts by the column, and the copy takes the twin.
+//!
+//! A workbook's column has a second twin, with the numbers as they are stored. The copy hands on both, and the job
+//! chooses between them as it would in the file.
 
 use std::sync::Arc;
 
@@ -16,11 +19,15 @@ use datafusion::logical_expr::dml::CopyTo;
 use datafusion::logical_expr::{
     Aggregate, Distinct, Expr, LogicalPlan, LogicalPlanBuilder, Projection, TableScan, Union, cast,
 };
-use wordpiece_arrow::frontend::TableColumn;
+use wordpiece_arrow::frontend::{STORED_NUMBERS_PREFIX, TableColumn};
 
+use super::keys;
 use super::lineage::{origins, passed_on};
 use super::table::FileProvider;
 use crate::shards::{ShardsFactory, may_read_into};
+
+/// Gives a twin's form of a file's column, or `None` if the column needs no such twin.
+type TwinForm = fn(&TableColumn) -> Option<TableColumn>;
 
 /// A column to add to a plan.
 #[derive(Clone)]
@@ -29,17 +36,19 @@ struct Twin {
     of: usize,
     /// The same in every node that it passes.
     name: String,
+    form: TwinForm,
     data_type: DataType,
 }
 
 impl Twin {
-    /// `None` if the plan's column `at` is computed, or has the type in which a job keeps it.
-    fn new(plan: &LogicalPlan, at: usize, name: &str) -> Option<Self> {
-        let kept = origins(plan, at).iter().find_map(TableColumn::as_kept)?;
+    /// `None` if the plan's column `at` is computed, or needs no twin of this form.
+    fn new(plan: &LogicalPlan, at: usize, name: &str, form: TwinForm) -> Option<Self> {
+        let column = origins(plan, at).iter().find_map(form)?;
         Some(Self {
             of: at,
             name: name.into(),
-            data_type: kept.data_type(),
+            form,
+            data_type: column.data_type(),
         })
     }
 
@@ -69,26 +78,34 @@ fn copy_of_twins(copy: &CopyTo, factory: &ShardsFactory) -> Result<LogicalPlan> 
     let query = &copy.input;
     let columns = query.schema().columns();
     let mut factory = factory.clone();
-    let mut twins = Vec::new();
+    let mut kept = Vec::new();
+    let mut stored = Vec::new();
     for (at, column) in columns.iter().enumerate() {
         // A path such as `doc.text` leads into a struct, and not into the text of an object.
         let is_struct = matches!(query.schema().field(at).data_type(), DataType::Struct(_));
         if is_struct && may_read_into(&copy.options, &column.name) {
             continue;
         }
-        twins.extend(Twin::new(query, at, &format!("__wordpiece_kept_{at}")));
+        let twin = |kind, form| Twin::new(query, at, &format!("__wordpiece_{kind}_{at}"), form);
+        kept.extend(twin("kept", TableColumn::as_kept));
+        stored.extend(twin("stored", TableColumn::as_stored));
         for origin in origins(query, at) {
             let metadata = factory.metadata.entry(column.name.clone()).or_default();
             metadata.extend(origin.stream_metadata());
         }
     }
-    let query = with_twins(query, &twins)?;
+    let query = with_twins(query, &[&kept[..], &stored].concat())?;
     let mut selected = Vec::from_iter(columns.iter().cloned().map(Expr::Column));
-    for twin in &twins {
+    let renamed = |twin: &Twin, prefix: &str| -> Result<Expr> {
         let Column { relation, name, .. } = &columns[twin.of];
-        selected[twin.of] = twin
-            .column_in(&query)?
-            .alias_qualified(relation.clone(), name);
+        let column = twin.column_in(&query)?;
+        Ok(column.alias_qualified(relation.clone(), format!("{prefix}{name}")))
+    };
+    for twin in &kept {
+        selected[twin.of] = renamed(twin, "")?;
+    }
+    for twin in &stored {
+        selected.push(renamed(twin, STORED_NUMBERS_PREFIX)?);
     }
     Ok(LogicalPlan::Copy(CopyTo {
         input: project(query, selected)?,
@@ -112,7 +129,14 @@ fn with_twins(plan: &LogicalPlan, twins: &[Twin]) -> Result<LogicalPlan> {
     }
     let mut side = 0;
     let add_to_input = |input: LogicalPlan| {
-        let in_input = |twin: &Twin| Twin::new(&input, passed_on(plan, twin.of)[side]?, &twin.name);
+        let in_input = |twin: &Twin| {
+            Twin::new(
+                &input,
+                passed_on(plan, twin.of)[side]?,
+                &twin.name,
+                twin.form,
+            )
+        };
         let needed = Vec::from_iter(twins.iter().filter_map(in_input));
         side += 1;
         with_twins(&input, &needed).map(Transformed::yes)
@@ -125,7 +149,7 @@ fn scan_with_twins(scan: &TableScan, twins: &[Twin]) -> Result<LogicalPlan> {
     let widened = FileProvider::of_scan(scan, |table| {
         let kept = |twin: &Twin| {
             let column = table.column(scan.projected_schema.field(twin.of).name())?;
-            Some((twin.name.clone(), column.as_kept()?))
+            Some((twin.name.clone(), (twin.form)(column)?))
         };
         Some(table.with_columns(twins.iter().filter_map(kept)))
     });
@@ -137,9 +161,6 @@ fn scan_with_twins(scan: &TableScan, twins: &[Twin]) -> Result<LogicalPlan> {
 
 /// Makes a node, whose inputs have the twins, give them too.
 fn pass_twins_on(mut node: LogicalPlan, twins: &[Twin]) -> Result<LogicalPlan> {
-    let columns_in = |input: &LogicalPlan| -> Result<Vec<Expr>> {
-        twins.iter().map(|twin| twin.column_in(input)).collect()
-    };
     // `1.1` and `1.10` fall into one group, which takes one of those spellings.
     let one_of_each = |input: &LogicalPlan| -> Result<Vec<Expr>> {
         let least = |twin: &Twin| Ok(min(twin.column_in(input)?).alias(&twin.name));
@@ -147,10 +168,18 @@ fn pass_twins_on(mut node: LogicalPlan, twins: &[Twin]) -> Result<LogicalPlan> {
     };
     match &mut node {
         LogicalPlan::Projection(projection) => {
-            projection.expr.extend(columns_in(&projection.input)?)
+            for twin in twins {
+                let column = match keys::parsed_by(&projection.expr[twin.of]) {
+                    Some(key) => key.text.clone().alias(&twin.name),
+                    None => twin.column_in(&projection.input)?,
+                };
+                projection.expr.push(column);
+            }
         }
         LogicalPlan::Distinct(Distinct::On(distinct)) => {
-            distinct.select_expr.extend(columns_in(&distinct.input)?)
+            for twin in twins {
+                distinct.select_expr.push(twin.column_in(&distinct.input)?);
+            }
         }
         LogicalPlan::Aggregate(aggregate) => {
             aggregate.aggr_expr.extend(one_of_each(&aggregate.input)?)

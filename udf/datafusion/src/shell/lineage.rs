@@ -3,6 +3,7 @@
 use datafusion::logical_expr::{Distinct, Expr, LogicalPlan};
 use wordpiece_arrow::frontend::TableColumn;
 
+use super::keys;
 use super::table::FileProvider;
 
 /// The column of `input` that an expression merely names or renames.
@@ -54,6 +55,11 @@ pub(super) fn origins(plan: &LogicalPlan, at: usize) -> Vec<TableColumn> {
         return Vec::from_iter(FileProvider::of_scan(scan, |table| {
             table.column(name).cloned()
         }));
+    }
+    if let LogicalPlan::Projection(projection) = plan
+        && let Some(key) = keys::parsed_by(&projection.expr[at])
+    {
+        return vec![key.column.clone()];
     }
     let mut found = Vec::new();
     for (input, place) in plan.inputs().into_iter().zip(passed_on(plan, at)) {

@@ -1,8 +1,10 @@
 //! The `wordpiece-sql` command, which `wordpiece-cluster sql` shares. It is no part of the public API.
 
 mod cluster;
+mod doubts;
 mod files;
 mod kept;
+mod keys;
 mod lineage;
 mod names;
 mod ordering;
@@ -14,6 +16,7 @@ mod table;
 use std::collections::HashSet;
 use std::io::IsTerminal;
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use datafusion::common::{DataFusionError, Result, plan_err};
 use datafusion::prelude::{SessionConfig, SessionContext};
@@ -22,6 +25,7 @@ use rustyline::error::ReadlineError;
 use wordpiece_arrow::Tokenizer;
 use wordpiece_arrow::frontend::{printable, redact};
 
+use self::doubts::Doubts;
 use self::output::Format;
 pub use self::stores::runtime;
 use crate::Tokenizers;
@@ -127,10 +131,19 @@ impl Shell {
     }
 
     async fn execute(&self, context: &SessionContext, sql: &str) -> Result<()> {
+        let doubts: Arc<Doubts> = context.copied_config().get_extension().unwrap_or_default();
         for statement in DFParser::parse_sql(sql)? {
             check_copy_options(&statement)?;
-            let frame = names::execute(context, statement).await?;
-            let results = frame.execute_stream().await?;
+            let text = statement.to_string();
+            let starting = async {
+                names::execute(context, statement)
+                    .await?
+                    .execute_stream()
+                    .await
+            };
+            let results = starting
+                .await
+                .map_err(|error| doubts.explain(error, &text))?;
             self.format.print(results).await?;
         }
         Ok(())

@@ -1,13 +1,15 @@
-//! Refuses to order a file's column whose numbers are text, where `9` would rank above `10`.
+//! Refuses to order or compare a file's column whose numbers are text, where `9` would rank above `10`.
 
 use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
 use datafusion::common::{Result, plan_err};
-use datafusion::logical_expr::{Distinct, Expr, LogicalPlan, SortExpr};
+use datafusion::logical_expr::{Distinct, Expr, LogicalPlan, Operator, SortExpr};
 
+use super::doubts;
 use super::lineage::{named_column, origins};
 
 /// The functions that choose among their arguments by their order.
 const CHOOSERS: [&str; 4] = ["min", "max", "least", "greatest"];
+const COMPARISONS: [Operator; 4] = [Operator::Lt, Operator::LtEq, Operator::Gt, Operator::GtEq];
 
 pub(super) fn check(plan: &LogicalPlan) -> Result<()> {
     let check_node = |node: &LogicalPlan| {
@@ -16,7 +18,7 @@ pub(super) fn check(plan: &LogicalPlan) -> Result<()> {
         }
         node.apply_expressions(|expression| {
             expression.apply(|part| {
-                for key in ordered_by_call(part) {
+                for key in ordered_by_expression(part) {
                     check_key(node, key)?;
                 }
                 Ok(TreeNodeRecursion::Continue)
@@ -36,13 +38,18 @@ fn ordered_by_node(node: &LogicalPlan) -> &[SortExpr] {
     }
 }
 
-fn ordered_by_call(expression: &Expr) -> Vec<&Expr> {
+fn ordered_by_expression(expression: &Expr) -> Vec<&Expr> {
     let (name, arguments, order): (_, _, &[SortExpr]) = match expression {
         Expr::AggregateFunction(call) => {
             (call.func.name(), &call.params.args, &call.params.order_by)
         }
         Expr::WindowFunction(call) => (call.fun.name(), &call.params.args, &call.params.order_by),
         Expr::ScalarFunction(call) => (call.name(), &call.args, &[]),
+        Expr::BinaryExpr(pair) if COMPARISONS.contains(&pair.op) => {
+            return vec![&pair.left, &pair.right];
+        }
+        Expr::SetComparison(set) if COMPARISONS.contains(&set.op) => return vec![&set.expr],
+        Expr::Between(range) => return vec![&range.expr, &range.low, &range.high],
         _ => return Vec::new(),
     };
     let compared = arguments.iter().filter(|_| CHOOSERS.contains(&name));
@@ -53,12 +60,10 @@ fn check_key(node: &LogicalPlan, key: &Expr) -> Result<()> {
     for input in node.inputs() {
         let place = named_column(input, key);
         for column in place.into_iter().flat_map(|at| origins(input, at)) {
-            if let Some(value) = column.doubtful_value() {
+            if let Some(doubt) = doubts::describe(&column) {
                 let name = column.name();
                 return plan_err!(
-                    "the column {name:?} holds numbers, but is text because of values such as {value:?}, so its \
-                     order is in doubt; write TRY_CAST({name:?} AS DOUBLE) to order numbers, with replace() for any \
-                     units, commas or thousands marks, or CAST({name:?} AS VARCHAR) to order texts"
+                    "an order is in doubt: {doubt}, or CAST({name:?} AS VARCHAR) to order texts"
                 );
             }
         }

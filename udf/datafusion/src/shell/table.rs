@@ -64,6 +64,10 @@ impl FileProvider {
         look(source_as_provider(&scan.source).ok()?.downcast_ref()?)
     }
 
+    pub fn columns(&self) -> &[TableColumn] {
+        &self.columns
+    }
+
     pub fn column(&self, name: &str) -> Option<&TableColumn> {
         self.columns.get(self.schema.index_of(name).ok()?)
     }

@@ -1,5 +1,9 @@
 //! The types of a text file's columns: what a query computes with, and what a copy to shards writes.
 
+use datafusion::arrow::array::AsArray;
+use datafusion::arrow::datatypes::Int64Type;
+use datafusion::prelude::SessionContext;
+use datafusion_wordpiece::shell::cluster_session;
 use datafusion_wordpiece::wordpiece_arrow::runner::EncodeJob;
 use datafusion_wordpiece::wordpiece_arrow::shards::Run;
 
@@ -30,10 +34,16 @@ fn contents(folder: &Folder, run: &str) -> (String, Option<Vec<String>>) {
 
 /// `options` are the same for the job and the copy.
 fn assert_copy_is_like_job(name: &str, content: &str, options: &[(&str, &str)]) {
-    let folder = folder_with(name, content);
+    assert_folder_is_copied_like_job(&folder_with(name, content), name, options);
+}
+
+fn assert_folder_is_copied_like_job(folder: &Folder, name: &str, options: &[(&str, &str)]) {
     let mut job = EncodeJob::new([folder.path(name)], folder.path("encoded"));
     let mut stated = Vec::new();
-    for (option, value) in [("context_size", "6")].iter().chain(options) {
+    for (option, value) in [("context_size", "6"), ("overwrite", "true")]
+        .iter()
+        .chain(options)
+    {
         job = job.set(option, value).unwrap();
         stated.push(format!("{option} '{value}'"));
     }
@@ -45,9 +55,9 @@ fn assert_copy_is_like_job(name: &str, content: &str, options: &[(&str, &str)]) 
         &format!("COPY ({query}) TO 'copied' STORED AS SHARDS OPTIONS ({stated})"),
     );
     assert_eq!(
-        contents(&folder, "copied"),
-        contents(&folder, "encoded"),
-        "{content}"
+        contents(folder, "copied"),
+        contents(folder, "encoded"),
+        "{name} with {stated}"
     );
 }
 
@@ -294,6 +304,11 @@ fn numbers_that_are_text_are_ordered_only_with_a_cast() {
         "SELECT rank() OVER (ORDER BY v) FROM 'a.csv'",
         "SELECT array_agg(id ORDER BY v) FROM 'a.csv'",
         "SELECT 1 WHERE '9' IN (SELECT min(v) FROM 'a.csv')",
+        "SELECT id FROM 'a.csv' WHERE v > '9'",
+        "SELECT 9 <= v FROM 'a.csv'",
+        "SELECT id FROM 'a.csv' WHERE v BETWEEN '1' AND '9'",
+        "SELECT id FROM 'a.csv' WHERE v > ALL (SELECT '9')",
+        "SELECT a.id FROM 'a.csv' a JOIN 'a.csv' b ON a.v < b.v",
     ] {
         assert!(folder.error(query).contains("order is in doubt"), "{query}");
     }
@@ -313,4 +328,124 @@ fn every_file_has_a_say_in_a_type() {
     ]);
     let printed = folder.sql(&[], "SELECT max(v) AS v, max(month) AS month FROM 'in'");
     assert_eq!(printed, "v,month\n10.5,10\n");
+}
+
+#[test]
+fn computing_with_numbers_that_are_text_names_the_cause() {
+    let folder = folder_with("a.csv", &csv(',', &["10,25", "9,5"]));
+    for query in [
+        "SELECT avg(v) FROM 'a.csv'",
+        "CREATE VIEW seen AS SELECT * FROM 'a.csv'; SELECT sum(v) FROM seen",
+        "SELECT round(v) FROM wordpiece_read('a.csv')",
+        "SELECT id FROM 'a.csv' WHERE v + 1 = 2",
+    ] {
+        let printed = folder.error(query);
+        assert!(printed.contains("such as \"10,25\""), "{printed}");
+        assert!(!printed.contains("Internal error"), "{printed}");
+    }
+    let of_words = folder.error("SELECT avg(text) FROM 'a.csv'");
+    assert!(of_words.contains("avg(Utf8)") && !of_words.contains("10,25"));
+    let advised = "SELECT avg(TRY_CAST(replace(v, ',', '.') AS DOUBLE)) AS v FROM 'a.csv'";
+    assert_eq!(folder.sql(&[], advised), "v\n9.875\n");
+}
+
+/// The folder `in`, with a file of one row for each value of the keys `year`, `rate` and `code`.
+fn folder_of_keys(extension: &str, format: &str) -> Folder {
+    let folder = Folder::with(&[]);
+    let paths = [
+        "year=10/rate=1.10/code=10",
+        "year=9/rate=10.5/code=9",
+        "year=__HIVE_DEFAULT_PARTITION__/rate=2/code=007",
+    ];
+    let copy = |(id, path)| {
+        format!(
+            "COPY (SELECT {id} AS id, 'fox' AS text) TO 'in/{path}/a.{extension}' STORED AS {format};"
+        )
+    };
+    folder.sql(&[], &String::from_iter(paths.iter().enumerate().map(copy)));
+    folder
+}
+
+#[test]
+fn the_keys_of_folders_have_the_same_types_beside_any_format() {
+    for (extension, format) in [
+        ("parquet", "PARQUET"),
+        ("pq", "PARQUET"),
+        ("json", "JSON"),
+        ("csv", "CSV"),
+    ] {
+        let folder = folder_of_keys(extension, format);
+        let script =
+            "SELECT year, rate FROM 'in' ORDER BY year; SELECT id FROM 'in' WHERE year > 9";
+        assert_eq!(
+            folder.sql(&[], script),
+            "year,rate\n9,10.5\n10,1.1\n,2.0\nid\n0\n",
+            "{extension}"
+        );
+        assert!(
+            folder
+                .error("SELECT max(code) FROM 'in'")
+                .contains("order is in doubt")
+        );
+        assert_folder_is_copied_like_job(&folder, "in", &[("keep", "year,rate,code")]);
+    }
+}
+
+#[test]
+fn a_filter_on_a_key_skips_the_other_folders_of_parquet() {
+    let folder = folder_of_keys("parquet", "PARQUET");
+    let plan = folder.sql(&[], "EXPLAIN SELECT id FROM 'in' WHERE year > 9");
+    assert!(
+        plan.contains("year=10") && !plan.contains("year=9"),
+        "{plan}"
+    );
+}
+
+#[tokio::test]
+async fn a_cluster_orders_keys_as_numbers_too() {
+    let folder = folder_of_keys("parquet", "PARQUET");
+    let context = cluster_session(SessionContext::new()).unwrap();
+    let query = format!("SELECT max(year) FROM '{}/'", folder.path("in"));
+    let batches = context.sql(&query).await.unwrap().collect().await.unwrap();
+    assert_eq!(
+        batches[0].column(0).as_primitive::<Int64Type>().value(0),
+        10
+    );
+}
+
+/// The workbook has the columns `id`, `text`, `share` and `whole`. `share` stores 0.25 and 0.5, and shows `25%` and
+/// `50%`. `whole` stores 2.6 and 1.2, and shows `3` and `1`.
+#[test]
+fn a_copy_from_a_workbook_takes_stored_numbers_where_a_job_does() {
+    let folder = Folder::with(&[("a.xlsx", include_bytes!("formats.xlsx"))]);
+    let cases: [&[_]; 3] = [
+        &[("label_column", "whole"), ("keep", "whole,share")],
+        &[("keep", "share,whole"), ("types", "share=float,whole=text")],
+        &[("label_column", "SHARE"), ("keep", "id")],
+    ];
+    for options in cases {
+        assert_folder_is_copied_like_job(&folder, "a.xlsx", options);
+    }
+    let copy = |columns: &str, options: &str| {
+        let query = format!("SELECT DISTINCT {columns} FROM 'a.xlsx' WHERE id = 1");
+        let copy =
+            format!("COPY ({query}) TO 'run' STORED AS SHARDS OPTIONS (overwrite true, {options})");
+        folder.sql(&[], &copy);
+        folder.sql(
+            &[],
+            "SELECT * EXCLUDE (input_ids, attention_mask, token_type_ids) FROM 'run'",
+        )
+    };
+    assert_eq!(
+        copy("id, text, share", "like 'encoded'"),
+        "id,labels\n1,0.25\n"
+    );
+    assert_eq!(
+        copy("text, share AS y, share", "label_column y"),
+        "share,labels\n25%,0.25\n"
+    );
+    assert_eq!(
+        copy("text AS body", "length true, context_size 8"),
+        "length\n3\n"
+    );
 }
