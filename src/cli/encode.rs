@@ -17,7 +17,7 @@ use crate::{EncodeOptions, Tokenizer};
 /// Turn files of text into training shards; the same command resumes a job that was cut short
 #[derive(Args, Debug)]
 pub struct Encode {
-    /// Files of any format that --input-format lists; folders, globs, pipes, - for standard input, and
+    /// Files of any format that --input-format lists, among them Excel workbooks and ZIP files; folders, globs, pipes, - for standard input, and
     /// s3://, gs://, az://, hf://datasets/ or https:// URLs
     #[arg(required = true, value_name = "INPUT")]
     inputs: Vec<String>,
@@ -115,6 +115,9 @@ impl Encode {
         }
         if let Some(token) = &summary.end_token {
             table.row(["end token", &format!("{token}, after each document")]);
+        }
+        for departure in &summary.as_in_earlier_run {
+            table.row(["as in the earlier run", departure]);
         }
         table.row(["input files", &count(summary.input_files as u64)]);
         if !summary.left_out_files.is_empty() {

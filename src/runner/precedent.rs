@@ -1,7 +1,10 @@
 //! What a job leaves to its model's files: the context size, casing, the space before split words, the first
 //! position and the end token. An earlier run that the job continues, or is to be like, has decided those already.
 
+use arrow_schema::DataType;
+
 use super::options::JobSettings;
+use super::planning::SurveyedJob;
 use crate::error::{Error, Result};
 use crate::options::Extra;
 use crate::run::plan::PlanFile;
@@ -35,7 +38,6 @@ impl Precedent {
 /// Fills in what the model decides, or `earlier` has.
 pub(super) fn decide(
     settings: &mut JobSettings,
-
     tokenizer: &Tokenizer,
     earlier: Option<&JobSettings>,
 ) -> Result<()> {
@@ -67,6 +69,43 @@ pub(super) fn decide(
         _ => missing_end_token(settings, tokenizer)?.map(String::from),
     };
     Ok(())
+}
+
+/// What an earlier run has decided otherwise than a new one would, for people to read. `given` is the tokenizer
+/// before it was [recognized](Precedent::recognize).
+pub(super) fn departures(job: &SurveyedJob, given: &Tokenizer) -> Vec<String> {
+    let SurveyedJob {
+        settings,
+        tokenizer,
+        ..
+    } = *job;
+    let mut texts = job
+        .inputs
+        .iter()
+        .flat_map(|input| &input.description.types[..settings.first_target_place()]);
+    let has_split_words = texts.any(DataType::is_nested);
+    let lacks_spaces =
+        has_split_words && tokenizer.spaces_split_words() && !settings.space_split_words;
+    let has_other_positions = settings.first_position.unwrap_or(0) != tokenizer.first_position();
+    let needs_end_token =
+        settings.pack && !matches!(missing_end_token(settings, tokenizer), Ok(None));
+    let all = [
+        (
+            tokenizer.fingerprint() != given.fingerprint(),
+            "text is lower-cased",
+        ),
+        (lacks_spaces, "split words get no space before them"),
+        (
+            settings.options.wants(Extra::PositionIds) && has_other_positions,
+            "positions do not start where the model's do",
+        ),
+        (
+            needs_end_token && settings.end_token.is_none(),
+            "documents get no end token",
+        ),
+    ];
+    let holding = all.into_iter().filter(|&(holds, _)| holds);
+    holding.map(|(_, departure)| departure.into()).collect()
 }
 
 /// The model's end token, unless its template puts a token after each text, or that very token before it.

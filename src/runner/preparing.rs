@@ -87,11 +87,11 @@ impl EncodeJob {
 
     pub(super) async fn prepare(
         &self,
-        tokenizer: Tokenizer,
+        given: Tokenizer,
         sharing: Sharing,
         pool: &Pool,
     ) -> Result<Plan> {
-        let mut notes = PlanningNotes::start(&tokenizer);
+        let mut notes = PlanningNotes::start(&given);
         let locator = Locator::new(&self.stores);
         let root = locator.locate(&self.output)?;
         if root.is_read_only() {
@@ -99,12 +99,12 @@ impl EncodeJob {
                 "an http(s) or hf URL can be read but not written; use a folder, s3://, gs:// or az://",
             ));
         }
-        let unhashed = tokenizer.clone();
+        let unhashed = given.clone();
         let _fingerprinting = spawn_blocking(move || unhashed.fingerprint().len());
 
         let claiming = async {
             let output = FoundOutput::open(&root, self.permissions()).await?;
-            let (tokenizer, earlier) = self.follow_precedent(tokenizer, &output)?;
+            let (tokenizer, earlier) = self.follow_precedent(given.clone(), &output)?;
             let settings = self.complete_settings(&tokenizer, earlier.as_ref())?;
             notes.context_size_origin = self.context_size_origin(&tokenizer, &settings);
             notes.warnings.extend(length_warning(&tokenizer, &settings));
@@ -143,6 +143,7 @@ impl EncodeJob {
                 },
             };
             job.check_types()?;
+            notes.as_in_earlier_run = precedent::departures(&job, &given);
             let runs = self.claim(&job, destinations, &mut notes).await?;
             Ok(Plan::new(root.clone(), runs, notes))
         };

@@ -39,6 +39,10 @@ pub struct Summary {
     /// The token that the job has put after each packed document.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub end_token: Option<String>,
+    /// What the job does as its folder's run did, or the run that it is like, though a new run would not. It is for
+    /// people to read.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub as_in_earlier_run: Vec<String>,
     /// What `labels` holds, for people to read.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub label_kind: Option<String>,
@@ -123,6 +127,7 @@ impl Summary {
                 .wants(Extra::PositionIds)
                 .then(|| settings.first_position.unwrap_or(0)),
             end_token: settings.end_token.clone(),
+            as_in_earlier_run: notes.as_in_earlier_run.clone(),
             label_kind: resolved
                 .labels
                 .as_ref()
@@ -192,6 +197,7 @@ pub(super) struct PlanningNotes {
     pub started: Instant,
     pub context_size_origin: &'static str,
     pub has_inherited_labels: bool,
+    pub as_in_earlier_run: Vec<String>,
     pub warnings: Vec<String>,
     pub left_out_files: Vec<String>,
     pub left_out_runs: Vec<String>,
@@ -204,6 +210,7 @@ impl PlanningNotes {
             started: Instant::now(),
             context_size_origin: tokenizer.context().origin,
             has_inherited_labels: false,
+            as_in_earlier_run: Vec::new(),
             warnings: tokenizer.warnings().to_vec(),
             left_out_files: Vec::new(),
             left_out_runs: Vec::new(),

@@ -275,6 +275,10 @@ impl Trainer {
             "⟦score⟧ is an option of the algorithm wordpiece alone"
         } else if self.options.algorithm == Algorithm::Unigram && self.options.min_frequency > 1 {
             "the algorithm unigram has no ⟦min_frequency⟧"
+        } else if self.options.max_words == 0 {
+            "⟦max_words⟧ must be at least 1"
+        } else if self.options.limit_alphabet == Some(0) {
+            "⟦limit_alphabet⟧ must be at least 1"
         } else if self.options.special_tokens.iter().any(is_malformed) {
             "a special token cannot be empty or hold white space"
         } else if self.base.is_some()

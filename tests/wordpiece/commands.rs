@@ -64,6 +64,14 @@ fn wrong_usage_exits_2_before_any_work_and_a_failure_exits_1() {
             "{flags:?}"
         );
     }
+    for flag in ["--max-words", "--limit-alphabet"] {
+        let (code, _, error) = scratch.run(&["train", "in.txt", "-o", "out", flag, "0"]);
+        assert_eq!(code, 2, "{error}");
+        assert!(
+            error.contains(&format!("{flag} must be at least 1")),
+            "{error}"
+        );
+    }
     assert_eq!(scratch.run(&["encode", "absent.txt", "-o", "out"]).0, 1);
     assert_eq!(scratch.run(&["verify", "out"]).0, 1);
     assert!(!std::path::Path::new(&scratch.path("out")).exists());

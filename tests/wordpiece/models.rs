@@ -286,11 +286,21 @@ fn packing_without_an_end_token_is_refused_until_a_flag_settles_it() {
     assert_mentions(scratch.refusal("in.txt --end-token a"), &["--pack"]);
 }
 
-/// Runs the job of `out` again, mends it, appends to it and makes a run like it. Each must give its one row.
+/// Runs the job of `out` again, mends it, appends to it and makes a run like it. Each must give its one row, and
+/// the summary must name the `departure` from a new run.
 #[track_caller]
-fn assert_goes_on(scratch: &Scratch, input: &str, flags: &str, name: &str, row: &[i32]) {
+fn assert_goes_on(
+    scratch: &Scratch,
+    input: &str,
+    flags: &str,
+    name: &str,
+    row: &[i32],
+    departure: &str,
+) {
     let job = format!("{input} -o out -t model{flags}");
-    assert_eq!(encode(scratch, &job)["reused_shards"], 1);
+    let summary = encode(scratch, &job);
+    assert_eq!(summary["reused_shards"], 1);
+    assert_mentions(&summary["as_in_earlier_run"], &[departure]);
     scratch.lose_shards("out", 0..);
     encode(scratch, &job);
     assert_eq!(column(scratch, "out", name), [row]);
@@ -308,7 +318,8 @@ fn assert_goes_on(scratch: &Scratch, input: &str, flags: &str, name: &str, row: 
         assert_eq!(column(scratch, folder, name), [row]);
     }
 
-    encode(scratch, &format!("{job} --overwrite"));
+    let summary = encode(scratch, &format!("{job} --overwrite"));
+    assert_eq!(summary.get("as_in_earlier_run"), None);
     assert_ne!(column(scratch, "out", name), [row]);
 }
 
@@ -342,7 +353,14 @@ fn a_run_keeps_its_context_size_and_its_casing() {
         "model/sentence_bert_config.json",
         r#"{"max_seq_length": 3}"#,
     );
-    assert_goes_on(&scratch, "in.txt", "", "input_ids", &[2, 4, 4, 3]);
+    assert_goes_on(
+        &scratch,
+        "in.txt",
+        "",
+        "input_ids",
+        &[2, 4, 4, 3],
+        "lower-cased",
+    );
     assert_eq!(column(&scratch, "out", "input_ids"), [[2, 5, 3]]);
 }
 
@@ -356,7 +374,7 @@ fn a_run_keeps_its_split_words_without_spaces() {
         "in.jsonl -o out -t model --add-prefix-space=false",
     );
     forget_setting(&scratch, "space_split_words");
-    assert_goes_on(&scratch, "in.jsonl", "", "input_ids", &[A, B]);
+    assert_goes_on(&scratch, "in.jsonl", "", "input_ids", &[A, B], "no space");
 }
 
 #[test]
@@ -372,6 +390,7 @@ fn a_run_keeps_its_positions_from_zero() {
         " --with position_ids",
         "position_ids",
         &[0, 1, 2],
+        "positions",
     );
 }
 
@@ -382,7 +401,14 @@ fn a_run_keeps_its_documents_without_ends() {
     scratch.write("in.txt", "a\nb\n");
     encode(&scratch, "in.txt -o out -t model --pack");
     forget_setting(&scratch, "end_token");
-    assert_goes_on(&scratch, "in.txt", " --pack", "input_ids", &[A, B]);
+    assert_goes_on(
+        &scratch,
+        "in.txt",
+        " --pack",
+        "input_ids",
+        &[A, B],
+        "no end token",
+    );
 }
 
 #[test]
