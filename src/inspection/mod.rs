@@ -152,7 +152,7 @@ impl Inspection {
             lengths: lengths(&manifest),
             bad_rows: bad_rows(&manifest),
             tokenizer: manifest.tokenizer,
-            settings: manifest.settings,
+            settings: manifest.settings.by_name,
             columns: manifest.columns,
             label_names: manifest.label_names,
             totals,

@@ -121,7 +121,7 @@ fn wanted(source: &DataSource, chosen: Option<&[String]>) -> Result<Vec<Listed>>
     // No model takes the lengths of documents. They serve to keep documents apart.
     let has_lengths = source
         .any_run()
-        .is_some_and(|run| run.manifest.row_settings().whole_documents);
+        .is_some_and(|run| run.manifest.settings.rows.whole_documents);
     let is_wanted = |name: &String| match chosen {
         _ if inputs.contains(name) => false,
         Some(chosen) => chosen.contains(name),

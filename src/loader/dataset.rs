@@ -185,6 +185,7 @@ impl Dataset {
     }
 
     pub fn padding_side(&self) -> Side {
-        self.sources[0].settings().unwrap_or_default().padding_side
+        let settings = self.sources[0].settings();
+        settings.map(|run| run.padding_side).unwrap_or_default()
     }
 }

@@ -29,7 +29,7 @@ pub(super) enum Boundaries {
 impl Boundaries {
     fn of(source: &DataSource, tokenizer: Option<&Tokenizer>) -> Result<Self> {
         let settings = source.settings();
-        if settings.as_ref().is_some_and(|run| !run.pack) {
+        if settings.is_some_and(|run| !run.pack) {
             return Ok(Self::Rows);
         }
         if source.has_column(DOCUMENT_LENGTHS) {
@@ -40,8 +40,8 @@ impl Boundaries {
         }
         let end_token = source
             .any_run()
-            .and_then(|run| run.manifest.row_settings().end_token);
-        if let Some(end) = end_token.and_then(|token| tokenizer?.token_to_id(&token)) {
+            .and_then(|run| run.manifest.settings.rows.end_token.as_deref());
+        if let Some(end) = end_token.and_then(|token| tokenizer?.token_to_id(token)) {
             return Ok(Self::End(end as i32));
         }
         match tokenizer.and_then(|tokenizer| tokenizer.separator_id().zip(tokenizer.start_id())) {

@@ -375,8 +375,8 @@ impl DataSource {
     }
 
     /// Those of the run that was opened by its folder.
-    pub fn settings(&self) -> Option<RowSettings> {
-        Some(self.run.as_ref()?.manifest.row_settings())
+    pub fn settings(&self) -> Option<&RowSettings> {
+        Some(&self.run.as_ref()?.manifest.settings.rows)
     }
 
     pub fn has_column(&self, name: &str) -> bool {

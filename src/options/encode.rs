@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Field, Flag, Form, Reach, Value, add_once, choice, options, unknown_option};
+use super::{Field, Flag, Form, Reach, Value, add_once, choice, options};
 use crate::error::Result;
 
 choice! {
@@ -172,14 +172,6 @@ impl EncodeOptions {
         Self::new()
             .add_special_tokens(false)
             .truncation(Truncation::None)
-    }
-
-    /// Sets an option by name, from its text. `with` takes names separated by commas.
-    pub fn set(mut self, name: &str, value: &str) -> Result<Self> {
-        match self.assign(name, value)? {
-            true => Ok(self),
-            false => Err(unknown_option(name, &[Self::NAMES])),
-        }
     }
 
     pub(crate) fn wants(&self, extra: Extra) -> bool {

@@ -5,7 +5,8 @@
 ///
 /// An entry reads `name | alias: Type = default, by parser => spec_method(..), ..;`, where only the name and the type
 /// are needed. The first paragraph of its comment is also its help. `others` are fields that are no options, and
-/// `by_hand` are options whose builder and parsing the owner writes.
+/// `by_hand` are options whose builder and parsing the owner writes. A table that is its own builder, and has
+/// nothing by hand, also gets `set`.
 macro_rules! options {
     (
         $(#[$meta:meta])*
@@ -68,7 +69,21 @@ macro_rules! options {
         }
 
         $crate::options::options!(@builders $owner [$(.$path)?] $([$(#[doc = $doc])+] $name [$outer $($inner)?])*);
+        $crate::options::options!(@set $table [$($path)?] [$($($own)*)?]);
     };
+
+    (@set $table:ident [] []) => {
+        impl $table {
+            /// Sets an option by name, from its text. A list has its items between commas.
+            pub fn set(mut self, name: &str, value: &str) -> $crate::Result<Self> {
+                match self.assign(name, value)? {
+                    true => Ok(self),
+                    false => Err($crate::options::unknown_option(name, &[Self::NAMES])),
+                }
+            }
+        }
+    };
+    (@set $table:ident $path:tt $by_hand:tt) => {};
 
     (@default) => { Default::default() };
     (@default $value:expr) => { $value };

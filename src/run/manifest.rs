@@ -1,6 +1,7 @@
 //! What a finished run holds. `schemas/manifest.schema.json` describes the JSON.
 
 use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
 
 use super::layout::is_shard_name;
 use super::migrate;
@@ -127,7 +128,7 @@ impl ColumnEntry {
 }
 
 /// Those of a job's settings that a reader of its rows needs.
-#[derive(Debug, Default, PartialEq, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize)]
 #[serde(default)]
 pub(crate) struct RowSettings {
     pub column: String,
@@ -140,6 +141,26 @@ pub(crate) struct RowSettings {
     pub end_token: Option<String>,
 }
 
+/// A job's settings, as its manifest stores them.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(try_from = "Map<String, Value>")]
+pub(crate) struct RunSettings {
+    #[serde(flatten)]
+    pub by_name: Map<String, Value>,
+    #[serde(skip)]
+    pub rows: RowSettings,
+}
+
+impl TryFrom<Map<String, Value>> for RunSettings {
+    type Error = Error;
+
+    fn try_from(by_name: Map<String, Value>) -> Result<Self> {
+        let rows = RowSettings::deserialize(&by_name)
+            .map_err(|error| Error::data(format!("the run's settings cannot be read: {error}")))?;
+        Ok(Self { by_name, rows })
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Manifest {
     /// That of the first plan.
@@ -149,7 +170,7 @@ pub(crate) struct Manifest {
     pub appends: usize,
     pub created_by: String,
     pub tokenizer: TokenizerEntry,
-    pub settings: serde_json::Map<String, serde_json::Value>,
+    pub settings: RunSettings,
     pub columns: Vec<ColumnEntry>,
     /// A name's index is its id in `labels`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -168,9 +189,6 @@ impl Record for Manifest {
 impl Manifest {
     pub async fn read(file: &Location) -> Result<Self> {
         let manifest: Self = seal::read(file).await?.content;
-        RowSettings::deserialize(&manifest.settings).map_err(|error| {
-            Error::data(format!("the run's settings cannot be read: {error}")).in_file(file)
-        })?;
         match manifest
             .shards
             .iter()
@@ -191,13 +209,8 @@ impl Manifest {
         Some(&self.shards[found.ok()?])
     }
 
-    /// Its settings have been checked when it was read.
-    pub fn row_settings(&self) -> RowSettings {
-        RowSettings::deserialize(&self.settings).unwrap_or_default()
-    }
-
     pub fn text_names(&self) -> Vec<TextName> {
-        let settings = self.row_settings();
+        let settings = &self.settings.rows;
         TextName::all(&settings.column, &settings.more_columns)
     }
 

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 pub use super::formats::InputFormat;
 use crate::error::{Error, Result};
 use crate::options::Decides::Reading;
-use crate::options::{Flag, choice, options, unknown_option};
+use crate::options::{Flag, choice, options};
 
 choice! {
     /// What ends a line of a text file.
@@ -104,14 +104,6 @@ impl InputOptions {
     /// Reads the column `text`, and detects the rest.
     pub fn new() -> Self {
         Self::default()
-    }
-
-    /// Sets an option by name, from its text.
-    pub fn set(mut self, name: &str, value: &str) -> Result<Self> {
-        match self.assign(name, value)? {
-            true => Ok(self),
-            false => Err(unknown_option(name, &[Self::NAMES])),
-        }
     }
 
     pub(crate) fn check(&self) -> Result<()> {

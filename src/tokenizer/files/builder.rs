@@ -8,7 +8,7 @@ use super::context::Context;
 use super::draft::{Components, TokenizerDraft};
 use super::{Extras, VocabularyFiles, json, positions, vocab_files};
 use crate::error::{Error, Result};
-use crate::options::{Flag, options, unknown_option};
+use crate::options::{Flag, options};
 use crate::tokenizer::added::AddedToken;
 use crate::tokenizer::engine::{Engine, Entries};
 
@@ -71,14 +71,6 @@ impl TokenizerBuilder {
     pub fn add_special_token(mut self, token: impl Into<String>) -> Self {
         self.added.push(AddedToken::special(&token.into()));
         self
-    }
-
-    /// Sets a setting by name, from its text.
-    pub fn set(mut self, name: &str, value: &str) -> Result<Self> {
-        match self.assign(name, value)? {
-            true => Ok(self),
-            false => Err(unknown_option(name, &[Self::NAMES])),
-        }
     }
 
     /// Builds on the embedded vocabulary of `bert-base-uncased`.

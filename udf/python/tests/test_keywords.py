@@ -1,5 +1,6 @@
 """The typed keyword arguments are those that the native code takes."""
 
+import inspect
 import re
 
 import pytest
@@ -7,40 +8,28 @@ import wordpiece_arrow
 from mypy import api
 from wordpiece_arrow import _options, options
 
-# Python spells these otherwise, or names them in a signature.
-SPELLED_OTHERWISE = {
-    "with",
-    "keep",
-    "like",
-    "types",
-    "columns",
-    "prefix",
-    "prefixes",
-    "label_names",
-    "special_tokens",
-    "seed",
-    "rank",
-    "world_size",
-}
+# Python has other keywords for these: one for each extra column, and `column` and `prefix`, which take lists.
+SPELLED_OTHERWISE = {"with", "columns", "prefixes"}
 
 
 @pytest.mark.parametrize(
-    ("typed", "call", "named"),
+    ("typed", "function", "arguments"),
     [
-        (options.TokenizerSettings, lambda shards: wordpiece_arrow.Tokenizer(wrong=1), set()),
-        (options.WindowOptions, lambda shards: wordpiece_arrow.Tokenizer().windows("a", wrong=1), set()),
-        (options.JobOptions, lambda shards: wordpiece_arrow.encode_files("a", "b", wrong=1), {"column"}),
-        (options.TrainOptions, lambda shards: wordpiece_arrow.train("a", wrong=1), set()),
-        (options.CompareOptions, lambda shards: wordpiece_arrow.compare("a", wrong=1), set()),
-        (options.LoaderOptions, lambda shards: wordpiece_arrow.Loader(shards, wrong=1), {"separate_documents"}),
+        (options.TokenizerSettings, wordpiece_arrow.Tokenizer, []),
+        (options.WindowOptions, wordpiece_arrow.Tokenizer().windows, ["a"]),
+        (options.JobOptions, wordpiece_arrow.encode_files, ["a", "b"]),
+        (options.TrainOptions, wordpiece_arrow.train, ["a"]),
+        (options.CompareOptions, wordpiece_arrow.compare, ["a"]),
+        (options.LoaderOptions, wordpiece_arrow.Loader, ["a"]),
     ],
 )
-def test_each_native_option_has_a_type(shards, typed, call, named):
+def test_each_native_option_has_a_type(typed, function, arguments):
     with pytest.raises(ValueError, match="the options are") as refusal:
-        call(shards)
-    native = set(re.findall(r"\w+", str(refusal.value).split("the options are")[1])) - SPELLED_OTHERWISE - named
+        function(*arguments, wrong=1)
+    native = set(re.findall(r"\w+", str(refusal.value).split("the options are")[1]))
+    in_table = native - SPELLED_OTHERWISE - set(inspect.signature(function).parameters)
     taken_out_first = {*_options.EXTRAS, *options.LoadSettings.__annotations__}
-    assert native <= set(typed.__annotations__) <= native | taken_out_first
+    assert in_table <= set(typed.__annotations__) <= in_table | taken_out_first
 
 
 def test_mypy_finds_a_wrong_name_and_a_wrong_value(tmp_path):
