@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use clap::Args;
 use serde_json::json;
 
-use super::display::{Table, count, print, print_json, warn};
+use super::display::{TextTable, count, print, print_json, warn};
 use super::flags::{Flags, Offer, under};
 use super::watch::watched;
 use crate::compare::{COLUMNS, CompareOptions, Comparison, Report};
@@ -91,7 +91,7 @@ impl Compare {
     }
 
     fn side_by_side(&self, text: &str, tokenizers: &[Tokenizer]) -> Result<()> {
-        let mut table = Table::right_aligned([1]);
+        let mut table = TextTable::right_aligned([1]);
         let mut splits = Vec::new();
         for tokenizer in tokenizers {
             let tokens = tokenizer.tokenize(text, &EncodeOptions::text_only())?;
@@ -113,7 +113,7 @@ impl Compare {
 fn as_tables(report: &Report) -> String {
     let mut sections = Vec::new();
     for (title, group) in report.sections() {
-        let mut table = Table::right_aligned(1..COLUMNS.len());
+        let mut table = TextTable::right_aligned(1..COLUMNS.len());
         table.row(COLUMNS);
         for cells in report.table(group) {
             table.row(cells);
@@ -125,7 +125,7 @@ fn as_tables(report: &Report) -> String {
         .iter()
         .filter(|tokenizer| !tokenizer.worst_words.is_empty())
     {
-        let mut table = Table::right_aligned([1]);
+        let mut table = TextTable::right_aligned([1]);
         for word in tokenizer.worst_words.iter() {
             table.row([&word.word, &count(word.count), &word.pieces.join(" ")]);
         }

@@ -52,17 +52,17 @@ pub(crate) fn warn(warnings: &[String]) {
 
 /// Rows of cells, in aligned columns. Cells are made printable.
 #[derive(Default)]
-pub(crate) struct Table {
-    rows: Vec<Row>,
+pub(crate) struct TextTable {
+    rows: Vec<TableRow>,
     right_aligned: Vec<usize>,
 }
 
-struct Row {
+struct TableRow {
     cells: Vec<String>,
     style: Option<u8>,
 }
 
-impl Table {
+impl TextTable {
     pub fn right_aligned(columns: impl IntoIterator<Item = usize>) -> Self {
         Self {
             rows: Vec::new(),
@@ -84,7 +84,7 @@ impl Table {
             .into_iter()
             .map(|cell| printable(cell.as_ref()).into_owned())
             .collect();
-        self.rows.push(Row { cells, style });
+        self.rows.push(TableRow { cells, style });
     }
 
     pub fn render(&self) -> String {
@@ -102,7 +102,7 @@ impl Table {
                 .unwrap_or(0)
         };
         let widths: Vec<usize> = (0..columns).map(width_of).collect();
-        let line = |Row { cells, style }: &Row| {
+        let line = |TableRow { cells, style }: &TableRow| {
             let pad = |(column, cell): (usize, &String)| {
                 let gap = " ".repeat(widths[column] - cell.width());
                 if self.right_aligned.contains(&column) {

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use clap::Args;
 
-use super::display::{Table, count, print_json, report, share, size, warn};
+use super::display::{TextTable, count, print_json, report, share, size, warn};
 use super::flags::{Flags, Offer, under};
 use super::tokenizer::TokenizerFlags;
 use super::watch::watched;
@@ -97,7 +97,7 @@ impl Encode {
             })));
             return Ok(());
         }
-        let mut table = Table::default();
+        let mut table = TextTable::default();
         table.row([
             "tokenizer",
             &format!("{}, {tokenizer_origin}", summary.tokenizer),
@@ -203,7 +203,7 @@ fn last_names(urls: &[String]) -> String {
     )
 }
 
-pub(super) fn describe_labels(names: Option<&[String]>, table: &mut Table) {
+pub(super) fn describe_labels(names: Option<&[String]>, table: &mut TextTable) {
     const LISTED: usize = 10;
     let Some(names) = names else { return };
     let numbered = names.iter().take(LISTED).enumerate();
@@ -214,7 +214,7 @@ pub(super) fn describe_labels(names: Option<&[String]>, table: &mut Table) {
     table.row(["labels", &listed.join(", ")]);
 }
 
-pub(super) fn describe_totals(totals: &Totals, table: &mut Table) {
+pub(super) fn describe_totals(totals: &Totals, table: &mut TextTable) {
     let bad = if totals.bad_rows > 0 {
         format!(
             ", {} bad and skipped (wordpiece inspect lists them)",

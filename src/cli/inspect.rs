@@ -3,10 +3,10 @@
 use clap::Args;
 use serde_json::json;
 
-use super::display::{Table, count, print, print_json, size};
+use super::display::{TextTable, count, print, print_json, size};
 use super::encode::{describe_labels, describe_totals};
 use crate::error::Result;
-use crate::inspection::{Inspection, LengthRange, Pending, RowChoice, State};
+use crate::inspection::{Completion, Inspection, LengthRange, Pending, RowChoice};
 
 const LISTED_BAD_ROWS: usize = 20;
 const SHOWN_CHARACTERS: usize = 160;
@@ -74,22 +74,22 @@ fn shortened(text: &str) -> String {
     }
 }
 
-fn lines(lines: impl Iterator<Item = String>) -> Table {
-    let mut table = Table::default();
+fn lines(lines: impl Iterator<Item = String>) -> TextTable {
+    let mut table = TextTable::default();
     for line in lines {
         table.row([line]);
     }
     table
 }
 
-fn overview(run: &Inspection) -> Table {
-    let mut table = Table::default();
+fn overview(run: &Inspection) -> TextTable {
+    let mut table = TextTable::default();
     match run.state {
-        State::Finished { pending: None } => {}
-        State::Appending => table.row(["state", "an append is unfinished, and this is the run without it"]),
-        State::Finished { pending: Some(Pending::Replacement) } => table.row(["state", "a replacement is unfinished, and this is the run that stays until then"]),
-        State::Finished { pending: Some(Pending::Move) } => table.row(["state", "complete, with files that have yet to take their places; the next job on this folder moves them"]),
-        State::Unfinished { units, finished_units } => table.row([
+        Completion::Finished { pending: None } => {}
+        Completion::Appending => table.row(["state", "an append is unfinished, and this is the run without it"]),
+        Completion::Finished { pending: Some(Pending::Replacement) } => table.row(["state", "a replacement is unfinished, and this is the run that stays until then"]),
+        Completion::Finished { pending: Some(Pending::Move) } => table.row(["state", "complete, with files that have yet to take their places; the next job on this folder moves them"]),
+        Completion::Unfinished { units, finished_units } => table.row([
             "state",
             &format!("unfinished, with {finished_units} of {units} unit(s) done; these are its shards so far"),
         ]),
@@ -114,8 +114,8 @@ fn overview(run: &Inspection) -> Table {
     table
 }
 
-fn settings(run: &Inspection) -> Table {
-    let mut table = Table::default();
+fn settings(run: &Inspection) -> TextTable {
+    let mut table = TextTable::default();
     for (name, value) in &run.settings {
         if ![json!(null), json!([]), json!({})].contains(value) {
             table.row([
@@ -129,8 +129,8 @@ fn settings(run: &Inspection) -> Table {
     table
 }
 
-fn lengths(ranges: &[LengthRange]) -> Table {
-    let mut table = Table::right_aligned([0, 1]);
+fn lengths(ranges: &[LengthRange]) -> TextTable {
+    let mut table = TextTable::right_aligned([0, 1]);
     let most = ranges.iter().map(|range| range.rows).max().unwrap_or(1);
     for &LengthRange { from, to, rows } in ranges {
         let range = if from == to {
@@ -145,9 +145,9 @@ fn lengths(ranges: &[LengthRange]) -> Table {
 }
 
 /// A token's label follows it after a slash.
-fn random_rows(run: &Inspection) -> Table {
+fn random_rows(run: &Inspection) -> TextTable {
     let name_of = |label: i64| run.label_names.as_ref()?.get(label as usize).cloned();
-    let mut table = Table::default();
+    let mut table = TextTable::default();
     for row in &run.random_rows {
         let mut tokens = row.text.tokens.clone();
         for (token, label) in tokens.iter_mut().zip(row.labels.iter().flatten()) {

@@ -5,7 +5,7 @@ use std::io::Read;
 use clap::Args;
 use serde_json::json;
 
-use super::display::{Table, print, print_json, uses_colour, warn};
+use super::display::{TextTable, print, print_json, uses_colour, warn};
 use super::flags::{Flags, Offer, under};
 use super::tokenizer::TokenizerFlags;
 use crate::error::{InFile, Result};
@@ -118,7 +118,7 @@ fn as_table(tokenizer: &Tokenizer, row: &Encoding, texts: &[Vec<char>]) -> Strin
     const RED: u8 = 31;
     /// The pieces of one word share a colour.
     const WORD_COLOURS: [u8; 2] = [36, 33];
-    let mut table = Table::right_aligned([1]);
+    let mut table = TextTable::right_aligned([1]);
     let colour = uses_colour();
     table.styled_row(["token", "id", "span", "text"], colour.then_some(BOLD));
     let spans = row.offset_mapping().unwrap_or_default();

@@ -3,7 +3,7 @@
 use clap::Args;
 use serde_json::json;
 
-use super::display::{Table, count, print, print_json};
+use super::display::{TextTable, count, print, print_json};
 use crate::error::{Error, Result};
 use crate::run::Verification;
 
@@ -44,7 +44,7 @@ impl Verify {
                 count(totals.tokens)
             ))?;
         } else {
-            let mut table = Table::default();
+            let mut table = TextTable::default();
             for problem in problems.iter() {
                 table.row([&problem.file, &problem.cause]);
             }

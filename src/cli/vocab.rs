@@ -7,7 +7,7 @@ use serde::Serialize;
 use serde_json::json;
 use unicode_script::UnicodeScript;
 
-use super::display::{Table, count, print, print_json};
+use super::display::{TextTable, count, print, print_json};
 use super::tokenizer::TokenizerFlags;
 use crate::error::Result;
 use crate::{TokenKind, Tokenizer};
@@ -28,16 +28,16 @@ pub(super) struct Vocab {
 }
 
 #[derive(Serialize)]
-struct Entry<'a> {
+struct VocabLine<'a> {
     id: u32,
     token: &'a str,
     kind: TokenKind,
 }
 
-fn entries(tokenizer: &Tokenizer) -> impl Iterator<Item = Entry<'_>> {
+fn entries(tokenizer: &Tokenizer) -> impl Iterator<Item = VocabLine<'_>> {
     tokenizer.vocab().filter_map(|(id, token)| {
         let kind = tokenizer.token_kind(id)?;
-        Some(Entry { id, token, kind })
+        Some(VocabLine { id, token, kind })
     })
 }
 
@@ -53,15 +53,15 @@ impl Vocab {
 
     fn list(&self, tokenizer: &Tokenizer) -> Result<()> {
         let needle = self.search.as_deref().unwrap_or_default().to_lowercase();
-        let found = entries(tokenizer).filter(|Entry { token, kind, .. }| {
+        let found = entries(tokenizer).filter(|VocabLine { token, kind, .. }| {
             self.kind.is_none_or(|wanted| wanted == *kind) && token.to_lowercase().contains(&needle)
         });
         if self.json {
             return print_json(&Vec::from_iter(found.map(|entry| json!(entry))));
         }
-        let mut table = Table::right_aligned([0]);
+        let mut table = TextTable::right_aligned([0]);
         table.row(["id", "token", "kind"]);
-        for Entry { id, token, kind } in found {
+        for VocabLine { id, token, kind } in found {
             table.row([&id.to_string(), token, kind.name()]);
         }
         print(&table.render())
@@ -72,7 +72,7 @@ impl Vocab {
         let mut scripts = BTreeMap::<&str, u64>::new();
         let mut characters = 0;
         let mut pieces = 0;
-        for Entry { token, kind, .. } in entries(tokenizer) {
+        for VocabLine { token, kind, .. } in entries(tokenizer) {
             *kinds.entry(kind).or_default() += 1;
             if kind == TokenKind::Character {
                 for c in token.chars() {
@@ -104,7 +104,7 @@ impl Vocab {
             }));
         }
         let of_kind = |kind| count(kinds.get(&kind).copied().unwrap_or(0));
-        let mut table = Table::right_aligned([1]);
+        let mut table = TextTable::right_aligned([1]);
         table.row([
             "entries",
             &count(tokenizer.vocab_size() as u64),
@@ -114,7 +114,7 @@ impl Vocab {
         let listed: Vec<String> = special
             .iter()
             .take(8)
-            .map(|Entry { id, token, .. }| format!("{token} {id}"))
+            .map(|VocabLine { id, token, .. }| format!("{token} {id}"))
             .collect();
         table.row([
             "special tokens",

@@ -27,7 +27,7 @@ pub struct RowChoice {
 
 #[derive(Clone, Copy, Serialize)]
 #[serde(rename_all = "snake_case", tag = "state")]
-pub(crate) enum State {
+pub(crate) enum Completion {
     Finished {
         #[serde(skip_serializing_if = "Option::is_none")]
         pending: Option<Pending>,
@@ -65,7 +65,7 @@ pub(crate) struct BadRow {
 #[derive(Serialize)]
 pub(crate) struct Inspection {
     #[serde(flatten)]
-    pub state: State,
+    pub state: Completion,
     pub tokenizer: TokenizerEntry,
     pub settings: Map<String, Value>,
     pub columns: Vec<ColumnEntry>,
@@ -82,7 +82,7 @@ pub(crate) struct Inspection {
     pub random_rows: Vec<ShownRow>,
 }
 
-async fn open(folder: Location) -> Result<(Run, State)> {
+async fn open(folder: Location) -> Result<(Run, Completion)> {
     let log = Log::open(&folder).await?;
     if let run::State::Unfinished { draft } = log.state() {
         let Unfinished {
@@ -92,7 +92,7 @@ async fn open(folder: Location) -> Result<(Run, State)> {
         } = Unfinished::of(&log, draft).await?;
         return Ok((
             run,
-            State::Unfinished {
+            Completion::Unfinished {
                 units,
                 finished_units,
             },
@@ -101,11 +101,11 @@ async fn open(folder: Location) -> Result<(Run, State)> {
     let Some(run) = Run::latest_in(log).await? else {
         return Err(explain_absence(&folder).await);
     };
-    let finished = |pending| State::Finished { pending };
+    let finished = |pending| Completion::Finished { pending };
     let state = match &run.state {
         state if state.is_replacing() => finished(Some(Pending::Replacement)),
         run::State::Changing { run, draft } if draft.plans.len() > run.plans.len() => {
-            State::Appending
+            Completion::Appending
         }
         run::State::Moving { .. } => finished(Some(Pending::Move)),
         _ => finished(None),

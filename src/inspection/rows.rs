@@ -14,7 +14,7 @@ use crate::error::{Error, ErrorKind, InFile, Result};
 use crate::kernels::batch::IGNORED_LABEL;
 use crate::kernels::columns::{LABELS, MODEL_INPUTS};
 use crate::kernels::text::IntegerLists;
-use crate::loader::random::{Purpose, Random};
+use crate::loader::random::{Random, SeedUse};
 use crate::parquet_io::{ParquetFile, RowGroupDecoder};
 use crate::run::Run;
 use crate::run::ShardFile;
@@ -252,7 +252,7 @@ fn read_rows(run: &Run, tokenizer: &Tokenizer, wanted: &BTreeSet<u64>) -> Result
 /// Floyd's way to draw distinct numbers below `total`.
 fn draw(count: usize, total: u64, seed: Option<u64>) -> BTreeSet<u64> {
     let seed = seed.unwrap_or_else(|| RandomState::new().hash_one(total));
-    let mut random = Random::new(Purpose::Samples, &[seed]);
+    let mut random = Random::new(SeedUse::Samples, &[seed]);
     let mut drawn = BTreeSet::new();
     for bound in total.saturating_sub(count as u64)..total {
         if !drawn.insert(random.below(bound as usize + 1) as u64) {

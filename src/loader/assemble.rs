@@ -7,9 +7,9 @@ use arrow_array::{RecordBatch, RecordBatchOptions};
 use arrow_schema::{Field, Schema};
 use arrow_select::interleave::interleave;
 
-use super::Shared;
+use super::LoaderCore;
 use super::batch::{Batch, TokenValues};
-use super::block::Block;
+use super::block::RowBlock;
 use super::documents::Documents;
 use super::masking::{MaskedRows, Masking};
 use super::positions;
@@ -63,7 +63,7 @@ impl Placement<'_> {
         values
     }
 
-    fn documents(&self, blocks: &[Arc<Block>], rows: &[RowIndex]) -> Documents {
+    fn documents(&self, blocks: &[Arc<RowBlock>], rows: &[RowIndex]) -> Documents {
         let mut ranges = Vec::new();
         for (at, &(block, row)) in rows.iter().enumerate() {
             let place = |token: usize| self.start_of(at) + token - self.spans[at].tokens.start;
@@ -82,7 +82,10 @@ impl Placement<'_> {
 }
 
 /// The blocks that these rows lie in, and the rows among those. A pool may have thousands of blocks.
-fn narrowed<'a>(blocks: &'a [Arc<Block>], rows: &[RowIndex]) -> (Vec<&'a Block>, Vec<RowIndex>) {
+fn narrowed<'a>(
+    blocks: &'a [Arc<RowBlock>],
+    rows: &[RowIndex],
+) -> (Vec<&'a RowBlock>, Vec<RowIndex>) {
     let mut used = Vec::from_iter(rows.iter().map(|&(block, _)| block));
     used.sort_unstable();
     used.dedup();
@@ -126,10 +129,10 @@ fn mask(masking: &Masking, tokens: &mut [TokenValues], mut chance: Chance) -> Re
     })
 }
 
-impl Shared {
+impl LoaderCore {
     pub(super) fn assemble(
         &self,
-        blocks: &[Arc<Block>],
+        blocks: &[Arc<RowBlock>],
         rows: &[RowIndex],
         list_lengths: &[Option<usize>],
         chance: Chance,
@@ -179,7 +182,7 @@ impl Shared {
     fn place<'a>(
         &self,
         text: usize,
-        blocks: &'a [Arc<Block>],
+        blocks: &'a [Arc<RowBlock>],
         rows: &[RowIndex],
     ) -> Result<Placement<'a>> {
         let trims = self.options.padding != Padding::None;
@@ -216,7 +219,7 @@ impl Shared {
         })
     }
 
-    fn other_columns(&self, blocks: &[Arc<Block>], rows: &[RowIndex]) -> Result<RecordBatch> {
+    fn other_columns(&self, blocks: &[Arc<RowBlock>], rows: &[RowIndex]) -> Result<RecordBatch> {
         let mut fields = Vec::new();
         let mut arrays = Vec::new();
         let others = &self.dataset.columns.others;

@@ -11,7 +11,7 @@ use arrow_select::concat::concat;
 use arrow_select::take::take_arrays;
 use parquet::column::page::PageReader;
 
-use super::Shared;
+use super::LoaderCore;
 use super::columns::LoadedColumns;
 use super::documents::Boundaries;
 use super::source::DataGroup;
@@ -30,7 +30,7 @@ type Pages = BTreeMap<usize, Box<dyn PageReader>>;
 
 const ROWS_A_STEP: usize = 1024;
 
-pub(super) struct Block {
+pub(super) struct RowBlock {
     /// As the data set lists them, like `others`.
     pub texts: Vec<StoredText>,
     pub others: Vec<ArrayRef>,
@@ -154,7 +154,7 @@ impl GroupReading<'_> {
         Ok(())
     }
 
-    fn block(&self, find_padding: bool) -> Result<Block> {
+    fn block(&self, find_padding: bool) -> Result<RowBlock> {
         let mut pages = wait(fetch_columns(
             self.file,
             self.group.index,
@@ -183,7 +183,7 @@ impl GroupReading<'_> {
                     cast_exactly(array, common).map_err(|error| error.prefixed(&column.name))?;
             }
         }
-        Ok(Block {
+        Ok(RowBlock {
             document_starts: match self.boundaries {
                 None | Some(Boundaries::Rows) => Vec::new(),
                 Some(boundaries) => document_starts(&texts[0], boundaries, marks)?,
@@ -239,9 +239,9 @@ fn even_length(array: &ArrayRef) -> Option<usize> {
     lengths.all(|length| length == Some(first)).then_some(first)
 }
 
-impl Block {
+impl RowBlock {
     /// It blocks.
-    pub fn read(shared: &Shared, group: &DataGroup) -> Result<Self> {
+    pub fn read(shared: &LoaderCore, group: &DataGroup) -> Result<Self> {
         let source = &shared.dataset.sources[group.source];
         let file = wait(source.open_file(group))?;
         let reading = GroupReading {

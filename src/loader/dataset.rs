@@ -15,7 +15,7 @@ use crate::tokenizer::Tokenizer;
 const SOURCE_SEPARATOR: char = '+';
 const WEIGHT_SEPARATOR: char = '*';
 
-pub(super) struct Dataset {
+pub(super) struct TrainingData {
     pub sources: Vec<DataSource>,
     /// One for each source, in a mixture.
     pub weights: Option<Vec<f64>>,
@@ -39,7 +39,7 @@ fn check_weights(names: &[String], weights: &[f64]) -> Result<()> {
     Ok(())
 }
 
-impl Dataset {
+impl TrainingData {
     pub async fn open(
         names: &[String],
         weights: Option<Vec<f64>>,

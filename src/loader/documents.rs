@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::dataset::Dataset;
+use super::dataset::TrainingData;
 use super::positions;
 use super::source::DataSource;
 use crate::error::{Error, Result};
@@ -115,7 +115,7 @@ pub(super) struct Separation {
 }
 
 impl Separation {
-    pub fn new(dataset: &Dataset, tokenizer: Option<&Tokenizer>) -> Result<Self> {
+    pub fn new(dataset: &TrainingData, tokenizer: Option<&Tokenizer>) -> Result<Self> {
         dataset.columns.require_one_text("⟦separate_documents⟧")?;
         Ok(Self {
             boundaries: dataset

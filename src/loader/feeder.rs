@@ -5,22 +5,22 @@ use std::ops::{ControlFlow, Range};
 use std::sync::Arc;
 
 use super::assemble::{Chance, RowIndex};
-use super::block::Block;
+use super::block::RowBlock;
 use super::columns::LoadedColumns;
 use super::division::StreamRows;
 use super::order::{Budget, Order};
-use super::random::{Purpose, Random};
+use super::random::{Random, SeedUse};
 use super::reader::BlockReader;
 use super::schedule::Slice;
 use super::source::DataGroup;
-use super::{Batch, Shared, old_order, schedule};
+use super::{Batch, LoaderCore, old_order, schedule};
 use crate::error::Result;
 
 /// Rows are sorted by length within this many batches, so that batches still differ from epoch to epoch.
 const BATCHES_A_SORT: usize = 64;
 
 pub(super) struct Feeder {
-    pub shared: Arc<Shared>,
+    pub shared: Arc<LoaderCore>,
     /// Those that the epoch covers.
     pub groups: Vec<DataGroup>,
     pub epoch: u64,
@@ -34,7 +34,7 @@ pub(super) struct Feeder {
 }
 
 /// A slice of which some rows are still to be given.
-struct Step {
+struct OpenSlice {
     slice: Slice,
     /// The row groups of its pool, each once and in order.
     groups: Vec<usize>,
@@ -45,12 +45,12 @@ struct Step {
 /// Rows that are to be given, with their blocks.
 #[derive(Default)]
 struct PendingRows {
-    blocks: Vec<Arc<Block>>,
+    blocks: Vec<Arc<RowBlock>>,
     rows: Vec<RowIndex>,
 }
 
 impl PendingRows {
-    fn extend(&mut self, blocks: Vec<Arc<Block>>, rows: impl IntoIterator<Item = RowIndex>) {
+    fn extend(&mut self, blocks: Vec<Arc<RowBlock>>, rows: impl IntoIterator<Item = RowIndex>) {
         let before = self.blocks.len();
         self.blocks.extend(blocks);
         self.rows
@@ -130,7 +130,7 @@ impl Feeder {
         Ok(())
     }
 
-    fn steps(&self, stretch: &StreamRows) -> impl Iterator<Item = Step> {
+    fn steps(&self, stretch: &StreamRows) -> impl Iterator<Item = OpenSlice> {
         let order = self.first_order.of_stream(stretch.stream);
         let weights = self.shared.dataset.weights.as_deref();
         let slices = match order.budget {
@@ -145,7 +145,7 @@ impl Feeder {
             let own = slice.rows();
             let wanted = own.start.max(stretch.rows.start)..own.end.min(stretch.rows.end);
             let groups = BTreeSet::from_iter(slice.pool.iter().map(|portion| portion.group));
-            (!wanted.is_empty()).then(|| Step {
+            (!wanted.is_empty()).then(|| OpenSlice {
                 slice,
                 groups: Vec::from_iter(groups),
                 rows: (wanted.start - own.start) as usize..(wanted.end - own.start) as usize,
@@ -161,13 +161,13 @@ impl Feeder {
             batch,
         ];
         Chance {
-            random: Random::new(Purpose::Masking, &keys),
+            random: Random::new(SeedUse::Masking, &keys),
             ensures_label: !self.order.is_old(),
         }
     }
 
     /// All rows of a step's pool, before they are shuffled.
-    fn pooled_rows(&self, step: &Step) -> Vec<RowIndex> {
+    fn pooled_rows(&self, step: &OpenSlice) -> Vec<RowIndex> {
         let mut rows = Vec::new();
         for portion in &step.slice.pool {
             let block = step.groups.partition_point(|&group| group < portion.group);
@@ -175,7 +175,7 @@ impl Feeder {
             let mut numbers = Vec::from_iter(0..all.end as usize);
             // Pools that share a row group must get other rows of it in each epoch.
             if let Some(seed) = self.order.seed.filter(|_| portion.rows != all) {
-                Random::new(Purpose::Shares, &[seed, portion.lap, portion.group as u64])
+                Random::new(SeedUse::Shares, &[seed, portion.lap, portion.group as u64])
                     .shuffle(&mut numbers);
             }
             let own = &numbers[portion.rows.start as usize..portion.rows.end as usize];
@@ -185,7 +185,7 @@ impl Feeder {
     }
 
     /// All rows of a step's slice, in the order of their batches.
-    fn arrange(&self, step: &Step, blocks: &[Arc<Block>]) -> Vec<RowIndex> {
+    fn arrange(&self, step: &OpenSlice, blocks: &[Arc<RowBlock>]) -> Vec<RowIndex> {
         let slice = &step.slice;
         let mut rows = self.pooled_rows(step);
         let mut random = slice.random.clone();
@@ -208,7 +208,7 @@ impl Feeder {
 
 fn group_by_length(
     rows: &mut [RowIndex],
-    blocks: &[Arc<Block>],
+    blocks: &[Arc<RowBlock>],
     batch_size: usize,
     random: Option<Random>,
 ) {

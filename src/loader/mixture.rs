@@ -6,7 +6,7 @@
 use std::ops::Range;
 
 use super::order::Order;
-use super::random::{Purpose, Random};
+use super::random::{Random, SeedUse};
 use super::schedule::GroupRows;
 use super::source::DataGroup;
 
@@ -57,7 +57,7 @@ impl<'a> Laps<'a> {
         };
         self.lap = lap;
         self.left = self.own.iter().map(whole).collect();
-        let mut random = Random::new(Purpose::Laps, &[self.seed, self.source as u64, lap]);
+        let mut random = Random::new(SeedUse::Laps, &[self.seed, self.source as u64, lap]);
         (self.arrange)(&mut random, &mut self.left);
     }
 

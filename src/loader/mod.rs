@@ -39,7 +39,7 @@ use std::fmt;
 use std::sync::Arc;
 
 pub use self::batch::Batch;
-use self::dataset::Dataset;
+use self::dataset::TrainingData;
 use self::division::EpochDivision;
 pub use self::documents::Documents;
 use self::documents::Separation;
@@ -59,12 +59,12 @@ use crate::{Extra, Padding, Side, Tokenizer};
 /// Reads a data set as batches, one epoch at a time. Clones are cheap.
 #[derive(Clone)]
 pub struct Loader {
-    shared: Arc<Shared>,
+    shared: Arc<LoaderCore>,
     order: Order,
 }
 
-struct Shared {
-    dataset: Dataset,
+struct LoaderCore {
+    dataset: TrainingData,
     options: LoaderOptions,
     pad_id: Option<u32>,
     padding_side: Side,
@@ -95,8 +95,8 @@ impl fmt::Debug for Loader {
     }
 }
 
-impl Shared {
-    fn new(mut dataset: Dataset, options: LoaderOptions) -> Result<Self> {
+impl LoaderCore {
+    fn new(mut dataset: TrainingData, options: LoaderOptions) -> Result<Self> {
         dataset.check_tokenizer(options.tokenizer.as_ref())?;
         let pad_of = |run: &Run| run.manifest.tokenizer.pad_id;
         let pad_id = options
@@ -194,7 +194,7 @@ impl Loader {
 
     fn new(names: &[String], weights: Option<Vec<f64>>, options: LoaderOptions) -> Result<Self> {
         options.check()?;
-        let dataset = block_on(Dataset::open(
+        let dataset = block_on(TrainingData::open(
             names,
             weights,
             options.columns.as_deref(),
@@ -202,7 +202,7 @@ impl Loader {
         ))?;
         Ok(Self {
             order: options.order(),
-            shared: Arc::new(Shared::new(dataset, options)?),
+            shared: Arc::new(LoaderCore::new(dataset, options)?),
         })
     }
 

@@ -5,7 +5,7 @@
 
 use super::mixture::Mixture;
 use super::order::Order;
-use super::random::{Purpose, Random};
+use super::random::{Random, SeedUse};
 use super::schedule::{GroupRows, RowPool, Slice, rows_per_stream};
 use super::source::{DataGroup, rows_in};
 
@@ -31,7 +31,7 @@ pub(super) fn slices(
     let mut first_row = 0;
     for (index, pool) in (0..).zip(pools) {
         let rows = pool.iter().map(GroupRows::len).sum();
-        let random = |seed| Random::new(Purpose::Rows, &[seed, epoch, order.stream(), index]);
+        let random = |seed| Random::new(SeedUse::Rows, &[seed, epoch, order.stream(), index]);
         slices.push(Slice {
             pool,
             random: order.seed.map(random),
@@ -78,7 +78,7 @@ fn pools(groups: &[DataGroup], order: &Order, row_groups: usize, epoch: u64) -> 
         .filter(|&group| groups[group].rows > 0)
         .collect();
     if let Some(seed) = order.seed {
-        Random::new(Purpose::Blocks, &[seed, epoch]).shuffle(&mut line);
+        Random::new(SeedUse::Blocks, &[seed, epoch]).shuffle(&mut line);
     }
     let mixed = if order.seed.is_some() || order.group_by_length {
         row_groups * USUAL_WEIGHT

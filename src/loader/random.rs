@@ -6,7 +6,7 @@ pub(crate) struct Random(u64);
 
 /// Keeps apart the streams that one seed feeds.
 #[derive(Clone, Copy)]
-pub(crate) enum Purpose {
+pub(crate) enum SeedUse {
     Blocks = 1,
     Rows = 2,
     Masking = 3,
@@ -17,7 +17,7 @@ pub(crate) enum Purpose {
 }
 
 impl Random {
-    pub fn new(purpose: Purpose, keys: &[u64]) -> Self {
+    pub fn new(purpose: SeedUse, keys: &[u64]) -> Self {
         keys.iter().fold(Self(purpose as u64), |mut random, key| {
             Self(random.next() ^ key)
         })

@@ -3,8 +3,8 @@
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 
-use super::Shared;
-use super::block::Block;
+use super::LoaderCore;
+use super::block::RowBlock;
 use super::source::DataGroup;
 use crate::error::Result;
 use crate::storage::runtime::{Task, spawn_blocking, wait};
@@ -15,17 +15,17 @@ const BYTES_AHEAD: u64 = 32 << 20;
 
 /// Gives the blocks of each set of row groups in turn. A group that two sets in a row share is read once.
 pub(super) struct BlockReader<'a> {
-    shared: &'a Arc<Shared>,
+    shared: &'a Arc<LoaderCore>,
     groups: &'a [DataGroup],
     unread: VecDeque<usize>,
-    reading: VecDeque<(usize, Task<Result<Block>>)>,
-    held: BTreeMap<usize, Arc<Block>>,
+    reading: VecDeque<(usize, Task<Result<RowBlock>>)>,
+    held: BTreeMap<usize, Arc<RowBlock>>,
 }
 
 impl<'a> BlockReader<'a> {
     /// Each of the `sets` is sorted.
     pub fn new<'s>(
-        shared: &'a Arc<Shared>,
+        shared: &'a Arc<LoaderCore>,
         groups: &'a [DataGroup],
         sets: impl Iterator<Item = &'s [usize]>,
     ) -> Self {
@@ -61,13 +61,15 @@ impl<'a> BlockReader<'a> {
         {
             let shared = Arc::clone(self.shared);
             let group = self.groups[index];
-            self.reading
-                .push_back((index, spawn_blocking(move || Block::read(&shared, &group))));
+            self.reading.push_back((
+                index,
+                spawn_blocking(move || RowBlock::read(&shared, &group)),
+            ));
         }
     }
 
     /// The blocks of the next set, in its order.
-    pub fn blocks(&mut self, set: &[usize]) -> Result<Vec<Arc<Block>>> {
+    pub fn blocks(&mut self, set: &[usize]) -> Result<Vec<Arc<RowBlock>>> {
         self.held
             .retain(|group, _| set.binary_search(group).is_ok());
         while self.held.len() < set.len() {

@@ -8,7 +8,7 @@ use std::ops::Range;
 
 use super::mixture::Mixture;
 use super::order::{Order, Remainder};
-use super::random::{Purpose, Random};
+use super::random::{Random, SeedUse};
 use super::source::{DataGroup, rows_in};
 
 /// Without a seed, rows are held only to be sorted by length, which needs this part of the budget at most.
@@ -106,7 +106,7 @@ pub(super) fn slices(
         let start = skip.min(rows);
         let count = (rows - start).min(share - first_row);
         if count > 0 {
-            let random = |seed| Random::new(Purpose::Pools, &[seed, epoch, index as u64]);
+            let random = |seed| Random::new(SeedUse::Pools, &[seed, epoch, index as u64]);
             slices.push(Slice {
                 pool: pool.clone(),
                 random: order.seed.map(random),
@@ -126,7 +126,7 @@ type Draw = Vec<GroupRows>;
 fn whole_groups(groups: &[DataGroup], seed: Option<u64>, epoch: u64) -> Vec<Draw> {
     let mut line = Vec::from_iter((0..groups.len()).filter(|&group| groups[group].rows > 0));
     if let Some(seed) = seed {
-        Random::new(Purpose::Blocks, &[seed, epoch]).spread(&mut line);
+        Random::new(SeedUse::Blocks, &[seed, epoch]).spread(&mut line);
     }
     let whole = |group: usize| GroupRows {
         group,

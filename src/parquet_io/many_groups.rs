@@ -21,7 +21,7 @@ pub(super) struct GroupEntries {
     entries: Vec<Range<usize>>,
 }
 
-struct Walker<'a> {
+struct FooterWalker<'a> {
     footer: &'a [u8],
     at: usize,
 }
@@ -36,7 +36,7 @@ struct ListHeader {
     kind: u8,
 }
 
-impl Walker<'_> {
+impl FooterWalker<'_> {
     fn byte(&mut self) -> Option<u8> {
         self.at += 1;
         self.footer.get(self.at - 1).copied()
@@ -117,7 +117,7 @@ impl Walker<'_> {
 impl GroupEntries {
     /// `None` unless the footer has too many for the crate.
     pub fn find(footer: &[u8]) -> Option<Self> {
-        let mut walker = Walker { footer, at: 0 };
+        let mut walker = FooterWalker { footer, at: 0 };
         let mut field = walker.field(0)?;
         while field.id != ROW_GROUPS_FIELD {
             walker.skip_field(field.kind, 0)?;

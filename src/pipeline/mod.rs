@@ -12,7 +12,7 @@ mod workers;
 #[cfg(feature = "runner")]
 pub(crate) use self::{
     ordered::{Consumer, Producer, ordered_map},
-    workers::{Job, Pool},
+    workers::{Computation, Pool},
 };
 #[cfg(feature = "runner")]
 pub use self::{progress::Progress, workers::Workers};

@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc};
 
-use super::workers::{Job, Pool};
+use super::workers::{Computation, Pool};
 use crate::pipeline::stages::Stage;
 
 /// Makes a map. `allowance_bytes` is its own room, once its consumer has started to read.
@@ -35,7 +35,7 @@ pub(crate) fn ordered_map<T>(pool: &Pool, allowance_bytes: usize) -> (Producer<T
 pub(crate) struct Room(Vec<OwnedSemaphorePermit>);
 
 struct Item<T> {
-    job: Job<T>,
+    job: Computation<T>,
     room: Room,
 }
 
@@ -75,7 +75,7 @@ impl<T: Send + 'static> Producer<T> {
 
     /// Adds a result that needs no work.
     pub fn pass(&self, room: Room, result: T) {
-        let job = Job::finished(result);
+        let job = Computation::finished(result);
         let _ = self.sender.send(Item { job, room });
     }
 }

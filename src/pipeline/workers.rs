@@ -125,7 +125,7 @@ impl Pool {
         &self,
         stage: Stage,
         work: impl FnOnce() -> T + Send + 'static,
-    ) -> Job<T> {
+    ) -> Computation<T> {
         let (sender, receiver) = oneshot::channel();
         #[cfg(test)]
         let pause = self
@@ -139,15 +139,15 @@ impl Pool {
                 let _ = sender.send(catch_unwind(AssertUnwindSafe(|| stage.time(work))));
             }
         });
-        Job(receiver)
+        Computation(receiver)
     }
 }
 
 /// A result that the pool is working on. A job that is dropped before its start never runs, and a
 /// panic in it goes to whoever awaits it.
-pub(crate) struct Job<T>(oneshot::Receiver<std::thread::Result<T>>);
+pub(crate) struct Computation<T>(oneshot::Receiver<std::thread::Result<T>>);
 
-impl<T> Job<T> {
+impl<T> Computation<T> {
     pub fn finished(result: T) -> Self {
         let (sender, receiver) = oneshot::channel();
         let _ = sender.send(Ok(result));
@@ -155,7 +155,7 @@ impl<T> Job<T> {
     }
 }
 
-impl<T> Future for Job<T> {
+impl<T> Future for Computation<T> {
     type Output = T;
 
     fn poll(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<T> {

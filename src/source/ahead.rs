@@ -5,7 +5,7 @@ use std::collections::VecDeque;
 use super::batch::BATCH_BYTES;
 use super::reader::Decoders;
 use crate::error::{Error, Result};
-use crate::pipeline::Job;
+use crate::pipeline::Computation;
 use crate::storage::runtime::wait;
 
 /// A reader keeps a `Memo` beside each job, if it may have to cut that job's bytes again.
@@ -13,13 +13,13 @@ pub(super) struct DecodeAhead<T, Memo = ()> {
     decoders: Decoders,
     /// Jobs that are larger than this, on average, are started in smaller numbers.
     bytes_a_job: usize,
-    started: VecDeque<Started<T, Memo>>,
+    started: VecDeque<StartedDecode<T, Memo>>,
     /// Nothing can be read beyond a fault.
     has_fault: bool,
 }
 
-struct Started<T, Memo> {
-    job: Job<Result<T>>,
+struct StartedDecode<T, Memo> {
+    job: Computation<Result<T>>,
     bytes: usize,
     memo: Memo,
 }
@@ -56,14 +56,14 @@ impl<T: Send + 'static, Memo> DecodeAhead<T, Memo> {
         decode: impl FnOnce() -> Result<T> + Send + 'static,
     ) {
         let job = self.decoders.spawn(decode);
-        self.started.push_back(Started { job, bytes, memo });
+        self.started.push_back(StartedDecode { job, bytes, memo });
     }
 
     /// A fault waits for its turn, so that the row which it names is the right one.
     pub fn fail(&mut self, memo: Memo, fault: Error) {
         self.has_fault = true;
-        self.started.push_back(Started {
-            job: Job::finished(Err(fault)),
+        self.started.push_back(StartedDecode {
+            job: Computation::finished(Err(fault)),
             bytes: 0,
             memo,
         });
@@ -71,7 +71,7 @@ impl<T: Send + 'static, Memo> DecodeAhead<T, Memo> {
 
     /// Waits for the earliest job.
     pub fn take(&mut self) -> Result<Option<(T, Memo)>> {
-        let Some(Started { job, memo, .. }) = self.started.pop_front() else {
+        let Some(StartedDecode { job, memo, .. }) = self.started.pop_front() else {
             return Ok(None);
         };
         Ok(Some((wait(job)?, memo)))

@@ -4,7 +4,7 @@ use arrow_schema::DataType;
 
 use crate::error::{Error, Result};
 use crate::source::batch::{InputBatch, Place, Remark, UnreadableRow};
-use crate::source::columns::{Origin, constant};
+use crate::source::columns::{ColumnOrigin, constant};
 use crate::source::reader::Warning;
 use crate::source::reading::Reading;
 pub(super) use crate::source::types::Cell;
@@ -121,12 +121,16 @@ impl<'a> Rows<'a> {
         columns.map(|cells| Evidence::of(cells)).collect()
     }
 
-    pub fn into_batch(self, origins: &[Origin<usize>], types: &[DataType]) -> Result<InputBatch> {
+    pub fn into_batch(
+        self,
+        origins: &[ColumnOrigin<usize>],
+        types: &[DataType],
+    ) -> Result<InputBatch> {
         let mut columns = Vec::new();
         for (at, cells) in self.columns.into_iter().enumerate() {
             columns.push(match &origins[at] {
-                Origin::Partition(value) => constant(value.as_deref(), self.places.len()),
-                Origin::Column(_) => array_of(cells, &types[at])?,
+                ColumnOrigin::Partition(value) => constant(value.as_deref(), self.places.len()),
+                ColumnOrigin::Column(_) => array_of(cells, &types[at])?,
             });
         }
         Ok(InputBatch {

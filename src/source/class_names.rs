@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::columns::{Origin, Wanted};
+use super::columns::{ColumnOrigin, Wanted};
 use super::fields::FieldPath;
 
 pub(crate) const FEATURES_KEY: &str = "huggingface";
@@ -19,7 +19,7 @@ fn innermost(feature: &Value) -> &Value {
 pub(super) fn class_names(
     metadata: Option<&str>,
     wanted: &[Wanted],
-    origins: &[Origin<FieldPath>],
+    origins: &[ColumnOrigin<FieldPath>],
 ) -> Option<Vec<String>> {
     let path = origins[wanted.iter().position(Wanted::is_label)?].column()?;
     let metadata: Value = serde_json::from_str(metadata?).ok()?;

@@ -89,13 +89,13 @@ impl Wanted {
 
 /// Where a wanted column's values come from.
 #[derive(Clone, Debug)]
-pub(super) enum Origin<T> {
+pub(super) enum ColumnOrigin<T> {
     Column(T),
     /// A Hive partition: a folder named `key=value`.
     Partition(Option<String>),
 }
 
-impl<T> Origin<T> {
+impl<T> ColumnOrigin<T> {
     pub fn column(&self) -> Option<&T> {
         match self {
             Self::Column(column) => Some(column),
@@ -193,10 +193,10 @@ pub(super) fn partition_or_missing<T>(
     file: &str,
     names: &[impl AsRef<str>],
     wanted: &Wanted,
-) -> Result<Origin<T>> {
+) -> Result<ColumnOrigin<T>> {
     let value = partition_value(file, &wanted.name);
     value
-        .map(Origin::Partition)
+        .map(ColumnOrigin::Partition)
         .ok_or_else(|| missing(names, wanted))
 }
 
@@ -205,9 +205,9 @@ pub(super) fn resolve(
     file: &str,
     names: &[impl AsRef<str>],
     wanted: &Wanted,
-) -> Result<Origin<usize>> {
+) -> Result<ColumnOrigin<usize>> {
     match position(names, &wanted.name)? {
-        Some(column) => Ok(Origin::Column(column)),
+        Some(column) => Ok(ColumnOrigin::Column(column)),
         None => partition_or_missing(file, names, wanted),
     }
 }

@@ -7,7 +7,7 @@ use arrow_array::{Array, ArrayRef, BooleanArray, RecordBatch};
 use arrow_schema::{DataType, Field, Fields};
 use arrow_select::nullif::nullif;
 
-use super::columns::{Origin, Wanted, dotted_splits, partition_or_missing, position};
+use super::columns::{ColumnOrigin, Wanted, dotted_splits, partition_or_missing, position};
 use super::encodings::decoded;
 use crate::error::{Error, Result};
 
@@ -41,9 +41,9 @@ fn dotted_names(fields: &Fields) -> Vec<String> {
 }
 
 impl FieldPath {
-    pub fn resolve(file: &str, fields: &Fields, wanted: &Wanted) -> Result<Origin<Self>> {
+    pub fn resolve(file: &str, fields: &Fields, wanted: &Wanted) -> Result<ColumnOrigin<Self>> {
         match Self::find(fields, &wanted.name)? {
-            Some(path) => Ok(Origin::Column(path)),
+            Some(path) => Ok(ColumnOrigin::Column(path)),
             None => partition_or_missing(file, &dotted_names(fields), wanted),
         }
     }

@@ -36,7 +36,7 @@ pub(crate) struct Part {
 
 /// An input that this process has surveyed, and so need not look up.
 #[derive(Clone)]
-struct Known {
+struct KnownInput {
     input: Input,
     opened: Option<OpenInput>,
 }
@@ -49,7 +49,7 @@ pub(crate) struct InputSet {
     /// The size of a stretch, in text files that have several parts.
     stretch_bytes: Option<u64>,
     /// By the index of the input. One that is absent is looked up by its URL when it is read.
-    known: HashMap<usize, Known>,
+    known: HashMap<usize, KnownInput>,
     locator: Locator,
     pub(super) reading: Arc<Reading>,
     /// For a divided file, the lines before each of its first stretches.
@@ -99,7 +99,7 @@ impl InputSet {
 
     /// Spares an input from being looked up and opened again.
     pub fn know(&mut self, index: usize, surveyed: &Surveyed) {
-        let known = Known {
+        let known = KnownInput {
             input: surveyed.input.clone(),
             opened: surveyed.opened.clone(),
         };
@@ -215,7 +215,7 @@ impl InputSet {
     fn open(&self, index: usize) -> Result<OpenFile> {
         let entry = &self.entries[index];
         let input = match self.known.get(&index).cloned() {
-            Some(Known {
+            Some(KnownInput {
                 input,
                 opened: Some(opened),
             }) => return Ok(OpenFile { input, opened }),

@@ -67,12 +67,12 @@ pub(super) fn parse_string<'a>(json: &'a str, lone_surrogates: &mut u32) -> Resu
 
 /// How many lists lie around a value, and from how many on any value is kept as text.
 #[derive(Clone, Copy)]
-struct Depth {
+struct Nesting {
     own: u8,
     of_text: u8,
 }
 
-impl Depth {
+impl Nesting {
     fn outermost(mut expected: &DataType) -> Self {
         let mut lists = 0;
         while let DataType::List(item) = expected {
@@ -95,7 +95,7 @@ impl Depth {
 }
 
 /// The cell of a value, in which a string keeps its quotes and its escapes.
-fn unparsed_cell(json: &str, depth: Depth) -> Cell<'_> {
+fn unparsed_cell(json: &str, depth: Nesting) -> Cell<'_> {
     let as_written = Cell::Text(json.into());
     let is_text_expected = depth.own == depth.of_text;
     match json.as_bytes()[0] {
@@ -150,7 +150,7 @@ fn closing_quote(json: &[u8], mut at: usize) -> usize {
 pub(super) struct JsonList<'a> {
     /// With its brackets.
     json: &'a str,
-    item_depth: Depth,
+    item_depth: Nesting,
 }
 
 impl<'a> JsonList<'a> {
@@ -209,10 +209,10 @@ pub(super) struct ValueParser {
 impl ValueParser {
     /// Where text is `expected`, any other value is kept as its JSON.
     pub fn parse<'a>(&mut self, json: &'a str, expected: &DataType) -> Result<Cell<'a>> {
-        self.parse_at(json, Depth::outermost(expected))
+        self.parse_at(json, Nesting::outermost(expected))
     }
 
-    fn parse_at<'a>(&mut self, json: &'a str, depth: Depth) -> Result<Cell<'a>> {
+    fn parse_at<'a>(&mut self, json: &'a str, depth: Nesting) -> Result<Cell<'a>> {
         if json.starts_with('"') {
             return parse_string(json, &mut self.lone_surrogates).map(Cell::Text);
         }

@@ -20,11 +20,11 @@ pub(crate) fn is_pipe(input: &str) -> bool {
 #[derive(Clone)]
 pub(crate) struct Pipe {
     path: String,
-    state: Arc<Mutex<State>>,
+    state: Arc<Mutex<PipeState>>,
 }
 
 #[derive(Default)]
-struct State {
+struct PipeState {
     /// What planning has looked at.
     seen: Vec<Result<Bytes>>,
     /// `None` until the first read, since opening a pipe waits for its writer.
@@ -47,7 +47,7 @@ impl Pipe {
         }
     }
 
-    fn state(&self) -> MutexGuard<'_, State> {
+    fn state(&self) -> MutexGuard<'_, PipeState> {
         self.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
@@ -76,7 +76,7 @@ impl Pipe {
 
     /// The bytes from the start, for the last time.
     pub(super) fn drain(&self) -> ByteStream {
-        let State { seen, unseen } = std::mem::take(&mut *self.state());
+        let PipeState { seen, unseen } = std::mem::take(&mut *self.state());
         Box::new(
             seen.into_iter()
                 .chain(unseen.unwrap_or_else(|| self.open())),

@@ -21,14 +21,14 @@ pub(super) trait RowParser: Send + Sync + 'static {
 }
 
 /// Rows that were taken together.
-struct Group<R> {
+struct TakenRows<R> {
     rows: Vec<R>,
     bytes: usize,
     /// What came in place of the next row.
     fault: Option<Error>,
 }
 
-impl<R: RawRow> Group<R> {
+impl<R: RawRow> TakenRows<R> {
     fn take(
         rows: &mut impl Iterator<Item = Result<R>>,
         most_bytes: usize,
@@ -58,7 +58,7 @@ pub(super) fn sample_rows<R: RawRow>(
     rows: &mut impl Iterator<Item = Result<R>>,
     bytes: usize,
 ) -> Result<Vec<R>> {
-    let group = Group::take(rows, bytes, usize::MAX);
+    let group = TakenRows::take(rows, bytes, usize::MAX);
     match group.fault {
         Some(fault) if group.rows.is_empty() => Err(fault),
         _ => Ok(group.rows),
@@ -92,7 +92,8 @@ struct RawRowReader<I, P> {
 impl<I: Iterator<Item = Result<P::Row>>, P: RowParser> RawRowReader<I, P> {
     fn parse_ahead(&mut self) {
         while self.ahead.has_room() {
-            let Group { rows, bytes, fault } = Group::take(&mut self.rows, BATCH_BYTES, BATCH_ROWS);
+            let TakenRows { rows, bytes, fault } =
+                TakenRows::take(&mut self.rows, BATCH_BYTES, BATCH_ROWS);
             if rows.is_empty() && fault.is_none() {
                 return;
             }

@@ -11,7 +11,7 @@ use super::options::InputFormat;
 use super::types::Evidence;
 use crate::error::{Error, Result};
 use crate::pipeline::stages::Stage;
-use crate::pipeline::{Job, Pool};
+use crate::pipeline::{Computation, Pool};
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct PartEstimate {
@@ -132,10 +132,13 @@ impl Decoders {
         self.jobs_ahead.load(Relaxed)
     }
 
-    pub fn spawn<T: Send + 'static>(&self, decode: impl FnOnce() -> T + Send + 'static) -> Job<T> {
+    pub fn spawn<T: Send + 'static>(
+        &self,
+        decode: impl FnOnce() -> T + Send + 'static,
+    ) -> Computation<T> {
         match &self.pool {
             Some(pool) => pool.spawn(Stage::Decode, decode),
-            None => Job::finished(decode()),
+            None => Computation::finished(decode()),
         }
     }
 }

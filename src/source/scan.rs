@@ -67,7 +67,7 @@ impl Scan {
         work: impl Fn(&Part, usize, InputBatch) -> Result<T> + Send + Sync + 'static,
     ) -> MappedBatches<T> {
         MappedBatches {
-            context: Arc::new(Context {
+            context: Arc::new(ScanContext {
                 inputs: self.inputs,
                 log: self.log,
                 progress: self.progress,
@@ -81,7 +81,7 @@ impl Scan {
 }
 
 /// What the tasks of all parts share.
-struct Context<T> {
+struct ScanContext<T> {
     inputs: Arc<InputSet>,
     log: Option<ReadLog>,
     progress: Progress,
@@ -112,7 +112,7 @@ impl<T> OpenPart<T> {
 
 /// What became of each batch, in the order of the input. The error is the first in that order.
 pub(crate) struct MappedBatches<T> {
-    context: Arc<Context<T>>,
+    context: Arc<ScanContext<T>>,
     pool: Pool,
     unopened: Peekable<Enumerate<std::vec::IntoIter<Part>>>,
     open: VecDeque<OpenPart<T>>,
@@ -178,7 +178,7 @@ impl<T: Send + 'static> MappedBatches<T> {
 }
 
 struct PartTask<T> {
-    context: Arc<Context<T>>,
+    context: Arc<ScanContext<T>>,
     part: Part,
     position: usize,
 }
@@ -239,7 +239,7 @@ impl<T: Send + 'static> PartTask<T> {
 
     /// Names the file, and the row as the file counts it.
     fn explain(&self, error: Error) -> Error {
-        let Context {
+        let ScanContext {
             inputs, progress, ..
         } = &*self.context;
         let error = match error

@@ -49,9 +49,9 @@ pub(super) type RecordBatches = Box<dyn Iterator<Item = Result<RecordBatch>> + S
 /// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
 #[derive(Clone)]
-pub struct RowStream(Arc<Mutex<Shared>>);
+pub struct RowStream(Arc<Mutex<StreamState>>);
 
-struct Shared {
+struct StreamState {
     schema: SchemaRef,
     unread: Option<RecordBatches>,
 }
@@ -85,13 +85,13 @@ impl RowStream {
     }
 
     fn new(schema: SchemaRef, batches: RecordBatches) -> Self {
-        Self(Arc::new(Mutex::new(Shared {
+        Self(Arc::new(Mutex::new(StreamState {
             schema,
             unread: Some(batches),
         })))
     }
 
-    fn shared(&self) -> MutexGuard<'_, Shared> {
+    fn shared(&self) -> MutexGuard<'_, StreamState> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 

@@ -10,14 +10,14 @@ use arrow_schema::DataType;
 
 use crate::error::{Error, Result};
 
-enum Piece {
+enum TemplatePart {
     Literal(String),
     /// An index into the template's columns.
     Column(usize),
 }
 
 pub(super) struct TextTemplate {
-    pieces: Vec<Piece>,
+    pieces: Vec<TemplatePart>,
     pub columns: Vec<String>,
 }
 
@@ -33,10 +33,10 @@ impl TextTemplate {
         let mut columns = Vec::new();
         let mut rest = text;
         while let Some(brace) = rest.find(['{', '}']) {
-            pieces.push(Piece::Literal(rest[..brace].into()));
+            pieces.push(TemplatePart::Literal(rest[..brace].into()));
             rest = &rest[brace..];
             if rest.starts_with("{{") || rest.starts_with("}}") {
-                pieces.push(Piece::Literal(rest[..1].into()));
+                pieces.push(TemplatePart::Literal(rest[..1].into()));
                 rest = &rest[2..];
                 continue;
             }
@@ -48,11 +48,11 @@ impl TextTemplate {
             else {
                 return Err(malformed(text, "has a brace that belongs to no column"));
             };
-            pieces.push(Piece::Column(columns.len()));
+            pieces.push(TemplatePart::Column(columns.len()));
             columns.push(name.into());
             rest = after;
         }
-        pieces.push(Piece::Literal(rest.into()));
+        pieces.push(TemplatePart::Literal(rest.into()));
         if columns.is_empty() {
             return Err(malformed(text, "names no column"));
         }
@@ -80,11 +80,11 @@ impl TextTemplate {
             text.clear();
             for piece in &self.pieces {
                 match *piece {
-                    Piece::Literal(ref literal) => text.extend(literal.as_bytes()),
-                    Piece::Column(at) if columns[at].is_valid(row) => {
+                    TemplatePart::Literal(ref literal) => text.extend(literal.as_bytes()),
+                    TemplatePart::Column(at) if columns[at].is_valid(row) => {
                         text.extend(columns[at].value(row))
                     }
-                    Piece::Column(_) => {}
+                    TemplatePart::Column(_) => {}
                 }
             }
             let has_value = columns.iter().any(|column| column.is_valid(row));

@@ -6,7 +6,7 @@ use arrow_schema::DataType;
 
 use super::batch::InputBatch;
 use super::cells::{Cell, Rows};
-use super::columns::{Origin, Wanted, resolve, same_name};
+use super::columns::{ColumnOrigin, Wanted, resolve, same_name};
 use super::options::DEFAULT_COLUMN;
 use super::reader::{Description, Warning};
 use super::reading::{Reading, Selection};
@@ -60,7 +60,7 @@ fn by_position(wanted: &Wanted, names: &[String]) -> Wanted {
 /// The wanted columns of such a table.
 pub(super) struct UntypedColumns {
     wanted: Vec<Wanted>,
-    origins: Vec<Origin<usize>>,
+    origins: Vec<ColumnOrigin<usize>>,
     /// `Null` while they are being inferred.
     types: Vec<DataType>,
 }
@@ -79,12 +79,14 @@ impl UntypedColumns {
     /// A file with nothing in it has whatever columns are wanted.
     pub fn of_nothing(reading: &Reading) -> Self {
         Self::new(
-            (0..reading.wanted.len()).map(Origin::Column).collect(),
+            (0..reading.wanted.len())
+                .map(ColumnOrigin::Column)
+                .collect(),
             reading,
         )
     }
 
-    fn new(origins: Vec<Origin<usize>>, reading: &Reading) -> Self {
+    fn new(origins: Vec<ColumnOrigin<usize>>, reading: &Reading) -> Self {
         let stated_type = |wanted: &Wanted| match wanted.stays_text(&reading.options) {
             true => DataType::Utf8,
             false => DataType::Null,

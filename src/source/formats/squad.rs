@@ -112,12 +112,12 @@ struct Question<'a> {
     #[serde(borrow)]
     id: Option<&'a RawValue>,
     question: &'a RawValue,
-    answers: Option<Vec<Answer<'a>>>,
+    answers: Option<Vec<SquadAnswer<'a>>>,
     is_impossible: Option<&'a RawValue>,
 }
 
 #[derive(Deserialize)]
-struct Answer<'a> {
+struct SquadAnswer<'a> {
     #[serde(borrow)]
     text: &'a RawValue,
     answer_start: &'a RawValue,
@@ -245,7 +245,7 @@ fn cut_article(json: Bytes, rows: &mut Vec<SquadRow>) -> Result<()> {
 
 /// Follows the text around the list of articles.
 #[derive(Default)]
-struct Envelope {
+struct AroundArticles {
     depth: usize,
     in_string: bool,
     after_backslash: bool,
@@ -253,7 +253,7 @@ struct Envelope {
     key: Vec<u8>,
 }
 
-impl Envelope {
+impl AroundArticles {
     /// Moves on by one byte, unless that opens the list of articles.
     fn opens_articles(&mut self, byte: u8) -> bool {
         if self.in_string {
@@ -283,7 +283,7 @@ impl Envelope {
 
 #[derive(Default)]
 struct QuestionCutter {
-    envelope: Envelope,
+    envelope: AroundArticles,
     /// While the list is open.
     splitter: Option<ArraySplitter>,
     has_seen_list: bool,

@@ -20,7 +20,7 @@ pub(in crate::source) struct Dialect {
 }
 
 #[derive(Clone, Copy, Debug)]
-pub(in crate::source) struct Field<'a> {
+pub(in crate::source) struct CsvField<'a> {
     /// Without the quotes around it. Those inside it are still escaped.
     pub bytes: &'a [u8],
     pub is_quoted: bool,
@@ -28,7 +28,7 @@ pub(in crate::source) struct Field<'a> {
     pub is_simple: bool,
 }
 
-impl Field<'_> {
+impl CsvField<'_> {
     pub fn is_blank(&self) -> bool {
         self.bytes.trim_ascii().is_empty()
     }
@@ -41,7 +41,7 @@ pub(in crate::source) enum QuoteFault {
     Unclosed,
 }
 
-pub(in crate::source) struct Record<'a> {
+pub(in crate::source) struct CsvRecord<'a> {
     /// As the file has it, with its line end.
     pub raw: &'a [u8],
     pub field_count: usize,
@@ -76,7 +76,7 @@ impl Dialect {
     }
 
     /// A field's value, from its bytes as text.
-    pub fn unescape<'t>(self, field: &Field, text: &'t str) -> Cow<'t, str> {
+    pub fn unescape<'t>(self, field: &CsvField, text: &'t str) -> Cow<'t, str> {
         if field.is_simple {
             return text.into();
         }
@@ -111,7 +111,7 @@ impl Dialect {
     }
 
     /// The field at the start of `text`, and what follows from its delimiter or line end on.
-    fn plain_field(self, text: &[u8]) -> (Field<'_>, &[u8]) {
+    fn plain_field(self, text: &[u8]) -> (CsvField<'_>, &[u8]) {
         let [one, other] = self.line_ends.stops();
         let length = memchr::memchr3(self.delimiter, one, other, text);
         let (mut bytes, after) = text.split_at(length.unwrap_or(text.len()));
@@ -120,7 +120,7 @@ impl Dialect {
                 bytes = before;
             }
         }
-        let field = Field {
+        let field = CsvField {
             bytes,
             is_quoted: false,
             is_simple: true,
@@ -151,7 +151,7 @@ impl Dialect {
     }
 
     /// As [`plain_field`](Self::plain_field), for a quoted field, where `text` starts after the quote that opens it.
-    pub fn quoted_field(self, text: &[u8]) -> Result<(Field<'_>, &[u8]), QuoteFault> {
+    pub fn quoted_field(self, text: &[u8]) -> Result<(CsvField<'_>, &[u8]), QuoteFault> {
         let simple_end = self.simple_end(text);
         let closing = simple_end
             .or_else(|| self.closing_quote(text))
@@ -165,7 +165,7 @@ impl Dialect {
         if !after.first().is_none_or(may_follow) {
             return Err(QuoteFault::TextAfterQuote);
         }
-        let field = Field {
+        let field = CsvField {
             bytes: &text[..closing],
             is_quoted: true,
             is_simple: simple_end.is_some(),
@@ -180,7 +180,7 @@ pub(in crate::source) struct Records<'a> {
     is_quoting: bool,
     rest: &'a [u8],
     /// The fields of the record that was read last.
-    pub fields: Vec<Field<'a>>,
+    pub fields: Vec<CsvField<'a>>,
 }
 
 impl<'a> Records<'a> {
@@ -208,11 +208,11 @@ impl<'a> Records<'a> {
     }
 
     /// Reads the next record into `fields`. After a fault, nothing has been read.
-    pub fn next(&mut self) -> Option<Result<Record<'a>, QuoteFault>> {
+    pub fn next(&mut self) -> Option<Result<CsvRecord<'a>, QuoteFault>> {
         (!self.rest.is_empty()).then(|| self.parse())
     }
 
-    fn parse(&mut self) -> Result<Record<'a>, QuoteFault> {
+    fn parse(&mut self) -> Result<CsvRecord<'a>, QuoteFault> {
         let dialect = self.dialect;
         self.fields.clear();
         let mut text = self.rest;
@@ -232,7 +232,7 @@ impl<'a> Records<'a> {
                 let rest = &after[dialect.line_ends.length_at(after)..];
                 let raw = &self.rest[..self.rest.len() - rest.len()];
                 self.rest = rest;
-                return Ok(Record {
+                return Ok(CsvRecord {
                     raw,
                     field_count,
                     spaces,

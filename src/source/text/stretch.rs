@@ -28,7 +28,7 @@ pub(crate) fn count_lines(
 
 /// The lines that start within a stretch of a file, to their ends.
 pub(super) fn stretch_of(file: &PinnedFile, stretch: Range<u64>) -> ByteStream {
-    Box::new(Stretch {
+    Box::new(StretchReader {
         // A line starts here if the byte before is a line end.
         within: Blocks::ahead(file, stretch.start.saturating_sub(1)..stretch.end - 1),
         beyond: Blocks::on_demand(file, stretch.end - 1..file.size(), TAIL_BLOCK_BYTES),
@@ -47,13 +47,13 @@ enum StretchState {
     Ended,
 }
 
-struct Stretch {
+struct StretchReader {
     within: Blocks,
     beyond: Blocks,
     state: StretchState,
 }
 
-impl Stretch {
+impl StretchReader {
     fn next_block(&mut self) -> Result<Option<Bytes>> {
         while let Some(mut block) = self.within.next().transpose()? {
             if self.state == StretchState::InOwnLines {
@@ -78,7 +78,7 @@ impl Stretch {
     }
 }
 
-impl Iterator for Stretch {
+impl Iterator for StretchReader {
     type Item = Result<Bytes>;
 
     fn next(&mut self) -> Option<Self::Item> {

@@ -21,15 +21,15 @@ fn is_in_span(tag: &[u8]) -> bool {
     )
 }
 
-pub(in crate::source) struct Values<'a>(Vec<&'a [u8]>);
+pub(in crate::source) struct FieldValues<'a>(Vec<&'a [u8]>);
 
-impl<'a> FromIterator<&'a [u8]> for Values<'a> {
+impl<'a> FromIterator<&'a [u8]> for FieldValues<'a> {
     fn from_iter<I: IntoIterator<Item = &'a [u8]>>(values: I) -> Self {
         Self(Vec::from_iter(values))
     }
 }
 
-impl Values<'_> {
+impl FieldValues<'_> {
     pub fn len(&self) -> usize {
         self.0.len()
     }

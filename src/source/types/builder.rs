@@ -30,18 +30,18 @@ enum ColumnBuilder {
     Floats(Float64Builder),
     Booleans(BooleanBuilder),
     Texts(StringBuilder),
-    Lists(Box<Lists>),
+    Lists(Box<ListColumn>),
     /// How many.
     Nulls(usize),
 }
 
-struct Lists {
+struct ListColumn {
     offsets: Vec<i32>,
     are_valid: BooleanBufferBuilder,
     items: ColumnBuilder,
 }
 
-impl Lists {
+impl ListColumn {
     fn push(&mut self, cell: Cell) -> Result<()> {
         let mut end = self.offsets[self.offsets.len() - 1];
         self.are_valid.append(matches!(cell, Cell::List(_)));
@@ -69,7 +69,7 @@ impl ColumnBuilder {
             DataType::Float64 => Self::Floats(Float64Builder::with_capacity(rows)),
             DataType::Boolean => Self::Booleans(BooleanBuilder::with_capacity(rows)),
             DataType::Utf8 => Self::Texts(StringBuilder::with_capacity(rows, text_bytes)),
-            DataType::List(item) => Self::Lists(Box::new(Lists {
+            DataType::List(item) => Self::Lists(Box::new(ListColumn {
                 offsets: vec![0],
                 are_valid: BooleanBufferBuilder::new(rows),
                 items: Self::new(item.data_type(), rows, text_bytes),

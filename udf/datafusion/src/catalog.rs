@@ -6,7 +6,7 @@ use wordpiece_arrow::frontend::Kernel;
 use wordpiece_arrow::kernels::Input;
 
 #[derive(Debug)]
-pub(crate) struct Spec {
+pub(crate) struct FunctionSpec {
     /// Its name is the function's, without `wordpiece_` or `tokenizer_`.
     pub kernel: Kernel,
     pub description: &'static str,
@@ -25,7 +25,7 @@ const LABELS: (&str, &str) = (
     "A list of integers, one for each word of the text.",
 );
 
-impl Spec {
+impl FunctionSpec {
     /// After the text come its pair, its labels, or both. Labels are known by their type.
     pub fn input<'a>(&self, arguments: &'a [ArrayRef]) -> Input<'a> {
         let input = Input::new(&arguments[0]);
@@ -49,56 +49,56 @@ fn is_list_of_integers(array: &ArrayRef) -> bool {
     }
 }
 
-pub(crate) static FUNCTIONS: [Spec; 9] = [
-    Spec {
+pub(crate) static FUNCTIONS: [FunctionSpec; 9] = [
+    FunctionSpec {
         kernel: Kernel::Encode,
         description: "Encodes a text as a struct of input_ids, attention_mask and token_type_ids. It truncates to the context size and does not pad.",
         arguments: &[TEXT, PAIR, LABELS],
         example: "SELECT wordpiece_encode('A red fox', {context_size: 8, padding: 'max_length'})",
     },
-    Spec {
+    FunctionSpec {
         kernel: Kernel::Ids,
         description: "The input_ids of wordpiece_encode alone.",
         arguments: &[TEXT, PAIR],
         example: "SELECT wordpiece_ids('A red fox')",
     },
-    Spec {
+    FunctionSpec {
         kernel: Kernel::Count,
         description: "The number of tokens in the whole text, without special tokens, padding or truncation.",
         arguments: &[TEXT, PAIR],
         example: "SELECT wordpiece_count('Sunflowers bloom')",
     },
-    Spec {
+    FunctionSpec {
         kernel: Kernel::Tokenize,
         description: "The subwords of the whole text, without special tokens unless asked.",
         arguments: &[TEXT, PAIR],
         example: "SELECT wordpiece_tokenize('Sunflowers bloom')",
     },
-    Spec {
+    FunctionSpec {
         kernel: Kernel::Words,
         description: "The words and punctuation marks of the text, with their case, without special tokens unless asked.",
         arguments: &[("text", "A string.")],
         example: "SELECT wordpiece_words('Sunflowers bloom!')",
     },
-    Spec {
+    FunctionSpec {
         kernel: Kernel::Windows,
         description: "Cuts a text into windows of the context size: a list of structs of window_index, text, char_start, char_end and the fields of wordpiece_encode.",
         arguments: &[TEXT, PAIR, LABELS],
         example: "SELECT unnest(wordpiece_windows('one two three four five', {context_size: 5, overlap: 1}))",
     },
-    Spec {
+    FunctionSpec {
         kernel: Kernel::Decode,
         description: "Joins ids back into text. It skips special tokens unless skip_special_tokens is false.",
         arguments: &[("ids", "A list of integers.")],
         example: "SELECT wordpiece_decode([101, 3103, 14156, 102])",
     },
-    Spec {
+    FunctionSpec {
         kernel: Kernel::TokenToId,
         description: "The id of a token, or the ids of a list of tokens. A token outside the vocabulary gives NULL.",
         arguments: &[("token", "A string, or a list of strings.")],
         example: "SELECT wordpiece_token_to_id('[CLS]')",
     },
-    Spec {
+    FunctionSpec {
         kernel: Kernel::IdToToken,
         description: "The token of an id, or the tokens of a list of ids. An id outside the vocabulary is an error.",
         arguments: &[("id", "An integer, or a list of integers.")],

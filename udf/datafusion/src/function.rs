@@ -16,8 +16,8 @@ use datafusion::logical_expr::{
 };
 use wordpiece_arrow::Tokenizer;
 
-use crate::catalog::Spec;
-use crate::options::{Call, check_names};
+use crate::catalog::FunctionSpec;
+use crate::options::{CallOptions, check_names};
 use crate::tokenizers::{Cache, Tokenizers};
 
 const SECTION: DocSection = DocSection {
@@ -28,14 +28,14 @@ const SECTION: DocSection = DocSection {
 
 #[derive(Clone, Debug)]
 pub(crate) struct Function {
-    spec: &'static Spec,
+    spec: &'static FunctionSpec,
     tokenizers: Tokenizers,
     name: String,
     aliases: [String; 1],
     signature: Signature,
     documentation: Documentation,
     /// So that options are parsed once, not once a batch.
-    calls: Cache<Option<ScalarValue>, Arc<Call>>,
+    calls: Cache<Option<ScalarValue>, Arc<CallOptions>>,
 }
 
 impl PartialEq for Function {
@@ -52,7 +52,7 @@ impl Hash for Function {
     }
 }
 
-fn document(name: &str, spec: &Spec) -> Documentation {
+fn document(name: &str, spec: &FunctionSpec) -> Documentation {
     let optional: String = spec.arguments[1..]
         .iter()
         .map(|(argument, _)| format!(" [, {argument}]"))
@@ -69,7 +69,7 @@ fn document(name: &str, spec: &Spec) -> Documentation {
 }
 
 impl Function {
-    pub fn new(spec: &'static Spec, tokenizers: Tokenizers) -> Self {
+    pub fn new(spec: &'static FunctionSpec, tokenizers: Tokenizers) -> Self {
         let name = format!("wordpiece_{}", spec.kernel);
         Self {
             aliases: [format!("tokenizer_{}", spec.kernel)],
@@ -83,9 +83,9 @@ impl Function {
         }
     }
 
-    fn call(&self, literal: Option<&Arc<StructArray>>) -> Result<Arc<Call>> {
+    fn call(&self, literal: Option<&Arc<StructArray>>) -> Result<Arc<CallOptions>> {
         let parse = || {
-            Call::parse(
+            CallOptions::parse(
                 literal.map(|literal| &**literal),
                 self.spec.kernel.defaults(),
                 &self.tokenizers,
@@ -96,7 +96,7 @@ impl Function {
             .get_or_make(literal.cloned().map(ScalarValue::Struct), parse)
     }
 
-    fn run(&self, call: &Call, arguments: &[ArrayRef]) -> wordpiece_arrow::Result<ArrayRef> {
+    fn run(&self, call: &CallOptions, arguments: &[ArrayRef]) -> wordpiece_arrow::Result<ArrayRef> {
         let input = self.spec.input(arguments);
         let kernel = self.spec.kernel;
         kernel.run(
@@ -108,7 +108,7 @@ impl Function {
     }
 
     /// Runs the kernel on no rows, which finds every fault of types and options, and gives the result's type.
-    fn rehearse(&self, call: &Call, types: &[DataType]) -> Result<DataType> {
+    fn rehearse(&self, call: &CallOptions, types: &[DataType]) -> Result<DataType> {
         if !(1..=self.spec.arguments.len()).contains(&types.len()) {
             return plan_err!(
                 "wrong number of arguments; the call is {}",
@@ -178,7 +178,7 @@ impl ScalarUDFImpl for Function {
             types = values;
         }
         let tokenizer = STAND_IN.clone().map_err(crate::external)?;
-        self.rehearse(&Call::new(tokenizer, options), types)
+        self.rehearse(&CallOptions::new(tokenizer, options), types)
     }
 
     /// The options' values are first known here, once DataFusion has folded the struct to a literal.

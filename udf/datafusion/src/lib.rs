@@ -50,7 +50,7 @@ fn register_functions(context: &SessionContext, tokenizers: &Tokenizers) {
     for function in scalar_functions(tokenizers) {
         context.register_udf(function);
     }
-    let vocab = Arc::new(vocab::Vocab(tokenizers.clone()));
+    let vocab = Arc::new(vocab::VocabFunction(tokenizers.clone()));
     for name in ["wordpiece_vocab", "tokenizer_vocab"] {
         context.register_udtf(name, Arc::clone(&vocab) as _);
     }

@@ -16,7 +16,7 @@ const SKIP_SPECIAL_TOKENS: &str = "skip_special_tokens";
 
 /// A call's options, parsed.
 #[derive(Debug)]
-pub(crate) struct Call {
+pub(crate) struct CallOptions {
     pub tokenizer: Tokenizer,
     pub options: EncodeOptions,
     pub skip_special_tokens: bool,
@@ -59,12 +59,12 @@ pub(crate) fn check_names(
 
 /// An option, with its value as text.
 #[derive(Clone, Debug)]
-pub(crate) struct Entry {
+pub(crate) struct StatedOption {
     pub name: String,
     pub value: String,
 }
 
-pub(crate) fn entries(literal: &StructArray) -> Result<Vec<Entry>> {
+pub(crate) fn entries(literal: &StructArray) -> Result<Vec<StatedOption>> {
     let mut entries = Vec::new();
     for (field, column) in literal.fields().iter().zip(literal.columns()) {
         let name = field.name().clone();
@@ -72,7 +72,7 @@ pub(crate) fn entries(literal: &StructArray) -> Result<Vec<Entry>> {
             return plan_err!("the option {name} must be a string, a number or a boolean");
         }
         let value = array_value_to_string(column, 0)?;
-        entries.push(Entry { name, value });
+        entries.push(StatedOption { name, value });
     }
     Ok(entries)
 }
@@ -127,7 +127,7 @@ impl Stated {
     }
 }
 
-impl Call {
+impl CallOptions {
     pub fn new(tokenizer: Tokenizer, options: EncodeOptions) -> Self {
         Self {
             tokenizer,
@@ -151,7 +151,7 @@ impl Call {
     }
 
     pub fn of_entries(
-        entries: Vec<Entry>,
+        entries: Vec<StatedOption>,
         defaults: EncodeOptions,
         tokenizers: &Tokenizers,
     ) -> Result<Self> {
@@ -162,7 +162,7 @@ impl Call {
             fingerprint: None,
             skip_special_tokens: true,
         };
-        for Entry { name, value } in entries {
+        for StatedOption { name, value } in entries {
             stated = stated.set(&name, value)?;
         }
         let tokenizer = tokenizers.get(stated.source.as_deref(), stated.settings)?;

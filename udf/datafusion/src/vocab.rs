@@ -9,13 +9,13 @@ use datafusion::datasource::ViewTable;
 use datafusion::logical_expr::{Expr, LogicalPlanBuilder, lit};
 use wordpiece_arrow::{EncodeOptions, kernels};
 
-use crate::options::{Call, check_names};
+use crate::options::{CallOptions, check_names};
 use crate::{Tokenizers, external};
 
 #[derive(Debug)]
-pub(crate) struct Vocab(pub Tokenizers);
+pub(crate) struct VocabFunction(pub Tokenizers);
 
-impl TableFunctionImpl for Vocab {
+impl TableFunctionImpl for VocabFunction {
     fn call_with_args(&self, arguments: TableFunctionArgs) -> Result<Arc<dyn TableProvider>> {
         let literal = match arguments.exprs() {
             [] => None,
@@ -29,8 +29,9 @@ impl TableFunctionImpl for Vocab {
         literal
             .map(|literal| check_names("wordpiece_vocab", &[], literal.fields()))
             .transpose()?;
-        let table = kernels::vocab(&Call::parse(literal, EncodeOptions::new(), &self.0)?.tokenizer)
-            .map_err(external)?;
+        let table =
+            kernels::vocab(&CallOptions::parse(literal, EncodeOptions::new(), &self.0)?.tokenizer)
+                .map_err(external)?;
         // Unnested literals, unlike a table in memory, can travel in a plan to a cluster.
         let names = table.schema_ref().fields().iter().map(|field| field.name());
         let list =

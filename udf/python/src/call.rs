@@ -14,7 +14,7 @@ const SKIP_SPECIAL_TOKENS: &str = "skip_special_tokens";
 
 /// The same rows of each column of a call.
 #[derive(FromPyObject)]
-pub struct Piece {
+pub struct CallSlice {
     #[pyo3(from_py_with = import)]
     main: ArrayRef,
     #[pyo3(from_py_with = import_unless_none)]
@@ -77,7 +77,7 @@ impl Call {
     }
 
     /// Gives an array for each piece.
-    pub fn run(&self, pieces: Vec<Piece>, threads: usize) -> PyResult<Vec<ArrayRef>> {
+    pub fn run(&self, pieces: Vec<CallSlice>, threads: usize) -> PyResult<Vec<ArrayRef>> {
         let outcomes = map_on_threads(pieces, threads, |piece| self.run_on(&piece));
         let mut arrays = Vec::new();
         let mut first_row = 0;
@@ -94,7 +94,7 @@ impl Call {
             .map_err(|error| raise_in_piece(error, 0))
     }
 
-    fn run_on(&self, piece: &Piece) -> wordpiece_arrow::Result<ArrayRef> {
+    fn run_on(&self, piece: &CallSlice) -> wordpiece_arrow::Result<ArrayRef> {
         let mut input = Input::new(&piece.main);
         if let Some(pair) = &piece.pair {
             input = input.pair(pair);

@@ -45,9 +45,9 @@ fn import(rows: &[Bound<'_, PyAny>], are_split: bool) -> PyResult<ArrayRef> {
 }
 
 /// Python's integers from 0 up, made once, since making one costs more than finding its token.
-struct Integers(Vec<Py<PyInt>>);
+struct IntegerObjects(Vec<Py<PyInt>>);
 
-impl Integers {
+impl IntegerObjects {
     fn below(py: Python<'_>, count: usize) -> Self {
         Self(
             (0..count)
@@ -67,7 +67,7 @@ impl Integers {
 #[pyclass(frozen, module = "wordpiece_arrow._native")]
 pub struct ListEncoder {
     tokenizer: Tokenizer,
-    integers: Arc<Integers>,
+    integers: Arc<IntegerObjects>,
 }
 
 #[pymethods]
@@ -76,7 +76,7 @@ impl ListEncoder {
     fn new(py: Python<'_>, tokenizer: &crate::tokenizer::Tokenizer) -> Self {
         Self {
             tokenizer: tokenizer.0.clone(),
-            integers: Arc::new(Integers::below(py, tokenizer.0.vocab_size())),
+            integers: Arc::new(IntegerObjects::below(py, tokenizer.0.vocab_size())),
         }
     }
 
@@ -90,7 +90,7 @@ impl ListEncoder {
         options: Options,
         may_use_threads: bool,
     ) -> PyResult<Rows> {
-        let request = Request {
+        let request = RowsRequest {
             texts: import(&texts, are_split)?,
             pairs: pairs.map(|pairs| import(&pairs, are_split)).transpose()?,
             options: apply(EncodeOptions::new(), &options, EncodeOptions::set)?,
@@ -109,10 +109,10 @@ pub struct Rows {
     /// For each row, the index of its text. Empty unless the rows are windows.
     #[pyo3(get)]
     sources: Vec<usize>,
-    integers: Arc<Integers>,
+    integers: Arc<IntegerObjects>,
 }
 
-struct Request {
+struct RowsRequest {
     texts: ArrayRef,
     pairs: Option<ArrayRef>,
     options: EncodeOptions,
@@ -123,8 +123,8 @@ struct Request {
 impl Rows {
     fn encode(
         tokenizer: &Tokenizer,
-        request: &Request,
-        integers: Arc<Integers>,
+        request: &RowsRequest,
+        integers: Arc<IntegerObjects>,
     ) -> wordpiece_arrow::Result<Self> {
         let mut input = Input::new(&request.texts);
         let mut bytes = request.texts.get_buffer_memory_size();

@@ -18,9 +18,9 @@ const CALLBACK_INTERVAL: Duration = Duration::from_millis(200);
 const GRACE: Duration = Duration::from_secs(10);
 
 /// Work on a thread of its own.
-struct Started<T>(Mutex<Receiver<T>>);
+struct Background<T>(Mutex<Receiver<T>>);
 
-impl<T: Send + 'static> Started<T> {
+impl<T: Send + 'static> Background<T> {
     fn new(work: impl FnOnce() -> T + Send + 'static) -> PyResult<Self> {
         let (sender, receiver) = channel();
         std::thread::Builder::new().spawn(move || sender.send(work()).is_ok())?;
@@ -57,7 +57,7 @@ pub fn interruptible<T: Send + 'static>(
     py: Python<'_>,
     work: impl FnOnce() -> T + Send + 'static,
 ) -> PyResult<T> {
-    Started::new(work)?.wait(py, || Ok(()))
+    Background::new(work)?.wait(py, || Ok(()))
 }
 
 /// The argument `progress` of a job: a callback, or whether to show a meter.
@@ -76,7 +76,7 @@ impl Watch<'_> {
         let shows_meter = !self.0.is_callable() && self.0.is_truthy()?;
         let _meter = shows_meter.then(|| Meter::of_job(&progress));
         let watched = progress.clone();
-        let started = Started::new(move || job(watched))?;
+        let started = Background::new(move || job(watched))?;
         let mut last_call = Instant::now();
         let outcome = started.wait(py, || {
             if last_call.elapsed() < CALLBACK_INTERVAL {

@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use arrow_schema::DataType;
 
 use super::cells::Splitting;
-use super::judge::{Evidence, ValueKind};
+use super::judge::{LabelEvidence, ValueKind};
 use super::names::{Ids, trim};
 use super::scheme::{Declared, LabelKind, LabelScheme, NamesOrigin, Notation};
 use super::survey::Survey;
@@ -311,7 +311,7 @@ impl LabelColumn<'_> {
         let input = &self.settings.input;
         let has_typed_strings =
             |input: &Surveyed| !input.description.lacks_types && is_string(&self.scalar_in(input));
-        let evidence = Evidence {
+        let evidence = LabelEvidence {
             column: self.name,
             survey,
             kind: scheme.kind,

@@ -27,7 +27,7 @@ pub(super) enum ValueKind {
 }
 
 /// A surveyed column, and what else is known of it.
-pub(super) struct Evidence<'a> {
+pub(super) struct LabelEvidence<'a> {
     pub column: &'a str,
     pub survey: &'a Survey,
     /// [`LabelKind::Class`] stands for any one label a row.
@@ -42,7 +42,7 @@ pub(super) struct Evidence<'a> {
     pub skips_gaps: bool,
 }
 
-impl Evidence<'_> {
+impl LabelEvidence<'_> {
     pub fn judge(&self) -> Result<ValueKind> {
         match self.stated_type {
             Some(ColumnType::Text) => self.names(self.survey.classes(&[ValueForm::Name])),

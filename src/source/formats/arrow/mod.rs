@@ -12,7 +12,7 @@ use crate::error::{Error, Result};
 use crate::kernels::column_types::{plain_type, value_bytes, with_views};
 use crate::source::batch::{BATCH_BYTES, BATCH_ROWS, InputBatch, Place};
 use crate::source::class_names::{FEATURES_KEY, class_names};
-use crate::source::columns::{Origin, Wanted, constant};
+use crate::source::columns::{ColumnOrigin, Wanted, constant};
 use crate::source::encodings::decoded;
 use crate::source::fields::FieldPath;
 use crate::source::format::{Content, Format, NewFile, OpenInput, PartRequest, UNKNOWN_BYTES};
@@ -27,7 +27,7 @@ impl Format for Arrow {
         let mut ipc = IpcInput::open(file.bytes, file.seekable.as_ref())?;
         let mut input = ArrowInput::of_schema(&file.name, ipc.schema(), &reading.wanted)?;
         for (origin, wanted) in input.origins.iter().zip(&reading.wanted) {
-            if let Origin::Column(path) = origin {
+            if let ColumnOrigin::Column(path) = origin {
                 ipc.include(path, wanted.is_text());
             }
         }
@@ -48,7 +48,7 @@ pub(in crate::source) fn open_record_batches(
 }
 
 struct ArrowInput {
-    origins: Vec<Origin<FieldPath>>,
+    origins: Vec<ColumnOrigin<FieldPath>>,
     columns: Vec<FoundColumn>,
     class_names: Option<Vec<String>>,
     /// `None` for a caller's batches.
@@ -76,9 +76,9 @@ impl ArrowInput {
     }
 
     fn describe(&self, bytes: u64) -> Description {
-        let type_of = |origin: &Origin<FieldPath>| match origin {
-            Origin::Column(path) => plain_type(&path.data_type),
-            Origin::Partition(_) => DataType::Utf8,
+        let type_of = |origin: &ColumnOrigin<FieldPath>| match origin {
+            ColumnOrigin::Column(path) => plain_type(&path.data_type),
+            ColumnOrigin::Partition(_) => DataType::Utf8,
         };
         Description {
             parts: vec![PartEstimate { bytes, rows: 0 }],
@@ -125,12 +125,12 @@ impl ArrowReader {
     }
 
     fn columns(&self, batch: &RecordBatch) -> Result<Vec<ArrayRef>> {
-        let column = |origin: &Origin<FieldPath>| {
+        let column = |origin: &ColumnOrigin<FieldPath>| {
             let path = match origin {
-                Origin::Partition(value) => {
+                ColumnOrigin::Partition(value) => {
                     return Ok(constant(value.as_deref(), batch.num_rows()));
                 }
-                Origin::Column(path) => path,
+                ColumnOrigin::Column(path) => path,
             };
             let column = path.select(batch)?;
             let found = plain_type(column.data_type());

@@ -1,7 +1,7 @@
 //! Which fields of a CoNLL file are the word and its tag. The first and the last are, unless their values say otherwise.
 
 use crate::error::{Error, Result};
-use crate::source::text::values::{Values, quoted};
+use crate::source::text::values::{FieldValues, quoted};
 
 const WORD_NAMES: [&str; 6] = ["char", "form", "text", "token", "word", "wordform"];
 const TAG_NAMES: [&str; 9] = [
@@ -39,7 +39,7 @@ impl<'a> Words<'a> {
         self.0[0].len() - 1
     }
 
-    fn field(self, at: usize) -> Values<'a> {
+    fn field(self, at: usize) -> FieldValues<'a> {
         self.0.iter().map(|fields| fields[at]).collect()
     }
 
@@ -60,7 +60,7 @@ impl<'a> Words<'a> {
         let at = self.last_field();
         let is_name = first[at].len() > 2
             && first[at].iter().any(u8::is_ascii_lowercase)
-            && !Values::from_iter([first[at]]).are_span_tags();
+            && !FieldValues::from_iter([first[at]]).are_span_tags();
         let has_usual_names = has_any(&WORD_NAMES) && has_any(&TAG_NAMES);
         !below.is_empty() && (has_usual_names || (is_name && Words(&below).field(at).marks_spans()))
     }

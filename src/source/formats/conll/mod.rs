@@ -19,7 +19,7 @@ use crate::kernels::columns::list_type;
 use crate::source::batch::{BATCH_BYTES, InputBatch, Place, UnreadableRow};
 use crate::source::bytes::BlockCutter;
 use crate::source::cells::as_text;
-use crate::source::columns::{Origin, Wanted, constant, resolve, same_name};
+use crate::source::columns::{ColumnOrigin, Wanted, constant, resolve, same_name};
 use crate::source::format::{Format, NewFile, OpenInput};
 use crate::source::options::DEFAULT_COLUMN;
 use crate::source::raw_rows::{RowParser, read_rows, sample_rows};
@@ -177,9 +177,9 @@ impl ConllParser {
             };
             let stays_text = !wanted.is_text() && wanted.stays_text(&reading.options);
             fillings.push(match resolve(file, names, &wanted) {
-                Ok(Origin::Column(list)) if stays_text => Filling::ListAsJson(list),
-                Ok(Origin::Column(list)) => Filling::List(list),
-                Ok(Origin::Partition(value)) => Filling::Constant(value),
+                Ok(ColumnOrigin::Column(list)) if stays_text => Filling::ListAsJson(list),
+                Ok(ColumnOrigin::Column(list)) => Filling::List(list),
+                Ok(ColumnOrigin::Partition(value)) => Filling::Constant(value),
                 Err(_) if layout.is_none() => Filling::Constant(None),
                 Err(error) if wanted.is_text() => return Err(error),
                 // Other files of the job may have the column.

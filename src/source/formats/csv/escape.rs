@@ -1,6 +1,6 @@
 //! Whether a backslash escapes a quote, as it does in the files that Spark writes.
 
-use crate::source::text::records::{Dialect, Field, QUOTE, QuoteFault, Records};
+use crate::source::text::records::{CsvField, Dialect, QUOTE, QuoteFault, Records};
 use crate::source::text::sample::Sample;
 
 /// Spark names a file like `part-00000-<UUID>-c000.csv`. A partitioned write has a dot before `c000`.
@@ -37,7 +37,7 @@ fn quotes_under(sample: &Sample, dialect: Dialect) -> Quotes {
             Err(_) => return Quotes::Malformed,
             Ok(_) => {}
         }
-        for Field {
+        for CsvField {
             bytes, is_quoted, ..
         } in &records.fields
         {

@@ -5,7 +5,7 @@ use super::escape::has_backslashes;
 use crate::error::{Error, Result};
 use crate::source::reading::Reading;
 use crate::source::text::parser::Quoting;
-use crate::source::text::records::{Dialect, Field, QUOTE, QuoteFault, Records};
+use crate::source::text::records::{CsvField, Dialect, QUOTE, QuoteFault, Records};
 use crate::source::text::sample::Sample;
 use crate::source::untyped::{MOST_TITLE_LINES, find_header, numbered_names};
 
@@ -22,7 +22,7 @@ pub(super) struct Header {
 }
 
 /// One of a file's first records that are not blank.
-struct Line {
+struct TopRecord {
     cells: Vec<String>,
     /// Where it ends in the sample.
     end: usize,
@@ -30,7 +30,7 @@ struct Line {
     spaces: usize,
 }
 
-impl Line {
+impl TopRecord {
     /// Spreadsheets end some lines with delimiters that have nothing after them.
     fn has_space_after_each_delimiter(&self) -> bool {
         let last_filled = self.cells.iter().rposition(|cell| !cell.trim().is_empty());
@@ -59,7 +59,7 @@ fn looks_quoted(sample: &Sample, dialect: Dialect) -> bool {
             Some(Err(QuoteFault::Unclosed)) => return has_doubled_quotes || !sample.is_whole_file,
             Some(Ok(_)) => {}
         }
-        let has_quote = |field: &Field| field.is_quoted && field.bytes.contains(&b'"');
+        let has_quote = |field: &CsvField| field.is_quoted && field.bytes.contains(&b'"');
         has_doubled_quotes |= records.fields.iter().any(has_quote);
     }
 }
@@ -75,7 +75,7 @@ pub(in crate::source::formats) fn first_records(
     lines.into_iter().map(|line| line.cells).collect()
 }
 
-fn first_lines(sample: &Sample, dialect: Dialect, is_quoting: bool) -> Result<Vec<Line>> {
+fn first_lines(sample: &Sample, dialect: Dialect, is_quoting: bool) -> Result<Vec<TopRecord>> {
     let mut records = Records::new(&sample.text, dialect, is_quoting);
     let mut lines = Vec::new();
     while lines.len() <= MOST_TITLE_LINES
@@ -100,13 +100,13 @@ fn first_lines(sample: &Sample, dialect: Dialect, is_quoting: bool) -> Result<Ve
                 "the first line has over a million fields; check ⟦delimiter⟧",
             ));
         }
-        if !records.fields.iter().all(Field::is_blank) {
+        if !records.fields.iter().all(CsvField::is_blank) {
             let cells = records.fields.iter().map(|field| {
                 dialect
                     .unescape(field, &String::from_utf8_lossy(field.bytes))
                     .into_owned()
             });
-            lines.push(Line {
+            lines.push(TopRecord {
                 cells: cells.collect(),
                 end: sample.text.len() - records.rest().len(),
                 spaces: record.spaces,
@@ -170,7 +170,7 @@ fn header_under(
             && lines.iter().all(|line| line.cells.len() == columns),
         columns,
     };
-    let Line { cells, end, .. } = lines.swap_remove(title_lines);
+    let TopRecord { cells, end, .. } = lines.swap_remove(title_lines);
     let header = Header {
         dialect,
         quoting,

@@ -19,7 +19,7 @@ use crate::source::reading::{Reading, Selection};
 use crate::source::text::ends::{UsualEnd, mixed_line_ends};
 use crate::source::text::open_lines;
 use crate::source::text::parser::{Parsed, Parser, Portion, Quoting, Sampled};
-use crate::source::text::records::{Dialect, Field, QUOTE, QuoteFault, Record, Records};
+use crate::source::text::records::{CsvField, CsvRecord, Dialect, QUOTE, QuoteFault, Records};
 use crate::source::text::sample::{DecodedFile, FirstLines, Sample};
 use crate::source::untyped::{UntypedColumns, repeated_header, title_warning};
 
@@ -88,7 +88,7 @@ fn escape_in_doubt() -> Error {
 }
 
 impl DelimitedParser {
-    fn check(&self, record: &Record, fields: &[Field], quoting: Quoting) -> Result<()> {
+    fn check(&self, record: &CsvRecord, fields: &[CsvField], quoting: Quoting) -> Result<()> {
         if quoting == Quoting::Guessed && self.could_be_several(record, fields) {
             return Err(Error::data(
                 "a quote opens here and closes lines later, and each of those lines could be a row; \
@@ -102,7 +102,7 @@ impl DelimitedParser {
             return Err(mixed_line_ends());
         }
         let mut surplus = fields.iter().skip(self.names.len());
-        if fields.len() < self.named_columns || !surplus.all(Field::is_blank) {
+        if fields.len() < self.named_columns || !surplus.all(CsvField::is_blank) {
             let ends_in_cr = self.dialect.line_ends == LineEnds::Any && record.raw.ends_with(b"\r");
             let advice = match ends_in_cr {
                 true => "if the CR at its end is text, pass ⟦line_ends=lf⟧",
@@ -114,7 +114,7 @@ impl DelimitedParser {
                 self.names.len()
             )));
         }
-        let is_name = |(field, name): (&Field, &String)| {
+        let is_name = |(field, name): (&CsvField, &String)| {
             let unmarked = field.bytes.strip_prefix("\u{feff}".as_bytes());
             unmarked.unwrap_or(field.bytes) == name.as_bytes()
         };
@@ -126,14 +126,15 @@ impl DelimitedParser {
     }
 
     /// Whether a record reads as well as several rows, two of which have a stray quote.
-    fn could_be_several(&self, record: &Record, fields: &[Field]) -> bool {
+    fn could_be_several(&self, record: &CsvRecord, fields: &[CsvField]) -> bool {
         let Dialect {
             delimiter,
             line_ends,
             ..
         } = self.dialect;
-        let spans_lines =
-            |field: &Field| line_ends.find(field.bytes).is_some() && !field.bytes.contains(&QUOTE);
+        let spans_lines = |field: &CsvField| {
+            line_ends.find(field.bytes).is_some() && !field.bytes.contains(&QUOTE)
+        };
         let is_row =
             |line: &[u8]| memchr::memchr_iter(delimiter, line).count() + 1 == self.names.len();
         fields.iter().any(spans_lines) && line_ends.lines(record.raw).all(is_row)
@@ -157,7 +158,7 @@ impl DelimitedParser {
         memchr::memmem::find(raw, br#"\""#).is_some()
     }
 
-    fn cell<'a>(&self, fields: &[Field<'a>], at: usize) -> Result<Cell<'a>> {
+    fn cell<'a>(&self, fields: &[CsvField<'a>], at: usize) -> Result<Cell<'a>> {
         let field = self
             .columns
             .source_of(at)
@@ -201,7 +202,7 @@ impl DelimitedParser {
                     if is_quoted && quoting == Quoting::Undecided {
                         quoting = Quoting::Guessed;
                     }
-                    let is_blank = fields.iter().all(Field::is_blank);
+                    let is_blank = fields.iter().all(CsvField::is_blank);
                     let is_empty_record = self.keeps_empty_records
                         && fields.len() > 1
                         && fields.len() == self.names.len();

@@ -18,7 +18,7 @@ pub(super) fn elements_as_lines(text: ByteStream) -> ByteStream {
 }
 
 #[derive(Clone, Copy, Default, PartialEq)]
-enum State {
+enum ArrayState {
     #[default]
     BeforeArray,
     BeforeElement,
@@ -30,7 +30,7 @@ enum State {
 
 #[derive(Default)]
 pub(in crate::source::formats) struct ArraySplitter {
-    state: State,
+    state: ArrayState,
     /// The brackets that are open within the element.
     depth: usize,
 }
@@ -43,7 +43,7 @@ impl ArraySplitter {
     /// Takes bytes off `text` until it, or an array, ends.
     pub fn split(&mut self, text: &mut &[u8], lines: &mut Vec<u8>) -> Result<()> {
         loop {
-            if self.state == State::InString {
+            if self.state == ArrayState::InString {
                 let plain = memchr::memchr3(b'"', b'\\', b'\n', text).unwrap_or(text.len());
                 lines.extend_from_slice(&text[..plain]);
                 *text = &text[plain..];
@@ -59,7 +59,7 @@ impl ArraySplitter {
     }
 
     pub fn has_ended(&self) -> bool {
-        self.state == State::AfterArray
+        self.state == ArrayState::AfterArray
     }
 
     /// For the end of the text.
@@ -74,7 +74,9 @@ impl ArraySplitter {
 
     /// Gives the byte to write, if any.
     fn step(&mut self, byte: u8) -> Result<Option<u8>> {
-        use State::{AfterArray, AfterBackslash, BeforeArray, BeforeElement, InElement, InString};
+        use ArrayState::{
+            AfterArray, AfterBackslash, BeforeArray, BeforeElement, InElement, InString,
+        };
         match (self.state, byte) {
             (InString | AfterBackslash, b'\n') => {
                 return Err(malformed("has a string that is never closed"));
@@ -108,7 +110,7 @@ impl ArraySplitter {
         Ok(Some(byte))
     }
 
-    fn pass_to(&mut self, state: State) -> Option<u8> {
+    fn pass_to(&mut self, state: ArrayState) -> Option<u8> {
         self.state = state;
         None
     }

@@ -10,7 +10,7 @@ use crate::error::{Error, Result};
 use crate::kernels::columns::list_type;
 use crate::source::batch::{InputBatch, Place};
 use crate::source::cells::{Cell, Rows};
-use crate::source::columns::{Origin, Wanted, folded, resolve};
+use crate::source::columns::{ColumnOrigin, Wanted, folded, resolve};
 use crate::source::json_values::ValueParser;
 use crate::source::reader::{Description, FoundColumn, UnseenColumn, Warning};
 use crate::source::reading::{Reading, Selection};
@@ -57,7 +57,7 @@ fn text_cell<'a>(
 pub(in crate::source::formats) struct JsonColumns {
     has_exact_keys: bool,
     wanted: Vec<Wanted>,
-    origins: Vec<Origin<usize>>,
+    origins: Vec<ColumnOrigin<usize>>,
     /// `Null` while they are being inferred.
     types: Vec<DataType>,
 }
@@ -244,7 +244,9 @@ impl<'a> ObjectSample<'a> {
                 }),
             }
             // Values are found by their keys, so any column's number serves.
-            columns.origins.push(origin.unwrap_or(Origin::Column(0)));
+            columns
+                .origins
+                .push(origin.unwrap_or(ColumnOrigin::Column(0)));
         }
         let found_column = |name: String| FoundColumn {
             holds_objects: self.keys_of_objects.contains(&*name),

@@ -20,7 +20,7 @@ use crate::kernels::column_types::{plain_type, value_bytes};
 use crate::parquet_io::{ParquetFile, RowGroupDecoder};
 use crate::source::batch::{BATCH_BYTES, BATCH_ROWS, InputBatch, Place};
 use crate::source::class_names::{FEATURES_KEY, class_names};
-use crate::source::columns::{Origin, Wanted, constant};
+use crate::source::columns::{ColumnOrigin, Wanted, constant};
 use crate::source::format::{Format, NewFile, OpenInput, PartRequest};
 use crate::source::reader::{Decoders, Description, FoundColumn, PartEstimate, PartReader};
 use crate::source::reading::{Reading, Selection};
@@ -239,8 +239,8 @@ impl RowGroupReader {
     fn column(&self, steps: &[RecordBatch], wanted: usize, rows: usize) -> Result<ArrayRef> {
         let projection = &self.input.projection;
         let path = match &projection.origins[wanted] {
-            Origin::Partition(value) => return Ok(constant(value.as_deref(), rows)),
-            Origin::Column(path) => path,
+            ColumnOrigin::Partition(value) => return Ok(constant(value.as_deref(), rows)),
+            ColumnOrigin::Column(path) => path,
         };
         let slices: Vec<ArrayRef> = steps
             .iter()

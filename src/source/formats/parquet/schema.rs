@@ -14,12 +14,12 @@ use crate::error::Result;
 use crate::kernels::column_types::{plain_type, with_views};
 use crate::kernels::columns::list_type;
 use crate::parquet_io::{ParquetFile, decoding};
-use crate::source::columns::{Origin, Wanted};
+use crate::source::columns::{ColumnOrigin, Wanted};
 use crate::source::fields::{FieldPath, type_at, with_type_at};
 
 pub(super) struct Projection {
     /// For each wanted column.
-    pub origins: Vec<Origin<FieldPath>>,
+    pub origins: Vec<ColumnOrigin<FieldPath>>,
     /// The plain type of each wanted column.
     pub types: Vec<DataType>,
     pub leaves: Vec<usize>,
@@ -157,7 +157,7 @@ impl Projection {
             .iter()
             .map(|wanted| FieldPath::resolve(&url, &fields, wanted));
         let origins: Vec<_> = origins.collect::<Result<_>>()?;
-        let paths = Vec::from_iter(origins.iter().filter_map(Origin::column));
+        let paths = Vec::from_iter(origins.iter().filter_map(ColumnOrigin::column));
 
         let mut retyped = Retyped {
             file,
@@ -168,7 +168,7 @@ impl Projection {
         let mut has_raw_timestamps = vec![false; wanted.len()];
         let mut leaves = BTreeSet::new();
         for (at, origin) in origins.iter().enumerate() {
-            let Origin::Column(path) = origin else {
+            let ColumnOrigin::Column(path) = origin else {
                 continue;
             };
             let own_leaves = leaves_at(file, &path.indexes);

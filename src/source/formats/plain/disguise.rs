@@ -7,7 +7,7 @@ use crate::source::columns::same_name;
 use crate::source::formats::conll::lines::{fields, parts_sentences};
 use crate::source::formats::csv::header::{DELIMITERS, first_records};
 use crate::source::text::sample::Sample;
-use crate::source::text::values::{Values, quoted};
+use crate::source::text::values::{FieldValues, quoted};
 
 const JUDGED_LINES: usize = 1000;
 /// A few lines of prose may have the same number of commas or tabs by chance.
@@ -42,7 +42,7 @@ pub(super) fn check_is_plain(sample: &Sample, text_column: &str) -> Result<()> {
 
 fn is_json_lines(lines: &[&[u8]]) -> bool {
     let filled = lines.iter().map(|line| line.trim_ascii());
-    Values::from_iter(filled.filter(|line| !line.is_empty())).nearly_all(|line| match line {
+    FieldValues::from_iter(filled.filter(|line| !line.is_empty())).nearly_all(|line| match line {
         [b'{', members @ .., b'}'] => {
             members.trim_ascii().starts_with(b"\"") && members.contains(&b':')
         }
@@ -68,7 +68,7 @@ fn regular<T>(rows: &[Vec<T>]) -> Option<Vec<&Vec<T>>> {
     (width > 1 && 10 * regular.len() >= 9 * rows.len()).then_some(regular)
 }
 
-fn columns_of<'a, T: AsRef<[u8]>>(rows: &'a [&'a Vec<T>]) -> impl Iterator<Item = Values<'a>> {
+fn columns_of<'a, T: AsRef<[u8]>>(rows: &'a [&'a Vec<T>]) -> impl Iterator<Item = FieldValues<'a>> {
     (0..rows[0].len()).map(move |at| rows.iter().map(|row| row[at].as_ref()).collect())
 }
 
@@ -156,7 +156,7 @@ fn is_bare_table(rows: &[Vec<String>], delimiter: u8) -> bool {
         return has_labels && rows.len() >= LEAST_ROWS_WITH_LABELS && 2 * prose_rows < rows.len();
     }
     // A tab that indents a line parts nothing.
-    let is_filled = |column: &Values| column.nearly_all(|cell| !cell.trim_ascii().is_empty());
+    let is_filled = |column: &FieldValues| column.nearly_all(|cell| !cell.trim_ascii().is_empty());
     let least_rows = if has_labels {
         2
     } else {

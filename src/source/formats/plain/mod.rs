@@ -10,7 +10,7 @@ use self::disguise::check_is_plain;
 use crate::error::Result;
 use crate::source::batch::{Place, UnreadableRow};
 use crate::source::cells::{Cell, Rows, as_text};
-use crate::source::columns::{Origin, resolve};
+use crate::source::columns::{ColumnOrigin, resolve};
 use crate::source::format::{Format, NewFile, OpenInput};
 use crate::source::options::{DEFAULT_COLUMN, LineEnds};
 use crate::source::reader::{Description, FoundColumn};
@@ -31,7 +31,7 @@ impl Format for PlainText {
 
 struct PlainParser {
     lines: LineRules,
-    origins: Vec<Origin<usize>>,
+    origins: Vec<ColumnOrigin<usize>>,
     types: Vec<DataType>,
     /// What the lines beyond the sample must end in.
     usual_end: Option<UsualEnd>,

@@ -22,7 +22,7 @@ use datafusion::physical_plan::ExecutionPlan;
 use datafusion::prelude::SessionContext;
 use object_store::{ObjectMeta, ObjectStore};
 
-use self::request::Request;
+use self::request::CopyRequest;
 #[cfg(feature = "cli")]
 pub(crate) use self::request::may_read_into;
 use self::sink::ShardSink;
@@ -115,7 +115,7 @@ impl FileFormat for ShardsFormat {
             );
         }
         let schema = self.factory.with_metadata(&input.schema());
-        let request = Request::new(&self.options, &schema, &self.factory.tokenizers)?;
+        let request = CopyRequest::new(&self.options, &schema, &self.factory.tokenizers)?;
         let sink = ShardSink::new(request, schema, &target, session)?;
         // The order that DataFusion offers stops at the first key that is not selected. Without it, DataFusion
         // keeps the query's whole `ORDER BY`.

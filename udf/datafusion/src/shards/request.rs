@@ -9,23 +9,23 @@ use wordpiece_arrow::runner::EncodeJob;
 use wordpiece_arrow::{EncodeOptions, Extra, Tokenizer};
 
 use crate::Tokenizers;
-use crate::options::{Call, Entry, refused, tokenizer_options};
+use crate::options::{CallOptions, StatedOption, refused, tokenizer_options};
 
 /// The options that may say where the text is.
 const TEXT_OPTIONS: [&str; 3] = ["column", "columns", "template"];
 
 #[derive(Debug)]
-pub(super) struct Request {
+pub(super) struct CopyRequest {
     /// The run whose settings the others override.
     like: Option<String>,
     /// `None` leaves that of `like`.
     tokenizer: Option<Tokenizer>,
-    job_options: Vec<Entry>,
+    job_options: Vec<StatedOption>,
     pub appends: bool,
 }
 
-fn entry(name: &str, value: &str) -> Entry {
-    Entry {
+fn entry(name: &str, value: &str) -> StatedOption {
+    StatedOption {
         name: name.into(),
         value: value.into(),
     }
@@ -67,7 +67,7 @@ fn leads_into(path: &str, column: &str) -> bool {
 }
 
 /// Whether an option names the column, or a path into it.
-fn names_column(entry: &Entry, column: &str) -> bool {
+fn names_column(entry: &StatedOption, column: &str) -> bool {
     let paths = named_paths(&entry.name, &entry.value);
     paths
         .iter()
@@ -95,7 +95,7 @@ fn selected(schema: &Schema) -> Vec<&String> {
 }
 
 /// The text is the only column, or else `text`, unless an option says where it is.
-fn name_the_text(schema: &Schema, options: &mut Vec<Entry>) {
+fn name_the_text(schema: &Schema, options: &mut Vec<StatedOption>) {
     if options
         .iter()
         .any(|entry| TEXT_OPTIONS.contains(&&*entry.name))
@@ -109,13 +109,14 @@ fn name_the_text(schema: &Schema, options: &mut Vec<Entry>) {
 }
 
 /// Has the job keep the selected columns that it does not read, unless it is told what to keep or cannot keep any.
-fn keep_selected(schema: &Schema, options: &mut Vec<Entry>) {
+fn keep_selected(schema: &Schema, options: &mut Vec<StatedOption>) {
     let mut others = selected(schema);
     others.retain(|name| !options.iter().any(|entry| names_column(entry, name)));
     if others.is_empty() {
         return;
     }
-    let packs = |entry: &Entry| entry.name == "pack" && entry.value.eq_ignore_ascii_case("true");
+    let packs =
+        |entry: &StatedOption| entry.name == "pack" && entry.value.eq_ignore_ascii_case("true");
     if options
         .iter()
         .any(|entry| entry.name == "keep" || packs(entry))
@@ -126,7 +127,7 @@ fn keep_selected(schema: &Schema, options: &mut Vec<Entry>) {
     options.push(entry("keep", &serde_json::json!(others).to_string()));
 }
 
-impl Request {
+impl CopyRequest {
     pub fn new(
         options: &HashMap<String, String>,
         schema: &Schema,
@@ -174,9 +175,9 @@ impl Request {
         }
         let tokenizer = match like.is_some() && of_tokenizer.is_empty() {
             true => None,
-            false => {
-                Some(Call::of_entries(of_tokenizer, EncodeOptions::new(), tokenizers)?.tokenizer)
-            }
+            false => Some(
+                CallOptions::of_entries(of_tokenizer, EncodeOptions::new(), tokenizers)?.tokenizer,
+            ),
         };
         let request = Self {
             like,

@@ -19,14 +19,14 @@ use wordpiece_arrow::frontend::{Spelling, run_beside, spelled};
 use wordpiece_arrow::runner::{EncodeJob, Progress, RowStream, Workers};
 use wordpiece_arrow::shards::Run;
 
-use super::request::Request;
+use super::request::CopyRequest;
 use crate::external;
 
 const BATCHES_AHEAD: usize = 2;
 
 #[derive(Debug)]
 pub(super) struct ShardSink {
-    request: Request,
+    request: CopyRequest,
     schema: SchemaRef,
     output: String,
     stores: Stores,
@@ -37,7 +37,7 @@ pub(super) struct ShardSink {
 impl ShardSink {
     /// It writes only where the session's own stores could.
     pub fn new(
-        request: Request,
+        request: CopyRequest,
         schema: SchemaRef,
         target: &FileSinkConfig,
         session: &dyn Session,

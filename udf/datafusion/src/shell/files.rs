@@ -17,7 +17,7 @@ use super::own_readers::OwnReaders;
 use super::table::FileProvider;
 use super::{keys, names};
 use crate::external;
-use crate::options::{Entry, check_name, entries, refused};
+use crate::options::{StatedOption, check_name, entries, refused};
 
 /// Lets all that runs in the session find the value by its type.
 fn share<T: Send + Sync + 'static>(context: &SessionContext, value: Arc<T>) {
@@ -104,12 +104,12 @@ struct WithOptions {
     opener: Opener,
 }
 
-fn input_options(entries: Vec<Entry>) -> Result<InputOptions> {
+fn input_options(entries: Vec<StatedOption>) -> Result<InputOptions> {
     let mut options = InputOptions::new();
     // It gives every column, and so has no use for the options that choose the text.
     let mut known = InputOptions::NAMES.to_vec();
     known.retain(|name| !["column", "template"].contains(name));
-    for Entry { name, value } in entries {
+    for StatedOption { name, value } in entries {
         check_name("wordpiece_read", &name, &known)?;
         options = options.set(&name, &value).map_err(refused)?;
     }

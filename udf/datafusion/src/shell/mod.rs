@@ -26,7 +26,7 @@ use wordpiece_arrow::Tokenizer;
 use wordpiece_arrow::frontend::{printable, redact};
 
 use self::doubts::Doubts;
-use self::output::Format;
+use self::output::OutputFormat;
 pub use self::stores::runtime;
 use crate::Tokenizers;
 
@@ -41,7 +41,7 @@ pub struct Shell {
     file: Option<PathBuf>,
     /// How to print results
     #[arg(long, value_enum, default_value = "table")]
-    format: Format,
+    format: OutputFormat,
 }
 
 /// The settings of our own binaries.

@@ -13,7 +13,7 @@ use futures::TryStreamExt;
 use wordpiece_arrow::frontend::{printable, printable_json};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
-pub(super) enum Format {
+pub(super) enum OutputFormat {
     Table,
     Csv,
     /// One object a line
@@ -73,7 +73,7 @@ fn print_json(batch: &RecordBatch) -> Result<()> {
     Ok(stdout().write_all(printable_json(&text).as_bytes())?)
 }
 
-impl Format {
+impl OutputFormat {
     pub async fn print(self, mut results: SendableRecordBatchStream) -> Result<()> {
         let no_rows = RecordBatch::new_empty(results.schema());
         if no_rows.num_columns() == 0 {
