@@ -115,10 +115,11 @@ fn open_member(
 
 /// Plain text reads as a table of one column, whose header would swallow the first line.
 fn check_is_no_plain_text(description: &Description, reading: &Reading) -> Result<()> {
-    match (description.format, &description.columns[..]) {
-        (Some(InputFormat::Csv), [only]) if !same_name(&only.name, &reading.header_name) => Err(
-            Error::data("the file may be plain text, or a table of one column"),
-        ),
+    let has_header = description.format == Some(InputFormat::Csv) && reading.options.header;
+    match &description.columns[..] {
+        [only] if has_header && !same_name(&only.name, &reading.header_name) => Err(Error::data(
+            "the file may be plain text, or a table of one column",
+        )),
         _ => Ok(()),
     }
 }
