@@ -91,6 +91,7 @@ pub(super) struct PartRequest {
 
 type ReadPart = dyn Fn(PartRequest) -> Result<Box<dyn PartReader>> + Send + Sync;
 
+type ReadPartOf<R> = fn(&Arc<R>, PartRequest) -> Result<Box<dyn PartReader>>;
 type Select = dyn Fn(&Selection) -> Option<OpenInput> + Send + Sync;
 
 /// An input whose footer, schema or first rows have been read.
@@ -115,7 +116,7 @@ impl OpenInput {
     /// An input whose rows a `reader` gives, which can also make a reader of fewer columns.
     pub fn selectable<R: Send + Sync + 'static>(
         reader: impl Into<Arc<R>>,
-        read_part: fn(&Arc<R>, PartRequest) -> Result<Box<dyn PartReader>>,
+        read_part: ReadPartOf<R>,
         select: fn(&R, &Selection) -> Option<R>,
     ) -> Self {
         let reader = reader.into();

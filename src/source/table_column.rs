@@ -25,9 +25,9 @@ const TYPING_OF_KEYS: Typing = Typing::Untyped {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Numbers {
     /// Its files have only one form of them.
-    AsWritten,
-    AsShown,
-    AsStored,
+    Written,
+    Shown,
+    Stored,
 }
 
 /// A column of a [`FileTable`](super::FileTable).
@@ -71,8 +71,8 @@ impl TableColumn {
             .iter()
             .any(|input| input.description.has_number_formats)
         {
-            true => Numbers::AsShown,
-            false => Numbers::AsWritten,
+            true => Numbers::Shown,
+            false => Numbers::Written,
         };
         Ok(Self {
             name,
@@ -96,7 +96,7 @@ impl TableColumn {
             kept_type: DataType::Utf8,
             query_type: evidence.type_of_texts(TYPING_OF_KEYS),
             typing: Typing::Typed,
-            numbers: Numbers::AsWritten,
+            numbers: Numbers::Written,
         }
     }
 
@@ -122,10 +122,10 @@ impl TableColumn {
     /// The text of the numbers that a workbook stores, such as `0.25` where it shows `25%`. `None` for other files.
     /// A job takes it under the name that [`STORED_NUMBERS_PREFIX`](super::STORED_NUMBERS_PREFIX) gives.
     pub fn as_stored(&self) -> Option<Self> {
-        (self.numbers == Numbers::AsShown).then(|| Self {
+        (self.numbers == Numbers::Shown).then(|| Self {
             kept_type: DataType::Utf8,
             query_type: QueryType::Kept,
-            numbers: Numbers::AsStored,
+            numbers: Numbers::Stored,
             ..self.clone()
         })
     }
@@ -133,7 +133,7 @@ impl TableColumn {
     /// Metadata for the field of a [`RowStream`](crate::runner::RowStream) that holds this column as a job keeps it.
     /// With it, the job reads the column's labels as it would in the files.
     pub fn stream_metadata(&self) -> HashMap<String, String> {
-        match self.kept_type == DataType::Utf8 || self.numbers == Numbers::AsShown {
+        match self.kept_type == DataType::Utf8 || self.numbers == Numbers::Shown {
             true => self.typing.metadata(),
             false => HashMap::new(),
         }
@@ -154,7 +154,7 @@ impl TableColumn {
     }
 
     pub(super) fn wanted(&self) -> Wanted {
-        if self.numbers == Numbers::AsStored {
+        if self.numbers == Numbers::Stored {
             return Wanted::stated(&self.name, false);
         }
         match self.kept_type == DataType::Utf8 || self.query_type.data_type().is_some() {
