@@ -6,7 +6,7 @@ use pyo3::prelude::*;
 use wordpiece_arrow::frontend::{class_names, restore_tokenizer};
 use wordpiece_arrow::{EncodeOptions, TokenizerBuilder, kernels};
 
-use crate::call::{Call, Piece};
+use crate::call::{Call, CallSlice};
 use crate::small::{export, few_ids, few_texts, one_id};
 use crate::waiting::interruptible;
 use crate::{Options, apply, raise};
@@ -127,7 +127,7 @@ impl Tokenizer {
         &self,
         py: Python<'py>,
         name: &str,
-        pieces: Vec<Piece>,
+        pieces: Vec<CallSlice>,
         options: Options,
         threads: usize,
         is_long: bool,
