@@ -13,7 +13,7 @@ use datafusion::prelude::SessionContext;
 use wordpiece_arrow::frontend::TableFiles;
 use wordpiece_arrow::runner::InputOptions;
 
-use super::keys::{convert_keys, typed_keys};
+use super::keys::{convert_keys, key_names, typed_keys};
 use super::names;
 use super::own_readers::OwnReaders;
 
@@ -64,20 +64,24 @@ struct ClusterFiles {
 #[async_trait]
 impl UrlTableFactory for ClusterFiles {
     async fn try_new(&self, name: &str) -> Result<Option<Arc<dyn TableProvider>>> {
-        let table = self.readers.open(name).await?;
-        let files = TableFiles::find(name, InputOptions::new()).await.ok();
-        match (table, files) {
-            (Some(table), Some(files)) => {
-                let keys = typed_keys(&*table, &files);
-                // An executor knows casts, and not our parser of keys.
-                convert_keys(table, &keys, |key, text| cast(text, key.data_type())).map(Some)
-            }
+        let files = || TableFiles::find(name, InputOptions::new());
+        let Some(table) = self.readers.open(name).await? else {
             // DataFusion would say that there is no such table.
-            (None, Some(_)) => plan_err!(
-                "a cluster's SQL cannot read {name:?}, since it reads only Parquet, CSV and JSON Lines files, \
-                 by their extension and without subfolders; copy the rows to Parquet with wordpiece-sql"
-            ),
-            (table, None) => Ok(table),
+            if files().await.is_ok() {
+                return plan_err!(
+                    "a cluster's SQL cannot read {name:?}, since it reads only Parquet, CSV and JSON Lines files, \
+                     by their extension and without subfolders; copy the rows to Parquet with wordpiece-sql"
+                );
+            }
+            return Ok(None);
+        };
+        let mut keys = Vec::new();
+        if !key_names(&*table).is_empty()
+            && let Ok(files) = files().await
+        {
+            keys = typed_keys(&*table, &files);
         }
+        // An executor knows casts, and not our parser of keys.
+        convert_keys(table, &keys, |key, text| cast(text, key.data_type())).map(Some)
     }
 }

@@ -17,13 +17,16 @@ use datafusion::logical_expr::{
 };
 use wordpiece_arrow::frontend::{TableColumn, TableFiles};
 
+pub(super) fn key_names(table: &dyn TableProvider) -> Vec<&str> {
+    let listing = table.downcast_ref::<ListingTable>().into_iter();
+    let keys = listing.flat_map(|listing| &listing.options().table_partition_cols);
+    keys.map(|(name, _)| name.as_str()).collect()
+}
+
 /// The keys of a table that are more than plain text.
 pub(super) fn typed_keys(table: &dyn TableProvider, files: &TableFiles) -> Vec<TableColumn> {
-    let Some(listing) = table.downcast_ref::<ListingTable>() else {
-        return Vec::new();
-    };
-    let keys = listing.options().table_partition_cols.iter();
-    keys.map(|(key, _)| files.key_column(key))
+    let keys = key_names(table).into_iter();
+    keys.map(|name| files.key_column(name))
         .filter(|key| key.data_type() != DataType::Utf8 || key.doubtful_value().is_some())
         .collect()
 }
