@@ -49,6 +49,8 @@ pub(super) struct FoundColumn {
     pub name: String,
     /// Its values are JSON objects, or lists of them, and are read as their text.
     pub holds_objects: bool,
+    /// What its integers stand for, if the input says. Only a table asks that.
+    pub class_names: Option<Vec<String>>,
 }
 
 impl FoundColumn {
@@ -56,6 +58,7 @@ impl FoundColumn {
         let column = |name: String| Self {
             name,
             holds_objects: false,
+            class_names: None,
         };
         names.into_iter().map(Into::into).map(column).collect()
     }

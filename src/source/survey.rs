@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use futures::{StreamExt, TryStreamExt, stream};
 
+use super::class_names;
 use super::columns::position;
 use super::format::OpenInput;
 use super::input::Input;
@@ -39,12 +40,7 @@ impl Surveyed {
     /// It blocks.
     pub(super) fn new(input: Input, reading: &Reading) -> Result<Self> {
         let (opened, mut description) = OpenInput::open(&input, reading).in_file(input.name())?;
-        if let Some(Typing::Untyped { has_semicolons }) =
-            typing_of_streamed_labels(&input, reading)?
-        {
-            description.lacks_types = true;
-            description.has_semicolons = has_semicolons;
-        }
+        describe_streamed_labels(&input, reading, &mut description)?;
         let entry = match input.file() {
             Some(file) => InputEntry::of_file(file, description.identity.clone()),
             None => InputEntry::of_stream(input.name()),
@@ -87,15 +83,29 @@ impl Surveyed {
     }
 }
 
-/// A stream may pass on the labels of a CSV file as text. They are then judged as they would be in that file.
-fn typing_of_streamed_labels(input: &Input, reading: &Reading) -> Result<Option<Typing>> {
+/// A stream may pass on the labels of a file: those of a CSV file as text, or integers with the names of their
+/// classes. They are then judged as they would be in that file.
+fn describe_streamed_labels(
+    input: &Input,
+    reading: &Reading,
+    description: &mut Description,
+) -> Result<()> {
     let (Input::Rows(rows), Some(labels)) = (input, reading.label_column()) else {
-        return Ok(None);
+        return Ok(());
     };
     let schema = rows.schema()?;
     let names = Vec::from_iter(schema.fields().iter().map(|field| field.name()));
-    let at = position(&names, labels)?;
-    Ok(at.map(|at| Typing::from_metadata(schema.field(at).metadata())))
+    let Some(field) = position(&names, labels)?.map(|at| schema.field(at)) else {
+        return Ok(());
+    };
+    if let Typing::Untyped { has_semicolons } = Typing::from_metadata(field.metadata()) {
+        description.lacks_types = true;
+        description.has_semicolons = has_semicolons;
+    }
+    if let Some(names) = class_names::of_streamed_labels(field)? {
+        description.class_names = Some(names);
+    }
+    Ok(())
 }
 
 pub(crate) async fn survey(inputs: Vec<Input>, reading: &Arc<Reading>) -> Result<Vec<Surveyed>> {

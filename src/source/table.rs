@@ -134,11 +134,21 @@ impl TableFiles {
         survey(inputs, &table_reading(&self.options, wanted)).await
     }
 
+    async fn first_columns(&self) -> Result<Vec<FoundColumn>> {
+        let first = Vec::from_iter(self.inputs.first().cloned());
+        Ok(self.columns_of(&self.survey_for(first, &[]).await?))
+    }
+
+    /// Whether the first file names the classes of a column, as a `ClassLabel` of the `datasets` library does.
+    pub async fn has_class_names(&self) -> Result<bool> {
+        let columns = self.first_columns().await?;
+        Ok(columns.iter().any(|column| column.class_names.is_some()))
+    }
+
     /// Reads the footer or the first rows of each file, to learn the columns and their types.
     pub async fn survey(self) -> Result<FileTable> {
         // A survey must name its columns, and the first file usually has them all.
-        let first = Vec::from_iter(self.inputs.first().cloned());
-        let expected = self.columns_of(&self.survey_for(first, &[]).await?);
+        let expected = self.first_columns().await?;
         let mut inputs = self.survey_for(self.inputs.clone(), &expected).await?;
         let found = self.columns_of(&inputs);
         let found_names = found.iter().map(|column| &column.name);

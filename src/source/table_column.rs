@@ -1,12 +1,14 @@
 //! A column of a table of files: its type in a query, and the forms in which a job takes it.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
+use std::sync::Arc;
 
 use arrow_array::cast::AsArray;
 use arrow_array::{Array, ArrayRef, StringArray, new_null_array};
 use arrow_schema::DataType;
 
 use super::batch::InputBatch;
+use super::class_names;
 use super::columns::{Wanted, partition_value};
 use super::options::InputOptions;
 use super::reader::FoundColumn;
@@ -40,6 +42,8 @@ pub struct TableColumn {
     query_type: QueryType,
     typing: Typing,
     numbers: Numbers,
+    /// The different lists of classes that its files declare.
+    class_lists: Arc<BTreeSet<Vec<String>>>,
 }
 
 impl TableColumn {
@@ -52,6 +56,7 @@ impl TableColumn {
         let FoundColumn {
             name,
             holds_objects,
+            ..
         } = found;
         let kept_type = match common_type_of(&name, at, inputs) {
             Err(_) if holds_objects => DataType::Utf8,
@@ -75,6 +80,7 @@ impl TableColumn {
             false => Numbers::Written,
         };
         Ok(Self {
+            class_lists: Arc::new(class_lists_of(&name, inputs)),
             name,
             place: at,
             kept_type,
@@ -97,6 +103,7 @@ impl TableColumn {
             query_type: evidence.type_of_texts(TYPING_OF_KEYS),
             typing: Typing::Typed,
             numbers: Numbers::Written,
+            class_lists: Arc::default(),
         }
     }
 
@@ -130,13 +137,22 @@ impl TableColumn {
         })
     }
 
-    /// Metadata for the field of a [`RowStream`](crate::runner::RowStream) that holds this column as a job keeps it.
-    /// With it, the job reads the column's labels as it would in the files.
-    pub fn stream_metadata(&self) -> HashMap<String, String> {
-        match self.kept_type == DataType::Utf8 || self.numbers == Numbers::Shown {
-            true => self.typing.metadata(),
-            false => HashMap::new(),
-        }
+    /// Metadata for the field of a [`RowStream`](crate::runner::RowStream) that holds the rows of these columns as a
+    /// job keeps them. With it, the job reads the field's labels as it would in the files.
+    pub fn stream_metadata(columns: &[Self]) -> HashMap<String, String> {
+        let is_read_as_text =
+            |column: &&Self| column.kept_type == DataType::Utf8 || column.numbers == Numbers::Shown;
+        let typings = columns
+            .iter()
+            .filter(is_read_as_text)
+            .flat_map(|column| column.typing.metadata());
+        let class_lists = columns
+            .iter()
+            .flat_map(|column| &*column.class_lists)
+            .collect();
+        typings
+            .chain(class_names::as_field_metadata(&class_lists))
+            .collect()
     }
 
     /// If the column holds numbers and yet is text, a value that shows why, such as `007`, `1,234` or `NA`. Such a
@@ -198,6 +214,14 @@ fn typing_of(inputs: &[Surveyed]) -> Typing {
         },
         false => Typing::Typed,
     }
+}
+
+fn class_lists_of(name: &str, inputs: &[Surveyed]) -> BTreeSet<Vec<String>> {
+    let columns = inputs.iter().flat_map(|input| &input.description.columns);
+    let named = columns.filter(|column| column.name == name);
+    named
+        .filter_map(|column| column.class_names.clone())
+        .collect()
 }
 
 fn has_own(input: &Surveyed, name: &str) -> bool {

@@ -11,7 +11,7 @@ use self::ipc::IpcInput;
 use crate::error::{Error, Result};
 use crate::kernels::column_types::{plain_type, value_bytes, with_views};
 use crate::source::batch::{BATCH_BYTES, BATCH_ROWS, InputBatch, Place};
-use crate::source::class_names::{FEATURES_KEY, class_names};
+use crate::source::class_names::{FEATURES_KEY, class_names, note_classes};
 use crate::source::columns::{ColumnOrigin, Wanted, constant};
 use crate::source::encodings::decoded;
 use crate::source::fields::FieldPath;
@@ -30,6 +30,10 @@ impl Format for Arrow {
             if let ColumnOrigin::Column(path) = origin {
                 ipc.include(path, wanted.is_text());
             }
+        }
+        if reading.is_table {
+            let features = ipc.schema().metadata().get(FEATURES_KEY);
+            note_classes(&mut input.columns, features.map(String::as_str));
         }
         input.ipc = Some(ipc);
         Ok(input.into_open(file.size))

@@ -250,6 +250,7 @@ impl<'a> ObjectSample<'a> {
         }
         let found_column = |name: String| FoundColumn {
             holds_objects: self.keys_of_objects.contains(&*name),
+            class_names: None,
             name,
         };
         let description = Description {

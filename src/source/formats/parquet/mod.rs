@@ -19,7 +19,7 @@ use crate::error::{Error, Result};
 use crate::kernels::column_types::{plain_type, value_bytes};
 use crate::parquet_io::{ParquetFile, RowGroupDecoder};
 use crate::source::batch::{BATCH_BYTES, BATCH_ROWS, InputBatch, Place};
-use crate::source::class_names::{FEATURES_KEY, class_names};
+use crate::source::class_names::{FEATURES_KEY, class_names, note_classes};
 use crate::source::columns::{ColumnOrigin, Wanted, constant};
 use crate::source::format::{Format, NewFile, OpenInput, PartRequest};
 use crate::source::reader::{Decoders, Description, FoundColumn, PartEstimate, PartReader};
@@ -42,7 +42,10 @@ impl Format for Parquet {
         };
         let footer = wait_in_place(ParquetFile::open(pinned.clone()))?;
         let input = Arc::new(ParquetInput::new(Arc::new(footer), &reading.wanted)?);
-        let description = input.describe(&pinned, &reading.wanted);
+        let mut description = input.describe(&pinned, &reading.wanted);
+        if reading.is_table {
+            note_classes(&mut description.columns, input.file.key_value(FEATURES_KEY));
+        }
         let opened = OpenInput::selectable(input, ParquetInput::read_part, ParquetInput::select);
         Ok((opened.with_footer(), description))
     }

@@ -71,6 +71,10 @@ impl ByName {
         if !files.is_flat_parquet() || name.starts_with("hf:") {
             return None;
         }
+        // DataFusion would drop the names, which a copy to shards needs.
+        if files.has_class_names().await.unwrap_or_default() {
+            return None;
+        }
         let table = self.parquet.open(name).await.ok()??;
         let mut theirs = self.parquet.file_names(table.downcast_ref()?).await.ok()?;
         let mut ours = Vec::from_iter(files.file_names());

@@ -89,9 +89,9 @@ fn copy_of_twins(copy: &CopyTo, factory: &ShardsFactory) -> Result<LogicalPlan> 
         let twin = |kind, form| Twin::new(query, at, &format!("__wordpiece_{kind}_{at}"), form);
         kept.extend(twin("kept", TableColumn::as_kept));
         stored.extend(twin("stored", TableColumn::as_stored));
-        for origin in origins(query, at) {
-            let metadata = factory.metadata.entry(column.name.clone()).or_default();
-            metadata.extend(origin.stream_metadata());
+        let metadata = TableColumn::stream_metadata(&origins(query, at));
+        if !metadata.is_empty() {
+            factory.metadata.insert(column.name.clone(), metadata);
         }
     }
     let query = with_twins(query, &[&kept[..], &stored].concat())?;

@@ -449,3 +449,41 @@ fn a_copy_from_a_workbook_takes_stored_numbers_where_a_job_does() {
         "length\n3\n"
     );
 }
+
+#[test]
+fn a_copy_takes_the_classes_that_its_files_name_unless_they_differ() {
+    let folder = Folder::with(&[]);
+    for (file, names) in [("a", r#"["sad", "glad"]"#), ("b", r#"["glad", "sad"]"#)] {
+        let label = format!(r#"{{"_type": "ClassLabel", "names": {names}}}"#);
+        let features = format!(r#"{{"info": {{"features": {{"v": {label}}}}}}}"#);
+        let options = format!("OPTIONS ('metadata::huggingface' '{features}')");
+        let rows = "SELECT 1 AS id, 'fox' AS text, 0 AS v";
+        folder.sql(
+            &[],
+            &format!("COPY ({rows}) TO 'in/{file}.parquet' {options}"),
+        );
+    }
+    let mut options = vec![("label_column", "v"), ("keep", "id")];
+    assert_folder_is_copied_like_job(&folder, "in/a.parquet", &options);
+    assert_eq!(contents(&folder, "copied").1.unwrap(), ["sad", "glad"]);
+    options.push(("label_names", "glad,sad"));
+    assert_folder_is_copied_like_job(&folder, "in/a.parquet", &options);
+    assert_eq!(
+        folder.sql(&[], "SELECT labels FROM 'copied'"),
+        "labels\n1\n"
+    );
+    for rows in [
+        "'in'",
+        "(SELECT * FROM 'in/a.parquet' UNION ALL SELECT * FROM 'in/b.parquet')",
+    ] {
+        let copy = format!(
+            "COPY (SELECT text, v FROM {rows}) TO 'both' STORED AS SHARDS OPTIONS (label_column v)"
+        );
+        assert!(
+            folder
+                .error(&copy)
+                .contains("number their classes differently"),
+            "{rows}"
+        );
+    }
+}
