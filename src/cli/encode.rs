@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use clap::Args;
 
-use super::display::{Table, count, print_json, report, share, size, warn};
+use super::display::{TextTable, count, print_json, report, share, size, warn};
 use super::flags::{Flags, Offer, under};
 use super::tokenizer::TokenizerFlags;
 use super::watch::watched;
@@ -17,7 +17,7 @@ use crate::{EncodeOptions, Tokenizer};
 /// Turn files of text into training shards; the same command resumes a job that was cut short
 #[derive(Args, Debug)]
 pub struct Encode {
-    /// Files of any format that --input-format lists; folders, globs, pipes, - for standard input, and
+    /// Files of any format that --input-format lists, among them Excel workbooks and ZIP files; folders, globs, pipes, - for standard input, and
     /// s3://, gs://, az://, hf://datasets/ or https:// URLs
     #[arg(required = true, value_name = "INPUT")]
     inputs: Vec<String>,
@@ -97,7 +97,7 @@ impl Encode {
             })));
             return Ok(());
         }
-        let mut table = Table::default();
+        let mut table = TextTable::default();
         table.row([
             "tokenizer",
             &format!("{}, {tokenizer_origin}", summary.tokenizer),
@@ -115,6 +115,9 @@ impl Encode {
         }
         if let Some(token) = &summary.end_token {
             table.row(["end token", &format!("{token}, after each document")]);
+        }
+        for departure in &summary.as_in_earlier_run {
+            table.row(["as in the earlier run", departure]);
         }
         table.row(["input files", &count(summary.input_files as u64)]);
         if !summary.left_out_files.is_empty() {
@@ -200,7 +203,7 @@ fn last_names(urls: &[String]) -> String {
     )
 }
 
-pub(super) fn describe_labels(names: Option<&[String]>, table: &mut Table) {
+pub(super) fn describe_labels(names: Option<&[String]>, table: &mut TextTable) {
     const LISTED: usize = 10;
     let Some(names) = names else { return };
     let numbered = names.iter().take(LISTED).enumerate();
@@ -211,7 +214,7 @@ pub(super) fn describe_labels(names: Option<&[String]>, table: &mut Table) {
     table.row(["labels", &listed.join(", ")]);
 }
 
-pub(super) fn describe_totals(totals: &Totals, table: &mut Table) {
+pub(super) fn describe_totals(totals: &Totals, table: &mut TextTable) {
     let bad = if totals.bad_rows > 0 {
         format!(
             ", {} bad and skipped (wordpiece inspect lists them)",

@@ -15,7 +15,7 @@ use crate::tokenizer::Tokenizer;
 const SOURCE_SEPARATOR: char = '+';
 const WEIGHT_SEPARATOR: char = '*';
 
-pub(super) struct Dataset {
+pub(super) struct TrainingData {
     pub sources: Vec<DataSource>,
     /// One for each source, in a mixture.
     pub weights: Option<Vec<f64>>,
@@ -39,7 +39,7 @@ fn check_weights(names: &[String], weights: &[f64]) -> Result<()> {
     Ok(())
 }
 
-impl Dataset {
+impl TrainingData {
     pub async fn open(
         names: &[String],
         weights: Option<Vec<f64>>,
@@ -185,6 +185,7 @@ impl Dataset {
     }
 
     pub fn padding_side(&self) -> Side {
-        self.sources[0].settings().unwrap_or_default().padding_side
+        let settings = self.sources[0].settings();
+        settings.map(|run| run.padding_side).unwrap_or_default()
     }
 }

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::dataset::Dataset;
+use super::dataset::TrainingData;
 use super::positions;
 use super::source::DataSource;
 use crate::error::{Error, Result};
@@ -29,7 +29,7 @@ pub(super) enum Boundaries {
 impl Boundaries {
     fn of(source: &DataSource, tokenizer: Option<&Tokenizer>) -> Result<Self> {
         let settings = source.settings();
-        if settings.as_ref().is_some_and(|run| !run.pack) {
+        if settings.is_some_and(|run| !run.pack) {
             return Ok(Self::Rows);
         }
         if source.has_column(DOCUMENT_LENGTHS) {
@@ -40,8 +40,8 @@ impl Boundaries {
         }
         let end_token = source
             .any_run()
-            .and_then(|run| run.manifest.row_settings().end_token);
-        if let Some(end) = end_token.and_then(|token| tokenizer?.token_to_id(&token)) {
+            .and_then(|run| run.manifest.settings.rows.end_token.as_deref());
+        if let Some(end) = end_token.and_then(|token| tokenizer?.token_to_id(token)) {
             return Ok(Self::End(end as i32));
         }
         match tokenizer.and_then(|tokenizer| tokenizer.separator_id().zip(tokenizer.start_id())) {
@@ -115,7 +115,7 @@ pub(super) struct Separation {
 }
 
 impl Separation {
-    pub fn new(dataset: &Dataset, tokenizer: Option<&Tokenizer>) -> Result<Self> {
+    pub fn new(dataset: &TrainingData, tokenizer: Option<&Tokenizer>) -> Result<Self> {
         dataset.columns.require_one_text("⟦separate_documents⟧")?;
         Ok(Self {
             boundaries: dataset

@@ -69,13 +69,26 @@ impl Pool {
             .thread_name(|index| format!("wordpiece-{index}"))
             .build()
             .map_err(|error| Error::from_source(ErrorKind::Io, error))?;
-        Ok(Self {
-            threads: Arc::new(pool),
-            streams: Arc::new(Semaphore::new(threads.max(2))),
+        Ok(Self::on(Arc::new(pool), budget_bytes))
+    }
+
+    fn on(threads: Arc<rayon::ThreadPool>, budget_bytes: usize) -> Self {
+        Self {
+            streams: Arc::new(Semaphore::new(threads.current_num_threads().max(2))),
+            threads,
             budget: Arc::new(Semaphore::new(budget_bytes)),
             #[cfg(test)]
             jitter: None,
-        })
+        }
+    }
+
+    /// The same threads, for work that takes the rows of this pool's streams. It gets permits and a budget of its
+    /// own, since those streams hold theirs until their rows are taken.
+    pub fn downstream(&self) -> Self {
+        Self::on(
+            Arc::clone(&self.threads),
+            self.threads() * BUDGET_BYTES_A_THREAD,
+        )
     }
 
     pub fn threads(&self) -> usize {
@@ -112,7 +125,7 @@ impl Pool {
         &self,
         stage: Stage,
         work: impl FnOnce() -> T + Send + 'static,
-    ) -> Job<T> {
+    ) -> Computation<T> {
         let (sender, receiver) = oneshot::channel();
         #[cfg(test)]
         let pause = self
@@ -126,15 +139,15 @@ impl Pool {
                 let _ = sender.send(catch_unwind(AssertUnwindSafe(|| stage.time(work))));
             }
         });
-        Job(receiver)
+        Computation(receiver)
     }
 }
 
 /// A result that the pool is working on. A job that is dropped before its start never runs, and a
 /// panic in it goes to whoever awaits it.
-pub(crate) struct Job<T>(oneshot::Receiver<std::thread::Result<T>>);
+pub(crate) struct Computation<T>(oneshot::Receiver<std::thread::Result<T>>);
 
-impl<T> Job<T> {
+impl<T> Computation<T> {
     pub fn finished(result: T) -> Self {
         let (sender, receiver) = oneshot::channel();
         let _ = sender.send(Ok(result));
@@ -142,7 +155,7 @@ impl<T> Job<T> {
     }
 }
 
-impl<T> Future for Job<T> {
+impl<T> Future for Computation<T> {
     type Output = T;
 
     fn poll(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<T> {

@@ -17,6 +17,7 @@ use super::summary::PlanningNotes;
 use super::targets::labels;
 use crate::error::{Error, Result};
 use crate::options::Padding;
+use crate::pipeline::Pool;
 use crate::run::manifest::InputEntry;
 use crate::run::splits::refuse_partial;
 use crate::source::{FoundInputs, InputOptions, LookAhead, survey, warnings};
@@ -84,8 +85,13 @@ impl EncodeJob {
         }
     }
 
-    pub(super) async fn prepare(&self, tokenizer: Tokenizer, sharing: Sharing) -> Result<Plan> {
-        let mut notes = PlanningNotes::start(&tokenizer);
+    pub(super) async fn prepare(
+        &self,
+        given: Tokenizer,
+        sharing: Sharing,
+        pool: &Pool,
+    ) -> Result<Plan> {
+        let mut notes = PlanningNotes::start(&given);
         let locator = Locator::new(&self.stores);
         let root = locator.locate(&self.output)?;
         if root.is_read_only() {
@@ -93,12 +99,12 @@ impl EncodeJob {
                 "an http(s) or hf URL can be read but not written; use a folder, s3://, gs:// or az://",
             ));
         }
-        let unhashed = tokenizer.clone();
+        let unhashed = given.clone();
         let _fingerprinting = spawn_blocking(move || unhashed.fingerprint().len());
 
         let claiming = async {
             let output = FoundOutput::open(&root, self.permissions()).await?;
-            let (tokenizer, earlier) = self.follow_precedent(tokenizer, &output)?;
+            let (tokenizer, earlier) = self.follow_precedent(given.clone(), &output)?;
             let settings = self.complete_settings(&tokenizer, earlier.as_ref())?;
             notes.context_size_origin = self.context_size_origin(&tokenizer, &settings);
             notes.warnings.extend(length_warning(&tokenizer, &settings));
@@ -116,7 +122,7 @@ impl EncodeJob {
             notes.left_out_runs = found.left_out_runs;
 
             let inputs = survey(found.inputs, &reading).await?;
-            notes.warnings.extend(warnings(&inputs));
+            notes.warnings.extend(warnings(&inputs, &settings.input));
             let example = self.example.as_ref();
             let inherited = example
                 .map(|example| example.decisions_for(&settings))
@@ -133,10 +139,11 @@ impl EncodeJob {
                 look_ahead: &LookAhead {
                     options: &settings.input,
                     stores: &self.stores,
-                    threads: self.settings.threads,
+                    pool,
                 },
             };
             job.check_types()?;
+            notes.as_in_earlier_run = precedent::departures(&job, &given);
             let runs = self.claim(&job, destinations, &mut notes).await?;
             Ok(Plan::new(root.clone(), runs, notes))
         };

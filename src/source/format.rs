@@ -7,7 +7,7 @@ use super::bytes::{ByteStream, Codec, first_block};
 use super::formats::{InputFormat, open_record_batches};
 use super::input::{Input, Stored};
 use super::reader::{Decoders, Description, PartReader, ReadCount};
-use super::reading::Reading;
+use super::reading::{Reading, Selection};
 use super::stream::RowStream;
 use crate::error::{Error, Result};
 use crate::storage::PinnedFile;
@@ -25,6 +25,11 @@ pub(super) trait Format {
     /// Whether a file whose name says nothing is taken for this format, though it lacks any magic bytes.
     fn resembles(&self, _head: &[u8]) -> bool {
         false
+    }
+
+    /// The names of the options that mean nothing to most other formats.
+    fn own_options(&self) -> &'static [&'static str] {
+        &[]
     }
 
     /// If so, a file that is named as this format is opened without a request for its first bytes.
@@ -86,10 +91,14 @@ pub(super) struct PartRequest {
 
 type ReadPart = dyn Fn(PartRequest) -> Result<Box<dyn PartReader>> + Send + Sync;
 
+type ReadPartOf<R> = fn(&Arc<R>, PartRequest) -> Result<Box<dyn PartReader>>;
+type Select = dyn Fn(&Selection) -> Option<OpenInput> + Send + Sync;
+
 /// An input whose footer, schema or first rows have been read.
 #[derive(Clone)]
 pub(super) struct OpenInput {
     read_part: Arc<ReadPart>,
+    select: Option<Arc<Select>>,
     has_footer: bool,
 }
 
@@ -99,8 +108,35 @@ impl OpenInput {
     ) -> Self {
         Self {
             read_part: Arc::new(read_part),
+            select: None,
             has_footer: false,
         }
+    }
+
+    /// An input whose rows a `reader` gives, which can also make a reader of fewer columns.
+    pub fn selectable<R: Send + Sync + 'static>(
+        reader: impl Into<Arc<R>>,
+        read_part: ReadPartOf<R>,
+        select: fn(&R, &Selection) -> Option<R>,
+    ) -> Self {
+        let reader = reader.into();
+        let whole = Arc::clone(&reader);
+        let select = move |selection: &Selection| {
+            let narrow = Arc::new(select(&whole, selection)?);
+            Some(Self::new(move |request| read_part(&narrow, request)))
+        };
+        Self {
+            select: Some(Arc::new(select)),
+            ..Self::new(move |request| read_part(&reader, request))
+        }
+    }
+
+    /// The same input for some of its wanted columns. `None` if it must be opened again for them.
+    pub fn select(&self, selection: &Selection) -> Option<Self> {
+        Some(Self {
+            has_footer: self.has_footer,
+            ..self.select.as_ref()?(selection)?
+        })
     }
 
     pub fn with_footer(self) -> Self {
@@ -166,7 +202,7 @@ fn open_stored(
         seekable: stored.file().cloned(),
     };
     if let Some(format) = declared.filter(|format| format.opener().starts_at_footer()) {
-        return format.opener().open(file, reading);
+        return format.open(file, reading);
     }
     file.bytes = stored.peek()?;
     if file.seekable.is_none() && first_block(&mut file.bytes)?.is_empty() {
@@ -174,21 +210,30 @@ fn open_stored(
             "the pipe ended without a single byte; check the program that writes to it",
         ));
     }
-    file.open(stated, reading)
+    file.open(stated, None, reading)
+}
+
+impl InputFormat {
+    pub(super) fn open(self, file: NewFile, reading: &Reading) -> Result<(OpenInput, Description)> {
+        let (opened, mut description) = self.opener().open(file, reading)?;
+        description.format.get_or_insert(self);
+        Ok((opened, description))
+    }
 }
 
 impl NewFile {
-    /// Opens it as the stated format, or else as its first bytes and its name say.
+    /// Opens it as the stated format, or else as its first bytes and its name say, or else as the `fallback`.
     pub fn open(
         mut self,
         stated: Option<InputFormat>,
+        fallback: Option<InputFormat>,
         reading: &Reading,
     ) -> Result<(OpenInput, Description)> {
         let head = first_block(&mut self.bytes)?;
         let is_seekable = self.seekable.is_some();
         let format = choose_format(&head, format_by_name(&self.name), stated);
-        let format = format.ok_or_else(|| self.unknown_format())?;
-        let (opened, mut description) = format.opener().open(self, reading)?;
+        let format = format.or(fallback).ok_or_else(|| self.unknown_format())?;
+        let (opened, mut description) = format.open(self, reading)?;
         if description.identity.is_empty() {
             description.identity = digest(&head);
         }

@@ -7,10 +7,11 @@ use arrow_schema::DataType;
 
 use super::batch::InputBatch;
 use super::bytes::ByteStream;
+use super::options::InputFormat;
 use super::types::Evidence;
 use crate::error::{Error, Result};
 use crate::pipeline::stages::Stage;
-use crate::pipeline::{Job, Pool};
+use crate::pipeline::{Computation, Pool};
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct PartEstimate {
@@ -48,6 +49,8 @@ pub(super) struct FoundColumn {
     pub name: String,
     /// Its values are JSON objects, or lists of them, and are read as their text.
     pub holds_objects: bool,
+    /// What its integers stand for, if the input says. Only a table asks that.
+    pub class_names: Option<Vec<String>>,
 }
 
 impl FoundColumn {
@@ -55,6 +58,7 @@ impl FoundColumn {
         let column = |name: String| Self {
             name,
             holds_objects: false,
+            class_names: None,
         };
         names.into_iter().map(Into::into).map(column).collect()
     }
@@ -65,6 +69,8 @@ impl FoundColumn {
 pub(crate) struct Description {
     /// A digest of the bytes that all of this was read from. If a format leaves it empty, the first megabyte serves.
     pub identity: String,
+    /// For an archive, that of the file within. `None` for a caller's record batches.
+    pub(super) format: Option<InputFormat>,
     pub parts: Vec<PartEstimate>,
     /// Any line end starts a row, and a reader can start at any byte.
     pub is_divisible: bool,
@@ -78,6 +84,8 @@ pub(crate) struct Description {
     pub(super) columns: Vec<FoundColumn>,
     /// The format writes numbers and texts alike.
     pub lacks_types: bool,
+    /// It may show a number otherwise than it stores it, as a workbook shows 0.25 as `25%`.
+    pub(super) has_number_formats: bool,
     /// Its fields lie between semicolons.
     pub has_semicolons: bool,
     /// What the integers of the label column stand for, if the input says.
@@ -127,15 +135,18 @@ impl Decoders {
         self.jobs_ahead.load(Relaxed)
     }
 
-    pub fn spawn<T: Send + 'static>(&self, decode: impl FnOnce() -> T + Send + 'static) -> Job<T> {
+    pub fn spawn<T: Send + 'static>(
+        &self,
+        decode: impl FnOnce() -> T + Send + 'static,
+    ) -> Computation<T> {
         match &self.pool {
             Some(pool) => pool.spawn(Stage::Decode, decode),
-            None => Job::finished(decode()),
+            None => Computation::finished(decode()),
         }
     }
 }
 
-/// How much of a part's stored bytes has been read. Clones read_count one count.
+/// How much of a part's stored bytes has been read. Clones share one count.
 #[derive(Clone)]
 pub(super) struct ReadCount {
     read_bytes: Arc<AtomicU64>,

@@ -1,18 +1,20 @@
 //! What planning learns of each input, from its footer, its schema or its first rows.
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 use std::sync::Arc;
 
 use futures::{StreamExt, TryStreamExt, stream};
 
+use super::class_names;
 use super::columns::position;
 use super::format::OpenInput;
 use super::input::Input;
+use super::options::{InputFormat, InputOptions};
 use super::reader::Description;
-use super::reading::Reading;
+use super::reading::{Reading, Selection};
 use super::texts::{check_first_lists, check_some_text};
 use super::types::Typing;
-use crate::error::{InFile, Result};
+use crate::error::{InFile, Result, spell_warning};
 use crate::pipeline::Pool;
 use crate::run::manifest::InputEntry;
 use crate::storage::REQUESTS;
@@ -38,12 +40,7 @@ impl Surveyed {
     /// It blocks.
     pub(super) fn new(input: Input, reading: &Reading) -> Result<Self> {
         let (opened, mut description) = OpenInput::open(&input, reading).in_file(input.name())?;
-        if let Some(Typing::Untyped { has_semicolons }) =
-            typing_of_streamed_labels(&input, reading)?
-        {
-            description.lacks_types = true;
-            description.has_semicolons = has_semicolons;
-        }
+        describe_streamed_labels(&input, reading, &mut description)?;
         let entry = match input.file() {
             Some(file) => InputEntry::of_file(file, description.identity.clone()),
             None => InputEntry::of_stream(input.name()),
@@ -68,17 +65,47 @@ impl Surveyed {
             opened: None,
         }
     }
+
+    /// The input and its parts alone, but still open.
+    pub(super) fn undescribed(&self) -> Self {
+        Self {
+            opened: self.opened.clone(),
+            ..self.closed()
+        }
+    }
+
+    /// The input for some of its columns. It stays open if its format can select them.
+    pub(super) fn select(&self, selection: &Selection) -> Self {
+        Self {
+            opened: self.opened.as_ref().and_then(|all| all.select(selection)),
+            ..self.closed()
+        }
+    }
 }
 
-/// A stream may pass on the labels of a CSV file as text. They are then judged as they would be in that file.
-fn typing_of_streamed_labels(input: &Input, reading: &Reading) -> Result<Option<Typing>> {
+/// A stream may pass on the labels of a file: those of a CSV file as text, or integers with the names of their
+/// classes. They are then judged as they would be in that file.
+fn describe_streamed_labels(
+    input: &Input,
+    reading: &Reading,
+    description: &mut Description,
+) -> Result<()> {
     let (Input::Rows(rows), Some(labels)) = (input, reading.label_column()) else {
-        return Ok(None);
+        return Ok(());
     };
     let schema = rows.schema()?;
     let names = Vec::from_iter(schema.fields().iter().map(|field| field.name()));
-    let at = position(&names, labels)?;
-    Ok(at.map(|at| Typing::from_metadata(schema.field(at).metadata())))
+    let Some(field) = position(&names, labels)?.map(|at| schema.field(at)) else {
+        return Ok(());
+    };
+    if let Typing::Untyped { has_semicolons } = Typing::from_metadata(field.metadata()) {
+        description.lacks_types = true;
+        description.has_semicolons = has_semicolons;
+    }
+    if let Some(names) = class_names::of_streamed_labels(field)? {
+        description.class_names = Some(names);
+    }
+    Ok(())
 }
 
 pub(crate) async fn survey(inputs: Vec<Input>, reading: &Arc<Reading>) -> Result<Vec<Surveyed>> {
@@ -141,10 +168,28 @@ fn check_unseen(inputs: &[Surveyed]) -> Result<()> {
         .map_or(Ok(()), |column| Err(column.error))
 }
 
+/// A warning for each stated option that belongs to a format which no input has.
+fn idle_options(inputs: &[Surveyed], options: &InputOptions) -> Vec<String> {
+    let options_of = |format: InputFormat| format.opener().own_options();
+    let mut idle = BTreeSet::from_iter(InputFormat::all().flat_map(options_of));
+    let formats = inputs.iter().filter_map(|input| input.description.format);
+    for name in formats.flat_map(options_of) {
+        idle.remove(name);
+    }
+    let stated = serde_json::json!(options);
+    idle.retain(|name| !stated[**name].is_null());
+    let warning = |name| {
+        spell_warning(&format!(
+            "⟦{name}⟧ has no effect, since no input has a format that uses it"
+        ))
+    };
+    idle.into_iter().map(warning).collect()
+}
+
 /// The first few warnings, and only one on each topic.
-pub(crate) fn warnings(inputs: &[Surveyed]) -> Vec<String> {
+pub(crate) fn warnings(inputs: &[Surveyed], options: &InputOptions) -> Vec<String> {
     let mut topics = HashSet::new();
-    let mut shown = Vec::new();
+    let mut shown = idle_options(inputs, options);
     for input in inputs {
         for warning in &input.description.warnings {
             if shown.len() < MOST_WARNINGS && topics.insert(&warning.topic) {

@@ -6,10 +6,10 @@ use arrow_schema::DataType;
 
 use super::batch::InputBatch;
 use super::cells::{Cell, Rows};
-use super::columns::{Origin, Wanted, resolve, same_name};
+use super::columns::{ColumnOrigin, Wanted, resolve, same_name};
 use super::options::DEFAULT_COLUMN;
 use super::reader::{Description, Warning};
-use super::reading::Reading;
+use super::reading::{Reading, Selection};
 use super::types::{exact_integer, is_number, settle_type, type_mismatch};
 use crate::error::{Error, Result};
 
@@ -18,18 +18,19 @@ pub(super) const MOST_TITLE_LINES: usize = 30;
 
 /// Which of a table's first lines that are not blank names the text's column, with only titles above it.
 pub(super) fn find_header(lines: &[&[String]], reading: &Reading) -> Option<usize> {
-    let options = &reading.options;
-    let first_wanted = reading.wanted.first();
-    let text_column = first_wanted.map_or(&options.column, |text| &text.name);
     let filled = |line: &[String]| line.iter().filter(|cell| !cell.trim().is_empty()).count();
     // A title has fewer cells than the header, so a row of data is never taken for one.
     let is_header = |&at: &usize| {
-        lines[at].iter().any(|cell| same_name(cell, text_column))
+        lines[at]
+            .iter()
+            .any(|cell| same_name(cell, &reading.header_name))
             && lines[..at]
                 .iter()
                 .all(|above| filled(above) < filled(lines[at]))
     };
-    (0..lines.len()).find(is_header).filter(|_| options.header)
+    (0..lines.len())
+        .find(is_header)
+        .filter(|_| reading.options.header)
 }
 
 pub(super) fn title_warning(file: &str, title_lines: usize) -> Option<Warning> {
@@ -59,7 +60,7 @@ fn by_position(wanted: &Wanted, names: &[String]) -> Wanted {
 /// The wanted columns of such a table.
 pub(super) struct UntypedColumns {
     wanted: Vec<Wanted>,
-    origins: Vec<Origin<usize>>,
+    origins: Vec<ColumnOrigin<usize>>,
     /// `Null` while they are being inferred.
     types: Vec<DataType>,
 }
@@ -78,12 +79,14 @@ impl UntypedColumns {
     /// A file with nothing in it has whatever columns are wanted.
     pub fn of_nothing(reading: &Reading) -> Self {
         Self::new(
-            (0..reading.wanted.len()).map(Origin::Column).collect(),
+            (0..reading.wanted.len())
+                .map(ColumnOrigin::Column)
+                .collect(),
             reading,
         )
     }
 
-    fn new(origins: Vec<Origin<usize>>, reading: &Reading) -> Self {
+    fn new(origins: Vec<ColumnOrigin<usize>>, reading: &Reading) -> Self {
         let stated_type = |wanted: &Wanted| match wanted.stays_text(&reading.options) {
             true => DataType::Utf8,
             false => DataType::Null,
@@ -93,6 +96,18 @@ impl UntypedColumns {
             origins,
             types: reading.wanted.iter().map(stated_type).collect(),
         }
+    }
+
+    pub fn select(&self, selection: &Selection) -> Self {
+        Self {
+            wanted: selection.reading.wanted.clone(),
+            origins: selection.pick(&self.origins),
+            types: selection.types(&self.types),
+        }
+    }
+
+    pub fn wanted(&self, at: usize) -> &Wanted {
+        &self.wanted[at]
     }
 
     pub fn no_rows<'a>(&self) -> Rows<'a> {

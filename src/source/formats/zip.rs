@@ -5,6 +5,7 @@
 
 use std::io::{self, BufReader, Read, Seek, SeekFrom};
 use std::ops::Range;
+use std::sync::Arc;
 
 use flate2::Crc;
 use zip::{CompressionMethod, ZipArchive};
@@ -15,9 +16,10 @@ use crate::error::{Error, Result};
 use crate::source::archive::{TAIL_BYTES, check_is_no_bomb, damaged, open_archive, zip_failure};
 use crate::source::batch::BATCH_BYTES;
 use crate::source::bytes::{ByteStream, Codec, decompress};
-use crate::source::format::{Content, Format, NewFile, OpenInput, PartRequest};
-use crate::source::reader::{Description, ReadCount};
-use crate::source::reading::Reading;
+use crate::source::columns::same_name;
+use crate::source::format::{Content, Format, NewFile, OpenInput, PartRequest, format_by_name};
+use crate::source::reader::{Description, PartReader, ReadCount};
+use crate::source::reading::{Reading, Selection};
 use crate::storage::PinnedFile;
 use crate::storage::blocks::Blocks;
 use crate::storage::companions::is_side_file;
@@ -41,7 +43,7 @@ impl Format for Zip {
         let stated = reading.options.input_format;
         let stated = stated.filter(|&format| format != InputFormat::Zip);
         if is_workbook(&archive) {
-            return InputFormat::Excel.opener().open(file, reading);
+            return InputFormat::Excel.open(file, reading);
         }
         let member = Member::find(&mut archive, pinned.size())?;
         let packed = Blocks::on_demand(&pinned, member.packed.clone(), BATCH_BYTES as u64 / 4);
@@ -52,25 +54,73 @@ impl Format for Zip {
             size: member.size,
             seekable: None,
         };
-        let (inner, mut description) = inner.open(stated, reading).map_err(|error| {
+        let (inner, mut description) = open_member(inner, stated, reading).map_err(|error| {
             error.advising(&format!("the archive's data file is {:?}", member.name))
         })?;
         description.identity = member.identity();
-        let opened = OpenInput::new(move |request| {
-            let packed = Blocks::ahead(&request.content.into_file(), member.packed.clone());
-            let read_count = ReadCount::of(member.size);
-            let bytes = read_count.counting(member.unpack(Box::new(packed))?);
-            inner.read_part(PartRequest {
-                content: Content::Sequential(bytes, read_count),
-                ..request
-            })
-        });
+        let zipped = ZippedInput { member, inner };
+        let opened = OpenInput::selectable(zipped, ZippedInput::read, ZippedInput::select);
         Ok((opened, description))
     }
 
     /// An archive without files.
     fn resembles(&self, head: &[u8]) -> bool {
         head.starts_with(b"PK\x05\x06")
+    }
+}
+
+struct ZippedInput {
+    member: Member,
+    inner: OpenInput,
+}
+
+impl ZippedInput {
+    fn read(self: &Arc<Self>, request: PartRequest) -> Result<Box<dyn PartReader>> {
+        let Self { member, inner } = &**self;
+        let packed = Blocks::ahead(&request.content.into_file(), member.packed.clone());
+        let read_count = ReadCount::of(member.size);
+        let bytes = read_count.counting(member.unpack(Box::new(packed))?);
+        inner.read_part(PartRequest {
+            content: Content::Sequential(bytes, read_count),
+            ..request
+        })
+    }
+
+    fn select(&self, selection: &Selection) -> Option<Self> {
+        Some(Self {
+            member: self.member.clone(),
+            inner: self.inner.select(selection)?,
+        })
+    }
+}
+
+/// pandas' `to_csv("x.zip")` calls its file `x`. So a file that nothing tells the format of is tried as CSV.
+fn open_member(
+    file: NewFile,
+    stated: Option<InputFormat>,
+    reading: &Reading,
+) -> Result<(OpenInput, Description)> {
+    if stated.or(format_by_name(&file.name)).is_some() {
+        return file.open(stated, None, reading);
+    }
+    let opened = file.open(None, Some(InputFormat::Csv), reading);
+    let checked = opened.and_then(|(opened, description)| {
+        check_is_no_plain_text(&description, reading)?;
+        Ok((opened, description))
+    });
+    checked.map_err(|error| {
+        error.advising("its name does not say its format, which ⟦input_format⟧ can")
+    })
+}
+
+/// Plain text reads as a table of one column, whose header would swallow the first line.
+fn check_is_no_plain_text(description: &Description, reading: &Reading) -> Result<()> {
+    let has_header = description.format == Some(InputFormat::Csv) && reading.options.header;
+    match &description.columns[..] {
+        [only] if has_header && !same_name(&only.name, &reading.header_name) => Err(Error::data(
+            "the file may be plain text, or a table of one column",
+        )),
+        _ => Ok(()),
     }
 }
 
@@ -152,6 +202,7 @@ fn data_file(archive: &Archive) -> Result<(usize, String)> {
 }
 
 /// A file in an archive.
+#[derive(Clone)]
 struct Member {
     name: String,
     /// Where its bytes lie in the archive.

@@ -11,14 +11,14 @@ use self::ipc::IpcInput;
 use crate::error::{Error, Result};
 use crate::kernels::column_types::{plain_type, value_bytes, with_views};
 use crate::source::batch::{BATCH_BYTES, BATCH_ROWS, InputBatch, Place};
-use crate::source::class_names::{FEATURES_KEY, class_names};
-use crate::source::columns::{Origin, Wanted, constant};
+use crate::source::class_names::{FEATURES_KEY, class_names, note_classes};
+use crate::source::columns::{ColumnOrigin, Wanted, constant};
 use crate::source::encodings::decoded;
 use crate::source::fields::FieldPath;
 use crate::source::format::{Content, Format, NewFile, OpenInput, PartRequest, UNKNOWN_BYTES};
 use crate::source::reader::{Description, FoundColumn, PartEstimate, PartReader, ReadCount};
 use crate::source::reading::Reading;
-use crate::source::stream::RecordBatches;
+use crate::source::stream::{RecordBatches, in_stream};
 
 pub(super) struct Arrow;
 
@@ -27,9 +27,13 @@ impl Format for Arrow {
         let mut ipc = IpcInput::open(file.bytes, file.seekable.as_ref())?;
         let mut input = ArrowInput::of_schema(&file.name, ipc.schema(), &reading.wanted)?;
         for (origin, wanted) in input.origins.iter().zip(&reading.wanted) {
-            if let Origin::Column(path) = origin {
+            if let ColumnOrigin::Column(path) = origin {
                 ipc.include(path, wanted.is_text());
             }
+        }
+        if reading.is_table {
+            let features = ipc.schema().metadata().get(FEATURES_KEY);
+            note_classes(&mut input.columns, features.map(String::as_str));
         }
         input.ipc = Some(ipc);
         Ok(input.into_open(file.size))
@@ -42,12 +46,13 @@ pub(in crate::source) fn open_record_batches(
     schema: &Schema,
     reading: &Reading,
 ) -> Result<(OpenInput, Description)> {
-    let input = ArrowInput::of_schema(name, schema, &reading.wanted)?;
+    let wanted = Vec::from_iter(reading.wanted.iter().map(|own| in_stream(own, schema)));
+    let input = ArrowInput::of_schema(name, schema, &wanted)?;
     Ok(input.into_open(UNKNOWN_BYTES))
 }
 
 struct ArrowInput {
-    origins: Vec<Origin<FieldPath>>,
+    origins: Vec<ColumnOrigin<FieldPath>>,
     columns: Vec<FoundColumn>,
     class_names: Option<Vec<String>>,
     /// `None` for a caller's batches.
@@ -75,9 +80,9 @@ impl ArrowInput {
     }
 
     fn describe(&self, bytes: u64) -> Description {
-        let type_of = |origin: &Origin<FieldPath>| match origin {
-            Origin::Column(path) => plain_type(&path.data_type),
-            Origin::Partition(_) => DataType::Utf8,
+        let type_of = |origin: &ColumnOrigin<FieldPath>| match origin {
+            ColumnOrigin::Column(path) => plain_type(&path.data_type),
+            ColumnOrigin::Partition(_) => DataType::Utf8,
         };
         Description {
             parts: vec![PartEstimate { bytes, rows: 0 }],
@@ -124,12 +129,12 @@ impl ArrowReader {
     }
 
     fn columns(&self, batch: &RecordBatch) -> Result<Vec<ArrayRef>> {
-        let column = |origin: &Origin<FieldPath>| {
+        let column = |origin: &ColumnOrigin<FieldPath>| {
             let path = match origin {
-                Origin::Partition(value) => {
+                ColumnOrigin::Partition(value) => {
                     return Ok(constant(value.as_deref(), batch.num_rows()));
                 }
-                Origin::Column(path) => path,
+                ColumnOrigin::Column(path) => path,
             };
             let column = path.select(batch)?;
             let found = plain_type(column.data_type());

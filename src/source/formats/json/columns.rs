@@ -10,10 +10,10 @@ use crate::error::{Error, Result};
 use crate::kernels::columns::list_type;
 use crate::source::batch::{InputBatch, Place};
 use crate::source::cells::{Cell, Rows};
-use crate::source::columns::{Origin, Wanted, folded, resolve};
+use crate::source::columns::{ColumnOrigin, Wanted, folded, resolve};
 use crate::source::json_values::ValueParser;
 use crate::source::reader::{Description, FoundColumn, UnseenColumn, Warning};
-use crate::source::reading::Reading;
+use crate::source::reading::{Reading, Selection};
 use crate::source::types::{settle_type, type_mismatch};
 
 /// Besides the wanted ones, this many of a file's keys are kept for messages.
@@ -57,12 +57,21 @@ fn text_cell<'a>(
 pub(in crate::source::formats) struct JsonColumns {
     has_exact_keys: bool,
     wanted: Vec<Wanted>,
-    origins: Vec<Origin<usize>>,
+    origins: Vec<ColumnOrigin<usize>>,
     /// `Null` while they are being inferred.
     types: Vec<DataType>,
 }
 
 impl JsonColumns {
+    pub fn select(&self, selection: &Selection) -> Self {
+        Self {
+            has_exact_keys: self.has_exact_keys,
+            wanted: selection.reading.wanted.clone(),
+            origins: selection.pick(&self.origins),
+            types: selection.types(&self.types),
+        }
+    }
+
     pub fn no_rows<'a>(&self) -> Rows<'a> {
         Rows::new(self.wanted.len())
     }
@@ -235,10 +244,13 @@ impl<'a> ObjectSample<'a> {
                 }),
             }
             // Values are found by their keys, so any column's number serves.
-            columns.origins.push(origin.unwrap_or(Origin::Column(0)));
+            columns
+                .origins
+                .push(origin.unwrap_or(ColumnOrigin::Column(0)));
         }
         let found_column = |name: String| FoundColumn {
             holds_objects: self.keys_of_objects.contains(&*name),
+            class_names: None,
             name,
         };
         let description = Description {

@@ -10,11 +10,11 @@ use self::disguise::check_is_plain;
 use crate::error::Result;
 use crate::source::batch::{Place, UnreadableRow};
 use crate::source::cells::{Cell, Rows, as_text};
-use crate::source::columns::{Origin, resolve};
+use crate::source::columns::{ColumnOrigin, resolve};
 use crate::source::format::{Format, NewFile, OpenInput};
 use crate::source::options::{DEFAULT_COLUMN, LineEnds};
 use crate::source::reader::{Description, FoundColumn};
-use crate::source::reading::Reading;
+use crate::source::reading::{Reading, Selection};
 use crate::source::text::ends::{UsualEnd, mixed_line_ends};
 use crate::source::text::open_lines;
 use crate::source::text::parser::{LineRules, Parsed, Parser, Portion, Quoting, Sampled};
@@ -31,7 +31,7 @@ impl Format for PlainText {
 
 struct PlainParser {
     lines: LineRules,
-    origins: Vec<Origin<usize>>,
+    origins: Vec<ColumnOrigin<usize>>,
     types: Vec<DataType>,
     /// What the lines beyond the sample must end in.
     usual_end: Option<UsualEnd>,
@@ -68,6 +68,14 @@ impl Parser for PlainParser {
             batch.unreadable.push(UnreadableRow { place, error });
         }
         Ok(Parsed::of_lines(batch, lines))
+    }
+
+    fn select(&self, selection: &Selection) -> Option<Arc<dyn Parser>> {
+        Some(Arc::new(Self {
+            origins: selection.pick(&self.origins),
+            types: selection.types(&self.types),
+            ..*self
+        }))
     }
 }
 

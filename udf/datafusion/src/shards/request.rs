@@ -4,29 +4,28 @@ use std::collections::{BTreeMap, HashMap};
 
 use datafusion::arrow::datatypes::Schema;
 use datafusion::common::{Result, plan_err};
+use wordpiece_arrow::frontend::{STORED_NUMBERS_PREFIX, TARGET_OPTIONS};
 use wordpiece_arrow::runner::EncodeJob;
 use wordpiece_arrow::{EncodeOptions, Extra, Tokenizer};
 
 use crate::Tokenizers;
-use crate::options::{Call, Entry, refused, tokenizer_options};
+use crate::options::{CallOptions, StatedOption, refused, tokenizer_options};
 
 /// The options that may say where the text is.
 const TEXT_OPTIONS: [&str; 3] = ["column", "columns", "template"];
-/// Those that may name another column that the job reads.
-const TARGET_OPTIONS: [&str; 3] = ["pair_column", "label_column", "answer_column"];
 
 #[derive(Debug)]
-pub(super) struct Request {
+pub(super) struct CopyRequest {
     /// The run whose settings the others override.
     like: Option<String>,
     /// `None` leaves that of `like`.
     tokenizer: Option<Tokenizer>,
-    job_options: Vec<Entry>,
+    job_options: Vec<StatedOption>,
     pub appends: bool,
 }
 
-fn entry(name: &str, value: &str) -> Entry {
-    Entry {
+fn entry(name: &str, value: &str) -> StatedOption {
+    StatedOption {
         name: name.into(),
         value: value.into(),
     }
@@ -52,6 +51,7 @@ fn named_paths(name: &str, value: &str) -> Vec<String> {
             .filter_map(|rest| Some(rest.split_once('}')?.0))
             .collect(),
         "columns" | "keep" => value.split([',', '"']).collect(),
+        "pair_column" => vec![value],
         _ if TEXT_OPTIONS.contains(&name) || TARGET_OPTIONS.contains(&name) => vec![value],
         _ => Vec::new(),
     };
@@ -67,7 +67,7 @@ fn leads_into(path: &str, column: &str) -> bool {
 }
 
 /// Whether an option names the column, or a path into it.
-fn names_column(entry: &Entry, column: &str) -> bool {
+fn names_column(entry: &StatedOption, column: &str) -> bool {
     let paths = named_paths(&entry.name, &entry.value);
     paths
         .iter()
@@ -86,29 +86,37 @@ pub(crate) fn may_read_into(options: &HashMap<String, String>, column: &str) -> 
     })
 }
 
+/// The names of the columns that the query has selected.
+fn selected(schema: &Schema) -> Vec<&String> {
+    let names = schema.fields().iter().map(|field| field.name());
+    names
+        .filter(|name| !name.starts_with(STORED_NUMBERS_PREFIX))
+        .collect()
+}
+
 /// The text is the only column, or else `text`, unless an option says where it is.
-fn name_the_text(schema: &Schema, options: &mut Vec<Entry>) {
+fn name_the_text(schema: &Schema, options: &mut Vec<StatedOption>) {
     if options
         .iter()
         .any(|entry| TEXT_OPTIONS.contains(&&*entry.name))
     {
         return;
     }
-    options.push(match &schema.fields()[..] {
-        [only] => entry("column", only.name()),
+    options.push(match selected(schema)[..] {
+        [only] => entry("column", only),
         _ => entry("column", "text"),
     });
 }
 
 /// Has the job keep the selected columns that it does not read, unless it is told what to keep or cannot keep any.
-fn keep_selected(schema: &Schema, options: &mut Vec<Entry>) {
-    let names = schema.fields().iter().map(|field| field.name());
-    let others =
-        Vec::from_iter(names.filter(|name| !options.iter().any(|entry| names_column(entry, name))));
+fn keep_selected(schema: &Schema, options: &mut Vec<StatedOption>) {
+    let mut others = selected(schema);
+    others.retain(|name| !options.iter().any(|entry| names_column(entry, name)));
     if others.is_empty() {
         return;
     }
-    let packs = |entry: &Entry| entry.name == "pack" && entry.value.eq_ignore_ascii_case("true");
+    let packs =
+        |entry: &StatedOption| entry.name == "pack" && entry.value.eq_ignore_ascii_case("true");
     if options
         .iter()
         .any(|entry| entry.name == "keep" || packs(entry))
@@ -119,7 +127,7 @@ fn keep_selected(schema: &Schema, options: &mut Vec<Entry>) {
     options.push(entry("keep", &serde_json::json!(others).to_string()));
 }
 
-impl Request {
+impl CopyRequest {
     pub fn new(
         options: &HashMap<String, String>,
         schema: &Schema,
@@ -167,9 +175,9 @@ impl Request {
         }
         let tokenizer = match like.is_some() && of_tokenizer.is_empty() {
             true => None,
-            false => {
-                Some(Call::of_entries(of_tokenizer, EncodeOptions::new(), tokenizers)?.tokenizer)
-            }
+            false => Some(
+                CallOptions::of_entries(of_tokenizer, EncodeOptions::new(), tokenizers)?.tokenizer,
+            ),
         };
         let request = Self {
             like,

@@ -12,35 +12,67 @@ use wordpiece_arrow::ErrorKind;
 use wordpiece_arrow::frontend::TableFiles;
 use wordpiece_arrow::runner::{InputOptions, Workers};
 
-use super::names;
+use super::doubts::Doubts;
 use super::own_readers::OwnReaders;
 use super::table::FileProvider;
+use super::{keys, names};
 use crate::external;
-use crate::options::{Entry, check_name, entries, refused};
+use crate::options::{StatedOption, check_name, entries, refused};
+
+/// Lets all that runs in the session find the value by its type.
+fn share<T: Send + Sync + 'static>(context: &SessionContext, value: Arc<T>) {
+    context
+        .state_ref()
+        .write()
+        .config_mut()
+        .set_extension(value);
+}
 
 pub(super) fn register(context: &SessionContext) -> Result<()> {
-    // Every scan of the session decodes on these threads.
+    // Every scan of the session, and every job of a copy, computes on these threads.
     let workers = Arc::new(Workers::new(None).map_err(external)?);
+    share(context, Arc::clone(&workers));
+    let doubts = Arc::new(Doubts::default());
+    share(context, Arc::clone(&doubts));
+    let opener = Opener { workers, doubts };
     let by_name = ByName {
         parquet: OwnReaders::new(context),
-        workers: Arc::clone(&workers),
+        opener: opener.clone(),
     };
     names::look_up_with(context, by_name);
-    context.register_udtf("wordpiece_read", Arc::new(WithOptions { workers }));
+    context.register_udtf("wordpiece_read", Arc::new(WithOptions { opener }));
     Ok(())
+}
+
+#[derive(Clone, Debug)]
+struct Opener {
+    workers: Arc<Workers>,
+    doubts: Arc<Doubts>,
+}
+
+impl Opener {
+    async fn open(&self, files: TableFiles) -> Result<Arc<dyn TableProvider>> {
+        let table = FileProvider::open(files, &self.workers).await?;
+        self.doubts.note(table.columns());
+        Ok(Arc::new(table))
+    }
 }
 
 #[derive(Debug)]
 struct ByName {
     /// DataFusion's own reader of Parquet can skip what a filter rules out.
     parquet: OwnReaders,
-    workers: Arc<Workers>,
+    opener: Opener,
 }
 
 impl ByName {
     /// `None` unless DataFusion takes the same files as a job, and can join their columns.
     async fn as_parquet(&self, name: &str, files: &TableFiles) -> Option<Arc<dyn TableProvider>> {
         if !files.is_flat_parquet() || name.starts_with("hf:") {
+            return None;
+        }
+        // DataFusion would drop the names, which a copy to shards needs.
+        if files.has_class_names().await.unwrap_or_default() {
             return None;
         }
         let table = self.parquet.open(name).await.ok()??;
@@ -62,24 +94,26 @@ impl UrlTableFactory for ByName {
             }
             files => files.map_err(external)?,
         };
-        Ok(Some(match self.as_parquet(name, &files).await {
-            Some(table) => table,
-            None => Arc::new(FileProvider::open(files, &self.workers).await?),
-        }))
+        let Some(table) = self.as_parquet(name, &files).await else {
+            return self.opener.open(files).await.map(Some);
+        };
+        let typed_keys = keys::typed_keys(&*table, &files);
+        self.opener.doubts.note(&typed_keys);
+        keys::convert_keys(table, &typed_keys, keys::parse).map(Some)
     }
 }
 
 #[derive(Debug)]
 struct WithOptions {
-    workers: Arc<Workers>,
+    opener: Opener,
 }
 
-fn input_options(entries: Vec<Entry>) -> Result<InputOptions> {
+fn input_options(entries: Vec<StatedOption>) -> Result<InputOptions> {
     let mut options = InputOptions::new();
     // It gives every column, and so has no use for the options that choose the text.
     let mut known = InputOptions::NAMES.to_vec();
     known.retain(|name| !["column", "template"].contains(name));
-    for Entry { name, value } in entries {
+    for StatedOption { name, value } in entries {
         check_name("wordpiece_read", &name, &known)?;
         options = options.set(&name, &value).map_err(refused)?;
     }
@@ -104,11 +138,9 @@ impl TableFunctionImpl for WithOptions {
         let options = input_options(stated)?;
         let opening = async {
             let files = TableFiles::find(name, options).await.map_err(external)?;
-            FileProvider::open(files, &self.workers).await
+            self.opener.open(files).await
         };
         // Planning a table function is not async.
-        Ok(Arc::new(tokio::task::block_in_place(|| {
-            Handle::current().block_on(opening)
-        })?))
+        tokio::task::block_in_place(|| Handle::current().block_on(opening))
     }
 }
