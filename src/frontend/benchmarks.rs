@@ -1,9 +1,12 @@
 //! What this project's benchmarks measure inside a job. It may change in any release.
 
+#[cfg(feature = "shards")]
 pub use crate::pipeline::stages::Stage;
+pub use crate::tokenizer::cache::Fate;
 use crate::{Result, Tokenizer};
 
 /// Tokenizes `texts`, and gives a call that encodes them as the pages of one row group.
+#[cfg(feature = "shards")]
 pub fn page_writer(
     tokenizer: &Tokenizer,
     texts: &dyn arrow_array::Array,

@@ -10,7 +10,6 @@
 //! | Give a query's rows to a job | `run_beside`, `TARGET_OPTIONS`, `STORED_NUMBERS_PREFIX` |
 //! | Reuse the `wordpiece` command or its flags | `cli` |
 
-#[cfg(feature = "shards")]
 #[doc(hidden)]
 pub mod benchmarks;
 #[cfg(all(test, feature = "cli"))]

@@ -3,7 +3,9 @@
 use std::collections::BTreeSet;
 use std::ops::Range;
 
-use aho_corasick::{AhoCorasick, Anchored, Input, Match, MatchKind, StartKind, packed};
+use aho_corasick::{
+    AhoCorasick, AhoCorasickKind, Anchored, Input, Match, MatchKind, StartKind, packed,
+};
 use serde::{Deserialize, Serialize};
 
 use super::joined::{Joined, JoinedTokens};
@@ -47,30 +49,50 @@ impl AddedToken {
     }
 }
 
+/// Up to this many bytes of tokens, the fastest kind of automaton is small.
+const MOST_DFA_BYTES: usize = 4 << 10;
+
 /// Finds where an added token may start, faster than the automaton would.
-enum Prefilter {
-    /// Nearly every text lacks `[` and `<`.
-    FirstBytes([u8; 2]),
-    /// The first few bytes of the tokens, of which even a hundred have few.
-    Prefixes(packed::Searcher),
-    None,
+struct Prefilter {
+    /// Nearly all prose lacks `[` and `<`.
+    first_bytes: Option<[u8; 2]>,
+    /// The tokens, or else their first few bytes, of which even a hundred have few.
+    starts: Option<packed::Searcher>,
 }
 
 impl Prefilter {
-    fn new(patterns: &[String]) -> Self {
+    fn new(patterns: &[String]) -> Option<Self> {
         let prefixes = |length: usize| {
             let starts = patterns.iter().map(|pattern| &pattern.as_bytes()[..length]);
             Vec::from_iter(BTreeSet::from_iter(starts))
         };
-        let first_bytes = prefixes(1).concat();
-        if let [first, ..] = first_bytes[..]
-            && first_bytes.len() <= 2
-            && first_bytes.iter().all(u8::is_ascii_punctuation)
-        {
-            return Self::FirstBytes([first, first_bytes[first_bytes.len() - 1]]);
-        }
+        let first_bytes = match prefixes(1).concat()[..] {
+            [only] => Some([only, only]),
+            [one, other] => Some([one, other]),
+            _ => None,
+        };
+        let first_bytes = first_bytes.filter(|bytes| bytes.iter().all(u8::is_ascii_punctuation));
         let shortest = patterns.iter().map(String::len).fold(4, usize::min);
-        packed::Searcher::new(prefixes(shortest)).map_or(Self::None, Self::Prefixes)
+        let starts = match patterns.len() {
+            ..=8 => packed::Searcher::new(patterns),
+            _ => packed::Searcher::new(prefixes(shortest)),
+        };
+        (first_bytes.is_some() || starts.is_some()).then_some(Self {
+            first_bytes,
+            starts,
+        })
+    }
+
+    #[inline]
+    fn find(&self, text: &[u8]) -> Option<usize> {
+        let skipped = match self.first_bytes {
+            Some([one, other]) => memchr::memchr2(one, other, text)?,
+            None => 0,
+        };
+        match &self.starts {
+            Some(starts) => Some(skipped + starts.find(&text[skipped..])?.start()),
+            None => Some(skipped),
+        }
     }
 }
 
@@ -78,7 +100,7 @@ impl Prefilter {
 pub(crate) struct Matcher {
     automaton: AhoCorasick,
     tokens: Vec<AddedToken>,
-    prefilter: Prefilter,
+    prefilter: Option<Prefilter>,
 }
 
 impl Matcher {
@@ -110,10 +132,12 @@ impl Matcher {
             return Ok(None);
         }
         let prefilter = Prefilter::new(&patterns);
-        let has_prefilter = !matches!(prefilter, Prefilter::None);
+        let is_small = patterns.iter().map(String::len).sum::<usize>() <= MOST_DFA_BYTES;
         let automaton = AhoCorasick::builder()
             .match_kind(MatchKind::LeftmostLongest)
-            .start_kind(if has_prefilter {
+            .kind(is_small.then_some(AhoCorasickKind::DFA))
+            .prefilter(prefilter.is_none())
+            .start_kind(if prefilter.is_some() {
                 StartKind::Anchored
             } else {
                 StartKind::Unanchored
@@ -128,13 +152,11 @@ impl Matcher {
 
     #[inline]
     fn next_match(&self, text: &str, mut from: usize) -> Option<Match> {
+        let Some(prefilter) = &self.prefilter else {
+            return self.automaton.find(Input::new(text).range(from..));
+        };
         loop {
-            let rest = &text.as_bytes()[from..];
-            from += match &self.prefilter {
-                Prefilter::FirstBytes([one, other]) => memchr::memchr2(*one, *other, rest)?,
-                Prefilter::Prefixes(searcher) => searcher.find(rest)?.start(),
-                Prefilter::None => return self.automaton.find(Input::new(text).range(from..)),
-            };
+            from += prefilter.find(&text.as_bytes()[from..])?;
             if let Some(found) = self
                 .automaton
                 .find(Input::new(text).range(from..).anchored(Anchored::Yes))

@@ -5,7 +5,7 @@ use std::sync::Mutex;
 use std::thread::{self, ThreadId};
 
 use super::added::{self, Fragment, Matcher};
-use super::cache::SpanCache;
+use super::cache::{MOST_LINES, SpanCache};
 use super::joined::{Joined, JoinedTokens};
 use super::pretokenize::simd::{Cpu, Native, Portable};
 use super::tokens::Tokens;
@@ -31,9 +31,6 @@ pub(super) struct Passage<'a> {
 pub(super) trait Family {
     /// One thread's buffers.
     type Workspace: Default;
-
-    /// The dearer a miss, the more lines are worth their memory.
-    const CACHE_LINES: usize;
 
     /// Appends the passage's tokens, with byte offsets if `SPANS`. It may stop once `out` holds `stop`.
     fn encode<const SPANS: bool>(
@@ -107,7 +104,7 @@ impl<W: Default> Driver<W> {
             driver: self,
             family,
             adds_space: false,
-            scratch: Some(warm.map_or_else(|| Scratch::new(F::CACHE_LINES), Ok)?),
+            scratch: Some(warm.map_or_else(|| Scratch::new(MOST_LINES), Ok)?),
         })
     }
 
@@ -221,7 +218,9 @@ impl<F: Family> Session<'_, F> {
 
 impl<F: Family> Drop for Session<'_, F> {
     fn drop(&mut self) {
-        let scratch = self.scratch.take();
-        self.driver.with_idle(|idle| idle.extend(scratch));
+        if let Some(mut scratch) = self.scratch.take() {
+            scratch.cache.publish_counts();
+            self.driver.with_idle(|idle| idle.push(scratch));
+        }
     }
 }

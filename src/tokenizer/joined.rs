@@ -13,6 +13,9 @@ pub(super) const SEPARATOR: u8 = 0;
 pub(super) const END_OF_TEXT: u32 = MAX_ENTRIES as u32;
 /// A longer text gains nothing by sharing a window.
 pub(crate) const SHORT_TEXT_BYTES: usize = 512;
+/// Normalizing may lengthen a short text, which must still fit a window.
+#[cfg(feature = "subwords")]
+pub(super) const MOST_JOINED_BYTES: usize = SHORT_TEXT_BYTES * 3 / 2;
 
 #[derive(Default)]
 pub(crate) struct Joined {
@@ -64,6 +67,11 @@ impl Joined {
             }
         }
         self.unchecked = bytes;
+    }
+
+    #[cfg(feature = "subwords")]
+    pub(super) fn bytes(&self) -> usize {
+        self.text.len()
     }
 
     #[cfg(feature = "subwords")]

@@ -1,7 +1,7 @@
 //! Text to ids. Nothing here knows of Arrow, threads or files.
 
 mod added;
-mod cache;
+pub(crate) mod cache;
 mod code_points;
 mod decode;
 mod driver;

@@ -2,6 +2,7 @@
 
 use bytemuck::{Pod, Zeroable};
 
+use super::shelf::SpanTokens;
 use crate::tokenizer::joined::END_OF_TEXT;
 use crate::tokenizer::normalize::bert::Source;
 use crate::tokenizer::tokens::CONTINUES_WORD;
@@ -15,31 +16,41 @@ const HAS_PLACES: u32 = 1 << 31;
 /// In the last lane.
 const COUNT_SHIFT: u32 = CONTINUES_SHIFT + 1;
 
-/// Up to `N` tokens, one in each lane.
+pub(super) const LANES: usize = 4;
+
+/// A few tokens, one in each lane.
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(transparent)]
-pub(super) struct Packed<const N: usize>([u32; N]);
+pub(super) struct Packed([u32; LANES]);
 
-impl Packed<4> {
+impl Packed {
     /// What the separator of joined texts gives.
     pub const END_OF_TEXT: Self = Self([END_OF_TEXT | HAS_PLACES, 0, 0, 1 << COUNT_SHIFT]);
-}
 
-impl<const N: usize> Packed<N> {
+    /// `None` if they do not fit.
+    #[inline(always)]
+    pub fn of<const SPANS: bool>(tokens: SpanTokens) -> Option<Self> {
+        let packed = Self::of_first(tokens.ids, tokens.count)?;
+        match SPANS {
+            true => packed.with_places(&tokens.offsets[..tokens.count], tokens.words),
+            false => Some(packed),
+        }
+    }
+
     /// Takes the first `count` ids. Those after them may fill the other lanes, which spares a branch.
     #[inline(always)]
     pub fn of_first(ids: &[u32], count: usize) -> Option<Self> {
-        (count <= N).then(|| {
+        (count <= LANES).then(|| {
             let padded = || std::array::from_fn(|lane| ids.get(lane).copied().unwrap_or(0));
-            let mut lanes: [u32; N] = ids.first_chunk().copied().unwrap_or_else(padded);
-            lanes[N - 1] |= (count as u32) << COUNT_SHIFT;
+            let mut lanes: [u32; LANES] = ids.first_chunk().copied().unwrap_or_else(padded);
+            lanes[LANES - 1] |= (count as u32) << COUNT_SHIFT;
             Self(lanes)
         })
     }
 
     /// Adds the tokens' offsets in their span, and their words. `None` unless each starts where the last ends.
     #[inline(always)]
-    pub fn with_places(mut self, offsets: &[Source], words: &[u32]) -> Option<Self> {
+    fn with_places(mut self, offsets: &[Source], words: &[u32]) -> Option<Self> {
         let mut covered = 0;
         for ((lane, &[start, end]), word) in self.0.iter_mut().zip(offsets).zip(words) {
             if start != covered || !(1..=1 << LAST_BYTE_BITS).contains(&end) {
@@ -61,16 +72,16 @@ impl<const N: usize> Packed<N> {
 
     #[inline(always)]
     pub fn count(&self) -> usize {
-        (self.0[N - 1] >> COUNT_SHIFT) as usize
+        (self.0[LANES - 1] >> COUNT_SHIFT) as usize
     }
 
     #[inline(always)]
-    pub fn lanes(&self) -> [u32; N] {
+    pub fn lanes(&self) -> [u32; LANES] {
         self.0
     }
 
     #[inline(always)]
-    pub fn ids(&self) -> [u32; N] {
+    pub fn ids(&self) -> [u32; LANES] {
         self.0.map(|lane| Lane(lane).id())
     }
 }

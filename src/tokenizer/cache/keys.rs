@@ -1,56 +1,74 @@
-//! A span as the key of a table.
+//! A short span as the key of the table.
 //!
 //! A key is the span's bytes, inverted and padded with zeros. UTF-8 never holds 0xFF, so a key implies its
 //! length and zeroed memory is an empty table.
 
 use crate::tokenizer::joined::SEPARATOR;
-use crate::tokenizer::pretokenize::spans::{WINDOW, Window};
+use crate::tokenizer::pretokenize::simd::Cpu;
+use crate::tokenizer::pretokenize::spans::{Spans, WINDOW, Window};
 
-pub(super) const SHORT_BYTES: usize = 16;
-pub(super) const LONG_BYTES: usize = 32;
+pub(super) const KEY_BYTES: usize = 16;
 
-pub(super) type ShortKey = [u64; 2];
-pub(super) type LongKey = [u64; 4];
+pub(super) type Key = [u64; 2];
 
 /// It is stored only while texts are joined, since it means something else otherwise.
-pub(super) const SEPARATOR_KEY: ShortKey = [!SEPARATOR as u64, 0];
+pub(super) const SEPARATOR_KEY: Key = [!SEPARATOR as u64, 0];
+/// What a span of more than [`KEY_BYTES`] gets. It is never stored.
+pub(super) const NO_KEY: Key = [0, 0];
 /// The key of no span, not even of one that is too long.
-pub(super) const VACANT_KEY: ShortKey = [0, 1];
+pub(super) const VACANT_KEY: Key = [0, 1];
 
 /// By span length, the bytes to keep. A span that is too long keeps none.
-const fn key_masks<const BYTES: usize, const ROWS: usize>() -> [[u8; BYTES]; ROWS] {
-    let mut masks = [[0; BYTES]; ROWS];
+const MASKS: [[u8; KEY_BYTES]; 256] = {
+    let mut masks = [[0; KEY_BYTES]; 256];
     let mut cell = 0;
-    while cell < BYTES * (BYTES + 1) {
-        masks[cell / BYTES][cell % BYTES] = if cell % BYTES < cell / BYTES { 0xFF } else { 0 };
+    while cell < KEY_BYTES * (KEY_BYTES + 1) {
+        if cell % KEY_BYTES < cell / KEY_BYTES {
+            masks[cell / KEY_BYTES][cell % KEY_BYTES] = 0xFF;
+        }
         cell += 1;
     }
     masks
-}
-static SHORT_MASKS: [[u8; SHORT_BYTES]; SHORT_BYTES + 2] = key_masks();
-static LONG_MASKS: [[u8; LONG_BYTES]; LONG_BYTES + 2] = key_masks();
+};
 
-#[inline(always)]
-fn key<const WORDS: usize>(window: &Window, start: usize, mask: &[u8]) -> [u64; WORDS] {
-    let bytes = window[start % WINDOW..][..8 * WORDS].as_chunks().0;
-    let mask = mask.as_chunks().0;
-    std::array::from_fn(|word| !u64::from_le_bytes(bytes[word]) & u64::from_le_bytes(mask[word]))
-}
+/// How many spans ahead of the one in hand a line is prefetched.
+pub(super) const LOOK_AHEAD: usize = 64;
+/// The loops take this many spans at a time, so they may run past the last.
+const GROUP: usize = 16;
 
-/// Zero, which matches no entry, for a span of more than [`SHORT_BYTES`].
-#[inline(always)]
-pub(super) fn short_key(window: &Window, start: usize, length: usize) -> ShortKey {
-    key(window, start, &SHORT_MASKS[length.min(SHORT_BYTES + 1)])
+/// The keys of a window's spans.
+#[derive(bytemuck::Zeroable)]
+pub(super) struct Keys {
+    pub keys: [Key; WINDOW],
+    pub hashes: [u32; WINDOW + LOOK_AHEAD],
+    lengths: [u8; WINDOW],
 }
 
-#[inline(always)]
-pub(super) fn long_key(window: &Window, start: usize, length: usize) -> LongKey {
-    key(window, start, &LONG_MASKS[length.min(LONG_BYTES + 1)])
+impl Keys {
+    /// Each step has a loop of its own, so that the compiler vectorizes it.
+    #[inline(always)]
+    pub fn fill(&mut self, cpu: impl Cpu, window: &Window, spans: &Spans, count: usize) {
+        let count = count.next_multiple_of(GROUP).min(WINDOW);
+        for span in 0..count {
+            let length = spans.ends[span].wrapping_sub(spans.starts[span]);
+            self.lengths[span] = length.min(u8::MAX.into()) as u8;
+        }
+        for span in 0..count {
+            let start = usize::from(spans.starts[span]) % WINDOW;
+            let bytes: Key = bytemuck::pod_read_unaligned(&window[start..start + KEY_BYTES]);
+            let mask: Key = bytemuck::cast((&MASKS)[usize::from(self.lengths[span])]);
+            self.keys[span] = [0, 1].map(|half| u64::from_le(!bytes[half] & mask[half]));
+        }
+        let groups = self.keys[..count].as_chunks().0.iter();
+        for (keys, hashes) in groups.zip(self.hashes.as_chunks_mut().0) {
+            *hashes = cpu.hash_all(keys);
+        }
+    }
 }
 
-/// The key of a span of up to [`SHORT_BYTES`] that lies in no window.
+/// The key of a span of up to [`KEY_BYTES`] that lies in no window.
 #[inline(always)]
-pub(super) fn short_key_of(span: &str) -> ShortKey {
+pub(super) fn key_of(span: &str) -> Key {
     let inverted = span
         .bytes()
         .rev()
@@ -58,24 +76,8 @@ pub(super) fn short_key_of(span: &str) -> ShortKey {
     [inverted as u64, (inverted >> 64) as u64]
 }
 
-/// The key of a hint, in a short span's line, that its tokens are too many and may be in the long table. Its first
-/// byte stands for 0xFE, so it is the key of no span. A hint that is wrong or lost costs only time.
+/// The place of a hash among `places`, which is a power of two above 1.
 #[inline(always)]
-pub(super) fn referral_key([first, second]: ShortKey) -> ShortKey {
-    [first & !0xFF | 1, second]
-}
-
-/// The line that a key belongs to, in a table of `lines`, which is a power of two.
-#[inline(always)]
-pub(super) fn line_of<const WORDS: usize>(key: [u64; WORDS], lines: usize) -> usize {
-    const ODD: [u64; 4] = [
-        0x9E37_79B9_7F4A_7C15,
-        0xC2B2_AE3D_27D4_EB4F,
-        0xD6E8_FEB8_6659_FD93,
-        0xA076_1D64_78BD_642F,
-    ];
-    let mixed = (0..WORDS).fold(0u64, |sum, word| {
-        sum.wrapping_add(key[word].wrapping_mul(ODD[word]))
-    });
-    (mixed >> 1 >> (63 - lines.trailing_zeros())) as usize
+pub(super) fn place_of(hash: u32, places: usize) -> usize {
+    (hash >> (u32::BITS - places.trailing_zeros())) as usize
 }

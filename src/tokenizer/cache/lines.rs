@@ -1,36 +1,33 @@
-//! The two tables of the cache, each an array of the processor's cache lines.
+//! The table of short spans, an array of the processor's cache lines.
 
 use bytemuck::{Pod, Zeroable};
 
+use super::budget::Allowance;
 use super::entry::Packed;
-use super::keys::{LongKey, ShortKey, VACANT_KEY, line_of};
+use super::keys::{Key, NO_KEY, VACANT_KEY, place_of};
 use super::table::Table;
 use crate::error::Result;
+use crate::tokenizer::pretokenize::simd::hash;
 
-/// A table of this many lines takes 4 MB.
-pub(in crate::tokenizer) const USUAL_LINES: usize = 1 << 16;
+/// A table of this many lines takes 16 MB. A larger one is slower, even late in a long job.
+pub(in crate::tokenizer) const MOST_LINES: usize = 1 << 18;
 const FIRST_LINES: usize = 1 << 8;
-/// A table grows by this factor once it has taken [`CROWD`] spans a line.
-const GROWTH: usize = 16;
-const CROWD: usize = 4;
-
-pub(super) trait Line: Pod {
-    fn new_table(lines: usize) -> Result<Table<Self>> {
-        Table::new(lines)
-    }
-
-    /// Puts what it holds into a larger table.
-    fn move_to(&self, table: &mut [Self]);
-}
+/// A table grows by this factor once it has taken as many spans as it has entries.
+const GROWTH: usize = 4;
 
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
-pub(super) struct ShortEntry {
-    pub key: ShortKey,
-    pub tokens: Packed<4>,
+pub(super) struct Entry {
+    pub key: Key,
+    pub tokens: Packed,
 }
 
-impl ShortEntry {
+impl Entry {
+    #[inline(always)]
+    pub fn serves<const SPANS: bool>(&self, key: &Key) -> bool {
+        self.key == *key && self.tokens.serves::<SPANS>()
+    }
+
     #[inline(always)]
     fn is_vacant(&self) -> bool {
         self.key[0] == 0
@@ -41,11 +38,11 @@ impl ShortEntry {
 /// common ones.
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
-pub(super) struct ShortLine(pub [ShortEntry; 2]);
+pub(super) struct Line(pub [Entry; 2]);
 
-impl ShortLine {
+impl Line {
     #[inline(always)]
-    pub fn find(&mut self, key: ShortKey) -> Option<Packed<4>> {
+    pub fn find(&mut self, key: Key) -> Option<Packed> {
         if self.0[0].key != key {
             if self.0[1].key != key {
                 return None;
@@ -56,76 +53,76 @@ impl ShortLine {
     }
 
     #[inline(always)]
-    pub fn insert(&mut self, key: ShortKey, tokens: Packed<4>) {
+    pub fn insert(&mut self, key: Key, tokens: Packed) {
         let first = &self.0[0];
         let takes_first = first.is_vacant() | (first.key == key);
-        self.0[usize::from(!takes_first)] = ShortEntry { key, tokens };
+        self.0[usize::from(!takes_first)] = Entry { key, tokens };
     }
 
-    pub fn remove(&mut self, key: ShortKey) {
+    pub fn push_front(&mut self, key: Key, tokens: Packed) {
+        self.0 = [Entry { key, tokens }, self.0[0]];
+    }
+
+    pub fn remove(&mut self, key: Key) {
         for entry in self.0.iter_mut().filter(|entry| entry.key == key) {
             entry.key = VACANT_KEY;
         }
     }
 }
 
-impl Line for ShortLine {
-    fn new_table(lines: usize) -> Result<Table<Self>> {
-        let mut table = Table::<Self>::new(lines)?;
-        // Spans that are too long probe line 0 with the zero key, which must not match there.
-        for entry in &mut table.as_mut_slice()[0].0 {
-            entry.key = VACANT_KEY;
-        }
-        Ok(table)
-    }
-
-    fn move_to(&self, table: &mut [Self]) {
-        for entry in self.0.iter().filter(|entry| !entry.is_vacant()) {
-            table[line_of(entry.key, table.len())].insert(entry.key, entry.tokens);
-        }
-    }
-}
-
-/// For a span with too many bytes or tokens for a [`ShortEntry`]: most words of most non-Latin scripts.
-#[derive(Clone, Copy, Pod, Zeroable)]
-#[repr(C)]
-pub(super) struct LongLine {
-    pub key: LongKey,
-    pub tokens: Packed<8>,
-}
-
-impl Line for LongLine {
-    fn move_to(&self, table: &mut [Self]) {
-        table[line_of(self.key, table.len())] = *self;
-    }
-}
-
-/// A table that grows with the variety of the text, since fresh memory costs more than a few misses do.
-pub(super) struct Growing<L> {
-    pub table: Table<L>,
+/// It grows with the variety of the text, since fresh memory costs more than a few misses do.
+pub(super) struct Lines {
+    table: Table<Line>,
+    _allowance: Allowance,
     most_lines: usize,
     /// The spans that it has taken at its present size.
-    pub taken: usize,
+    taken: usize,
     /// The number of those at which it grows.
     crowded_at: usize,
 }
 
-impl<L: Line> Growing<L> {
+impl Lines {
+    /// `most_lines` is a power of two above 1.
     pub fn new(most_lines: usize) -> Result<Self> {
-        Self::of_size(FIRST_LINES.min(most_lines), most_lines)
+        Self::of_size(
+            FIRST_LINES.min(most_lines),
+            most_lines,
+            Allowance::default(),
+        )
     }
 
-    fn of_size(lines: usize, most_lines: usize) -> Result<Self> {
-        Ok(Self {
-            table: L::new_table(lines)?,
+    fn of_size(lines: usize, most_lines: usize, allowance: Allowance) -> Result<Self> {
+        let mut empty = Self {
+            _allowance: allowance,
+            table: Table::new(lines)?,
             most_lines,
             taken: 0,
             crowded_at: if lines < most_lines {
-                CROWD * lines
+                2 * lines
             } else {
                 usize::MAX
             },
-        })
+        };
+        // Long spans would find their key in the zeroed entries.
+        empty.line_of(NO_KEY).remove(NO_KEY);
+        Ok(empty)
+    }
+
+    #[inline(always)]
+    pub fn all(&mut self) -> &mut [Line] {
+        self.table.as_mut_slice()
+    }
+
+    #[inline(always)]
+    pub fn line_of(&mut self, key: Key) -> &mut Line {
+        let lines = self.all();
+        &mut lines[place_of(hash(key), lines.len())]
+    }
+
+    #[inline(always)]
+    pub fn insert(&mut self, key: Key, tokens: Packed) {
+        self.line_of(key).insert(key, tokens);
+        self.taken += 1;
     }
 
     #[inline(always)]
@@ -138,15 +135,21 @@ impl<L: Line> Growing<L> {
     #[cold]
     fn grow(&mut self) {
         let lines = self.table.as_slice();
-        let Ok(mut grown) =
-            Self::of_size((GROWTH * lines.len()).min(self.most_lines), self.most_lines)
-        else {
+        let size = (GROWTH * lines.len()).min(self.most_lines);
+        let allowance = Allowance::for_table(size * size_of::<Line>());
+        let grown =
+            allowance.and_then(|allowance| Self::of_size(size, self.most_lines, allowance).ok());
+        let Some(mut grown) = grown else {
             // Without the memory for a larger table, this one still serves.
-            self.crowded_at = usize::MAX;
+            self.taken = 0;
             return;
         };
-        for line in lines {
-            line.move_to(grown.table.as_mut_slice());
+        for entry in lines
+            .iter()
+            .flat_map(|line| &line.0)
+            .filter(|entry| !entry.is_vacant())
+        {
+            grown.line_of(entry.key).insert(entry.key, entry.tokens);
         }
         *self = grown;
     }

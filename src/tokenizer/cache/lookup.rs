@@ -1,9 +1,11 @@
 //! The hot loop, which takes a text through the cache one window at a time.
 
+use super::counts::Fate;
 use super::entry::Packed;
-use super::keys::{SEPARATOR_KEY, SHORT_BYTES, line_of, short_key_of};
-use super::lines::{Growing, LongLine, ShortLine, USUAL_LINES};
-use super::probe::{Lookups, Probe};
+use super::keys::{KEY_BYTES, SEPARATOR_KEY, key_of};
+use super::lines::Lines;
+use super::misses::{Missed, Resolver};
+use super::probe::Probe;
 use crate::error::Result;
 use crate::tokenizer::joined::{Joined, JoinedTokens};
 use crate::tokenizer::pretokenize::simd::Cpu;
@@ -12,6 +14,16 @@ use crate::tokenizer::tokens::Tokens;
 
 /// A generous guess, which sizes the last window of a text that will be truncated.
 const BYTES_PER_TOKEN: usize = 5;
+/// The shelf may take a quarter as much memory as the table.
+const SHELF_BYTES_PER_LINE: usize = 16;
+
+/// A span that the cache lacks.
+#[derive(Clone, Copy)]
+pub(in crate::tokenizer) struct Span<'a> {
+    pub text: &'a str,
+    /// It starts at a seam within a word.
+    pub continues: bool,
+}
 
 /// How a family finds spans, and what it does with one that the cache lacks.
 pub(in crate::tokenizer) trait SpanEncoder {
@@ -33,21 +45,26 @@ pub(in crate::tokenizer) trait SpanEncoder {
     fn encode<const SPANS: bool>(&mut self, span: &str, base: usize, stop: usize, out: &mut Tokens);
 
     /// Fills `out` with the tokens of several spans of one window, and `ends` with where those of each one end.
-    /// Offsets count from the start of their span, and the words need no numbers.
+    /// Offsets count from the start of their span, and the words need no numbers. A span that continues a word gets
+    /// no tokens if they depend on what comes before it.
     fn encode_all<'a, const SPANS: bool>(
         &mut self,
         cpu: impl Cpu,
-        spans: impl Iterator<Item = &'a str> + Clone,
+        spans: impl Iterator<Item = Span<'a>> + Clone,
         out: &mut Tokens,
         ends: &mut Vec<usize>,
     );
+
+    /// Appends the ids of such a span. `lead` is the word before it, or else what lies between it and the span of the
+    /// last call. A family without seams is never asked.
+    fn encode_after(&mut self, _lead: Span, _span: &str, _out: &mut Tokens) {}
 }
 
 /// One thread's cache, and the buffers of the loop.
 pub(in crate::tokenizer) struct SpanCache {
-    short: Growing<ShortLine>,
-    long: Growing<LongLine>,
-    lookups: Box<Lookups>,
+    lines: Lines,
+    probe: Box<Probe>,
+    resolver: Resolver,
     /// Holds the end of a text, where loads would run past it.
     tail: Box<Window>,
 }
@@ -55,11 +72,15 @@ pub(in crate::tokenizer) struct SpanCache {
 impl SpanCache {
     pub fn new(most_lines: usize) -> Result<Self> {
         Ok(Self {
-            short: Growing::new(most_lines)?,
-            long: Growing::new(most_lines.min(USUAL_LINES))?,
-            lookups: Lookups::new(),
+            lines: Lines::new(most_lines)?,
+            probe: bytemuck::zeroed_box(),
+            resolver: Resolver::new(most_lines * SHELF_BYTES_PER_LINE),
             tail: Box::new([0; _]),
         })
+    }
+
+    pub fn publish_counts(&mut self) {
+        self.resolver.counts.publish();
     }
 
     /// Appends the ids of one span. If the cache cannot, `encode` appends them, and may stop at the length that it is
@@ -72,14 +93,12 @@ impl SpanCache {
         out: &mut Vec<u32>,
         encode: impl FnOnce(usize, &mut Vec<u32>),
     ) {
-        if span.len() > SHORT_BYTES {
+        if span.len() > KEY_BYTES {
             return encode(stop, out);
         }
-        let key = short_key_of(span);
-        let short = self.short.table.as_mut_slice();
-        let line = &mut short[line_of(key, short.len())];
+        let key = key_of(span);
         let start = out.len();
-        if let Some(tokens) = line.find(key) {
+        if let Some(tokens) = self.lines.line_of(key).find(key) {
             out.extend_from_slice(&tokens.ids());
             return out.truncate(start + tokens.count());
         }
@@ -87,9 +106,8 @@ impl SpanCache {
         if let Some(tokens) =
             Packed::of_first(&out[start..], out.len() - start).filter(|_| key != SEPARATOR_KEY)
         {
-            line.insert(key, tokens);
-            self.short.taken += 1;
-            self.short.grow_if_crowded();
+            self.lines.insert(key, tokens);
+            self.lines.grow_if_crowded();
         }
     }
 
@@ -119,11 +137,10 @@ impl SpanCache {
         texts: &Joined,
         out: &mut JoinedTokens,
     ) {
-        self.lookups.spans.has_separators = true;
+        self.probe.spans.has_separators = true;
         self.encode::<SPANS>(cpu, encoder, &texts.text, 0, usize::MAX, &mut out.tokens);
-        self.lookups.spans.has_separators = false;
-        let short = self.short.table.as_mut_slice();
-        short[line_of(SEPARATOR_KEY, short.len())].remove(SEPARATOR_KEY);
+        self.probe.spans.has_separators = false;
+        self.lines.line_of(SEPARATOR_KEY).remove(SEPARATOR_KEY);
         cpu.run(
             #[inline(always)]
             || out.find_ends(cpu),
@@ -141,9 +158,9 @@ impl SpanCache {
         out: &mut Tokens,
     ) {
         let Self {
-            short,
-            long,
-            lookups,
+            lines,
+            probe,
+            resolver,
             tail,
         } = self;
         let mut at = 0;
@@ -160,34 +177,52 @@ impl SpanCache {
                     tail
                 }
             };
-            let mut count = encoder.find_spans(cpu, window, rest, length, &mut lookups.spans);
+            let mut count = cpu.run(
+                #[inline(always)]
+                || encoder.find_spans(cpu, window, rest, length, &mut probe.spans),
+            );
             let mut consumed = length;
-            if length < rest.len() && count > 0 && lookups.spans.range(count - 1).end == length {
+            if length < rest.len() && count > 0 && probe.spans.range(count - 1).end == length {
                 // The last span may go on, so the next window starts with it.
                 count -= 1;
-                consumed = lookups.spans.range(count).start;
+                consumed = probe.spans.range(count).start;
             }
             if consumed == 0 {
                 consumed = encoder.first_span(rest);
                 encode_huge::<SPANS>(cpu, encoder, &rest[..consumed], base + at, stop, out);
             } else {
-                short.grow_if_crowded();
-                long.grow_if_crowded();
-                lookups.hash(cpu, window, count, short.table.as_slice());
-                // Only text with long words, as in most non-Latin scripts, repays a second loop.
-                if count * SHORT_BYTES / 2 < consumed {
-                    lookups.prefetch_long(cpu, window, count, long.table.as_slice());
+                lines.grow_if_crowded();
+                let base = (base + at) as u32;
+                let first_token = out.len();
+                cpu.run(
+                    #[inline(always)]
+                    || {
+                        probe
+                            .keys
+                            .fill(cpu, probe.spans.identities(window), &probe.spans, count)
+                    },
+                );
+                let probed = cpu.run(
+                    #[inline(always)]
+                    || probe.look_up::<SPANS>(cpu, lines.all(), &resolver.shelf, count, base),
+                );
+                let misses = &probe.misses[..probed.misses];
+                resolver.counts[Fate::Hit] += (count - misses.len()) as u64;
+                if !misses.is_empty() {
+                    let missed = Missed {
+                        probe,
+                        misses,
+                        identities: probe.spans.identities(window),
+                        text: rest,
+                        base,
+                    };
+                    resolver.resolve::<SPANS>(cpu, encoder, lines, missed, out);
                 }
-                let mut probe = Probe {
-                    cpu,
-                    encoder,
-                    short,
-                    long,
-                    window,
-                    text: rest,
-                    base: (base + at) as u32,
-                };
-                probe.append::<SPANS>(lookups, count, out);
+                let copied = misses.last().map_or(0, |miss| miss.staged.into());
+                probe.stage.append_to::<SPANS>(copied..probed.staged, out);
+                if SPANS {
+                    out.number_words_from(first_token);
+                }
             }
             at += consumed;
         }

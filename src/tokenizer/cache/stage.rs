@@ -5,17 +5,15 @@ use std::ops::Range;
 
 use bytemuck::Zeroable;
 
-use super::entry::{Lane, Packed};
+use super::entry::{LANES, Lane, Packed};
 use crate::tokenizer::normalize::bert::Source;
 use crate::tokenizer::pretokenize::spans::WINDOW;
 use crate::tokenizer::tokens::{Tokens, append_few};
 
-/// No span with more is stored.
-pub(super) const MOST_TOKENS_A_BYTE: usize = 4;
 /// Indexes are taken modulo this, which spares their checks.
-const PLACES: usize = MOST_TOKENS_A_BYTE * WINDOW;
-/// With room for the widest entry at the last place.
-const ROOM: usize = PLACES + 8;
+const PLACES: usize = LANES * WINDOW;
+/// With room for an entry at the last place.
+const ROOM: usize = PLACES + LANES;
 
 #[derive(Zeroable)]
 pub(super) struct Stage {
@@ -31,18 +29,13 @@ pub(super) struct Stage {
 impl Stage {
     /// Writes the tokens of a span that starts at byte `start`, and gives the new number of staged tokens.
     #[inline(always)]
-    pub fn put<const SPANS: bool, const N: usize>(
-        &mut self,
-        staged: usize,
-        tokens: Packed<N>,
-        start: u32,
-    ) -> usize {
+    pub fn put<const SPANS: bool>(&mut self, staged: usize, tokens: &Packed, start: u32) -> usize {
         let at = staged % PLACES;
         if SPANS {
-            self.ids[at..at + N].copy_from_slice(&tokens.lanes());
-            self.span_starts[at..at + N].fill(start);
+            self.ids[at..at + LANES].copy_from_slice(&tokens.lanes());
+            self.span_starts[at..at + LANES].fill(start);
         } else {
-            self.ids[at..at + N].copy_from_slice(&tokens.ids());
+            self.ids[at..at + LANES].copy_from_slice(&tokens.ids());
         }
         staged + tokens.count()
     }

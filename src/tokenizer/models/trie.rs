@@ -179,7 +179,7 @@ impl Walker<'_> {
 
     #[inline(always)]
     pub fn prefetch(self, cpu: impl Cpu, slot: u32) {
-        cpu.prefetch(&self.nodes[slot as usize]);
+        cpu.prefetch(self.nodes, slot as usize);
     }
 
     /// The piece that has just these codes.

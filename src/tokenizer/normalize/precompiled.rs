@@ -11,6 +11,8 @@ use super::aligned::Changer;
 use super::quick_bert::{printable_lines_prefix, printable_prefix};
 
 const MOST_GRAPHEME_BYTES: usize = 5;
+/// How far a text is read character by character.
+const STRETCH_BYTES: usize = 128;
 
 /// The traits of a character.
 const KNOWN: u8 = 1;
@@ -25,8 +27,8 @@ pub(in crate::tokenizer) struct Precompiled {
     /// Line ends and tabs are replaced so often that they are looked up once.
     ascii: Vec<Option<String>>,
     keeps_printable: bool,
-    /// A line feed need not become a space.
-    spares_line_feeds: bool,
+    /// Tabs and line feeds need not become spaces.
+    spares_layout: bool,
 }
 
 /// Takes a text piece by piece.
@@ -80,7 +82,7 @@ impl Precompiled {
         let ascii: Vec<_> = (0..128).map(look_up).collect();
         Some(Self {
             keeps_printable: ascii[0x20..0x7F].iter().all(Option::is_none),
-            spares_line_feeds: false,
+            spares_layout: false,
             traits: (0..0x10000).map(|_| AtomicU8::new(0)).collect(),
             ascii,
             table,
@@ -88,8 +90,9 @@ impl Precompiled {
     }
 
     /// For a caller to whom all white space is alike. Most texts then need no copy.
-    pub fn spare_line_feeds(&mut self) {
-        self.spares_line_feeds = self.ascii[usize::from(b'\n')].as_deref() == Some(" ");
+    pub fn spare_layout(&mut self) {
+        let is_space = |byte: &u8| self.ascii[usize::from(*byte)].as_deref() == Some(" ");
+        self.spares_layout = b"\t\n".iter().all(is_space);
     }
 
     #[inline(always)]
@@ -160,23 +163,36 @@ impl Precompiled {
         Some((&text[at..end], replacement?))
     }
 
+    /// A length of `text` within which nothing is replaced. It leaves out the last plain character before any other,
+    /// which may join it.
+    #[inline(always)]
+    fn unchanged_prefix(&self, text: &str) -> usize {
+        let printable = match (self.keeps_printable, self.spares_layout) {
+            (false, _) => 0,
+            (true, false) => printable_prefix(text.as_bytes()),
+            (true, true) => printable_lines_prefix(text.as_bytes()),
+        };
+        let mut last_plain = printable.saturating_sub(1);
+        for (at, c) in text[printable..].char_indices() {
+            let at = printable + at;
+            // Most marks of Asian scripts make a grapheme too long to be looked up.
+            let is_short = at == 0 || at + c.len_utf8() - last_plain <= MOST_GRAPHEME_BYTES;
+            let harmless = KNOWN | if is_short { 0 } else { JOINS_PREVIOUS };
+            // Sooner or later the faster scan takes over again.
+            if self.traits_of(c) & !harmless != 0 || at > printable + STRETCH_BYTES {
+                return last_plain;
+            }
+            last_plain = at;
+        }
+        text.len()
+    }
+
     /// Says whether anything is replaced. If not, `out` is left alone.
     pub(super) fn rewrite(&self, text: &str, out: &mut impl Rewriter) -> bool {
         let mut kept_from = 0;
         let mut at = 0;
         while at < text.len() {
-            if self.keeps_printable && text.as_bytes()[at].is_ascii() {
-                let rest = &text.as_bytes()[at..];
-                let printable = match self.spares_line_feeds {
-                    true => printable_lines_prefix(rest),
-                    false => printable_prefix(rest),
-                };
-                if at + printable == text.len() {
-                    break;
-                }
-                // The last of them may have a mark after it.
-                at += printable.saturating_sub(1);
-            }
+            at += self.unchanged_prefix(&text[at..]);
             let Some(c) = text[at..].chars().next() else {
                 break;
             };

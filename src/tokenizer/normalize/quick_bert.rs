@@ -28,12 +28,17 @@ pub(super) fn printable_prefix(bytes: &[u8]) -> usize {
     prefix_of(bytes, |byte| (b' '..=b'~').contains(byte))
 }
 
-/// The same, with line feeds.
+/// The same, with tabs and line feeds.
 #[inline]
 pub(super) fn printable_lines_prefix(bytes: &[u8]) -> usize {
     prefix_of(bytes, |byte| {
-        (b' '..=b'~').contains(byte) | (*byte == b'\n')
+        (b' '..=b'~').contains(byte) | (b'\t'..=b'\n').contains(byte)
     })
+}
+
+#[inline]
+pub(super) fn ascii_prefix(bytes: &[u8]) -> usize {
+    prefix_of(bytes, u8::is_ascii)
 }
 
 #[inline(always)]

@@ -11,7 +11,7 @@ use unicode_normalization_alignments::{IsNormalized, UnicodeNormalization, is_nf
 use super::aligned::{Aligned, Change, Changer};
 use super::bert::{Normalizer, StoredNormalizer};
 use super::precompiled::Precompiled;
-use super::quick_bert::{QuickBert, printable_prefix};
+use super::quick_bert::{QuickBert, ascii_prefix};
 
 /// After a longer text the spare buffer is freed, since the model is about to need as much.
 const HUGE_TEXT_BYTES: usize = 1 << 20;
@@ -69,7 +69,7 @@ impl Form {
         let mut copied = 0;
         let mut at = 0;
         while at < text.len() {
-            at += printable_prefix(&bytes[at..]);
+            at += ascii_prefix(&bytes[at..]);
             let length = bytes[at..]
                 .iter()
                 .take_while(|byte| !byte.is_ascii())
@@ -277,9 +277,9 @@ impl Steps {
     }
 
     /// Says that the result is only split at white space, of any kind.
-    pub fn spare_line_feeds(&mut self) {
+    pub fn spare_layout(&mut self) {
         if let [.., Step::Precompiled(table)] = &mut self.0[..] {
-            table.spare_line_feeds();
+            table.spare_layout();
         }
     }
 

@@ -15,7 +15,7 @@ pub(in crate::tokenizer) fn find_spans(
     length: usize,
     spans: &mut Spans,
 ) -> usize {
-    spans.separate(
+    spans.separate::<false>(
         cpu,
         window,
         length,
@@ -25,7 +25,7 @@ pub(in crate::tokenizer) fn find_spans(
             Classes {
                 space,
                 punctuation,
-                cuts: 0,
+                seams: 0,
             }
         },
     )
@@ -69,7 +69,7 @@ mod tests {
             ] {
                 let window: Window =
                     std::array::from_fn(|_| alphabet[random.usize(..alphabet.len())]);
-                let mut spans = Spans::new();
+                let mut spans = bytemuck::Zeroable::zeroed();
                 let count = cpu.run(|| find_spans(cpu, &window, length, &mut spans));
                 let found: Vec<_> = spans
                     .starts

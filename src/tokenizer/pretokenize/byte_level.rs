@@ -132,11 +132,14 @@ impl WordPattern {
         matches!(self.pattern, Pattern::Gpt2(Digits::Each | Digits::Runs)) && c.is_numeric()
     }
 
-    /// Whether a short text is plainly one word under every pattern: letters, perhaps after a space.
+    /// The length of the first word of a span, or of the rest of one. The scanner ends a span where its letters end.
     #[inline(always)]
-    pub fn is_plain_word(text: &str) -> bool {
-        let letters = text.strip_prefix(' ').unwrap_or(text);
-        letters.bytes().all(|byte| byte.is_ascii_alphabetic())
+    pub fn first_word_of_span(&self, span: &str) -> usize {
+        let unspaced = &span[usize::from(span.starts_with(' '))..];
+        match unspaced.starts_with(|c| self.class(c) == Class::Letter) {
+            true => span.len(),
+            false => self.first_word(span),
+        }
     }
 
     /// The length of the first word of a text that is not empty.
@@ -266,27 +269,32 @@ impl WordPattern {
     ) {
         // A character that began in the last block counts as starting with this one.
         let mut starts = high & (leading | 1);
-        let mut by_class = [0u64; 4];
+        let [mut letter, mut number, mut white] = [0; 3];
         while starts != 0 {
             let at = starts.trailing_zeros() as usize;
-            starts &= starts - 1;
+            let bit = starts & starts.wrapping_neg();
+            starts ^= bit;
             let start = if at == 0 {
                 text.floor_char_boundary(base)
             } else {
                 base + at
             };
             let c = text[start..].chars().next().unwrap_or_default();
-            let class = if self.is_cut_out(c) {
-                Class::Number
-            } else {
-                self.class(c)
-            };
-            let bytes = start + c.len_utf8() - (base + at);
-            by_class[class as usize] |= ((1 << bytes) - 1) << at;
+            let class = self.class(c);
+            if class == Class::Number || self.is_cut_out(c) {
+                number |= bit;
+            } else if class == Class::White {
+                white |= bit;
+            }
+            letter |= if class == Class::Letter { bit } else { 0 };
         }
-        masks.letter |= by_class[Class::Letter as usize];
-        masks.number |= by_class[Class::Number as usize];
-        masks.white |= by_class[Class::White as usize];
+        // A carry runs from a character's first byte through its others.
+        let following = high & !leading & !1;
+        let whole =
+            |firsts: u64| firsts | following & !following.wrapping_add(firsts << 1 & following);
+        masks.letter |= whole(letter);
+        masks.number |= whole(number);
+        masks.white |= whole(white);
     }
 
     /// Where a word surely starts, such that neither side's words depend on the other side.

@@ -1,10 +1,11 @@
 //! SentencePiece's way with words: a marker, usually `▁`, stands for the space before each.
 
-use std::ops::{Range, RangeInclusive};
+use std::ops::Range;
 
 use serde::Deserialize;
 
 use super::bert;
+use super::seams::Seams;
 use super::simd::Cpu;
 use super::spans::{Classes, Spans, Window};
 use crate::tokenizer::normalize::bert::for_each_word;
@@ -38,42 +39,15 @@ pub(in crate::tokenizer) struct Metaspace {
     /// Where markers start no words, a span may still end before one that follows none of these characters.
     /// `None` if no span may.
     pub bound_to_marker: Option<Vec<char>>,
-    /// Between a letter and a space, one of these is a span of its own, so that `word,` is looked up as `word`.
-    /// That span takes the space too, which tells it from the same mark as a word.
-    pub tail_marks: Vec<RangeInclusive<u8>>,
+    /// Only for a Unigram model behind a split at white space.
+    pub seams: Option<Seams>,
 }
 
 impl Metaspace {
-    pub fn cut_tails(&mut self, stands_apart: impl Fn(u8) -> bool) {
-        if self.split == Split::AtWhiteSpace && !self.marker.is_ascii() {
-            self.tail_marks = vec![b'!'..=b'/', b':'..=b';', b'?'..=b'?'];
-            self.tail_marks
-                .retain(|marks| marks.clone().all(&stands_apart));
-        }
-    }
-
-    /// The mark of a span that is a word's tail.
-    #[inline(always)]
-    pub fn tail<'a>(&self, span: &'a str) -> Option<&'a str> {
-        span.strip_suffix(' ')
-            .filter(|_| !self.tail_marks.is_empty())
-    }
-
-    /// Only a tail with a byte after its space counts, so that no window starts with one.
-    #[inline(always)]
-    fn classify(&self, cpu: impl Cpu, block: &[u8; 64], present: u64) -> Classes {
-        let spaces = cpu.within(block, b' ', b' ');
-        let letters = cpu.within(block, b'a', b'z') | cpu.within(block, b'A', b'Z');
-        let mut marks = 0;
-        for range in &self.tail_marks {
-            marks |= cpu.within(block, *range.start(), *range.end());
-        }
-        let tails = marks & letters << 1 & spaces >> 1 & present >> 2;
-        Classes {
-            space: (spaces | cpu.within(block, b'\t', b'\r')) & !(tails << 1),
-            punctuation: 0,
-            cuts: tails | tails << 2,
-        }
+    /// Cuts words at these seams, if the steps allow that.
+    pub fn cut_at(&mut self, seams: impl FnOnce() -> Seams) {
+        let is_allowed = self.split == Split::AtWhiteSpace && !self.marker.is_ascii();
+        self.seams = is_allowed.then(seams);
     }
 
     #[inline(always)]
@@ -152,12 +126,19 @@ impl Metaspace {
     ) -> usize {
         match self.split {
             Split::AsBert => bert::find_spans(cpu, window, length, spans),
-            Split::AtWhiteSpace => spans.separate(
+            Split::AtWhiteSpace if let Some(seams) = &self.seams => {
+                seams.find_spans(cpu, window, text, length, spans)
+            }
+            Split::AtWhiteSpace => spans.separate::<false>(
                 cpu,
                 window,
                 length,
                 #[inline(always)]
-                |block, present| self.classify(cpu, block, present),
+                |block, _| Classes {
+                    space: cpu.within(block, b' ', b' ') | cpu.within(block, b'\t', b'\r'),
+                    punctuation: 0,
+                    seams: 0,
+                },
             ),
             Split::None => {
                 let first_byte = self.marker.encode_utf8(&mut [0; 4]).as_bytes()[0];

@@ -8,5 +8,7 @@ pub(super) mod bert;
 pub(super) mod byte_level;
 #[cfg(feature = "subwords")]
 pub(super) mod metaspace;
+#[cfg(feature = "subwords")]
+pub(super) mod seams;
 pub(super) mod simd;
 pub(super) mod spans;

@@ -33,30 +33,33 @@ pub(in crate::tokenizer) struct Classes {
     pub space: u64,
     /// Each of these is a span.
     pub punctuation: u64,
-    /// A span that reaches one of these ends before it.
-    pub cuts: u64,
+    /// Each of these is visible ASCII within a word, and starts a span that continues the word.
+    pub seams: u64,
 }
 
 /// Where the spans of a window start and end.
+#[derive(bytemuck::Zeroable)]
 pub(in crate::tokenizer) struct Spans {
     pub starts: [u16; WINDOW + 72],
     pub ends: [u16; WINDOW + 72],
     /// The window holds joined texts.
     pub has_separators: bool,
+    has_seams: bool,
+    /// With seams, the window with the high bit set at each. That is never UTF-8, so a span that continues a word
+    /// differs from any that starts one.
+    marked: Window,
 }
 
 impl Spans {
-    pub fn new() -> Self {
-        Self {
-            starts: [0; _],
-            ends: [0; _],
-            has_separators: false,
-        }
-    }
-
     #[inline(always)]
     pub fn range(&self, span: usize) -> Range<usize> {
         usize::from(self.starts[span])..usize::from(self.ends[span])
+    }
+
+    /// The bytes by which the cache knows the spans of `window`.
+    #[inline(always)]
+    pub fn identities<'a>(&'a self, window: &'a Window) -> &'a Window {
+        if self.has_seams { &self.marked } else { window }
     }
 
     #[inline(always)]
@@ -100,15 +103,16 @@ impl Spans {
     }
 
     /// Finds the spans between the spaces of the first `length` bytes, and gives their number. `classify` gets each
-    /// block, and which of its bytes are present.
+    /// block, and where it starts.
     #[inline(always)]
-    pub fn separate(
+    pub fn separate<const HAS_SEAMS: bool>(
         &mut self,
         cpu: impl Cpu,
         window: &Window,
         length: usize,
-        classify: impl Fn(&[u8; 64], u64) -> Classes,
+        mut classify: impl FnMut(&[u8; 64], usize) -> Classes,
     ) -> usize {
+        self.has_seams = HAS_SEAMS;
         let mut starts = 0;
         let mut ends = 0;
         let mut in_word = 0;
@@ -125,8 +129,11 @@ impl Spans {
             let Classes {
                 space,
                 punctuation,
-                cuts,
-            } = classify(block, present);
+                seams,
+            } = classify(block, base);
+            if HAS_SEAMS {
+                self.marked.as_chunks_mut().0[index] = with_high_bits(block, seams);
+            }
             let punctuation = punctuation | self.separators(cpu, block);
             let word = !(space | punctuation) & present;
             let punctuation = punctuation & present;
@@ -135,13 +142,13 @@ impl Spans {
                 &mut self.starts,
                 &mut starts,
                 base,
-                punctuation | (word & (!follows_word | cuts)),
+                punctuation | (word & (!follows_word | seams)),
             );
             append_positions(
                 &mut self.ends,
                 &mut ends,
                 base,
-                punctuation << 1 | after_punctuation | (follows_word & (!word | cuts)),
+                punctuation << 1 | after_punctuation | (follows_word & (!word | seams)),
             );
             in_word = word >> 63;
             after_punctuation = punctuation >> 63;
@@ -150,6 +157,20 @@ impl Spans {
         self.ends[ends] = length as u16;
         starts
     }
+}
+
+/// Sets the high bit of the bytes that `mask` has a bit for.
+#[inline(always)]
+fn with_high_bits(block: &[u8; 64], mask: u64) -> [u8; 64] {
+    let mask = mask.to_le_bytes();
+    std::array::from_fn(|at| {
+        block[at]
+            | if mask[at / 8] & 1 << (at % 8) == 0 {
+                0
+            } else {
+                0x80
+            }
+    })
 }
 
 /// Writes eight positions for each byte of the mask and keeps the real ones, so nothing branches.

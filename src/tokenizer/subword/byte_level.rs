@@ -1,7 +1,7 @@
 //! Byte-level BPE, as in GPT-2, RoBERTa, ModernBERT, Llama 3 and Qwen.
 
 use super::chunks::{ModelBuffers, Preparation, Segmenter, Stretch};
-use crate::tokenizer::cache::{SpanCache, SpanEncoder};
+use crate::tokenizer::cache::{Span, SpanCache, SpanEncoder};
 use crate::tokenizer::models::bpe::bytes::{ByteBpe, ByteWorkspace};
 use crate::tokenizer::pretokenize::byte_level::WordPattern;
 use crate::tokenizer::pretokenize::simd::Cpu;
@@ -65,20 +65,15 @@ impl SpanEncoder for Encoder<'_> {
     fn encode_all<'a, const SPANS: bool>(
         &mut self,
         cpu: impl Cpu,
-        spans: impl Iterator<Item = &'a str> + Clone,
+        spans: impl Iterator<Item = Span<'a>> + Clone,
         out: &mut Tokens,
         ends: &mut Vec<usize>,
     ) {
         let ByteLevelBpe { pattern, model, .. } = self.family;
         self.workspace.batch.clear();
-        for mut span in spans {
+        for mut span in spans.map(|span| span.text) {
             while !span.is_empty() {
-                let length = if WordPattern::is_plain_word(span) {
-                    span.len()
-                } else {
-                    pattern.first_word(span)
-                };
-                let (word, rest) = span.split_at(length);
+                let (word, rest) = span.split_at(pattern.first_word_of_span(span));
                 model.enqueue(word, self.workspace);
                 span = rest;
             }

@@ -4,10 +4,11 @@
 
 use std::ops::Range;
 
+use super::fragments::{FragmentWriter, Waiting};
 use crate::tokenizer::added::{self, AddedToken, Fragment, Matcher};
-use crate::tokenizer::cache::{SpanCache, SpanEncoder, USUAL_LINES};
+use crate::tokenizer::cache::{SpanCache, SpanEncoder};
 use crate::tokenizer::driver::{Family, Passage, Scratch};
-use crate::tokenizer::joined::{Joined, JoinedTokens, SHORT_TEXT_BYTES};
+use crate::tokenizer::joined::{Joined, JoinedTokens, MOST_JOINED_BYTES};
 use crate::tokenizer::models::bpe::Symbols;
 use crate::tokenizer::models::bpe::bytes::ByteWorkspace;
 use crate::tokenizer::models::unigram::{Lattice, WordBatch};
@@ -20,8 +21,6 @@ const CHUNK_BYTES: usize = 16 << 10;
 /// A generous guess, which sizes the chunks of a text that will be truncated.
 const CHUNK_BYTES_PER_TOKEN: usize = 6;
 const LEAST_CHUNK_BYTES: usize = 64;
-/// Normalizing may lengthen a short text, which must still fit a window.
-const MOST_JOINED_BYTES: usize = SHORT_TEXT_BYTES * 3 / 2;
 
 /// The buffers of the models.
 #[derive(Default)]
@@ -32,6 +31,8 @@ pub(super) struct ModelBuffers {
     pub batch: WordBatch,
     /// A word as the model sees it.
     pub word: String,
+    /// That of the best path through the last word that was searched by itself.
+    pub score: f64,
 }
 
 #[derive(Default)]
@@ -44,6 +45,7 @@ pub(in crate::tokenizer) struct Workspace {
     with_offsets: Tokens,
     /// Short texts, once normalized.
     joined: Joined,
+    waiting: Waiting,
 }
 
 /// Normalized text between added tokens.
@@ -159,6 +161,16 @@ fn chunk_length(
     spaces.find(&mut is_cut).unwrap_or(text.len())
 }
 
+#[inline]
+fn with_space_if<'a>(needs_space: bool, text: &'a str, room: &'a mut String) -> &'a str {
+    if !needs_space {
+        return text;
+    }
+    room.clear();
+    room.extend([" ", text]);
+    room
+}
+
 /// Part of a passage.
 #[derive(Clone, Copy)]
 struct Chunk<'a> {
@@ -171,8 +183,6 @@ struct Chunk<'a> {
 
 impl<S: Segmenter> Family for S {
     type Workspace = Workspace;
-
-    const CACHE_LINES: usize = 4 * USUAL_LINES;
 
     #[inline]
     fn encode<const SPANS: bool>(
@@ -252,12 +262,8 @@ impl<S: Segmenter> Family for S {
                 if *is_left_out {
                     text = "";
                 }
-                if !text.is_empty() && self.needs_space(text, true) {
-                    spaced.clear();
-                    spaced.extend([" ", text]);
-                    text = spaced;
-                }
-                joined.push(text);
+                let needs_space = !text.is_empty() && self.needs_space(text, true);
+                joined.push(with_space_if(needs_space, text, spaced));
             }
             joined
         };
@@ -290,33 +296,34 @@ impl Chunk<'_> {
             normalizing,
             models,
             spaced,
+            waiting,
             ..
         } = &mut scratch.workspace;
         let normalized = steps.normalize(self.passage.text, self.is_start, normalizing);
-        added::split(
-            added.as_ref(),
-            normalized,
-            self.passage.skip_special,
-            |fragment| {
-                match fragment {
-                    Fragment::Token(id, _) => out.ids.push(id),
-                    Fragment::Text(bytes) => {
-                        let is_first = self.passage.base + bytes.start == 0;
-                        let mut text = &normalized[bytes];
-                        if self.needs_space(segmenter, text, is_first) {
-                            spaced.clear();
-                            spaced.extend([" ", text]);
-                            text = spaced;
-                        }
-                        let mut encoder = segmenter.span_encoder(models);
-                        scratch
-                            .cache
-                            .encode::<false>(cpu, &mut encoder, text, 0, stop, out);
-                    }
+        let mut writer = FragmentWriter {
+            cpu,
+            cache: &mut scratch.cache,
+            encoder: segmenter.span_encoder(models),
+            waiting,
+            stop,
+            out,
+        };
+        let needs_space = |text: &str, start: usize| {
+            !text.is_empty() && self.needs_space(segmenter, text, self.passage.base + start == 0)
+        };
+        let mut start = 0;
+        if let Some(added) = added {
+            for (id, bytes) in added.find(normalized, self.passage.skip_special) {
+                let text = normalized.get(start..bytes.start).unwrap_or_default();
+                writer.push(with_space_if(needs_space(text, start), text, spaced), id);
+                start = bytes.end;
+                if writer.is_full() {
+                    break;
                 }
-                out.len() < stop
-            },
-        );
+            }
+        }
+        let text = &normalized[start..];
+        writer.push_last(with_space_if(needs_space(text, start), text, spaced));
     }
 
     fn ids_by_offsets(

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::chunks::{ModelBuffers, Preparation, Segmenter, Stretch};
-use crate::tokenizer::cache::{SpanCache, SpanEncoder};
+use crate::tokenizer::cache::{Span, SpanCache, SpanEncoder};
 use crate::tokenizer::models::bpe::Bpe;
 use crate::tokenizer::models::unigram::{Outcome, Unigram, WordBatch};
 use crate::tokenizer::normalize::bert::Source;
@@ -27,6 +27,8 @@ pub(in crate::tokenizer) struct MarkedWords {
 struct Word<'a> {
     text: &'a str,
     adds_marker: bool,
+    /// It goes on from a seam.
+    continues: bool,
 }
 
 /// Finds the bytes of a word for those of its marked form, in which they are asked for in order.
@@ -72,7 +74,10 @@ impl MarkedWords {
             .for_each_marked(word.text, word.adds_marker, |c| marked.push(c));
         match &self.model {
             Model::Bpe(bpe) => bpe.encode(marked, &mut buffers.symbols, emit),
-            Model::Unigram(unigram) => unigram.encode(marked, &mut buffers.lattice, emit),
+            Model::Unigram(unigram) => {
+                let earlier = if word.continues { buffers.score } else { 0.0 };
+                buffers.score = unigram.encode(marked, earlier, &mut buffers.lattice, emit);
+            }
         }
     }
 
@@ -118,9 +123,14 @@ impl MarkedWords {
         });
     }
 
-    /// Adds a span to the batch if it is one word of visible ASCII, and says whether it is.
+    /// Adds a span to the batch if it is plainly one word, and says whether it is.
     #[inline(always)]
-    fn push_if_plain(&self, model: &Unigram, span: &str, batch: &mut WordBatch) -> bool {
+    fn push_if_plain(
+        &self,
+        model: &Unigram,
+        Span { text, continues }: Span,
+        batch: &mut WordBatch,
+    ) -> bool {
         let Metaspace {
             split,
             marker,
@@ -128,31 +138,32 @@ impl MarkedWords {
             ..
         } = self.words;
         let (has_marker, word) = match split {
-            Split::None => span
+            Split::None => text
                 .strip_prefix(' ')
-                .map_or((false, span), |word| (true, word)),
-            _ => (prepend == Prepend::Always, span),
+                .map_or((false, text), |word| (true, word)),
+            _ => (prepend == Prepend::Always && !continues, text),
         };
-        !marker.is_ascii()
-            && batch.push_if_visible(model, has_marker.then_some(marker), word.as_bytes())
+        // All white space lies in these ranges, which are quicker to test for.
+        let may_be_white = |c| {
+            (c <= ' ')
+                | matches!(c, '\u{85}'..='\u{a0}' | '\u{1680}' | '\u{2000}'..='\u{205f}' | '\u{3000}')
+        };
+        let may_split =
+            |c: char| may_be_white(c) | (c == marker) | ((split == Split::AsBert) & !c.is_ascii());
+        batch.push_unless(model, has_marker.then_some(marker), word, may_split)
     }
 
     /// Calls `emit` with each word of a span.
     #[inline(always)]
-    fn for_each_word(&self, span: &str, mut emit: impl FnMut(Word)) {
-        if let Some(mark) = self.words.tail(span) {
-            return emit(Word {
-                text: mark,
-                adds_marker: false,
-            });
-        }
-        self.words.for_each_part(span, |part| {
-            let part = &span[part];
+    fn for_each_word(&self, span: Span, mut emit: impl FnMut(Word)) {
+        let mut continues = span.continues;
+        self.words.for_each_part(span.text, |part| {
+            let part = &span.text[part];
             self.words.for_each_word(part, |word| {
-                let adds_marker = word.start == 0 && self.marks(part, false);
                 emit(Word {
+                    adds_marker: word.start == 0 && !continues && self.marks(part, false),
                     text: &part[word],
-                    adds_marker,
+                    continues: std::mem::take(&mut continues),
                 });
             });
         });
@@ -177,6 +188,22 @@ struct Encoder<'a> {
     buffers: &'a mut ModelBuffers,
 }
 
+impl Encoder<'_> {
+    /// Searches each word by itself. It may stop once `out` holds `stop`.
+    fn encode_plainly(&mut self, span: Span, stop: usize, out: &mut Vec<u32>) {
+        let family = self.family;
+        family.for_each_word(span, |word| {
+            if out.len() < stop {
+                family.encode_word(word, self.buffers, |id, _| {
+                    if out.len() < stop {
+                        out.push(id);
+                    }
+                });
+            }
+        });
+    }
+}
+
 impl SpanEncoder for Encoder<'_> {
     #[inline(always)]
     fn find_spans(
@@ -197,31 +224,45 @@ impl SpanEncoder for Encoder<'_> {
     }
 
     #[inline(always)]
-    fn encode<const SPANS: bool>(&mut self, span: &str, _: usize, stop: usize, out: &mut Tokens) {
+    fn encode<const SPANS: bool>(&mut self, text: &str, _: usize, stop: usize, out: &mut Tokens) {
+        self.encode_plainly(
+            Span {
+                text,
+                continues: false,
+            },
+            stop,
+            &mut out.ids,
+        );
+    }
+
+    fn encode_after(&mut self, lead: Span, text: &str, out: &mut Tokens) {
         let family = self.family;
-        family.for_each_word(span, |word| {
-            if out.len() < stop {
-                family.encode_word(word, self.buffers, |id, _| {
-                    if out.len() < stop {
-                        out.ids.push(id);
-                    }
-                });
-            }
+        // Only its score is needed.
+        family.for_each_word(lead, |word| {
+            family.encode_word(word, self.buffers, |_, _| {})
         });
+        self.encode_plainly(
+            Span {
+                text,
+                continues: true,
+            },
+            usize::MAX,
+            &mut out.ids,
+        );
     }
 
     #[inline(always)]
     fn encode_all<'a, const SPANS: bool>(
         &mut self,
         cpu: impl Cpu,
-        spans: impl Iterator<Item = &'a str> + Clone,
+        spans: impl Iterator<Item = Span<'a>> + Clone,
         out: &mut Tokens,
         ends: &mut Vec<usize>,
     ) {
         let family = self.family;
         let Model::Unigram(model) = &family.model else {
             for span in spans {
-                self.encode::<false>(span, 0, usize::MAX, out);
+                self.encode_plainly(span, usize::MAX, &mut out.ids);
                 ends.push(out.len());
             }
             return;
@@ -253,10 +294,14 @@ impl SpanEncoder for Encoder<'_> {
         let mut first_word = 0;
         for (span, end) in spans.zip(ends) {
             let first_id = out.len();
-            let mut append = |word| self.buffers.batch.append_ids(model, word, &mut out.ids);
-            if (first_word..*end).any(|word| append(word) == Outcome::Redo) {
+            let batch = &self.buffers.batch;
+            let mut append = |word| batch.append_ids(model, word, &mut out.ids);
+            let needs_plain_search = (first_word..*end).any(|word| append(word) == Outcome::Redo);
+            if span.continues && (needs_plain_search || batch.has_close_call(model, first_word)) {
                 out.ids.truncate(first_id);
-                self.encode::<false>(span, 0, usize::MAX, out);
+            } else if needs_plain_search {
+                out.ids.truncate(first_id);
+                self.encode_plainly(span, usize::MAX, &mut out.ids);
             }
             first_word = std::mem::replace(end, out.len());
         }
@@ -336,6 +381,7 @@ impl Segmenter for MarkedWords {
                 let word = Word {
                     text: word,
                     adds_marker,
+                    continues: false,
                 };
                 self.word_tokens(cache, buffers, word, source, stop, out);
                 out.end_word(is_one_word && continues);

@@ -6,6 +6,7 @@
 mod byte_level;
 mod chunks;
 mod decoder;
+mod fragments;
 mod marked;
 mod shape;
 mod stored;

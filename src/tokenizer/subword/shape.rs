@@ -69,7 +69,7 @@ fn metaspace(steps: &[PreTokenizer], normalizer: &Steps) -> Option<Metaspace> {
             prepend: Prepend::Never,
             splits_at_markers: false,
             bound_to_marker: None,
-            tail_marks: Vec::new(),
+            seams: None,
         });
     }
     let [before @ .., PreTokenizer::Metaspace(last)] = steps else {
@@ -90,7 +90,7 @@ fn metaspace(steps: &[PreTokenizer], normalizer: &Steps) -> Option<Metaspace> {
         prepend: last.prepend,
         splits_at_markers: last.splits_at_markers,
         bound_to_marker: None,
-        tail_marks: Vec::new(),
+        seams: None,
     })
 }
 
@@ -133,14 +133,13 @@ impl Shape {
             words.bound_to_marker = bpe.bound_to(words.marker);
             Model::Bpe(bpe)
         } else {
-            // A sum of floats depends on where it starts, so a word is cut nowhere but before its last character.
             let unigram = Unigram::new(&sections.model, entries.vocabulary)?;
-            words.cut_tails(|mark| unigram.stands_apart(mark));
+            words.cut_at(|| unigram.seams(entries.vocabulary));
             Model::Unigram(unigram)
         };
         if words.split == Split::AtWhiteSpace && !entries.added.iter().any(|token| token.normalized)
         {
-            normalizer.spare_line_feeds();
+            normalizer.spare_layout();
         }
         let preparation = Preparation::new(normalizer, entries.added, words.marker)?;
         Ok(Self::Marked(Box::new(MarkedWords {

@@ -265,7 +265,10 @@ impl ByteBpe {
 
     #[inline(always)]
     pub fn merge_queued(&self, cpu: impl Cpu, workspace: &mut ByteWorkspace) {
-        workspace.batch.merge(cpu, self.bpe.merges.lookup());
+        cpu.run(
+            #[inline(always)]
+            || workspace.batch.merge(cpu, self.bpe.merges.lookup()),
+        );
     }
 
     #[inline(always)]

@@ -38,9 +38,9 @@ fn pair_of(left: u32, right: u32) -> u64 {
 
 #[inline(always)]
 fn slots_of(pair: u64, bits: u32) -> [usize; 2] {
-    let mixed = pair.wrapping_mul(0x9E37_79B9_7F4A_7C15);
-    let mixed_again = (mixed ^ mixed >> 29).wrapping_mul(0xC2B2_AE3D_27D4_EB4F);
-    [mixed, mixed_again].map(|hash| (hash >> (64 - bits)) as usize)
+    let product = u128::from(pair ^ 0xC2B2_AE3D_27D4_EB4F) * 0x9E37_79B9_7F4A_7C15;
+    let mixed = product as u64 ^ (product >> 64) as u64;
+    [mixed, mixed << 32].map(|hash| (hash >> (64 - bits)) as usize)
 }
 
 /// Fails if the entries keep pushing each other out.
@@ -145,7 +145,7 @@ impl Lookup<'_> {
     pub fn prefetch(self, cpu: impl Cpu, left: u32, right: u32) -> Pair {
         let pair = self.pair(left, right);
         for slot in pair.slots {
-            cpu.prefetch(&self.slots[slot as usize]);
+            cpu.prefetch(self.slots, slot as usize);
         }
         pair
     }

@@ -4,6 +4,7 @@
 //! one step at a time, so their waits overlap, and no branch depends on what they find.
 
 use std::hint::select_unpredictable;
+use std::ops::Range;
 
 use bytemuck::{Pod, Zeroable};
 
@@ -99,28 +100,31 @@ impl WordBatch {
         self.starts.len()
     }
 
-    /// Adds a word if it is all visible ASCII, and says whether it is. One loop does both, to spare a branch.
+    /// Adds a word unless it has a character that `is_odd`, and says whether it has added it. One loop does both.
     #[inline(always)]
-    pub fn push_if_visible(&mut self, model: &Unigram, marker: Option<char>, word: &[u8]) -> bool {
-        if !word.last().is_none_or(u8::is_ascii_graphic) {
-            return false;
+    pub fn push_unless(
+        &mut self,
+        model: &Unigram,
+        marker: Option<char>,
+        word: &str,
+        is_odd: impl Fn(char) -> bool,
+    ) -> bool {
+        let mut end = self.positions + usize::from(marker.is_some());
+        let mut has_odd = false;
+        for c in word.chars() {
+            self.tables.codes[end % POSITIONS] = model.code(c);
+            has_odd |= is_odd(c);
+            end += 1;
         }
-        let first = self.positions + usize::from(marker.is_some());
-        let codes = &mut self.tables.codes[first..][..word.len()];
-        let mut is_visible = true;
-        for (code, &byte) in codes.iter_mut().zip(word) {
-            *code = model.codes[usize::from(byte)];
-            is_visible &= byte.is_ascii_graphic();
-        }
-        if is_visible {
+        if !has_odd {
             self.start_word();
             marker
                 .into_iter()
                 .for_each(|marker| self.push(model, marker));
-            self.positions += word.len();
+            self.positions = end;
             self.end_word(model);
         }
-        is_visible
+        !has_odd
     }
 
     #[inline(always)]
@@ -150,7 +154,10 @@ impl WordBatch {
             return;
         };
         let tables = &mut *self.tables;
-        tables.find_pieces(cpu, model, last);
+        cpu.run(
+            #[inline(always)]
+            || tables.find_pieces(cpu, model, last),
+        );
         self.is_given_up =
             tables.counts[..last].iter().copied().fold(0, u8::max) > MOST_PIECES as u8;
         if self.is_given_up {
@@ -165,9 +172,40 @@ impl WordBatch {
         }
         let edges = tables.join_pieces(last);
         for step in &tables.edges[..edges] {
-            cpu.prefetch(&model.scores[step.id() as usize]);
+            cpu.prefetch(&model.scores, step.id() as usize);
         }
-        tables.relax(&model.scores, edges);
+        cpu.run(
+            #[inline(always)]
+            || tables.relax(&model.scores, edges),
+        );
+    }
+
+    #[inline(always)]
+    fn characters_of(&self, word: usize) -> Range<usize> {
+        let next = self.starts.get(word + 1);
+        self.starts[word] as usize..next.map_or(self.positions, |&next| next as usize) - 1
+    }
+
+    /// Whether two paths to some place of a searched word score so alike that rounding may decide between them.
+    #[inline(always)]
+    pub fn has_close_call(&self, model: &Unigram, word: usize) -> bool {
+        let Tables {
+            pieces,
+            counts,
+            scores,
+            steps,
+            ..
+        } = &*self.tables;
+        let mut is_close = false;
+        for start in self.characters_of(word) {
+            for step in &pieces[start][..counts[start].into()] {
+                let end = start + step.characters();
+                let total = scores[start] + model.scores[step.id() as usize];
+                is_close |=
+                    (step.0 != steps[end].0) & (scores[end] - total <= model.rounding_margin);
+            }
+        }
+        is_close
     }
 
     /// Appends the ids of a word that has been searched.
@@ -176,14 +214,14 @@ impl WordBatch {
         if self.is_given_up {
             return Outcome::Redo;
         }
-        let start = self.starts[word] as usize;
-        let next = self.starts.get(word + 1);
-        let mut end = next.map_or(self.positions, |&next| next as usize) - 1;
+        let Range { start, mut end } = self.characters_of(word);
         let first = out.len();
         let mut has_unknown = false;
+
         while end > start {
             let step = self.tables.steps[end % POSITIONS];
             has_unknown |= (step.id() == model.uncovered()) | (step.id() == model.unknown);
+
             out.push(step.id());
             end -= step.characters();
         }

@@ -10,12 +10,22 @@ pub(in crate::tokenizer) use self::batch::{Outcome, WordBatch};
 pub(in crate::tokenizer) use self::search::Lattice;
 use super::bpe::byte_fallback_ids;
 use super::trie::Trie;
+use crate::tokenizer::pretokenize::seams::Seams;
+use crate::tokenizer::pretokenize::spans::WINDOW;
 use crate::tokenizer::vocabulary::{MAX_ENTRIES, Vocabulary};
 
 /// An unknown character scores this much less than the least likely piece.
 const UNKNOWN_PENALTY: f64 = 10.0;
 /// No piece has more characters, so the search needs no more scores at a time.
 const REACH: usize = 256;
+
+/// A word with seams fits a window. Each of its steps rounds a sum of at most as many scores, by half an epsilon of that
+/// sum. Two paths are compared, in two searches, and the result is doubled to be safe.
+fn rounding_margin(largest_score: f64) -> f64 {
+    let steps = (WINDOW + 1) as f64;
+    let error_of_a_path = steps * (steps * largest_score) * f64::EPSILON / 2.0;
+    8.0 * error_of_a_path
+}
 
 #[derive(Deserialize)]
 struct StoredModel {
@@ -32,8 +42,8 @@ pub(in crate::tokenizer) struct Unigram {
     scores: Vec<f64>,
     /// By id, the bytes of the piece.
     lengths: Vec<u16>,
-    /// By byte, whether a piece ends in an ASCII letter and then that.
-    ends_after_letter: Box<[bool; 256]>,
+    /// Two paths whose scores are no further apart may swap their ranks when both sums start from another score.
+    rounding_margin: f64,
     unknown: u32,
     /// For characters that no piece covers. All are `None` without byte fallback.
     byte_ids: Vec<Option<u32>>,
@@ -62,14 +72,10 @@ impl Unigram {
         if scores.iter().any(|score| score.abs() > 1e100) {
             return Err("scores that could overflow".into());
         }
-        let mut ends_after_letter = Box::new([false; _]);
-        for (_, piece) in pieces.clone() {
-            if let [.., letter, last] = piece.as_bytes() {
-                ends_after_letter[usize::from(*last)] |= letter.is_ascii_alphabetic();
-            }
-        }
         let lowest = scores.iter().copied().fold(f64::INFINITY, f64::min);
-        scores.extend([lowest - UNKNOWN_PENALTY, f64::NEG_INFINITY]);
+        scores.push(lowest - UNKNOWN_PENALTY);
+        let largest = scores.iter().map(|score| score.abs()).fold(0.0, f64::max);
+        scores.push(f64::NEG_INFINITY);
         let trie = Trie::new(&[pieces.collect()]).filter(|_| scores.len() <= MAX_ENTRIES);
         let trie = trie.ok_or("the size of the vocabulary")?;
         Ok(Self {
@@ -77,7 +83,7 @@ impl Unigram {
             lengths: (0..stored.vocab.len() as u32)
                 .map(|id| vocabulary.token(id).map_or(0, |piece| piece.len() as u16))
                 .collect(),
-            ends_after_letter,
+            rounding_margin: rounding_margin(largest),
             unknown,
             byte_ids: byte_fallback_ids(stored.byte_fallback == Some(true), |token| {
                 vocabulary.id(token).filter(is_piece)
@@ -87,11 +93,29 @@ impl Unigram {
         })
     }
 
-    /// Whether this character, at the end of a word and after an ASCII letter, is always a piece of its own.
-    /// It then has no say in the rest of the word.
-    pub fn stands_apart(&self, mark: u8) -> bool {
-        let piece = self.id_of(char::from(mark).encode_utf8(&mut [0; 4]));
-        piece.is_some_and(|id| id != self.unknown) && !self.ends_after_letter[usize::from(mark)]
+    /// Every path of a word goes through a place that no piece crosses. Unknown tokens are fused, so a token on one
+    /// side must also be sure to be known.
+    pub fn seams(&self, vocabulary: &Vocabulary) -> Seams {
+        let mut is_crossed = vec![[false; 256]; 256];
+        let pieces = vocabulary
+            .entries()
+            .take_while(|(id, _)| (*id as usize) < self.lengths.len());
+        for pair in pieces.flat_map(|(_, piece)| piece.as_bytes().windows(2)) {
+            is_crossed[usize::from(pair[0])][usize::from(pair[1])] = true;
+        }
+        let unknown = vocabulary
+            .token(self.unknown)
+            .unwrap_or_default()
+            .as_bytes();
+        let is_piece: [bool; 128] = std::array::from_fn(|byte| {
+            self.id_of(char::from(byte as u8).encode_utf8(&mut [0; 4]))
+                .is_some()
+        });
+        Seams::new(|left, right| {
+            let ends_known = is_piece[usize::from(left)] && unknown.last() != Some(&left);
+            let starts_known = is_piece[usize::from(right)] && unknown.first() != Some(&right);
+            !is_crossed[usize::from(left)][usize::from(right)] && (ends_known || starts_known)
+        })
     }
 
     /// In place of an id, for a character that is no piece.

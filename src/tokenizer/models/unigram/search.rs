@@ -36,15 +36,17 @@ impl Lattice {
 }
 
 impl Unigram {
-    /// Calls `emit` with each id of a word, and the bytes that it stands for.
+    /// Calls `emit` with each id of a word, and the bytes that it stands for. The word may go on from a seam, where
+    /// the best path has `earlier_score`. Gives the score at its end.
     #[inline(always)]
     pub fn encode(
         &self,
         word: &str,
+        earlier_score: f64,
         lattice: &mut Lattice,
         mut emit: impl FnMut(u32, Range<usize>),
-    ) {
-        self.search(word, lattice);
+    ) -> f64 {
+        let score = self.search(word, earlier_score, lattice);
         lattice.retrace();
         let mut position = 0;
         let mut start = 0;
@@ -74,16 +76,16 @@ impl Unigram {
         if unknown_from < start {
             self.emit_unknown(word, unknown_from..start, &mut emit);
         }
+        score
     }
 
     /// Finds the best path to each position. In a tie the path that was found first stays.
-    #[inline(always)]
-    fn search(&self, word: &str, lattice: &mut Lattice) {
+    fn search(&self, word: &str, earlier_score: f64, lattice: &mut Lattice) -> f64 {
         let Lattice { steps, scores } = lattice;
         let characters = word.chars().count();
         steps.clear();
         steps.resize(characters + 1, 0);
-        scores[0] = 0.0;
+        scores[0] = earlier_score;
         let trie = self.trie.walker(0);
         let mut rest = word.chars();
         for start in 0..characters {
@@ -112,7 +114,7 @@ impl Unigram {
             }
             rest.next();
         }
-        scores[characters % REACH] = f64::NEG_INFINITY;
+        std::mem::replace(&mut scores[characters % REACH], f64::NEG_INFINITY)
     }
 
     /// Unknown characters are fused, and the reference looks the result up once more.

@@ -94,7 +94,10 @@ impl SpanBatch {
             ends.push(0);
         }
         let PieceWriter { at, words, .. } = writer;
-        self.tables.walk::<SPANS>(cpu, model, words);
+        cpu.run(
+            #[inline(always)]
+            || self.tables.walk::<SPANS>(cpu, model, words),
+        );
         self.tables.collect::<SPANS>(at, out, ends);
     }
 }

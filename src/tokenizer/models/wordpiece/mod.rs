@@ -11,7 +11,7 @@ use self::words::WordSplitter;
 use super::trie::Trie;
 use crate::error::{Error, Result};
 use crate::tokenizer::added::{self, AddedToken, Fragment, Matcher};
-use crate::tokenizer::cache::{SpanEncoder, USUAL_LINES};
+use crate::tokenizer::cache::{Span, SpanEncoder};
 use crate::tokenizer::decode::PieceJoiner;
 use crate::tokenizer::driver::{Driver, Family, Passage, Scratch, Session};
 use crate::tokenizer::joined::{Joined, JoinedTokens};
@@ -124,19 +124,18 @@ impl SpanEncoder for Encoder<'_> {
     fn encode_all<'a, const SPANS: bool>(
         &mut self,
         cpu: impl Cpu,
-        spans: impl Iterator<Item = &'a str> + Clone,
+        spans: impl Iterator<Item = Span<'a>> + Clone,
         out: &mut Tokens,
         ends: &mut Vec<usize>,
     ) {
+        let texts = spans.map(|span| span.text);
         self.batch
-            .encode::<SPANS>(cpu, self.model, self.splitter, spans, out, ends);
+            .encode::<SPANS>(cpu, self.model, self.splitter, texts, out, ends);
     }
 }
 
 impl Family for Model {
     type Workspace = Workspace;
-
-    const CACHE_LINES: usize = USUAL_LINES;
 
     #[inline]
     fn encode<const SPANS: bool>(
@@ -285,6 +284,7 @@ impl WordPiece {
 mod tests {
     use super::*;
     use crate::Tokenizer;
+    use crate::tokenizer::cache::MOST_LINES;
     use crate::tokenizer::pretokenize::simd::Portable;
 
     /// Words of every length and of several scripts, many of which repeat.
@@ -303,7 +303,7 @@ mod tests {
         let tokenizer = Tokenizer::default();
         let reference: tokenizers::Tokenizer = tokenizer.to_json().parse().unwrap();
         let engine = tokenizer.0.engine.wordpiece().unwrap();
-        for lines in [1, 8, USUAL_LINES] {
+        for lines in [2, 8, MOST_LINES] {
             let mut session = engine.session(&tokenizer.0.vocabulary).unwrap();
             session.scratch = Some(Scratch::new(lines).unwrap());
             let mut random = fastrand::Rng::with_seed(lines as u64);

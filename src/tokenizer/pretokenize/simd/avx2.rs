@@ -3,7 +3,7 @@
 use std::arch::x86_64::*;
 
 use super::nibbles::{BY_HIGH_NIBBLE, BY_LOW_NIBBLE, PUNCTUATION_BITS};
-use super::{Cpu, Masks};
+use super::{Cpu, HASH_SEEDS, Masks};
 
 /// Proof that the processor has AVX2, BMI1, BMI2 and POPCNT.
 #[derive(Clone, Copy)]
@@ -74,6 +74,23 @@ fn within(block: &[u8; 64], low: u8, high: u8) -> u64 {
     opaque(mask)
 }
 
+#[inline]
+#[target_feature(enable = "avx2")]
+fn hash_all(keys: &[[u64; 2]; 8]) -> [u32; 8] {
+    let seeds: __m256i = bytemuck::cast([HASH_SEEDS; 2]);
+    let mut products: [__m256i; 4] = bytemuck::cast(*keys);
+    for pair in &mut products {
+        let words = _mm256_xor_si256(*pair, seeds);
+        *pair = _mm256_mul_epu32(words, _mm256_srli_epi64(words, 32));
+    }
+    let [a, b, c, d] = products;
+    // Sums stay in their half of the register, so the even keys come first.
+    let sums = _mm256_hadd_epi32(_mm256_hadd_epi32(a, b), _mm256_hadd_epi32(c, d));
+    let in_order = _mm256_setr_epi32(0, 4, 1, 5, 2, 6, 3, 7);
+    bytemuck::cast(_mm256_permutevar8x32_epi32(sums, in_order))
+}
+
+#[inline(never)]
 #[target_feature(enable = "avx2,bmi1,bmi2,popcnt")]
 fn run<R>(work: impl FnOnce() -> R) -> R {
     work()
@@ -93,9 +110,16 @@ impl Cpu for Avx2 {
     }
 
     #[inline(always)]
-    fn prefetch<T>(self, place: &T) {
+    fn hash_all(self, keys: &[[u64; 2]; 8]) -> [u32; 8] {
+        // SAFETY: `self` exists only where `detect` found AVX2.
+        unsafe { hash_all(keys) }
+    }
+
+    #[inline(always)]
+    fn prefetch<T>(self, items: &[T], index: usize) {
+        let place = items.as_ptr().wrapping_add(index);
         // SAFETY: every x86-64 processor has SSE, and a prefetch reads and writes nothing.
-        unsafe { _mm_prefetch::<_MM_HINT_T0>(std::ptr::from_ref(place).cast()) }
+        unsafe { _mm_prefetch::<_MM_HINT_T0>(place.cast()) }
     }
 
     #[inline(always)]

@@ -39,10 +39,31 @@ pub(in crate::tokenizer) trait Cpu: Copy {
     /// The bytes from `low` to `high`.
     fn within(self, block: &[u8; 64], low: u8, high: u8) -> u64;
 
-    fn prefetch<T>(self, place: &T);
+    /// The [`hash`] of each key.
+    #[inline(always)]
+    fn hash_all(self, keys: &[[u64; 2]; 8]) -> [u32; 8] {
+        keys.map(hash)
+    }
 
-    /// Runs `work`, which must be inlined to gain from the instruction set.
+    /// Asks for an item from memory. An index past the end does no harm, so none is checked.
+    fn prefetch<T>(self, items: &[T], index: usize);
+
+    /// Runs `work`, which must be inlined to gain from the instruction set. It becomes a function of its own, so that its
+    /// loops have all the registers.
     fn run<R>(self, work: impl FnOnce() -> R) -> R;
+}
+
+const HASH_SEEDS: [u64; 2] = [0x9E37_79B9_7F4A_7C15, 0xC2B2_AE3D_27D4_EB4F];
+
+/// Its high bits are the good ones. It multiplies only halves of words, which AVX2 can.
+#[inline(always)]
+pub(in crate::tokenizer) fn hash(key: [u64; 2]) -> u32 {
+    let mix = |half: usize| {
+        let word = key[half] ^ HASH_SEEDS[half];
+        let product = (word >> 32) * (word & 0xFFFF_FFFF);
+        (product as u32).wrapping_add((product >> 32) as u32)
+    };
+    mix(0).wrapping_add(mix(1))
 }
 
 /// Other control characters are no boundary, since BERT deletes them.
@@ -83,9 +104,9 @@ impl Cpu for Portable {
     }
 
     #[inline(always)]
-    fn prefetch<T>(self, _: &T) {}
+    fn prefetch<T>(self, _: &[T], _: usize) {}
 
-    #[inline(always)]
+    #[inline(never)]
     fn run<R>(self, work: impl FnOnce() -> R) -> R {
         work()
     }
@@ -120,6 +141,19 @@ mod tests {
                     );
                 }
             }
+        }
+    }
+
+    #[test]
+    fn each_instruction_set_hashes_alike() {
+        let mut random = fastrand::Rng::with_seed(1);
+        for _ in 0..1000 {
+            let keys = std::array::from_fn(|_| [random.u64(..), random.u64(..)]);
+            let native = Native::detect().map(|native| native.hash_all(&keys));
+            assert_eq!(
+                native.unwrap_or_else(|| Portable.hash_all(&keys)),
+                keys.map(hash)
+            );
         }
     }
 

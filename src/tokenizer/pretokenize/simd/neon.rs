@@ -69,18 +69,19 @@ impl Cpu for Neon {
     }
 
     #[inline(always)]
-    fn prefetch<T>(self, place: &T) {
+    fn prefetch<T>(self, items: &[T], index: usize) {
+        let place = items.as_ptr().wrapping_add(index);
         // SAFETY: every 64-bit Arm processor has this hint, which changes no register and no memory.
         unsafe {
             std::arch::asm!(
                 "prfm pldl1keep, [{place}]",
-                place = in(reg) std::ptr::from_ref(place),
+                place = in(reg) place,
                 options(readonly, nostack, preserves_flags),
             );
         }
     }
 
-    #[inline(always)]
+    #[inline(never)]
     fn run<R>(self, work: impl FnOnce() -> R) -> R {
         work()
     }
