@@ -178,6 +178,27 @@ fn a_growing_cache_keeps_each_word_with_its_own_tokens() {
     }
 }
 
+/// The table takes 16 bytes and 4 tokens, and the shelf 96 bytes. Words that differ only at their ends share a hash.
+#[test]
+fn words_at_the_limits_of_the_cache_and_repeated_in_one_window() {
+    let twins = Twins::new(&bert_file());
+    let mut rows = Vec::new();
+    for length in (1..20).chain(93..104) {
+        for unit in ["a", "zq", "é"] {
+            let stem = unit.repeat(length / unit.len());
+            rows.push(
+                ["", "x", "7", "x", "", "\u{1}"]
+                    .map(|end| format!("{stem}{end}"))
+                    .join(" "),
+            );
+        }
+    }
+    for _ in 0..2 {
+        twins.agree_on(&rows.join("\n"));
+        twins.agree_on_rows(&rows);
+    }
+}
+
 #[test]
 fn a_window_full_of_the_longest_expansions() {
     let twins = Twins::new(&bert_file());

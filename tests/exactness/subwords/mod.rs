@@ -3,6 +3,7 @@
 mod decoding;
 pub mod files;
 mod long_words;
+mod seams;
 
 use std::collections::BTreeMap;
 
