@@ -57,6 +57,17 @@ fn first_pass(
     });
 }
 
+/// Unlike times, these counts are the same in every run.
+fn report_fates(batches: &[ArrayRef], options: &EncodeOptions) {
+    let tokenizer = cold_tokenizer();
+    for batch in batches {
+        kernels::ids(&tokenizer, batch, options).unwrap();
+    }
+    for fate in frontend::benchmarks::Fate::ALL {
+        println!("{:>12} spans: {fate:?}", fate.spans());
+    }
+}
+
 /// Each at two sizes: the rate should not fall with the size.
 fn awkward_text(criterion: &mut Criterion) {
     for megabytes in [5, 50] {
@@ -114,6 +125,7 @@ fn main() {
         corpus(&std::env::var("CORPUS").expect("CORPUS names a Parquet file with a column `text`"));
     let mut criterion = Criterion::default().sample_size(10).configure_from_args();
     let whole = EncodeOptions::new().truncation(Truncation::None);
+    report_fates(&batches, &whole);
     first_pass(&mut criterion, "whole", &batches, &whole);
     first_pass(&mut criterion, "truncated", &batches, &EncodeOptions::new());
     first_pass(

@@ -11,7 +11,9 @@ fuzz_target!(|data: &[u8]| {
         return;
     };
     let folder = tempfile::tempdir().unwrap();
-    let input = folder.path().join(NAMES[usize::from(choice >> 4) % NAMES.len()]);
+    let input = folder
+        .path()
+        .join(NAMES[usize::from(choice >> 4) % NAMES.len()]);
     std::fs::write(&input, content).unwrap();
     let on_bad_row = if choice & 4 == 0 { "fail" } else { "skip" };
     let kept = if choice & 8 == 0 { "text" } else { "id" };

@@ -34,6 +34,8 @@ struct Placement<'a> {
     spans: Vec<RowTokens<'a>>,
     length: usize,
     pads_left: bool,
+    /// The rows have lost the padding that they were stored with.
+    is_trimmed: bool,
 }
 
 impl Placement<'_> {
@@ -49,9 +51,10 @@ impl Placement<'_> {
 
     fn gather(&self, column: usize, filler: i32, width: usize) -> Vec<i32> {
         let spans = self.spans.iter();
-        let tails = Vec::from_iter(
-            spans.map(|span| span.text.columns[column].starting_at(span.tokens.start * width)),
-        );
+        let tails = Vec::from_iter(spans.map(|span| {
+            span.text
+                .tail(column, span.tokens.start * width, self.is_trimmed)
+        }));
         Tail::touch_all(&tails);
         let mut values = vec![filler; self.spans.len() * self.length * width];
         for (row, (tail, span)) in tails.iter().zip(&self.spans).enumerate() {
@@ -216,6 +219,7 @@ impl LoaderCore {
             spans,
             length,
             pads_left,
+            is_trimmed: trims,
         })
     }
 

@@ -8,7 +8,7 @@ use arrow_array::{Array, ArrayRef};
 use arrow_schema::DataType;
 
 use super::columns::TokenColumn;
-use super::values::CompactValues;
+use super::values::{Attended, CompactValues, Tail};
 use crate::error::{Error, Result};
 use crate::kernels::column_types::cast_exactly;
 use crate::kernels::columns::{MODEL_INPUTS, list_type};
@@ -23,6 +23,8 @@ pub(super) struct StoredText {
     pub columns: Vec<CompactValues>,
     /// Each row without its padding. Empty unless asked for.
     attended: Vec<Range<usize>>,
+    /// The mask is known to be 1 throughout each of those, so it need not be read.
+    has_plain_mask: bool,
 }
 
 /// Where a batch of Arrow rows starts.
@@ -38,6 +40,7 @@ impl StoredText {
             offsets: Vec::new(),
             columns: columns.iter().map(|_| CompactValues::default()).collect(),
             attended: Vec::new(),
+            has_plain_mask: false,
         }
     }
 
@@ -74,6 +77,7 @@ impl StoredText {
     /// A copy of these rows alone.
     pub fn select(&self, rows: &[usize], columns: &[TokenColumn]) -> Self {
         let mut chosen = Self::new(columns);
+        chosen.has_plain_mask = self.has_plain_mask;
         let mut row_values = Vec::new();
         for &row in rows {
             let stored = self.stored(row);
@@ -94,16 +98,24 @@ impl StoredText {
     }
 
     pub fn find_padding(&mut self) {
-        let mut mask = Vec::new();
-        for row in 0..self.offsets.len() - 1 {
-            self.columns[ATTENTION].copy(self.stored(row), &mut mask);
-            let first = mask.iter().position(|&value| value != 0).unwrap_or(0);
-            let end = mask
-                .iter()
-                .rposition(|&value| value != 0)
-                .map_or(0, |last| last + 1);
-            self.attended
-                .push(self.offsets[row] + first..self.offsets[row] + end);
+        let mut has_plain_mask = true;
+        self.attended.reserve_exact(self.offsets.len() - 1);
+        for &[start, end] in self.offsets.array_windows() {
+            let Attended { tokens, ones } = self.columns[ATTENTION]
+                .starting_at(start)
+                .attended(end - start);
+            has_plain_mask &= ones == tokens.len();
+            self.attended.push(start + tokens.start..start + tokens.end);
+        }
+        self.has_plain_mask = has_plain_mask;
+    }
+
+    /// A column's values from the start of a row on, with or without its padding.
+    #[inline]
+    pub fn tail(&self, column: usize, start: usize, is_trimmed: bool) -> Tail<'_> {
+        match column == ATTENTION && is_trimmed && self.has_plain_mask {
+            true => Tail::ONES,
+            false => self.columns[column].starting_at(start),
         }
     }
 

@@ -24,6 +24,9 @@ struct ValueSegment {
 /// A row is found from the signpost before it. A binary search would miss the processor's cache at each step.
 const SIGNPOST_DISTANCE: usize = 128;
 
+/// So few are quicker to go through than to look up.
+const FEW_SEGMENTS: usize = 8;
+
 /// A shorter repeat is not worth a segment.
 const SHORTEST_REPEAT: usize = 16;
 
@@ -90,7 +93,11 @@ impl CompactValues {
 
     #[inline]
     pub fn starting_at(&self, start: usize) -> Tail<'_> {
-        let first = self.signposts.get(start / SIGNPOST_DISTANCE);
+        // The type ids of single texts are one repeat a page, and a signpost would cost a miss of the processor's cache.
+        let is_few = self.segments.len() <= FEW_SEGMENTS;
+        let first = self
+            .signposts
+            .get(if is_few { 0 } else { start / SIGNPOST_DISTANCE });
         Tail {
             start,
             segments: first.map_or(&[], |&first| &self.segments[first as usize..]),
@@ -193,7 +200,66 @@ pub(super) struct Tail<'a> {
     literals: &'a [i32],
 }
 
+/// Where a row's mask is not zero.
+#[derive(Default)]
+pub(super) struct Attended {
+    /// From the first such value to the last, counted from the start of the row.
+    pub tokens: Range<usize>,
+    pub ones: usize,
+}
+
+impl Attended {
+    #[inline]
+    fn add(&mut self, value: i32, tokens: Range<usize>) {
+        if value != 0 && !tokens.is_empty() {
+            self.ones += if value == 1 { tokens.len() } else { 0 };
+            let start = if self.tokens.is_empty() {
+                tokens.start
+            } else {
+                self.tokens.start
+            };
+            self.tokens = start..tokens.end;
+        }
+    }
+}
+
 impl Tail<'_> {
+    /// Ones without end.
+    pub const ONES: Self = Self {
+        start: 0,
+        segments: &[ValueSegment {
+            end: usize::MAX,
+            repeated: Some(1),
+            literals_end: 0,
+        }],
+        literals: &[],
+    };
+
+    /// Takes the first `length` values as a row's attention mask.
+    #[inline]
+    pub fn attended(self, length: usize) -> Attended {
+        let mut attended = Attended::default();
+        let mut at = 0;
+        for segment in self.segments {
+            let left = segment.end.saturating_sub(self.start + at);
+            let end = length.min(at + left);
+            match segment.repeated {
+                Some(value) => attended.add(value, at..end),
+                None => {
+                    for (at, &value) in (at..end).zip(&self.literals[segment.literals_end - left..])
+                    {
+                        attended.add(value, at..at + 1);
+                    }
+                }
+            }
+            at = end;
+            if at == length {
+                break;
+            }
+        }
+        attended
+    }
+
     /// Brings the starts of many into the processor's cache. Each loop is short and has no branch on what it
     /// reads, so its waits overlap.
     pub fn touch_all(tails: &[Self]) {

@@ -3,6 +3,7 @@
 use std::cell::{Cell, RefCell};
 use std::time::Duration;
 
+use bytes::Bytes;
 use http::StatusCode;
 use url::Url;
 
@@ -14,7 +15,7 @@ use crate::storage::hub::{
 };
 use crate::storage::runtime::block_on;
 
-/// Somebody is waiting for a model, and no work is lost if it fails.
+/// An outage is not waited out, since no work is lost if a load fails. A limit on requests is, since it says when it ends.
 const DOWNLOAD: Limits = Limits {
     timeout: Duration::from_secs(300),
     repeats: 4,
@@ -51,8 +52,8 @@ pub(super) struct HubModel {
     access: RefCell<Access>,
     /// A file was taken for absent, which the cache could not confirm.
     has_guessed: Cell<bool>,
-    /// A file was downloaded that the cache could not take.
-    has_bypassed_cache: Cell<bool>,
+    /// The cache gets them only once they have made a tokenizer, since a proxy may answer with a page of its own.
+    downloads: RefCell<Vec<(String, Bytes)>>,
     /// The hub has been reached during this load.
     has_answered: Cell<bool>,
 }
@@ -80,7 +81,7 @@ impl HubModel {
             cache: ModelCache::of(id),
             access: RefCell::new(access),
             has_guessed: Cell::new(false),
-            has_bypassed_cache: Cell::new(false),
+            downloads: RefCell::default(),
             has_answered: Cell::new(false),
         };
         model.commit = model.resolve()?;
@@ -109,7 +110,13 @@ impl HubModel {
                     self.has_answered.set(true);
                     return Ok(Some(commit));
                 }
-                Ok(None) => return Err(self.explain_absence().in_file(&self.source)),
+                Ok(None) if cached.is_none() => {
+                    return Err(self.explain_absence().in_file(&self.source));
+                }
+                Ok(None) => self.access.replace(Access::Failed(Error::new(
+                    ErrorKind::NotFound,
+                    "the hub names no commit for it",
+                ))),
                 Err(failure) => self.access.replace(Access::Failed(failure)),
             };
         }
@@ -132,17 +139,17 @@ impl HubModel {
         Ok(None)
     }
 
-    /// Says that all files have been read. The cache's ref moves only now, so that a download that fails halfway
-    /// leaves the old version whole for offline loads.
-    pub fn finish(&self) {
-        let is_cached = self.is_online() && !self.has_bypassed_cache.get();
-        if let Some(commit) = &self.commit
-            && is_cached
-            && *commit != self.revision
-        {
-            // A cache that cannot be written is no reason to refuse a model.
-            let _ = self.cache.note_commit(&self.revision, commit);
+    /// Says that the files have made a tokenizer, and stores them. The cache's ref moves last, so that a failure leaves
+    /// the old version whole for offline loads.
+    pub fn finish(&self) -> std::io::Result<()> {
+        let commit = self.version();
+        for (name, bytes) in self.downloads.take() {
+            self.cache.store(commit, &name, &bytes)?;
         }
+        if self.is_online() && commit != self.revision {
+            self.cache.note_commit(&self.revision, commit)?;
+        }
+        Ok(())
     }
 
     pub fn warning(&self) -> Option<String> {
@@ -166,10 +173,9 @@ impl HubModel {
         self.commit.as_ref().unwrap_or(&self.revision)
     }
 
-    /// Fetches a file, and tells the cache what the hub has said.
-    fn download(&self, name: &str) -> Result<Option<Vec<u8>>> {
+    fn download(&self, name: &str, limits: Limits) -> Result<Option<Vec<u8>>> {
         let commit = self.version();
-        let answer = block_on(self.client.get(self.url(commit, name), None, DOWNLOAD))?;
+        let answer = block_on(self.client.get(self.url(commit, name), None, limits))?;
         // A proxy's 404 says nothing of the model, and must not be remembered.
         let is_surely_absent = answer.header("x-error-code") == Some("EntryNotFound");
         let Some(answer) = if_found(answer)? else {
@@ -180,9 +186,9 @@ impl HubModel {
             return Ok(None);
         };
         check_size(answer.body.len() as u64)?;
-        if self.cache.store(commit, name, &answer.body).is_err() {
-            self.has_bypassed_cache.set(true);
-        }
+        self.downloads
+            .borrow_mut()
+            .push((name.into(), answer.body.clone()));
         self.has_answered.set(true);
         Ok(Some(answer.body.into()))
     }
@@ -202,7 +208,7 @@ impl HubModel {
 
     fn read_uncached(&self, name: &str) -> Result<Option<Vec<u8>>> {
         match &*self.access.borrow() {
-            Access::Online => self.download(name),
+            Access::Online => self.download(name, DOWNLOAD),
             Access::Failed(failure) => Err(failure.clone()),
             Access::Offline if name == CONFIG_FILE => Err(Error::new(
                 ErrorKind::NotFound,
@@ -249,8 +255,8 @@ impl Folder for HubModel {
     fn read_rare(&self, name: &str) -> Result<Option<Vec<u8>>> {
         self.read_cached_or(name, || match self.is_online() {
             false => Ok(None),
-            true if self.has_answered.get() => self.download(name),
-            true => Ok(self.download(name).ok().flatten()),
+            true if self.has_answered.get() => self.download(name, DOWNLOAD),
+            true => Ok(self.download(name, GLANCE).ok().flatten()),
         })
     }
 

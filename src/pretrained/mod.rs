@@ -121,7 +121,8 @@ impl TokenizerBuilder {
         };
         let tokenizer = self.load_first(&model, &VOCABULARY_FILES, id)?;
         let tokenizer = tokenizer.ok_or_else(|| model.explain_absence().in_file(id))?;
-        model.finish();
+        // A cache that cannot be written is no reason to refuse a model.
+        let _ = model.finish();
         Ok(tokenizer.with_warning(model.warning()))
     }
 

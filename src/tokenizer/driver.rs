@@ -218,7 +218,8 @@ impl<F: Family> Session<'_, F> {
 
 impl<F: Family> Drop for Session<'_, F> {
     fn drop(&mut self) {
-        if let Some(mut scratch) = self.scratch.take() {
+        // A panic may have left part of a text in the buffers.
+        if let Some(mut scratch) = self.scratch.take().filter(|_| !thread::panicking()) {
             scratch.cache.publish_counts();
             self.driver.with_idle(|idle| idle.push(scratch));
         }

@@ -37,26 +37,13 @@ impl State {
     fn answer(&self, endpoint: &str, request: &str) -> (u16, String, String) {
         let path = request.split(' ').nth(1).unwrap();
         let commit = format!("x-repo-commit: {}\r\n", self.commit);
-        let found = |headers: &str, body: &str| {
-            let etag = format!("\"{}\"", body.len());
-            let headers = format!("{headers}etag: {etag}\r\n");
-            if request.contains(&format!("if-none-match: {etag}")) {
-                return (304, headers, String::new());
-            }
-            (200, headers, body.into())
-        };
+        let found = |headers: &str, body: &str| (200, headers.to_owned(), body.to_owned());
         if let Some((_, status)) = self.fault.filter(|(part, _)| path.contains(part)) {
-            return (status, "retry-after: 0\r\n".into(), String::new());
+            return (status, "retry-after: 0\r\n".into(), "<html>".into());
         }
         let (status, headers) = match (path, self.config) {
             _ if self.busy_requests > 0 => (429, "retry-after: 0\r\n".into()),
             ("/cdn", _) => return found("", VOCAB),
-            ("/api/models/org/model/revision/main", _) => {
-                return found(
-                    "",
-                    &format!(r#"{{"id": "org/model", "sha": "{}"}}"#, self.commit),
-                );
-            }
             _ if path.starts_with("/org/old/") => (
                 307,
                 format!("location: {}\r\n", path.replace("/old/", "/model/")),
@@ -317,4 +304,28 @@ fn a_cache_without_a_record_of_the_sentence_config_serves_without_the_hub() {
             (0, "reds\n".into(), String::new())
         );
     }
+}
+
+#[test]
+fn a_page_that_a_proxy_sends_is_not_cached_and_hides_no_cached_model() {
+    let scratch = Scratch::new();
+    let hub = Hub::start(0);
+    let pinned = format!("org/model@{COMMIT}");
+    hub.fail("/", 200);
+    assert_mentions(failure(&mut hub.decode(&scratch, &pinned)), &[".json"]);
+    hub.state.lock().unwrap().fault = None;
+    assert_decodes(&mut hub.decode(&scratch, &pinned));
+    assert_decodes(&mut hub.decode(&scratch, "org/model"));
+    for status in [200, 404] {
+        hub.fail("/", status);
+        assert_decodes(&mut hub.decode(&scratch, "org/model"));
+    }
+}
+
+#[test]
+fn a_cache_that_cannot_be_written_costs_only_the_download() {
+    let scratch = Scratch::new();
+    let hub = Hub::start(0);
+    let mut command = hub.decode(&scratch, "org/model");
+    assert_decodes(command.env("HF_HUB_CACHE", scratch.write("a file", "")));
 }

@@ -531,3 +531,30 @@ fn a_masked_batch_always_has_a_label() {
     assert_eq!(found[..2], [[101], [ids_of("fox")[1]]]);
     assert!(matches!(found[2][..], [label] if label > 103));
 }
+
+#[test]
+fn a_foreign_mask_keeps_its_holes_when_its_padding_is_trimmed() {
+    let lists = |rows: &[Vec<i32>]| -> arrow_array::ArrayRef {
+        let rows = rows.iter().map(|row| Some(row.iter().copied().map(Some)));
+        std::sync::Arc::new(arrow_array::ListArray::from_iter_primitive::<
+            arrow_array::types::Int32Type,
+            _,
+            _,
+        >(rows))
+    };
+    let padded = |row: &[i32]| [row, &[0; 40]].concat();
+    for middle in [1, 0, 2] {
+        let scratch = Scratch::new();
+        let ids = lists(&[padded(&[5, 6, 7]), padded(&[8, 0, 0])]);
+        let masks = lists(&[padded(&[1, middle, 1]), padded(&[1, 0, 0])]);
+        let file = scratch.parquet(
+            "in.parquet",
+            &[("input_ids", ids), ("attention_mask", masks)],
+            10,
+        );
+        let loader = Loader::open(&file, LoaderOptions::new(2).pad_id(0)).unwrap();
+        let batch = loader.epoch(0).unwrap().next().unwrap().unwrap();
+        assert_eq!(batch.input_ids(), [5, 6, 7, 8, 0, 0]);
+        assert_eq!(batch.attention_mask(), [1, middle, 1, 1, 0, 0]);
+    }
+}

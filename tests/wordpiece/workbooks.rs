@@ -1,5 +1,7 @@
 //! Sheets of Excel and OpenDocument workbooks.
 
+use std::io::{Cursor, Write};
+
 use crate::archives::{check_resuming, with_stated_size, zipped};
 use crate::support::{Scratch, assert_mentions, shown};
 
@@ -251,6 +253,69 @@ fn an_open_document_is_read_unless_its_repeats_are_vast() {
         scratch.write("a.ods", open_document(&format!("{header}{vast}")));
         assert_mentions(scratch.refusal("a.ods"), &["a.ods", "too large"]);
     }
+}
+
+/// An Excel 97 file of one column. Its cells share the header, and then one text that takes several records.
+fn binary_book(text_length: u16, rows: u16) -> Vec<u8> {
+    let record = |kind: u16, content: &[u8]| {
+        [
+            &kind.to_le_bytes(),
+            &(content.len() as u16).to_le_bytes(),
+            content,
+        ]
+        .concat()
+    };
+    let begin = |section: u8| record(0x0809, &[&[0, 6, section, 0][..], &[0; 12]].concat());
+    let end = record(0x000A, &[]);
+    let text = Vec::from_iter(b"red fox ".iter().copied().cycle().take(text_length.into()));
+    let start = [
+        &[0; 8][..],
+        b"\x04\0\0text",
+        &text_length.to_le_bytes(),
+        &[0],
+        &text[..1],
+    ];
+    let mut texts = record(0x00FC, &start.concat());
+    for rest in text[1..].chunks(8000) {
+        texts.extend(record(0x003C, &[&[0], rest].concat()));
+    }
+    let globals = |sheet_start: u32| {
+        let sheet = record(
+            0x0085,
+            &[&sheet_start.to_le_bytes()[..], b"\0\0\x04\0Data"].concat(),
+        );
+        [begin(0x05), sheet, texts.clone(), end.clone()].concat()
+    };
+    let mut stream = [globals(globals(0).len() as u32), begin(0x10)].concat();
+    for row in 0..=rows {
+        let shared_text = u32::from(row > 0).to_le_bytes();
+        stream.extend(record(
+            0x00FD,
+            &[&row.to_le_bytes()[..], &[0; 4], &shared_text].concat(),
+        ));
+    }
+    stream.extend(end);
+    let mut file = cfb::CompoundFile::create(Cursor::new(Vec::new())).unwrap();
+    file.create_stream("Workbook")
+        .unwrap()
+        .write_all(&stream)
+        .unwrap();
+    file.into_inner().into_inner()
+}
+
+#[test]
+fn an_excel_97_file_is_read_unless_its_shared_texts_are_vast() {
+    let scratch = Scratch::new();
+    scratch.write("small.xls", binary_book(7, 2));
+    assert_eq!(
+        shown(&scratch.encoded("small.xls --keep text")["text"]),
+        ["red fox"; 2]
+    );
+    scratch.write("vast.xls", binary_book(30_000, 20_000));
+    assert_mentions(
+        scratch.refusal("vast.xls"),
+        &["vast.xls", "too large", "512"],
+    );
 }
 
 #[test]

@@ -55,8 +55,9 @@ pub(in crate::tokenizer) trait SpanEncoder {
         ends: &mut Vec<usize>,
     );
 
-    /// Appends the ids of such a span. `lead` is the word before it, or else what lies between it and the span of the
-    /// last call. A family without seams is never asked.
+    /// Appends the ids of a span that got none from `encode_all`. `lead` is the part of its word before it. If `lead`
+    /// continues too, it follows the span of the last call, of which the encoder remembers what it needs. A family
+    /// without seams is never asked.
     fn encode_after(&mut self, _lead: Span, _span: &str, _out: &mut Tokens) {}
 }
 

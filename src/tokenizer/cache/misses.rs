@@ -64,7 +64,7 @@ impl<'a> Missed<'a> {
         }
     }
 
-    /// The part of a span's word that comes before it, but for what comes before the span `earliest`.
+    /// The part of a span's word that comes before it. It reaches back no further than the span `earliest`.
     #[cold]
     fn lead(self, span: u16, earliest: u16) -> Span<'a> {
         let first = (earliest..span)
@@ -189,8 +189,8 @@ impl Resolver {
         out: &mut Tokens,
     ) {
         let mut copied = 0;
-        // No word is read twice for its spans that depend on it.
-        let mut unread = 0;
+        // The encoder goes on from the last span that needed its lead, so time stays linear.
+        let mut next_lead = 0;
         for (miss, &origin) in missed.misses.iter().zip(&self.origins) {
             missed
                 .probe
@@ -208,11 +208,11 @@ impl Resolver {
             };
             if count == 0 && missed.continues(miss.span) {
                 encoder.encode_after(
-                    missed.lead(miss.span, unread),
+                    missed.lead(miss.span, next_lead),
                     missed.span(miss.span).text,
                     out,
                 );
-                unread = miss.span + 1;
+                next_lead = miss.span + 1;
             }
             append_few::<16, _>(ids, 0..count, &mut out.ids);
             if SPANS {

@@ -61,12 +61,17 @@ fn tag(hash: u32) -> u32 {
 }
 
 impl Shelf {
-    /// It may hold one window's records more than `bytes`, which are 8 MB at most.
+    /// It is emptied between windows, once it holds more than `bytes`.
     pub fn new(bytes: usize) -> Self {
+        let full_at = bytes / size_of::<u32>();
+        assert!(
+            full_at <= START_MASK as usize / 2,
+            "a slot can hold the start of any record"
+        );
         Self {
             slots: bytemuck::zeroed_box(),
             records: vec![0],
-            full_at: bytes / size_of::<u32>(),
+            full_at,
         }
     }
 

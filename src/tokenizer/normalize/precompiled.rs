@@ -8,7 +8,7 @@ use std::sync::atomic::{AtomicU8, Ordering::Relaxed};
 use unicode_segmentation::{GraphemeCursor, UnicodeSegmentation};
 
 use super::aligned::Changer;
-use super::quick_bert::{printable_lines_prefix, printable_prefix};
+use super::quick_bert::{plain_text_prefix, printable_prefix};
 
 const MOST_GRAPHEME_BYTES: usize = 5;
 /// How far a text is read character by character.
@@ -28,7 +28,7 @@ pub(in crate::tokenizer) struct Precompiled {
     ascii: Vec<Option<String>>,
     keeps_printable: bool,
     /// Tabs and line feeds need not become spaces.
-    spares_layout: bool,
+    keeps_tabs_and_line_feeds: bool,
 }
 
 /// Takes a text piece by piece.
@@ -82,7 +82,7 @@ impl Precompiled {
         let ascii: Vec<_> = (0..128).map(look_up).collect();
         Some(Self {
             keeps_printable: ascii[0x20..0x7F].iter().all(Option::is_none),
-            spares_layout: false,
+            keeps_tabs_and_line_feeds: false,
             traits: (0..0x10000).map(|_| AtomicU8::new(0)).collect(),
             ascii,
             table,
@@ -90,9 +90,9 @@ impl Precompiled {
     }
 
     /// For a caller to whom all white space is alike. Most texts then need no copy.
-    pub fn spare_layout(&mut self) {
+    pub fn keep_tabs_and_line_feeds(&mut self) {
         let is_space = |byte: &u8| self.ascii[usize::from(*byte)].as_deref() == Some(" ");
-        self.spares_layout = b"\t\n".iter().all(is_space);
+        self.keeps_tabs_and_line_feeds = b"\t\n".iter().all(is_space);
     }
 
     #[inline(always)]
@@ -167,10 +167,10 @@ impl Precompiled {
     /// which may join it.
     #[inline(always)]
     fn unchanged_prefix(&self, text: &str) -> usize {
-        let printable = match (self.keeps_printable, self.spares_layout) {
+        let printable = match (self.keeps_printable, self.keeps_tabs_and_line_feeds) {
             (false, _) => 0,
             (true, false) => printable_prefix(text.as_bytes()),
-            (true, true) => printable_lines_prefix(text.as_bytes()),
+            (true, true) => plain_text_prefix(text.as_bytes()),
         };
         let mut last_plain = printable.saturating_sub(1);
         for (at, c) in text[printable..].char_indices() {

@@ -30,7 +30,7 @@ pub(super) fn printable_prefix(bytes: &[u8]) -> usize {
 
 /// The same, with tabs and line feeds.
 #[inline]
-pub(super) fn printable_lines_prefix(bytes: &[u8]) -> usize {
+pub(super) fn plain_text_prefix(bytes: &[u8]) -> usize {
     prefix_of(bytes, |byte| {
         (b' '..=b'~').contains(byte) | (b'\t'..=b'\n').contains(byte)
     })

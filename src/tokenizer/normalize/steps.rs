@@ -84,7 +84,7 @@ impl Form {
                 copied = at + length;
                 out.extend(self.changes(&text[start..copied]).map(|(c, _)| c));
             }
-            at += length.max(1);
+            at += length;
         }
         if copied > 0 {
             out.push_str(&text[copied..]);
@@ -277,9 +277,9 @@ impl Steps {
     }
 
     /// Says that the result is only split at white space, of any kind.
-    pub fn spare_layout(&mut self) {
+    pub fn keep_tabs_and_line_feeds(&mut self) {
         if let [.., Step::Precompiled(table)] = &mut self.0[..] {
-            table.spare_layout();
+            table.keep_tabs_and_line_feeds();
         }
     }
 

@@ -31,7 +31,7 @@ pub(super) struct ModelBuffers {
     pub batch: WordBatch,
     /// A word as the model sees it.
     pub word: String,
-    /// That of the best path through the last word that was searched by itself.
+    /// The score of the best path through the last word that was searched by itself.
     pub score: f64,
 }
 

@@ -17,7 +17,7 @@ pub(super) struct Waiting {
     tokens: JoinedTokens,
 }
 
-/// Appends the ids of texts and added tokens in their order. It may stop once `out` holds `stop`.
+/// Appends the ids of texts and added tokens in their order. Those past the first `stop` of `out` mean nothing.
 pub(super) struct FragmentWriter<'a, C, E> {
     pub cpu: C,
     pub cache: &'a mut SpanCache,

@@ -139,7 +139,7 @@ impl Shape {
         };
         if words.split == Split::AtWhiteSpace && !entries.added.iter().any(|token| token.normalized)
         {
-            normalizer.spare_layout();
+            normalizer.keep_tabs_and_line_feeds();
         }
         let preparation = Preparation::new(normalizer, entries.added, words.marker)?;
         Ok(Self::Marked(Box::new(MarkedWords {

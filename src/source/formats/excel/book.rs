@@ -9,7 +9,9 @@ use calamine::{
 };
 use zip::ZipArchive;
 
-use super::limits::{MOST_GRID_CELLS, check_grids, check_parts, too_many_cells};
+use super::limits::{
+    MOST_GRID_CELLS, check_grids, check_parts, check_shared_texts, too_many_cells,
+};
 use super::merges::{self, Merge};
 use super::shown::{NumberFormats, Shown};
 use crate::error::{Error, ErrorKind, Result, called_back, contain_panic};
@@ -61,7 +63,7 @@ fn has_password() -> Error {
 /// Fails unless the bytes are a sound workbook within the limits. Gives its size once it is unpacked.
 pub(super) fn check(file: &str, bytes: &Bytes) -> Result<u64> {
     if bytes.starts_with(OLE_MAGIC) {
-        return Ok(bytes.len() as u64);
+        return check_shared_texts(bytes);
     }
     if !bytes.starts_with(ZIP_MAGIC) {
         let is_lock = file

@@ -7,6 +7,7 @@ use bytesize::ByteSize;
 use quick_xml::events::{BytesStart, Event};
 use zip::ZipArchive;
 
+use super::biff;
 use super::open_document::{
     CELL, COLUMNS_REPEATED, COVERED_CELL, ROW, ROWS_REPEATED, SHEET, count, visit_content,
 };
@@ -17,6 +18,8 @@ use crate::source::format::UNKNOWN_BYTES;
 
 const MOST_STORED_BYTES: u64 = 256 << 20;
 const MOST_UNPACKED_BYTES: u64 = 2 << 30;
+/// A text of an `.xls` file takes up to three times this in memory.
+const MOST_EXPANDED_BYTES: u64 = 512 << 20;
 /// `calamine` holds every sheet of an `.xls` or `.ods` file as a grid, with its empty cells.
 pub(super) const MOST_GRID_CELLS: u64 = 8_000_000;
 
@@ -71,6 +74,17 @@ pub(super) fn check_parts(archive: &mut ZipArchive<impl Read + Seek>) -> Result<
         }
     }
     Ok(total)
+}
+
+/// Gives the size of an `.xls` file's sheets once each cell has its own text.
+pub(super) fn check_shared_texts(file: &Bytes) -> Result<u64> {
+    match biff::expanded_bytes(file, MOST_EXPANDED_BYTES) {
+        bytes @ ..=MOST_EXPANDED_BYTES => Ok(bytes),
+        _ => Err(too_large(
+            "with the text of every cell",
+            MOST_EXPANDED_BYTES,
+        )),
+    }
 }
 
 /// What the sheets of an OpenDocument file take once their repeated rows and cells are written out.

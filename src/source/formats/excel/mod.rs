@@ -1,6 +1,7 @@
 //! One sheet of an Excel or OpenDocument workbook. Its cells become the text that they show, and from there on
 //! the rules of CSV apply.
 
+mod biff;
 mod book;
 mod limits;
 mod merges;
