@@ -68,9 +68,12 @@ impl Shelf {
             full_at <= START_MASK as usize / 2,
             "a slot can hold the start of any record"
         );
+        // Growing would copy it. Room that is never written takes no memory.
+        let mut records = Vec::with_capacity(full_at + full_at / 8);
+        records.push(0);
         Self {
             slots: bytemuck::zeroed_box(),
-            records: vec![0],
+            records,
             full_at,
         }
     }

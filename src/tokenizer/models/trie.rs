@@ -292,6 +292,10 @@ impl Builder {
         let mut children = Vec::new();
         let mut pending = vec![(None::<usize>, 0..keys.len())];
         while let Some((parent, range)) = pending.pop() {
+            if let (Some(slot), [only]) = (parent, &keys[range.clone()]) {
+                self.add_chain(slot, *only, codes)?;
+                continue;
+            }
             let group = &mut keys[range.clone()];
             for key in group.iter_mut() {
                 key.code = if key.at < key.end {
@@ -330,7 +334,19 @@ impl Builder {
         Some(root)
     }
 
+    /// Adds the rest of the only piece that goes through a node, as most nodes have.
+    fn add_chain(&mut self, mut slot: usize, key: Key, codes: &[u32]) -> Option<()> {
+        for &code in &codes[key.at as usize..key.end as usize] {
+            let base = self.place(&[(code, ())])?;
+            self.nodes[slot] = Node::new(self.nodes[slot].code(), NO_ID, base);
+            slot = base + code as usize;
+        }
+        self.nodes[slot] = Node::new(self.nodes[slot].code(), key.id, LEAF_BASE);
+        Some(())
+    }
+
     /// Finds a free base whose children's slots are all free, trying 64 bases at once.
+    #[inline(always)]
     fn place<T>(&mut self, children: &[(u32, T)]) -> Option<usize> {
         let (Some((lowest, _)), Some((highest, _))) = (children.first(), children.last()) else {
             return Some(LEAF_BASE);

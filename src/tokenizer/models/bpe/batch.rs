@@ -87,14 +87,12 @@ impl RunBatch {
                 let index = self.active[place];
                 let run = &mut self.runs[index as usize];
                 run.least = run.keys.into_iter().fold(NO_KEY, u32::min);
+                run.merged = merges.merged_or_any(run.least / RUN as u32);
                 self.active[kept] = index;
                 kept += usize::from(run.least < NO_KEY);
             }
             self.active.truncate(kept);
-            for &index in &self.active {
-                let run = &mut self.runs[index as usize];
-                run.merged = merges.merged(run.least / RUN as u32);
-            }
+
             for &index in &self.active {
                 let run = &mut self.runs[index as usize];
                 run.merge_least(cpu, merges, &mut self.symbols[run.first as usize..]);

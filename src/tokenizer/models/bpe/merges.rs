@@ -162,10 +162,14 @@ impl Lookup<'_> {
         self.rank_of(self.pair(left, right))
     }
 
-    /// The token that the merge of this rank makes.
+    /// The token that the merge of this rank makes. For [`NO_RANK`] it is any, which spares a branch.
     #[inline(always)]
-    pub fn merged(self, rank: u32) -> u32 {
-        self.merged[rank as usize]
+    pub fn merged_or_any(self, rank: u32) -> u32 {
+        let last = self.merged.len().saturating_sub(1);
+        self.merged
+            .get(last.min(rank as usize))
+            .copied()
+            .unwrap_or_default()
     }
 
     /// Merges from 1 to `N` symbols, where `first_rank` gives the rank of a symbol and the next. Calls `emit`
