@@ -183,7 +183,8 @@ impl<'a> BatchEncoder<'a> {
             .budget
             .filter(|_| layout.options.overlap.is_none())
             .map_or(i32::MAX as usize, |budget| rows.saturating_mul(budget));
-        let tokens = (bytes / 2).min(capped) + rows * layout.slots.len() + 1024;
+        // Code has a token for every three bytes, and prose has fewer.
+        let tokens = (bytes / 5 * 2).min(capped) + rows * layout.slots.len() + 1024;
         let out = &mut self.out.rows;
         out.tokens.ids.reserve(tokens);
         if layout.spans {

@@ -5,7 +5,7 @@ use std::sync::Mutex;
 use std::thread::{self, ThreadId};
 
 use super::added::{self, Fragment, Matcher};
-use super::cache::{MOST_LINES, SpanCache};
+use super::cache::{Growth, SpanCache};
 use super::joined::{Joined, JoinedTokens};
 use super::pretokenize::simd::{Cpu, Native, Portable};
 use super::tokens::Tokens;
@@ -31,6 +31,9 @@ pub(super) struct Passage<'a> {
 pub(super) trait Family {
     /// One thread's buffers.
     type Workspace: Default;
+
+    /// The dearer a miss, the sooner a large table is worth its memory.
+    const CACHE_GROWTH: Growth;
 
     /// Appends the passage's tokens, with byte offsets if `SPANS`. It may stop once `out` holds `stop`.
     fn encode<const SPANS: bool>(
@@ -63,9 +66,9 @@ pub(super) struct Scratch<W> {
 }
 
 impl<W: Default> Scratch<W> {
-    pub fn new(cache_lines: usize) -> Result<Box<Self>> {
+    pub fn new(growth: Growth) -> Result<Box<Self>> {
         Ok(Box::new(Self {
-            cache: SpanCache::new(cache_lines)?,
+            cache: SpanCache::new(growth)?,
             workspace: W::default(),
             last_user: thread::current().id(),
         }))
@@ -104,7 +107,7 @@ impl<W: Default> Driver<W> {
             driver: self,
             family,
             adds_space: false,
-            scratch: Some(warm.map_or_else(|| Scratch::new(MOST_LINES), Ok)?),
+            scratch: Some(warm.map_or_else(|| Scratch::new(F::CACHE_GROWTH), Ok)?),
         })
     }
 

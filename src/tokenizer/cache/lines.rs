@@ -9,11 +9,38 @@ use super::table::Table;
 use crate::error::Result;
 use crate::tokenizer::pretokenize::simd::hash;
 
-/// A table of this many lines takes 16 MB. A larger one is slower, even late in a long job.
-pub(in crate::tokenizer) const MOST_LINES: usize = 1 << 18;
 const FIRST_LINES: usize = 1 << 8;
-/// A table grows by this factor once it has taken as many spans as it has entries.
 const GROWTH: usize = 4;
+
+/// How a table grows. Fresh memory costs more than a few misses do, so it starts small.
+#[derive(Clone, Copy)]
+pub(in crate::tokenizer) struct Growth {
+    /// A power of two above 1.
+    pub most_lines: usize,
+    /// The spans for each line that it takes before its last step, which costs as much as some 100,000 misses.
+    pub last_crowd: usize,
+}
+
+impl Growth {
+    /// Up to 16 MB. A larger table is slower, even late in a long job.
+    pub const fn with_last_crowd(last_crowd: usize) -> Self {
+        Self {
+            most_lines: 1 << 18,
+            last_crowd,
+        }
+    }
+
+    /// The spans that a table of this size takes before it grows.
+    fn crowd_of(self, lines: usize) -> usize {
+        if lines >= self.most_lines {
+            usize::MAX
+        } else if GROWTH * lines >= self.most_lines {
+            self.last_crowd * lines
+        } else {
+            2 * lines
+        }
+    }
+}
 
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
@@ -70,11 +97,11 @@ impl Line {
     }
 }
 
-/// It grows with the variety of the text, since fresh memory costs more than a few misses do.
+/// It grows with the variety of the text.
 pub(super) struct Lines {
     table: Table<Line>,
     _allowance: Allowance,
-    most_lines: usize,
+    growth: Growth,
     /// The spans that it has taken at its present size.
     taken: usize,
     /// The number of those at which it grows.
@@ -82,26 +109,21 @@ pub(super) struct Lines {
 }
 
 impl Lines {
-    /// `most_lines` is a power of two above 1.
-    pub fn new(most_lines: usize) -> Result<Self> {
+    pub fn new(growth: Growth) -> Result<Self> {
         Self::of_size(
-            FIRST_LINES.min(most_lines),
-            most_lines,
+            FIRST_LINES.min(growth.most_lines),
+            growth,
             Allowance::default(),
         )
     }
 
-    fn of_size(lines: usize, most_lines: usize, allowance: Allowance) -> Result<Self> {
+    fn of_size(lines: usize, growth: Growth, allowance: Allowance) -> Result<Self> {
         let mut empty = Self {
-            _allowance: allowance,
             table: Table::new(lines)?,
-            most_lines,
+            _allowance: allowance,
+            growth,
             taken: 0,
-            crowded_at: if lines < most_lines {
-                2 * lines
-            } else {
-                usize::MAX
-            },
+            crowded_at: growth.crowd_of(lines),
         };
         // Long spans would find their key in the zeroed entries.
         empty.line_of(NO_KEY).remove(NO_KEY);
@@ -135,10 +157,10 @@ impl Lines {
     #[cold]
     fn grow(&mut self) {
         let lines = self.table.as_slice();
-        let size = (GROWTH * lines.len()).min(self.most_lines);
+        let size = (GROWTH * lines.len()).min(self.growth.most_lines);
         let allowance = Allowance::for_table(size * size_of::<Line>());
         let grown =
-            allowance.and_then(|allowance| Self::of_size(size, self.most_lines, allowance).ok());
+            allowance.and_then(|allowance| Self::of_size(size, self.growth, allowance).ok());
         let Some(mut grown) = grown else {
             // Without the memory for a larger table, this one still serves.
             self.taken = 0;

@@ -3,7 +3,7 @@
 use super::counts::Fate;
 use super::entry::Packed;
 use super::keys::{KEY_BYTES, SEPARATOR_KEY, key_of};
-use super::lines::Lines;
+use super::lines::{Growth, Lines};
 use super::misses::{Missed, Resolver};
 use super::probe::Probe;
 use crate::error::Result;
@@ -71,11 +71,11 @@ pub(in crate::tokenizer) struct SpanCache {
 }
 
 impl SpanCache {
-    pub fn new(most_lines: usize) -> Result<Self> {
+    pub fn new(growth: Growth) -> Result<Self> {
         Ok(Self {
-            lines: Lines::new(most_lines)?,
+            lines: Lines::new(growth)?,
             probe: bytemuck::zeroed_box(),
-            resolver: Resolver::new(most_lines * SHELF_BYTES_PER_LINE),
+            resolver: Resolver::new(growth.most_lines * SHELF_BYTES_PER_LINE),
             tail: Box::new([0; _]),
         })
     }

@@ -13,6 +13,6 @@ mod stage;
 mod table;
 
 pub use self::counts::Fate;
-pub(super) use self::lines::MOST_LINES;
+pub(super) use self::lines::Growth;
 pub(super) use self::lookup::{Span, SpanCache, SpanEncoder};
 pub(super) use self::table::Table;

@@ -6,7 +6,7 @@ use std::ops::Range;
 
 use super::fragments::{FragmentWriter, Waiting};
 use crate::tokenizer::added::{self, AddedToken, Fragment, Matcher};
-use crate::tokenizer::cache::{SpanCache, SpanEncoder};
+use crate::tokenizer::cache::{Growth, SpanCache, SpanEncoder};
 use crate::tokenizer::driver::{Family, Passage, Scratch};
 use crate::tokenizer::joined::{Joined, JoinedTokens, MOST_JOINED_BYTES};
 use crate::tokenizer::models::bpe::Symbols;
@@ -183,6 +183,8 @@ struct Chunk<'a> {
 
 impl<S: Segmenter> Family for S {
     type Workspace = Workspace;
+
+    const CACHE_GROWTH: Growth = Growth::with_last_crowd(2);
 
     #[inline]
     fn encode<const SPANS: bool>(

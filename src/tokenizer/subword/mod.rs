@@ -56,6 +56,7 @@ mod tests {
     use serde_json::json;
 
     use crate::Tokenizer;
+    use crate::tokenizer::cache::Growth;
     use crate::tokenizer::driver::{Family, Scratch, Session};
     use crate::tokenizer::engine::Running;
     use crate::tokenizer::pretokenize::simd::Portable;
@@ -66,7 +67,13 @@ mod tests {
             "a", "ab", "b", " ", " ", "\n", "'s", "1", ".", "é", "\u{a0}", "▁", "東",
         ];
         let mut random = fastrand::Rng::with_seed(1);
-        session.scratch = Some(Scratch::new(8).unwrap());
+        session.scratch = Some(
+            Scratch::new(Growth {
+                most_lines: 8,
+                ..F::CACHE_GROWTH
+            })
+            .unwrap(),
+        );
         for _ in 0..50 {
             let text = String::from_iter(
                 (0..random.usize(..1500)).map(|_| parts[random.usize(..parts.len())]),

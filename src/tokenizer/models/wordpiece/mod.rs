@@ -11,7 +11,7 @@ use self::words::WordSplitter;
 use super::trie::Trie;
 use crate::error::{Error, Result};
 use crate::tokenizer::added::{self, AddedToken, Fragment, Matcher};
-use crate::tokenizer::cache::{Span, SpanEncoder};
+use crate::tokenizer::cache::{Growth, Span, SpanEncoder};
 use crate::tokenizer::decode::PieceJoiner;
 use crate::tokenizer::driver::{Driver, Family, Passage, Scratch, Session};
 use crate::tokenizer::joined::{Joined, JoinedTokens};
@@ -136,6 +136,8 @@ impl SpanEncoder for Encoder<'_> {
 
 impl Family for Model {
     type Workspace = Workspace;
+
+    const CACHE_GROWTH: Growth = Growth::with_last_crowd(4);
 
     #[inline]
     fn encode<const SPANS: bool>(
@@ -284,7 +286,7 @@ impl WordPiece {
 mod tests {
     use super::*;
     use crate::Tokenizer;
-    use crate::tokenizer::cache::MOST_LINES;
+
     use crate::tokenizer::pretokenize::simd::Portable;
 
     /// Words of every length and of several scripts, many of which repeat.
@@ -303,9 +305,15 @@ mod tests {
         let tokenizer = Tokenizer::default();
         let reference: tokenizers::Tokenizer = tokenizer.to_json().parse().unwrap();
         let engine = tokenizer.0.engine.wordpiece().unwrap();
-        for lines in [2, 8, MOST_LINES] {
+        for lines in [2, 8, Model::CACHE_GROWTH.most_lines] {
             let mut session = engine.session(&tokenizer.0.vocabulary).unwrap();
-            session.scratch = Some(Scratch::new(lines).unwrap());
+            session.scratch = Some(
+                Scratch::new(Growth {
+                    most_lines: lines,
+                    ..Model::CACHE_GROWTH
+                })
+                .unwrap(),
+            );
             let mut random = fastrand::Rng::with_seed(lines as u64);
             for _ in 0..100 {
                 let text = prose(&mut random);
