@@ -1,6 +1,6 @@
 """BPE and Unigram beside their peers, in one run, with the ids checked equal.
 
-python benches/families.py FILE.parquet [--model ID...] [--rounds N] [--only kernel|offsets|job]
+python benches/families.py FILE.parquet [--model ID...] [--rounds N] [--warm] [--only kernel|offsets|job]
 """
 
 import argparse
@@ -22,6 +22,7 @@ if __name__ == "__main__":
     parser.add_argument("--binary", default="wordpiece")
     parser.add_argument("--threads", type=int, default=2)
     parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--warm", action="store_true", help="time the last third of the file, after the rest")
     parser.add_argument("--only", nargs="+", choices=[*KERNELS, "job"], default=["kernel", "job"])
     args = parser.parse_args()
     engines.install_new_tokenizers()
@@ -38,4 +39,4 @@ if __name__ == "__main__":
                 if part == "job":
                     compare_jobs(args.binary, args.source, str(file), args.threads, args.rounds, has_nanotoken=False)
                 else:
-                    compare_kernels(names[part], args.source, str(file), args.rounds)
+                    compare_kernels(names[part], args.source, str(file), args.rounds, args.warm)

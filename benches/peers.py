@@ -1,6 +1,6 @@
 """The kernel and the whole job beside their peers, in one run, with the ids checked equal.
 
-python benches/peers.py FILE.parquet [--model ID] [--rounds N] [--only kernel|offsets|job]
+python benches/peers.py FILE.parquet [--model ID] [--rounds N] [--warm] [--only kernel|offsets|job]
 """
 
 import argparse
@@ -33,21 +33,22 @@ def digest(ids: engines.Ids, so_far: int = 0) -> int:
     return zlib.crc32(ids.astype(np.int32).tobytes(), so_far)
 
 
-def first_pass(name: str, source: Path, file: str, is_batched: bool) -> tuple[float, int]:
-    """MB/s, and a digest of the ids. Each engine gets its input ready made."""
+def first_pass(name: str, source: Path, file: str, is_batched: bool, is_warm: bool) -> tuple[float, int]:
+    """MB/s, and a digest of the ids. Each engine gets its input ready made. A warm pass times only the last third."""
     texts = pq.read_table(source, columns=["text"])["text"].combine_chunks()
-    size = pc.sum(pc.binary_length(texts)).as_py()
-    step = max(1, len(texts) * BATCH_BYTES // size) if is_batched else len(texts)
+    step = max(1, len(texts) * BATCH_BYTES // texts.nbytes) if is_batched else len(texts)
     encode, flatten = engines.load(name, file)
-    seconds, checksum = 0.0, 0
-    for start in range(0, len(texts), step):
-        batch = texts[start : start + step]
-        elapsed, result = timed(partial(encode, engines.prepare(name, batch)))
-        seconds, checksum = seconds + elapsed, digest(flatten(result), checksum)
-    return size / 1e6 / seconds, checksum
+    untimed = len(texts) * 2 // 3 if is_warm else 0
+    checksum = 0
+    for part in (texts[:untimed], texts[untimed:]):
+        seconds = 0.0
+        for start in range(0, len(part), step):
+            elapsed, result = timed(partial(encode, engines.prepare(name, part[start : start + step])))
+            seconds, checksum = seconds + elapsed, digest(flatten(result), checksum)
+    return pc.sum(pc.binary_length(texts[untimed:])).as_py() / 1e6 / seconds, checksum
 
 
-def compare_kernels(names: list[str], source: Path, file: str, rounds: int) -> None:
+def compare_kernels(names: list[str], source: Path, file: str, rounds: int, is_warm: bool) -> None:
     """The libraries take turns, so that a busy machine slows them alike. Ours is first, and the reference last."""
     speeds: dict[str, dict[bool, list[float]]] = {name: {} for name in names}
     digests = {}
@@ -55,7 +56,7 @@ def compare_kernels(names: list[str], source: Path, file: str, rounds: int) -> N
         # The reference is too slow to repeat, and too hungry for one batch of everything.
         if "0.23" in name and (turn > 0 or not is_batched):
             continue
-        speed, digests[name] = in_fresh_process(first_pass, name, source, file, is_batched)
+        speed, digests[name] = in_fresh_process(first_pass, name, source, file, is_batched, is_warm)
         speeds[name].setdefault(is_batched, []).append(speed)
     best = {name: max(speeds[name].values(), key=median) for name in names}
     assert digests[names[0]] == digests[names[-1]], "our ids differ from the reference's"
@@ -148,6 +149,7 @@ if __name__ == "__main__":
     parser.add_argument("--binary", default="wordpiece")
     parser.add_argument("--threads", type=int, default=2)
     parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--warm", action="store_true", help="time the last third of the file, after the rest")
     parser.add_argument("--only", nargs="+", choices=[*KERNELS, "job"], default=[*KERNELS, "job"])
     args = parser.parse_args()
     engines.install_new_tokenizers()
@@ -155,4 +157,4 @@ if __name__ == "__main__":
         if part == "job":
             compare_jobs(args.binary, args.source, tokenizer_file(args.model), args.threads, args.rounds)
         else:
-            compare_kernels(KERNELS[part], args.source, tokenizer_file(args.model), args.rounds)
+            compare_kernels(KERNELS[part], args.source, tokenizer_file(args.model), args.rounds, args.warm)

@@ -22,10 +22,11 @@ impl<T: Pod> Table<T> {
         let bytes = entries * size_of::<T>();
         let memory = MmapMut::map_anon(bytes.next_multiple_of(HUGE_PAGE) + HUGE_PAGE)?;
         let start = memory.as_ptr().addr().wrapping_neg() % HUGE_PAGE;
-        // Probes touch every page soon, and one request for all costs less than a fault for each. Huge pages are cheaper
-        // still to fill, and spare the TLB. Both are only advice.
+        // Probes touch every page soon, and one request for all costs less than a fault for each. Huge pages then spare
+        // the TLB, but a virtual machine can take milliseconds to find a fresh one. So they are asked for only
+        // afterwards, and the system moves a table that lasts. Both are only advice.
         #[cfg(target_os = "linux")]
-        for advice in [memmap2::Advice::HugePage, memmap2::Advice::PopulateWrite] {
+        for advice in [memmap2::Advice::PopulateWrite, memmap2::Advice::HugePage] {
             let _ = memory.advise_range(advice, start, bytes);
         }
         Ok(Self {
