@@ -5,8 +5,8 @@
 //! | Encode one text | [`Tokenizer`], [`EncodeOptions`] | none |
 //! | Encode Arrow arrays | [`kernels`] | none |
 //! | Load a tokenizer by hub id, or from a store | [`Tokenizer::load`] | `hub`, `storage` |
-//! | Run the usual BPE and Unigram models | [`Tokenizer::load`] | `subwords` |
-//! | Run any other `tokenizer.json`, or train BPE and Unigram | [`Tokenizer::load`] | `other-families` |
+//! | Run tokenizers other than BERT's | [`Tokenizer::load`] | `subwords` |
+//! | Run the rare steps that our own code lacks, or train BPE and Unigram | [`Tokenizer::load`] | `other-families` |
 //! | Turn files into training shards | `runner` | `runner` |
 //! | Check shards, and read them as batches | `shards`, `loader` | `shards` |
 //! | Train or compare vocabularies | `train`, `compare` | `runner` |

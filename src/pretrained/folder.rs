@@ -20,6 +20,11 @@ pub(super) trait Folder {
     /// The file's path or URL, for messages.
     fn describe(&self, name: &str) -> String;
 
+    /// Its files, for messages. Empty where listing them would take a request.
+    fn names(&self) -> Vec<String> {
+        Vec::new()
+    }
+
     fn read_text(&self, name: &str) -> Result<Option<String>> {
         as_text(self.read(name)).in_file(self.describe(name))
     }
@@ -33,7 +38,7 @@ fn as_text(bytes: Result<Option<Vec<u8>>>) -> Result<Option<String>> {
     bytes?.map(decode).transpose()
 }
 
-fn decode(bytes: Vec<u8>) -> Result<String> {
+pub(super) fn decode(bytes: Vec<u8>) -> Result<String> {
     String::from_utf8(bytes).map_err(|error| {
         let valid = &error.as_bytes()[..error.utf8_error().valid_up_to()];
         let line = memchr::memchr_iter(b'\n', valid).count() + 1;
@@ -75,6 +80,13 @@ impl Folder for &Path {
 
     fn describe(&self, name: &str) -> String {
         self.join(name).display().to_string()
+    }
+
+    fn names(&self) -> Vec<String> {
+        let entries = self.read_dir().into_iter().flatten().flatten();
+        entries
+            .map(|entry| entry.file_name().to_string_lossy().into_owned())
+            .collect()
     }
 }
 

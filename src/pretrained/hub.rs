@@ -8,7 +8,7 @@ use http::StatusCode;
 use url::Url;
 
 use super::folder::{Folder, MAX_FILE_BYTES, check_size, read_file};
-use super::{CONFIG_FILE, VOCABULARY_FILES};
+use super::{BPE_VOCAB_FILE, CONFIG_FILE, TOKENIZER_FILE, VOCAB_FILE, names_a_file};
 use crate::error::{Error, ErrorKind, Result};
 use crate::storage::hub::{
     Answer, Cached, HubClient, Limits, ModelCache, is_commit, is_name, is_offline,
@@ -62,9 +62,8 @@ impl HubModel {
     /// `None` if `source` is not shaped like a hub id.
     pub fn find(source: &str) -> Result<Option<Self>> {
         let (id, revision) = source.split_once('@').unwrap_or((source, "main"));
-        let is_file = id.ends_with(".json") || id.ends_with(".txt");
         let mut parts = id.split('/').chain(revision.split('/'));
-        if is_file || id.split('/').count() > 2 || !parts.all(is_name) {
+        if names_a_file(id) || id.split('/').count() > 2 || !parts.all(is_name) {
             return Ok(None);
         }
         let access = if is_offline() {
@@ -125,7 +124,7 @@ impl HubModel {
 
     /// Reads it from a file's headers: mirrors may serve nothing else, and the API has a smaller quota.
     fn commit_on_hub(&self, limits: Limits) -> Result<Option<String>> {
-        for name in [CONFIG_FILE].into_iter().chain(VOCABULARY_FILES) {
+        for name in [CONFIG_FILE, TOKENIZER_FILE, VOCAB_FILE, BPE_VOCAB_FILE] {
             let url = self.url(&self.revision, name);
             let answer = block_on(self.client.head_with_commit(url, limits))?;
             let commit = answer.commit().map(String::from);
@@ -220,6 +219,11 @@ impl HubModel {
                 Ok(None)
             }
         }
+    }
+
+    /// Whether the hub has said that it has the model.
+    pub fn exists(&self) -> bool {
+        self.has_answered.get()
     }
 
     /// Why no vocabulary was found.

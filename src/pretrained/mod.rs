@@ -13,7 +13,7 @@ use crate::error::{Error, ErrorKind, InFile, Result};
 use crate::tokenizer::files::names::{
     CONFIG_FILE, RUN_FILES, RUN_FOLDER, TOKENIZER_FILE, VOCAB_FILE,
 };
-use crate::tokenizer::files::{Config, VocabularyFiles, parse_side_file};
+use crate::tokenizer::files::{CONVERSION, Config, VocabularyFiles, parse_side_file};
 use crate::tokenizer::{Tokenizer, TokenizerBuilder};
 
 const BPE_VOCAB_FILE: &str = "vocab.json";
@@ -21,7 +21,26 @@ const MERGES_FILE: &str = "merges.txt";
 const SPECIAL_TOKENS_FILE: &str = "special_tokens_map.json";
 const ADDED_TOKENS_FILE: &str = "added_tokens.json";
 const SENTENCE_MODEL_FILE: &str = "sentence_bert_config.json";
-const VOCABULARY_FILES: [&str; 3] = [TOKENIZER_FILE, VOCAB_FILE, BPE_VOCAB_FILE];
+/// In the order in which they are looked for.
+const VOCABULARY_FILES: [&str; 8] = [
+    TOKENIZER_FILE,
+    VOCAB_FILE,
+    BPE_VOCAB_FILE,
+    "spm.model",
+    "spiece.model",
+    "sentencepiece.bpe.model",
+    "tokenizer.model",
+    "sentencepiece.model",
+];
+const SENTENCEPIECE_ENDING: &str = ".model";
+const MOST_NAMES_SHOWN: usize = 8;
+
+fn names_a_file(source: &str) -> bool {
+    [".json", ".txt", SENTENCEPIECE_ENDING]
+        .iter()
+        .any(|ending| source.ends_with(ending))
+}
+
 /// Whether a job has written the folder's tokenizer, with its side files applied.
 fn is_of_a_run(folder: &Path) -> bool {
     folder.ends_with(RUN_FOLDER)
@@ -79,17 +98,34 @@ fn not_found(cause: impl std::fmt::Display) -> Error {
     Error::new(ErrorKind::NotFound, cause)
 }
 
-fn no_vocabulary(source: &str) -> Error {
+/// Says what a folder holds in place of a vocabulary, and what to do.
+fn no_vocabulary(folder: &dyn Folder) -> Error {
+    if let Err(refusal) = read_config(folder).unwrap_or_default().check_class() {
+        return refusal;
+    }
+    let mut names = folder.names();
+    names.sort();
+    let shown = Vec::from_iter(
+        names
+            .iter()
+            .take(MOST_NAMES_SHOWN)
+            .map(|name| format!("{name:?}")),
+    )
+    .join(", ");
+    let held = match names.len() {
+        0 => String::new(),
+        1..=MOST_NAMES_SHOWN => format!(", only {shown}"),
+        count => format!(", only {shown} and {} more", count - MOST_NAMES_SHOWN),
+    };
     not_found(format!(
-        "there is no {} here",
-        VOCABULARY_FILES.join(" or ")
+        "there is no {TOKENIZER_FILE}, {VOCAB_FILE}, {BPE_VOCAB_FILE} or SentencePiece model here{held}; name the model \
+         whose tokenizer this one uses, or {CONVERSION}"
     ))
-    .in_file(source)
 }
 
 impl TokenizerBuilder {
-    /// Loads a model's folder, a run's folder, a `tokenizer.json`, a `vocab.txt` or a `vocab.json`, from a
-    /// path or (with the feature `storage`) a URL. With the feature `hub`, a source that is no path is a
+    /// Loads a model's folder, a run's folder, a `tokenizer.json`, a `vocab.txt`, a `vocab.json` or a
+    /// SentencePiece model, from a path or (with the feature `storage`) a URL. With the feature `hub`, a source that is no path is a
     /// hub id such as `google-bert/bert-base-cased`, with an optional `@revision`. The side files, such as
     /// `tokenizer_config.json`, are obeyed as transformers' `AutoTokenizer` obeys them. The context size is the
     /// least that they state.
@@ -120,7 +156,10 @@ impl TokenizerBuilder {
             return Err(not_found(cause).in_file(id));
         };
         let tokenizer = self.load_first(&model, &VOCABULARY_FILES, id)?;
-        let tokenizer = tokenizer.ok_or_else(|| model.explain_absence().in_file(id))?;
+        let tokenizer = tokenizer.ok_or_else(|| match model.exists() {
+            true => no_vocabulary(&model).in_file(id),
+            false => model.explain_absence().in_file(id),
+        })?;
         // A cache that cannot be written is no reason to refuse a model.
         let _ = model.finish();
         Ok(tokenizer.with_warning(model.warning()))
@@ -138,7 +177,7 @@ impl TokenizerBuilder {
         let location = crate::storage::Locator::default().locate(url)?;
         let shown = location.to_string();
         let name = location.name();
-        if !name.ends_with(".json") && !name.ends_with(".txt") {
+        if !names_a_file(name) {
             return self.load_folder(&location, &shown, || {
                 let of_run = location.join(&run_tokenizer_folder(url)?);
                 self.load_first(&of_run, &[TOKENIZER_FILE], &shown)
@@ -171,7 +210,7 @@ impl TokenizerBuilder {
     ) -> Result<Tokenizer> {
         match self.load_first(folder, &VOCABULARY_FILES, source)? {
             Some(tokenizer) => Ok(tokenizer),
-            None => load_as_run()?.ok_or_else(|| no_vocabulary(source)),
+            None => load_as_run()?.ok_or_else(|| no_vocabulary(folder).in_file(source)),
         }
     }
 
@@ -188,31 +227,48 @@ impl TokenizerBuilder {
         source: &str,
     ) -> Result<Option<Tokenizer>> {
         for name in names {
-            let Some(text) = folder.read_text(name)? else {
+            let Some(bytes) = folder.read(name).in_file(folder.describe(name))? else {
                 continue;
             };
             let config = read_config(folder)?;
-            let merges;
-            let files = if *name == BPE_VOCAB_FILE {
-                merges = folder.read_text(MERGES_FILE)?.ok_or_else(|| {
-                    not_found("vocab.json needs this file beside it")
-                        .in_file(folder.describe(MERGES_FILE))
-                })?;
-                VocabularyFiles::Merges {
-                    vocab: &text,
-                    merges: &merges,
-                }
-            } else if is_json(name, &text) {
-                VocabularyFiles::TokenizerJson(&text)
-            } else {
-                VocabularyFiles::Lines(&text)
-            };
-            return self
-                .build(files, &config, source)
-                .in_file(folder.describe(name))
-                .map(Some);
+            let is_beside_the_point =
+                matches!(*name, VOCAB_FILE | BPE_VOCAB_FILE) && config.wants_sentencepiece();
+            if !is_beside_the_point || names.len() == 1 {
+                let tokenizer = self.build_from_file(folder, name, bytes, &config, source);
+                return tokenizer.in_file(folder.describe(name)).map(Some);
+            }
         }
         Ok(None)
+    }
+
+    fn build_from_file(
+        &self,
+        folder: &dyn Folder,
+        name: &str,
+        bytes: Vec<u8>,
+        config: &Config,
+        source: &str,
+    ) -> Result<Tokenizer> {
+        if name.ends_with(SENTENCEPIECE_ENDING) {
+            return self.build(VocabularyFiles::SentencePiece(&bytes), config, source);
+        }
+        let text = folder::decode(bytes)?;
+        let merges;
+        let files = if name == BPE_VOCAB_FILE {
+            config.check_class()?;
+            merges = folder.read_text(MERGES_FILE)?.ok_or_else(|| {
+                not_found(format!("there is no {MERGES_FILE} beside this file; put the model's there, or {CONVERSION}"))
+            })?;
+            VocabularyFiles::Merges {
+                vocab: &text,
+                merges: &merges,
+            }
+        } else if is_json(name, &text) {
+            VocabularyFiles::TokenizerJson(&text)
+        } else {
+            VocabularyFiles::Lines(&text)
+        };
+        self.build(files, config, source)
     }
 }
 

@@ -33,6 +33,14 @@ impl AddedToken {
         }
     }
 
+    /// It is matched as written, and is not special.
+    pub fn verbatim(content: &str) -> Self {
+        Self {
+            content: content.into(),
+            ..Self::default()
+        }
+    }
+
     /// As `tokenizer_config.json` lists it.
     pub fn without_id(&self) -> serde_json::Value {
         let mut token = serde_json::json!(self);

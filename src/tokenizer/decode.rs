@@ -76,7 +76,7 @@ impl Tokenizer {
                 self.for_each_token(ids, skip_special, normalize, |token| {
                     tokens.push(token.to_owned())
                 })?;
-                text.push_str(&engine.decode(tokens));
+                text.push_str(&engine.decode(tokens)?);
                 Ok(())
             }
             #[cfg(feature = "other-families")]

@@ -9,7 +9,7 @@ use super::cache::{Growth, SpanCache};
 use super::joined::{Joined, JoinedTokens};
 use super::pretokenize::simd::{Cpu, Native, Portable};
 use super::tokens::Tokens;
-use crate::error::Result;
+use crate::error::{Error, Result};
 
 /// The buffers that a longer text may have grown are given back.
 const HUGE_TEXT_BYTES: usize = 1 << 20;
@@ -45,6 +45,11 @@ pub(super) trait Family {
         out: &mut Tokens,
     );
 
+    /// Why the tokens since the workspace was new cannot be trusted.
+    fn failure(_: &Self::Workspace) -> Option<&Error> {
+        None
+    }
+
     /// Whether [`encode_joined`](Self::encode_joined) can serve a caller, who wants offsets if `spans`.
     fn takes_joined(&self, spans: bool) -> bool;
 
@@ -72,6 +77,17 @@ impl<W: Default> Scratch<W> {
             workspace: W::default(),
             last_user: thread::current().id(),
         }))
+    }
+
+    /// After a failure it starts afresh, since the cache may hold wrong tokens.
+    #[inline(always)]
+    fn check<F: Family<Workspace = W>>(&mut self) -> Result<()> {
+        let Some(failure) = F::failure(&self.workspace).cloned() else {
+            return Ok(());
+        };
+        self.cache = SpanCache::new(F::CACHE_GROWTH)?;
+        self.workspace = W::default();
+        Err(failure)
     }
 }
 
@@ -142,11 +158,11 @@ impl<F: Family> Session<'_, F> {
         skip_special: bool,
         stop: usize,
         out: &mut Tokens,
-    ) {
+    ) -> Result<()> {
         if let Some(native) = Native::detect() {
             return self.tokenize_on::<SPANS>(native, text, skip_special, stop, out);
         }
-        self.tokenize_on::<SPANS>(Portable, text, skip_special, stop, out);
+        self.tokenize_on::<SPANS>(Portable, text, skip_special, stop, out)
     }
 
     pub fn takes_joined(&self, spans: bool) -> bool {
@@ -172,6 +188,10 @@ impl<F: Family> Session<'_, F> {
         }
         if let Some(scratch) = &mut self.scratch {
             self.family.encode_joined::<SPANS>(cpu, scratch, texts, out);
+            // The text that is to blame fails again by itself.
+            if scratch.check::<F>().is_err() {
+                out.is_left_out.fill(true);
+            }
         }
     }
 
@@ -182,9 +202,9 @@ impl<F: Family> Session<'_, F> {
         skip_special: bool,
         stop: usize,
         out: &mut Tokens,
-    ) {
+    ) -> Result<()> {
         let Some(scratch) = &mut self.scratch else {
-            return;
+            return Ok(());
         };
         added::split(
             self.driver.raw_tokens.as_ref(),
@@ -213,9 +233,11 @@ impl<F: Family> Session<'_, F> {
                 out.len() < stop
             },
         );
+        scratch.check::<F>()?;
         if text.len() > HUGE_TEXT_BYTES {
             scratch.workspace = F::Workspace::default();
         }
+        Ok(())
     }
 }
 

@@ -10,14 +10,14 @@ use super::joined::{Joined, JoinedTokens};
 use super::models::reference::Reference;
 use super::models::wordpiece::{self, WordPiece};
 #[cfg(feature = "subwords")]
-use super::subword::{self, ByteLevelBpe, MarkedWords, Subword};
+use super::subword::{self, ByteLevelBpe, General, MarkedWords, Subword};
 use super::tokens::Tokens;
 use super::vocabulary::Vocabulary;
 use crate::error::{Error, Result};
 
 pub(super) enum Engine {
     WordPiece(Box<WordPiece>),
-    /// BPE and Unigram, in the shapes that we know.
+    /// Any other model, behind steps that we know.
     #[cfg(feature = "subwords")]
     Subword(Box<Subword>),
     #[cfg(feature = "other-families")]
@@ -31,6 +31,8 @@ pub(super) enum Running<'a> {
     ByteLevel(Session<'a, ByteLevelBpe>),
     #[cfg(feature = "subwords")]
     Marked(Session<'a, MarkedWords>),
+    #[cfg(feature = "subwords")]
+    General(Session<'a, General>),
     #[cfg(feature = "other-families")]
     Reference {
         engine: &'a Reference,
@@ -67,18 +69,18 @@ impl Engine {
     }
 
     /// `component` is the first that BERT's pipeline lacks.
+    #[cfg_attr(not(feature = "subwords"), expect(unused_variables))]
     pub fn of_sections(sections: Sections, component: &str, entries: &Entries) -> Result<Self> {
-        let reason = match entries.algorithm {
-            #[cfg(feature = "subwords")]
-            "BPE" | "Unigram" => match Subword::new(&sections, entries) {
-                Ok(engine) => return Ok(Self::Subword(Box::new(engine))),
-                Err(reason) => reason,
-            },
-            #[cfg(not(feature = "subwords"))]
-            "BPE" | "Unigram" => return Err(needs_feature(component, "subwords")),
-            _ => component.into(),
-        };
-        Self::of_reference(sections, component, entries, reason)
+        cfg_select! {
+            feature = "subwords" => {
+                subword::check_patterns(&sections)?;
+                match Subword::new(&sections, entries) {
+                    Ok(engine) => Ok(Self::Subword(Box::new(engine))),
+                    Err(reason) => Self::of_reference(sections, component, entries, reason),
+                }
+            }
+            _ => Err(needs_feature(component, "subwords")),
+        }
     }
 
     /// `reason` is what the native engines lack.
@@ -97,7 +99,7 @@ impl Engine {
         }
     }
 
-    #[cfg(not(feature = "other-families"))]
+    #[cfg(all(feature = "subwords", not(feature = "other-families")))]
     fn of_reference(_: Sections, _: &str, _: &Entries, reason: String) -> Result<Self> {
         Err(needs_feature(&reason, "other-families"))
     }
@@ -112,6 +114,9 @@ impl Engine {
                 }
                 subword::Shape::Marked(family) => {
                     Running::Marked(engine.driver.session(&**family)?)
+                }
+                subword::Shape::General(family) => {
+                    Running::General(engine.driver.session(&**family)?)
                 }
             },
             #[cfg(feature = "other-families")]
@@ -173,6 +178,8 @@ impl Running<'_> {
             Self::ByteLevel(session) => session.adds_space = yes,
             #[cfg(feature = "subwords")]
             Self::Marked(_) => {}
+            #[cfg(feature = "subwords")]
+            Self::General(session) => session.adds_space = yes,
             #[cfg(feature = "other-families")]
             Self::Reference { adds_space, .. } => *adds_space = yes,
         }
@@ -186,6 +193,8 @@ impl Running<'_> {
             Self::ByteLevel(session) => session.takes_joined(spans),
             #[cfg(feature = "subwords")]
             Self::Marked(session) => session.takes_joined(spans),
+            #[cfg(feature = "subwords")]
+            Self::General(session) => session.takes_joined(spans),
             #[cfg(feature = "other-families")]
             Self::Reference { .. } => false,
         }
@@ -198,6 +207,8 @@ impl Running<'_> {
             Self::ByteLevel(session) => session.tokenize_joined::<SPANS>(texts, out),
             #[cfg(feature = "subwords")]
             Self::Marked(session) => session.tokenize_joined::<SPANS>(texts, out),
+            #[cfg(feature = "subwords")]
+            Self::General(session) => session.tokenize_joined::<SPANS>(texts, out),
             #[cfg(feature = "other-families")]
             Self::Reference { .. } => unreachable!("it takes no joined texts"),
         }
@@ -218,11 +229,12 @@ impl Running<'_> {
             Self::ByteLevel(session) => session.tokenize::<SPANS>(text, skip_special, stop, out),
             #[cfg(feature = "subwords")]
             Self::Marked(session) => session.tokenize::<SPANS>(text, skip_special, stop, out),
+            #[cfg(feature = "subwords")]
+            Self::General(session) => session.tokenize::<SPANS>(text, skip_special, stop, out),
             #[cfg(feature = "other-families")]
             Self::Reference { engine, adds_space } => {
-                engine.tokenize::<SPANS>(text, skip_special, *adds_space, out)?
+                engine.tokenize::<SPANS>(text, skip_special, *adds_space, out)
             }
         }
-        Ok(())
     }
 }

@@ -12,6 +12,8 @@ pub(crate) mod files;
 pub(crate) mod joined;
 pub(crate) mod layout;
 mod models;
+#[cfg(feature = "subwords")]
+mod needle;
 pub(crate) mod normalize;
 mod prefix;
 mod pretokenize;

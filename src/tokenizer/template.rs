@@ -61,15 +61,6 @@ impl Template {
         }
     }
 
-    pub fn t5(end: u32) -> Self {
-        let closed = |sequence| [text(sequence, 0), special(end, 0)];
-        Self {
-            single: closed(0).into(),
-            pair: [closed(0), closed(1)].concat(),
-            trim: None,
-        }
-    }
-
     /// The same tokens, if any, before and after each text.
     pub fn around_each_text(start: Option<u32>, end: Option<u32>) -> Self {
         let around = |sequence| {

@@ -146,7 +146,7 @@ fn a_key_with_which_transformers_would_spoil_the_words_yields_to_the_file() {
     let config = json!({"tokenizer_class": "Qwen2Tokenizer", "add_prefix_space": true});
     let bytes = load(&byte_level_after_a_split(), &config);
     assert_eq!(decoded(&bytes, "red,fox"), "red,fox");
-    assert!(bytes.warnings()[0].contains("spaces inside a text"));
+    assert!(bytes.warnings()[1].contains("spaces inside a text"));
 }
 
 #[test]

@@ -552,7 +552,8 @@ fn a_foreign_mask_keeps_its_holes_when_its_padding_is_trimmed() {
             &[("input_ids", ids), ("attention_mask", masks)],
             10,
         );
-        let loader = Loader::open(&file, LoaderOptions::new(2).pad_id(0)).unwrap();
+        let options = LoaderOptions::new(2).pad_id(0).padding(Padding::Longest);
+        let loader = Loader::open(&file, options).unwrap();
         let batch = loader.epoch(0).unwrap().next().unwrap().unwrap();
         assert_eq!(batch.input_ids(), [5, 6, 7, 8, 0, 0]);
         assert_eq!(batch.attention_mask(), [1, middle, 1, 1, 0, 0]);

@@ -144,18 +144,18 @@ fn a_vocabulary_alone_keeps_the_case_and_the_accents_that_it_has() {
 
 #[test]
 fn split_words_are_encoded_as_with_a_prefix_space_and_texts_are_not() {
-    let mut on_the_crate = like_gpt2(END);
+    let mut on_the_general_path = like_gpt2(END);
     let steps = [
         json!({"type": "Punctuation"}),
-        on_the_crate["pre_tokenizer"].take(),
+        on_the_general_path["pre_tokenizer"].take(),
     ];
-    on_the_crate["pre_tokenizer"] = json!({"type": "Sequence", "pretokenizers": steps});
+    on_the_general_path["pre_tokenizer"] = json!({"type": "Sequence", "pretokenizers": steps});
     let options = EncodeOptions::new().with(Extra::OffsetMapping);
     let long = "line\nbreak".repeat(20);
     let words = [
         "the", "", " red", "é,x", "<s>", "a<mask>b", END, "  ", "\n", &long,
     ];
-    for json in [like_roberta().to_json(), on_the_crate.to_string()] {
+    for json in [like_roberta().to_json(), on_the_general_path.to_string()] {
         let build = |builder: wordpiece_arrow::TokenizerBuilder| {
             builder.build_from_json(&json, None).unwrap()
         };

@@ -3,6 +3,7 @@
 use std::sync::{Arc, OnceLock};
 
 use super::casing::Casing;
+use super::classes::OlderFiles;
 use super::config::{Config, parse_side_file};
 use super::context::Context;
 use super::draft::{Components, TokenizerDraft};
@@ -152,10 +153,22 @@ impl TokenizerBuilder {
                 draft
             }
             VocabularyFiles::Lines(text) => {
-                self.bert_draft(Vocabulary::from_lines(text)?, config)?
+                let vocabulary = Vocabulary::from_lines(text)?;
+                match config.class().family() {
+                    Some(family) if family.older_files == OlderFiles::Residues => {
+                        vocab_files::residues(&vocabulary, family, config)?
+                    }
+                    _ => self.bert_draft(vocabulary, config)?,
+                }
             }
-            VocabularyFiles::Merges { vocab, merges } => {
-                vocab_files::byte_level(vocab, merges, config)?
+            VocabularyFiles::Merges { vocab, merges } => vocab_files::bpe(vocab, merges, config)?,
+            #[cfg(feature = "subwords")]
+            VocabularyFiles::SentencePiece(bytes) => super::sentencepiece::draft(bytes, config)?,
+            #[cfg(not(feature = "subwords"))]
+            VocabularyFiles::SentencePiece(_) => {
+                return Err(Error::tokenizer(
+                    "a SentencePiece model needs the cargo feature subwords",
+                ));
             }
         };
         self.finish(draft, config, name)

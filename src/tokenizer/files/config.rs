@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde_json::Value;
 
-use super::class::{Family, GENERIC_MODEL_TYPES, ModelClass};
+use super::classes::{Family, ModelClass, OlderFiles};
 use super::positions::{TextModel, usable_length};
 use super::without_bom;
 use crate::error::{Error, Result};
@@ -21,6 +21,7 @@ pub(super) const ROLES: [&str; 7] = [
     "cls_token",
     "mask_token",
 ];
+pub(super) const PREFIX_SPACE: &str = "add_prefix_space";
 pub(super) const ADDED_TOKENS_DECODER: &str = "added_tokens_decoder";
 pub(super) const ADDITIONAL_TOKENS: &str = "additional_special_tokens";
 pub(super) const EXTRA_TOKENS: &str = "extra_special_tokens";
@@ -107,21 +108,39 @@ impl Config {
         let named = self.settings["tokenizer_class"]
             .as_str()
             .or(self.model["tokenizer_class"].as_str());
-        match (named, self.model["model_type"].as_str()) {
-            (_, Some(model_type)) if GENERIC_MODEL_TYPES.contains(&model_type) => {
-                ModelClass::Generic
-            }
-            (Some(name), _) => ModelClass::named(name),
-            (None, Some(model_type)) => ModelClass::of_model_type(model_type),
-            (None, None) => ModelClass::Unnamed,
-        }
+        ModelClass::of(named, self.model["model_type"].as_str())
     }
 
-    /// The same files, as if they named a class of `family`.
-    pub(super) fn with_class(&self, family: Family) -> Self {
+    /// Whether the model's class reads a SentencePiece model, and no other vocabulary file that may lie beside it.
+    pub fn wants_sentencepiece(&self) -> bool {
+        let family = self.class().family();
+        family.is_some_and(|family| matches!(family.older_files, OlderFiles::SentencePiece(_)))
+    }
+
+    /// The same files, as if they named this class.
+    pub(super) fn with_class(&self, name: &str) -> Self {
         let mut config = self.clone();
-        config.settings["tokenizer_class"] = family.class_name().into();
+        config.settings["tokenizer_class"] = name.into();
         config
+    }
+
+    /// The same files, with a token for each role that they leave open.
+    pub(super) fn with_tokens<'a>(
+        &self,
+        tokens: impl IntoIterator<Item = (&'a str, Option<&'a str>)>,
+    ) -> Self {
+        let mut config = self.clone();
+        for (role, token) in tokens {
+            if let Some(token) = token.filter(|_| !self.states(role)) {
+                config.settings[role] = token.into();
+            }
+        }
+        config
+    }
+
+    /// A token that the vocabulary lacks is then added, as DeBERTa's `[MASK]` is.
+    pub(super) fn with_usual_tokens(&self, family: &Family) -> Self {
+        self.with_tokens(ROLES.map(|role| (role, family.usual_token(role))))
     }
 
     pub(super) fn states(&self, name: &str) -> bool {
@@ -181,19 +200,20 @@ impl Config {
         (!are_placeholders).then_some(names)
     }
 
-    /// Refuses a word splitter that is a program of its own.
-    pub(super) fn check_word_splitter(&self) -> Result<()> {
+    /// Refuses a class that tokenizes with a program of its own.
+    pub fn check_class(&self) -> Result<()> {
+        let class = self.class();
         let stated = self.settings["word_tokenizer_type"].as_str();
         let splitter = stated.filter(|splitter| *splitter != "basic");
-        let Some(splitter) = splitter.or(self.class().word_splitter()) else {
-            return Ok(());
-        };
-        let model = match self.class() {
-            ModelClass::Other(name) => name,
-            _ => "the model",
+        let cause = match splitter.or(class.word_splitter()) {
+            Some(splitter) => format!("splits words with {splitter}"),
+            None if class.is_own_program() => "tokenizes with Python code of its own".into(),
+            None => return Ok(()),
         };
         Err(Error::tokenizer(format!(
-            "{model} splits words with {splitter}, which is not supported"
+            "{} {cause}, which is not supported; if you have a tokenizer.json that gives the model's ids, load it from \
+             a folder of its own",
+            class.describe()
         )))
     }
 

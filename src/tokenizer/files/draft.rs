@@ -101,6 +101,16 @@ impl TokenizerDraft {
         Ok(id)
     }
 
+    /// A token that was added already keeps its flags.
+    pub fn add_missing(&mut self, tokens: impl IntoIterator<Item = AddedToken>) -> Result<()> {
+        for token in tokens {
+            if self.added_mut(&token.content).is_none() {
+                self.add(token)?;
+            }
+        }
+        Ok(())
+    }
+
     pub fn add_numbered(&mut self, token: AddedToken) -> Result<()> {
         let content = token.content.clone();
         let stated = token.id;

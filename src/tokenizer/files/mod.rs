@@ -5,7 +5,7 @@
 
 mod builder;
 mod casing;
-mod class;
+mod classes;
 mod config;
 mod context;
 mod draft;
@@ -14,8 +14,11 @@ mod json;
 pub(crate) mod names;
 mod obey;
 mod positions;
+mod rebuild;
 mod save;
 pub(super) mod sections;
+#[cfg(feature = "subwords")]
+mod sentencepiece;
 mod spaces;
 pub(super) mod steps;
 mod vocab_files;
@@ -25,18 +28,20 @@ pub(crate) use self::casing::Casing;
 pub(crate) use self::config::{Config, parse_side_file};
 pub(crate) use self::context::Context;
 pub(super) use self::save::Extras;
+pub(crate) use self::vocab_files::CONVERSION;
 
 /// The files that hold a tokenizer's vocabulary.
 #[derive(Clone, Copy)]
 pub(crate) enum VocabularyFiles<'a> {
     TokenizerJson(&'a str),
-    /// BERT's `vocab.txt`.
+    /// The `vocab.txt` of BERT or ESM.
     Lines(&'a str),
-    /// `vocab.json` and `merges.txt` of a byte-level BPE model.
+    /// `vocab.json` and `merges.txt` of a BPE model.
     Merges {
         vocab: &'a str,
         merges: &'a str,
     },
+    SentencePiece(&'a [u8]),
 }
 
 fn without_bom(text: &str) -> &str {

@@ -1,22 +1,20 @@
 //! What a model's side files do to its tokenizer in transformers 5. A key that they do not state
 //! changes nothing.
 
-use super::class::{Family, ModelClass};
-use super::config::{Config, NamedToken, ROLES};
+use super::classes::{Family, GENERIC, ModelClass};
+use super::config::{Config, NamedToken, PREFIX_SPACE, ROLES};
 use super::draft::{Components, TokenizerDraft};
-use super::sections::Sections;
-use super::spaces::Scheme;
-use super::steps::Section::{Normalizer, PreTokenizer};
+use super::rebuild::{file_wins, own_design};
 use crate::error::{Error, Result};
 use crate::options::Side;
 use crate::tokenizer::added::AddedToken;
-use crate::tokenizer::template::{Template, TrimOffsets};
-
-const PREFIX_SPACE: &str = "add_prefix_space";
 
 impl TokenizerDraft {
     /// The files' tokens for the roles in `replaced` are left out.
     pub fn obey(&mut self, config: &Config, replaced: &[&str]) -> Result<()> {
+        if self.only_borrows_class(config) {
+            return self.obey(&config.with_class(GENERIC), replaced);
+        }
         self.take_row_defaults(config)?;
         let mut named = config.named_tokens();
         if config.is_applied {
@@ -28,15 +26,21 @@ impl TokenizerDraft {
             return listed.try_for_each(|token| self.add_numbered(token));
         }
 
-        config.check_word_splitter()?;
-        let family = match config.class() {
-            ModelClass::Known(family) if family.algorithm() == self.algorithm => Some(family),
-            _ => None,
-        };
+        config.check_class()?;
+        let family = config.class().family();
+        if let Some(family) = family.filter(|family| family.algorithm != self.algorithm) {
+            self.warnings
+                .push(own_design(&format!("the model {}", self.algorithm), family));
+        }
+        let family = family.filter(|family| family.algorithm == self.algorithm);
         self.add_numbered_tokens(config, family)?;
         if let Some(family) = family {
             let usual = self.usual_tokens(family, &named).into_iter();
             named.extend(usual.filter(|usual| !config.denies(&usual.role)));
+        }
+        if family.is_some_and(|family| family.strips_before_mask) {
+            let masks = named.iter_mut().filter(|named| named.role == "mask_token");
+            masks.for_each(|mask| mask.token.lstrip = true);
         }
         named.retain(|named| !replaced.contains(&named.role.as_str()));
         let model_entries = self.vocabulary.len() as u32;
@@ -48,21 +52,31 @@ impl TokenizerDraft {
         if config.class() == ModelClass::Generic {
             return Ok(());
         }
-        self.check_sentencepiece_keys(config, family)?;
-        self.take_casing(config, family)?;
-        self.take_spaces(config, family)?;
-        if family == Some(Family::Roberta) {
-            self.take_trimming(config)?;
-        }
+        self.take_casing(config)?;
         if let Some(family) = family {
-            self.take_named_tokens(family, model_entries);
+            self.rebuild_steps(config, family)?;
+        }
+        self.take_prefix_space(config)?;
+        if let Some(family) = family {
+            self.rebuild_template(config, family)?;
+            self.take_unknown_token(model_entries);
         }
         Ok(())
     }
 
+    /// Models such as DeepSeek's name Llama's class for a byte-level tokenizer, and transformers then follows the file.
+    fn only_borrows_class(&self, config: &Config) -> bool {
+        let is_byte_level = matches!(&self.components, Components::Other { sections, .. } if sections.is_byte_level());
+        is_byte_level && config.class().describe() == "LlamaTokenizer"
+    }
+
     fn take_row_defaults(&mut self, config: &Config) -> Result<()> {
         let defaults = &mut self.defaults;
-        if config.class().pads_left() {
+        if config
+            .class()
+            .family()
+            .is_some_and(|family| family.pads_left)
+        {
             defaults.padding_side = Side::Left;
         }
         if let Some(side) = config.side("padding_side")? {
@@ -77,7 +91,7 @@ impl TokenizerDraft {
         Ok(())
     }
 
-    fn add_numbered_tokens(&mut self, config: &Config, family: Option<Family>) -> Result<()> {
+    fn add_numbered_tokens(&mut self, config: &Config, family: Option<&Family>) -> Result<()> {
         let mut stated = config.numbered_tokens()?;
         let mut listed = std::mem::take(&mut self.listed);
         if !config.lists_added_tokens() {
@@ -108,13 +122,15 @@ impl TokenizerDraft {
     }
 
     /// The family's own tokens for the roles that the files leave open, where the vocabulary has them.
-    fn usual_tokens(&self, family: Family, stated: &[NamedToken]) -> Vec<NamedToken> {
+    fn usual_tokens(&self, family: &Family, stated: &[NamedToken]) -> Vec<NamedToken> {
+        let has_ends = self.template.start().is_some() && family.opens_with_cls();
         let mut usual = Vec::new();
         for role in ROLES {
             let is_open = stated.iter().all(|named| named.role != role);
             let own = match role {
-                "cls_token" if family != Family::Gpt2 => self.template.start(),
-                "sep_token" if self.template.start().is_some() => self.template.separator(),
+                _ if family.usual_token(role).is_none() => None,
+                "cls_token" if has_ends => self.template.start(),
+                "sep_token" if has_ends => self.template.separator(),
                 "unk_token" => self.first_present(self.unknown.as_deref()),
                 _ => None,
             };
@@ -154,105 +170,34 @@ impl TokenizerDraft {
                 None => _ = self.add(token)?,
             }
         }
-        for token in config.unnamed_tokens() {
-            if self.added_mut(&token.content).is_none() {
-                self.add(token)?;
-            }
-        }
-        Ok(())
+        self.add_missing(config.unnamed_tokens())
     }
 
-    /// These classes build their steps from keys that must agree with `tokenizer.json`.
-    fn check_sentencepiece_keys(&self, config: &Config, family: Option<Family>) -> Result<()> {
-        let (Components::Other { sections, .. }, Some(family)) = (&self.components, family) else {
-            return Ok(());
-        };
-        let lowercases = sections.has_step(Normalizer, "Lowercase");
-        let keeps_accents = !sections.has_step(Normalizer, "StripAccents");
-        let splits_marks = sections.has_step(PreTokenizer, "Punctuation");
-        let in_force = match family {
-            Family::Albert => vec![
-                ("do_lower_case", lowercases),
-                ("keep_accents", keeps_accents),
-            ],
-            Family::DebertaV2 => vec![
-                ("do_lower_case", lowercases),
-                ("split_by_punct", splits_marks),
-            ],
-            _ => Vec::new(),
-        };
-        for (key, value) in in_force {
-            if config.flag(key)? == Some(!value) {
-                return Err(Error::tokenizer(format!(
-                    "{key} in tokenizer_config.json contradicts tokenizer.json; save the tokenizer \
-                     again with transformers"
-                )));
-            }
-        }
-        Ok(())
-    }
-
-    fn take_casing(&mut self, config: &Config, family: Option<Family>) -> Result<()> {
+    fn take_casing(&mut self, config: &Config) -> Result<()> {
         let lowercase = config.flag("do_lower_case")?;
-        match (&mut self.components, family) {
-            (Components::Bert(bert), _) => {
-                let strip_accents = config.flag("strip_accents")?;
-                // A stated null means that accents follow the case.
-                bert.accents_follow_case |= config.states("strip_accents");
-                bert.set_casing(lowercase, strip_accents);
-                if let Some(yes) = config.flag("tokenize_chinese_chars")? {
-                    bert.settings.normalizer.handle_chinese_chars = yes;
-                }
+        if let Components::Bert(bert) = &mut self.components {
+            let strip_accents = config.flag("strip_accents")?;
+            // A stated null means that accents follow the case.
+            bert.accents_follow_case |= config.states("strip_accents");
+            bert.set_casing(lowercase, strip_accents);
+            if let Some(yes) = config.flag("tokenize_chinese_chars")? {
+                bert.settings.normalizer.handle_chinese_chars = yes;
             }
-            (Components::Other { component, .. }, Some(Family::Bert | Family::MpNet)) => {
-                self.warnings.push(format!(
-                    "tokenizer.json has {component}, which is used here, \
-                     while transformers puts BERT's own in its place"
-                ));
-            }
-            (Components::Other { .. }, _) => {}
         }
         Ok(())
     }
 
-    /// Sets the space before a text, and the steps that keep its words apart.
-    fn take_spaces(&mut self, config: &Config, family: Option<Family>) -> Result<()> {
+    /// Sets the space before a text. A class that marks words has done that with its steps.
+    fn take_prefix_space(&mut self, config: &Config) -> Result<()> {
         let Components::Other { sections, .. } = &mut self.components else {
             return Ok(());
         };
-        let stated = config.flag(PREFIX_SPACE)?;
-        match (family, stated) {
-            (Some(Family::T5), _) => {
-                sections.mark_each_word();
-                if stated == Some(false) {
-                    self.warnings.push(format!(
-                        "{PREFIX_SPACE} in tokenizer_config.json is ignored, as in transformers, \
-                         because T5's class marks the start of every word"
-                    ));
-                }
-            }
-            (Some(Family::XlmRoberta | Family::Albert), None | Some(true)) => {
-                sections.mark_each_word();
-            }
-            (Some(Family::XlmRoberta | Family::Albert), Some(false)) => {
-                let harm = "joins the words of a text";
-                self.warnings.extend(file_wins(sections, false, harm));
-                self.may_join_words = sections.joins_words();
-            }
-            (Some(Family::DebertaV2), _) => {
-                if sections.has_step(Normalizer, "Precompiled") {
-                    sections.squeeze_spaces();
-                }
-                sections.set_scheme(match stated {
-                    Some(false) => Scheme::First,
-                    _ => Scheme::Always,
-                });
-            }
-            (_, Some(true)) if sections.splits_before_byte_level() => {
+        match config.flag(PREFIX_SPACE)? {
+            Some(true) if sections.splits_before_byte_level() => {
                 let harm = "puts spaces inside a text";
                 self.warnings.extend(file_wins(sections, true, harm));
             }
-            (_, Some(yes)) if sections.is_byte_level() || config.class() == ModelClass::Unnamed => {
+            Some(yes) if sections.is_byte_level() || config.class() == ModelClass::Unnamed => {
                 let is_contradicted = sections.prefix_space() == Some(!yes);
                 let warning = match self.set_prefix_space(yes) {
                     Ok(()) => doubt_about(PREFIX_SPACE, config.class()),
@@ -267,41 +212,8 @@ impl TokenizerDraft {
         Ok(())
     }
 
-    /// RoBERTa's class builds its processor from these keys.
-    fn take_trimming(&mut self, config: &Config) -> Result<()> {
-        let Components::Other { sections, .. } = &self.components else {
-            return Ok(());
-        };
-        let trims = config.flag("trim_offsets")?;
-        let trims = trims.unwrap_or(self.template.trim.is_some());
-        self.template.trim = trims.then(|| TrimOffsets {
-            add_prefix_space: sections.prefix_space() == Some(true),
-        });
-        Ok(())
-    }
-
-    /// These classes make their template, and WordPiece's unknown token, from the named tokens.
-    fn take_named_tokens(&mut self, family: Family, model_entries: u32) {
-        let ends = |start, end| self.named_id(start).zip(self.named_id(end));
-        let template = match family {
-            Family::Bert | Family::DebertaV2 => {
-                ends("cls_token", "sep_token").map(|(start, end)| Template::bert(start, end))
-            }
-            Family::MpNet | Family::Roberta => {
-                ends("cls_token", "sep_token").map(|(start, end)| Template::roberta(start, end))
-            }
-            Family::XlmRoberta => {
-                ends("bos_token", "eos_token").map(|(start, end)| Template::roberta(start, end))
-            }
-            Family::T5 => self.named_id("eos_token").map(Template::t5),
-            Family::Gpt2 | Family::Albert => None,
-        };
-        if let Some(template) = template {
-            self.template = Template {
-                trim: self.template.trim,
-                ..template
-            };
-        }
+    /// BERT's classes give their model the unknown token that the files name.
+    fn take_unknown_token(&mut self, model_entries: u32) {
         let is_entry = self
             .named_id("unk_token")
             .is_some_and(|id| id < model_entries);
@@ -322,7 +234,7 @@ impl TokenizerDraft {
                     ("tokenize_chinese_chars", normalizer.handle_chinese_chars),
                 ]
             }
-            // For any other class, `take_spaces` knows what becomes of the key.
+            // For any other class, `take_prefix_space` knows what becomes of the key.
             Components::Other { sections, .. }
                 if sections.is_byte_level() && config.class() == ModelClass::Generic =>
             {
@@ -338,16 +250,6 @@ impl TokenizerDraft {
         }
         Ok(keys)
     }
-}
-
-/// The warning for a stated prefix space with which transformers would do `harm`, if the file differs.
-fn file_wins(sections: &Sections, stated: bool, harm: &str) -> Option<String> {
-    (sections.prefix_space() == Some(!stated)).then(|| {
-        format!(
-            "{PREFIX_SPACE} in tokenizer_config.json contradicts tokenizer.json, and is ignored, \
-             because with it transformers {harm}"
-        )
-    })
 }
 
 /// A user who edits a key of the config will not expect transformers to ignore it.

@@ -6,10 +6,9 @@
 
 use serde_json::{Value, json};
 
+use super::classes::recipes::RUN_OF_SPACES;
 use super::sections::Sections;
 use super::steps::Section::{Decoder, Normalizer, PreTokenizer};
-
-const RUN_OF_SPACES: &str = " {2,}";
 
 /// The parts before which a `Metaspace` step puts its marker.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -22,7 +21,7 @@ pub(super) enum Scheme {
 
 impl Scheme {
     /// Older files say it with `add_prefix_space`.
-    fn of(metaspace: &Value) -> Self {
+    pub fn of(metaspace: &Value) -> Self {
         match metaspace["prepend_scheme"].as_str() {
             _ if metaspace["add_prefix_space"] == false => Self::Never,
             Some("never") => Self::Never,
@@ -31,7 +30,7 @@ impl Scheme {
         }
     }
 
-    fn name(self) -> &'static str {
+    pub fn name(self) -> &'static str {
         match self {
             Self::Always => "always",
             Self::First => "first",
@@ -161,7 +160,7 @@ impl Sections {
     }
 
     /// The decoder gets it too, because it takes off the space that the pre-tokenizer adds.
-    pub(super) fn set_scheme(&mut self, scheme: Scheme) {
+    fn set_scheme(&mut self, scheme: Scheme) {
         let differs = |step: &&mut Value| is_metaspace(step) && Scheme::of(step) != scheme;
         for section in [PreTokenizer, Decoder] {
             self.edit(section, |steps| {
@@ -183,7 +182,7 @@ impl Sections {
     }
 
     /// Ends the normalizer with steps that drop the spaces at a text's end, and make one of each run.
-    pub(super) fn squeeze_spaces(&mut self) {
+    fn squeeze_spaces(&mut self) {
         // SentencePiece's table has turned other white space into spaces by then.
         let run = if self.has_step(Normalizer, "Precompiled") {
             RUN_OF_SPACES
@@ -194,24 +193,6 @@ impl Sections {
             steps.retain(|step| step["type"] != "Strip" && !replaces_runs_of_spaces(step));
             steps.push(json!({"type": "Strip", "strip_left": false, "strip_right": true}));
             steps.push(json!({"type": "Replace", "pattern": {"Regex": run}, "content": " "}));
-        });
-    }
-
-    /// Splits at white space and marks each word. A pre-tokenizer with steps of other kinds is the
-    /// model's own design, and stays as it is.
-    pub(super) fn mark_each_word(&mut self) {
-        match &self.steps(PreTokenizer)[..] {
-            [last] if is_metaspace(last) => self.edit(PreTokenizer, |steps| {
-                steps.insert(0, json!({"type": "WhitespaceSplit"}));
-            }),
-            [first, last] if is_white_space_split(first) && is_metaspace(last) => {}
-            _ => return,
-        }
-        self.set_scheme(Scheme::Always);
-        self.split_at_markers();
-        // A marker in the place of a run of spaces would hide the run from the split.
-        self.edit(Normalizer, |steps| {
-            steps.retain(|step| !replaces_runs_of_spaces(step) || step["content"] == " ");
         });
     }
 }

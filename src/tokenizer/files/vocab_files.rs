@@ -1,41 +1,97 @@
-//! The older vocabulary files, which leave the pipeline to the model's class: BERT's `vocab.txt`,
-//! and the `vocab.json` and `merges.txt` of byte-level BPE.
+//! The older vocabulary files, which leave the pipeline to the model's class: the `vocab.txt` of BERT and ESM, and the
+//! `vocab.json` and `merges.txt` of BPE.
 
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 
-use super::class::{Family, ModelClass};
+use super::classes::recipes::{self, PYTHONS_WHITE_SPACE, Pipeline};
+use super::classes::{Family, GPT_2, ModelClass, OlderFiles, ROBERTA};
 use super::config::Config;
 use super::draft::{BertComponents, Components, TokenizerDraft};
-use super::sections::{Sections, canonical};
+use super::sections::canonical;
 use super::{json, without_bom};
 use crate::error::{Error, Result};
+use crate::tokenizer::added::AddedToken;
 use crate::tokenizer::decode::PieceJoiner;
 use crate::tokenizer::models::wordpiece::Settings;
 use crate::tokenizer::normalize::bert::{Normalizer, for_each_word};
-use crate::tokenizer::template::{Template, TrimOffsets};
 use crate::tokenizer::vocabulary::Vocabulary;
 
-fn unsupported(what: &str, file: &str) -> Error {
+/// The step that makes nearly any folder load.
+pub(crate) const CONVERSION: &str = "have transformers write a tokenizer.json with AutoTokenizer.from_pretrained(MODEL).save_pretrained(FOLDER)";
+
+pub(super) fn unsupported(what: &str, file: &str) -> Error {
     Error::tokenizer(format!(
-        "{what} is not supported with {file}; use the model's tokenizer.json"
+        "{what} is not supported with {file} alone; {CONVERSION}"
     ))
 }
 
-fn unsupported_class(class: ModelClass, file: &str) -> Error {
-    let name = match class {
-        ModelClass::Other(name) => name,
-        ModelClass::Known(family) => family.class_name(),
-        ModelClass::Generic | ModelClass::Unnamed => "PreTrainedTokenizerFast",
+pub(super) fn unsupported_class(class: ModelClass, file: &str) -> Error {
+    unsupported(
+        &format!("the tokenizer class or model type {}", class.describe()),
+        file,
+    )
+}
+
+/// A draft of the section `model` with these steps, whose class has yet to have its say.
+pub(super) fn draft_of(model: &str, pipeline: &Pipeline) -> Result<TokenizerDraft> {
+    let mut draft = json::parse(&format!(r#"{{"model":{model}}}"#))?;
+    draft.is_from_json = false;
+    if let Components::Other { sections, .. } = &mut draft.components {
+        sections.set_pipeline(pipeline);
+    }
+    Ok(draft)
+}
+
+fn ids_by_token(vocabulary: &Vocabulary) -> Map<String, Value> {
+    vocabulary
+        .entries()
+        .map(|(id, token)| (token.to_owned(), id.into()))
+        .collect()
+}
+
+/// ESM finds each entry anywhere in a text. What is left between them and white space is unknown.
+pub(super) fn residues(
+    vocabulary: &Vocabulary,
+    family: &Family,
+    config: &Config,
+) -> Result<TokenizerDraft> {
+    let config = config.with_usual_tokens(family);
+    let named = config.named_tokens();
+    let unknown = named
+        .iter()
+        .find(|named| named.role == "unk_token")
+        .map(|named| &named.token.content);
+    let model =
+        json!({"type": "WordLevel", "vocab": ids_by_token(vocabulary), "unk_token": unknown});
+    let pipeline = Pipeline {
+        pre_tokenizer: vec![recipes::split(PYTHONS_WHITE_SPACE, "Removed", false)],
+        ..Pipeline::default()
     };
-    unsupported(&format!("the tokenizer class or model type {name}"), file)
+    let mut draft = draft_of(&canonical(model), &pipeline)?;
+    draft.obey(&config, &[])?;
+    draft.add_missing(
+        vocabulary
+            .entries()
+            .map(|(_, token)| AddedToken::verbatim(token)),
+    )?;
+    // All are looked for in one pass, in which the longest wins.
+    draft
+        .added
+        .values_mut()
+        .for_each(|token| token.normalized = false);
+    Ok(draft)
 }
 
 /// BERT's uncased pipeline on a vocabulary, without special tokens.
 pub(super) fn bert(vocabulary: Vocabulary, config: &Config) -> Result<TokenizerDraft> {
-    config.check_word_splitter()?;
+    config.check_class()?;
     if !matches!(
         config.class(),
-        ModelClass::Unnamed | ModelClass::Known(Family::Bert)
+        ModelClass::Unnamed
+            | ModelClass::Known(Family {
+                older_files: OlderFiles::Lines,
+                ..
+            })
     ) {
         return Err(unsupported_class(config.class(), "vocab.txt"));
     }
@@ -119,81 +175,55 @@ fn foreign_merge(merges: &[(&str, &str)]) -> Option<String> {
     Some(format!("{left}{right}"))
 }
 
-/// The family of a byte-level vocabulary, by its class or else by its entries.
-fn byte_level_family(
-    draft: &mut TokenizerDraft,
+/// The family of a vocabulary whose class no file names.
+fn guess_family(
+    vocabulary: &Vocabulary,
     merges: &[(&str, &str)],
-    config: &Config,
-) -> Result<Family> {
-    let has = |token| draft.vocabulary.id(token).is_some();
-    match config.class() {
-        ModelClass::Known(family @ (Family::Roberta | Family::Gpt2)) => Ok(family),
-        ModelClass::Unnamed if !has("Ġ") || has("!</w>") => Err(unsupported(
-            "a vocabulary that is not byte-level",
-            "vocab.json",
-        )),
-        ModelClass::Unnamed => {
-            if let Some(token) = foreign_merge(merges) {
-                let what = format!(
-                    "a vocabulary with entries such as {token:?}, which GPT-2 would split,"
-                );
-                return Err(unsupported(&what, "vocab.json"));
-            }
-            let (family, name) = if has("<s>") && has("</s>") {
-                (Family::Roberta, "RoBERTa")
-            } else {
-                (Family::Gpt2, "GPT-2")
-            };
-            draft.warnings.push(format!(
-                "no file names the tokenizer's class, and by its special tokens it is taken for {name}'s"
-            ));
-            Ok(family)
-        }
-        other => Err(unsupported_class(other, "vocab.json")),
+) -> Result<(&'static Family, &'static str)> {
+    let has = |token| vocabulary.id(token).is_some();
+    let refuse = |what: &str| {
+        Err(Error::tokenizer(format!(
+            "{what}, and no file names its class; put the model's tokenizer_config.json or tokenizer.json beside it"
+        )))
+    };
+    if !has("Ġ") || has("!</w>") {
+        return refuse("this vocabulary is not GPT-2's kind");
     }
+    if let Some(token) = foreign_merge(merges) {
+        return refuse(&format!(
+            "this vocabulary has entries such as {token:?}, which GPT-2 would split"
+        ));
+    }
+    Ok(if has("<s>") && has("</s>") {
+        (&ROBERTA, "RoBERTa")
+    } else {
+        (&GPT_2, "GPT-2")
+    })
 }
 
-/// Byte-level BPE with its side files obeyed.
-pub(super) fn byte_level(vocab: &str, merges: &str, config: &Config) -> Result<TokenizerDraft> {
-    config.check_word_splitter()?;
+/// BPE with its side files obeyed.
+pub(super) fn bpe(vocab: &str, merges: &str, config: &Config) -> Result<TokenizerDraft> {
     let vocabulary = json::parse_vocab(vocab)?;
     let merges = parse_merges(merges, &vocabulary)?;
-    let entries: serde_json::Map<_, _> = vocabulary
-        .entries()
-        .map(|(id, token)| (token.to_owned(), id.into()))
-        .collect();
-    let byte_level = canonical(json!({
-        "type": "ByteLevel", "add_prefix_space": false, "trim_offsets": true, "use_regex": true,
+    let (family, guess) = match config.class() {
+        ModelClass::Known(family) => (family, None),
+        ModelClass::Unnamed => {
+            guess_family(&vocabulary, &merges).map(|(family, name)| (family, Some(name)))?
+        }
+        other => return Err(unsupported_class(other, "vocab.json")),
+    };
+    let OlderFiles::Merges(suffix) = family.older_files else {
+        return Err(unsupported_class(config.class(), "vocab.json"));
+    };
+    let mut model = json!({"type": "BPE", "vocab": ids_by_token(&vocabulary), "merges": merges});
+    if !suffix.is_empty() {
+        model["end_of_word_suffix"] = suffix.into();
+        model["unk_token"] = json!(family.usual_token("unk_token"));
+    }
+    let mut draft = draft_of(&canonical(model), &Pipeline::default())?;
+    draft.warnings.extend(guess.map(|name| {
+        format!("no file names the tokenizer's class, and by its special tokens it is taken for {name}'s")
     }));
-    let sections = Sections {
-        normalizer: "null".into(),
-        pre_tokenizer: byte_level.clone(),
-        decoder: byte_level,
-        model: canonical(json!({"type": "BPE", "vocab": entries, "merges": merges})),
-    };
-    let components = Components::Other {
-        sections,
-        component: "the model BPE".into(),
-    };
-    let mut draft = TokenizerDraft::new(vocabulary, "BPE", components);
-
-    let family = byte_level_family(&mut draft, &merges, config)?;
-    if family == Family::Roberta {
-        draft.template.trim = Some(TrimOffsets {
-            add_prefix_space: false,
-        });
-    }
-    draft.obey(&config.with_class(family), &[])?;
-    if family == Family::Gpt2 {
-        let start = template_token(&draft, config, "bos_token")?;
-        let end = template_token(&draft, config, "eos_token")?;
-        draft.template = Template::around_each_text(start, end);
-    }
+    draft.obey(&config.with_class(&family.class_name()), &[])?;
     Ok(draft)
-}
-
-/// The id of a role's token, if the config asks for it in each text, as with `add_bos_token`.
-fn template_token(draft: &TokenizerDraft, config: &Config, role: &str) -> Result<Option<u32>> {
-    let is_wanted = config.flag(&format!("add_{role}"))? == Some(true);
-    Ok(draft.named_id(role).filter(|_| is_wanted))
 }

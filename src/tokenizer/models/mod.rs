@@ -1,6 +1,8 @@
 //! From a word to its pieces.
 
 #[cfg(feature = "subwords")]
+pub(super) mod any;
+#[cfg(feature = "subwords")]
 pub(super) mod bpe;
 #[cfg(feature = "other-families")]
 pub(super) mod reference;

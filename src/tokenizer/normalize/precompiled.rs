@@ -9,6 +9,7 @@ use unicode_segmentation::{GraphemeCursor, UnicodeSegmentation};
 
 use super::aligned::Changer;
 use super::quick_bert::{plain_text_prefix, printable_prefix};
+use super::replacements::Replacements;
 
 const MOST_GRAPHEME_BYTES: usize = 5;
 /// How far a text is read character by character.
@@ -70,10 +71,9 @@ fn is_one_grapheme(first: char, second: char) -> bool {
 
 impl Precompiled {
     /// `None` for a table that its crate cannot search without a panic.
-    pub fn new(table: spm_precompiled::Precompiled, stored: &[u8]) -> Option<Self> {
-        if !is_sound(stored) {
-            return None;
-        }
+    pub fn new(stored: &[u8]) -> Option<Self> {
+        Replacements::new(stored)?;
+        let table = spm_precompiled::Precompiled::from(stored).ok()?;
         let look_up = |byte: u8| {
             table
                 .transform(char::from(byte).encode_utf8(&mut [0; 4]))
@@ -219,47 +219,4 @@ impl Precompiled {
             .and_then(|c| self.replacement_at(text, 0, c));
         first.is_some_and(|(_, new)| new.is_empty())
     }
-}
-
-/// Whether every search of a stored table stays within it. It is a length, a double array in the layout of
-/// the Darts library, and then the replacements.
-fn is_sound(stored: &[u8]) -> bool {
-    const IS_VALUE: u32 = 1 << 31;
-    const HAS_LEAF: u32 = 1 << 8;
-    let Some((length, rest)) = stored.split_first_chunk() else {
-        return false;
-    };
-    let Some((units, replacements)) =
-        rest.split_at_checked(u32::from_le_bytes(*length) as usize / 4 * 4)
-    else {
-        return false;
-    };
-    let units = Vec::from_iter(
-        units
-            .as_chunks()
-            .0
-            .iter()
-            .map(|unit| u32::from_le_bytes(*unit)),
-    );
-    let children = |at: usize| at ^ ((units[at] >> 10) << ((units[at] & (1 << 9)) >> 6)) as usize;
-    let starts_character = |at: u32| {
-        replacements
-            .get((at & !IS_VALUE) as usize)
-            .is_some_and(|byte| byte & 0xC0 != 0x80)
-    };
-    let mut is_seen = vec![false; units.len()];
-    let mut pending = Vec::from_iter((!units.is_empty()).then_some(0));
-    while let Some(node) = pending.pop() {
-        let base = children(node);
-        if base | 0xFF >= units.len()
-            || (node > 0 && units[node] & HAS_LEAF != 0 && !starts_character(units[base]))
-        {
-            return false;
-        }
-        if !std::mem::replace(&mut is_seen[base], true) {
-            let is_child = |&byte: &usize| units[base ^ byte] & (IS_VALUE | 0xFF) == byte as u32;
-            pending.extend((1..=0xFF).filter(is_child).map(|byte| base ^ byte));
-        }
-    }
-    !units.is_empty()
 }

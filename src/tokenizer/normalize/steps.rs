@@ -1,4 +1,4 @@
-//! The normalizers of BPE and Unigram models. Each step has a quick form for ids, and one that keeps offsets.
+//! Any sequence of normalizers. Each step has a quick form for ids, and one that keeps offsets.
 
 use std::ops::Range;
 
@@ -8,10 +8,13 @@ use serde_json::Value;
 use unicode_normalization_alignments::char::is_combining_mark;
 use unicode_normalization_alignments::{IsNormalized, UnicodeNormalization, is_nfc_quick};
 
+use super::LONGEST_MATCH;
 use super::aligned::{Aligned, Change, Changer};
 use super::bert::{Normalizer, StoredNormalizer};
 use super::precompiled::Precompiled;
 use super::quick_bert::{QuickBert, ascii_prefix};
+use super::replacements::Replacements;
+use crate::tokenizer::needle::{Needle, Overrun, StoredPattern};
 
 /// After a longer text the spare buffer is freed, since the model is about to need as much.
 const HUGE_TEXT_BYTES: usize = 1 << 20;
@@ -24,21 +27,17 @@ enum Form {
     Nfkd,
 }
 
-enum Needle {
-    Literal(String),
-    /// Two or more spaces.
-    Spaces,
-}
-
 enum Step {
     Unicode(Form),
     Precompiled(Precompiled),
+    Longest(Replacements),
     Bert(Normalizer),
     Replace { pattern: Needle, content: String },
     Strip { left: bool, right: bool },
     Prepend(String),
     Lowercase,
     StripAccents,
+    Nmt,
 }
 
 /// One thread's room for normalizing.
@@ -49,6 +48,7 @@ pub(in crate::tokenizer) struct Buffers {
     aligned: Aligned,
     spare_aligned: Aligned,
     quick_bert: QuickBert,
+    pub overrun: Overrun,
 }
 
 pub(in crate::tokenizer) struct Steps(Vec<Step>);
@@ -93,22 +93,29 @@ impl Form {
     }
 }
 
-impl Needle {
-    fn matches<'a>(&'a self, text: &'a str) -> impl Iterator<Item = Range<usize>> + 'a {
-        let needle = match self {
-            Self::Literal(literal) => literal.as_str(),
-            Self::Spaces => "  ",
+/// What the normalizer `Nmt` makes of a character.
+fn cleaned_as_nmt(c: char) -> Option<char> {
+    match c {
+        '\u{1}'..='\u{8}' | '\u{b}' | '\u{e}'..='\u{1f}' | '\u{7f}' | '\u{8f}' | '\u{9f}' => None,
+        '\t' | '\n' | '\u{c}' | '\r' | '\u{1680}' | '\u{200b}'..='\u{200f}' => Some(' '),
+        '\u{2028}' | '\u{2029}' | '▁' | '\u{feff}' | '\u{fffd}' => Some(' '),
+        _ => Some(c),
+    }
+}
+
+/// Each character by itself, so unlike `str::to_lowercase` it makes no final sigma.
+fn lowercase(mut text: &str, out: &mut String) {
+    loop {
+        let (ascii, rest) = text.split_at(ascii_prefix(text.as_bytes()));
+        let start = out.len();
+        out.push_str(ascii);
+        out[start..].make_ascii_lowercase();
+        let mut characters = rest.chars();
+        let Some(c) = characters.next() else {
+            return;
         };
-        let finder = memchr::memmem::Finder::new(needle);
-        let mut end = 0;
-        std::iter::from_fn(move || {
-            let start = end + finder.find(&text.as_bytes()[end..])?;
-            end = match self {
-                Self::Literal(literal) => start + literal.len(),
-                Self::Spaces => text.len() - text[start..].trim_start_matches(' ').len(),
-            };
-            Some(start..end)
-        })
+        out.extend(c.to_lowercase());
+        text = characters.as_str();
     }
 }
 
@@ -139,16 +146,14 @@ impl Step {
                 let stored = BASE64_STANDARD
                     .decode(step["precompiled_charsmap"].as_str()?)
                     .ok()?;
-                let table = spm_precompiled::Precompiled::from(&stored).ok()?;
-                Self::Precompiled(Precompiled::new(table, &stored)?)
+                match step[LONGEST_MATCH] == true {
+                    true => Self::Longest(Replacements::new(&stored)?),
+                    false => Self::Precompiled(Precompiled::new(&stored)?),
+                }
             }
             "BertNormalizer" => Self::Bert(StoredNormalizer::deserialize(step).ok()?.in_force()),
             "Replace" => Self::Replace {
-                pattern: match text(&step["pattern"]["String"]) {
-                    Some(literal) if !literal.is_empty() => Needle::Literal(literal),
-                    None if step["pattern"]["Regex"] == " {2,}" => Needle::Spaces,
-                    _ => return None,
-                },
+                pattern: Needle::new(&StoredPattern::deserialize(&step["pattern"]).ok()?)?,
                 content: text(&step["content"])?,
             },
             "Strip" => Self::Strip {
@@ -158,6 +163,7 @@ impl Step {
             "Prepend" => Self::Prepend(text(&step["prepend"]).filter(|prefix| !prefix.is_empty())?),
             "Lowercase" => Self::Lowercase,
             "StripAccents" => Self::StripAccents,
+            "Nmt" => Self::Nmt,
             _ => return None,
         })
     }
@@ -168,27 +174,31 @@ impl Step {
         text: &str,
         is_start: bool,
         quick_bert: &mut QuickBert,
+        overrun: &Overrun,
         out: &mut String,
     ) -> bool {
         match self {
             Self::Unicode(form) => return form.apply(text, out),
             Self::Precompiled(table) => return table.rewrite(text, out),
-            Self::Bert(normalizer) => _ = quick_bert.normalize(*normalizer, text, out),
-            Self::Replace { pattern, content } => {
+            Self::Longest(table) => {
                 let mut copied = 0;
-                for found in pattern.matches(text) {
-                    out.push_str(&text[copied..found.start]);
-                    out.push_str(content);
+                for (found, new) in table.find(text) {
+                    out.extend([&text[copied..found.start], new]);
                     copied = found.end;
                 }
                 out.push_str(&text[copied..]);
+            }
+            Self::Bert(normalizer) => _ = quick_bert.normalize(*normalizer, text, out),
+            Self::Replace { pattern, content } => {
+                return pattern.replace(text, content, overrun, out);
             }
             Self::Strip { left, right } => {
                 out.push_str(&text[stripped(text, *left && is_start, *right)])
             }
             Self::Prepend(prefix) if is_start && !text.is_empty() => out.extend([prefix, text]),
             Self::Prepend(_) => return false,
-            Self::Lowercase => out.extend(text.chars().flat_map(char::to_lowercase)),
+            Self::Lowercase => lowercase(text, out),
+            Self::Nmt => out.extend(text.chars().filter_map(cleaned_as_nmt)),
             Self::StripAccents => out.extend(
                 text.chars()
                     .filter(|&c| c.is_ascii() || !is_combining_mark(c)),
@@ -197,8 +207,15 @@ impl Step {
         true
     }
 
-    /// The same, with offsets. The input is not empty.
-    fn apply_aligned(&self, input: &Aligned, is_start: bool, out: &mut Aligned) -> bool {
+    /// The same, with offsets. The input is not empty, and comes from byte `base` of the caller's text on.
+    fn apply_aligned(
+        &self,
+        input: &Aligned,
+        base: u32,
+        is_start: bool,
+        overrun: &Overrun,
+        out: &mut Aligned,
+    ) -> bool {
         let text = input.text.as_str();
         let characters = text
             .char_indices()
@@ -216,6 +233,15 @@ impl Step {
                 changer.flush();
                 return is_changed;
             }
+            Self::Longest(table) => {
+                let mut copied = 0;
+                for (found, new) in table.find(text) {
+                    out.copy_from(input, copied..found.start);
+                    copied = found.end;
+                    out.push_str(new, input.source(found));
+                }
+                out.copy_from(input, copied..text.len());
+            }
             Self::Bert(normalizer) => {
                 normalizer.for_each(text, |c, [start, end]| {
                     out.push(c, input.source(start as usize..end as usize))
@@ -223,9 +249,13 @@ impl Step {
             }
             Self::Replace { pattern, content } => {
                 let mut copied = 0;
-                for found in pattern.matches(text) {
+                for found in pattern.matches(text, overrun) {
                     out.copy_from(input, copied..found.start);
-                    out.push_str(content, input.source(found.end - 1..found.end));
+                    let last = found.end.checked_sub(1);
+                    out.push_str(
+                        content,
+                        last.map_or([base; 2], |last| input.source(last..last + 1)),
+                    );
                     copied = found.end;
                 }
                 out.copy_from(input, copied..text.len());
@@ -241,6 +271,13 @@ impl Step {
             Self::Lowercase => {
                 for (c, source) in characters {
                     c.to_lowercase().for_each(|lower| out.push(lower, source));
+                }
+            }
+            Self::Nmt => {
+                for (c, source) in characters {
+                    cleaned_as_nmt(c)
+                        .into_iter()
+                        .for_each(|c| out.push(c, source));
                 }
             }
             Self::StripAccents => {
@@ -286,23 +323,52 @@ impl Steps {
     /// What the last step turns every space into, if that is one character.
     pub fn space_marker(&self) -> Option<char> {
         match self.0.last()? {
-            Step::Replace {
-                pattern: Needle::Literal(literal),
-                content,
-            } if literal == " " => content.parse().ok(),
+            Step::Replace { pattern, content } if pattern.is_literal(" ") => content.parse().ok(),
             _ => None,
         }
     }
 
-    /// Whether no step can match across lone white space.
-    pub fn allow_cuts(&self) -> bool {
-        self.0.iter().all(|step| match step {
-            Step::Replace {
-                pattern: Needle::Literal(literal),
-                ..
-            } => literal == " " || literal.chars().all(|c| c.is_ascii_punctuation()),
-            _ => true,
-        })
+    /// Normalizes the end of a word, and the space and the start of the word after it. `None` if a step looks across the
+    /// place between them, or may replace anything there but the space.
+    pub fn normalize_apart(
+        &self,
+        before: &str,
+        after: &str,
+        buffers: &mut Buffers,
+    ) -> Option<[String; 2]> {
+        let mut sides = [before, after, &[before, after].concat()].map(String::from);
+        for step in &self.0 {
+            let [before, after, _] = &sides;
+            // Its keys may be longer than these sides.
+            if let Step::Longest(_) = step {
+                return None;
+            }
+            if let Step::Replace { pattern, .. } = step {
+                let reach = pattern.reach.as_ref()?;
+                let mut word = after.chars();
+                let is_bound = reach.binds(before.chars().next_back()?, word.next()?);
+                if is_bound
+                    || word.as_str().is_empty()
+                    || !before.chars().chain(word).all(|c| reach.ignores(c))
+                {
+                    return None;
+                }
+            }
+            for side in &mut sides {
+                let Buffers {
+                    spare_text,
+                    quick_bert,
+                    overrun,
+                    ..
+                } = buffers;
+                spare_text.clear();
+                if step.apply(side, false, quick_bert, overrun, spare_text) {
+                    side.clone_from(spare_text);
+                }
+            }
+        }
+        let [before, after, both] = sides;
+        (both.strip_prefix(&before) == Some(&after)).then_some([before, after])
     }
 
     /// Whether the reference may shift all of a text's offsets, so that they must be worked out in one go.
@@ -330,6 +396,7 @@ impl Steps {
                 input,
                 is_start,
                 &mut buffers.quick_bert,
+                &buffers.overrun,
                 &mut buffers.spare_text,
             ) {
                 std::mem::swap(&mut buffers.text, &mut buffers.spare_text);
@@ -353,12 +420,15 @@ impl Steps {
         let Buffers {
             aligned,
             spare_aligned,
+            overrun,
             ..
         } = buffers;
         aligned.reset(text, base);
         for step in &self.0 {
             spare_aligned.clear();
-            if !aligned.text.is_empty() && step.apply_aligned(aligned, is_start, spare_aligned) {
+            if !aligned.text.is_empty()
+                && step.apply_aligned(aligned, base as u32, is_start, overrun, spare_aligned)
+            {
                 std::mem::swap(aligned, spare_aligned);
             }
         }

@@ -7,8 +7,12 @@ pub(super) mod bert;
 #[cfg(feature = "subwords")]
 pub(super) mod byte_level;
 #[cfg(feature = "subwords")]
+pub(super) mod cuts;
+#[cfg(feature = "subwords")]
 pub(super) mod metaspace;
 #[cfg(feature = "subwords")]
 pub(super) mod seams;
+#[cfg(feature = "subwords")]
+pub(super) mod sequence;
 pub(super) mod simd;
 pub(super) mod spans;

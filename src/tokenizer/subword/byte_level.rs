@@ -1,4 +1,4 @@
-//! Byte-level BPE, as in GPT-2, RoBERTa, ModernBERT, Llama 3 and Qwen.
+//! Byte-level BPE, as in GPT-2, RoBERTa, ModernBERT, Llama 3, Qwen, o200k and DeepSeek.
 
 use super::chunks::{ModelBuffers, Preparation, Segmenter, Stretch};
 use crate::tokenizer::cache::{Span, SpanCache, SpanEncoder};
@@ -38,9 +38,13 @@ impl SpanEncoder for Encoder<'_> {
     fn first_span(&self, text: &str) -> usize {
         let pattern = &self.family.pattern;
         let mut length = pattern.first_word(text);
-        // The scanner makes no cut among digits, which may be many words.
-        while length < WINDOW && text[length..].starts_with(char::is_numeric) {
-            length += pattern.first_word(&text[length..]);
+        let mut read = length;
+        // A span may be many words, as digits are. Only white space depends on what follows it.
+        while read < WINDOW.min(text.len()) {
+            read += pattern.first_word(&text[read..]);
+            if !text[..read].ends_with(char::is_whitespace) {
+                length = read;
+            }
         }
         length
     }
@@ -101,8 +105,9 @@ impl Segmenter for ByteLevelBpe {
         false
     }
 
-    fn may_cut(&self, _: &str, after: &str) -> bool {
-        after.starts_with(' ') || (after.starts_with('\n') && !self.adds_space)
+    fn may_cut(&self, before: &str, after: &str) -> bool {
+        let ends_at_line_end = before.ends_with(|c| self.pattern.is_letter_or_number(c));
+        after.starts_with(' ') || (after.starts_with('\n') && ends_at_line_end && !self.adds_space)
     }
 
     #[inline(always)]
@@ -116,6 +121,7 @@ impl Segmenter for ByteLevelBpe {
     /// A word is a span too, and its ids tell their own lengths, so the cache serves here as well.
     fn tokens(
         &self,
+        _: impl Cpu,
         cache: &mut SpanCache,
         buffers: &mut ModelBuffers,
         stretch: Stretch,

@@ -5,13 +5,15 @@
 use std::ops::Range;
 
 use super::fragments::{FragmentWriter, Waiting};
+use super::general::StepBuffers;
+use crate::error::Error;
 use crate::tokenizer::added::{self, AddedToken, Fragment, Matcher};
 use crate::tokenizer::cache::{Growth, SpanCache, SpanEncoder};
 use crate::tokenizer::driver::{Family, Passage, Scratch};
 use crate::tokenizer::joined::{Joined, JoinedTokens, MOST_JOINED_BYTES};
-use crate::tokenizer::models::bpe::Symbols;
+use crate::tokenizer::models::any::WordBuffers;
 use crate::tokenizer::models::bpe::bytes::ByteWorkspace;
-use crate::tokenizer::models::unigram::{Lattice, WordBatch};
+use crate::tokenizer::models::unigram::WordBatch;
 use crate::tokenizer::normalize::aligned::Aligned;
 use crate::tokenizer::normalize::steps::{Buffers, Steps};
 use crate::tokenizer::pretokenize::simd::Cpu;
@@ -26,8 +28,8 @@ const LEAST_CHUNK_BYTES: usize = 64;
 #[derive(Default)]
 pub(super) struct ModelBuffers {
     pub bytes: ByteWorkspace,
-    pub symbols: Symbols,
-    pub lattice: Lattice,
+    pub words: WordBuffers,
+    pub steps: StepBuffers,
     pub batch: WordBatch,
     /// A word as the model sees it.
     pub word: String,
@@ -73,6 +75,7 @@ pub(super) trait Segmenter {
 
     fn tokens(
         &self,
+        cpu: impl Cpu,
         cache: &mut SpanCache,
         buffers: &mut ModelBuffers,
         stretch: Stretch,
@@ -93,8 +96,9 @@ impl Preparation {
     /// `marker` is what a space may have become.
     pub fn new(steps: Steps, added: &[AddedToken], marker: char) -> Result<Self, String> {
         let mut buffers = Buffers::default();
+        // Otherwise each space of a text would be tried in vain.
+        let mut allows_cuts = steps.normalize_apart("the", " red", &mut buffers).is_some();
         let mut normalize = |token: &str| steps.normalize(token, true, &mut buffers).to_owned();
-        let mut allows_cuts = steps.allow_cuts();
         for token in added.iter().filter(|token| token.normalized) {
             let pattern = normalize(&token.content);
             let is_space = |c: char| c.is_ascii_whitespace() || c == marker;
@@ -104,8 +108,11 @@ impl Preparation {
                 token.rstrip || (token.single_word && regex_syntax::is_word_character(marker));
             allows_cuts &= !looks_back && !looks_ahead && !unspaced.contains(is_space);
         }
+        let added = Matcher::of_normalized(added, normalize).ok();
         Ok(Self {
-            added: Matcher::of_normalized(added, normalize).map_err(|_| "the added tokens")?,
+            added: added
+                .filter(|_| buffers.overrun.get().is_none())
+                .ok_or("the added tokens")?,
             steps,
             allows_cuts,
         })
@@ -145,16 +152,13 @@ fn chunk_length(
         let Some((before, after)) = neighbourhood(text, *at) else {
             return false;
         };
-        let both = steps
-            .normalize(&text[at - before.len()..at + after.len()], false, buffers)
-            .to_owned();
-        let before = steps.normalize(before, false, buffers).to_owned();
-        let after = steps.normalize(after, false, buffers);
+        let Some([before, after]) = steps.normalize_apart(before, after, buffers) else {
+            return false;
+        };
         let is_word = |c: char| c.is_alphanumeric();
-        both.strip_prefix(&before) == Some(after)
-            && before.ends_with(is_word)
+        before.ends_with(is_word)
             && after.chars().nth(1).is_some_and(is_word)
-            && segmenter.may_cut(&before, after)
+            && segmenter.may_cut(&before, &after)
     };
     let mut spaces =
         memchr::memchr2_iter(b' ', b'\n', &text.as_bytes()[least..]).map(|at| least + at);
@@ -224,14 +228,22 @@ impl<S: Segmenter> Family for S {
                 follows_text,
             };
             if SPANS {
-                follows_text = chunk.tokens(self, scratch, stop, out);
+                follows_text = chunk.tokens(self, cpu, scratch, stop, out);
             } else if by_offsets {
-                chunk.ids_by_offsets(self, scratch, stop, out);
+                chunk.ids_by_offsets(self, cpu, scratch, stop, out);
             } else {
                 chunk.ids(self, cpu, scratch, stop, out);
             }
             at += length;
         }
+    }
+
+    fn failure(workspace: &Workspace) -> Option<&Error> {
+        workspace
+            .normalizing
+            .overrun
+            .get()
+            .or(workspace.models.steps.overrun.get())
     }
 
     fn takes_joined(&self, spans: bool) -> bool {
@@ -331,6 +343,7 @@ impl Chunk<'_> {
     fn ids_by_offsets(
         self,
         segmenter: &impl Segmenter,
+        cpu: impl Cpu,
         scratch: &mut Scratch<Workspace>,
         stop: usize,
         out: &mut Tokens,
@@ -338,7 +351,7 @@ impl Chunk<'_> {
         let mut tokens = std::mem::take(&mut scratch.workspace.with_offsets);
         tokens.truncate(0);
         tokens.restart_words();
-        self.tokens(segmenter, scratch, stop - out.len(), &mut tokens);
+        self.tokens(segmenter, cpu, scratch, stop - out.len(), &mut tokens);
         out.ids.extend(&tokens.ids);
         scratch.workspace.with_offsets = tokens;
     }
@@ -347,6 +360,7 @@ impl Chunk<'_> {
     fn tokens(
         self,
         segmenter: &impl Segmenter,
+        cpu: impl Cpu,
         scratch: &mut Scratch<Workspace>,
         stop: usize,
         out: &mut Tokens,
@@ -387,7 +401,7 @@ impl Chunk<'_> {
                         stretch.aligned = aligned_spaced;
                         stretch.bytes = 0..aligned_spaced.text.len();
                     }
-                    segmenter.tokens(&mut scratch.cache, models, stretch, stop, out);
+                    segmenter.tokens(cpu, &mut scratch.cache, models, stretch, stop, out);
                 }
             }
             out.len() < stop

@@ -1,13 +1,15 @@
-//! The decoders of BPE and Unigram models. Each turns a list of strings into another, and the last list is joined.
+//! The decoders. Each turns a list of strings into another, and the last list is joined.
 
 use std::collections::HashMap;
 use std::sync::LazyLock;
 
-use serde::Deserialize;
+use serde::de::Error;
+use serde::{Deserialize, Deserializer};
 
 use super::stored::{StoredByteLevel, StoredMetaspace};
 use crate::tokenizer::decode::PieceJoiner;
 use crate::tokenizer::models::bpe::bytes::alphabet;
+use crate::tokenizer::needle::{Needle, Overrun, StoredPattern};
 use crate::tokenizer::pretokenize::metaspace::Prepend;
 
 static BYTE_OF: LazyLock<HashMap<char, u8>> =
@@ -27,7 +29,8 @@ pub(super) enum TokenDecoder {
         suffix: String,
     },
     Replace {
-        pattern: Literal,
+        #[serde(deserialize_with = "needle")]
+        pattern: Needle,
         content: String,
     },
     Strip {
@@ -39,30 +42,17 @@ pub(super) enum TokenDecoder {
     Fuse,
 }
 
-/// A pattern that is no regular expression.
-#[derive(Deserialize)]
-pub(super) enum Literal {
-    String(String),
+fn needle<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Needle, D::Error> {
+    let pattern = StoredPattern::deserialize(deserializer)?;
+    Needle::new(&pattern).ok_or_else(|| D::Error::custom("we cannot run the pattern"))
 }
 
 impl TokenDecoder {
-    /// Where an empty pattern matches is up to the reference's regex engine.
-    pub fn is_exact(&self) -> bool {
-        match self {
-            Self::Sequence { decoders } => decoders.iter().all(Self::is_exact),
-            Self::Replace {
-                pattern: Literal::String(pattern),
-                ..
-            } => !pattern.is_empty(),
-            _ => true,
-        }
-    }
-
-    pub fn apply(&self, tokens: Vec<String>) -> Vec<String> {
+    pub fn apply(&self, tokens: Vec<String>, overrun: &Overrun) -> Vec<String> {
         match self {
             Self::Sequence { decoders } => {
                 let steps = decoders.iter();
-                steps.fold(tokens, |tokens, step| step.apply(tokens))
+                steps.fold(tokens, |tokens, step| step.apply(tokens, overrun))
             }
             Self::ByteLevel(_) => vec![unspell(&tokens)],
             Self::Metaspace(metaspace) => rewrite(&tokens, |index, token| {
@@ -79,10 +69,11 @@ impl TokenDecoder {
                 let is_last = index + 1 == tokens.len();
                 token.replace(suffix, if is_last { "" } else { " " })
             }),
-            Self::Replace {
-                pattern: Literal::String(pattern),
-                content,
-            } => rewrite(&tokens, |_, token| token.replace(pattern, content)),
+            Self::Replace { pattern, content } => rewrite(&tokens, |_, token| {
+                let mut replaced = String::new();
+                let is_changed = pattern.replace(token, content, overrun, &mut replaced);
+                if is_changed { replaced } else { token.into() }
+            }),
             Self::Strip {
                 content,
                 start,

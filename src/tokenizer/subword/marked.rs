@@ -73,10 +73,10 @@ impl MarkedWords {
         self.words
             .for_each_marked(word.text, word.adds_marker, |c| marked.push(c));
         match &self.model {
-            Model::Bpe(bpe) => bpe.encode(marked, &mut buffers.symbols, emit),
+            Model::Bpe(bpe) => bpe.encode(marked, &mut buffers.words.symbols, emit),
             Model::Unigram(unigram) => {
                 let earlier = if word.continues { buffers.score } else { 0.0 };
-                buffers.score = unigram.encode(marked, earlier, &mut buffers.lattice, emit);
+                buffers.score = unigram.encode(marked, earlier, &mut buffers.words.lattice, emit);
             }
         }
     }
@@ -340,6 +340,7 @@ impl Segmenter for MarkedWords {
 
     fn tokens(
         &self,
+        _: impl Cpu,
         cache: &mut SpanCache,
         buffers: &mut ModelBuffers,
         stretch: Stretch,

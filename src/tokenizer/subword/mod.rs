@@ -1,4 +1,4 @@
-//! The native engine of BPE and Unigram models.
+//! The native engine of every tokenizer but BERT's.
 //!
 //! A passage is taken in chunks. Each is normalized, its normalized added tokens are cut out, and the rest
 //! goes through the span cache: a window at a time, or word by word for offsets.
@@ -7,19 +7,34 @@ mod byte_level;
 mod chunks;
 mod decoder;
 mod fragments;
+mod general;
 mod marked;
 mod shape;
 mod stored;
 
+use serde::Deserialize;
+
 pub(super) use self::byte_level::ByteLevelBpe;
 use self::chunks::Workspace;
 use self::decoder::TokenDecoder;
+pub(super) use self::general::General;
 pub(super) use self::marked::MarkedWords;
 pub(super) use self::shape::Shape;
 use super::added::Matcher;
 use super::driver::Driver;
 use super::engine::Entries;
 use super::files::sections::Sections;
+use super::files::steps::Section;
+use super::needle::{Overrun, StoredPattern};
+use crate::error::Result;
+
+/// Refuses a pattern that is damaged or huge, whichever engine would run it.
+pub(super) fn check_patterns(sections: &Sections) -> Result<()> {
+    let all = [Section::Normalizer, Section::PreTokenizer, Section::Decoder];
+    let steps = all.into_iter().flat_map(|section| sections.steps(section));
+    let mut patterns = steps.filter_map(|step| StoredPattern::deserialize(&step["pattern"]).ok());
+    patterns.try_for_each(|pattern| pattern.check())
+}
 
 pub(super) struct Subword {
     pub sections: Sections,
@@ -33,7 +48,6 @@ impl Subword {
     pub fn new(sections: &Sections, entries: &Entries) -> Result<Self, String> {
         let shape = Shape::recognize(sections, entries)?;
         let decoder = serde_json::from_str::<Option<TokenDecoder>>(&sections.decoder).ok();
-        let decoder = decoder.filter(|decoder| decoder.as_ref().is_none_or(TokenDecoder::is_exact));
         let raw_tokens = Matcher::of_raw(entries.added).map_err(|_| "the added tokens")?;
         Ok(Self {
             decoder: decoder.ok_or("the decoder")?,
@@ -43,11 +57,13 @@ impl Subword {
         })
     }
 
-    pub fn decode(&self, tokens: Vec<String>) -> String {
-        match &self.decoder {
-            Some(decoder) => decoder.apply(tokens).concat(),
-            None => tokens.join(" "),
-        }
+    pub fn decode(&self, tokens: Vec<String>) -> Result<String> {
+        let Some(decoder) = &self.decoder else {
+            return Ok(tokens.join(" "));
+        };
+        let overrun = Overrun::new();
+        let text = decoder.apply(tokens, &overrun).concat();
+        overrun.into_inner().map_or(Ok(text), Err)
     }
 }
 
@@ -79,9 +95,15 @@ mod tests {
                 (0..random.usize(..1500)).map(|_| parts[random.usize(..parts.len())]),
             );
             let [mut plain, mut portable, mut best]: [Tokens; 3] = Default::default();
-            session.tokenize::<true>(&text, false, usize::MAX, &mut plain);
-            session.tokenize_on::<false>(Portable, &text, false, usize::MAX, &mut portable);
-            session.tokenize::<false>(&text, false, usize::MAX, &mut best);
+            session
+                .tokenize::<true>(&text, false, usize::MAX, &mut plain)
+                .unwrap();
+            session
+                .tokenize_on::<false>(Portable, &text, false, usize::MAX, &mut portable)
+                .unwrap();
+            session
+                .tokenize::<false>(&text, false, usize::MAX, &mut best)
+                .unwrap();
             assert!(
                 plain.ids == portable.ids && plain.ids == best.ids,
                 "{text:?}"
@@ -101,6 +123,7 @@ mod tests {
         for pre_tokenizer in [
             json!({"type": "ByteLevel", "add_prefix_space": false, "trim_offsets": false}),
             json!({"type": "Metaspace", "replacement": "▁"}),
+            json!({"type": "Whitespace"}),
         ] {
             let file = json!({"pre_tokenizer": pre_tokenizer, "model": model});
             let tokenizer = Tokenizer::builder()
@@ -109,6 +132,7 @@ mod tests {
             match tokenizer.0.engine.start(&tokenizer.0.vocabulary).unwrap() {
                 Running::ByteLevel(session) => agrees_with_offsets(session),
                 Running::Marked(session) => agrees_with_offsets(session),
+                Running::General(session) => agrees_with_offsets(session),
                 _ => panic!("the shape is known"),
             }
         }

@@ -1,57 +1,90 @@
-//! Tells whether a `tokenizer.json` has a shape that we run ourselves. Each of its parts must be known.
-
-use std::sync::Arc;
+//! Chooses the code for a `tokenizer.json`: that of a usual shape, or else the general path. Each part must be known.
 
 use super::byte_level::ByteLevelBpe;
 use super::chunks::Preparation;
+use super::general::{General, USUAL_MARKER};
 use super::marked::{MarkedWords, Model};
-use super::stored::{PreTokenizer, SplitBehavior, StoredByteLevel, StoredPattern};
+use super::stored::{PreTokenizer, StoredMetaspace};
 use crate::tokenizer::engine::Entries;
 use crate::tokenizer::files::sections::Sections;
 use crate::tokenizer::files::steps::Section;
-use crate::tokenizer::models::bpe::Bpe;
+use crate::tokenizer::models::any::AnyModel;
 use crate::tokenizer::models::bpe::bytes::ByteBpe;
-use crate::tokenizer::models::unigram::Unigram;
+use crate::tokenizer::needle::StoredPattern;
 use crate::tokenizer::normalize::steps::Steps;
-use crate::tokenizer::pretokenize::byte_level::{Digits, LLAMA_3, Pattern, WordPattern};
+use crate::tokenizer::pretokenize::byte_level::{Digits, Pattern, WordPattern};
 use crate::tokenizer::pretokenize::metaspace::{Metaspace, Prepend, Split};
+use crate::tokenizer::pretokenize::sequence::Behavior;
+
+/// Each step is a level of recursion.
+const MOST_STEPS: usize = 64;
 
 pub(in crate::tokenizer) enum Shape {
     ByteLevel(Box<ByteLevelBpe>),
     Marked(Box<MarkedWords>),
+    General(Box<General>),
 }
 
-/// The pattern of the steps before `ByteLevel`, or its own. A prefix space would go before each of their parts.
-fn word_pattern(before: &[PreTokenizer], byte_level: &StoredByteLevel) -> Option<Pattern> {
-    let has_own_pattern = byte_level.use_regex;
-    match before {
-        [] if has_own_pattern => Some(Pattern::Gpt2(Digits::None)),
-        _ if byte_level.add_prefix_space => None,
-        [PreTokenizer::Digits { individual_digits }] if has_own_pattern => {
-            Some(Pattern::Gpt2(if *individual_digits {
+/// Steps that a hand-made scanner stands in for.
+struct Scanned {
+    pattern: Pattern,
+    adds_space: bool,
+}
+
+/// The regular expression of a step that makes a part of each match. If the step `is_alone`, it may drop the text between
+/// them, since a pattern that we know by itself leaves none.
+fn isolated_regex(step: &PreTokenizer, is_alone: bool) -> Option<&str> {
+    let PreTokenizer::Split {
+        pattern: StoredPattern::Regex(regex),
+        behavior,
+        invert,
+    } = step
+    else {
+        return None;
+    };
+    (*behavior == Behavior::Isolated || (is_alone && *behavior == Behavior::Removed && *invert))
+        .then_some(regex)
+}
+
+fn only_adds_space(step: &PreTokenizer) -> bool {
+    matches!(
+        step,
+        PreTokenizer::Metaspace(StoredMetaspace {
+            marker: ' ',
+            prepend: Prepend::Always,
+            splits_at_markers: false
+        })
+    )
+}
+
+fn scanned(steps: &[PreTokenizer]) -> Option<Scanned> {
+    let has_space_step = steps.first().is_some_and(only_adds_space);
+    let [before @ .., PreTokenizer::ByteLevel(last)] = &steps[usize::from(has_space_step)..] else {
+        return None;
+    };
+    let pattern = match before {
+        [] if last.use_regex => Pattern::Gpt2(Digits::None),
+        // The space would go before each part.
+        _ if last.add_prefix_space => return None,
+        [PreTokenizer::Digits { individual_digits }] if last.use_regex => {
+            Pattern::Gpt2(if *individual_digits {
                 Digits::Each
             } else {
                 Digits::Runs
-            }))
+            })
         }
-        [
-            PreTokenizer::Split {
-                pattern: StoredPattern::Regex(regex),
-                behavior,
-                invert,
-            },
-        ] if !has_own_pattern => {
-            let keeps_matches = matches!(
-                (behavior, invert),
-                (SplitBehavior::Isolated, _) | (SplitBehavior::Removed, true)
-            );
-            let is_qwen = *regex == LLAMA_3.replace("{1,3}", "");
-            let most_digits = if is_qwen { 1 } else { 3 };
-            (keeps_matches && (is_qwen || regex == LLAMA_3))
-                .then_some(Pattern::Llama { most_digits })
+        _ if last.use_regex => return None,
+        _ => {
+            let regexes = before
+                .iter()
+                .map(|step| isolated_regex(step, before.len() == 1));
+            Pattern::of_splits(&regexes.collect::<Option<Vec<_>>>()?)?
         }
-        _ => None,
-    }
+    };
+    Some(Scanned {
+        pattern,
+        adds_space: has_space_step || last.add_prefix_space,
+    })
 }
 
 fn splits_at_spaces(step: &PreTokenizer) -> bool {
@@ -98,52 +131,69 @@ fn metaspace(steps: &[PreTokenizer], normalizer: &Steps) -> Option<Metaspace> {
 fn describe_steps(sections: &Sections) -> String {
     let steps = sections.steps(Section::PreTokenizer);
     let names = Vec::from_iter(steps.iter().map(|step| step["type"].to_string()));
-    if names.is_empty() {
-        return "the lack of a pre_tokenizer".into();
-    }
     format!("the pre_tokenizer {}, as it is set", names.join(" then "))
 }
 
 impl Shape {
     /// The error names the first part that we do not know.
     pub(super) fn recognize(sections: &Sections, entries: &Entries) -> Result<Self, String> {
-        let mut normalizer = Steps::parse(&sections.steps(Section::Normalizer))?;
+        let normalizer = Steps::parse(&sections.steps(Section::Normalizer))?;
         let unknown_steps = || describe_steps(sections);
-        let steps = PreTokenizer::steps_of(&sections.pre_tokenizer).ok_or_else(unknown_steps)?;
-        let bpe = || {
-            Bpe::new(
-                &sections.model,
-                Arc::clone(entries.vocabulary),
-                entries.pieces,
-            )
-        };
-
-        if let [before @ .., PreTokenizer::ByteLevel(last)] = &steps[..] {
-            let pattern = word_pattern(before, last).filter(|_| entries.algorithm == "BPE");
-            return Ok(Self::ByteLevel(Box::new(ByteLevelBpe {
-                pattern: WordPattern::new(pattern.ok_or_else(unknown_steps)?),
-                adds_space: last.add_prefix_space,
+        let steps = PreTokenizer::steps_of(&sections.pre_tokenizer)
+            .filter(|steps| steps.len() <= MOST_STEPS);
+        let steps = steps.ok_or_else(unknown_steps)?;
+        let model = AnyModel::new(
+            entries.algorithm,
+            &sections.model,
+            entries.vocabulary,
+            entries.pieces,
+        )?;
+        match (model, scanned(&steps), metaspace(&steps, &normalizer)) {
+            (
+                AnyModel::Bpe(bpe),
+                Some(Scanned {
+                    pattern,
+                    adds_space,
+                }),
+                _,
+            ) if !bpe.has_affixes() => Ok(Self::ByteLevel(Box::new(ByteLevelBpe {
+                pattern: WordPattern::new(pattern),
+                adds_space,
                 preparation: Preparation::new(normalizer, entries.added, ' ')?,
-                model: ByteBpe::new(bpe()?),
-            })));
+                model: ByteBpe::new(bpe),
+            }))),
+            (AnyModel::Bpe(bpe), _, Some(mut words)) if !bpe.has_affixes() => {
+                words.bound_to_marker = bpe.bound_to(words.marker);
+                Self::marked(normalizer, words, Model::Bpe(bpe), entries)
+            }
+            (AnyModel::Unigram(unigram), _, Some(mut words)) => {
+                words.cut_at(|| unigram.seams(entries.vocabulary));
+                Self::marked(normalizer, words, Model::Unigram(unigram), entries)
+            }
+            (model, ..) => {
+                let steps = PreTokenizer::all_plain_steps(&steps).ok_or_else(unknown_steps)?;
+                let preparation = Preparation::new(normalizer, entries.added, USUAL_MARKER)?;
+                Ok(Self::General(Box::new(General::new(
+                    preparation,
+                    steps,
+                    model,
+                ))))
+            }
         }
-        let mut words = metaspace(&steps, &normalizer).ok_or_else(unknown_steps)?;
-        let model = if entries.algorithm == "BPE" {
-            let bpe = bpe()?;
-            words.bound_to_marker = bpe.bound_to(words.marker);
-            Model::Bpe(bpe)
-        } else {
-            let unigram = Unigram::new(&sections.model, entries.vocabulary)?;
-            words.cut_at(|| unigram.seams(entries.vocabulary));
-            Model::Unigram(unigram)
-        };
+    }
+
+    fn marked(
+        mut normalizer: Steps,
+        words: Metaspace,
+        model: Model,
+        entries: &Entries,
+    ) -> Result<Self, String> {
         if words.split == Split::AtWhiteSpace && !entries.added.iter().any(|token| token.normalized)
         {
             normalizer.keep_tabs_and_line_feeds();
         }
-        let preparation = Preparation::new(normalizer, entries.added, words.marker)?;
         Ok(Self::Marked(Box::new(MarkedWords {
-            preparation,
+            preparation: Preparation::new(normalizer, entries.added, words.marker)?,
             words,
             model,
         })))
@@ -154,6 +204,12 @@ impl Shape {
             Self::ByteLevel(_) => "byte-level BPE",
             Self::Marked(family) if matches!(family.model, Model::Bpe(_)) => "BPE",
             Self::Marked(_) => "Unigram",
+            Self::General(family) => match family.model {
+                AnyModel::Bpe(_) => "general BPE",
+                AnyModel::Unigram(_) => "general Unigram",
+                AnyModel::WordPiece(_) => "general WordPiece",
+                AnyModel::WordLevel(_) => "general WordLevel",
+            },
         }
     }
 
@@ -162,6 +218,7 @@ impl Shape {
         match self {
             Self::ByteLevel(family) => family.preparation.normalize(token),
             Self::Marked(family) => family.preparation.normalize(token),
+            Self::General(family) => family.preparation.normalize(token),
         }
     }
 }

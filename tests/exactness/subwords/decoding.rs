@@ -56,6 +56,8 @@ fn each_decoder_alone_and_in_random_sequences() {
         json!({"type": "BPEDecoder", "suffix": "</w>"}),
         json!({"type": "Replace", "pattern": {"String": "▁"}, "content": " "}),
         json!({"type": "Replace", "pattern": {"String": "."}, "content": ""}),
+        json!({"type": "Replace", "pattern": {"Regex": "▁+"}, "content": " "}),
+        json!({"type": "Replace", "pattern": {"String": ""}, "content": " "}),
         strip(" ", 1, 0),
         strip("▁", 2, 0),
         strip("\u{fffd}", 1, 0),
@@ -86,16 +88,12 @@ fn stripping_both_ends() {
 }
 
 #[test]
-fn other_decoders_run_on_the_reference() {
-    for decoder in [
-        json!({"type": "CTC", "pad_token": "a", "word_delimiter_token": "b", "cleanup": true}),
-        json!({"type": "Replace", "pattern": {"Regex": "▁+"}, "content": " "}),
-        sequence(&[json!({"type": "Replace", "pattern": {"String": ""}, "content": " "})]),
-    ] {
-        let twins = Twins::new(&file_with(&decoder));
-        assert!(twins.ours.engine().ends_with("because of the decoder"));
-        agree_on_random_ids(&twins, &mut Rng::with_seed(2));
-    }
+fn another_decoder_runs_on_the_reference() {
+    let decoder =
+        json!({"type": "CTC", "pad_token": "a", "word_delimiter_token": "b", "cleanup": true});
+    let twins = Twins::new(&file_with(&decoder));
+    assert!(twins.ours.engine().ends_with("because of the decoder"));
+    agree_on_random_ids(&twins, &mut Rng::with_seed(2));
 }
 
 #[test]

@@ -8,6 +8,12 @@ use serde_json::{Value, json};
 use tokenizers::pre_tokenizers::byte_level::ByteLevel;
 
 const LLAMA_3: &str = r"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}{1,3}| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+";
+const QWEN_3_5: &str = r"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?[\p{L}\p{M}]+|\p{N}| ?[^\s\p{L}\p{M}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+";
+const DEEPSEEK_V3: [&str; 3] = [
+    r"\p{N}{1,3}",
+    "[一-龥\u{3040}-ゟ゠-ヿ]+",
+    "[!\"#$%&'()*+,\\-./:;<=>?@\\[\\\\\\]^_`{|}~][A-Za-z]+|[^\r\n\\p{L}\\p{P}\\p{S}]?[\\p{L}\\p{M}]+| ?[\\p{P}\\p{S}]+[\r\n]*|\\s*[\r\n]+|\\s+(?!\\S)|\\s+",
+];
 const SPECIAL: [&str; 3] = ["<unk>", "<s>", "</s>"];
 
 pub fn pick<T: Clone>(random: &mut Rng, choices: &[T]) -> T {
@@ -68,7 +74,7 @@ pub fn text(random: &mut Rng, most_parts: usize) -> String {
     parts.collect()
 }
 
-fn sequence(list: &str, steps: Vec<Value>) -> Value {
+pub fn sequence(list: &str, steps: Vec<Value>) -> Value {
     json!({"type": "Sequence", list: steps})
 }
 
@@ -121,7 +127,7 @@ pub fn usual_precompiled() -> Value {
     ])
 }
 
-fn normalizers(random: &mut Rng) -> Vec<Value> {
+pub fn normalizers(random: &mut Rng) -> Vec<Value> {
     let spaces = json!({"type": "Replace", "pattern": {"Regex": " {2,}"}, "content": pick(random, &[" ", "▁"])});
     let strip = json!({"type": "Strip", "strip_left": random.bool(), "strip_right": random.bool()});
     let bert = json!({"type": "BertNormalizer", "clean_text": true, "handle_chinese_chars": random.bool(), "lowercase": random.bool()});
@@ -172,7 +178,7 @@ fn bpe(random: &mut Rng, mut tokens: Vec<String>, spell: impl Fn(&str) -> String
     })
 }
 
-fn spell_bytes(text: &str) -> String {
+pub fn spell_bytes(text: &str) -> String {
     let is_printable = |byte: &u8| matches!(byte, b'!'..=b'~' | 0xA1..=0xAC | 0xAE..);
     let stand_in = |byte: u8| 0x100 + (0..byte).filter(|byte| !is_printable(byte)).count() as u32;
     let spell = |byte: u8| {
@@ -185,17 +191,39 @@ fn spell_bytes(text: &str) -> String {
     text.bytes().map(spell).filter_map(char::from_u32).collect()
 }
 
-pub fn byte_level_patterns() -> [Value; 5] {
+fn o200k(contraction: &str, digits: &str) -> String {
+    let (lead, upper, lower) = (
+        r"[^\r\n\p{L}\p{N}]?",
+        r"[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]",
+        r"[\p{Ll}\p{Lm}\p{Lo}\p{M}]",
+    );
+    let rest = r" ?[^\s\p{L}\p{N}]+[\r\n/]*|\s*[\r\n]+|\s+(?!\S)|\s+";
+    format!(
+        r"{lead}{upper}*{lower}+{contraction}|{lead}{upper}+{lower}*{contraction}|\p{{N}}{digits}|{rest}"
+    )
+}
+
+pub fn byte_level_patterns() -> [Value; 9] {
     let byte_level = |use_regex| json!({"type": "ByteLevel", "add_prefix_space": false, "trim_offsets": true, "use_regex": use_regex});
     let digits = |each| json!({"type": "Digits", "individual_digits": each});
-    let split = |regex| json!({"type": "Split", "pattern": {"Regex": regex}, "behavior": "Isolated", "invert": false});
+    let split = |regex: &str| json!({"type": "Split", "pattern": {"Regex": regex}, "behavior": "Isolated", "invert": false});
     let steps = |first, use_regex| sequence("pretokenizers", vec![first, byte_level(use_regex)]);
     [
         byte_level(true),
         steps(digits(true), true),
         steps(digits(false), true),
-        steps(split(LLAMA_3.to_owned()), false),
-        steps(split(LLAMA_3.replace("{1,3}", "")), false),
+        steps(split(LLAMA_3), false),
+        steps(split(&LLAMA_3.replace("{1,3}", "")), false),
+        steps(split(QWEN_3_5), false),
+        steps(
+            split(&o200k("(?i:'s|'t|'re|'ve|'m|'ll|'d)?", "{1,3}")),
+            false,
+        ),
+        steps(split(&o200k("", "")), false),
+        steps(
+            sequence("pretokenizers", DEEPSEEK_V3.map(split).into()),
+            false,
+        ),
     ]
 }
 
@@ -238,7 +266,7 @@ pub fn byte_level(random: &mut Rng) -> Value {
     })
 }
 
-fn added_tokens(random: &mut Rng, normalizers: &[Value]) -> Vec<Value> {
+pub fn added_tokens(random: &mut Rng, normalizers: &[Value]) -> Vec<Value> {
     // The reference picks at random among tokens that are the same once normalized.
     let keeps_spaces = normalizers
         .iter()

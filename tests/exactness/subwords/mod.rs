@@ -1,8 +1,10 @@
-//! BPE and Unigram, against the `tokenizers` crate.
+//! Every tokenizer but BERT's, against the `tokenizers` crate.
 
 mod decoding;
 pub mod files;
+mod general;
 mod long_words;
+mod patterns;
 mod seams;
 
 use std::collections::BTreeMap;
@@ -165,11 +167,14 @@ fn every_code_point_under_each_pattern() {
     );
     tokens.extend(merges.iter().map(|merge| merge.concat()));
     let model = json!({"type": "BPE", "vocab": BTreeMap::from_iter(tokens.iter().zip(0..)), "merges": merges});
-    let [gpt2, _, digits, llama, _] = files::byte_level_patterns();
+    let [gpt2, _, digits, llama, _, qwen, o200k, _, deepseek] = files::byte_level_patterns();
     for (pattern, normalizer) in [
         (gpt2, json!({"type": "NFC"})),
         (digits, Value::Null),
         (llama, Value::Null),
+        (qwen, Value::Null),
+        (o200k, Value::Null),
+        (deepseek, Value::Null),
     ] {
         let twins =
             native(&json!({"normalizer": normalizer, "pre_tokenizer": pattern, "model": model}));
@@ -247,11 +252,11 @@ fn what_the_reference_refuses_does_not_load() {
 fn an_unknown_component_is_named_and_runs_on_the_reference() {
     let mut random = Rng::with_seed(2);
     let mut file = files::unigram(&mut random);
-    file["normalizer"] = json!({"type": "Nmt"});
+    file["pre_tokenizer"] = json!({"type": "UnicodeScripts"});
     let twins = Twins::new(&file);
     assert_eq!(
         twins.ours.engine(),
-        "the tokenizers crate, which is slow, because of the normalizer \"Nmt\""
+        "the tokenizers crate, which is slow, because of the pre_tokenizer \"UnicodeScripts\", as it is set"
     );
     twins.agree_on(&text(&mut random, 100));
     let refusal = twins

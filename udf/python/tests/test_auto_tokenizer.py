@@ -4,6 +4,7 @@ import copy
 import itertools
 import pickle
 import random
+from concurrent.futures import ThreadPoolExecutor
 
 import datasets
 import numpy as np
@@ -224,10 +225,40 @@ def test_wrong_input_gives_transformers_own_error():
 
 def test_a_tokenizer_that_we_do_not_run_natively_stays_as_it_is(tmp_path):
     backend = tokenizers.Tokenizer(tokenizers.models.WordLevel({"?": 0, "a": 1}, "?"))
+    backend.pre_tokenizer = tokenizers.pre_tokenizers.UnicodeScripts()
     transformers.TokenizersBackend(tokenizer_object=backend).save_pretrained(tmp_path)
     with pytest.warns(UserWarning, match="transformers' own code"):
         tokenizer = AutoTokenizer.from_pretrained(tmp_path)
     assert type(tokenizer) is transformers.TokenizersBackend and tokenizer.encode("a") == [1]
+
+
+def test_threads_that_use_different_lengths_get_their_own_tokens():
+    ours, theirs = both("FacebookAI/xlm-roberta-base")
+    # An unknown token is spelled as in the text, which only transformers' backend can tell.
+    texts = ["\U0001fae8 red fox " * 20] * 8
+    lengths = [5, 9, 14, 20]
+    expected = [theirs(texts, truncation=True, max_length=length).tokens(0) for length in lengths]
+    with ThreadPoolExecutor(len(lengths)) as pool:
+        found = pool.map(lambda length: ours(texts, truncation=True, max_length=length).tokens(0), lengths * 100)
+        assert list(found) == expected * 100
+
+
+@pytest.mark.parametrize("source", ["facebook/esm2_t6_8M_UR50D", "google/siglip-base-patch16-224"])
+@pytest.mark.filterwarnings("ignore:This sequence already has")
+def test_a_class_that_transformers_runs_in_python(source, monkeypatch):
+    ours, theirs = both(source)
+    texts = ["MKTAYIAK", "A photo of <b>2</b> cats, è\u0323 ΟΔΟΣ.", ""]
+    calls = [{}, {"padding": True, "return_tensors": "np"}, {"padding": "max_length", "max_length": 6, "truncation": True}]
+    others = [(["K<unk>K"], {}), (texts, {"text_pair": texts}), (texts, {"return_special_tokens_mask": True})]
+
+    def results(tokenizer, cases):
+        return [{name: plain(value) for name, value in tokenizer(text, **keys).items()} for text, keys in cases]
+
+    assert results(pickle.loads(pickle.dumps(ours)), others) == results(theirs, others)
+    cases = [(text, keys) for text in (texts, texts[0]) for keys in calls]
+    expected = results(theirs, cases)
+    monkeypatch.setattr(type(theirs), "tokenize", None)
+    assert results(ours, cases) == expected
 
 
 def test_collators_and_the_trainer(tmp_path):

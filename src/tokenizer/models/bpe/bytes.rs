@@ -21,6 +21,10 @@ pub(in crate::tokenizer) fn alphabet() -> [char; 256] {
     })
 }
 
+pub(super) fn is_in_utf8(byte: u8) -> bool {
+    !matches!(byte, 0xC0 | 0xC1 | 0xF5..)
+}
+
 #[inline(always)]
 fn index_of(pair: &[u8]) -> usize {
     usize::from(pair[0]) << 8 | usize::from(pair[1])
@@ -84,7 +88,6 @@ impl ByteBpe {
     pub fn new(bpe: Bpe) -> Self {
         let alphabet = alphabet();
         let known = alphabet.map(|c| bpe.id_of_character(c));
-        let is_in_utf8 = |byte: &u8| !matches!(byte, 0xC0 | 0xC1 | 0xF5..);
         let ids = known.map(Option::unwrap_or_default);
         let mut byte_of = [None; 0x200];
         for (byte, c) in (0..=255).zip(alphabet) {
@@ -105,7 +108,7 @@ impl ByteBpe {
         Self {
             missing: (0..=255)
                 .filter(|&byte| known[usize::from(byte)].is_none())
-                .filter(is_in_utf8)
+                .filter(|&byte| is_in_utf8(byte))
                 .collect(),
             ranks: (0..1 << 16)
                 .map(|pair| bpe.merges.lookup().rank(ids[pair >> 8], ids[pair & 0xFF]))

@@ -130,6 +130,10 @@ pub(in crate::tokenizer) struct Bpe {
     fuses_unknown: bool,
     /// A word that is a token is not merged.
     pub ignores_merges: bool,
+    /// The vocabulary has it before each character of a word but the first.
+    prefix: String,
+    /// The vocabulary has it after the last.
+    suffix: String,
 }
 
 /// The ids of the tokens `<0x00>` to `<0xFF>`.
@@ -147,15 +151,12 @@ impl Bpe {
     pub fn new(model: &str, vocabulary: Arc<Vocabulary>, pieces: usize) -> Result<Self, String> {
         let stored: StoredModel =
             serde_json::from_str(model).map_err(|_| "the form of the model")?;
-        if [
-            &stored.continuing_subword_prefix,
-            &stored.end_of_word_suffix,
-        ]
-        .into_iter()
-        .flatten()
-        .any(|affix| !affix.is_empty())
-        {
-            return Err("the prefix or suffix of the BPE model".into());
+        let prefix = stored.continuing_subword_prefix.unwrap_or_default();
+        let suffix = stored.end_of_word_suffix.unwrap_or_default();
+        let has_fallback = stored.byte_fallback == Some(true);
+        // The reference would spell the affix in bytes too, with offsets past the word's end.
+        if has_fallback && !(prefix.is_empty() && suffix.is_empty()) {
+            return Err("byte fallback beside a prefix or a suffix".into());
         }
         if vocabulary.has_gaps() {
             return Err("gaps among the ids".into());
@@ -167,7 +168,10 @@ impl Bpe {
         let mut joined = String::new();
         for StoredMerge([left, right]) in &stored.merges {
             joined.clear();
-            joined.extend([&**left, right]);
+            let unprefixed = right
+                .get(prefix.len()..)
+                .ok_or("a merge without the prefix")?;
+            joined.extend([&**left, unprefixed]);
             merges.push(Merge {
                 left: known(left)?,
                 right: known(right)?,
@@ -186,13 +190,30 @@ impl Bpe {
             merges: Merges::new(&merges).ok_or("the number of merges")?,
             joints,
             character_ids: (0..COMMON_CHARACTERS).map(character_id).collect(),
-            byte_ids: byte_fallback_ids(stored.byte_fallback == Some(true), id_of),
+            byte_ids: byte_fallback_ids(has_fallback, id_of),
             unknown: stored.unk_token.as_deref().map(known).transpose()?,
             fuses_unknown: stored.fuse_unk == Some(true),
             ignores_merges: stored.ignore_merges == Some(true),
+            prefix,
+            suffix,
             vocabulary,
             pieces,
         })
+    }
+
+    pub fn has_affixes(&self) -> bool {
+        !self.prefix.is_empty() || !self.suffix.is_empty()
+    }
+
+    /// Whether a character may give no token. `is_spelled` says that each stands for a byte of UTF-8.
+    pub fn may_drop(&self, is_spelled: bool) -> bool {
+        let mut spellings = (0..=u8::MAX)
+            .zip(bytes::alphabet())
+            .filter(|(byte, _)| bytes::is_in_utf8(*byte));
+        let knows_all = is_spelled
+            && !self.has_affixes()
+            && spellings.all(|(_, c)| self.id_of_character(c).is_some());
+        self.unknown.is_none() && !knows_all && self.byte_ids.contains(&None)
     }
 
     fn id_of(&self, token: &str) -> Option<u32> {
@@ -205,6 +226,22 @@ impl Bpe {
         match self.character_ids.get(c as usize) {
             Some(&id) => id,
             None => self.id_of(c.encode_utf8(&mut [0; 4])),
+        }
+    }
+
+    /// The id of the character `c`, which stands at byte `at` of its word.
+    #[inline(always)]
+    fn id_in_word(&self, word: &str, at: usize, c: char) -> Option<u32> {
+        let end = at + c.len_utf8();
+        let prefix = if at > 0 { &self.prefix[..] } else { "" };
+        let suffix = if end == word.len() {
+            &self.suffix[..]
+        } else {
+            ""
+        };
+        match prefix.is_empty() && suffix.is_empty() {
+            true => self.id_of_character(c),
+            false => self.id_of(&[prefix, &word[at..end], suffix].concat()),
         }
     }
 
@@ -238,8 +275,8 @@ impl Bpe {
             let unknown = self.unknown.filter(|_| *bytes > 0)?;
             Some((unknown, std::mem::take(bytes)))
         };
-        for c in word.chars() {
-            if let Some(id) = self.id_of_character(c) {
+        for (at, c) in word.char_indices() {
+            if let Some(id) = self.id_in_word(word, at, c) {
                 if let Some((unknown, bytes)) = take_unknown(&mut unknown_bytes) {
                     push(unknown, bytes);
                 }

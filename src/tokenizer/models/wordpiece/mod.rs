@@ -319,10 +319,18 @@ mod tests {
                 let text = prose(&mut random);
                 let expected = reference.encode(text.as_str(), false).unwrap();
                 let mut found: [Tokens; 4] = Default::default();
-                session.tokenize::<false>(&text, false, usize::MAX, &mut found[0]);
-                session.tokenize_on::<false>(Portable, &text, false, usize::MAX, &mut found[1]);
-                session.tokenize::<true>(&text, false, usize::MAX, &mut found[2]);
-                session.tokenize_on::<true>(Portable, &text, false, usize::MAX, &mut found[3]);
+                session
+                    .tokenize::<false>(&text, false, usize::MAX, &mut found[0])
+                    .unwrap();
+                session
+                    .tokenize_on::<false>(Portable, &text, false, usize::MAX, &mut found[1])
+                    .unwrap();
+                session
+                    .tokenize::<true>(&text, false, usize::MAX, &mut found[2])
+                    .unwrap();
+                session
+                    .tokenize_on::<true>(Portable, &text, false, usize::MAX, &mut found[3])
+                    .unwrap();
                 for tokens in found.iter() {
                     assert_eq!(tokens.ids, expected.get_ids(), "{text:?}");
                 }

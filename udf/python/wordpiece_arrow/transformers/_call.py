@@ -9,7 +9,6 @@ from transformers.tokenization_utils_base import TruncationStrategy
 from transformers.utils.generic import PaddingStrategy
 
 from .. import _native
-from ._twins import Twin
 
 ALL_EXTRAS = "offset_mapping,word_ids,sequence_ids,special_tokens_mask"
 SEQUENCES = (list, tuple)
@@ -109,7 +108,34 @@ class Call:
         asked = {"special_tokens_mask": self.return_special_tokens_mask, "offset_mapping": self.return_offsets_mapping}
         return [name for name, is_asked in asked.items() if is_asked]
 
-    def run(self, twin: Twin, texts: Texts, options: dict[str, str], extras: str) -> _native.Rows:
+    def run(self, encoder: _native.ListEncoder, texts: Texts, options: dict[str, str], extras: str) -> _native.Rows:
         may_use_threads = texts.is_batch and os.environ.get("TOKENIZERS_PARALLELISM", "").lower() not in ("false", "0")
         are_split = bool(self.is_split_into_words)
-        return twin.encoder.encode(texts.first, texts.second, are_split, options | {"with": extras}, may_use_threads)
+        return encoder.encode(texts.first, texts.second, are_split, options | {"with": extras}, may_use_threads)
+
+    def data(self, tokenizer: Any, texts: Texts, rows: _native.Rows) -> dict[str, Any]:
+        """The items of the call's BatchEncoding."""
+        lengths = rows.lengths()
+        longest = max(lengths)
+        tokenizer._eventual_warn_about_too_long_sequence(range(longest), self.max_length, self.verbose)
+        columns = self.columns(tokenizer)
+        data: dict[str, Any]
+        if self.return_tensors in ("np", "pt") and min(lengths) == longest > 0:
+            data = {name: _tensor(rows.matrix(name, longest), self.return_tensors) for name in columns}
+        elif texts.is_batch or self.return_tensors is not None or self.return_overflowing_tokens:
+            data = {name: rows.lists(name) for name in columns}
+        else:
+            data = {name: rows.lists(name)[0] for name in columns}
+        if self.return_length:
+            data["length"] = lengths
+        if self.return_overflowing_tokens:
+            data["overflow_to_sample_mapping"] = rows.sources or list(range(len(lengths)))
+        return data
+
+
+def _tensor(matrix: Any, kind: Any) -> Any:
+    if kind == "np":
+        return matrix
+    import torch
+
+    return torch.from_numpy(matrix)

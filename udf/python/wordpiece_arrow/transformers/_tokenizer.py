@@ -4,6 +4,7 @@ import copy
 import dataclasses
 import functools
 import os
+import threading
 import warnings
 from typing import Any
 
@@ -13,6 +14,7 @@ from transformers import BatchEncoding, TokenizersBackend
 
 from .. import _native
 from .._options import PathOrUrl
+from . import _python_classes
 from ._call import ALL_EXTRAS, Call, Texts
 from ._encodings import Encodings, Origin
 from ._twins import Twin, forget_twins, note_shared_backend, twin_of
@@ -34,7 +36,9 @@ class AutoTokenizer(transformers.AutoTokenizer):
             keywords.setdefault("subfolder", _native.tokenizer_subfolder(str(pretrained_model_name_or_path)))
         tokenizer = super().from_pretrained(pretrained_model_name_or_path, *arguments, **keywords)
         kind: Any = type(tokenizer)
-        if getattr(kind, "_encode_plus", None) is not TokenizersBackend._encode_plus:
+        if kind.__name__ in _python_classes.NAMES:
+            tokenizer.__class__ = _on_kernels(kind)
+        elif getattr(kind, "_encode_plus", None) is not TokenizersBackend._encode_plus:
             _notice(f"the class {kind.__name__} encodes in a way of its own")
         elif isinstance(reason := twin_of(tokenizer), str):
             _notice(reason)
@@ -61,7 +65,25 @@ def _call_of(arguments: tuple[Any, ...], keywords: dict[str, Any]) -> Call:
         return Call(*arguments, **{name: keywords[name] for name in keywords.keys() & CALL_ARGUMENTS})
 
 
-class OnKernels(TokenizersBackend):
+# transformers sets a call's lengths on the backend and then encodes, and threads and shallow copies share a backend.
+_backend_lock = threading.RLock()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(before=_backend_lock.acquire, after_in_parent=_backend_lock.release, after_in_child=_backend_lock.release)
+
+
+def _by_transformers(tokenizer: Any, *arguments: Any, **keywords: Any) -> Any:
+    with _backend_lock:
+        return TokenizersBackend._encode_plus(tokenizer, *arguments, **keywords)
+
+
+class Picklable:
+    """pickle cannot find a class that was made while the program ran."""
+
+    def __reduce_ex__(self, protocol: Any) -> Any:
+        return _new_on_kernels, (type(self).__bases__[-1],), getattr(self, "__getstate__", self.__dict__.copy)()
+
+
+class OnKernels(Picklable, TokenizersBackend):
     """Comes before a tokenizer's own class."""
 
     def _encode_plus(self, *arguments: Any, **keywords: Any) -> Any:
@@ -69,7 +91,7 @@ class OnKernels(TokenizersBackend):
         if isinstance(twin, str):
             _notice(twin)
         if isinstance(twin, str) or keywords.get("sanitize_control_tokens"):
-            return super()._encode_plus(*arguments, **keywords)
+            return _by_transformers(self, *arguments, **keywords)
         call = _call_of(arguments, keywords)
         try:
             texts = call.texts()
@@ -78,16 +100,16 @@ class OnKernels(TokenizersBackend):
             has_odd_segments = call.return_overflowing_tokens and texts.second is not None and not twin.has_two_segments
             if has_odd_segments and "token_type_ids" in call.columns(self):
                 raise ValueError("only transformers gives these segments")
-            rows = call.run(twin, texts, options, ",".join(call.extras()))
+            rows = call.run(twin.encoder, texts, options, ",".join(call.extras()))
         except (TypeError, ValueError):
             # transformers then gives its own error, or its own result for what we would refuse.
-            return super()._encode_plus(*arguments, **keywords)
+            return _by_transformers(self, *arguments, **keywords)
 
         def by_transformers() -> Any:
             again: dict[str, Any] = {"text": texts.first, "text_pair": texts.second, "return_tensors": None}
-            return TokenizersBackend._encode_plus(self._as_it_was(twin, options), **vars(call) | again).encodings
+            return _by_transformers(self._as_it_was(twin, options), **vars(call) | again).encodings
 
-        origin = Origin(twin, lambda: call.run(twin, texts, options, ALL_EXTRAS), by_transformers, has_odd_segments)
+        origin = Origin(twin, lambda: call.run(twin.encoder, texts, options, ALL_EXTRAS), by_transformers, has_odd_segments)
         return self._batch_encoding(call, texts, rows, origin)
 
     def _as_it_was(self, twin: Twin, options: dict[str, str]) -> Any:
@@ -101,26 +123,12 @@ class OnKernels(TokenizersBackend):
         return earlier
 
     def _batch_encoding(self, call: Call, texts: Texts, rows: _native.Rows, origin: Origin) -> Any:
-        lengths = rows.lengths()
-        longest = max(lengths)
-        self._eventual_warn_about_too_long_sequence(range(longest), call.max_length, call.verbose)  # type: ignore[arg-type]
-        data: dict[str, Any]
-        if call.return_tensors in ("np", "pt") and min(lengths) == longest > 0:
-            data = {name: _tensor(rows.matrix(name, longest), call.return_tensors) for name in call.columns(self)}
-        elif texts.is_batch or call.return_tensors is not None or call.return_overflowing_tokens:
-            data = {name: rows.lists(name) for name in call.columns(self)}
-        else:
-            data = {name: rows.lists(name)[0] for name in call.columns(self)}
-        if call.return_length:
-            data["length"] = lengths
-        if call.return_overflowing_tokens:
-            data["overflow_to_sample_mapping"] = rows.sources or list(range(len(lengths)))
         n_sequences = 1 if texts.second is None else 2
         # Its constructor would copy the items one by one.
         batch = BatchEncoding(n_sequences=n_sequences)
-        batch.data = data
+        batch.data = call.data(self, texts, rows)
         batch.convert_to_tensors(call.return_tensors)
-        batch._encodings = Encodings(origin, len(lengths), n_sequences)  # type: ignore[assignment]
+        batch._encodings = Encodings(origin, len(rows.lengths()), n_sequences)  # type: ignore[assignment]
         return batch
 
     @property
@@ -132,16 +140,15 @@ class OnKernels(TokenizersBackend):
         forget_twins(self)
         return super()._add_tokens(*arguments, **keywords)
 
-    def __reduce_ex__(self, protocol: Any) -> Any:
-        return _new_on_kernels, (type(self).__bases__[-1],), self.__dict__
 
+class PythonClassOnKernels(Picklable):
+    """Comes before the class of ESM or SigLIP."""
 
-def _tensor(matrix: Any, kind: Any) -> Any:
-    if kind == "np":
-        return matrix
-    import torch
-
-    return torch.from_numpy(matrix)
+    def _encode_plus(self, *arguments: Any, **keywords: Any) -> Any:
+        try:
+            return _python_classes.encode_plain_call(self, _call_of(arguments, keywords))
+        except (TypeError, ValueError):
+            return super()._encode_plus(*arguments, **keywords)  # type: ignore[misc]
 
 
 @functools.cache
@@ -151,7 +158,8 @@ def _on_kernels(kind: type) -> type:
     if not hasattr(kind, "_switch_to_input_mode"):
         # transformers looks for this at each call, and takes longer not to find it than to call it.
         members["_switch_to_input_mode"] = lambda self: None
-    return type(kind.__name__, (OnKernels, kind), members)
+    base = PythonClassOnKernels if kind.__name__ in _python_classes.NAMES else OnKernels
+    return type(kind.__name__, (base, kind), members)
 
 
 def _new_on_kernels(kind: type) -> Any:
