@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use super::classes::recipes::{
     Keys, MARKER, Pipeline, RUN_OF_SPACES, is_about_spaces, replace_matches, step,
 };
-use super::classes::{ClassTemplate, Family, LANGUAGE_LAST, ROBERTA, Slots};
+use super::classes::{ClassTemplate, Family, LANGUAGE_LAST, Slots};
 use super::config::{Config, PREFIX_SPACE};
 use super::draft::{Components, TokenizerDraft};
 use super::sections::Sections;
@@ -214,17 +214,18 @@ impl TokenizerDraft {
                 )
             }
         };
-        let trimmed = self.template.trim.is_some() || !self.is_from_json;
+        let saved_trim = self.template.trim;
         if let Some(template) = template {
             self.template = template;
         }
-        if *family == ROBERTA
-            && let Components::Other { sections, .. } = &self.components
-        {
-            let trims = config.flag("trim_offsets")?.unwrap_or(trimmed);
-            self.template.trim = trims.then(|| TrimOffsets {
-                add_prefix_space: sections.prefix_space() == Some(true),
-            });
+        if family.trims_offsets {
+            let trims = config.flag("trim_offsets")?;
+            let add_prefix_space = match &self.components {
+                Components::Other { sections, .. } => sections.prefix_space() == Some(true),
+                Components::Bert(_) => saved_trim.is_some_and(|trim| trim.add_prefix_space),
+            };
+            let trims = trims.unwrap_or(saved_trim.is_some() || !self.is_from_json);
+            self.template.trim = trims.then_some(TrimOffsets { add_prefix_space });
         }
         Ok(())
     }

@@ -91,6 +91,10 @@ impl AnyModel {
             let id = vocabulary.id(token).filter(|&id| (id as usize) < pieces);
             id.ok_or("an unknown token that the vocabulary lacks")
         };
+        // The reference numbers new tokens from the count of the entries, and not from the highest id.
+        if algorithm != "Unigram" && vocabulary.has_gaps() && vocabulary.len() > pieces {
+            return Err("tokens that are added after gaps among the ids".into());
+        }
         Ok(match algorithm {
             "BPE" => Self::Bpe(Bpe::new(model, Arc::clone(vocabulary), pieces)?),
             "Unigram" => Self::Unigram(Unigram::new(model, vocabulary)?),

@@ -74,13 +74,13 @@ def edit(path, **keys):
     path.write_text(json.dumps((json.loads(path.read_text()) if path.exists() else {}) | keys))
 
 
-def assert_agrees(folder, has_offsets=True):
+def assert_agrees(folder):
     theirs = AutoTokenizer.from_pretrained(folder)
     ours = wordpiece_arrow.Tokenizer(folder)
     assert ours.engine.startswith("native")
-    special = theirs.unk_token if not theirs.is_fast else theirs.all_special_tokens[-1]
+    special = theirs.all_special_tokens[-1]
     texts = TEXTS + ([f"red{special}fox {special} red"] if theirs.is_fast else [])
-    names = ["input_ids", "token_type_ids", *(["offset_mapping"] if has_offsets and theirs.is_fast else [])]
+    names = ["input_ids", "token_type_ids", *(["offset_mapping"] if theirs.is_fast else [])]
     # The classes for documents take boxes with their words, and leave the text itself to their base class.
     encode = transformers.TokenizersBackend._encode_plus if theirs.is_fast else type(theirs)._encode_plus
     for text, pair in [(text, None) for text in texts] + [("red fox", "one two")]:
@@ -93,10 +93,11 @@ def assert_agrees(folder, has_offsets=True):
     assert pickle.loads(pickle.dumps(ours)) == ours
 
 
-def departures():
+def assert_departs_as_documented(name, folder):
+    with pytest.raises(AssertionError):
+        assert_agrees(folder)
     page = (ROOT / "docs/tokenizer.md").read_text()
-    table = page.partition("### Where transformers is not followed")[2].partition("\n#")[0]
-    return set(re.findall(r"`(\w+Tokenizer)`", table))
+    assert f"`{name}`" in page.partition("### Where transformers is not followed")[2].partition("\n#")[0]
 
 
 def reads_tokenizer_json(name):
@@ -109,7 +110,8 @@ def reads_tokenizer_json(name):
 
 def save_small(name, folder):
     kind = tokenizer_class_from_name(name)
-    algorithm = getattr(kind.model, "__name__", "BPE")
+    algorithm = re.search(r"\b(Unigram|WordPiece|BPE)\(", inspect.getsource(kind))
+    algorithm = algorithm[1] if algorithm else getattr(kind.model, "__name__", "BPE")
     arguments = small_vocabulary(algorithm)
     needs = {"tags_dict": {}, "entity_vocab": {token: 0 for token in ("[UNK]", "[PAD]", "[MASK]", "[MASK2]")}}
     arguments |= {key: value for key, value in needs.items() if key in inspect.signature(kind.__init__).parameters}
@@ -119,11 +121,10 @@ def save_small(name, folder):
 @pytest.mark.parametrize("name", list(filter(reads_tokenizer_json, CLASSES)))
 def test_a_class_means_what_it_means_to_transformers(tmp_path, name):
     save_small(name, tmp_path)
-    try:
+    if name == "DPRQuestionEncoderTokenizer":
+        assert_departs_as_documented(name, tmp_path)
+    else:
         assert_agrees(tmp_path)
-    except AssertionError:
-        if name not in departures():
-            raise
 
 
 OLDER_SPACES = [
@@ -191,7 +192,6 @@ def test_merges_alone(tmp_path, name):
     vocab = arguments["vocab"]
     for token in ("<|startoftext|>", "<BOS_TOKEN>", "<|END_OF_TURN_TOKEN|>", "<UNK>", "<PAD>", "<CLS>", "<SEP>", "<MASK_TOKEN>"):
         vocab[token] = len(vocab)
-    # Only ASCII white space parts the tokens of a merge, and these have none.
     (tmp_path / "vocab.json").write_text(json.dumps(vocab))
     (tmp_path / "merges.txt").write_text("#version: 0.2\n" + "".join(" ".join(pair) + "\n" for pair in arguments["merges"]))
     edit(tmp_path / CONFIG, tokenizer_class=f"{name}Tokenizer")
@@ -210,7 +210,6 @@ LIKE_LLAMA = {"byte_fallback": True, "normalization_rule_name": "identity", "rem
         ("BigBirdTokenizer", "spiece.model", "unigram", {"control_symbols": ["[CLS]", "[SEP]"]}, {}),
         ("CamembertTokenizer", "sentencepiece.bpe.model", "unigram", {}, {}),
         ("DebertaV2Tokenizer", "spm.model", "unigram", ALBERTS_IDS | {"unk_piece": "[UNK]", "pad_piece": "[PAD]"}, {}),
-        ("RemBertTokenizer", "sentencepiece.model", "unigram", ALBERTS_IDS | {"pad_id": 1, "unk_id": 2}, {}),
         ("SiglipTokenizer", "spiece.model", "unigram", T5S_IDS | {"byte_fallback": True}, {}),
         ("T5Tokenizer", "spiece.model", "unigram", T5S_IDS, {}),
         ("XLMRobertaTokenizer", "sentencepiece.bpe.model", "unigram", {}, {}),
@@ -226,6 +225,15 @@ def test_a_sentencepiece_model_alone(tmp_path, name, file, algorithm, settings, 
     edit(tmp_path / CONFIG, tokenizer_class=name, **keys)
     assert_agrees(tmp_path)
     assert wordpiece_arrow.Tokenizer(tmp_path / file) == wordpiece_arrow.Tokenizer(tmp_path)
+
+
+def test_rembert_keeps_its_special_tokens(tmp_path):
+    (tmp_path / "sentencepiece.model").write_bytes(train_pieces("unigram", **ALBERTS_IDS | {"pad_id": 1, "unk_id": 2}))
+    edit(tmp_path / CONFIG, tokenizer_class="RemBertTokenizer")
+    assert_departs_as_documented("RemBertTokenizer", tmp_path)
+    theirs = AutoTokenizer.from_pretrained(tmp_path)
+    expected = [[theirs.cls_token_id, *ids, theirs.sep_token_id] for ids in theirs(TEXTS).input_ids]
+    assert wordpiece_arrow.Tokenizer(tmp_path).ids(TEXTS).to_pylist() == expected
 
 
 @pytest.mark.parametrize("kept", [0, 10, 1000, -10])

@@ -28,6 +28,8 @@ pub(super) struct Family {
     /// The token of each role where the files name none, as `pad=<pad>`.
     tokens: &'static str,
     pub template: ClassTemplate,
+    /// Its template takes the white space off the ends of offsets.
+    pub trims_offsets: bool,
     /// The mask token takes the white space before it.
     pub strips_before_mask: bool,
     pub pads_left: bool,

@@ -371,6 +371,13 @@ pub(super) fn gemma(_: &Keys) -> Pipeline {
     }
 }
 
+pub(super) fn ergo(keys: &Keys) -> Pipeline {
+    Pipeline {
+        pre_tokenizer: vec![],
+        ..gemma(keys)
+    }
+}
+
 pub(super) fn siglip_2(keys: &Keys) -> Pipeline {
     let mut pipeline = gemma(keys);
     pipeline.normalizer.insert(0, step("Lowercase"));

@@ -30,6 +30,7 @@ const BERT: Family = Family {
     recipe: None,
     tokens: "cls=[CLS] sep=[SEP] unk=[UNK] pad=[PAD] mask=[MASK]",
     template: Own(LIKE_BERT),
+    trims_offsets: false,
     strips_before_mask: false,
     pads_left: false,
     ignores_file: false,
@@ -52,6 +53,7 @@ pub const ROBERTA: Family = Family {
                   roberta-prelayernorm",
     tokens: FAIRSEQ_TOKENS,
     template: Own(LIKE_ROBERTA),
+    trims_offsets: true,
     ..GPT_2
 };
 
@@ -119,7 +121,7 @@ const GEMMA: Family = Family {
 pub(super) static FAMILIES: &[Family] = &[
     BERT,
     Family {
-        names: "MPNet", model_types: "mpnet", older_files: OlderFiles::None, template: Own(LIKE_ROBERTA),
+        names: "MPNet", model_types: "mpnet", older_files: OlderFiles::None, template: Own(LIKE_ROBERTA), trims_offsets: true,
         tokens: "bos=<s> eos=</s> cls=<s> sep=</s> unk=[UNK] pad=<pad> mask=<mask>", ..BERT
     },
     Family {
@@ -219,6 +221,10 @@ pub(super) static FAMILIES: &[Family] = &[
         template: Own(["bos $A", "bos $A bos:1 $B:1"]), ..LLAMA
     },
     GEMMA,
+    Family {
+        names: "Ergo", model_types: "ergo", recipe: Some(recipes::ergo), template: Own(["$A", "$A $B:1"]),
+        tokens: "bos=<bos> eos=<ctrl100> unk=<unk> pad=<pad>", ..GEMMA
+    },
     Family { names: "Siglip2", model_types: "siglip2", recipe: Some(recipes::siglip_2), ..GEMMA },
 ];
 

@@ -149,7 +149,11 @@ fn under_class(
         let special = model
             .texts_of(PieceKind::Control)
             .chain(sentinels.iter().map(String::as_str));
-        draft.add_missing(special.map(AddedToken::special))?;
+        // These replace the class's own flags, but not those of the config.
+        let listed = config.numbered_tokens()?;
+        for text in special.filter(|text| listed.values().all(|token| token.content != *text)) {
+            draft.add(AddedToken::special(text))?;
+        }
     }
     Ok(draft)
 }

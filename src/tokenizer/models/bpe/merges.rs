@@ -221,19 +221,22 @@ impl Lookup<'_> {
 
     /// The same for any number of symbols.
     pub fn merge(self, symbols: &mut [u32], emit: impl FnMut(u32, usize)) {
-        if symbols.len() > SHORT {
-            return LongWord::new(self, symbols).merge(emit);
+        match symbols.len() {
+            0 => {}
+            1..=8 => self.merge_few::<8>(symbols, emit),
+            9..=16 => self.merge_few::<16>(symbols, emit),
+            17..=SHORT => self.merge_few::<SHORT>(symbols, emit),
+            _ => LongWord::new(self, symbols).merge(emit),
         }
-        let mut ids = [0; SHORT];
+    }
+
+    /// Each merge looks at all `N` places, so the least that holds the symbols is the fastest.
+    #[inline(always)]
+    fn merge_few<const N: usize>(self, symbols: &[u32], emit: impl FnMut(u32, usize)) {
+        let mut ids = [0; N];
         ids[..symbols.len()].copy_from_slice(symbols);
-        if !symbols.is_empty() {
-            self.merge_short(
-                ids,
-                symbols.len(),
-                |at| self.rank(symbols[at], symbols[at + 1]),
-                emit,
-            );
-        }
+        let first_rank = |at: usize| self.rank(symbols[at], symbols[at + 1]);
+        self.merge_short(ids, symbols.len(), first_rank, emit);
     }
 }
 

@@ -158,9 +158,6 @@ impl Bpe {
         if has_fallback && !(prefix.is_empty() && suffix.is_empty()) {
             return Err("byte fallback beside a prefix or a suffix".into());
         }
-        if vocabulary.has_gaps() {
-            return Err("gaps among the ids".into());
-        }
         let id_of = |token: &str| vocabulary.id(token).filter(|&id| (id as usize) < pieces);
         let known = |token: &str| id_of(token).ok_or("a token that the vocabulary lacks");
         let mut merges = Vec::with_capacity(stored.merges.len());
