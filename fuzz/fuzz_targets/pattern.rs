@@ -10,8 +10,12 @@ fn word_offsets(regex: &str, text: &str) -> Option<Vec<std::ops::Range<usize>>> 
         "pre_tokenizer": {"type": "Split", "pattern": {"Regex": regex}, "behavior": "Isolated", "invert": false},
         "model": {"type": "WordLevel", "vocab": {"?": 0}, "unk_token": "?"},
     });
-    let tokenizer = Tokenizer::builder().build_from_json(&file.to_string(), None).ok()?;
-    let row = tokenizer.encode(text, &EncodeOptions::text_only().with(Extra::OffsetMapping)).ok()?;
+    let tokenizer = Tokenizer::builder()
+        .build_from_json(&file.to_string(), None)
+        .ok()?;
+    let row = tokenizer
+        .encode(text, &EncodeOptions::text_only().with(Extra::OffsetMapping))
+        .ok()?;
     Some(row.offset_mapping()?.to_vec())
 }
 

@@ -4,7 +4,14 @@
 use libfuzzer_sys::fuzz_target;
 use wordpiece_arrow::{EncodeOptions, Extra, Tokenizer};
 
-const CLASSES: [&str; 6] = ["PreTrained", "DebertaV2", "XLMRoberta", "T5", "Llama", "Siglip"];
+const CLASSES: [&str; 6] = [
+    "PreTrained",
+    "DebertaV2",
+    "XLMRoberta",
+    "T5",
+    "Llama",
+    "Siglip",
+];
 
 fuzz_target!(init: wordpiece_fuzz::allow_contained_panics(), |data: &[u8]| {
     let Some((choice, model)) = data.split_first() else {

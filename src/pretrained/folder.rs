@@ -39,6 +39,11 @@ fn as_text(bytes: Result<Option<Vec<u8>>>) -> Result<Option<String>> {
 }
 
 pub(super) fn decode(bytes: Vec<u8>) -> Result<String> {
+    if bytes.starts_with(b"version https://git-lfs") {
+        return Err(Error::tokenizer(
+            "this is only a pointer of Git LFS; run `git lfs pull` to get the file",
+        ));
+    }
     String::from_utf8(bytes).map_err(|error| {
         let valid = &error.as_bytes()[..error.utf8_error().valid_up_to()];
         let line = memchr::memchr_iter(b'\n', valid).count() + 1;

@@ -52,6 +52,12 @@ impl TokenizerDraft {
         if config.class() == ModelClass::Generic {
             return Ok(());
         }
+        if family.is_some_and(|family| family.runs_in_python) {
+            self.added
+                .values_mut()
+                .for_each(|token| token.normalized = false);
+        }
+        self.check_whisper_prefix(config)?;
         self.take_casing(config)?;
         if let Some(family) = family {
             self.rebuild_steps(config, family)?;
@@ -261,7 +267,7 @@ fn doubt_about(key: &str, class: ModelClass) -> Option<String> {
         )),
         ModelClass::Other(name) => Some(format!(
             "{key} in tokenizer_config.json contradicts tokenizer.json, and is obeyed; transformers \
-             ignores it unless it has a tokenizer class for {name}"
+             may ignore it under {name}"
         )),
         ModelClass::Unnamed => Some(format!(
             "{key} in tokenizer_config.json contradicts tokenizer.json, and is obeyed; transformers \

@@ -12,6 +12,7 @@ use super::draft::{Components, TokenizerDraft};
 use super::sections::Sections;
 use super::spaces::Scheme;
 use super::steps::Section::{self, Decoder, Normalizer, PreTokenizer};
+use super::vocab_files::CONVERSION;
 use crate::error::{Error, Result};
 use crate::tokenizer::template::{Slot, Template, TrimOffsets};
 
@@ -144,7 +145,7 @@ impl TokenizerDraft {
             return Ok(());
         };
         let saved = sections.keys();
-        let obeys_file = self.is_from_json && !family.ignores_file;
+        let obeys_file = self.is_from_json && !family.runs_in_python;
         let key = |name, in_file: Option<bool>| {
             Ok::<_, Error>(config.flag(name)?.or(in_file.filter(|_| obeys_file)))
         };
@@ -160,6 +161,7 @@ impl TokenizerDraft {
         let usual = recipe(&saved);
         if !obeys_file {
             sections.set_pipeline(&wanted);
+            sections.set_steps(Decoder, &wanted.decoder);
         } else if wanted.joins_words() {
             self.warnings
                 .extend(file_wins(sections, false, "joins the words of a text"));
@@ -226,6 +228,26 @@ impl TokenizerDraft {
             };
             let trims = trims.unwrap_or(saved_trim.is_some() || !self.is_from_json);
             self.template.trim = trims.then_some(TrimOffsets { add_prefix_space });
+        }
+        Ok(())
+    }
+
+    /// Whisper's class starts each row with tokens that these keys choose, so its file must have as many.
+    pub(super) fn check_whisper_prefix(&self, config: &Config) -> Result<()> {
+        let stated = ["language", "task"]
+            .iter()
+            .filter(|key| !config.settings[key].is_null())
+            .count();
+        let wanted = 1 + stated + usize::from(config.flag("predict_timestamps")? != Some(true));
+        let prefix = self
+            .template
+            .single
+            .iter()
+            .take_while(|slot| matches!(slot, Slot::Special { .. }));
+        if config.class().is("Whisper") && prefix.count() != wanted {
+            return Err(Error::tokenizer(format!(
+                "its template does not have the language, task and timestamps of tokenizer_config.json; {CONVERSION}"
+            )));
         }
         Ok(())
     }

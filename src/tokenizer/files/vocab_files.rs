@@ -16,6 +16,8 @@ use crate::tokenizer::models::wordpiece::Settings;
 use crate::tokenizer::normalize::bert::{Normalizer, for_each_word};
 use crate::tokenizer::vocabulary::Vocabulary;
 
+const MOST_UNMERGED_ENTRIES: usize = 8192;
+
 /// The step that makes nearly any folder load.
 pub(crate) const CONVERSION: &str = "have transformers write a tokenizer.json with AutoTokenizer.from_pretrained(MODEL).save_pretrained(FOLDER)";
 
@@ -63,6 +65,11 @@ pub(super) fn residues(
         .map(|named| &named.token.content);
     let model =
         json!({"type": "WordLevel", "vocab": ids_by_token(vocabulary), "unk_token": unknown});
+    if unknown.is_none_or(|unknown| vocabulary.id(unknown).is_none()) {
+        return Err(Error::tokenizer(
+            "this vocabulary lacks the model's unknown token; is it the right file?",
+        ));
+    }
     let pipeline = Pipeline {
         pre_tokenizer: vec![recipes::split(PYTHONS_WHITE_SPACE, "Removed", false)],
         ..Pipeline::default()
@@ -74,11 +81,6 @@ pub(super) fn residues(
             .entries()
             .map(|(_, token)| AddedToken::verbatim(token)),
     )?;
-    // All are looked for in one pass, in which the longest wins.
-    draft
-        .added
-        .values_mut()
-        .for_each(|token| token.normalized = false);
     Ok(draft)
 }
 
@@ -161,6 +163,14 @@ fn parse_merges<'a>(text: &'a str, vocabulary: &Vocabulary) -> Result<Vec<(&'a s
         return Err(Error::tokenizer(
             "merges.txt holds no merges; is it cut short?",
         ));
+    }
+    // Every entry but the characters and the special tokens comes from a merge.
+    if vocabulary.len() > 2 * merges.len() + MOST_UNMERGED_ENTRIES {
+        return Err(Error::tokenizer(format!(
+            "merges.txt holds {} merges for {} entries; is it cut short?",
+            merges.len(),
+            vocabulary.len()
+        )));
     }
     Ok(merges)
 }

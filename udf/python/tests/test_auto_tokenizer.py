@@ -248,7 +248,11 @@ def test_threads_that_use_different_lengths_get_their_own_tokens():
 def test_a_class_that_transformers_runs_in_python(source, monkeypatch):
     ours, theirs = both(source)
     texts = ["MKTAYIAK", "A photo of <b>2</b> cats, è\u0323 ΟΔΟΣ.", ""]
-    calls = [{}, {"padding": True, "return_tensors": "np"}, {"padding": "max_length", "max_length": 6, "truncation": True}]
+    calls = [
+        {},
+        {"padding": True, "return_tensors": "np"},
+        {"padding": "max_length", "max_length": 6, "truncation": True},
+    ]
     others = [(["K<unk>K"], {}), (texts, {"text_pair": texts}), (texts, {"return_special_tokens_mask": True})]
 
     def results(tokenizer, cases):

@@ -61,13 +61,19 @@ def train_pieces(algorithm, **settings):
 def small_vocabulary(algorithm):
     """The arguments from which a class builds itself. Each token is there with and without the marks that classes use."""
     letters = sorted({*"".join(TEXTS + WORDS), *tokenizers.pre_tokenizers.ByteLevel.alphabet(), "▁"} - {"🫨"})
-    merges = [(start, word[0]) for start in "▁Ġ" for word in ("red", "fox", "the")] + [("e", "d"), ("o", "x"), ("1", "2")]
+    merges = [(start, word[0]) for start in "▁Ġ" for word in ("red", "fox", "the")] + [
+        ("e", "d"),
+        ("o", "x"),
+        ("1", "2"),
+    ]
     merges += [("▁", "▁"), ("Ġ", "Ġ"), ("Ċ", "Ċ"), ("/", "o"), ("'", "L")]
     tokens = [*SPECIAL, *letters, *("".join(merge) for merge in merges), *(f"<0x{byte:02X}>" for byte in range(256))]
     tokens += [f"##{letter}" for letter in letters] + [f"{letter}</w>" for letter in letters]
     if algorithm == "Unigram":
         return {"vocab": [(token, 0.0 if token in SPECIAL else -1.0 - id / 1024) for id, token in enumerate(tokens)]}
-    return {"vocab": {token: id for id, token in enumerate(tokens)}} | ({"merges": merges} if algorithm == "BPE" else {})
+    return {"vocab": {token: id for id, token in enumerate(tokens)}} | (
+        {"merges": merges} if algorithm == "BPE" else {}
+    )
 
 
 def edit(path, **keys):
@@ -178,7 +184,9 @@ def test_a_class_obeys_its_keys(tmp_path, name, keys):
     assert_agrees(tmp_path)
 
 
-@pytest.mark.parametrize("name", sorted(set(CLASSES) - set(filter(reads_tokenizer_json, CLASSES)) - {"EsmTokenizer", "SiglipTokenizer"}))
+@pytest.mark.parametrize(
+    "name", sorted(set(CLASSES) - set(filter(reads_tokenizer_json, CLASSES)) - {"EsmTokenizer", "SiglipTokenizer"})
+)
 def test_a_class_with_code_of_its_own_is_refused_by_name(tmp_path, name):
     save_small("BertTokenizer", tmp_path)
     edit(tmp_path / CONFIG, tokenizer_class=name)
@@ -186,14 +194,27 @@ def test_a_class_with_code_of_its_own_is_refused_by_name(tmp_path, name):
         wordpiece_arrow.Tokenizer(tmp_path)
 
 
-@pytest.mark.parametrize("name", ["CLIP", "CodeGen", "Cohere", "Deberta", "GPT2", "Herbert", "OpenAIGPT", "Qwen2", "Roberta"])
+@pytest.mark.parametrize(
+    "name", ["CLIP", "CodeGen", "Cohere", "Deberta", "GPT2", "Herbert", "OpenAIGPT", "Qwen2", "Roberta"]
+)
 def test_merges_alone(tmp_path, name):
     arguments = small_vocabulary("BPE")
     vocab = arguments["vocab"]
-    for token in ("<|startoftext|>", "<BOS_TOKEN>", "<|END_OF_TURN_TOKEN|>", "<UNK>", "<PAD>", "<CLS>", "<SEP>", "<MASK_TOKEN>"):
+    for token in (
+        "<|startoftext|>",
+        "<BOS_TOKEN>",
+        "<|END_OF_TURN_TOKEN|>",
+        "<UNK>",
+        "<PAD>",
+        "<CLS>",
+        "<SEP>",
+        "<MASK_TOKEN>",
+    ):
         vocab[token] = len(vocab)
     (tmp_path / "vocab.json").write_text(json.dumps(vocab))
-    (tmp_path / "merges.txt").write_text("#version: 0.2\n" + "".join(" ".join(pair) + "\n" for pair in arguments["merges"]))
+    (tmp_path / "merges.txt").write_text(
+        "#version: 0.2\n" + "".join(" ".join(pair) + "\n" for pair in arguments["merges"])
+    )
     edit(tmp_path / CONFIG, tokenizer_class=f"{name}Tokenizer")
     assert_agrees(tmp_path)
 
@@ -214,8 +235,20 @@ LIKE_LLAMA = {"byte_fallback": True, "normalization_rule_name": "identity", "rem
         ("T5Tokenizer", "spiece.model", "unigram", T5S_IDS, {}),
         ("XLMRobertaTokenizer", "sentencepiece.bpe.model", "unigram", {}, {}),
         ("XLNetTokenizer", "spiece.model", "unigram", {"control_symbols": ["<cls>", "<sep>", "<pad>", "<mask>"]}, {}),
-        ("LlamaTokenizer", "tokenizer.model", "bpe", LIKE_LLAMA | {"user_defined_symbols": ["<b>"]}, {"add_bos_token": True}),
-        ("TokenizersBackend", "tokenizer.model", "bpe", LIKE_LLAMA | {"user_defined_symbols": ["<b>"]}, {"add_bos_token": True}),
+        (
+            "LlamaTokenizer",
+            "tokenizer.model",
+            "bpe",
+            LIKE_LLAMA | {"user_defined_symbols": ["<b>"]},
+            {"add_bos_token": True},
+        ),
+        (
+            "TokenizersBackend",
+            "tokenizer.model",
+            "bpe",
+            LIKE_LLAMA | {"user_defined_symbols": ["<b>"]},
+            {"add_bos_token": True},
+        ),
         ("TokenizersBackend", "tokenizer.model", "bpe", {}, {"legacy": False}),
         ("TokenizersBackend", "tokenizer.model", "unigram", {}, {}),
     ],
@@ -256,4 +289,23 @@ def test_proteins_and_dna(tmp_path, keys):
 def test_a_folder_without_a_vocabulary_says_what_it_holds_and_what_to_do(tmp_path):
     (tmp_path / "tekken.json").write_text("{}")
     with pytest.raises(FileNotFoundError, match=r"only \"tekken\.json\".*save_pretrained"):
+        wordpiece_arrow.Tokenizer(tmp_path)
+
+
+@pytest.mark.parametrize("name", ["tokenizer.json", "vocab.txt", "vocab.json", "spm.model"])
+def test_a_pointer_of_git_lfs_is_named(tmp_path, name):
+    (tmp_path / name).write_text("version https://git-lfs.github.com/spec/v1\noid sha256:00\nsize 9\n")
+    with pytest.raises(ValueError, match="Git LFS"):
+        wordpiece_arrow.Tokenizer(tmp_path)
+
+
+def test_siglip_decodes_its_bytes():
+    tokenizer = wordpiece_arrow.Tokenizer("google/siglip-base-patch16-224")
+    assert tokenizer.decode(tokenizer.ids(["A 父, 🙂"])).to_pylist() == ["a 父 🙂"]
+
+
+def test_whisper_is_refused_if_its_config_asks_for_another_prefix(tmp_path):
+    save_small("WhisperTokenizer", tmp_path)
+    edit(tmp_path / CONFIG, language="french", task="transcribe")
+    with pytest.raises(ValueError, match="language"):
         wordpiece_arrow.Tokenizer(tmp_path)

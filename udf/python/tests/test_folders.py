@@ -164,11 +164,14 @@ def test_a_class_marks_words_as_in_transformers_whatever_its_file_says(tmp_path,
         assert ours.ids(texts).to_pylist() == theirs(texts).input_ids
 
 
-def test_merges_with_any_line_ends_load_and_none_at_all_are_refused(tmp_path):
+def test_merges_with_any_line_ends_load_and_too_few_are_refused(tmp_path):
     expected = wordpiece_arrow.Tokenizer(make_folder(tmp_path, ROBERTA, {"tokenizer.json": None}))
     merges = tmp_path / "merges.txt"
     merges.write_bytes(merges.read_bytes().replace(b"\n", b" \r"))
     assert wordpiece_arrow.Tokenizer(tmp_path) == expected
+    merges.write_bytes(b"\n".join(merges.read_bytes().splitlines()[:6000]))
+    with pytest.raises(ValueError, match="cut short"):
+        wordpiece_arrow.Tokenizer(tmp_path)
     merges.write_bytes(b"")
     with pytest.raises(ValueError, match="no merges"):
         wordpiece_arrow.Tokenizer(tmp_path)

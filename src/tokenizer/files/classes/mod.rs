@@ -33,8 +33,8 @@ pub(super) struct Family {
     /// The mask token takes the white space before it.
     pub strips_before_mask: bool,
     pub pads_left: bool,
-    /// transformers does not read `tokenizer.json`, so none of its steps is the model's own.
-    pub ignores_file: bool,
+    /// transformers runs it in Python. So no step of `tokenizer.json` counts, and added tokens are matched as written.
+    pub runs_in_python: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -160,7 +160,7 @@ impl<'a> ModelClass<'a> {
     }
 
     /// A model type, such as `bert-japanese`, matches its class too.
-    fn is(self, class: &str) -> bool {
+    pub fn is(self, class: &str) -> bool {
         matches!(self, Self::Other(name) if stem(name).replace(['-', '_'], "").eq_ignore_ascii_case(class))
     }
 }

@@ -330,7 +330,10 @@ pub(super) fn siglip(keys: &Keys) -> Pipeline {
     }));
     normalizer.push(replace_matches(RUN_OF_SPACES, " "));
     normalizer.push(json!({"type": "Strip", "strip_left": true, "strip_right": true}));
-    at_markers(normalizer, Scheme::Always)
+    Pipeline {
+        decoder: unmarking(true),
+        ..at_markers(normalizer, Scheme::Always)
+    }
 }
 
 /// Undoes markers and byte fallback.

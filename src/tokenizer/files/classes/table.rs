@@ -33,7 +33,7 @@ const BERT: Family = Family {
     trims_offsets: false,
     strips_before_mask: false,
     pads_left: false,
-    ignores_file: false,
+    runs_in_python: false,
 };
 
 pub const GPT_2: Family = Family {
@@ -127,7 +127,7 @@ pub(super) static FAMILIES: &[Family] = &[
     Family {
         names: "Esm", model_types: "esm", algorithm: "WordLevel", older_files: Residues,
         tokens: "cls=<cls> eos=<eos> unk=<unk> pad=<pad> mask=<mask>",
-        template: Own(["cls $A eos", "cls $A eos $B:1 eos:1"]), ..BERT
+        template: Own(["cls $A eos", "cls $A eos $B:1 eos:1"]), runs_in_python: true, ..BERT
     },
 
     GPT_2,
@@ -193,7 +193,7 @@ pub(super) static FAMILIES: &[Family] = &[
     },
     Family {
         names: "Siglip", model_types: "siglip", older_files: SentencePiece(AsStored), recipe: Some(recipes::siglip),
-        tokens: "eos=</s> unk=<unk> pad=</s>", ignores_file: true, ..T5
+        tokens: "eos=</s> unk=<unk> pad=</s>", runs_in_python: true, ..T5
     },
     Family {
         names: "Pegasus", model_types: "pegasus", older_files: OlderFiles::None, recipe: Some(recipes::pegasus),

@@ -135,7 +135,11 @@ fn under_class(
             false,
         ),
         // Only a class that runs SentencePiece itself falls back to bytes.
-        false => model::unigram(&pieces, &model.unknown, has_fallback && family.ignores_file),
+        false => model::unigram(
+            &pieces,
+            &model.unknown,
+            has_fallback && family.runs_in_python,
+        ),
     };
     let only_table = Pipeline {
         normalizer: table(model).into_iter().collect(),
@@ -143,7 +147,7 @@ fn under_class(
     };
     let mut draft = draft_of(&section, &only_table)?;
     draft.obey(&config.with_usual_tokens(family), &[])?;
-    if !family.ignores_file {
+    if !family.runs_in_python {
         let user_defined = model.texts_of(PieceKind::UserDefined).filter(|_| is_bpe);
         draft.add_missing(user_defined.map(AddedToken::verbatim))?;
         let special = model

@@ -21,7 +21,6 @@ struct ClassMasks {
     newline: u64,
     apostrophe: u64,
     slash: u64,
-    punctuation: u64,
     lower: u64,
     upper: u64,
 }
@@ -59,7 +58,6 @@ impl WordPattern {
         };
         if !matches!(self.pattern, Pattern::Gpt2(_)) {
             masks.newline = cpu.within(block, b'\n', b'\n') | cpu.within(block, b'\r', b'\r');
-            masks.punctuation = cpu.classify(block).punctuation;
         }
         if matches!(self.pattern, Pattern::O200k { .. }) {
             masks.slash = cpu.within(block, b'/', b'/');
@@ -121,7 +119,6 @@ impl WordPattern {
     fn cuts(&self, now: &ClassMasks, earlier: &ClassMasks, before_word: u64) -> u64 {
         type Mask = fn(&ClassMasks) -> u64;
         let after = |mask: Mask| mask(now) << 1 | mask(earlier) >> 63;
-        let two_after = |mask: Mask| mask(now) << 2 | mask(earlier) >> 62;
         let after_letter = after(|masks| masks.letter);
         let after_number = after(|masks| masks.number);
         let after_other = after(ClassMasks::other);
@@ -143,17 +140,13 @@ impl WordPattern {
         }
         let ends_letters = match self.pattern {
             Pattern::O200k { .. } => {
-                let may_be_contraction = two_after(|masks| masks.apostrophe);
+                let may_be_contraction = now.apostrophe << 2 | earlier.apostrophe >> 62;
                 let changes_case = after(|masks| masks.lower) & now.upper & !may_be_contraction;
                 after_letter & !(now.letter | now.mark | now.apostrophe) | changes_case
             }
             _ => after_letter & !now.letter,
         };
-        // A symbol leads the word after it, unless a space or another symbol has begun a run.
-        let after_run = after(|masks| masks.punctuation)
-            & two_after(|masks| masks.space | masks.punctuation & !masks.slash);
-        let ends_symbols =
-            after_other & (now.number | now.white & !now.newline) | after_run & now.letter;
+        let ends_symbols = after_other & (now.number | now.white & !now.newline);
         let last_white = now.ascii_white & !now.newline & before_word;
         let starts_line = after(|masks| masks.newline) & !now.white & !now.slash;
         ends_letters | around_numbers | ends_symbols | last_white | starts_line

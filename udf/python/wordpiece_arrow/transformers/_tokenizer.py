@@ -68,7 +68,9 @@ def _call_of(arguments: tuple[Any, ...], keywords: dict[str, Any]) -> Call:
 # transformers sets a call's lengths on the backend and then encodes, and threads and shallow copies share a backend.
 _backend_lock = threading.RLock()
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(before=_backend_lock.acquire, after_in_parent=_backend_lock.release, after_in_child=_backend_lock.release)
+    os.register_at_fork(
+        before=_backend_lock.acquire, after_in_parent=_backend_lock.release, after_in_child=_backend_lock.release
+    )
 
 
 def _by_transformers(tokenizer: Any, *arguments: Any, **keywords: Any) -> Any:
@@ -109,7 +111,9 @@ class OnKernels(Picklable, TokenizersBackend):
             again: dict[str, Any] = {"text": texts.first, "text_pair": texts.second, "return_tensors": None}
             return _by_transformers(self._as_it_was(twin, options), **vars(call) | again).encodings
 
-        origin = Origin(twin, lambda: call.run(twin.encoder, texts, options, ALL_EXTRAS), by_transformers, has_odd_segments)
+        origin = Origin(
+            twin, lambda: call.run(twin.encoder, texts, options, ALL_EXTRAS), by_transformers, has_odd_segments
+        )
         return self._batch_encoding(call, texts, rows, origin)
 
     def _as_it_was(self, twin: Twin, options: dict[str, str]) -> Any:
