@@ -177,8 +177,7 @@ fn every_algorithm_trains_saves_and_ignores_threads_and_file_order() {
             tokenizer.to_json() == train("other", 3).to_json(),
             "{algorithm}"
         );
-        let is_native = tokenizer.engine().starts_with("native");
-        assert_eq!(is_native, algorithm != Algorithm::Word, "{algorithm}");
+        assert!(tokenizer.engine().starts_with("native"), "{algorithm}");
         let twins = Twins::new(&tokenizer.to_json().parse().unwrap());
         let mut random = fastrand::Rng::with_seed(1);
         (0..50).for_each(|_| twins.agree_on(&noise(&mut random)));

@@ -96,7 +96,10 @@ impl Sections {
 
 impl Pipeline {
     fn marks_words(&self) -> bool {
-        self.pre_tokenizer.iter().any(is_about_spaces)
+        self.normalizer
+            .iter()
+            .chain(&self.pre_tokenizer)
+            .any(is_about_spaces)
     }
 
     fn splits_at_white_space(&self) -> bool {
@@ -208,12 +211,15 @@ impl TokenizerDraft {
                 self.template_of(slots, None)
             }
             ClassTemplate::WithLanguage(slots, usual) => {
-                let language = config.settings["src_lang"].as_str().unwrap_or(usual);
+                let stated = config.settings["src_lang"].as_str();
+                let language = self.vocabulary.id(stated.unwrap_or(usual));
+                if let (Some(stated), None) = (stated, language) {
+                    return Err(Error::tokenizer(format!(
+                        "src_lang in tokenizer_config.json is {stated:?}, which the vocabulary lacks"
+                    )));
+                }
                 let is_legacy = config.flag("legacy_behaviour")? == Some(true);
-                self.template_of(
-                    if is_legacy { LANGUAGE_LAST } else { slots },
-                    self.vocabulary.id(language),
-                )
+                self.template_of(if is_legacy { LANGUAGE_LAST } else { slots }, language)
             }
         };
         let saved_trim = self.template.trim;
@@ -234,6 +240,9 @@ impl TokenizerDraft {
 
     /// Whisper's class starts each row with tokens that these keys choose, so its file must have as many.
     pub(super) fn check_whisper_prefix(&self, config: &Config) -> Result<()> {
+        if !config.class().is("Whisper") {
+            return Ok(());
+        }
         let stated = ["language", "task"]
             .iter()
             .filter(|key| !config.settings[key].is_null())
@@ -244,7 +253,7 @@ impl TokenizerDraft {
             .single
             .iter()
             .take_while(|slot| matches!(slot, Slot::Special { .. }));
-        if config.class().is("Whisper") && prefix.count() != wanted {
+        if prefix.count() != wanted {
             return Err(Error::tokenizer(format!(
                 "its template does not have the language, task and timestamps of tokenizer_config.json; {CONVERSION}"
             )));

@@ -195,8 +195,7 @@ fn any_file(random: &mut Rng) -> Value {
 
 #[test]
 fn random_files_of_any_steps() {
-    let seeds = std::env::var("GENERAL_SEEDS").map_or(300, |count| count.parse().unwrap());
-    random_files_agree(any_file, 0..seeds);
+    random_files_agree(any_file, 0..300);
 }
 
 /// Each word is one unknown token, so the number of ids tells where a text was split.

@@ -1,4 +1,4 @@
-"""Each tokenizer class of transformers agrees with ours, is refused by name, or is listed in the docs as a departure."""
+"""Each tokenizer class of transformers agrees with ours, is refused by name, or departs as the docs say."""
 
 import inspect
 import io
@@ -59,7 +59,7 @@ def train_pieces(algorithm, **settings):
 
 
 def small_vocabulary(algorithm):
-    """The arguments from which a class builds itself. Each token is there with and without the marks that classes use."""
+    """The arguments from which a class builds itself. Each letter is there with every usual affix."""
     letters = sorted({*"".join(TEXTS + WORDS), *tokenizers.pre_tokenizers.ByteLevel.alphabet(), "▁"} - {"🫨"})
     merges = [(start, word[0]) for start in "▁Ġ" for word in ("red", "fox", "the")] + [
         ("e", "d"),
@@ -155,7 +155,8 @@ OLDER_SPACES = [
         "pre_tokenizer": None,
     },
 ]
-MARKING = "Albert Barthez BigBird Camembert CodeLlama DebertaV2 Gemma Llama MBart MBart50 Nllb Pegasus RemBert Siglip2 T5 XGLM XLMRoberta XLNet"
+MARKING = """Albert Barthez BigBird Camembert CodeLlama DebertaV2 Ergo Gemma Llama MBart MBart50 Nllb Pegasus RemBert
+Siglip2 T5 XGLM XLMRoberta XLNet"""
 
 
 @pytest.mark.parametrize("steps", OLDER_SPACES)
@@ -304,8 +305,9 @@ def test_siglip_decodes_its_bytes():
     assert tokenizer.decode(tokenizer.ids(["A 父, 🙂"])).to_pylist() == ["a 父 🙂"]
 
 
-def test_whisper_is_refused_if_its_config_asks_for_another_prefix(tmp_path):
-    save_small("WhisperTokenizer", tmp_path)
-    edit(tmp_path / CONFIG, language="french", task="transcribe")
-    with pytest.raises(ValueError, match="language"):
+@pytest.mark.parametrize(("name", "key"), [("WhisperTokenizer", "language"), ("NllbTokenizer", "src_lang")])
+def test_a_language_that_the_template_cannot_have_is_refused(tmp_path, name, key):
+    save_small(name, tmp_path)
+    edit(tmp_path / CONFIG, **{key: "french"})
+    with pytest.raises(ValueError, match=key):
         wordpiece_arrow.Tokenizer(tmp_path)

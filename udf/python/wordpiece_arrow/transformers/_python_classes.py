@@ -52,7 +52,8 @@ def encode_plain_call(tokenizer: Any, call: Call) -> Any:
     texts = call.texts()
     options = call.options(tokenizer)
     is_odd = call.is_split_into_words or call.return_overflowing_tokens or call.return_length
-    is_plain = texts.second is None and PLAIN_COLUMNS.issuperset(call.columns(tokenizer)) and not is_odd
+    is_single = call.text_pair is None and texts.second is None
+    is_plain = is_single and PLAIN_COLUMNS.issuperset(call.columns(tokenizer)) and not is_odd
     if not is_plain or options["split_special_tokens"] == "True" or not twin.takes(texts.first):
         raise ValueError("the call is not plain")
     rows = call.run(twin.encoder, texts, options, "")
