@@ -73,10 +73,12 @@ impl Engine {
     pub fn of_sections(sections: Sections, component: &str, entries: &Entries) -> Result<Self> {
         cfg_select! {
             feature = "subwords" => {
-                subword::check_patterns(&sections)?;
                 match Subword::new(&sections, entries) {
                     Ok(engine) => Ok(Self::Subword(Box::new(engine))),
-                    Err(reason) => Self::of_reference(sections, component, entries, reason),
+                    Err(reason) => {
+                        subword::check_steps(&sections)?;
+                        Self::of_reference(sections, component, entries, reason)
+                    }
                 }
             }
             _ => Err(needs_feature(component, "subwords")),

@@ -26,14 +26,23 @@ use super::engine::Entries;
 use super::files::sections::Sections;
 use super::files::steps::Section;
 use super::needle::{Overrun, StoredPattern};
-use crate::error::Result;
+use super::normalize::steps::Steps;
+use crate::error::{Error, Result};
 
-/// Refuses a pattern that is damaged or huge, whichever engine would run it.
-pub(super) fn check_patterns(sections: &Sections) -> Result<()> {
+/// Refuses a damaged table, and a damaged or huge pattern, on which the reference would panic or take long.
+pub(super) fn check_steps(sections: &Sections) -> Result<()> {
     let all = [Section::Normalizer, Section::PreTokenizer, Section::Decoder];
-    let steps = all.into_iter().flat_map(|section| sections.steps(section));
-    let mut patterns = steps.filter_map(|step| StoredPattern::deserialize(&step["pattern"]).ok());
-    patterns.try_for_each(|pattern| pattern.check())
+    for step in all.into_iter().flat_map(|section| sections.steps(section)) {
+        if let Ok(pattern) = StoredPattern::deserialize(&step["pattern"]) {
+            pattern.check()?;
+        }
+        if step["type"] == "Precompiled" && Steps::parse(&[step]).is_err() {
+            return Err(Error::tokenizer(
+                "SentencePiece's table of replacements is damaged",
+            ));
+        }
+    }
+    Ok(())
 }
 
 pub(super) struct Subword {

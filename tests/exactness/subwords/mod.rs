@@ -249,6 +249,22 @@ fn what_the_reference_refuses_does_not_load() {
 }
 
 #[test]
+fn a_damaged_table_of_replacements_is_refused() {
+    let mut file = files::unigram(&mut Rng::with_seed(4));
+    // Its one node points past the table's end.
+    file["normalizer"] = json!({"type": "Precompiled", "precompiled_charsmap": "BAAAAP////8="});
+    let refusal = Tokenizer::builder()
+        .build_from_json(&file.to_string(), None)
+        .unwrap_err();
+    assert!(
+        refusal
+            .to_string()
+            .contains("table of replacements is damaged"),
+        "{refusal}"
+    );
+}
+
+#[test]
 fn an_unknown_component_is_named_and_runs_on_the_reference() {
     let mut random = Rng::with_seed(2);
     let mut file = files::unigram(&mut random);

@@ -124,22 +124,22 @@ fn under_class(
         Vec::new()
     };
     let pieces = numbered(&model.pieces, order, &sentinels);
+    let unknown = match order {
+        PieceOrder::Fairseq | PieceOrder::Camembert => "<unk>",
+        PieceOrder::AsStored | PieceOrder::T5 => &model.unknown,
+    };
     let is_bpe = family.algorithm == "BPE";
     let has_fallback = model.training.byte_fallback;
     let section = match is_bpe {
         true => model::bpe(
             &pieces,
             &Vec::from_iter(&pieces),
-            &model.unknown,
+            unknown,
             has_fallback,
             false,
         ),
         // Only a class that runs SentencePiece itself falls back to bytes.
-        false => model::unigram(
-            &pieces,
-            &model.unknown,
-            has_fallback && family.runs_in_python,
-        ),
+        false => model::unigram(&pieces, unknown, has_fallback && family.runs_in_python),
     };
     let only_table = Pipeline {
         normalizer: table(model).into_iter().collect(),
