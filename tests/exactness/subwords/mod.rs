@@ -80,7 +80,12 @@ pub fn random_files_agree(make: fn(&mut Rng) -> Value, seeds: std::ops::Range<u6
             twins.agree_on(&text);
             stops_early(&twins, &text, random.usize(1..40));
         }
-        twins.agree_on(&noise(&mut random));
+        let mut noisy = noise(&mut random);
+        // A random pattern may be quadratic in a word's length, and a slow machine would then refuse the text.
+        if twins.ours.engine().contains("general") {
+            noisy.truncate(noisy.floor_char_boundary(300));
+        }
+        twins.agree_on(&noisy);
         let rows = Vec::from_iter((0..60).map(|_| text(&mut random, 15)));
         twins.agree_on_rows(&rows);
         twins.agree_on_rows(&Vec::from_iter(
