@@ -3,14 +3,12 @@
 
 use serde_json::{Value, json};
 
-use super::classes::recipes::{
-    Keys, MARKER, Pipeline, RUN_OF_SPACES, is_about_spaces, replace_matches, step,
-};
+use super::classes::recipes::{Keys, MARKER, Pipeline, is_about_spaces, replace_matches, step};
 use super::classes::{ClassTemplate, Family, LANGUAGE_LAST, Slots};
 use super::config::{Config, PREFIX_SPACE};
 use super::draft::{Components, TokenizerDraft};
 use super::sections::Sections;
-use super::spaces::Scheme;
+use super::spaces::{RUN_OF_SPACES, Scheme};
 use super::steps::Section::{self, Decoder, Normalizer, PreTokenizer};
 use super::vocab_files::CONVERSION;
 use crate::error::{Error, Result};

@@ -6,9 +6,10 @@
 
 use serde_json::{Value, json};
 
-use super::classes::recipes::RUN_OF_SPACES;
 use super::sections::Sections;
 use super::steps::Section::{Decoder, Normalizer, PreTokenizer};
+
+pub(super) const RUN_OF_SPACES: &str = " {2,}";
 
 /// The parts before which a `Metaspace` step puts its marker.
 #[derive(Clone, Copy, PartialEq, Eq)]

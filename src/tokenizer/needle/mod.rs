@@ -12,9 +12,10 @@ use memchr::memmem::Finder;
 use regex_syntax::hir::{Class, ClassUnicode, Hir, HirKind, Repetition};
 use serde::Deserialize;
 
-use self::oniguruma::{Oniguruma, Stopwatch, needs_search};
+use self::oniguruma::{Oniguruma, Stopwatch};
 pub(super) use self::reach::Reach;
 use self::sets::Scanner;
+use self::syntax::Parsed;
 use crate::error::Error;
 
 /// Why a search gave up. Once it is set, every search by a regular expression finds nothing, and the text is refused.
@@ -32,7 +33,7 @@ impl StoredPattern {
     pub fn check(&self) -> Result<(), Error> {
         match self {
             Self::String(_) => Ok(()),
-            Self::Regex(source) => Oniguruma::new(source, None).map(drop),
+            Self::Regex(source) => Oniguruma::new(source).map(drop),
         }
     }
 }
@@ -126,24 +127,26 @@ impl Needle {
     }
 
     pub fn regex(source: &str) -> Option<Self> {
-        let parsed = syntax::parse(source).filter(|_| !needs_search(source));
-        let exact = parsed
-            .iter()
-            .find(|parsed| parsed.doubtful.ranges().is_empty());
-        exact
-            .and_then(|parsed| Self::plain(&parsed.hir))
-            .or_else(|| {
-                let reach = parsed
-                    .as_ref()
-                    .and_then(|parsed| Reach::of(&parsed.hir, &parsed.doubtful));
-                let starts = reach
-                    .as_ref()
-                    .map(|reach| Scanner::new(reach.starts.clone()));
-                Some(Self {
-                    search: Search::Regex(Box::new(Oniguruma::new(source, starts).ok()?)),
-                    reach,
-                })
-            })
+        // It comes first, so that nothing is built for a pattern that it refuses.
+        let mut regex = Oniguruma::new(source).ok()?;
+        let mut reach = None;
+        if !regex.needs_search
+            && let Some(Parsed { hir, doubtful }) = syntax::parse(source)
+        {
+            if doubtful.ranges().is_empty()
+                && let Some(plain) = Self::plain(&hir)
+            {
+                return Some(plain);
+            }
+            reach = Reach::of(&hir, &doubtful);
+        }
+        regex.starts = reach
+            .as_ref()
+            .map(|reach| Scanner::new(reach.starts.clone()));
+        Some(Self {
+            search: Search::Regex(Box::new(regex)),
+            reach,
+        })
     }
 
     /// Each member of the set is a match.

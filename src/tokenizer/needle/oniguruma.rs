@@ -41,7 +41,7 @@ impl Stopwatch {
 
 /// Whether a search may find otherwise than trying each place in turn. It does with verbs such as `(*SKIP)`, and with a
 /// repeated dot, for which it skips to the next line.
-pub(super) fn needs_search(source: &str) -> bool {
+fn needs_search(source: &str) -> bool {
     let unescaped = source
         .replace(r"\\", "")
         .replace(r"\.", "")
@@ -55,14 +55,14 @@ pub(super) fn needs_search(source: &str) -> bool {
 pub(super) struct Oniguruma {
     regex: Regex,
     /// The characters with which a match may start, if they are known.
-    starts: Option<Scanner>,
-    needs_search: bool,
+    pub starts: Option<Scanner>,
+    pub needs_search: bool,
     /// For messages.
     name: String,
 }
 
 impl Oniguruma {
-    pub fn new(source: &str, starts: Option<Scanner>) -> Result<Self> {
+    pub fn new(source: &str) -> Result<Self> {
         let shown = String::from_iter(source.chars().take(SHOWN_CHARACTERS));
         let rest = if shown.len() < source.len() {
             "…"
@@ -81,7 +81,7 @@ impl Oniguruma {
         })?;
         Ok(Self {
             regex,
-            starts,
+            starts: None,
             needs_search: needs_search(source),
             name,
         })

@@ -150,6 +150,16 @@ impl Splitter {
     }
 }
 
+/// One thread's buffers.
+#[derive(Default)]
+pub(in crate::tokenizer) struct StepBuffers {
+    /// One for each step.
+    pub rooms: Vec<Aligned>,
+    /// The span in hand, if its offsets are wanted.
+    pub span: Aligned,
+    pub overrun: Overrun,
+}
+
 /// Takes parts through the steps.
 pub(in crate::tokenizer) struct Walk<'a, E> {
     pub overrun: &'a Overrun,

@@ -5,7 +5,6 @@
 use std::ops::Range;
 
 use super::fragments::{FragmentWriter, Waiting};
-use super::general::StepBuffers;
 use crate::error::Error;
 use crate::tokenizer::added::{self, AddedToken, Fragment, Matcher};
 use crate::tokenizer::cache::{Growth, SpanCache, SpanEncoder};
@@ -16,6 +15,7 @@ use crate::tokenizer::models::bpe::bytes::ByteWorkspace;
 use crate::tokenizer::models::unigram::WordBatch;
 use crate::tokenizer::normalize::aligned::Aligned;
 use crate::tokenizer::normalize::steps::{Buffers, Steps};
+use crate::tokenizer::pretokenize::sequence::StepBuffers;
 use crate::tokenizer::pretokenize::simd::Cpu;
 use crate::tokenizer::tokens::Tokens;
 

@@ -3,11 +3,10 @@
 use super::chunks::{ModelBuffers, Preparation, Segmenter, Stretch};
 use crate::tokenizer::cache::{Span, SpanCache, SpanEncoder};
 use crate::tokenizer::models::any::AnyModel;
-use crate::tokenizer::needle::Overrun;
 use crate::tokenizer::normalize::aligned::Aligned;
 use crate::tokenizer::pretokenize::cuts::Cuts;
 use crate::tokenizer::pretokenize::metaspace::Prepend;
-use crate::tokenizer::pretokenize::sequence::{Part, Step, Walk};
+use crate::tokenizer::pretokenize::sequence::{Part, Step, StepBuffers, Walk};
 use crate::tokenizer::pretokenize::simd::Cpu;
 use crate::tokenizer::pretokenize::spans::{Spans, Window};
 use crate::tokenizer::tokens::Tokens;
@@ -24,14 +23,6 @@ pub(in crate::tokenizer) struct General {
     may_drop_words: bool,
     /// A step treats the start of the caller's text in a way of its own.
     marks_start: bool,
-}
-
-#[derive(Default)]
-pub(super) struct StepBuffers {
-    /// One for each step.
-    rooms: Vec<Aligned>,
-    span: Aligned,
-    pub overrun: Overrun,
 }
 
 impl General {

@@ -240,6 +240,7 @@ fn refusal_of(pattern: &str) -> String {
 #[test]
 fn a_damaged_or_huge_pattern_is_refused_by_name() {
     assert!(refusal_of("[a-").contains("the pattern \"[a-\" is not valid"));
+    assert!(refusal_of("a{4000000000}").contains("is not valid"));
     assert!(refusal_of(&"a|".repeat(1 << 20)).contains("limit of 1 MiB"));
 }
 

@@ -2,11 +2,10 @@
 
 use serde_json::{Value, json};
 
-use crate::tokenizer::files::spaces::Scheme;
+use crate::tokenizer::files::spaces::{RUN_OF_SPACES, Scheme};
 use crate::tokenizer::normalize::LONGEST_MATCH;
 
 pub const MARKER: &str = "▁";
-pub const RUN_OF_SPACES: &str = " {2,}";
 const SPACES_AT_THE_END: &str = r" +\z";
 const RUN_OR_LINE_END: &str = r"\s{2,}|[\n\r\t]";
 const QWEN_2: &str = r"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+";

@@ -9,11 +9,11 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
 
 use self::proto::{Algorithm, Model, Piece, PieceKind};
-use super::classes::recipes::{self, MARKER, Pipeline, RUN_OF_SPACES, replace, replace_matches};
+use super::classes::recipes::{self, MARKER, Pipeline, replace, replace_matches};
 use super::classes::{Family, GENERIC, ModelClass, OlderFiles, PieceOrder};
 use super::config::Config;
 use super::draft::TokenizerDraft;
-use super::spaces::Scheme;
+use super::spaces::{RUN_OF_SPACES, Scheme};
 use super::vocab_files::{draft_of, unsupported, unsupported_class};
 use crate::error::{Error, Result};
 use crate::tokenizer::added::AddedToken;

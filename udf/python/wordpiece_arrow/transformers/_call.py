@@ -113,9 +113,8 @@ class Call:
         are_split = bool(self.is_split_into_words)
         return encoder.encode(texts.first, texts.second, are_split, options | {"with": extras}, may_use_threads)
 
-    def data(self, tokenizer: Any, texts: Texts, rows: _native.Rows) -> dict[str, Any]:
+    def data(self, tokenizer: Any, texts: Texts, rows: _native.Rows, lengths: list[int]) -> dict[str, Any]:
         """The items of the call's BatchEncoding."""
-        lengths = rows.lengths()
         longest = max(lengths)
         tokenizer._eventual_warn_about_too_long_sequence(range(longest), self.max_length, self.verbose)
         columns = self.columns(tokenizer)

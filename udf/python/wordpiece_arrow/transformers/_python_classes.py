@@ -48,14 +48,16 @@ def saved_twin_of(tokenizer: Any) -> SavedTwin:
 
 def encode_plain_call(tokenizer: Any, call: Call) -> Any:
     """Raises ValueError for a call that only the class itself can answer."""
-    twin = saved_twin_of(tokenizer)
     texts = call.texts()
     options = call.options(tokenizer)
     is_odd = call.is_split_into_words or call.return_overflowing_tokens or call.return_length
     is_single = call.text_pair is None and texts.second is None
     is_plain = is_single and PLAIN_COLUMNS.issuperset(call.columns(tokenizer)) and not is_odd
-    if not is_plain or options["split_special_tokens"] == "True" or not twin.takes(texts.first):
+    if not is_plain or options["split_special_tokens"] == "True":
         raise ValueError("the call is not plain")
+    twin = saved_twin_of(tokenizer)
+    if not twin.takes(texts.first):
+        raise ValueError("a text holds an added token")
     rows = call.run(twin.encoder, texts, options, "")
-    batch = BatchEncoding(call.data(tokenizer, texts, rows))
+    batch = BatchEncoding(call.data(tokenizer, texts, rows, rows.lengths()))
     return batch.convert_to_tensors(call.return_tensors)

@@ -130,9 +130,10 @@ class OnKernels(Picklable, TokenizersBackend):
         n_sequences = 1 if texts.second is None else 2
         # Its constructor would copy the items one by one.
         batch = BatchEncoding(n_sequences=n_sequences)
-        batch.data = call.data(self, texts, rows)
+        lengths = rows.lengths()
+        batch.data = call.data(self, texts, rows, lengths)
         batch.convert_to_tensors(call.return_tensors)
-        batch._encodings = Encodings(origin, len(rows.lengths()), n_sequences)  # type: ignore[assignment]
+        batch._encodings = Encodings(origin, len(lengths), n_sequences)  # type: ignore[assignment]
         return batch
 
     @property
