@@ -3,7 +3,10 @@
 
 fn main() -> std::process::ExitCode {
     #[cfg(all(target_os = "linux", target_env = "gnu"))]
-    reuse_large_buffers();
+    {
+        reuse_large_buffers();
+        start_heap_on_huge_pages();
+    }
     wordpiece_arrow::frontend::cli::main(std::env::args_os()).into()
 }
 
@@ -20,5 +23,26 @@ fn reuse_large_buffers() {
     ] {
         // SAFETY: it takes two integers and only tunes the allocator, and no other thread has started yet.
         unsafe { libc::mallopt(setting, value) };
+    }
+}
+
+/// Even reused buffers are fresh once, and those faults take a tenth of a short job. A huge page has one for 2 MB.
+/// The system gives memory only to the pages that are touched.
+#[cfg(all(target_os = "linux", target_env = "gnu"))]
+#[expect(unsafe_code)]
+fn start_heap_on_huge_pages() {
+    const HUGE_PAGE: usize = 2 << 20;
+    /// Below the threshold for trimming, so that the heap keeps it.
+    const HEAP_BYTES: usize = 96 << 20;
+    const USUAL_GROWTH: i32 = 128 << 10;
+    // SAFETY: `mallopt` is sound as above. The block is freed once and never read. `MADV_HUGEPAGE` changes the content
+    // of no memory, and fails without harm where nothing is mapped.
+    unsafe {
+        libc::mallopt(libc::M_TOP_PAD, HEAP_BYTES as i32);
+        let block = libc::malloc(HUGE_PAGE);
+        let start = block.map_addr(|address| address.next_multiple_of(HUGE_PAGE));
+        libc::madvise(start, HEAP_BYTES - HUGE_PAGE, libc::MADV_HUGEPAGE);
+        libc::mallopt(libc::M_TOP_PAD, USUAL_GROWTH);
+        libc::free(block);
     }
 }

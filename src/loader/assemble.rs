@@ -14,7 +14,7 @@ use super::documents::Documents;
 use super::masking::{MaskedRows, Masking};
 use super::positions;
 use super::random::Random;
-use super::text::{IDS, StoredText};
+use super::text::{ATTENTION, IDS, StoredText};
 use super::values::Tail;
 use crate::error::{Error, Result};
 use crate::kernels::columns::LABELS;
@@ -27,6 +27,8 @@ pub(super) type RowIndex = (usize, usize);
 struct RowTokens<'a> {
     text: &'a StoredText,
     tokens: Range<usize>,
+    /// Those of them that are no padding.
+    attended: Range<usize>,
 }
 
 /// Where the rows of one text go in a batch's buffers.
@@ -34,8 +36,6 @@ struct Placement<'a> {
     spans: Vec<RowTokens<'a>>,
     length: usize,
     pads_left: bool,
-    /// The rows have lost the padding that they were stored with.
-    is_trimmed: bool,
 }
 
 impl Placement<'_> {
@@ -51,10 +51,12 @@ impl Placement<'_> {
 
     fn gather(&self, column: usize, filler: i32, width: usize) -> Vec<i32> {
         let spans = self.spans.iter();
-        let tails = Vec::from_iter(spans.map(|span| {
-            span.text
-                .tail(column, span.tokens.start * width, self.is_trimmed)
-        }));
+        if column == ATTENTION && spans.clone().all(|span| span.text.has_plain_mask()) {
+            return self.plain_mask();
+        }
+        let tails = Vec::from_iter(
+            spans.map(|span| span.text.columns[column].starting_at(span.tokens.start * width)),
+        );
         Tail::touch_all(&tails);
         let mut values = vec![filler; self.spans.len() * self.length * width];
         for (row, (tail, span)) in tails.iter().zip(&self.spans).enumerate() {
@@ -62,6 +64,15 @@ impl Placement<'_> {
                 filler,
                 &mut values[self.start_of(row) * width..][..span.tokens.len() * width],
             );
+        }
+        values
+    }
+
+    fn plain_mask(&self) -> Vec<i32> {
+        let mut values = vec![0; self.spans.len() * self.length];
+        for (row, span) in self.spans.iter().enumerate() {
+            let start = self.start_of(row) + (span.attended.start - span.tokens.start);
+            values[start..][..span.attended.len()].fill(1);
         }
         values
     }
@@ -193,13 +204,14 @@ impl LoaderCore {
         let mut spans = Vec::with_capacity(rows.len());
         for &(block, row) in rows {
             let text = &blocks[block].texts[text];
-            let tokens = if trims {
-                text.attended(row)
-            } else {
-                text.stored(row)
-            };
-            pads_left |= tokens.start > text.stored(row).start;
-            spans.push(RowTokens { text, tokens });
+            let (stored, attended) = (text.stored(row), text.attended(row));
+            pads_left |= trims && attended.start > stored.start;
+            let tokens = if trims { attended.clone() } else { stored };
+            spans.push(RowTokens {
+                text,
+                tokens,
+                attended,
+            });
         }
         let lengths = spans.iter().map(|span| span.tokens.len());
         let longest = lengths.clone().fold(self.least_length, usize::max);
@@ -219,7 +231,6 @@ impl LoaderCore {
             spans,
             length,
             pads_left,
-            is_trimmed: trims,
         })
     }
 

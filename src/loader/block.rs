@@ -154,7 +154,7 @@ impl GroupReading<'_> {
         Ok(())
     }
 
-    fn block(&self, find_padding: bool) -> Result<RowBlock> {
+    fn block(&self) -> Result<RowBlock> {
         let mut pages = wait(fetch_columns(
             self.file,
             self.group.index,
@@ -173,9 +173,6 @@ impl GroupReading<'_> {
         let marks = others.split_off(self.columns.others.len()).pop();
         for (text, columns) in texts.iter_mut().zip(&self.columns.texts) {
             text.finish(columns, self.group.rows, !self.is_run)?;
-            if find_padding {
-                text.find_padding();
-            }
         }
         for (array, column) in others.iter_mut().zip(&self.columns.others) {
             if let Some(common) = &column.common_type {
@@ -255,9 +252,7 @@ impl RowBlock {
                 .as_ref()
                 .map(|separation| separation.boundaries[group.source]),
         };
-        reading
-            .block(shared.needs_padding_found())
-            .in_file(file.location())
+        reading.block().in_file(file.location())
     }
 
     pub fn num_rows(&self) -> usize {

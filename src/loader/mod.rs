@@ -149,12 +149,6 @@ impl LoaderCore {
             first_position: first_position.map(|first| first as i32),
         })
     }
-
-    fn needs_padding_found(&self) -> bool {
-        self.options.group_by_length
-            || self.options.padding != Padding::None
-            || self.separation.is_some()
-    }
 }
 
 impl Loader {

@@ -8,7 +8,7 @@ use arrow_array::{Array, ArrayRef};
 use arrow_schema::DataType;
 
 use super::columns::TokenColumn;
-use super::values::{Attended, CompactValues, Tail};
+use super::values::{Attended, CompactValues};
 use crate::error::{Error, Result};
 use crate::kernels::column_types::cast_exactly;
 use crate::kernels::columns::{MODEL_INPUTS, list_type};
@@ -21,9 +21,8 @@ pub(super) struct StoredText {
     pub offsets: Vec<usize>,
     /// As the data set lists them.
     pub columns: Vec<CompactValues>,
-    /// Each row without its padding. Empty unless asked for.
+    /// Each row without its padding.
     attended: Vec<Range<usize>>,
-    /// The mask is known to be 1 throughout each of those, so it need not be read.
     has_plain_mask: bool,
 }
 
@@ -63,6 +62,7 @@ impl StoredText {
                 "the file is damaged: its columns differ in length",
             ));
         }
+        self.find_padding();
         Ok(())
     }
 
@@ -84,10 +84,10 @@ impl StoredText {
             let start = chosen.columns[IDS].len();
             chosen.offsets.push(start);
             let moved = |token: usize| token - stored.start + start;
-            let attended = self.attended.get(row);
+            let attended = self.attended(row);
             chosen
                 .attended
-                .extend(attended.map(|tokens| moved(tokens.start)..moved(tokens.end)));
+                .push(moved(attended.start)..moved(attended.end));
             for (at, TokenColumn { width, .. }) in columns.iter().enumerate() {
                 self.columns[at].copy(stored.start * width..stored.end * width, &mut row_values);
                 chosen.columns[at].push_row(&row_values);
@@ -97,7 +97,7 @@ impl StoredText {
         chosen
     }
 
-    pub fn find_padding(&mut self) {
+    fn find_padding(&mut self) {
         let mut has_plain_mask = true;
         self.attended.reserve_exact(self.offsets.len() - 1);
         for &[start, end] in self.offsets.array_windows() {
@@ -110,13 +110,9 @@ impl StoredText {
         self.has_plain_mask = has_plain_mask;
     }
 
-    /// A column's values from the start of a row on, with or without its padding.
-    #[inline]
-    pub fn tail(&self, column: usize, start: usize, is_trimmed: bool) -> Tail<'_> {
-        match column == ATTENTION && is_trimmed && self.has_plain_mask {
-            true => Tail::ONES,
-            false => self.columns[column].starting_at(start),
-        }
+    /// Whether the mask is 1 in just the [attended](Self::attended) tokens, so that it need not be read.
+    pub fn has_plain_mask(&self) -> bool {
+        self.has_plain_mask
     }
 
     /// Appends Arrow lists to the column of index `at`. The ids of these rows must have been read.

@@ -1,8 +1,9 @@
 //! Rows as they come from a file.
 
-use arrow_array::ArrayRef;
+use arrow_array::{ArrayRef, BooleanArray};
+use arrow_select::filter::filter;
 
-use crate::error::Error;
+use crate::error::{Error, Result};
 use crate::kernels::column_types::value_bytes;
 
 /// About how much text a batch holds.
@@ -75,6 +76,26 @@ impl InputBatch {
             Some(first_line) => error.at_line(first_line + u64::from(place.line)),
             None => error,
         }
+    }
+
+    /// Makes each row that fails the check unreadable. The check gets the row's index in the columns.
+    pub(super) fn set_aside(&mut self, check: impl Fn(&Self, usize) -> Result<()>) -> Result<()> {
+        let outcomes = Vec::from_iter((0..self.places.len()).map(|row| check(self, row)));
+        let passes = BooleanArray::from_iter(outcomes.iter().map(Result::is_ok));
+        if !passes.has_false() {
+            return Ok(());
+        }
+        for column in &mut self.columns {
+            *column = filter(column, &passes)?;
+        }
+        for (place, outcome) in std::mem::take(&mut self.places).into_iter().zip(outcomes) {
+            match outcome {
+                Ok(()) => self.places.push(place),
+                Err(error) => self.unreadable.push(UnreadableRow { place, error }),
+            }
+        }
+        self.unreadable.sort_by_key(|bad| bad.place.row);
+        Ok(())
     }
 
     /// About how much memory the batch, or what is made of it, takes.

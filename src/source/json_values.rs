@@ -4,11 +4,8 @@
 //! into a column, since a cell for each item would take many times the list's size.
 
 use std::borrow::Cow;
-use std::fmt;
 
 use arrow_schema::DataType;
-use serde::de::Visitor;
-use serde::{Deserialize, Deserializer};
 
 use super::types::Cell;
 use crate::error::{Error, Result};
@@ -24,45 +21,54 @@ pub(super) fn invalid(error: serde_json::Error) -> Error {
     Error::data(format!("this is not valid JSON: {message}"))
 }
 
-/// A string's bytes, in which `serde_json` encodes half a surrogate pair as if it were a character.
-struct RawString(Vec<u8>);
-
-impl<'de> Deserialize<'de> for RawString {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        struct BytesVisitor;
-
-        impl Visitor<'_> for BytesVisitor {
-            type Value = RawString;
-
-            fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
-                f.write_str("a string")
-            }
-
-            fn visit_bytes<E>(self, bytes: &[u8]) -> Result<RawString, E> {
-                Ok(RawString(bytes.into()))
-            }
+/// `json` is a string in its quotes, whose syntax has been checked. Half a surrogate pair becomes U+FFFD.
+pub(super) fn parse_string<'a>(json: &'a str, lone_surrogates: &mut u32) -> Cow<'a, str> {
+    let content = &json[1..json.len() - 1];
+    let mut text = String::new();
+    let mut copied = 0;
+    for at in memchr::memchr_iter(b'\\', content.as_bytes()) {
+        if at < copied {
+            continue;
         }
-
-        deserializer.deserialize_bytes(BytesVisitor)
+        text.reserve(content.len() - copied);
+        text.push_str(&content[copied..at]);
+        let (meant, length) = unescape(&content.as_bytes()[at..]);
+        text.push(meant.unwrap_or(char::REPLACEMENT_CHARACTER));
+        *lone_surrogates += u32::from(meant.is_none());
+        copied = at + length;
     }
+    if copied == 0 {
+        return content.into();
+    }
+    text.push_str(&content[copied..]);
+    text.into()
 }
 
-/// `json` is a string in its quotes, whose syntax has been checked.
-pub(super) fn parse_string<'a>(json: &'a str, lone_surrogates: &mut u32) -> Result<Cow<'a, str>> {
-    if memchr::memchr(b'\\', json.as_bytes()).is_none() {
-        return Ok(json[1..json.len() - 1].into());
-    }
-    if let Ok(text) = serde_json::from_str::<String>(json) {
-        return Ok(text.into());
-    }
-    let RawString(mut bytes) = serde_json::from_str(json).map_err(invalid)?;
-    for at in 0..bytes.len() {
-        if let [0xED, 0xA0..=0xBF, _, ..] = bytes[at..] {
-            char::REPLACEMENT_CHARACTER.encode_utf8(&mut bytes[at..]);
-            *lone_surrogates += 1;
+/// The character of the escape at the start of `json`, unless it is half a surrogate pair, and the escape's length.
+fn unescape(json: &[u8]) -> (Option<char>, usize) {
+    const UNIT_BYTES: usize = r"\u0000".len();
+    let meant = match json[1] {
+        b'b' => '\u{8}',
+        b'f' => '\u{c}',
+        b'n' => '\n',
+        b'r' => '\r',
+        b't' => '\t',
+        b'u' => {
+            let units = json.as_chunks::<UNIT_BYTES>().0.iter().map_while(code_unit);
+            let meant = char::decode_utf16(units).next().and_then(Result::ok);
+            return (meant, UNIT_BYTES * meant.map_or(1, char::len_utf16));
         }
-    }
-    Ok(String::from_utf8(bytes).map_err(Error::data)?.into())
+        itself => char::from(itself),
+    };
+    (Some(meant), 2)
+}
+
+/// The value of an escape such as `\u00e9`.
+fn code_unit(escape: &[u8; 6]) -> Option<u16> {
+    let mut digits = escape.strip_prefix(br"\u")?.iter();
+    digits.try_fold(0, |unit, &digit| {
+        Some(unit << 4 | char::from(digit).to_digit(16)? as u16)
+    })
 }
 
 /// How many lists lie around a value, and from how many on any value is kept as text.
@@ -190,11 +196,11 @@ impl<'a> JsonList<'a> {
     }
 
     /// The items with their values.
-    pub fn parsed(self) -> impl Iterator<Item = Result<Cell<'a>>> {
+    pub fn parsed(self) -> impl Iterator<Item = Cell<'a>> {
         self.written_items()
             .map(move |item| match item.starts_with('"') {
-                true => parse_string(item, &mut 0).map(Cell::Text),
-                false => Ok(unparsed_cell(item, self.item_depth)),
+                true => Cell::Text(parse_string(item, &mut 0)),
+                false => unparsed_cell(item, self.item_depth),
             })
     }
 }
@@ -208,13 +214,13 @@ pub(super) struct ValueParser {
 
 impl ValueParser {
     /// Where text is `expected`, any other value is kept as its JSON.
-    pub fn parse<'a>(&mut self, json: &'a str, expected: &DataType) -> Result<Cell<'a>> {
+    pub fn parse<'a>(&mut self, json: &'a str, expected: &DataType) -> Cell<'a> {
         self.parse_at(json, Nesting::outermost(expected))
     }
 
-    fn parse_at<'a>(&mut self, json: &'a str, depth: Nesting) -> Result<Cell<'a>> {
+    fn parse_at<'a>(&mut self, json: &'a str, depth: Nesting) -> Cell<'a> {
         if json.starts_with('"') {
-            return parse_string(json, &mut self.lone_surrogates).map(Cell::Text);
+            return Cell::Text(parse_string(json, &mut self.lone_surrogates));
         }
         let cell = unparsed_cell(json, depth);
         // The items are parsed later, when nothing counts for their row any more.
@@ -222,13 +228,60 @@ impl ValueParser {
             && may_have_surrogates(json.as_bytes())
         {
             for item in list.written_items() {
-                self.parse_at(item, list.item_depth)?;
+                self.parse_at(item, list.item_depth);
             }
         }
-        Ok(cell)
+        cell
     }
 }
 
 fn may_have_surrogates(json: &[u8]) -> bool {
     memchr::memchr_iter(b'\\', json).any(|at| matches!(json[at..], [_, b'u', b'd' | b'D', ..]))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn strings_are_unescaped_as_serde_json_does_but_for_lone_surrogates() {
+        let parts = [
+            "a",
+            "u",
+            "é",
+            "00e9",
+            r"\\",
+            r#"\""#,
+            r"\/",
+            r"\b",
+            r"\f",
+            r"\n",
+            r"\r",
+            r"\t",
+            r"\u0000",
+            r"\u00E9",
+            r"\uffff",
+            r"\ud83d\uDE00",
+        ];
+        let lone = [r"\ud83d!", r"!\ude00", r"\ud83d\u0021"];
+        let mended = ["\u{fffd}!", "!\u{fffd}", "\u{fffd}!"];
+        let mut random = fastrand::Rng::with_seed(1);
+        for _ in 0..2000 {
+            let mut written = String::from('"');
+            let mut sound = written.clone();
+            let mut halves = 0;
+            for _ in 0..random.usize(..8) {
+                let at = random.usize(..parts.len() + lone.len());
+                written += [&parts[..], &lone].concat()[at];
+                sound += [&parts[..], &mended].concat()[at];
+                halves += u32::from(at >= parts.len());
+            }
+            let expected: String = serde_json::from_str(&(sound + "\"")).unwrap();
+            written.push('"');
+            let mut counted = 0;
+            assert_eq!(parse_string(&written, &mut counted), expected, "{written}");
+            assert_eq!(counted, halves, "{written}");
+        }
+        assert_eq!(parse_string(r#""\ud83d""#, &mut 0), "\u{fffd}");
+    }
 }

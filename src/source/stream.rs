@@ -4,7 +4,7 @@ use std::fmt;
 use std::io::Write;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use arrow_array::{RecordBatch, RecordBatchReader};
+use arrow_array::{Array, ArrayRef, RecordBatch, RecordBatchReader};
 use arrow_ipc::reader::StreamReader;
 use arrow_ipc::writer::StreamWriter;
 use arrow_schema::{FieldRef, Schema, SchemaRef};
@@ -13,19 +13,39 @@ use tempfile::NamedTempFile;
 
 use super::columns::{Wanted, same_name};
 use crate::error::{Error, ErrorKind, Result};
+use crate::kernels::text::Strings;
 use crate::storage::runtime::wait;
 
-/// In a [`RowStream`], a column with this before another's name holds the numbers that the other shows, as `0.25`
-/// for `25%`. A job reads it in the other's place for labels, and where `types` states a number.
+/// In a [`RowStream`], a column with this before another's name holds the values that a workbook stores where it shows
+/// the other, as `0.25` for `25%`, and null for an error such as `#NAME?`. A job reads it in the other's place for
+/// labels, and where `types` states a number.
 pub const STORED_NUMBERS_PREFIX: &str = "__wordpiece_stored:";
+
+/// The index of the column with the stored values of a wanted one.
+pub(super) fn stored_twin(wanted: &Wanted, schema: &Schema) -> Option<usize> {
+    let name = format!("{STORED_NUMBERS_PREFIX}{}", wanted.name.trim());
+    let is_twin = |field: &FieldRef| same_name(field.name(), &name);
+    schema.fields().iter().position(is_twin)
+}
 
 /// The column of a stream that a wanted one is read from.
 pub(super) fn in_stream(wanted: &Wanted, schema: &Schema) -> Wanted {
-    let stored = wanted.renamed(&format!("{STORED_NUMBERS_PREFIX}{}", wanted.name.trim()));
-    let is_stored = |field: &FieldRef| same_name(field.name(), &stored.name);
-    match wanted.is_numeric() && schema.fields().iter().any(is_stored) {
-        true => stored,
-        false => wanted.clone(),
+    match stored_twin(wanted, schema).filter(|_| wanted.is_numeric()) {
+        Some(twin) => wanted.renamed(schema.field(twin).name()),
+        None => wanted.clone(),
+    }
+}
+
+/// Fails if a workbook's cell shows something and stores nothing, as one with an error does.
+pub(super) fn check_is_no_error(shown: &ArrayRef, stored: &ArrayRef, row: usize) -> Result<()> {
+    if stored.is_valid(row) {
+        return Ok(());
+    }
+    match Strings::new(&shown.slice(row, 1))?.get(0)? {
+        Some(error) => Err(Error::data(format!(
+            "the workbook's cell has the error {error} in place of a text"
+        ))),
+        None => Ok(()),
     }
 }
 

@@ -47,7 +47,7 @@ impl ListColumn {
         self.are_valid.append(matches!(cell, Cell::List(_)));
         if let Cell::List(list) = cell {
             for item in list.parsed() {
-                self.items.push(item?)?;
+                self.items.push(item)?;
                 end = end.checked_add(1).ok_or_else(too_large)?;
             }
         }

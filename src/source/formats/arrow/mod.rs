@@ -18,7 +18,7 @@ use crate::source::fields::FieldPath;
 use crate::source::format::{Content, Format, NewFile, OpenInput, PartRequest, UNKNOWN_BYTES};
 use crate::source::reader::{Description, FoundColumn, PartEstimate, PartReader, ReadCount};
 use crate::source::reading::Reading;
-use crate::source::stream::{RecordBatches, in_stream};
+use crate::source::stream::{RecordBatches, check_is_no_error, in_stream, stored_twin};
 
 pub(super) struct Arrow;
 
@@ -47,11 +47,24 @@ pub(in crate::source) fn open_record_batches(
     reading: &Reading,
 ) -> Result<(OpenInput, Description)> {
     let wanted = Vec::from_iter(reading.wanted.iter().map(|own| in_stream(own, schema)));
-    let input = ArrowInput::of_schema(name, schema, &wanted)?;
+    let mut input = ArrowInput::of_schema(name, schema, &wanted)?;
+    for (shown, text) in wanted.iter().enumerate().filter(|(_, own)| own.is_text()) {
+        let twin = stored_twin(text, schema).map(|stored| WorkbookText { shown, stored });
+        input.workbook_texts.extend(twin);
+    }
     Ok(input.into_open(UNKNOWN_BYTES))
 }
 
+/// A text that a query has read from a workbook.
+struct WorkbookText {
+    /// Its place among the wanted columns.
+    shown: usize,
+    /// The place of its stored values among the stream's columns.
+    stored: usize,
+}
+
 struct ArrowInput {
+    workbook_texts: Vec<WorkbookText>,
     origins: Vec<ColumnOrigin<FieldPath>>,
     columns: Vec<FoundColumn>,
     class_names: Option<Vec<String>>,
@@ -69,6 +82,7 @@ impl ArrowInput {
             origins,
             columns: FoundColumn::all(schema.fields().iter().map(|field| field.name())),
             ipc: None,
+            workbook_texts: Vec::new(),
         })
     }
 
@@ -170,13 +184,20 @@ impl ArrowReader {
         }
         let first_row = self.next_row;
         self.next_row += rows as u64;
-        Ok(Some(InputBatch {
+        let mut batch = InputBatch {
             columns: columns.iter().map(|column| column.slice(0, rows)).collect(),
             places: Place::of_rows(rows),
             first_row,
             fraction: self.read_count.fraction(),
             ..InputBatch::default()
-        }))
+        };
+        for &WorkbookText { shown, stored } in &self.input.workbook_texts {
+            batch.set_aside(|batch, row| {
+                let row = batch.places[row].row as usize;
+                check_is_no_error(&columns[shown], whole.column(stored), row)
+            })?;
+        }
+        Ok(Some(batch))
     }
 }
 

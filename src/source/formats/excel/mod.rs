@@ -197,6 +197,7 @@ impl SheetParser {
                     name()
                 )))
             }
+            Some(Shown::Error(_)) if self.columns.wanted(at).is_numeric() => Ok(Cell::Null),
             Some(Shown::Restyled { value, .. }) if self.columns.wanted(at).is_numeric() => {
                 self.columns.cell(at, value.into())
             }

@@ -38,7 +38,7 @@ fn text_cell<'a>(
     if json == "NaN" {
         return Ok(Cell::Null);
     }
-    let cell = parser.parse(json, &DataType::Null)?;
+    let cell = parser.parse(json, &DataType::Null);
     let fits = match data_type {
         DataType::Null => cell.fits(&DataType::Utf8) || cell.fits(&list_type(DataType::Utf8)),
         known => cell.fits(known),
@@ -95,7 +95,7 @@ impl JsonColumns {
         };
         let cell = match wanted.is_text() {
             true => text_cell(json, &wanted.name, data_type, parser)?,
-            false => parser.parse(json, data_type)?,
+            false => parser.parse(json, data_type),
         };
         // In the sample, any value has a say in the type.
         if data_type.is_null() {

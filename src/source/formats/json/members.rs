@@ -90,8 +90,7 @@ impl<'de> Visitor<'de> for Collector<'_, '_> {
 
     fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<(), A::Error> {
         while let Some((key, value)) = map.next_entry::<&RawValue, &RawValue>()? {
-            let key =
-                parse_string(self.original_of(key), &mut 0).map_err(serde::de::Error::custom)?;
+            let key = parse_string(self.original_of(key), &mut 0);
             let value = self.original_of(value);
             self.members.push(key, value);
         }

@@ -112,7 +112,7 @@ fn lone_list<'a>(sample: &'a Sample, key: &str) -> Option<JsonList<'a>> {
     let mut object = Members::default();
     object.read(as_text(text).ok()?).ok()?;
     let value = ValueParser::default().parse(object.get(key).ok()??, &DataType::Null);
-    match value.ok()? {
+    match value {
         cell @ Cell::List(list) if cell.fits(&list_type(DataType::Utf8)) => Some(list),
         _ => None,
     }
@@ -138,7 +138,7 @@ fn check_is_no_object_of_columns(sample: &Sample, reading: &Reading) -> Result<(
     let mut items = 0;
     let mut passages = 0;
     for item in list.parsed() {
-        if let Cell::Text(item) = item? {
+        if let Cell::Text(item) = item {
             items += 1;
             passages += usize::from(is_passage(&item));
             first.get_or_insert(item);

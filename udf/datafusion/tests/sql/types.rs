@@ -450,6 +450,23 @@ fn a_copy_from_a_workbook_takes_stored_numbers_where_a_job_does() {
     );
 }
 
+/// The workbook has the columns `id`, `text` and `share`. Its rows hold `fox` and 0.25, the error `#NAME?` and 0.5, and
+/// the plain text `#N/A` and the error `#DIV/0!`.
+#[test]
+fn a_copy_from_a_workbook_takes_its_errors_as_a_job_does() {
+    let folder = Folder::with(&[("a.xlsx", include_bytes!("errors.xlsx"))]);
+    for types in ["share=text", "share=float"] {
+        let options = [
+            ("on_bad_row", "skip"),
+            ("keep", "id,share"),
+            ("types", types),
+        ];
+        assert_folder_is_copied_like_job(&folder, "a.xlsx", &options);
+    }
+    let copied = folder.sql(&[], "SELECT id, share FROM 'copied'");
+    assert_eq!(copied, "id,share\n1,0.25\n3,\n");
+}
+
 #[test]
 fn a_copy_takes_the_classes_that_its_files_name_unless_they_differ() {
     let folder = Folder::with(&[]);
