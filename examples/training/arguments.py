@@ -1,18 +1,33 @@
-"""The command line that the training examples share."""
+"""The command line that the training examples share, and where they put their results."""
 
 from dataclasses import dataclass
 
-from transformers import HfArgumentParser, TrainingArguments, set_seed
+import pyarrow as pa
+import pyarrow.parquet as pq
+from transformers import HfArgumentParser, Trainer, TrainingArguments, set_seed
 
 
 @dataclass
 class Task:
     data: str
     model: str = "distilbert/distilbert-base-uncased"
+    target: str | None = None
+    """The column to learn, if it has another name than in the sample data."""
+    validation: float = 0.2
+    """The share of the rows that is held out."""
 
 
 def parse() -> tuple[Task, TrainingArguments]:
-    """Takes --data, --model and every flag of the Trainer, such as --output_dir and --learning_rate."""
+    """Takes the fields of `Task` as flags, and every flag of the Trainer, such as --output_dir and --learning_rate."""
     task, training = HfArgumentParser([Task, TrainingArguments]).parse_args_into_dataclasses()  # type: ignore[list-item]
     set_seed(training.seed)
     return task, training
+
+
+def save(trainer: Trainer, metrics: dict[str, float], predictions: pa.Table | None = None) -> None:
+    """Writes the model, `eval_results.json` and `predictions.parquet` to the output folder, and prints the metrics."""
+    trainer.save_model()
+    trainer.log_metrics("eval", metrics)
+    trainer.save_metrics("eval", metrics, combined=False)
+    if predictions is not None and trainer.is_world_process_zero():
+        pq.write_table(predictions, f"{trainer.args.output_dir}/predictions.parquet")

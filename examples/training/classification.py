@@ -1,17 +1,34 @@
-"""Trains a classifier on a file with the columns `text` and `topic`."""
+"""Trains a classifier on a file with the columns `text` and `topic`, and classifies the rows that it has held out."""
+
+from typing import Any
 
 import arguments
 from transformers import AutoModelForSequenceClassification, AutoTokenizer
-from wordpiece_arrow import Loader, encode_files
+from wordpiece_arrow import Loader, encode_files, predictions
 from wordpiece_arrow.transformers import Trainer
 
 task, training = arguments.parse()
 shards = f"{training.output_dir}/shards"
-# As text, numbered topics are classes with names too.
-summary = encode_files(task.data, shards, task.model, label_column="topic", types={"topic": "text"}, padding="none")
+topic = task.target or "topic"
+summary = encode_files(
+    task.data,
+    shards,
+    task.model,
+    label_column=topic,
+    # As text, numbered topics are classes with names too.
+    types={topic: "text"},
+    hold_out={"validation": task.validation},
+    keep=topic,
+    source_row=True,
+    padding="none",
+)
 
-loader = Loader(shards, padding="longest")
+loader = Loader(f"{shards}/train", padding="longest")
 model = AutoModelForSequenceClassification.from_pretrained(task.model, num_labels=len(summary["label_names"]))
 trainer = Trainer(model, training, train_dataset=loader, processing_class=AutoTokenizer.from_pretrained(task.model))
 trainer.train()
-trainer.save_model()
+
+held_out: Any = Loader(f"{shards}/validation", padding="longest")
+rows = predictions.classes(f"{shards}/validation", trainer.predict(held_out).predictions, model.config.id2label)
+accuracy = (rows["predicted_class"].to_numpy() == rows[topic].to_numpy()).mean()
+arguments.save(trainer, {"accuracy": accuracy}, rows)

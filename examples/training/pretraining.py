@@ -1,4 +1,7 @@
-"""Goes on with a model's masked pre-training, on any file with a column `text`."""
+"""Goes on with a model's masked pre-training, on any file with a column `text`, and scores the texts held out."""
+
+from functools import partial
+from typing import Any
 
 import arguments
 from transformers import AutoModelForMaskedLM, AutoTokenizer
@@ -7,10 +10,12 @@ from wordpiece_arrow.transformers import Trainer
 
 task, training = arguments.parse()
 shards = f"{training.output_dir}/shards"
-encode_files(task.data, shards, task.model, pack=True, whole_documents=True, context_size=128)
+hold_out = {"validation": task.validation}
+encode_files(task.data, shards, task.model, pack=True, whole_documents=True, overlap=0, context_size=128, hold_out=hold_out)
 
-loader = Loader(shards, mlm=True, whole_word_mask=True, mask_at_least_one=True, separate_documents=True)
+masked: Any = partial(Loader, mlm=True, whole_word_mask=True, mask_at_least_one=True, separate_documents=True)
 model = AutoModelForMaskedLM.from_pretrained(task.model)
-trainer = Trainer(model, training, train_dataset=loader, processing_class=AutoTokenizer.from_pretrained(task.model))
+tokenizer = AutoTokenizer.from_pretrained(task.model)
+trainer = Trainer(model, training, train_dataset=masked(f"{shards}/train"), processing_class=tokenizer)
 trainer.train()
-trainer.save_model()
+arguments.save(trainer, trainer.evaluate(masked(f"{shards}/validation")))

@@ -1,8 +1,11 @@
-"""Trains a model to mark answers, on a file in SQuAD's layout."""
+"""Trains a model to mark answers, on a file in SQuAD's layout, and answers the questions that it has held out."""
+
+import json
+from typing import Any
 
 import arguments
 from transformers import AutoModelForQuestionAnswering, AutoTokenizer
-from wordpiece_arrow import Loader, encode_files
+from wordpiece_arrow import Loader, encode_files, predictions
 from wordpiece_arrow.transformers import Trainer
 
 task, training = arguments.parse()
@@ -18,11 +21,23 @@ encode_files(
     context_size=384,
     truncation="only_second",
     overlap=128,
+    hold_out={"validation": task.validation},
+    hold_out_by="context",
+    keep=["id", "answers"],
+    offset_mapping=True,
+    sequence_ids=True,
+    window_text=True,
+    char_start=True,
     padding="none",
 )
 
-loader = Loader(shards, padding="longest")
+loader = Loader(f"{shards}/train", padding="longest")
 model = AutoModelForQuestionAnswering.from_pretrained(task.model)
 trainer = Trainer(model, training, train_dataset=loader, processing_class=AutoTokenizer.from_pretrained(task.model))
 trainer.train()
-trainer.save_model()
+
+held_out: Any = Loader(f"{shards}/validation", padding="longest")
+starts, ends = trainer.predict(held_out).predictions
+rows = predictions.answers(f"{shards}/validation", starts, ends)
+are_right = [row["predicted_answer"] in (json.loads(row["answers"])["text"] or [""]) for row in rows.to_pylist()]
+arguments.save(trainer, {"exact_match": sum(are_right) / len(are_right)}, rows)

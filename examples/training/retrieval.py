@@ -1,14 +1,18 @@
-"""Trains an embedding model on a file with the columns `query` and `passage`."""
+"""Trains an embedding model on a file with the columns `query` and `passage`, and searches with the queries held out."""
 
 from typing import Any
 
 import arguments
+import pyarrow as pa
 import torch
 from transformers import AutoModel, AutoTokenizer
 from wordpiece_arrow import Loader, encode_files
 from wordpiece_arrow.transformers import Trainer
 
 TEMPERATURE = 0.05
+
+task, training = arguments.parse()
+passage = task.target or "passage"
 
 
 def embed(model: Any, batch: dict[str, Any], text: str) -> torch.Tensor:
@@ -20,17 +24,24 @@ def embed(model: Any, batch: dict[str, Any], text: str) -> torch.Tensor:
 class ContrastiveTrainer(Trainer):
     def compute_loss(self, model: Any, inputs: dict[str, Any], *unused: Any, **keywords: Any) -> torch.Tensor:
         """Each query must pick its own passage out of the batch."""
-        scores = embed(model, inputs, "query") @ embed(model, inputs, "passage").T / TEMPERATURE
+        scores = embed(model, inputs, "query") @ embed(model, inputs, passage).T / TEMPERATURE
         return torch.nn.functional.cross_entropy(scores, torch.arange(len(scores), device=scores.device))
 
 
-task, training = arguments.parse()
 shards = f"{training.output_dir}/shards"
 encode_files(
-    task.data, shards, task.model, column=["query", "passage"], prefix=["query: ", "passage: "], padding="none"
+    task.data,
+    shards,
+    task.model,
+    column=["query", passage],
+    prefix=["query: ", "passage: "],
+    context_size=[64, 256],
+    hold_out={"validation": task.validation},
+    source_row=True,
+    padding="none",
 )
 
-loader = Loader(shards, padding="longest")
+loader = Loader(f"{shards}/train", padding="longest")
 model = AutoModel.from_pretrained(task.model)
 # The loss reads columns that the model itself does not take.
 training.remove_unused_columns = False
@@ -38,4 +49,13 @@ trainer = ContrastiveTrainer(
     model, training, train_dataset=loader, processing_class=AutoTokenizer.from_pretrained(task.model)
 )
 trainer.train()
-trainer.save_model()
+
+model.eval()
+held_out = Loader(f"{shards}/validation", padding="longest", world_size=1)
+batches = [{name: torch.tensor(values, device=model.device) for name, values in batch.items()} for batch in held_out]
+with torch.no_grad():
+    queries, passages = (torch.cat([embed(model, batch, text) for batch in batches]) for text in ("query", passage))
+own = torch.cat([batch["source_row"] for batch in batches])
+found = own[torch.cat([(some @ passages.T).argmax(1) for some in queries.split(1024)])]
+rows = pa.table({"source_row": own.tolist(), "predicted_row": found.tolist()})
+arguments.save(trainer, {"recall_at_1": (found == own).float().mean().item()}, rows)

@@ -42,7 +42,8 @@ impl Offer for Encode {
     fn specs() -> Vec<Spec> {
         // A job's own `--column` may repeat.
         let input = under(Some("Input"), InputOptions::SPECS).filter(|spec| spec.name != "column");
-        let rows = under(Some("Rows"), EncodeOptions::SPECS);
+        let rows =
+            under(Some("Rows"), EncodeOptions::SPECS).filter(|spec| !JobSettings::replaces(spec));
         let mut specs = Vec::from_iter(under(None, JobSettings::SPECS).chain(input).chain(rows));
         // The other options override those of that run, and the text comes first in the help.
         specs.sort_by_key(|spec| !["like", "columns"].contains(&spec.name));
@@ -103,9 +104,10 @@ impl Encode {
             &format!("{}, {tokenizer_origin}", summary.tokenizer),
         ]);
         table.row(["engine", &summary.engine]);
+        let sizes = Vec::from_iter(summary.context_sizes.iter().map(usize::to_string));
         table.row([
             "context size",
-            &format!("{}, {}", summary.context_size, summary.context_size_origin),
+            &format!("{}, {}", sizes.join(" and "), summary.context_size_origin),
         ]);
         if let Some(casing) = &summary.casing {
             table.row(["casing", casing]);
@@ -242,6 +244,7 @@ pub(super) fn describe_totals(totals: &Totals, table: &mut TextTable) {
             totals.unlabelled_rows,
             "row(s) have the label -1",
         ),
+        ("empty lists", totals.empty_lists, "gave no row"),
         ("too short", totals.too_short_rows, "row(s) left out"),
         ("too long", totals.too_long_rows, "row(s) left out"),
         (

@@ -139,6 +139,7 @@ fn argument(spec: &Spec, offer: &[Spec]) -> Arg {
             .require_equals(spec.flag != Flag::SpacedSwitch)
             .default_missing_value("true"),
         Form::List | Form::Choices(_) => argument.action(ArgAction::Append),
+        _ if spec.flag == Flag::Repeated => argument.action(ArgAction::Append),
         _ => argument,
     }
 }

@@ -11,7 +11,7 @@ use super::tokenizer::TokenizerFlags;
 use crate::error::{InFile, Result};
 use crate::kernels::text::utf8;
 use crate::options::Spec;
-use crate::tokenizer::encoder::{MAX_ROW_BYTES, row_too_long};
+use crate::tokenizer::text::{MAX_ROW_BYTES, row_too_long};
 use crate::{EncodeOptions, Encoding, Extra, TextInput, Tokenizer};
 
 /// Show a text's tokens, their ids, and where in the text each stands

@@ -18,10 +18,11 @@ use crate::options::{options, unknown_option};
 use crate::pipeline::Progress;
 use crate::source::{Corpus, CorpusRow, InputOptions, Inputs, RowStream, Scanned};
 use crate::storage::Stores;
-use crate::tokenizer::encoder::{Encoder, Text};
+use crate::tokenizer::encoder::Encoder;
 use crate::tokenizer::layout::Layout;
 use crate::tokenizer::normalize::bert::Normalizer;
 use crate::tokenizer::rows::TokenRows;
+use crate::tokenizer::text::Text;
 use crate::train::counts::{WordCounter, WordTally};
 use crate::{EncodeOptions, Tokenizer};
 

@@ -86,7 +86,13 @@ Tensors: TypeAlias = Literal["np", "pt"]
     write_class(out, "IdOptions", "TextOptions", rows(Reach::Ids));
     write_class(out, "EncodeOptions", "IdOptions", rows(Reach::Encode));
     write_class(out, "WindowOptions", "EncodeOptions", rows(Reach::Windows));
-    write_class(out, "SqlOptions", "WindowOptions, LoadSettings", []);
+    // The `prefix` of `register` is that of the functions' names.
+    write_class(
+        out,
+        "SqlOptions",
+        "LoadSettings",
+        except(EncodeOptions::SPECS, "prefix"),
+    );
     out.push_str("    skip_special_tokens: bool | None\n");
     write_class(
         out,
@@ -94,11 +100,14 @@ Tensors: TypeAlias = Literal["np", "pt"]
         "TypedDict",
         except(InputOptions::SPECS, "column"),
     );
+    let of_rows = EncodeOptions::SPECS
+        .iter()
+        .filter(|spec| !JobSettings::replaces(spec));
     write_class(
         out,
         "JobOptions",
-        "ReadOptions, WindowOptions, LoadSettings",
-        JobSettings::SPECS,
+        "ReadOptions, LoadSettings",
+        JobSettings::SPECS.iter().chain(of_rows),
     );
     write_class(
         out,

@@ -60,12 +60,11 @@ impl Kernel {
                 _ => names.extend(spec.names()),
             }
         }
-        // A query's rows have no place in a file.
-        names.retain(|name| {
-            ![Extra::SourceFile, Extra::SourceRow]
-                .map(Extra::name)
-                .contains(name)
-        });
+        // A query's rows have no place in a file, and its windows always say where they lie.
+        let of_jobs = [Extra::SourceFile, Extra::SourceRow]
+            .into_iter()
+            .chain(Extra::OF_WINDOWS);
+        names.retain(|name| of_jobs.clone().all(|extra| extra.name() != *name));
         names
     }
 

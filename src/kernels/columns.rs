@@ -55,8 +55,8 @@ pub(crate) fn offsets_of(lengths: impl Iterator<Item = usize>) -> Result<OffsetB
 pub(crate) fn extra_type(extra: Extra) -> DataType {
     match extra {
         Extra::OffsetMapping => list_type(list_type(DataType::Int32)),
-        Extra::Length => DataType::Int32,
-        Extra::SourceFile => DataType::Utf8,
+        Extra::Length | Extra::CharStart | Extra::CharEnd => DataType::Int32,
+        Extra::SourceFile | Extra::WindowText => DataType::Utf8,
         Extra::SourceRow => DataType::Int64,
         _ => list_type(DataType::Int32),
     }
@@ -241,6 +241,11 @@ impl<'a> Columns<'a> {
             )),
             Extra::SourceFile => {
                 return Err(Error::usage("source_file is known to the runner alone"));
+            }
+            Extra::WindowText | Extra::CharStart | Extra::CharEnd => {
+                return Err(Error::usage(format!(
+                    "only a job is asked for {extra}; windows always come with text, char_start and char_end"
+                )));
             }
         })
     }

@@ -4,8 +4,9 @@ use arrow_array::Array;
 
 use super::text::Texts;
 use crate::error::Result;
-use crate::tokenizer::encoder::{Encoder, Text};
+use crate::tokenizer::encoder::Encoder;
 use crate::tokenizer::joined::{Joined, JoinedTokens, SHORT_TEXT_BYTES};
+use crate::tokenizer::text::Text;
 
 /// Enough for several windows, and few enough that their ids stay in the processor's cache.
 const RUN_BYTES: usize = 15 << 10;

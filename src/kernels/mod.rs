@@ -21,7 +21,7 @@ mod lookahead;
 pub(crate) mod parallel;
 mod strings;
 pub(crate) mod text;
-mod windows;
+pub(crate) mod windows;
 
 pub use self::batch::Input;
 pub use self::encode::{count, encode, ids};

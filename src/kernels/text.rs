@@ -14,7 +14,7 @@ use arrow_buffer::NullBuffer;
 use arrow_schema::DataType;
 
 use crate::error::{Error, Result};
-use crate::tokenizer::encoder::Text;
+use crate::tokenizer::text::Text;
 
 enum Values<'a> {
     Utf8(&'a StringArray),

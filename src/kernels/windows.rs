@@ -1,21 +1,23 @@
 //! Long texts to lists of windows.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use arrow_array::{ArrayRef, Int32Array, ListArray};
 
-use super::batch::{Encoded, Input};
+use super::batch::Input;
 use super::columns::{Columns, WINDOW_INDEX, list_of, offsets_of};
 use super::encode::{encode_all, named_columns, struct_of};
 use super::strings::StringsBuilder;
 use super::text::Strings;
 use crate::error::Result;
-use crate::{EncodeOptions, OffsetUnit, Tokenizer, Truncation};
+use crate::tokenizer::rows::TokenRows;
+use crate::{EncodeOptions, Extra, OffsetUnit, Tokenizer};
 
 /// Cuts each text into windows of the context size that share the overlap, which is 0 unless set.
 ///
 /// Each row is a list of structs: `window_index`, `text`, `char_start`, `char_end`, and the fields of
-/// [`encode`](super::encode()). `text` is the source from the window's first token to its last, and
+/// [`encode`](super::encode()). `text` is the part of the source that the window holds, and
 /// the two positions count from 0, with the end excluded. For a pair they describe the second text,
 /// or the first under `only_first`. They are null for words that are already split. Null gives null.
 pub fn windows<'a>(
@@ -28,7 +30,7 @@ pub fn windows<'a>(
         tokenizer,
         &options.clone().overlap(options.overlap.unwrap_or(0)),
     )?;
-    layout.spans = true;
+    layout.note_bounds();
     let (encoded, nulls) = encode_all(tokenizer, &layout, input, false)?;
     let mut counts = vec![0; input.text.len()];
     for row in encoded.rows.rows.iter() {
@@ -40,16 +42,26 @@ pub fn windows<'a>(
         WINDOW_INDEX,
         Columns::new(&encoded, 0..encoded.rows.len(), pad, None)?.window_index(),
     )];
-    let (sequence, source) = input
+    let source = input
         .pair
-        .filter(|_| options.truncation != Truncation::OnlyFirst)
-        .map_or((0, input.text), |pair| (1, pair));
-    columns.extend(["text", "char_start", "char_end"].into_iter().zip(excerpts(
-        &encoded,
-        sequence,
-        Strings::new(source).ok(),
-        options,
-    )?));
+        .filter(|_| layout.described_text == 1)
+        .unwrap_or(input.text);
+    let rows = 0..encoded.rows.len();
+    let texts = Strings::new(source).ok();
+    let excerpts = excerpts(
+        &encoded.rows,
+        rows.clone(),
+        texts.as_ref(),
+        options.offset_unit,
+    )?;
+    columns.push(("text", excerpts));
+    for (side, extra) in [Extra::CharStart, Extra::CharEnd].into_iter().enumerate() {
+        let positions = match texts {
+            Some(_) => positions(&encoded.rows, rows.clone(), side),
+            None => Arc::new(Int32Array::new_null(rows.len())),
+        };
+        columns.push((extra.name(), positions));
+    }
     columns.extend(named_columns(
         encoded,
         pad,
@@ -64,53 +76,43 @@ pub fn windows<'a>(
     ))
 }
 
-fn excerpts(
-    encoded: &Encoded,
-    sequence: u8,
-    texts: Option<Strings>,
-    options: &EncodeOptions,
-) -> Result<[ArrayRef; 3]> {
-    let rows = &encoded.rows;
+/// Where each of some windows starts in its text, if `side` is 0, or else where it ends.
+pub(crate) fn positions(rows: &TokenRows, range: Range<usize>, side: usize) -> ArrayRef {
+    let bounds = rows.bounds[range].iter();
+    Arc::new(Int32Array::from_iter_values(
+        bounds.map(|bounds| bounds[side] as i32),
+    ))
+}
+
+/// The text of each of some windows. Without `texts`, as for words that are already split, each is null.
+pub(crate) fn excerpts(
+    rows: &TokenRows,
+    range: Range<usize>,
+    texts: Option<&Strings>,
+    unit: OffsetUnit,
+) -> Result<ArrayRef> {
     let mut excerpts = StringsBuilder::default();
-    let mut starts = Vec::new();
-    let mut ends = Vec::new();
     let mut cursors = [TextCursor::default(); 2];
-    for row in 0..rows.len() {
-        let text = texts
-            .as_ref()
-            .map(|texts| texts.get(rows.rows[row].source as usize))
-            .transpose()?
-            .flatten();
-        let mut first = rows.tokens_of(row).start;
-        let mut bounds = [0, 0];
-        for segment in rows.segments_of(row) {
-            let end = first + segment.length as usize;
-            if segment.sequence == Some(sequence) && first < end {
-                bounds = [
-                    rows.tokens.offsets[first][0],
-                    rows.tokens.offsets[end - 1][1],
-                ];
-            }
-            first = end;
-        }
-        if rows.rows[row].window == 0 {
+    let mut text = None;
+    for index in range.clone() {
+        let (row, bounds) = (rows.rows[index], rows.bounds[index]);
+        // Bytes are checked to be UTF-8 as they are read, so a text is read once for all of its windows.
+        if row.window == 0 || index == range.start {
             cursors = Default::default();
+            text = texts
+                .map(|texts| texts.get(row.source as usize))
+                .transpose()?
+                .flatten();
         }
         excerpts.push(text.map(|text| {
-            let [start, end] = [0, 1].map(|side| match options.offset_unit {
+            let [start, end] = [0, 1].map(|side| match unit {
                 OffsetUnit::Bytes => text.floor_char_boundary(bounds[side] as usize),
                 OffsetUnit::CodePoints => cursors[side].seek(text, bounds[side] as usize),
             });
             &text[start..end.max(start)]
         }))?;
-        starts.push(text.map(|_| bounds[0] as i32));
-        ends.push(text.map(|_| bounds[1] as i32));
     }
-    Ok([
-        excerpts.finish(),
-        Arc::new(Int32Array::from(starts)),
-        Arc::new(Int32Array::from(ends)),
-    ])
+    Ok(excerpts.finish())
 }
 
 /// Finds the byte of a code point, going on from the last one found.

@@ -214,7 +214,7 @@ impl LoaderCore {
             });
         }
         let lengths = spans.iter().map(|span| span.tokens.len());
-        let longest = lengths.clone().fold(self.least_length, usize::max);
+        let longest = lengths.clone().fold(self.least_lengths[text], usize::max);
         let length = longest.next_multiple_of(self.options.pad_to_multiple_of);
         if length.saturating_mul(rows.len()) > i32::MAX as usize {
             return Err(Error::usage(format!(

@@ -175,12 +175,12 @@ impl TrainingData {
         Some(groups)
     }
 
-    /// The largest, if each source is a run.
-    pub fn context_size(&self) -> Option<usize> {
+    /// That of the text whose ids are in this column. It is the largest, if each source is a run.
+    pub fn context_size(&self, ids_column: &str) -> Option<usize> {
         let mut sizes = self
             .sources
             .iter()
-            .map(|source| source.settings()?.context_size);
+            .map(|source| source.settings()?.context_size_of(ids_column));
         sizes.try_fold(0, |largest: usize, size| Some(largest.max(size?)))
     }
 

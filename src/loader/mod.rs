@@ -39,6 +39,7 @@ use std::fmt;
 use std::sync::Arc;
 
 pub use self::batch::Batch;
+use self::columns::TokenColumn;
 use self::dataset::TrainingData;
 use self::division::EpochDivision;
 pub use self::documents::Documents;
@@ -51,6 +52,7 @@ use self::order::Order;
 pub use self::order::Remainder;
 use self::source::{DataGroup, rows_in};
 pub use self::state::LoaderState;
+use self::text::IDS;
 use crate::error::{Error, ErrorKind, Result};
 use crate::run::Run;
 use crate::storage::runtime::block_on;
@@ -68,7 +70,8 @@ struct LoaderCore {
     options: LoaderOptions,
     pad_id: Option<u32>,
     padding_side: Side,
-    least_length: usize,
+    /// For each text, the length to which its rows are padded at least.
+    least_lengths: Vec<usize>,
     masking: Option<Masking>,
     separation: Option<Separation>,
     /// Where positions start. `None` leaves stored ones as they are.
@@ -104,15 +107,23 @@ impl LoaderCore {
             .or(dataset.run().and_then(pad_of))
             .or(options.tokenizer.as_ref().and_then(Tokenizer::pad_id))
             .or(dataset.any_run().and_then(pad_of));
-        let context_size = dataset
-            .context_size()
-            .or(options.tokenizer.as_ref().map(Tokenizer::context_size));
-        let least_length = match options.padding {
-            Padding::MaxLength => context_size.ok_or_else(|| {
-                Error::usage("padding files without a manifest to max_length needs their tokenizer")
-            })?,
-            _ => 0,
+        let least_length = |columns: &Vec<TokenColumn>| match options.padding {
+            Padding::MaxLength => dataset
+                .context_size(&columns[IDS].name)
+                .or(options.tokenizer.as_ref().map(Tokenizer::context_size))
+                .ok_or_else(|| {
+                    Error::usage(
+                        "padding files without a manifest to max_length needs their tokenizer",
+                    )
+                }),
+            _ => Ok(0),
         };
+        let least_lengths = dataset
+            .columns
+            .texts
+            .iter()
+            .map(least_length)
+            .collect::<Result<_>>()?;
         let has_positions = options.separate_documents || positions::are_stored(&dataset.columns);
         if options.first_position.is_some() && !has_positions {
             return Err(Error::usage(
@@ -143,7 +154,7 @@ impl LoaderCore {
             dataset,
             options,
             pad_id,
-            least_length,
+            least_lengths,
             masking,
             separation,
             first_position: first_position.map(|first| first as i32),

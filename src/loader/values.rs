@@ -107,17 +107,12 @@ impl CompactValues {
 
     /// Reads a column chunk as our own page writer lays it out. Each row's start goes to `row_starts`.
     pub fn from_pages(
-        pages: Box<dyn PageReader>,
+        mut pages: Box<dyn PageReader>,
         mut row_starts: Option<&mut Vec<usize>>,
     ) -> Result<Self> {
         let mut values = Self::default();
         let mut dictionary = Vec::new();
-        let pages = decoding(|| pages.collect::<parquet::errors::Result<Vec<_>>>())?;
-        let mut later_bytes: usize = pages.iter().map(|page| page.buffer().len()).sum();
-        for page in pages {
-            let own_bytes = page.buffer().len();
-            later_bytes -= own_bytes;
-            let is_first_of_data = page.is_data_page() && values.segments.is_empty();
+        while let Some(page) = decoding(|| pages.get_next_page())? {
             match page {
                 Page::DictionaryPage { buf, .. } => {
                     dictionary = buf
@@ -142,22 +137,8 @@ impl CompactValues {
                 }
                 _ => return Err(damaged()),
             }
-            if is_first_of_data {
-                values.reserve_times(later_bytes as f64 / own_bytes as f64);
-            }
         }
         Ok(values)
-    }
-
-    /// Makes room for so many times the present values, and a few more, since growing would copy them.
-    fn reserve_times(&mut self, times: f64) {
-        fn reserve<T>(items: &mut Vec<T>, times: f64) {
-            // A failure only means that the list grows later.
-            let _ = items.try_reserve_exact((items.len() as f64 * times * 1.1) as usize);
-        }
-        reserve(&mut self.segments, times);
-        reserve(&mut self.signposts, times);
-        reserve(&mut self.literals, times);
     }
 
     fn read_page(
@@ -182,6 +163,8 @@ impl CompactValues {
             }));
         }
         let (&width, indexes) = page.split_first().ok_or_else(damaged)?;
+        self.literals
+            .reserve(8 * indexes.len() / usize::from(width.max(1)));
         hybrid::read(
             indexes,
             width.into(),

@@ -78,7 +78,18 @@ choice! {
         SourceFile = "source_file",
         /// The row's index in its input, from 0.
         SourceRow = "source_row",
+        /// The text of the row's window. In a job, it and the next two cut each text into windows.
+        WindowText = "window_text",
+        /// Where that text starts in the whole text, from 0.
+        CharStart = "char_start",
+        /// Where it ends. The end is excluded.
+        CharEnd = "char_end",
     }
+}
+
+impl Extra {
+    /// Those that say which part of its text a window holds.
+    pub(crate) const OF_WINDOWS: [Self; 3] = [Self::WindowText, Self::CharStart, Self::CharEnd];
 }
 
 /// Columns are added to those that were asked for before.
@@ -147,6 +158,11 @@ options! {
         overlap: Option<usize> => reach(Reach::Windows);
         /// Cuts only between words, unless one word fills a window. The overlap is then an upper bound.
         whole_words: bool;
+        /// Cuts at the best pause that leaves a window reasonably full: a paragraph, then a sentence or a line, then
+        /// a space. The overlap is then whole sentences, and an upper bound.
+        whole_sentences: Option<bool>;
+        /// A text that starts every row and every window, such as `passage: `. It counts towards the context size.
+        prefix: Option<String> => any_text();
         /// Whether rows get the template's tokens, such as `[CLS]` and `[SEP]`.
         add_special_tokens: bool = true => reach(Reach::Tokens),
             flag(Flag::Opposite("no-special-tokens", "Leaves out special tokens, such as [CLS] and [SEP]."));

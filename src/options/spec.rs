@@ -31,6 +31,8 @@ pub(crate) enum Flag {
     Absent,
     /// Under this name, which may repeat. Each value is one item of the list, commas and all.
     ForEachItem(&'static str),
+    /// Under its own name, which may repeat. The values are joined with commas.
+    Repeated,
     /// As a switch of this name, with this help, that turns it off.
     Opposite(&'static str, &'static str),
     /// As a switch whose value may follow after a space. That of any other must follow `=`.

@@ -134,11 +134,23 @@ pub(crate) struct RowSettings {
     pub column: String,
     pub more_columns: Vec<String>,
     pub context_size: Option<usize>,
+    /// One for each text, if they have their own.
+    pub context_sizes: Option<Vec<usize>>,
     pub padding_side: Side,
     pub add_special_tokens: bool,
     pub pack: bool,
     pub whole_documents: bool,
     pub end_token: Option<String>,
+}
+
+impl RowSettings {
+    /// The context size of the text whose ids are in this column.
+    pub fn context_size_of(&self, ids_column: &str) -> Option<usize> {
+        let texts = TextName::all(&self.column, &self.more_columns);
+        let mut sized = texts.iter().zip(self.context_sizes.iter().flatten());
+        let own = sized.find(|(text, _)| text.model_inputs()[0] == ids_column);
+        own.map(|(_, &size)| size).or(self.context_size)
+    }
 }
 
 /// A job's settings, as its manifest stores them.

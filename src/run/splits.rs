@@ -20,7 +20,7 @@ impl Split {
     pub const ALL: [Self; 3] = [Self::Train, Self::Validation, Self::Test];
 
     /// `testa` and `testb` are CoNLL's.
-    fn of_word(word: &str) -> Option<Self> {
+    pub fn of_word(word: &str) -> Option<Self> {
         let word = word.to_ascii_lowercase();
         match word.strip_suffix("set").unwrap_or(&word) {
             "train" | "training" => Some(Self::Train),

@@ -10,7 +10,7 @@ use super::planning::Sharing;
 use super::stated::ColumnType;
 use super::summary::Summary;
 use crate::error::{Error, Result};
-use crate::options::{EncodeOptions, parse_list, unknown_option};
+use crate::options::{EncodeOptions, Value, parse_list, unknown_option};
 use crate::pipeline::stages::Stage;
 use crate::pipeline::{Pool, Progress, Workers};
 
@@ -103,7 +103,18 @@ impl EncodeJob {
 
     /// The encoding options. Unless they set a padding, a job pads to the context size.
     pub fn options(mut self, options: EncodeOptions) -> Self {
+        self.settings
+            .context_sizes
+            .take_if(|_| options.context_size.is_some());
         self.settings.options = options;
+        self
+    }
+
+    /// One context size for all of the [text columns](Self::columns), or one for each.
+    pub fn context_sizes(mut self, sizes: impl IntoIterator<Item = usize>) -> Self {
+        let sizes = Vec::from_iter(sizes);
+        self.settings.options.context_size = sizes.iter().copied().max();
+        self.settings.context_sizes = (sizes.len() > 1).then_some(sizes);
         self
     }
 
@@ -140,13 +151,17 @@ impl EncodeJob {
 
     /// Sets an option of the job, of its encoding or of its input by name, from its text. `keep`, `columns`,
     /// `prefixes` and `label_names` take items between commas, or a JSON array. `label_names` also takes
-    /// `@FILE`, and then reads that file. Set `like` before the others.
+    /// `@FILE`, and then reads that file. `context_size` may have a number for each text column. Set `like` before the others.
     pub fn set(mut self, name: &str, value: &str) -> Result<Self> {
         let settings = &mut self.settings;
         match name {
             "like" => self.like(value),
             "columns" => Ok(self.columns(parse_list(name, value)?)),
             "prefix" => Ok(self.prefixes([value])),
+            "context_size" | "max_length" => {
+                let sizes = value.split(',').map(|size| usize::parse(name, size.trim()));
+                Ok(self.context_sizes(sizes.collect::<Result<Vec<_>>>()?))
+            }
             _ if settings.assign(name, value)?
                 || settings.input.assign(name, value)?
                 || settings.options.assign(name, value)? =>

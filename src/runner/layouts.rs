@@ -3,19 +3,21 @@
 use super::options::JobSettings;
 use super::validation::validate;
 use crate::error::{Error, Result};
-use crate::options::{EncodeOptions, Truncation};
+use crate::options::{EncodeOptions, Padding, Truncation};
 use crate::tokenizer::Tokenizer;
 use crate::tokenizer::layout::Layout;
 use crate::tokenizer::rows::{Pad, TokenRows};
+use crate::tokenizer::template::Slot;
 
 pub(crate) struct RowLayouts {
-    /// One for each text column. When packing, documents are encoded whole, and cut afterwards.
+    /// One for each text column. When packing, documents are encoded whole or as windows, and joined afterwards.
     pub texts: Vec<Layout>,
     /// That of the first text without truncation, in which a target can find all tokens of a span.
     pub uncut: Layout,
-    pub pad: Pad,
-    pub context_size: usize,
-    /// What the job puts after each packed document.
+    /// For each text column, the padding and the context size of the rows in the shards.
+    pub pads: Vec<Pad>,
+    pub context_sizes: Vec<usize>,
+    /// What the job puts after each packed document, or each of its windows.
     pub end_id: Option<u32>,
 }
 
@@ -23,27 +25,44 @@ impl RowLayouts {
     /// Refuses what can never work, before any data is read.
     pub fn new(settings: &JobSettings, tokenizer: &Tokenizer) -> Result<Self> {
         validate(settings)?;
-        let has_pairs = settings.pair_column.is_some();
-        let rows = Layout::new(tokenizer, &settings.options, has_pairs)?;
-        let mut options = settings.options.clone();
+        let layout = |text| layout_of(settings, tokenizer, &options_of(settings, text));
+        let mut texts: Vec<Layout> = (0..settings.text_count())
+            .map(layout)
+            .collect::<Result<_>>()?;
+        let pads = texts
+            .iter()
+            .map(|text| text.pad(&TokenRows::default()))
+            .collect();
+        let context_sizes = texts.iter().map(|text| text.context_size).collect();
+        let end_id = end_id(settings, tokenizer)?;
         if settings.pack {
-            options = options.truncation(Truncation::None);
+            texts[0] = document_layout(settings, tokenizer, &texts[0], end_id)?;
         }
-        let mut texts = Vec::new();
-        for text in 0..settings.text_count() {
-            let prefix = settings.prefixes.get(text).or(settings.prefixes.first());
-            let prefix = prefix.map_or("", String::as_str);
-            texts.push(layout_of(settings, tokenizer, &options, prefix)?);
+        if settings.describes_windows() {
+            texts[0].note_bounds();
         }
-
         Ok(Self {
             texts,
             uncut: uncut_layout(settings, tokenizer)?,
-            pad: rows.pad(&TokenRows::default()),
-            context_size: rows.context_size,
-            end_id: end_id(settings, tokenizer)?,
+            pads,
+            context_sizes,
+            end_id,
         })
     }
+}
+
+/// The options of the text column of this index.
+fn options_of(settings: &JobSettings, text: usize) -> EncodeOptions {
+    let mut options = settings.options.clone();
+    options.prefix = settings
+        .prefixes
+        .get(text)
+        .or(settings.prefixes.first())
+        .cloned();
+    if let Some(sizes) = &settings.context_sizes {
+        options.context_size = Some(sizes[text]);
+    }
+    options
 }
 
 /// Spaces and positions follow the stored settings, which may differ from what the tokenizer would choose today.
@@ -51,12 +70,29 @@ fn layout_of(
     settings: &JobSettings,
     tokenizer: &Tokenizer,
     options: &EncodeOptions,
-    prefix: &str,
 ) -> Result<Layout> {
-    let has_pairs = settings.pair_column.is_some();
-    let mut layout = Layout::with_prefix(tokenizer, options, has_pairs, prefix)?;
+    let mut layout = Layout::new(tokenizer, options, settings.pair_column.is_some())?;
     layout.spaces_words = settings.space_split_words;
     layout.first_position = settings.first_position.unwrap_or(0);
+    Ok(layout)
+}
+
+/// How the documents are encoded that are then packed into `rows`.
+fn document_layout(
+    settings: &JobSettings,
+    tokenizer: &Tokenizer,
+    rows: &Layout,
+    end_id: Option<u32>,
+) -> Result<Layout> {
+    let mut options = rows.options.clone().padding(Padding::None);
+    options.pad_to_multiple_of = None;
+    if options.overlap.is_none() {
+        return layout_of(settings, tokenizer, &options.truncation(Truncation::None));
+    }
+    let end = end_id.map(|id| Slot::Special { id, type_id: 0 });
+    let size = rows.context_size - end.iter().len();
+    let mut layout = layout_of(settings, tokenizer, &options.context_size(size))?;
+    layout.slots.extend(end);
     Ok(layout)
 }
 
@@ -86,11 +122,11 @@ fn end_id(settings: &JobSettings, tokenizer: &Tokenizer) -> Result<Option<u32>> 
 }
 
 fn uncut_layout(settings: &JobSettings, tokenizer: &Tokenizer) -> Result<Layout> {
-    let mut options = settings.options.clone().truncation(Truncation::None);
+    let mut options = options_of(settings, 0).truncation(Truncation::None);
     options.overlap = None;
     options.whole_words = false;
-    let prefix = settings.prefixes.first().map_or("", String::as_str);
-    let mut layout = layout_of(settings, tokenizer, &options, prefix)?;
+    options.whole_sentences = None;
+    let mut layout = layout_of(settings, tokenizer, &options)?;
     layout.spans = true;
     Ok(layout)
 }

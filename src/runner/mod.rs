@@ -3,6 +3,7 @@
 
 mod changes;
 mod claim;
+mod hold_out;
 mod job;
 mod kept;
 mod layouts;

@@ -10,6 +10,7 @@ use super::targets::labels::parse_names;
 use crate::error::{Error, Result};
 use crate::options::{Decides, EncodeOptions, Flag, Form, Spec, choice, options, parse_size};
 use crate::run::plan::PlanFile;
+use crate::run::splits::Split;
 use crate::shard::Compression;
 use crate::source::InputOptions;
 
@@ -43,6 +44,12 @@ options! {
         append: bool => decides(Decides::Nothing);
         /// Whether inputs that fall into splits give a run for each below the output, or are pooled.
         splits: Splits => decides(Decides::Nothing);
+        /// Divides the rows into splits by a hash of their texts, as in `validation=0.1,test=0.1`. The rest is `train`.
+        hold_out: Option<String> => flag(Flag::Repeated), placeholder("SPLIT=SHARE,..."), in_signature();
+        /// The column whose value decides a row's split in place of its text, so that rows which share it stay together.
+        hold_out_by: Option<String> => placeholder("NAME");
+        /// Another seed holds out other rows. The default is 0.
+        hold_out_seed: Option<u64>;
         /// A shard ends at about this many bytes of input text, or this many output tokens.
         shard_size: u64 = 256_000_000, by parse_size => form(Form::Size);
         /// The codec of the shards.
@@ -81,7 +88,8 @@ options! {
 
         /// Fills rows of exactly the context size from consecutive documents. No token is dropped.
         pack: bool => heading(ROWS);
-        /// Makes `pack` cut no document that fits a row. Documents then change their order.
+        /// Makes `pack` cut no document that fits a row. Documents then change their order. With `overlap`, each
+        /// piece of a longer one gets special tokens of its own.
         whole_documents: bool => heading(ROWS);
         /// The token that ends each packed document, where the tokenizer adds none. The default is the model's
         /// end token.
@@ -94,6 +102,10 @@ options! {
         options: EncodeOptions;
         /// The text columns after the first, which is the input's.
         more_columns: Vec<String>;
+        /// The context size of each text, if they were given one each. The options then have the largest.
+        context_sizes: Option<Vec<usize>>;
+        /// The split whose rows the run takes of its inputs, if rows are held out of those.
+        own_share: Option<Split>;
         /// Recorded here because the tokenizer's fingerprint leaves it out.
         pad_token: Option<String>;
         /// Where `position_ids` start. `None` means 0, or that the run has none.
@@ -109,6 +121,9 @@ options! {
         columns: Vec<String> => heading(INPUT), flag(Flag::ForEachItem("column")), placeholder("NAME"), in_signature();
         /// One of `prefixes`, which may hold commas.
         prefix: String => flag(Flag::Absent), in_signature();
+        /// The longest row, special tokens included: once for all text columns, or once for each. The default is the
+        /// model's, or else 512.
+        context_size: usize => alias("max_length"), heading(ROWS), flag(Flag::Repeated), in_signature();
     }
 }
 
@@ -121,6 +136,11 @@ impl JobSettings {
     fn from_map(map: Map<String, Value>) -> Result<Self> {
         serde_json::from_value(Value::Object(map))
             .map_err(|error| Error::data(format!("the plan's settings cannot be read: {error}")))
+    }
+
+    /// Whether a job has an option of its own in place of this option of rows, to take a value for each text.
+    pub fn replaces(spec: &Spec) -> bool {
+        Self::NAMES.contains(&spec.name)
     }
 
     /// What the setting of this name decides.
@@ -146,12 +166,18 @@ impl JobSettings {
         map
     }
 
-    /// These settings, with all that a plan stores taken from `run`.
+    /// These settings, with all that a plan stores taken from `run`, except how it has held out rows.
     pub fn like(&self, run: &Self) -> Result<Self> {
         let mut map = self.all_by_name();
         map.retain(|name, _| Self::decided_by(name) == Decides::Nothing);
         map.extend(run.to_map());
-        Self::from_map(map)
+        Ok(Self {
+            hold_out: self.hold_out.clone(),
+            hold_out_by: self.hold_out_by.clone(),
+            hold_out_seed: self.hold_out_seed,
+            own_share: None,
+            ..Self::from_map(map)?
+        })
     }
 
     /// An empty name takes back what another run has set.

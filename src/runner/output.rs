@@ -1,6 +1,6 @@
 //! Decides whether a job writes one run or a run for each split, and which inputs go where.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use super::claim::{FoundFolder, Permissions};
 use crate::error::{Error, ErrorKind, Result};
@@ -36,6 +36,15 @@ pub(super) struct RunOutput {
     pub folder: FoundFolder,
     /// Indexes among the job's inputs.
     pub inputs: Vec<usize>,
+    /// It takes only a share of their rows, since some are held out.
+    pub shares_inputs: bool,
+}
+
+impl RunOutput {
+    /// Whether its rows are taken from the inputs of `train`.
+    pub fn is_held_out(&self) -> bool {
+        self.shares_inputs && self.split != Some(Split::Train)
+    }
 }
 
 async fn open_splits(
@@ -82,22 +91,37 @@ impl FoundOutput {
         Error::new(ErrorKind::Conflict, cause).in_file(&self.root)
     }
 
-    /// `dictionaries` are the input folders whose `dataset_dict.json` calls every subfolder a split.
+    /// `dictionaries` are the input folders whose `dataset_dict.json` calls every subfolder a split. The splits
+    /// `held_out` take their rows from the inputs of `train`, which are all inputs unless those fall into splits.
     pub async fn divide(
         self,
         urls: &[&str],
         dictionaries: &[&str],
         handling: Splits,
+        held_out: &[Split],
     ) -> Result<Vec<RunOutput>> {
         let division = match handling {
             Splits::None => Division::Whole,
+            Splits::Auto
+                if self.permissions.append
+                    && !held_out.is_empty()
+                    && self.stays_whole_with(urls) =>
+            {
+                Division::Whole
+            }
             Splits::Auto if self.permissions.append && !self.splits.is_empty() => {
                 self.divide_append(urls)
             }
             Splits::Auto => Division::of(urls, dictionaries),
         };
         match division {
-            Division::Splits(splits) => self.into_splits(urls, &splits).await,
+            Division::Splits(splits) => {
+                self.check_may_hold_out(&splits, held_out)?;
+                self.into_splits(urls, &splits, held_out).await
+            }
+            Division::Whole if !held_out.is_empty() => {
+                self.into_splits(urls, &vec![Split::Train; urls.len()], held_out).await
+            }
             Division::Unclear(others) if self.permissions.append && !self.splits.is_empty() => Err(self.conflict(format!(
                 "the folder holds splits, and nothing says which of them takes {}; append to that split's own folder",
                 splits::listed(&others)
@@ -114,6 +138,27 @@ impl FoundOutput {
                 self.into_whole(urls).await
             }
         }
+    }
+
+    /// Whether these inputs and those that the folder has read are together no splits of a data set.
+    fn stays_whole_with(&self, urls: &[&str]) -> bool {
+        let all = BTreeSet::from_iter(self.planned_urls().into_iter().chain(urls.iter().copied()));
+        Division::of(&Vec::from_iter(all), &[]) == Division::Whole
+    }
+
+    fn check_may_hold_out(&self, of_inputs: &[Split], held_out: &[Split]) -> Result<()> {
+        if let Some(split) = held_out.iter().find(|split| of_inputs.contains(split)) {
+            return Err(Error::usage(format!(
+                "the inputs have the split {split} already; leave it out of ⟦hold_out⟧, or pass ⟦splits=none⟧ to pool \
+                 all inputs and divide them anew"
+            )));
+        }
+        if !held_out.is_empty() && !of_inputs.contains(&Split::Train) && !self.permissions.append {
+            return Err(Error::usage(
+                "⟦hold_out⟧ takes rows from the split train, which the inputs lack; pass ⟦splits=none⟧ to pool them",
+            ));
+        }
+        Ok(())
     }
 
     /// An append may bring a single split, or a new file in a folder that was a split's.
@@ -174,11 +219,22 @@ impl FoundOutput {
             split: None,
             folder,
             inputs: (0..urls.len()).collect(),
+            shares_inputs: false,
         }])
     }
 
-    async fn into_splits(mut self, urls: &[&str], splits: &[Split]) -> Result<Vec<RunOutput>> {
+    async fn into_splits(
+        mut self,
+        urls: &[&str],
+        splits: &[Split],
+        held_out: &[Split],
+    ) -> Result<Vec<RunOutput>> {
         if let Some(whole) = self.whole.take() {
+            if !whole.may_be_vacated(urls) && !held_out.is_empty() {
+                return Err(self.conflict(
+                    "the folder holds a single run, and ⟦hold_out⟧ writes splits; choose another output, or delete the folder",
+                ));
+            }
             if !whole.may_be_vacated(urls) {
                 return Err(self.conflict(format!(
                     "the folder holds a single run, and the inputs fall into the splits {}; choose another output, \
@@ -191,7 +247,12 @@ impl FoundOutput {
         }
         let mut destinations = Vec::new();
         for split in Split::ALL {
-            let inputs = Vec::from_iter((0..urls.len()).filter(|&input| splits[input] == split));
+            let source = if held_out.contains(&split) {
+                Split::Train
+            } else {
+                split
+            };
+            let inputs = Vec::from_iter((0..urls.len()).filter(|&input| splits[input] == source));
             let folder = match self.splits.remove(&split) {
                 None if inputs.is_empty() => continue,
                 None => FoundFolder::open(&self.root.join(split.name()), self.permissions).await?,
@@ -212,6 +273,7 @@ impl FoundOutput {
                 split: Some(split),
                 folder,
                 inputs,
+                shares_inputs: source == Split::Train && !held_out.is_empty(),
             });
         }
         Ok(destinations)

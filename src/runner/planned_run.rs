@@ -55,7 +55,9 @@ impl PlannedRun {
             moved_inputs,
             warning,
         } = claimed;
-        notes.moved_files.extend(moved_inputs);
+        if !job.settings.is_held_out() {
+            notes.moved_files.extend(moved_inputs);
+        }
         notes.warnings.extend(warning.map(String::from));
         let opened = inputs.iter().map(|inputs| {
             Some(OpenedInputs {

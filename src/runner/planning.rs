@@ -145,7 +145,8 @@ impl SurveyedJob<'_> {
         let tokens_a_row = if settings.pack {
             0
         } else {
-            (RowLayouts::new(settings, tokenizer)?.pad.padded(0) * settings.text_count()) as u64
+            let pads = RowLayouts::new(settings, tokenizer)?.pads;
+            pads.iter().map(|pad| pad.padded(0) as u64).sum()
         };
         let entries = Vec::from_iter(inputs.iter().map(|input| input.entry.clone()));
         let map = settings.to_map();

@@ -4,6 +4,7 @@ use std::collections::HashSet;
 use std::sync::Arc;
 
 use super::claim::FoundFolder;
+use super::hold_out::Shares;
 use super::job::EncodeJob;
 use super::layouts::RowLayouts;
 use super::like::Example;
@@ -62,10 +63,11 @@ impl EncodeJob {
         if let Some(example) = &self.example {
             example.yield_to_overrides(&mut settings, !self.columns.is_empty());
         }
+        settings.settle_spellings()?;
         precedent::decide(&mut settings, tokenizer, earlier)?;
         settings.options.padding.get_or_insert(Padding::MaxLength);
         settings.options = tokenizer.complete(&settings.options);
-        let is_padded = !RowLayouts::new(&settings, tokenizer)?.pad.is_none();
+        let is_padded = !RowLayouts::new(&settings, tokenizer)?.pads[0].is_none();
         settings.pad_token = tokenizer
             .pad_token()
             .filter(|_| is_padded)
@@ -115,8 +117,14 @@ impl EncodeJob {
             let urls = Vec::from_iter(found.inputs.iter().map(|input| input.name()));
             let urls = Vec::from_iter(urls.iter().map(String::as_str));
             refuse_partial(&urls, |folder| self.inputs.spells_out(folder))?;
+            let held_out = Shares::of(&settings)?.map(|shares| shares.splits());
             let destinations = output
-                .divide(&urls, &found.dictionaries(), self.settings.splits)
+                .divide(
+                    &urls,
+                    &found.dictionaries(),
+                    self.settings.splits,
+                    &held_out.unwrap_or_default(),
+                )
                 .await?;
             notes.left_out_files = found.left_out;
             notes.left_out_runs = found.left_out_runs;
@@ -179,21 +187,11 @@ impl EncodeJob {
     ) -> Result<Vec<PlannedRun>> {
         let agreed = agree_on_columns(job, &destinations).await?;
         let mut runs = Vec::new();
-        for RunOutput {
-            split,
-            folder,
-            inputs,
-        } in destinations
-        {
-            let share = SurveyedJob {
-                inputs: inputs.into_iter().map(|input| job.inputs[input]).collect(),
-                agreed: agreed.as_ref(),
-                ..*job
-            };
-            let claimed = folder.claim(&share).await;
-            match claimed.and_then(|claimed| {
-                PlannedRun::claimed(split, claimed, &share, &self.stores, notes)
-            }) {
+        for destination in destinations {
+            match self
+                .claim_run(job, destination, agreed.as_ref(), notes)
+                .await
+            {
                 Ok(run) => runs.push(run),
                 Err(error) => {
                     futures::future::join_all(
@@ -205,6 +203,35 @@ impl EncodeJob {
             }
         }
         Ok(runs)
+    }
+
+    async fn claim_run(
+        &self,
+        job: &SurveyedJob<'_>,
+        destination: RunOutput,
+        agreed: Option<&RunColumns>,
+        notes: &mut PlanningNotes,
+    ) -> Result<PlannedRun> {
+        let mut inputs = Vec::from_iter(destination.inputs.iter().map(|&input| job.inputs[input]));
+        let mut copies = Vec::new();
+        if destination.is_held_out() {
+            for input in inputs {
+                copies.push(input.copy().await?);
+            }
+            inputs = copies.iter().collect();
+        }
+        let settings = JobSettings {
+            own_share: destination.split.filter(|_| destination.shares_inputs),
+            ..job.settings.clone()
+        };
+        let share = SurveyedJob {
+            inputs,
+            settings: &settings,
+            agreed,
+            ..*job
+        };
+        let claimed = destination.folder.claim(&share).await?;
+        PlannedRun::claimed(destination.split, claimed, &share, &self.stores, notes)
     }
 }
 
@@ -232,7 +259,8 @@ async fn agree_on_columns(
                     .map(|&input| job.inputs[input])
                     .collect()
             };
-            let splits: Vec<Vec<_>> = destinations.iter().map(inputs_of).collect();
+            let with_own_inputs = destinations.iter().filter(|split| !split.is_held_out());
+            let splits: Vec<Vec<_>> = with_own_inputs.map(inputs_of).collect();
             job.decide_columns(&splits).await.map(Some)
         }
     }

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use serde_json::{Map, json};
 
+use super::hold_out::SplitFilter;
 use super::layouts::RowLayouts;
 use super::options::JobSettings;
 use super::schema;
@@ -17,6 +18,7 @@ use crate::shard::format::{ShardColumns, ShardFormat};
 use crate::shard::packer::Packing;
 use crate::source::FEATURES_KEY;
 use crate::tokenizer::Tokenizer;
+use crate::tokenizer::rows::Pad;
 
 pub(super) struct ResolvedPlan {
     pub tokenizer: Tokenizer,
@@ -27,6 +29,7 @@ pub(super) struct ResolvedPlan {
     pub labels: Option<LabelScheme>,
     pub format: Arc<ShardFormat>,
     pub cutting: CuttingRules,
+    pub split_filter: Option<SplitFilter>,
 }
 
 impl ResolvedPlan {
@@ -52,19 +55,26 @@ impl ResolvedPlan {
             let metadata = json!({"info": {"features": features}});
             format = format.with_metadata(FEATURES_KEY, metadata.to_string());
         }
-        if settings.options.overlap.is_some() {
+        if settings.writes_windows() {
             format = format.with_repeated_values();
         }
         let cutting = CuttingRules {
-            pad: layouts.pad,
+            // A window that is to be packed gets no padding of its own.
+            pads: if settings.pack {
+                vec![Pad::NONE]
+            } else {
+                layouts.pads.clone()
+            },
             shard_size: settings.shard_size,
             packing: settings.pack.then_some(Packing {
-                length: layouts.context_size,
+                length: layouts.context_sizes[0],
                 keeps_documents: settings.whole_documents,
+                takes_windows: settings.options.overlap.is_some(),
             }),
         };
 
         Ok(Self {
+            split_filter: SplitFilter::of(&settings)?,
             tokenizer,
             settings,
             layouts,

@@ -13,6 +13,8 @@ use super::targets::TargetRows;
 use crate::error::Result;
 use crate::kernels::batch::Encoded;
 use crate::kernels::columns::{Columns, int32, list_of, offsets_of};
+use crate::kernels::text::Strings;
+use crate::kernels::windows::{excerpts, positions};
 use crate::options::Extra;
 use crate::run::manifest::InputEntry;
 use crate::shard::assembly::EncodedRowGroup;
@@ -100,7 +102,7 @@ impl GroupSlice {
             Columns::new(
                 self.encoded(text),
                 self.rows.clone(),
-                resolved.layouts.pad,
+                resolved.layouts.pads[text],
                 None,
             )
         };
@@ -117,6 +119,26 @@ impl GroupSlice {
                     .map(|source| batch.file_rows[source as usize] as i64);
                 Ok(Arc::new(Int64Array::from_iter_values(numbers)))
             }
+            MadeColumn::Extra(Extra::WindowText, _) => {
+                let texts = batch
+                    .described_texts
+                    .as_deref()
+                    .map(Strings::new)
+                    .transpose()?;
+                let unit = resolved.settings.options.offset_unit;
+                excerpts(
+                    &self.encoded(0).rows,
+                    self.rows.clone(),
+                    texts.as_ref(),
+                    unit,
+                )
+            }
+            MadeColumn::Extra(Extra::CharStart, _) => {
+                Ok(positions(&self.encoded(0).rows, self.rows.clone(), 0))
+            }
+            MadeColumn::Extra(Extra::CharEnd, _) => {
+                Ok(positions(&self.encoded(0).rows, self.rows.clone(), 1))
+            }
             MadeColumn::Extra(extra, text) => {
                 of_text(text)?.extra(extra, &resolved.layouts.texts[text])
             }
@@ -129,7 +151,7 @@ impl GroupSlice {
             values: &self.batch.targets[target],
             encoded: self.encoded(0),
             rows: self.rows.clone(),
-            pad: resolved.layouts.pad,
+            pad: resolved.layouts.pads[0],
         }
     }
 
@@ -146,16 +168,15 @@ pub(super) fn encode(
     inputs: &[InputEntry],
     group: RowGroup,
 ) -> Result<EncodedRowGroup> {
-    let slices: Vec<GroupSlice> = match resolved.cutting.packing {
-        None => group.spans.into_iter().map(GroupSlice::of_span).collect(),
-        Some(packing) => {
-            let packed = Encoded {
-                rows: packing.pack(&group.to_pack),
-                labels: Vec::new(),
-            };
-            vec![GroupSlice::of_own(Arc::default(), packed)]
-        }
-    };
+    let mut slices = Vec::from_iter(group.spans.into_iter().map(GroupSlice::of_span));
+    if let Some(packing) = resolved.cutting.packing {
+        let windows = Vec::from_iter(slices.iter().map(|slice| slice.tokens(0)));
+        let packed = Encoded {
+            rows: packing.pack(&group.to_pack, &windows),
+            labels: Vec::new(),
+        };
+        slices = vec![GroupSlice::of_own(Arc::default(), packed)];
+    }
     let (totals, histogram) = count(resolved, &slices);
     let mut tokens = Vec::new();
     for text in 0..resolved.settings.text_count() {
@@ -163,7 +184,7 @@ pub(super) fn encode(
         tokens.extend(
             resolved
                 .format
-                .encode_tokens(text, &ranges, resolved.layouts.pad)?,
+                .encode_tokens(text, &ranges, resolved.layouts.pads[text])?,
         );
     }
     let others = other_columns(resolved, inputs, &slices)?;
@@ -199,11 +220,11 @@ fn count(resolved: &ResolvedPlan, slices: &[GroupSlice]) -> (Totals, Histogram) 
         for row in slice.rows.clone() {
             let mut longest = 0;
             let mut is_truncated = false;
-            for RowRange { rows, .. } in &texts {
+            for (RowRange { rows, .. }, pad) in texts.iter().zip(&resolved.layouts.pads) {
                 let length = rows.tokens_of(row).len();
                 longest = longest.max(length);
                 is_truncated |= rows.rows[row].truncated;
-                totals.padding_tokens += (resolved.layouts.pad.padded(length) - length) as u64;
+                totals.padding_tokens += (pad.padded(length) - length) as u64;
             }
             histogram.count(longest);
             totals.rows += 1;

@@ -24,7 +24,7 @@ fn is_of_the_row(extra: Extra) -> bool {
 /// In their order.
 pub(super) fn columns(settings: &JobSettings) -> Vec<MadeColumn> {
     let mut columns = Vec::new();
-    if settings.options.overlap.is_some() {
+    if settings.writes_windows() {
         columns.push(MadeColumn::WindowIndex);
     }
     if settings.whole_documents {
@@ -52,7 +52,12 @@ pub(super) fn extra_fields(settings: &JobSettings, targets: &[Box<dyn Target>]) 
             Field::new(extra.name(), extra_type(extra), false)
         }
         MadeColumn::Extra(extra, text) => {
-            Field::new(texts[text].column(extra.name()), extra_type(extra), false)
+            let may_be_null = extra == Extra::WindowText;
+            Field::new(
+                texts[text].column(extra.name()),
+                extra_type(extra),
+                may_be_null,
+            )
         }
     };
     let of_targets = targets.iter().flat_map(|target| target.fields());

@@ -3,12 +3,15 @@
 use arrow_array::{ArrayRef, new_empty_array};
 use arrow_schema::DataType;
 
+use super::hold_out::{self, Shares};
 use super::kept::{self, KeptColumns};
 use super::options::{JobSettings, OnNull};
 use super::stated::ColumnType;
 use super::targets::{Noun, labels};
-use crate::error::{ErrorKind, Result};
+use crate::error::{Error, ErrorKind, Result};
 use crate::kernels::Input;
+use crate::options::{Extra, Truncation};
+use crate::run::splits::Split;
 use crate::shard::Totals;
 use crate::shard::format::TextName;
 use crate::source::{Reading, Wanted, only_nulls};
@@ -40,6 +43,40 @@ impl<'a> TextColumns<'a, ArrayRef> {
 }
 
 impl JobSettings {
+    /// Gives settings that mean the same one form, so that a plan takes them for the same.
+    pub(super) fn settle_spellings(&mut self) -> Result<()> {
+        if let Some(prefix) = self.options.prefix.take() {
+            self.prefixes = vec![prefix];
+        }
+        if let Some(sizes) = &self.context_sizes {
+            self.options.context_size = sizes.iter().copied().max();
+        }
+        self.options.whole_sentences.take_if(|is_on| !*is_on);
+        self.hold_out = Shares::of(self)?.map(|shares| shares.to_string());
+        self.hold_out_seed.take_if(|seed| *seed == 0);
+        if self.describes_windows() && self.options.truncation != Truncation::None {
+            self.options.overlap.get_or_insert(0);
+        }
+        Ok(())
+    }
+
+    /// Whether each row of the shards is a window.
+    pub(super) fn writes_windows(&self) -> bool {
+        self.options.overlap.is_some() && !self.pack
+    }
+
+    /// Whether the shards say which part of its text each row holds.
+    pub(super) fn describes_windows(&self) -> bool {
+        Extra::OF_WINDOWS
+            .iter()
+            .any(|&extra| self.options.wants(extra))
+    }
+
+    /// Whether the run takes its rows from the inputs of `train`, which another run reads too.
+    pub(super) fn is_held_out(&self) -> bool {
+        self.own_share.is_some_and(|split| split != Split::Train)
+    }
+
     /// Whether an input that was opened with these settings serves for the `other` ones.
     pub fn reads_like(&self, other: &Self) -> bool {
         self.input == other.input && self.types == other.types
@@ -53,10 +90,15 @@ impl JobSettings {
         TextName::all(&self.input.column, &self.more_columns)
     }
 
-    /// A job reads its texts, its pair, a column for each target, and last the kept columns. This is where the
-    /// targets start.
+    /// A job reads its texts, its pair, a column for each target, that of `hold_out_by`, and last the kept columns.
+    /// This is where the targets start.
     pub fn first_target_place(&self) -> usize {
         self.text_count() + usize::from(self.pair_column.is_some())
+    }
+
+    pub(super) fn hold_out_place(&self) -> Option<usize> {
+        let place = self.first_target_place() + self.targets().len();
+        self.hold_out_by.as_ref().map(|_| place)
     }
 
     /// Where a target stands among the columns that the job reads, if the job has it.
@@ -94,6 +136,7 @@ impl JobSettings {
         let texts = self.more_columns.iter().chain(&self.pair_column);
         let mut others = Vec::from_iter(texts.map(|name| Wanted::text(name)));
         others.extend(self.targets().iter().map(|target| target.wanted()));
+        others.extend(self.hold_out_by.as_deref().map(Wanted::verbatim));
         for name in &self.keep {
             others.push(match self.types.get(name) {
                 Some(&stated) => Wanted::stated(name, stated == ColumnType::Text),
@@ -124,6 +167,14 @@ impl JobSettings {
         for text in texts {
             let checked = Input::new(&new_empty_array(text)).check_types();
             checked.map_err(|error| error.with_kind(ErrorKind::Data))?;
+        }
+        if self.describes_windows() && texts.iter().any(DataType::is_nested) {
+            return Err(Error::data(
+                "words that are already split have no text in which a window could lie; ask for ⟦with=word_ids⟧",
+            ));
+        }
+        if let Some((name, place)) = self.hold_out_by.as_ref().zip(self.hold_out_place()) {
+            hold_out::check_key_type(name, &types[place])?;
         }
         for (target, own) in self.targets().iter().zip(others) {
             target.check_type(own, self.texts_among(types))?;

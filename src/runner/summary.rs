@@ -26,8 +26,10 @@ pub struct Summary {
     pub fingerprint: String,
     /// Which code ran the tokenizer, for people to read.
     pub engine: String,
-    /// The context size.
+    /// The context size, or the largest if the text columns have their own.
     pub context_size: usize,
+    /// The one context size of all text columns, or else that of each.
+    pub context_sizes: Vec<usize>,
     /// Where the context size came from, for people to read.
     pub context_size_origin: String,
     /// What the vocabulary has decided of case and accents, if no file and no setting did, for people to read.
@@ -111,12 +113,19 @@ impl Summary {
         } else {
             origin
         };
+        let context_size = resolved
+            .layouts
+            .context_sizes
+            .iter()
+            .copied()
+            .fold(0, usize::max);
         let mut summary = Self {
             output,
             tokenizer: resolved.tokenizer.name().into(),
             fingerprint: first_manifest.tokenizer.fingerprint.clone(),
             engine: resolved.tokenizer.engine(),
-            context_size: resolved.layouts.context_size,
+            context_size,
+            context_sizes: settings.context_sizes.clone().unwrap_or(vec![context_size]),
             context_size_origin: notes.context_size_origin.into(),
             casing: resolved
                 .tokenizer
@@ -159,7 +168,10 @@ impl Summary {
 
     fn add(&mut self, run: &PlannedRun, manifest: &Manifest) {
         self.totals += manifest.totals;
-        self.input_files += manifest.inputs.len();
+        let is_held_out = run.first_plan().settings.is_held_out();
+        if !is_held_out {
+            self.input_files += manifest.inputs.len();
+        }
         self.shards += manifest.shards.len();
         for shard in &manifest.shards {
             self.shard_bytes += shard.bytes;
@@ -168,7 +180,10 @@ impl Summary {
                 false => self.new_text_bytes += shard.note.totals.text_bytes,
             }
         }
-        let doubt = doubt(&manifest.totals);
+        let doubt = match manifest.totals.input_rows {
+            0 if is_held_out => Some("no row fell to this split; hold out a larger share".into()),
+            _ => doubt(&manifest.totals),
+        };
         let Some(split) = run.split else {
             return self.warnings.extend(doubt);
         };

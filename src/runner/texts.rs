@@ -84,7 +84,9 @@ impl<'a> TextEncoders<'a> {
         }
         let is_whole = self.first.push(row, null_is_empty)?;
         self.last_bytes = self.first.last_bytes;
+        // Windows have the end token in their template.
         if let Some(end) = self.layouts.end_id
+            && self.layouts.texts[0].options.overlap.is_none()
             && (is_whole || null_is_empty)
         {
             let spans = self.layouts.texts[0].spans;

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use arrow_array::{Array, ArrayRef};
-use arrow_schema::DataType;
+use arrow_schema::{DataType, Field};
 
 use super::kept;
 use super::options::{JobSettings, OnNull};
@@ -51,7 +51,7 @@ struct BatchWork<'a> {
     /// The rows with a kept value that lacks its stated type.
     misfits: Misfits,
     rows: Vec<InputRow>,
-    /// For each row of the batch's columns that gave output, its place in `rows`. Empty unless columns are kept.
+    /// For each row of the batch's columns that gave output, its place in `rows`. Empty unless columns are copied.
     written: Vec<Option<usize>>,
 }
 
@@ -60,6 +60,9 @@ pub(super) fn tokenize(
     mut batch: InputBatch,
     origin: &BatchOrigin,
 ) -> Result<Tokenized> {
+    if let Some(filter) = &resolved.split_filter {
+        filter.apply(&mut batch)?;
+    }
     let mut unreadable = std::mem::take(&mut batch.unreadable).into_iter().peekable();
     let mut remarks = std::mem::take(&mut batch.remarks).into_iter().peekable();
     let first_target = resolved.settings.first_target_place();
@@ -84,7 +87,7 @@ pub(super) fn tokenize(
         unchecked: unchecked_strings(resolved, &batch)?,
         misfits,
         rows: Vec::with_capacity(batch.places.len()),
-        written: vec![None; kept_rows(resolved, &batch)],
+        written: vec![None; kept_rows(&resolved.settings, &batch)],
     };
     for (index, &place) in batch.places.iter().enumerate() {
         while let Some(remark) = remarks.next_if(|remark| remark.before_row <= place.row) {
@@ -153,10 +156,10 @@ fn unchecked_strings<'a>(
     Ok(unchecked)
 }
 
-/// The length of the kept columns, or 0 without any.
-fn kept_rows(resolved: &ResolvedPlan, batch: &InputBatch) -> usize {
-    let kept = resolved.settings.kept_among(&batch.columns);
-    kept.first().map_or(0, |column| column.len())
+/// The rows of the batch, or 0 if the shards copy nothing from it.
+fn kept_rows(settings: &JobSettings, batch: &InputBatch) -> usize {
+    let copies = !settings.keep.is_empty() || settings.options.wants(Extra::WindowText);
+    if copies { batch.places.len() } else { 0 }
 }
 
 impl BatchWork<'_> {
@@ -303,10 +306,25 @@ impl BatchWork<'_> {
         if Some(number) > self.origin.resumed_at {
             let outcome = RowOutcome::NoRow {
                 blank_lines: remark.blank_lines,
+                empty_lists: remark.empty_lists,
                 lone_surrogates: remark.lone_surrogates,
             };
             self.rows.push(InputRow::without_output(number, outcome));
         }
+    }
+
+    fn usable(&self) -> Vec<bool> {
+        self.written.iter().map(Option::is_some).collect()
+    }
+
+    /// A copy of the texts that windows are excerpts of, if the shards are to hold those.
+    fn described_texts(&self) -> Result<Option<ArrayRef>> {
+        if !self.resolved.settings.options.wants(Extra::WindowText) {
+            return Ok(None);
+        }
+        let texts = &self.batch.columns[self.resolved.layouts.texts[0].described_text];
+        let field = Field::new(Extra::WindowText.name(), DataType::Utf8, true);
+        kept::convert(texts, &self.usable(), &field).map(Some)
     }
 
     /// Converts the kept columns, and notes how much of them each row holds.
@@ -315,7 +333,7 @@ impl BatchWork<'_> {
         if columns.is_empty() {
             return Ok(Vec::new());
         }
-        let usable: Vec<bool> = self.written.iter().map(Option::is_some).collect();
+        let usable = self.usable();
         let typed = columns.iter().zip(self.resolved.format.schema.fields());
         let kept = typed.map(|(column, field)| kept::convert(column, &usable, field));
         let kept: Vec<ArrayRef> = kept.collect::<Result<_>>()?;
@@ -352,6 +370,7 @@ impl BatchWork<'_> {
     fn finish(mut self) -> Result<Tokenized> {
         let batch = EncodedBatch {
             kept: self.keep()?,
+            described_texts: self.described_texts()?,
             file_rows: self.file_rows()?,
             first_text: self.texts.first.out,
             deferred: self.texts.first.deferred,
@@ -375,7 +394,7 @@ impl BatchWork<'_> {
 fn too_repetitive(row: &InputRow) -> Error {
     let cause = format!(
         "each of the row's {} windows would repeat {} bytes of kept columns; keep an id in place of the \
-         text, or ask for ⟦with=source_row⟧ and ⟦with=offset_mapping⟧",
+         text, and ask for ⟦with=window_text⟧",
         row.rows.len(),
         row.kept_bytes
     );

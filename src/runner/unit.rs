@@ -244,7 +244,7 @@ impl PlanUnits {
     ) -> Result<()> {
         let threads = self.source.sure_threads(self.planned(unit).input);
         let _stream = pool.start_stream(threads).await;
-        let mut cutter = Cutter::new(self.resolved.cutting, start);
+        let mut cutter = Cutter::new(self.resolved.cutting.clone(), start);
         while let Some(tokenized) = batches.next().await? {
             let cuts = Stage::Cut.time(|| cutter.push(tokenized));
             self.encode(cuts, &row_groups).await;

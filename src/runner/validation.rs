@@ -29,12 +29,19 @@ fn check_values(settings: &JobSettings) -> Result<()> {
             "⟦min_tokens⟧ is {least} and ⟦max_tokens⟧ is {most}, so no row would stay"
         )));
     }
-    let prefixes = settings.prefixes.len();
-    if prefixes > 1 && prefixes != settings.text_count() {
-        return Err(Error::usage(format!(
-            "⟦prefix⟧ is given {prefixes} times for {} column(s); give it once, or once for each",
-            settings.text_count()
-        )));
+    let sizes = settings.context_sizes.as_ref().map_or(0, Vec::len);
+    for (option, times) in [("prefix", settings.prefixes.len()), ("context_size", sizes)] {
+        if times > 1 && times != settings.text_count() {
+            return Err(Error::usage(format!(
+                "⟦{option}⟧ is given {times} times for {} column(s); give it once, or once for each",
+                settings.text_count()
+            )));
+        }
+    }
+    if settings.describes_windows() && settings.options.overlap.is_none() {
+        return Err(Error::usage(
+            "window_text, char_start and char_end describe windows, which need truncation; drop ⟦truncation=none⟧",
+        ));
     }
     labels::check_options(settings)
 }
@@ -57,12 +64,17 @@ fn check_combinations(settings: &JobSettings) -> Result<()> {
     }
     let targets = settings.targets();
     let pairs = (settings.pair_column.is_some(), "pairs");
-    let overlap = (settings.options.overlap.is_some(), "an overlap");
+    let options = &settings.options;
+    let has_windows = options.overlap.is_some();
     if settings.text_count() > 1 {
         let pointing = targets
             .iter()
             .map(|target| (target.points_at_tokens(), target.noun().plural));
-        let mut conflicts = vec![pairs, overlap];
+        let mut conflicts = vec![
+            pairs,
+            (settings.describes_windows(), "the text of windows"),
+            (has_windows, "an overlap"),
+        ];
         conflicts.extend(pointing);
         conflicts.push((settings.input.template.is_some(), "⟦template⟧"));
         refuse_any(
@@ -70,13 +82,29 @@ fn check_combinations(settings: &JobSettings) -> Result<()> {
             &conflicts,
         )?;
     }
+    if options.whole_sentences == Some(true) {
+        let pointing = targets
+            .iter()
+            .map(|target| (target.points_at_tokens(), target.noun().plural));
+        refuse_any(
+            "⟦whole_sentences⟧ tokenizes each window anew",
+            &Vec::from_iter(pointing),
+        )?;
+    }
     if settings.pack {
         use Extra::{Length, PositionIds, SpecialTokensMask, WordIds};
-        let mut conflicts = vec![pairs, overlap];
+        let mut conflicts = vec![pairs];
         conflicts.extend(targets.iter().map(|target| (true, target.noun().plural)));
         conflicts.extend([
             (!settings.keep.is_empty(), "kept columns"),
-            (settings.options.whole_words, "⟦whole_words⟧"),
+            (
+                options.whole_words && !has_windows,
+                "⟦whole_words⟧ unless there is an ⟦overlap⟧",
+            ),
+            (
+                options.whole_sentences == Some(true) && !has_windows,
+                "⟦whole_sentences⟧ unless there is an ⟦overlap⟧",
+            ),
             (settings.text_count() > 1, "more than one ⟦column⟧"),
             (!settings.prefixes.is_empty(), "⟦prefix⟧"),
         ]);
@@ -86,6 +114,10 @@ fn check_combinations(settings: &JobSettings) -> Result<()> {
                 extra.name(),
             ));
         }
+        conflicts.push((
+            has_windows && !settings.whole_documents,
+            "an overlap unless you pass ⟦whole_documents=true⟧",
+        ));
         refuse_any("packing joins documents into shared rows", &conflicts)?;
     }
     Ok(())

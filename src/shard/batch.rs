@@ -23,6 +23,8 @@ pub(crate) struct EncodedBatch {
     pub kept: Vec<ArrayRef>,
     /// The values of each of the job's targets, which only that target understands.
     pub targets: Vec<ArrayRef>,
+    /// The texts that the windows are excerpts of, if the shards hold those excerpts.
+    pub described_texts: Option<ArrayRef>,
     /// Each row's index in its file. Empty unless the shards hold it.
     pub file_rows: Vec<u64>,
 }
@@ -37,16 +39,17 @@ pub(crate) enum RowsAt {
 }
 
 impl EncodedBatch {
-    /// The tokens of one row of output, with their padding.
+    /// The tokens of one row of output, with the padding of each of its texts.
     #[inline]
-    pub fn padded_length(&self, rows_at: RowsAt, row: usize, pad: Pad) -> usize {
-        let length_in = |text: &Encoded| pad.padded(text.rows.tokens_of(row).len());
+    pub fn padded_length(&self, rows_at: RowsAt, row: usize, pads: &[Pad]) -> usize {
+        let length_in = |(text, pad): (&Encoded, &Pad)| pad.padded(text.rows.tokens_of(row).len());
         match rows_at {
             RowsAt::Written => {
-                length_in(&self.first_text) + self.more_texts.iter().map(length_in).sum::<usize>()
+                let later = self.more_texts.iter().zip(&pads[1..]);
+                length_in((&self.first_text, &pads[0])) + later.map(length_in).sum::<usize>()
             }
             RowsAt::Deferred(index) => {
-                pad.padded(self.deferred[index as usize].windows.length(row))
+                pads[0].padded(self.deferred[index as usize].windows.length(row))
             }
         }
     }
@@ -62,13 +65,14 @@ pub(crate) enum RowOutcome {
     /// No row, but counts for the totals that the reader made between two rows.
     NoRow {
         blank_lines: u32,
+        empty_lists: u32,
         lone_surrogates: u32,
     },
 }
 
 /// What became of one row of input.
 pub(crate) struct InputRow {
-    /// Its number in its part, by which a run resumes.
+    /// Its number in its part, by which a run resumes. The items of one list share theirs.
     pub number: u64,
     pub text_bytes: u32,
     pub kept_bytes: u32,

@@ -25,7 +25,7 @@ pub(crate) struct RowSpan {
     pub rows: Range<usize>,
 }
 
-/// The content of a row group: whole rows, or else tokens to pack.
+/// The content of a row group: whole rows or windows, or else tokens to pack.
 #[derive(Default)]
 pub(crate) struct RowGroup {
     pub spans: Vec<RowSpan>,
@@ -55,9 +55,10 @@ pub(crate) enum Cut {
     Shard(ShardEnd),
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone)]
 pub(crate) struct CuttingRules {
-    pub pad: Pad,
+    /// For each text, the padding that counts towards the size of a row.
+    pub pads: Vec<Pad>,
     pub shard_size: u64,
     pub packing: Option<Packing>,
 }
@@ -87,22 +88,28 @@ impl Cutter {
 
     /// Gives the row groups and shards that these rows complete.
     pub fn push(&mut self, Tokenized { part, batch, rows }: Tokenized) -> Vec<Cut> {
+        let mut last_number = None;
         for row in rows {
+            // A run resumes at a row of the input, so a shard cannot end among the later items of its list.
+            let is_row = !matches!(row.outcome, RowOutcome::NoRow { .. });
+            let may_resume = is_row && last_number.replace(row.number) != Some(row.number);
             let cursor = Cursor {
                 part,
                 row: row.number,
                 window: std::mem::take(&mut self.written_windows),
             };
             // A shard ends only when another row follows, so none but a unit's first can be empty.
-            if !row.rows.is_empty() && self.is_shard_full() {
+            if may_resume && !row.rows.is_empty() && self.is_shard_full() {
                 self.end_shard(Some(cursor));
             }
             if cursor.window == 0 {
                 self.count(&row);
             }
             match self.rules.packing {
-                Some(packing) => self.push_document(&batch, &row, packing),
-                None => self.push_rows(&batch, &row, cursor),
+                Some(packing) if !packing.takes_windows => {
+                    self.push_document(&batch, &row, packing)
+                }
+                _ => self.push_rows(&batch, &row, cursor, may_resume),
             }
         }
         std::mem::take(&mut self.cuts)
@@ -134,9 +141,11 @@ impl Cutter {
             }
             &RowOutcome::NoRow {
                 blank_lines,
+                empty_lists,
                 lone_surrogates,
             } => {
                 totals.blank_lines += u64::from(blank_lines);
+                totals.empty_lists += u64::from(empty_lists);
                 totals.lone_surrogates += u64::from(lone_surrogates);
                 return;
             }
@@ -146,24 +155,34 @@ impl Cutter {
     }
 
     #[inline]
-    fn push_rows(&mut self, batch: &Arc<EncodedBatch>, input: &InputRow, cursor: Cursor) {
-        let CuttingRules {
-            pad, shard_size, ..
-        } = self.rules;
+    fn push_rows(
+        &mut self,
+        batch: &Arc<EncodedBatch>,
+        input: &InputRow,
+        cursor: Cursor,
+        may_resume: bool,
+    ) {
+        let shard_size = self.rules.shard_size;
         let rows = input.rows.start as usize..input.rows.end as usize;
-        let tokens_of = |row| batch.padded_length(input.rows_at, row, pad);
+        let tokens_of =
+            |rules: &CuttingRules, row| batch.padded_length(input.rows_at, row, &rules.pads);
         // A row whose windows alone exceed the shard size may go on in the next shard.
+        let all_tokens = rows.clone().map(|row| tokens_of(&self.rules, row));
         let may_split =
-            rows.len() > 1 && rows.clone().map(tokens_of).sum::<usize>() as u64 > shard_size;
+            may_resume && rows.len() > 1 && all_tokens.sum::<usize>() as u64 > shard_size;
         for window in cursor.window..rows.len() {
+            let row = rows.start + window;
+            let tokens = tokens_of(&self.rules, row);
+            if tokens == 0 && self.rules.packing.is_some() {
+                continue;
+            }
             if may_split && window > 0 && self.shard_tokens >= shard_size {
                 self.end_shard(Some(Cursor { window, ..cursor }));
             }
-            let row = rows.start + window;
             let group = &mut self.group;
             match group.spans.last_mut() {
                 Some(last) if Arc::ptr_eq(&last.batch, batch) && last.rows_at == input.rows_at => {
-                    last.rows.end += 1
+                    last.rows.end = row + 1
                 }
                 _ => group.spans.push(RowSpan {
                     batch: Arc::clone(batch),
@@ -171,7 +190,6 @@ impl Cutter {
                     rows: row..row + 1,
                 }),
             }
-            let tokens = tokens_of(row);
             group.rows += 1;
             group.tokens += tokens;
             group.kept_bytes += input.kept_bytes as usize;

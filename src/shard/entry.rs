@@ -45,6 +45,8 @@ pub struct Totals {
     pub too_long_rows: u64,
     /// Blank lines of text files that were not made rows.
     pub blank_lines: u64,
+    /// Rows of input that gave no rows under `lists=rows`, since their lists were empty.
+    pub empty_lists: u64,
     /// Halves of surrogate pairs in JSON that became U+FFFD.
     pub lone_surrogates: u64,
     /// Rows written with the label -1, which marks a row whose class is not known.
@@ -71,6 +73,7 @@ pub(crate) fn store_totals<S: serde::Serializer>(
         ("too_short_rows", totals.too_short_rows),
         ("too_long_rows", totals.too_long_rows),
         ("blank_lines", totals.blank_lines),
+        ("empty_lists", totals.empty_lists),
         ("lone_surrogates", totals.lone_surrogates),
         ("unlabelled_rows", totals.unlabelled_rows),
     ];
@@ -105,6 +108,7 @@ impl AddAssign for Totals {
         self.too_short_rows += other.too_short_rows;
         self.too_long_rows += other.too_long_rows;
         self.blank_lines += other.blank_lines;
+        self.empty_lists += other.empty_lists;
         self.lone_surrogates += other.lone_surrogates;
         self.unlabelled_rows += other.unlabelled_rows;
     }

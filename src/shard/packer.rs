@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use super::batch::EncodedBatch;
 use super::best_fit;
+use super::pages::RowRange;
 use crate::tokenizer::rows::{Segment, TokenRows};
 
 #[derive(Clone, Copy)]
@@ -13,6 +14,8 @@ pub(crate) struct Packing {
     pub length: usize,
     /// No document that fits a row is cut. Otherwise rows are filled in order, and only the last may be short.
     pub keeps_documents: bool,
+    /// A longer document has been cut into windows already, each of which is placed like a document.
+    pub takes_windows: bool,
 }
 
 /// Consecutive tokens of a batch.
@@ -44,6 +47,15 @@ impl TokenSpan {
             })
         })
     }
+}
+
+fn whole_rows<'a>(rows: &RowRange<'a>) -> impl Iterator<Item = Excerpt<'a>> + use<'a> {
+    let documents = rows.rows;
+    rows.range.clone().map(move |document| Excerpt {
+        documents,
+        document,
+        tokens: documents.tokens_of(document),
+    })
 }
 
 impl Excerpt<'_> {
@@ -78,13 +90,14 @@ impl Excerpt<'_> {
 }
 
 impl Packing {
-    pub fn pack(self, spans: &[TokenSpan]) -> TokenRows {
+    /// A row group has either `spans` or `windows`.
+    pub fn pack(self, spans: &[TokenSpan], windows: &[RowRange]) -> TokenRows {
         let mut packed = TokenRows::default();
-        packed
-            .tokens
-            .ids
-            .reserve(spans.iter().map(|span| span.tokens.len()).sum());
+        let lengths = spans.iter().map(|span| span.tokens.len());
+        let lengths = lengths.chain(windows.iter().map(|rows| rows.ids().len()));
+        packed.tokens.ids.reserve(lengths.sum());
         let excerpts = spans.iter().flat_map(TokenSpan::excerpts);
+        let excerpts = excerpts.chain(windows.iter().flat_map(whole_rows));
         if self.keeps_documents {
             self.fit(excerpts, &mut packed);
         } else {

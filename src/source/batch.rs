@@ -28,10 +28,12 @@ impl Place {
 }
 
 /// Oddities for the summary to count. They have a place between two rows, so that exactly one shard counts them.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Remark {
     pub before_row: u32,
     pub blank_lines: u32,
+    /// How many rows gave none, since they had no item to give a row of its own.
+    pub empty_lists: u32,
     /// How many halves of surrogate pairs were replaced in the row before it.
     pub lone_surrogates: u32,
 }
@@ -78,24 +80,31 @@ impl InputBatch {
         }
     }
 
-    /// Makes each row that fails the check unreadable. The check gets the row's index in the columns.
-    pub(super) fn set_aside(&mut self, check: impl Fn(&Self, usize) -> Result<()>) -> Result<()> {
-        let outcomes = Vec::from_iter((0..self.places.len()).map(|row| check(self, row)));
-        let passes = BooleanArray::from_iter(outcomes.iter().map(Result::is_ok));
-        if !passes.has_false() {
+    /// Drops the other rows of the columns.
+    pub fn retain(&mut self, wanted: &BooleanArray) -> Result<()> {
+        if !wanted.has_false() {
             return Ok(());
         }
         for column in &mut self.columns {
-            *column = filter(column, &passes)?;
+            *column = filter(column, wanted)?;
         }
-        for (place, outcome) in std::mem::take(&mut self.places).into_iter().zip(outcomes) {
-            match outcome {
-                Ok(()) => self.places.push(place),
-                Err(error) => self.unreadable.push(UnreadableRow { place, error }),
+        let places = wanted.values().set_indices().map(|row| self.places[row]);
+        self.places = places.collect();
+        Ok(())
+    }
+
+    /// Makes each row that fails the check unreadable. The check gets the row's index in the columns.
+    pub(super) fn set_aside(&mut self, check: impl Fn(&Self, usize) -> Result<()>) -> Result<()> {
+        let mut passes = vec![true; self.places.len()];
+        for (row, passes) in passes.iter_mut().enumerate() {
+            if let Err(error) = check(self, row) {
+                let place = self.places[row];
+                self.unreadable.push(UnreadableRow { place, error });
+                *passes = false;
             }
         }
         self.unreadable.sort_by_key(|bad| bad.place.row);
-        Ok(())
+        self.retain(&passes.into())
     }
 
     /// About how much memory the batch, or what is made of it, takes.

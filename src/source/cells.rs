@@ -71,7 +71,7 @@ impl<'a> Rows<'a> {
             _ => self.remarks.push(Remark {
                 before_row: place.row,
                 blank_lines: 1,
-                lone_surrogates: 0,
+                ..Remark::default()
             }),
         }
     }
@@ -81,8 +81,8 @@ impl<'a> Rows<'a> {
         if count > 0 {
             self.remarks.push(Remark {
                 before_row: place.row + 1,
-                blank_lines: 0,
                 lone_surrogates: count,
+                ..Remark::default()
             });
         }
     }

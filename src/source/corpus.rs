@@ -19,7 +19,7 @@ use crate::pipeline::{Progress, Workers};
 use crate::run::manifest::InputEntry;
 use crate::storage::runtime::block_on;
 use crate::storage::{Locator, Stores};
-use crate::tokenizer::encoder::{MAX_ROW_BYTES, Text, row_too_long};
+use crate::tokenizer::text::{MAX_ROW_BYTES, Text, row_too_long};
 
 #[derive(Clone)]
 pub(crate) struct Corpus {

@@ -1,4 +1,4 @@
-//! Finding a wanted column in an Arrow schema, where it may be a field of a struct.
+//! Finding a wanted column in an Arrow schema, where it may be a field of a struct or an item of a list.
 
 use std::sync::Arc;
 
@@ -7,9 +7,65 @@ use arrow_array::{Array, ArrayRef, BooleanArray, RecordBatch};
 use arrow_schema::{DataType, Field, Fields};
 use arrow_select::nullif::nullif;
 
+use super::batch::InputBatch;
 use super::columns::{ColumnOrigin, Wanted, dotted_splits, partition_or_missing, position};
 use super::encodings::decoded;
+use super::items::{self, item_type, leading_index};
 use crate::error::{Error, Result};
+use crate::kernels::column_types::plain_type;
+
+/// A step into a value that is read whole.
+#[derive(Clone, Debug)]
+enum Step {
+    Item(usize),
+    Field(String),
+}
+
+/// The steps by which `path` leads into values of this type, if it does.
+fn steps_into(data_type: &DataType, path: &str) -> Result<Option<Vec<Step>>> {
+    if let DataType::Struct(fields) = data_type {
+        let steps_of =
+            |found: FieldPath| found.names.into_iter().map(Step::Field).chain(found.steps);
+        return Ok(FieldPath::find(fields, path)?.map(|found| steps_of(found).collect()));
+    }
+    let Some((item, (index, rest))) = item_type(data_type).zip(leading_index(path)) else {
+        return Ok(None);
+    };
+    let later = rest.map_or(Ok(Some(Vec::new())), |rest| steps_into(item, rest))?;
+    Ok(later.map(|later| [vec![Step::Item(index)], later].concat()))
+}
+
+/// A field of a struct. It is null wherever the struct is.
+fn field_of(outer: &ArrayRef, name: &str) -> Result<ArrayRef> {
+    let lost = || Error::data(format!("a batch lacks the field {name:?}"));
+    let outer = outer.as_struct_opt().ok_or_else(lost)?;
+    let inner = outer.column_by_name(name).ok_or_else(lost)?;
+    let Some(nulls) = outer.nulls() else {
+        return Ok(Arc::clone(inner));
+    };
+    // A run-end encoded field has no bits that `nullif` could clear.
+    let is_null = BooleanArray::new(!nulls.inner(), None);
+    Ok(nullif(&decoded(Arc::clone(inner))?, &is_null)?)
+}
+
+/// Follows the paths that lead into lists, in a batch that has those lists.
+pub(super) fn pick_items(
+    batch: &mut InputBatch,
+    origins: &[ColumnOrigin<FieldPath>],
+) -> Result<()> {
+    for (at, origin) in origins.iter().enumerate() {
+        let Some(path) = origin.column() else {
+            continue;
+        };
+        for step in &path.steps {
+            match step {
+                Step::Item(index) => items::pick(batch, at, &path.names.join("."), *index)?,
+                Step::Field(name) => batch.columns[at] = field_of(&batch.columns[at], name)?,
+            }
+        }
+    }
+    Ok(())
+}
 
 /// The way from a top-level column down to one of its fields, or to the column itself.
 #[derive(Clone, Debug)]
@@ -18,6 +74,8 @@ pub(super) struct FieldPath {
     pub indexes: Vec<usize>,
     pub names: Vec<String>,
     pub data_type: DataType,
+    /// The rest of the way, if the field is a list and the path goes on with an index.
+    steps: Vec<Step>,
 }
 
 fn names_of(fields: &Fields) -> Vec<&String> {
@@ -50,24 +108,46 @@ impl FieldPath {
 
     fn find(fields: &Fields, name: &str) -> Result<Option<Self>> {
         let names = names_of(fields);
+        let of_field = |index: usize, steps| Self {
+            indexes: vec![index],
+            names: vec![names[index].clone()],
+            data_type: fields[index].data_type().clone(),
+            steps,
+        };
         if let Some(index) = position(&names, name)? {
-            return Ok(Some(Self {
-                indexes: vec![index],
-                names: vec![names[index].clone()],
-                data_type: fields[index].data_type().clone(),
-            }));
+            return Ok(Some(of_field(index, Vec::new())));
         }
         for (outer, inner) in dotted_splits(name) {
-            if let Some(index) = position(&names, outer)?
-                && let DataType::Struct(children) = fields[index].data_type()
-                && let Some(mut path) = Self::find(children, inner)?
-            {
-                path.indexes.insert(0, index);
-                path.names.insert(0, names[index].clone());
-                return Ok(Some(path));
+            let Some(index) = position(&names, outer)? else {
+                continue;
+            };
+            let found = match fields[index].data_type() {
+                DataType::Struct(children) => Self::find(children, inner)?.map(|mut path| {
+                    path.indexes.insert(0, index);
+                    path.names.insert(0, names[index].clone());
+                    path
+                }),
+                other => steps_into(other, inner)?.map(|steps| of_field(index, steps)),
+            };
+            if found.is_some() {
+                return Ok(found);
             }
         }
         Ok(None)
+    }
+
+    /// The plain type of what [`pick_items`] leaves of a field that was read as `read_as`.
+    pub fn picked_type(&self, read_as: &DataType) -> DataType {
+        let picked = self
+            .steps
+            .iter()
+            .try_fold(read_as, |outer, step| match (step, outer) {
+                (Step::Field(name), DataType::Struct(fields)) => {
+                    Some(fields.find(name)?.1.data_type())
+                }
+                _ => item_type(outer),
+            });
+        plain_type(picked.unwrap_or(read_as))
     }
 
     pub fn root(&self) -> usize {
@@ -82,20 +162,9 @@ impl FieldPath {
                 self.names.join(".")
             ))
         };
-        let mut column = Arc::clone(batch.column_by_name(&self.names[0]).ok_or_else(lost)?);
-        for name in &self.names[1..] {
-            let outer = column.as_struct_opt().ok_or_else(lost)?;
-            let inner = outer.column_by_name(name).ok_or_else(lost)?;
-            column = match outer.nulls() {
-                // A run-end encoded field has no bits that `nullif` could clear.
-                Some(nulls) => {
-                    let is_null = BooleanArray::new(!nulls.inner(), None);
-                    nullif(&decoded(Arc::clone(inner))?, &is_null)?
-                }
-                None => Arc::clone(inner),
-            };
-        }
-        Ok(column)
+        let root = Arc::clone(batch.column_by_name(&self.names[0]).ok_or_else(lost)?);
+        let mut names = self.names[1..].iter();
+        names.try_fold(root, |outer, name| field_of(&outer, name))
     }
 }
 

@@ -158,7 +158,7 @@ impl OpenInput {
             Input::Stored(stored) => open_stored(name, stored, reading)?,
             Input::Rows(rows) => open_record_batches(&name, &*rows.schema()?, reading)?,
         };
-        reading.join_types(&mut description)?;
+        reading.shape_types(&mut description)?;
         Ok((opened, description))
     }
 

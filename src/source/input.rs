@@ -9,12 +9,12 @@ use super::other_runs::RunsAmong;
 use super::pipe::{Pipe, is_pipe};
 use super::plain_files::OtherFormats;
 use super::stream::RowStream;
-use crate::error::{Error, Result};
+use crate::error::{Error, InFile, Result};
 use crate::run::splits::{Division, common_folder};
 use crate::storage::blocks::Blocks;
 use crate::storage::companions::SPLITS;
 use crate::storage::discover::discover;
-use crate::storage::runtime::wait_in_place;
+use crate::storage::runtime::{spawn_blocking, wait_in_place};
 use crate::storage::{Location, Locator, PinnedFile};
 
 /// Bytes in some format.
@@ -65,6 +65,18 @@ impl Input {
             Self::Stored(stored) => stored.file(),
             Self::Rows(_) => None,
         }
+    }
+
+    /// The same rows, for a second reader. What can be read only once goes to a temporary file for that.
+    pub(super) async fn copy(&self) -> Result<Self> {
+        let copy = match self.clone() {
+            file @ Self::Stored(Stored::File(_)) => return Ok(file),
+            Self::Stored(Stored::Pipe(pipe)) => {
+                spawn_blocking(move || Ok(Self::Stored(Stored::Pipe(pipe.copy()?))))
+            }
+            Self::Rows(rows) => spawn_blocking(move || rows.copy().map(Self::Rows)),
+        };
+        copy.await.in_file(self.name())
     }
 
     /// Its path or URL, or what messages call it.

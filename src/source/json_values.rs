@@ -152,6 +152,16 @@ fn closing_quote(json: &[u8], mut at: usize) -> usize {
     unreachable!("the syntax has been checked")
 }
 
+/// The JSON of each item of a list.
+pub(super) fn written_items(list: &str) -> impl Iterator<Item = &str> {
+    let mut rest = list[1..list.len() - 1].trim_ascii();
+    std::iter::from_fn(move || {
+        let (item, after) = rest.split_at(item_length(rest.as_bytes()));
+        rest = after.get(1..).unwrap_or_default().trim_ascii_start();
+        (!item.is_empty()).then(|| item.trim_ascii_end())
+    })
+}
+
 #[derive(Clone, Copy)]
 pub(super) struct JsonList<'a> {
     /// With its brackets.
@@ -161,12 +171,7 @@ pub(super) struct JsonList<'a> {
 
 impl<'a> JsonList<'a> {
     fn written_items(self) -> impl Iterator<Item = &'a str> {
-        let mut rest = self.json[1..self.json.len() - 1].trim_ascii();
-        std::iter::from_fn(move || {
-            let (item, after) = rest.split_at(item_length(rest.as_bytes()));
-            rest = after.get(1..).unwrap_or_default().trim_ascii_start();
-            (!item.is_empty()).then(|| item.trim_ascii_end())
-        })
+        written_items(self.json)
     }
 
     /// The items, for judging their types: a string keeps its quotes and its escapes.

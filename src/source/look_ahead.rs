@@ -1,4 +1,4 @@
-//! Reads one column of a job's whole input before the job does.
+//! Reads the labels of a job's whole input before the job does.
 
 use std::sync::Arc;
 
@@ -11,9 +11,8 @@ use super::options::InputOptions;
 use super::reading::Reading;
 use super::scan::Scan;
 use super::survey::Surveyed;
-use crate::error::{Error, InFile, Result};
+use crate::error::{Error, Result};
 use crate::pipeline::Pool;
-use crate::storage::runtime::spawn_blocking;
 use crate::storage::{Locator, Stores};
 
 pub(crate) struct LookAhead<'a> {
@@ -41,20 +40,16 @@ impl LookAhead<'_> {
     ) -> Result<()> {
         let mut again = Vec::new();
         for surveyed in inputs {
-            let input = match surveyed.input.clone() {
-                Input::Stored(Stored::Pipe(pipe)) => return Err(in_a_pipe.in_file(pipe.name())),
-                Input::Rows(rows) => {
-                    let copy = spawn_blocking(move || rows.copy()).await;
-                    Input::Rows(copy.in_file(surveyed.input.name())?)
-                }
-                file => file,
-            };
+            if !Self::can_read(&[surveyed]) {
+                return Err(in_a_pipe.in_file(surveyed.input.name()));
+            }
             again.push(Surveyed {
-                input,
+                input: surveyed.input.copy().await?,
                 ..surveyed.closed()
             });
         }
-        let reading = Arc::new(Reading::of_columns(self.options, vec![column]));
+        let reading =
+            Arc::new(Reading::of_columns(self.options, vec![column]).with_labels_at(Some(0)));
         let inputs = InputSet::of_surveyed(&again, Locator::new(self.stores), reading);
         let scan = Scan::of_all(Arc::new(inputs));
         let mut batches = scan.map(self.pool, move |_, _, batch| tally(&batch.columns[0]));

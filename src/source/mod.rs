@@ -18,6 +18,7 @@ mod files;
 mod format;
 mod formats;
 mod input;
+mod items;
 mod json_values;
 mod look_ahead;
 mod options;

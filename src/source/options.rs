@@ -40,6 +40,8 @@ choice! {
         Words = "words",
         /// A text such as `['a', 'b']` is no list, and is encoded as it is written.
         Text = "text",
+        /// Each item gets a row of its own, in which the other columns are repeated.
+        Rows = "rows",
     }
 }
 
@@ -85,8 +87,8 @@ options! {
         word_field: Option<usize> => decides(Reading);
         /// Which field of a CoNLL line is the tag, counted from 1. The default is the last.
         tag_field: Option<usize> => decides(Reading);
-        /// What a list of strings in a text column stands for: the words of one text, even if some have spaces, or
-        /// a text such as `['a', 'b']` that is encoded as it is written.
+        /// What a list of strings in a text column stands for: the words of one text, even if some have spaces, a
+        /// row for each item, or a text such as `['a', 'b']` that is encoded as it is written.
         lists: Option<ListMeaning> => decides(Reading), placeholder("MEANING");
         /// Makes each blank line a row, so that rows stay in step with another file.
         keep_blank_lines: bool;

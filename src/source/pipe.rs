@@ -1,9 +1,11 @@
 //! Standard input and named pipes, which can be read only once.
 
 use std::fs::File;
+use std::io::Write;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use bytes::Bytes;
+use tempfile::NamedTempFile;
 
 use super::bytes::{ByteStream, blocks_of};
 use crate::error::{Error, Result};
@@ -72,6 +74,21 @@ impl Pipe {
             }
             state.seen.get(index).cloned()
         }))
+    }
+
+    /// Another pipe of the same bytes, which then wait in a temporary file. It blocks.
+    pub(super) fn copy(&self) -> Result<Self> {
+        let file = NamedTempFile::new()?;
+        let (own, other) = (file.reopen()?, file.reopen()?);
+        // The name goes at once, so that no crash leaves the file behind.
+        let mut file = file.into_file();
+        for block in self.drain() {
+            file.write_all(&block?)?;
+        }
+        let copy = Self::new(&self.path);
+        self.state().unseen = Some(blocks_of(own, Error::from));
+        copy.state().unseen = Some(blocks_of(other, Error::from));
+        Ok(copy)
     }
 
     /// The bytes from the start, for the last time.

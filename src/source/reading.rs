@@ -3,11 +3,13 @@
 use arrow_schema::DataType;
 
 use super::batch::InputBatch;
-use super::columns::{Wanted, partition_value};
-use super::options::InputOptions;
+use super::columns::{Wanted, partition_value, same_name};
+use super::items;
+use super::options::{InputOptions, ListMeaning};
 use super::reader::Description;
 use super::template::TextTemplate;
 use crate::error::Result;
+use crate::kernels::column_types::plain_type;
 
 pub(crate) struct Reading {
     pub(super) options: InputOptions,
@@ -101,8 +103,24 @@ impl Reading {
         values.map(Option::flatten).collect()
     }
 
-    /// Puts the text in the place of its template's columns.
-    pub(super) fn join_columns(&self, batch: &mut InputBatch) -> Result<()> {
+    /// For each wanted column, whether its lists give a row for each item: those of the texts and of the labels do.
+    /// `None` unless the options ask for that.
+    fn spread_columns(&self) -> Option<Vec<bool>> {
+        if self.options.lists != Some(ListMeaning::Rows) {
+            return None;
+        }
+        let texts = self.text_columns().map(|(_, name)| name);
+        let names = Vec::from_iter(texts.chain(self.label_column()));
+        let is_named = |wanted: &Wanted| names.iter().any(|name| same_name(name, &wanted.name));
+        Some(self.wanted.iter().map(is_named).collect())
+    }
+
+    /// Spreads lists over rows, and puts the text in the place of its template's columns.
+    pub(super) fn shape_batch(&self, batch: &mut InputBatch) -> Result<()> {
+        if let Some(spread) = self.spread_columns() {
+            let names = Vec::from_iter(self.wanted.iter().map(|wanted| wanted.name.as_str()));
+            items::spread(batch, &names, &spread)?;
+        }
         if let Some(template) = &self.template {
             let joined = ..template.columns.len();
             let text = template.fill(&batch.columns[joined])?;
@@ -111,8 +129,14 @@ impl Reading {
         Ok(())
     }
 
-    /// Puts the text's type in the place of the types of its template's columns.
-    pub(super) fn join_types(&self, description: &mut Description) -> Result<()> {
+    /// Gives the description the types that [`shape_batch`](Self::shape_batch) leaves.
+    pub(super) fn shape_types(&self, description: &mut Description) -> Result<()> {
+        let spread = self.spread_columns().unwrap_or_default();
+        for (data_type, is_spread) in description.types.iter_mut().zip(spread) {
+            if let Some(item) = items::item_type(data_type).filter(|_| is_spread) {
+                *data_type = plain_type(item);
+            }
+        }
         if let Some(template) = &self.template {
             template.check_types(&description.types)?;
             description

@@ -225,8 +225,8 @@ impl<T: Send + 'static> PartTask<T> {
     fn work_on(&self, mut batch: InputBatch, batch_bytes: u64) -> Result<Mapped<T>> {
         let fraction = batch.fraction;
         let reading = &self.context.inputs.reading;
-        let joined = reading.join_columns(&mut batch);
-        let checked = joined.and_then(|()| check_lists(&batch, reading));
+        let shaped = reading.shape_batch(&mut batch);
+        let checked = shaped.and_then(|()| check_lists(&batch, reading));
         match checked.and_then(|()| (self.context.work)(&self.part, self.position, batch)) {
             Ok(value) => Ok(Mapped {
                 value,

@@ -53,6 +53,16 @@ impl Surveyed {
         })
     }
 
+    /// The same input, for a second run to read.
+    pub async fn copy(&self) -> Result<Self> {
+        Ok(Self {
+            input: self.input.copy().await?,
+            entry: self.entry.clone(),
+            description: self.description.clone(),
+            opened: self.opened.clone(),
+        })
+    }
+
     /// The input and its parts alone, so that a scan opens it again for other columns.
     pub(super) fn closed(&self) -> Self {
         Self {

@@ -12,7 +12,7 @@ use super::columns::Wanted;
 use super::files::InputSet;
 use super::format::format_by_name;
 use super::input::{Input, Inputs};
-use super::options::{InputFormat, InputOptions, OnBadRow};
+use super::options::{InputFormat, InputOptions, ListMeaning, OnBadRow};
 use super::reader::FoundColumn;
 use super::reading::{Reading, Selection};
 use super::scan::Scan;
@@ -47,6 +47,11 @@ impl TableFiles {
     /// Lists the files that a job would read for `name`, which is a file, a folder, a glob or a URL. It opens none.
     pub async fn find(name: &str, options: InputOptions) -> Result<Self> {
         options.check()?;
+        if options.lists == Some(ListMeaning::Rows) {
+            return Err(Error::usage(
+                "a table has no text column whose lists could become rows; use unnest",
+            ));
+        }
         let named = Inputs::named([name]);
         if named.has_stream() {
             return Err(Error::usage(

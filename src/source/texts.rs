@@ -92,8 +92,8 @@ fn check_no_passages(batch: &InputBatch, reading: &Reading) -> Result<()> {
     {
         if let Some((row, passage)) = first_passage(&batch.columns[at]) {
             let cause = format!(
-                "the column {name:?} holds lists, and the item {} is not one word; give each text a row of its own, \
-                 or pass ⟦lists=words⟧ if a list is the words of one text",
+                "the column {name:?} holds lists, and the item {} is not one word; pass ⟦lists=rows⟧ to give each \
+                 item a row of its own, or ⟦lists=words⟧ if a list is the words of one text",
                 quoted(passage)
             );
             // The column is at fault and not the row, so skipping bad rows does not pass over this.
@@ -116,7 +116,7 @@ fn visit_until(
     for part in 0..file.description.parts.len() {
         let mut reader = opened.read(&file.input, part, None, Decoders::on_this_thread())?;
         while let Some(mut batch) = reader.next_batch()? {
-            reading.join_columns(&mut batch)?;
+            reading.shape_batch(&mut batch)?;
             if visit(&batch)? {
                 return Ok(true);
             }

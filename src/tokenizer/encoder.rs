@@ -1,55 +1,16 @@
 //! One thread's way from texts to rows: tokenize, truncate or window, and apply the template.
 
 use super::Tokenizer;
-use super::code_points::CodePoints;
-use super::engine::Running;
-use super::joined::{Joined, JoinedTokens, TextTokens};
-use super::layout::Layout;
-use super::prefix::Prefix;
+use super::chunks::{self, ChunkRequest};
+use super::joined::{Joined, JoinedTokens};
+use super::layout::{Cuts, Layout};
 use super::rows::TokenRows;
-use super::template::{Slot, TrimOffsets};
-use super::tokens::{CONTINUES_WORD, Tokens, white_margins};
-use super::windows::{Sequence, Windows};
+use super::template::Slot;
+use super::text::{MAX_ROW_BYTES, Text, row_too_long};
+use super::token_source::TokenSource;
+use super::windows::Windows;
 use crate::error::{Error, Result};
-use crate::options::{OffsetUnit, Side, Truncation};
-
-/// The longest text, or list of words, in one row.
-pub(crate) const MAX_ROW_BYTES: usize = 256 << 20;
-
-pub(crate) fn row_too_long() -> Error {
-    Error::data(format!(
-        "the row is longer than the limit of {} MiB; split it into several rows",
-        MAX_ROW_BYTES >> 20
-    ))
-}
-
-#[derive(Clone, Copy, Debug)]
-pub(crate) enum Text<'a> {
-    Plain(&'a str),
-    Words(&'a [&'a str]),
-    /// A plain text, and all of its tokens. Those of the layout's prefix come first.
-    Tokenized(&'a str, TextTokens<'a>),
-}
-
-impl Text<'_> {
-    /// The text, or each of its words.
-    pub fn pieces(&self) -> impl Iterator<Item = &str> {
-        match self {
-            Self::Plain(text) | Self::Tokenized(text, _) => std::slice::from_ref(text),
-            Self::Words(words) => words,
-        }
-        .iter()
-        .copied()
-    }
-
-    #[inline(always)]
-    pub fn bytes(self) -> usize {
-        match self {
-            Self::Plain(text) | Self::Tokenized(text, _) => text.len(),
-            Self::Words(words) => words.iter().map(|word| word.len()).sum(),
-        }
-    }
-}
+use crate::options::{Side, Truncation};
 
 pub(crate) struct Encoder<'a> {
     source: TokenSource<'a>,
@@ -60,21 +21,9 @@ pub(crate) struct Encoder<'a> {
     writes_in_place: bool,
 }
 
-/// Turns one text into tokens, as the layout asks.
-struct TokenSource<'a> {
-    tokenizer: &'a Tokenizer,
-    layout: &'a Layout,
-    session: Running<'a>,
-    trim: Option<TrimOffsets>,
-    code_points: CodePoints,
-    /// The prefix and the text in hand.
-    prefixed: String,
-}
-
 impl<'a> Encoder<'a> {
     pub fn new(tokenizer: &'a Tokenizer, layout: &'a Layout) -> Result<Self> {
-        let session = tokenizer.0.engine.start(&tokenizer.0.vocabulary)?;
-        let trim = tokenizer.0.template.trim.filter(|_| layout.spans);
+        let source = TokenSource::new(tokenizer, layout)?;
         let keeps_the_start =
             layout.options.overlap.is_none() && layout.in_force.truncation_side == Side::Right;
         let texts = layout
@@ -90,18 +39,11 @@ impl<'a> Encoder<'a> {
             },
             writes_in_place: keeps_the_start
                 && texts == 1
-                && !layout.options.whole_words
+                && layout.cuts == Cuts::Anywhere
                 && layout.prefix.is_none()
-                && trim.is_none(),
-            source: TokenSource {
-                tokenizer,
-                layout,
-                session,
-                trim,
-                code_points: CodePoints::default(),
-                prefixed: String::new(),
-            },
-            windows: Windows::new(&layout.slots, layout.spans, trim),
+                && source.trim.is_none(),
+            windows: Windows::new(layout, source.trim),
+            source,
         })
     }
 
@@ -213,14 +155,31 @@ impl<'a> Encoder<'a> {
             lengths = self.read(texts, usize::MAX)?;
         }
         let shares = layout.share(lengths, texts[1].is_some())?;
-        for (index, text) in self.windows.sequences.iter_mut().enumerate() {
-            layout.windows(
-                index,
-                lengths[index],
-                shares[index],
-                &text.tokens.words,
-                &mut text.windows,
-            )?;
+        let spare = layout.budget.unwrap_or(usize::MAX) - shares[0] - shares[1];
+        for (index, text) in texts.into_iter().enumerate() {
+            let (length, share) = (lengths[index], shares[index]);
+            layout.check_advances(index, length, share)?;
+            let sequence = &mut self.windows.sequences[index];
+            sequence.windows.clear();
+            let is_described = index == layout.described_text;
+            if layout.cuts == Cuts::Anywhere || (share == length && !is_described) {
+                layout.even_windows(length, share, &mut sequence.windows.ranges);
+            } else {
+                let request = ChunkRequest {
+                    text: text.and_then(Text::plain),
+                    is_first: index == 0,
+                    room: if is_described { share + spare } else { share },
+                };
+                chunks::cut(&mut self.source, request, sequence)?;
+            }
+            if let Some(text) = text
+                .and_then(Text::plain)
+                .filter(|_| layout.cuts != Cuts::Anywhere)
+            {
+                for offsets in sequence.all_offsets() {
+                    self.source.convert_offsets(text, offsets);
+                }
+            }
         }
         self.windows.is_truncated = layout.options.overlap.is_none() && shares != lengths;
 
@@ -237,175 +196,26 @@ impl<'a> Encoder<'a> {
     fn read(&mut self, texts: [Option<Text>; 2], limit: usize) -> Result<[usize; 2]> {
         let mut lengths = [0; 2];
         for (index, text) in texts.into_iter().enumerate() {
-            let Sequence {
-                tokens,
-                margins,
-                has_added_spaces,
-                ..
-            } = &mut self.windows.sequences[index];
-            *has_added_spaces =
-                self.source.layout.spaces_words && matches!(text, Some(Text::Words(_)));
-            tokens.clear();
-            margins.clear();
-            match (text, &self.source.layout.prefix) {
-                (Some(text), Some(prefix)) if index == 0 => self
-                    .source
-                    .tokenize_after(prefix, text, limit, tokens, margins)?,
-                (Some(text), _) => self.source.tokenize(text, limit, tokens, margins)?,
-                (None, _) => {}
+            let sequence = &mut self.windows.sequences[index];
+            let layout = self.source.layout;
+            let words = match text {
+                Some(Text::Words(words)) => Some(words),
+                _ => None,
+            };
+            if layout.cuts == Cuts::Sentences && words.is_some_and(|words| !words.is_empty()) {
+                return Err(Error::usage(
+                    "⟦whole_sentences⟧ needs a text, and these words are already split; pass ⟦whole_words=true⟧",
+                ));
             }
-            lengths[index] = tokens.len().min(limit);
+            sequence.has_added_spaces = layout.spaces_words && words.is_some();
+            match text {
+                Some(text) => self
+                    .source
+                    .read(text, index == 0, limit, &mut sequence.whole)?,
+                None => sequence.whole.clear(),
+            }
+            lengths[index] = sequence.whole.tokens.len().min(limit);
         }
         Ok(lengths)
-    }
-}
-
-impl TokenSource<'_> {
-    #[inline(always)]
-    fn tokenize(
-        &mut self,
-        text: Text,
-        stop: usize,
-        out: &mut Tokens,
-        margins: &mut Vec<[u32; 2]>,
-    ) -> Result<()> {
-        let words = match text {
-            Text::Plain(text) => return self.tokenize_str(text, stop, out, margins),
-            Text::Tokenized(text, tokens) => {
-                let start = out.len();
-                tokens.append_to(self.layout.spans, out);
-                self.convert_offsets(text, start, out);
-                return Ok(());
-            }
-            Text::Words(words) => words,
-        };
-        self.tokenize_words(words, stop, out, margins)
-    }
-
-    /// `out` is empty.
-    fn tokenize_after(
-        &mut self,
-        prefix: &Prefix,
-        text: Text,
-        stop: usize,
-        out: &mut Tokens,
-        margins: &mut Vec<[u32; 2]>,
-    ) -> Result<()> {
-        let own = match text {
-            Text::Words(words) => return self.tokenize_words(words, stop, out, margins),
-            Text::Tokenized(own, tokens) => {
-                tokens.append_to(self.layout.spans, out);
-                own
-            }
-            Text::Plain(own) => {
-                let mut prefixed = std::mem::take(&mut self.prefixed);
-                prefixed.clone_from(&prefix.text);
-                prefixed.push_str(own);
-                self.tokenize_in_bytes(
-                    &prefixed,
-                    stop.saturating_add(prefix.ids.len()),
-                    out,
-                    margins,
-                )?;
-                self.prefixed = prefixed;
-                own
-            }
-        };
-        if !prefix.take_off(out, margins) {
-            out.clear();
-            margins.clear();
-            self.tokenize_in_bytes(own, stop, out, margins)?;
-        }
-        self.convert_offsets(own, 0, out);
-        Ok(())
-    }
-
-    fn tokenize_words(
-        &mut self,
-        words: &[&str],
-        stop: usize,
-        out: &mut Tokens,
-        margins: &mut Vec<[u32; 2]>,
-    ) -> Result<()> {
-        self.session.add_spaces(self.layout.spaces_words);
-        let outcome = self.tokenize_each_word(words, stop, out, margins);
-        self.session.add_spaces(false);
-        outcome
-    }
-
-    fn tokenize_each_word(
-        &mut self,
-        words: &[&str],
-        stop: usize,
-        out: &mut Tokens,
-        margins: &mut Vec<[u32; 2]>,
-    ) -> Result<()> {
-        for (index, word) in words.iter().enumerate() {
-            let start = out.words.len();
-            self.tokenize_str(word, stop, out, margins)?;
-            for (piece, word) in out.words[start..].iter_mut().enumerate() {
-                *word = index as u32 | if piece > 0 { CONTINUES_WORD } else { 0 };
-            }
-            if out.len() >= stop {
-                break;
-            }
-        }
-        Ok(())
-    }
-
-    #[inline]
-    fn tokenize_str(
-        &mut self,
-        text: &str,
-        stop: usize,
-        out: &mut Tokens,
-        margins: &mut Vec<[u32; 2]>,
-    ) -> Result<()> {
-        let start = out.len();
-        self.tokenize_in_bytes(text, stop, out, margins)?;
-        self.convert_offsets(text, start, out);
-        Ok(())
-    }
-
-    #[inline(always)]
-    fn tokenize_in_bytes(
-        &mut self,
-        text: &str,
-        stop: usize,
-        out: &mut Tokens,
-        margins: &mut Vec<[u32; 2]>,
-    ) -> Result<()> {
-        let start = out.len();
-        let spans = self.layout.spans;
-        let skip_special = self.layout.in_force.split_special_tokens;
-        out.restart_words();
-        if spans {
-            self.session
-                .tokenize::<true>(text, skip_special, stop, out)?;
-        } else {
-            self.session
-                .tokenize::<false>(text, skip_special, stop, out)?;
-        }
-        if self.trim.is_some() {
-            let first = margins.len();
-            margins.extend(
-                out.ids[start..]
-                    .iter()
-                    .map(|&id| white_margins(self.tokenizer.id_to_token(id).unwrap_or_default())),
-            );
-            for own in &out.own_margins {
-                margins[first + own.index - start] = own.margins;
-            }
-        }
-        Ok(())
-    }
-
-    /// Gives the offsets of a text's tokens, from `start` on, the unit that the options ask for.
-    #[inline(always)]
-    fn convert_offsets(&mut self, text: &str, start: usize, out: &mut Tokens) {
-        let Layout { spans, options, .. } = self.layout;
-        if *spans && options.offset_unit == OffsetUnit::CodePoints && !text.is_ascii() {
-            self.code_points.convert(text, &mut out.offsets[start..]);
-        }
     }
 }

@@ -2,8 +2,8 @@
 
 use std::ops::Range;
 
-use super::encoder::Text;
 use super::rows::{Mask, Pad, TokenRows};
+use super::text::Text;
 use super::tokens::{CONTINUES_WORD, NO_WORD};
 
 /// What to encode: a text, words that are already split, or a pair of either.

@@ -6,11 +6,28 @@ use super::Tokenizer;
 use super::prefix::Prefix;
 use super::rows::{Pad, TokenRows};
 use super::template::Slot;
-use super::tokens::CONTINUES_WORD;
 use crate::error::{Error, Result};
 use crate::options::{EncodeOptions, Extra, Padding, RowDefaults, Side, Truncation};
 
 pub(crate) const MAX_CONTEXT_SIZE: usize = 1 << 24;
+
+/// Where a text that is too long may be cut.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Cuts {
+    Anywhere,
+    Words,
+    Sentences,
+}
+
+impl Cuts {
+    fn of(options: &EncodeOptions) -> Self {
+        match (options.whole_sentences, options.whole_words) {
+            (Some(true), _) => Self::Sentences,
+            (_, true) => Self::Words,
+            (_, false) => Self::Anywhere,
+        }
+    }
+}
 
 /// Everything about the shape of rows that is known before any text is seen.
 #[derive(Clone, Debug)]
@@ -24,8 +41,13 @@ pub(crate) struct Layout {
     pub prefix: Option<Prefix>,
     /// The tokens left for text, or `None` without truncation.
     pub budget: Option<usize>,
+    pub cuts: Cuts,
     /// Whether offsets and words are tracked.
     pub spans: bool,
+    /// Which of a row's texts its windows are excerpts of: the second, unless only the first is cut.
+    pub described_text: usize,
+    /// Whether each window notes where it lies in that text.
+    pub notes_bounds: bool,
     /// Whether split words get a space that a text does not.
     pub spaces_words: bool,
     pub first_position: u32,
@@ -34,15 +56,6 @@ pub(crate) struct Layout {
 
 impl Layout {
     pub fn new(tokenizer: &Tokenizer, options: &EncodeOptions, pairs: bool) -> Result<Self> {
-        Self::with_prefix(tokenizer, options, pairs, "")
-    }
-
-    pub fn with_prefix(
-        tokenizer: &Tokenizer,
-        options: &EncodeOptions,
-        pairs: bool,
-        prefix: &str,
-    ) -> Result<Self> {
         let refuse = |cause: String| Err(Error::usage(cause));
         let template = &tokenizer.0.template;
         let mut slots = if pairs {
@@ -54,8 +67,9 @@ impl Layout {
             return refuse("this tokenizer has no template for pairs of texts".into());
         }
         slots.retain(|slot| options.add_special_tokens || matches!(slot, Slot::Text { .. }));
-        let prefix = (!prefix.is_empty())
-            .then(|| Prefix::new(tokenizer, options, prefix))
+        let prefix = options.prefix.as_deref().filter(|text| !text.is_empty());
+        let prefix = prefix
+            .map(|text| Prefix::new(tokenizer, options, text))
             .transpose()?;
         if let Some(prefix) = &prefix {
             prefix.insert_into(&mut slots);
@@ -94,10 +108,14 @@ impl Layout {
             _ => {}
         }
         let in_force = tokenizer.0.defaults.under(options);
-        if options.whole_words && in_force.truncation_side == Side::Left {
-            return refuse("⟦whole_words⟧ works with ⟦truncation_side=right⟧ alone".into());
+        let cuts = Cuts::of(options);
+        if cuts != Cuts::Anywhere && in_force.truncation_side == Side::Left {
+            return refuse(
+                "⟦whole_words⟧ and ⟦whole_sentences⟧ work with ⟦truncation_side=right⟧ alone"
+                    .into(),
+            );
         }
-        let spans = options.whole_words
+        let spans = cuts != Cuts::Anywhere
             || options.wants(Extra::OffsetMapping)
             || options.wants(Extra::WordIds);
         let pad = Self::check_padding(tokenizer, options, context_size)?;
@@ -108,11 +126,20 @@ impl Layout {
             slots,
             prefix,
             budget,
+            cuts,
             spans,
+            described_text: usize::from(pairs && options.truncation != Truncation::OnlyFirst),
+            notes_bounds: false,
             spaces_words: tokenizer.spaces_split_words(),
             first_position: tokenizer.first_position(),
             pad,
         })
+    }
+
+    /// Makes each window note where it lies in its text. The options must have an overlap.
+    pub fn note_bounds(&mut self) {
+        self.spans = true;
+        self.notes_bounds = true;
     }
 
     fn check_padding(
@@ -207,48 +234,27 @@ impl Layout {
         ))
     }
 
-    /// Fills `windows` with the stretches of one text's `length` tokens that rows will hold.
-    pub fn windows(
-        &self,
-        sequence: usize,
-        length: usize,
-        share: usize,
-        words: &[u32],
-        windows: &mut Vec<Range<usize>>,
-    ) -> Result<()> {
-        windows.clear();
-        let overlap = self.options.overlap;
-        if share < length && overlap.is_some_and(|overlap| overlap >= share) {
-            return Err(self.no_room(1 - sequence));
+    /// Fails if the windows of a text, which get `share` of its `length` tokens, would be all overlap.
+    pub fn check_advances(&self, sequence: usize, length: usize, share: usize) -> Result<()> {
+        match self.options.overlap {
+            Some(overlap) if share < length && overlap >= share => Err(self.no_room(1 - sequence)),
+            _ => Ok(()),
         }
-        let starts_word = |at: &usize| {
-            !self.options.whole_words
-                || words.get(*at).is_none_or(|word| word & CONTINUES_WORD == 0)
-        };
+    }
+
+    /// Appends the stretches of one text's `length` tokens that rows will hold, if cuts may fall anywhere.
+    pub fn even_windows(&self, length: usize, share: usize, windows: &mut Vec<Range<usize>>) {
         let mut start = 0;
         loop {
-            let full = length.min(start + share);
-            // Each window must get past the one before it, even if that splits a word.
-            let reached = windows.last().map_or(0, |last| last.end);
-            let end = (reached + 1..=full).rev().find(starts_word).unwrap_or(full);
-            windows.push(start..end);
-            let Some(overlap) = overlap.filter(|_| end < length) else {
-                break;
-            };
-            let next_word_end = (end + 1..=length.min(end + share))
-                .find(starts_word)
-                .unwrap_or(end + 1);
-            let earliest = end
-                .saturating_sub(overlap)
-                .max(start + 1)
-                .max(next_word_end.saturating_sub(share));
-            start = (earliest..end).find(starts_word).unwrap_or(end);
-        }
-        if self.in_force.truncation_side == Side::Left {
-            for window in windows.iter_mut() {
-                *window = length - window.end..length - window.start;
+            let end = length.min(start + share);
+            windows.push(match self.in_force.truncation_side {
+                Side::Right => start..end,
+                Side::Left => length - end..length - start,
+            });
+            match self.options.overlap {
+                Some(overlap) if end < length => start = end - overlap,
+                _ => return,
             }
         }
-        Ok(())
     }
 }

@@ -2,6 +2,7 @@
 
 mod added;
 pub(crate) mod cache;
+mod chunks;
 mod code_points;
 mod decode;
 mod driver;
@@ -15,12 +16,15 @@ mod models;
 #[cfg(feature = "subwords")]
 mod needle;
 pub(crate) mod normalize;
+mod pauses;
 mod prefix;
 mod pretokenize;
 pub(crate) mod rows;
 #[cfg(feature = "subwords")]
 mod subword;
-mod template;
+pub(crate) mod template;
+pub(crate) mod text;
+mod token_source;
 pub(crate) mod tokens;
 pub(crate) mod vocabulary;
 pub(crate) mod windows;
@@ -31,7 +35,7 @@ use std::fmt;
 use std::sync::{Arc, OnceLock};
 
 use self::added::AddedToken;
-use self::encoder::{Encoder, Text};
+use self::encoder::Encoder;
 pub use self::encoding::{Encoding, TextInput};
 use self::engine::Engine;
 pub use self::files::TokenizerBuilder;
@@ -39,6 +43,7 @@ use self::layout::Layout;
 use self::models::wordpiece;
 use self::rows::TokenRows;
 use self::template::Template;
+use self::text::Text;
 use self::tokens::{CONTINUES_WORD, Tokens};
 use self::vocabulary::Vocabulary;
 use crate::error::{Error, Result};
@@ -213,8 +218,8 @@ impl Tokenizer {
         options: &EncodeOptions,
         mut emit: impl FnMut(&str),
     ) -> Result<()> {
-        if text.len() > encoder::MAX_ROW_BYTES {
-            return Err(encoder::row_too_long());
+        if text.len() > text::MAX_ROW_BYTES {
+            return Err(text::row_too_long());
         }
         let splits_special = self.0.defaults.under(options).split_special_tokens;
         for slot in &self.0.template.single {

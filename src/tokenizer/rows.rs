@@ -30,6 +30,8 @@ pub(crate) struct TokenRows {
     pub tokens: Tokens,
     pub segments: Vec<Segment>,
     pub rows: Vec<Row>,
+    /// Where each row lies in its text. Empty unless the layout notes that.
+    pub bounds: Vec<[u32; 2]>,
 }
 
 /// How a set of rows is to be padded.
@@ -196,6 +198,7 @@ impl TokenRows {
         self.tokens.truncate(end.tokens_end);
         self.segments.truncate(end.segments_end);
         self.rows.truncate(rows);
+        self.bounds.truncate(rows);
     }
 
     /// Appends earlier rows again, as those of another text.
@@ -209,6 +212,7 @@ impl TokenRows {
             }
             self.segments
                 .extend_from_within(self.before(row).segments_end..self.rows[row].segments_end);
+            self.bounds.extend(self.bounds.get(row).copied());
             self.end_row(source, self.rows[row].window, self.rows[row].truncated);
         }
     }

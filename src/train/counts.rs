@@ -9,8 +9,8 @@ use hashbrown::HashTable;
 use xxhash_rust::xxh3::xxh3_64;
 
 use crate::error::{Error, Result};
-use crate::tokenizer::encoder::Text;
 use crate::tokenizer::normalize::bert::{Normalizer, for_each_word};
+use crate::tokenizer::text::Text;
 
 /// BERT gives up on longer words, so they teach a vocabulary nothing.
 const MOST_WORD_CHARS: usize = 100;

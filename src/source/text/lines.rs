@@ -9,7 +9,7 @@ use crate::error::{Error, Result};
 use crate::source::batch::BATCH_BYTES;
 use crate::source::bytes::ByteStream;
 use crate::source::options::LineEnds;
-use crate::tokenizer::encoder::MAX_ROW_BYTES;
+use crate::tokenizer::text::MAX_ROW_BYTES;
 
 /// A line holds a row's text and its other columns.
 pub(in crate::source) const MOST_LINE_BYTES: usize = MAX_ROW_BYTES + BATCH_BYTES;

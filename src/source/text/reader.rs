@@ -15,7 +15,7 @@ use crate::error::{Error, Result};
 use crate::source::ahead::DecodeAhead;
 use crate::source::batch::{BATCH_BYTES, BATCH_ROWS, InputBatch, Place, UnreadableRow};
 use crate::source::reader::{Decoders, PartReader, ReadCount};
-use crate::tokenizer::encoder::row_too_long;
+use crate::tokenizer::text::row_too_long;
 
 /// A portion stops waiting for an even number of quotes at this size.
 const MOST_PORTION_BYTES: usize = 8 * BATCH_BYTES;

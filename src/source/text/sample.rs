@@ -11,7 +11,7 @@ use crate::source::bytes::ByteStream;
 use crate::source::format::NewFile;
 use crate::source::options::{LineEnds, OnBadRow};
 use crate::source::reading::Reading;
-use crate::tokenizer::encoder::row_too_long;
+use crate::tokenizer::text::row_too_long;
 
 /// A quote in the first row is followed this far, when only that row can tell the number of columns.
 const MOST_FIRST_ROW_BYTES: usize = 16 << 20;

@@ -29,6 +29,9 @@ def encode_files(
     *,
     column: str | Iterable[str] | None = None,
     prefix: str | Iterable[str] | None = None,
+    context_size: int | Iterable[int] | None = None,
+    max_length: int | Iterable[int] | None = None,
+    hold_out: Mapping[str, float] | str | None = None,
     label_names: str | Iterable[str] | None = None,
     keep: str | Iterable[str] | None = None,
     like: PathOrUrl | None = None,
@@ -43,8 +46,9 @@ def encode_files(
 
     The options are the command's flags, with `_` for `-`: `column="body"`, `context_size=128`, `pack=True`.
     `--no-header` is `header=False`, `--no-special-tokens` is `add_special_tokens=False`, and
-    `--with length` is `length=True`. `types` is written like `{"score": "float"}`. A flag with several values takes
-    a list: `column=["query", "passage"]`, `keep=["id", "url"]`. `like` names a run whose tokenizer, options and label
+    `--with length` is `length=True`. `types` is written like `{"score": "float"}`, and `hold_out` like
+    `{"validation": 0.1}`. A flag with several values takes a list: `column=["query", "passage"]`, `keep=["id", "url"]`.
+    `like` names a run whose tokenizer, options and label
     names are taken, except where others are given.
     """
     if options.get("lists") is None and holds_pairs(python_column(inputs, "text" if column is None else column)):
@@ -56,7 +60,10 @@ def encode_files(
     native = as_tokenizer(like if tokenizer is None else tokenizer, given)._native
     given["like"] = None if like is None else os.fspath(like)
     given["keep"] = _as_json_list(keep)
-    given["types"] = ",".join(f"{name}={types[name]}" for name in types) if isinstance(types, Mapping) else types
+    given["types"] = _as_pairs(types)
+    given["hold_out"] = _as_pairs(hold_out)
+    sizes = context_size if max_length is None else max_length
+    given["context_size"] = ",".join(map(str, sizes)) if isinstance(sizes, Iterable) and not isinstance(sizes, str) else sizes
     given["columns"] = _as_json_list(column)
     given["prefixes"] = _as_json_list(prefix)
     given["label_names"] = label_names if isinstance(label_names, str | None) else _as_json_list(label_names)
@@ -66,6 +73,10 @@ def encode_files(
     # The tokenizer gave its own warnings when it was made.
     warn([warning for warning in summary["warnings"] if warning not in native.warnings()], stacklevel=2)
     return summary
+
+
+def _as_pairs(values: Mapping[str, object] | str | None) -> str | None:
+    return ",".join(f"{name}={values[name]}" for name in values) if isinstance(values, Mapping) else values
 
 
 def _as_json_list(values: object) -> str | None:

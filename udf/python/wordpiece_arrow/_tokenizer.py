@@ -250,6 +250,7 @@ class Tokenizer:
         """A row for each window of the context size, sharing `overlap` tokens with the one before.
 
         The columns are `source_row`, `window_index`, `text`, `char_start`, `char_end` and those of `encode`.
+        For chunks to embed, pass `whole_sentences=True`, and any `prefix` that the model needs.
         """
         shape = {**_padded_for(return_tensors, options), "source_row": None}
         lists = pa.chunked_array(self._run("windows", [texts, pair, labels], threads, shape))

@@ -41,6 +41,8 @@ class IdOptions(TextOptions, total=False):
     truncation: Literal["longest_first", "only_first", "only_second", "none"] | None
     truncation_side: Literal["right", "left"] | None
     whole_words: bool | None
+    whole_sentences: bool | None
+    prefix: str | None
 
 
 class EncodeOptions(IdOptions, total=False):
@@ -52,6 +54,9 @@ class EncodeOptions(IdOptions, total=False):
     length: bool | None
     source_file: bool | None
     source_row: bool | None
+    window_text: bool | None
+    char_start: bool | None
+    char_end: bool | None
     offset_unit: Literal["code_points", "bytes"] | None
 
 
@@ -59,7 +64,31 @@ class WindowOptions(EncodeOptions, total=False):
     overlap: int | None
 
 
-class SqlOptions(WindowOptions, LoadSettings, total=False):
+class SqlOptions(LoadSettings, total=False):
+    context_size: int | None
+    max_length: int | None
+    padding: Literal["none", "max_length", "longest"] | None
+    pad_to_multiple_of: int | None
+    padding_side: Literal["right", "left"] | None
+    truncation: Literal["longest_first", "only_first", "only_second", "none"] | None
+    truncation_side: Literal["right", "left"] | None
+    overlap: int | None
+    whole_words: bool | None
+    whole_sentences: bool | None
+    add_special_tokens: bool | None
+    split_special_tokens: bool | None
+    offset_mapping: bool | None
+    word_ids: bool | None
+    sequence_ids: bool | None
+    special_tokens_mask: bool | None
+    position_ids: bool | None
+    length: bool | None
+    source_file: bool | None
+    source_row: bool | None
+    window_text: bool | None
+    char_start: bool | None
+    char_end: bool | None
+    offset_unit: Literal["code_points", "bytes"] | None
     skip_special_tokens: bool | None
 
 
@@ -74,17 +103,19 @@ class ReadOptions(TypedDict, total=False):
     line_ends: Literal["any", "lf", "cr"] | None
     word_field: int | None
     tag_field: int | None
-    lists: Literal["words", "text"] | None
+    lists: Literal["words", "text", "rows"] | None
     keep_blank_lines: bool | None
     header: bool | None
     all_varchar: bool | None
     on_bad_row: Literal["fail", "skip"] | None
 
 
-class JobOptions(ReadOptions, WindowOptions, LoadSettings, total=False):
+class JobOptions(ReadOptions, LoadSettings, total=False):
     overwrite: bool | None
     append: bool | None
     splits: Literal["auto", "none"] | None
+    hold_out_by: str | None
+    hold_out_seed: int | None
     shard_size: int | str | None
     compression: Literal["snappy", "zstd", "none"] | None
     threads: int | None
@@ -98,6 +129,28 @@ class JobOptions(ReadOptions, WindowOptions, LoadSettings, total=False):
     pack: bool | None
     whole_documents: bool | None
     end_token: str | None
+    padding: Literal["none", "max_length", "longest"] | None
+    pad_to_multiple_of: int | None
+    padding_side: Literal["right", "left"] | None
+    truncation: Literal["longest_first", "only_first", "only_second", "none"] | None
+    truncation_side: Literal["right", "left"] | None
+    overlap: int | None
+    whole_words: bool | None
+    whole_sentences: bool | None
+    add_special_tokens: bool | None
+    split_special_tokens: bool | None
+    offset_mapping: bool | None
+    word_ids: bool | None
+    sequence_ids: bool | None
+    special_tokens_mask: bool | None
+    position_ids: bool | None
+    length: bool | None
+    source_file: bool | None
+    source_row: bool | None
+    window_text: bool | None
+    char_start: bool | None
+    char_end: bool | None
+    offset_unit: Literal["code_points", "bytes"] | None
 
 
 class TrainOptions(ReadOptions, total=False):

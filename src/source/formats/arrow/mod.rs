@@ -14,7 +14,7 @@ use crate::source::batch::{BATCH_BYTES, BATCH_ROWS, InputBatch, Place};
 use crate::source::class_names::{FEATURES_KEY, class_names, note_classes};
 use crate::source::columns::{ColumnOrigin, Wanted, constant};
 use crate::source::encodings::decoded;
-use crate::source::fields::FieldPath;
+use crate::source::fields::{FieldPath, pick_items};
 use crate::source::format::{Content, Format, NewFile, OpenInput, PartRequest, UNKNOWN_BYTES};
 use crate::source::reader::{Description, FoundColumn, PartEstimate, PartReader, ReadCount};
 use crate::source::reading::Reading;
@@ -95,7 +95,7 @@ impl ArrowInput {
 
     fn describe(&self, bytes: u64) -> Description {
         let type_of = |origin: &ColumnOrigin<FieldPath>| match origin {
-            ColumnOrigin::Column(path) => plain_type(&path.data_type),
+            ColumnOrigin::Column(path) => path.picked_type(&path.data_type),
             ColumnOrigin::Partition(_) => DataType::Utf8,
         };
         Description {
@@ -197,6 +197,7 @@ impl ArrowReader {
                 check_is_no_error(&columns[shown], whole.column(stored), row)
             })?;
         }
+        pick_items(&mut batch, &self.input.origins)?;
         Ok(Some(batch))
     }
 }

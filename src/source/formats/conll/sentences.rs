@@ -7,7 +7,7 @@ use crate::source::options::LineEnds;
 use crate::source::raw_rows::RawRow;
 use crate::source::text::decode::BYTE_ORDER_MARK;
 use crate::source::text::lines::MOST_LINE_BYTES;
-use crate::tokenizer::encoder::row_too_long;
+use crate::tokenizer::text::row_too_long;
 
 /// The lines between two blank ones, each with an LF. They may be comments alone.
 pub(super) struct Sentence {

@@ -9,7 +9,7 @@ use super::shown::Shown;
 use crate::error::{Error, ErrorKind, Result};
 use crate::source::raw_rows::RawRow;
 use crate::source::text::lines::MOST_LINE_BYTES;
-use crate::tokenizer::encoder::row_too_long;
+use crate::tokenizer::text::row_too_long;
 
 /// The size of Excel's grid.
 const MOST_ROWS: u32 = 1 << 20;

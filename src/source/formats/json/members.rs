@@ -11,7 +11,8 @@ use serde_json::value::RawValue;
 
 use crate::error::{Error, Result};
 use crate::source::columns::{dotted_splits, folded, position_among};
-use crate::source::json_values::{invalid, parse_string};
+use crate::source::items::{leading_index, too_short};
+use crate::source::json_values::{invalid, parse_string, written_items};
 
 /// This many names are looked for among all of an object's keys. For more, an index of the keys pays.
 const SEARCHES_WITHOUT_INDEX: usize = 8;
@@ -175,17 +176,21 @@ impl<'a> Members<'a> {
         Some(self.values[at?])
     }
 
-    /// The value of a key, or else of a path of keys with dots between them.
+    /// The value of a key, or else of a path of keys and indexes with dots between them.
     pub fn get(&mut self, name: &str) -> Result<Option<&'a str>> {
         if let Some(at) = self.position(name)? {
             return Ok(Some(self.values[at]));
         }
         for (outer, inner) in dotted_splits(name) {
-            if let Some(at) = self.position(outer)?
-                && self.values[at].starts_with('{')
-                && let Some(value) = self.enter(at)?.get(inner)?
-            {
-                return Ok(Some(value));
+            let Some(at) = self.position(outer)? else {
+                continue;
+            };
+            let found = match self.values[at].starts_with('{') {
+                true => self.enter(at)?.get(inner)?,
+                false => within_list(outer, self.values[at], inner)?,
+            };
+            if found.is_some() {
+                return Ok(found);
             }
         }
         Ok(None)
@@ -200,5 +205,23 @@ impl<'a> Members<'a> {
                 place.insert(inner)
             }
         })
+    }
+}
+
+/// The value at a path that starts with an index, if `json` is a list. `name` is the list's, for a message.
+fn within_list<'a>(name: &str, json: &'a str, path: &str) -> Result<Option<&'a str>> {
+    let Some((index, rest)) = leading_index(path).filter(|_| json.starts_with('[')) else {
+        return Ok(None);
+    };
+    let item = written_items(json).nth(index);
+    let item = item.ok_or_else(|| too_short(name, written_items(json).count(), index))?;
+    match rest {
+        None => Ok(Some(item)),
+        Some(rest) if item.starts_with('{') => {
+            let mut object = Members::default();
+            object.read(item)?;
+            object.get(rest)
+        }
+        Some(rest) => within_list(name, item, rest),
     }
 }

@@ -122,10 +122,9 @@ fn lone_list<'a>(sample: &'a Sample, key: &str) -> Option<JsonList<'a>> {
 /// be JSON Lines, and whose items are mostly single words, is taken for that.
 fn check_is_no_object_of_columns(sample: &Sample, reading: &Reading) -> Result<()> {
     let options = &reading.options;
-    let text = reading
-        .wanted
-        .first()
-        .filter(|text| text.is_text() && options.lists != Some(ListMeaning::Words));
+    let text = reading.wanted.first().filter(|text| {
+        text.is_text() && !matches!(options.lists, Some(ListMeaning::Words | ListMeaning::Rows))
+    });
     let Some(list) = text.and_then(|text| lone_list(sample, &text.name)) else {
         return Ok(());
     };
@@ -148,8 +147,8 @@ fn check_is_no_object_of_columns(sample: &Sample, reading: &Reading) -> Result<(
         return Ok(());
     }
     Err(Error::data(format!(
-        "the file is one JSON object, whose list of {items} items starts with {} and seems to be a whole column; write an \
-         object for each row, or pass ⟦lists=words⟧ if these are the words of one text",
+        "the file is one JSON object, whose list of {items} items starts with {} and seems to be a whole column; pass \
+         ⟦lists=rows⟧ to give each item a row, or ⟦lists=words⟧ if these are the words of one text",
         quoted(&*first.unwrap_or_default())
     )))
 }

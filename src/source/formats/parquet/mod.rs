@@ -21,6 +21,7 @@ use crate::parquet_io::{ParquetFile, RowGroupDecoder};
 use crate::source::batch::{BATCH_BYTES, BATCH_ROWS, InputBatch, Place};
 use crate::source::class_names::{FEATURES_KEY, class_names, note_classes};
 use crate::source::columns::{ColumnOrigin, Wanted, constant};
+use crate::source::fields::{FieldPath, pick_items};
 use crate::source::format::{Format, NewFile, OpenInput, PartRequest};
 use crate::source::reader::{Decoders, Description, FoundColumn, PartEstimate, PartReader};
 use crate::source::reading::{Reading, Selection};
@@ -130,7 +131,14 @@ impl ParquetInput {
 
     /// Only their values tell whether INT96 timestamps need nanoseconds, so the first batch decides.
     fn types(self: &Arc<Self>, pinned: &PinnedFile) -> Vec<DataType> {
-        let mut types = self.projection.types.clone();
+        let picked =
+            |(origin, read_as): (&ColumnOrigin<FieldPath>, &DataType)| match origin.column() {
+                Some(path) => path.picked_type(read_as),
+                None => read_as.clone(),
+            };
+        let projection = &self.projection;
+        let mut types =
+            Vec::from_iter(projection.origins.iter().zip(&projection.types).map(picked));
         if !self.projection.has_raw_timestamps.contains(&true) {
             return types;
         }
@@ -290,12 +298,14 @@ impl PartReader for RowGroupReader {
             .map(|wanted| self.column(&steps, wanted, rows))
             .collect();
         let done = self.next_row - self.rows.start;
-        Ok(Some(InputBatch {
+        let mut batch = InputBatch {
             columns: columns.map_err(|error| error.at_row(first_row))?,
             places: Place::of_rows(rows),
             first_row,
             fraction: done as f64 / (self.rows.end - self.rows.start) as f64,
             ..InputBatch::default()
-        }))
+        };
+        pick_items(&mut batch, &self.input.projection.origins)?;
+        Ok(Some(batch))
     }
 }

@@ -1,0 +1,45 @@
+"""Cuts documents into chunks that fit an embedding model, and writes each chunk with its vector.
+
+python examples/python/embed_chunks.py examples/data/reviews.csv --output vectors
+"""
+
+import argparse
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+import torch
+from sentence_transformers import SentenceTransformer
+from wordpiece_arrow import Loader, encode_files
+
+PLACES = ["source_row", "char_start", "char_end", "window_text"]
+
+parser = argparse.ArgumentParser(description=__doc__)
+parser.add_argument("data", help="a file or a folder with the column `text`")
+parser.add_argument("--output", required=True)
+parser.add_argument("--model", default="intfloat/e5-small-v2")
+parser.add_argument("--prefix", default="passage: ")
+task = parser.parse_args()
+
+model = SentenceTransformer(task.model).eval()
+shards = f"{task.output}/shards"
+encode_files(
+    task.data,
+    shards,
+    task.model,
+    context_size=model.max_seq_length,
+    whole_sentences=True,
+    prefix=task.prefix,
+    source_row=True,
+    char_start=True,
+    char_end=True,
+    window_text=True,
+    padding="none",
+)
+
+vector = pa.field("vector", pa.list_(pa.float32()))
+schema = pa.schema([*zip(PLACES, [pa.int64(), pa.int32(), pa.int32(), pa.string()], strict=True), vector])
+with pq.ParquetWriter(f"{task.output}/chunks.parquet", schema) as writer, torch.no_grad():
+    for batch in Loader(shards, padding="longest"):
+        inputs = {name: torch.tensor(batch[name], device=model.device) for name in ("input_ids", "attention_mask")}
+        vectors = model(inputs)["sentence_embedding"].float().cpu().numpy()
+        writer.write(pa.table([*(batch[name] for name in PLACES), list(vectors)], schema=schema))
