@@ -11,7 +11,13 @@ import torch
 from sentence_transformers import SentenceTransformer
 from wordpiece_arrow import Loader, encode_files
 
-PLACES = ["source_row", "char_start", "char_end", "window_text"]
+COLUMNS = {
+    "source_file": pa.string(),
+    "source_row": pa.int64(),
+    "char_start": pa.int32(),
+    "char_end": pa.int32(),
+    "window_text": pa.string(),
+}
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("data", help="a file or a folder with the column `text`")
@@ -29,6 +35,7 @@ encode_files(
     context_size=model.max_seq_length,
     whole_sentences=True,
     prefix=task.prefix,
+    source_file=True,
     source_row=True,
     char_start=True,
     char_end=True,
@@ -36,10 +43,9 @@ encode_files(
     padding="none",
 )
 
-vector = pa.field("vector", pa.list_(pa.float32()))
-schema = pa.schema([*zip(PLACES, [pa.int64(), pa.int32(), pa.int32(), pa.string()], strict=True), vector])
+schema = pa.schema({**COLUMNS, "vector": pa.list_(pa.float32())})
 with pq.ParquetWriter(f"{task.output}/chunks.parquet", schema) as writer, torch.no_grad():
     for batch in Loader(shards, padding="longest"):
         inputs = {name: torch.tensor(batch[name], device=model.device) for name in ("input_ids", "attention_mask")}
         vectors = model(inputs)["sentence_embedding"].float().cpu().numpy()
-        writer.write(pa.table([*(batch[name] for name in PLACES), list(vectors)], schema=schema))
+        writer.write(pa.table([*(batch[name] for name in COLUMNS), list(vectors)], schema=schema))

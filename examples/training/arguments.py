@@ -1,10 +1,12 @@
 """The command line that the training examples share, and where they put their results."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 from transformers import HfArgumentParser, Trainer, TrainingArguments, set_seed
+from wordpiece_arrow import Loader, inspect
 
 
 @dataclass
@@ -22,6 +24,13 @@ def parse() -> tuple[Task, TrainingArguments]:
     task, training = HfArgumentParser([Task, TrainingArguments]).parse_args_into_dataclasses()  # type: ignore[list-item]
     set_seed(training.seed)
     return task, training
+
+
+def held_out(shards: str, **options: Any) -> Any:
+    """A Loader of the validation rows. If there are none, it is better to stop before the training than after it."""
+    if inspect(f"{shards}/validation", rows=0)["totals"]["rows"] == 0:
+        raise SystemExit("no row was held out; raise --validation, and choose another --output_dir")
+    return Loader(f"{shards}/validation", **options)
 
 
 def save(trainer: Trainer, metrics: dict[str, float], predictions: pa.Table | None = None) -> None:

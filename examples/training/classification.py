@@ -19,16 +19,17 @@ summary = encode_files(
     types={topic: "text"},
     hold_out={"validation": task.validation},
     keep=topic,
+    source_file=True,
     source_row=True,
     padding="none",
 )
 
 loader = Loader(f"{shards}/train", padding="longest")
+held_out = arguments.held_out(shards, padding="longest")
 model = AutoModelForSequenceClassification.from_pretrained(task.model, num_labels=len(summary["label_names"]))
 trainer = Trainer(model, training, train_dataset=loader, processing_class=AutoTokenizer.from_pretrained(task.model))
 trainer.train()
 
-held_out: Any = Loader(f"{shards}/validation", padding="longest")
-rows = predictions.classes(f"{shards}/validation", trainer.predict(held_out).predictions, model.config.id2label)
-accuracy = (rows["predicted_class"].to_numpy() == rows[topic].to_numpy()).mean()
-arguments.save(trainer, {"accuracy": accuracy}, rows)
+result: Any = trainer.predict(held_out)
+rows = predictions.classes(f"{shards}/validation", result.predictions, model.config.id2label)
+arguments.save(trainer, {"accuracy": (result.predictions.argmax(-1) == result.label_ids).mean()}, rows)

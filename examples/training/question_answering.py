@@ -23,6 +23,8 @@ encode_files(
     overlap=128,
     hold_out={"validation": task.validation},
     hold_out_by="context",
+    # The sample has only two contexts, and this seed parts them.
+    hold_out_seed=11,
     keep=["id", "answers"],
     offset_mapping=True,
     sequence_ids=True,
@@ -32,12 +34,12 @@ encode_files(
 )
 
 loader = Loader(f"{shards}/train", padding="longest")
+held_out = arguments.held_out(shards, padding="longest")
 model = AutoModelForQuestionAnswering.from_pretrained(task.model)
 trainer = Trainer(model, training, train_dataset=loader, processing_class=AutoTokenizer.from_pretrained(task.model))
 trainer.train()
 
-held_out: Any = Loader(f"{shards}/validation", padding="longest")
-starts, ends = trainer.predict(held_out).predictions
-rows = predictions.answers(f"{shards}/validation", starts, ends)
+result: Any = trainer.predict(held_out)
+rows = predictions.answers(f"{shards}/validation", *result.predictions)
 are_right = [row["predicted_answer"] in (json.loads(row["answers"])["text"] or [""]) for row in rows.to_pylist()]
 arguments.save(trainer, {"exact_match": sum(are_right) / len(are_right)}, rows)

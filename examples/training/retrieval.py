@@ -1,4 +1,4 @@
-"""Trains an embedding model on a file with the columns `query` and `passage`, and searches with the queries held out."""
+"""Trains an embedding model on a file with the columns `query` and `passage`, and tries it on held-out queries."""
 
 from typing import Any
 
@@ -42,6 +42,7 @@ encode_files(
 )
 
 loader = Loader(f"{shards}/train", padding="longest")
+held_out = arguments.held_out(shards, padding="longest", world_size=1)
 model = AutoModel.from_pretrained(task.model)
 # The loss reads columns that the model itself does not take.
 training.remove_unused_columns = False
@@ -51,11 +52,10 @@ trainer = ContrastiveTrainer(
 trainer.train()
 
 model.eval()
-held_out = Loader(f"{shards}/validation", padding="longest", world_size=1)
 batches = [{name: torch.tensor(values, device=model.device) for name, values in batch.items()} for batch in held_out]
 with torch.no_grad():
     queries, passages = (torch.cat([embed(model, batch, text) for batch in batches]) for text in ("query", passage))
-own = torch.cat([batch["source_row"] for batch in batches])
-found = own[torch.cat([(some @ passages.T).argmax(1) for some in queries.split(1024)])]
-rows = pa.table({"source_row": own.tolist(), "predicted_row": found.tolist()})
-arguments.save(trainer, {"recall_at_1": (found == own).float().mean().item()}, rows)
+found = torch.cat([(some @ passages.T).argmax(1) for some in queries.split(1024)]).cpu()
+numbers = torch.cat([batch["source_row"] for batch in batches]).cpu()
+rows = pa.table({"source_row": numbers.numpy(), "predicted_row": numbers[found].numpy()})
+arguments.save(trainer, {"recall_at_1": (found == torch.arange(len(found))).float().mean().item()}, rows)

@@ -3,7 +3,6 @@
 from typing import Any
 
 import arguments
-import numpy as np
 from transformers import AutoModelForTokenClassification, AutoTokenizer
 from wordpiece_arrow import Loader, encode_files, predictions
 from wordpiece_arrow.transformers import Trainer
@@ -17,18 +16,21 @@ summary = encode_files(
     input_format="conll",
     label_column="tags",
     hold_out={"validation": task.validation},
-    keep=["text", "tags"],
+    keep=["tokens", "tags"],
+    column="tokens",
+    source_file=True,
     source_row=True,
     word_ids=True,
     padding="none",
 )
 
 loader = Loader(f"{shards}/train", padding="longest")
+held_out = arguments.held_out(shards, padding="longest")
 model = AutoModelForTokenClassification.from_pretrained(task.model, num_labels=len(summary["label_names"]))
 trainer = Trainer(model, training, train_dataset=loader, processing_class=AutoTokenizer.from_pretrained(task.model))
 trainer.train()
 
-held_out: Any = Loader(f"{shards}/validation", padding="longest")
-rows = predictions.tags(f"{shards}/validation", trainer.predict(held_out).predictions, model.config.id2label)
-found, right = (np.concatenate(rows[name].to_numpy()) for name in ("predicted_tags", "tags"))
-arguments.save(trainer, {"word_accuracy": (found == right).mean()}, rows)
+result: Any = trainer.predict(held_out)
+rows = predictions.tags(f"{shards}/validation", result.predictions, model.config.id2label)
+are_right = result.predictions.argmax(-1) == result.label_ids
+arguments.save(trainer, {"word_accuracy": are_right[result.label_ids >= 0].mean()}, rows)

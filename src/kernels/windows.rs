@@ -99,10 +99,11 @@ pub(crate) fn excerpts(
         // Bytes are checked to be UTF-8 as they are read, so a text is read once for all of its windows.
         if row.window == 0 || index == range.start {
             cursors = Default::default();
-            text = texts
+            let own = texts
                 .map(|texts| texts.get(row.source as usize))
-                .transpose()?
-                .flatten();
+                .transpose()?;
+            // A job encodes a null as an empty text.
+            text = own.map(Option::unwrap_or_default);
         }
         excerpts.push(text.map(|text| {
             let [start, end] = [0, 1].map(|side| match unit {
@@ -124,17 +125,26 @@ struct TextCursor {
 
 impl TextCursor {
     fn seek(&mut self, text: &str, code_point: usize) -> usize {
-        if code_point < self.code_point {
-            *self = Self::default();
+        // In ASCII, a code point is a byte.
+        let ahead = self.byte + code_point.saturating_sub(self.code_point);
+        let stretch = text.as_bytes().get(self.byte..ahead);
+        if code_point >= self.code_point && stretch.is_some_and(<[u8]>::is_ascii) {
+            *self = Self {
+                code_point,
+                byte: ahead,
+            };
+            return ahead;
         }
-        let mut rest = text[self.byte..].chars();
-        if let Some(skipped) = (code_point - self.code_point).checked_sub(1) {
-            rest.nth(skipped);
+        let (before, after) = text.split_at(self.byte);
+        let bytes_of = |c: char| c.len_utf8();
+        match code_point.checked_sub(self.code_point) {
+            Some(ahead) => self.byte += after.chars().take(ahead).map(bytes_of).sum::<usize>(),
+            None => {
+                let back = self.code_point - code_point;
+                self.byte -= before.chars().rev().take(back).map(bytes_of).sum::<usize>();
+            }
         }
-        *self = Self {
-            code_point,
-            byte: text.len() - rest.as_str().len(),
-        };
+        self.code_point = code_point;
         self.byte
     }
 }

@@ -3,8 +3,10 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use arrow_array::{RecordBatch, RecordBatchOptions};
-use arrow_schema::{Field, Schema};
+use arrow_array::cast::AsArray;
+use arrow_array::types::Int64Type;
+use arrow_array::{ArrayRef, Int64Array, RecordBatch, RecordBatchOptions};
+use arrow_schema::{DataType, Field, Schema};
 use arrow_select::interleave::interleave;
 
 use super::LoaderCore;
@@ -17,7 +19,9 @@ use super::random::Random;
 use super::text::{ATTENTION, IDS, StoredText};
 use super::values::Tail;
 use crate::error::{Error, Result};
+use crate::kernels::column_types::cast_exactly;
 use crate::kernels::columns::LABELS;
+use crate::shard::format::POSITIONS;
 use crate::{Extra, Padding, Side};
 
 /// The index of a block, and of a row in it, as Arrow's `interleave` takes them.
@@ -29,6 +33,8 @@ struct RowTokens<'a> {
     tokens: Range<usize>,
     /// Those of them that are no padding.
     attended: Range<usize>,
+    /// How much stored padding lay before them.
+    lost_padding: usize,
 }
 
 /// Where the rows of one text go in a batch's buffers.
@@ -66,6 +72,15 @@ impl Placement<'_> {
             );
         }
         values
+    }
+
+    /// For each row, how many places its tokens have moved, by losing or gaining padding on their left.
+    fn shifts(&self) -> Int64Array {
+        let shift = |(row, span): (usize, &RowTokens)| {
+            let gained = self.start_of(row) - row * self.length;
+            gained as i64 - span.lost_padding as i64
+        };
+        Int64Array::from_iter_values(self.spans.iter().enumerate().map(shift))
     }
 
     fn plain_mask(&self) -> Vec<i32> {
@@ -108,6 +123,15 @@ fn narrowed<'a>(
         used.iter().map(|&block| &*blocks[block]).collect(),
         rows.iter().map(among_used).collect(),
     )
+}
+
+/// The positions of answers, which must move with their tokens.
+fn shifted(positions: &ArrayRef, shifts: &Int64Array) -> Result<ArrayRef> {
+    let wide = cast_exactly(positions, &DataType::Int64)?;
+    let rows = wide.as_primitive::<Int64Type>().iter().zip(shifts.values());
+    let moved = rows.map(|(position, &shift)| Some(position?.saturating_add(shift)));
+    let moved: ArrayRef = Arc::new(Int64Array::from_iter(moved));
+    cast_exactly(&moved, positions.data_type())
 }
 
 /// What decides the masks of one batch.
@@ -153,9 +177,13 @@ impl LoaderCore {
     ) -> Result<Batch> {
         let mut tokens = Vec::new();
         let mut documents = None;
+        let mut shifts = None;
         for (text, columns) in self.dataset.columns.texts.iter().enumerate() {
             let placement = self.place(text, blocks, rows)?;
             let length = placement.length;
+            if text == 0 && placement.pads_left {
+                shifts = Some(placement.shifts());
+            }
             let first_column = tokens.len();
             for (at, column) in columns.iter().enumerate() {
                 let filler = if at == IDS {
@@ -187,7 +215,7 @@ impl LoaderCore {
         }
         Ok(Batch {
             tokens,
-            others: self.other_columns(blocks, rows)?,
+            others: self.other_columns(blocks, rows, shifts.as_ref())?,
             list_lengths: list_lengths.to_vec(),
             documents,
         })
@@ -206,9 +234,14 @@ impl LoaderCore {
             let text = &blocks[block].texts[text];
             let (stored, attended) = (text.stored(row), text.attended(row));
             pads_left |= trims && attended.start > stored.start;
-            let tokens = if trims { attended.clone() } else { stored };
+            let tokens = if trims {
+                attended.clone()
+            } else {
+                stored.clone()
+            };
             spans.push(RowTokens {
                 text,
+                lost_padding: tokens.start - stored.start,
                 tokens,
                 attended,
             });
@@ -234,7 +267,12 @@ impl LoaderCore {
         })
     }
 
-    fn other_columns(&self, blocks: &[Arc<RowBlock>], rows: &[RowIndex]) -> Result<RecordBatch> {
+    fn other_columns(
+        &self,
+        blocks: &[Arc<RowBlock>],
+        rows: &[RowIndex],
+        shifts: Option<&Int64Array>,
+    ) -> Result<RecordBatch> {
         let mut fields = Vec::new();
         let mut arrays = Vec::new();
         let others = &self.dataset.columns.others;
@@ -246,11 +284,16 @@ impl LoaderCore {
         for (at, column) in others.iter().enumerate() {
             let name = &column.name;
             let pieces = Vec::from_iter(blocks.iter().map(|block| block.others[at].as_ref()));
-            let array = interleave(&pieces, &indexes).map_err(|error| {
+            let mut array = interleave(&pieces, &indexes).map_err(|error| {
                 Error::data(format!(
                     "the column {name:?} differs from file to file: {error}"
                 ))
             })?;
+            if let Some(shifts) = shifts
+                .filter(|_| POSITIONS.contains(&name.as_str()) && array.data_type().is_integer())
+            {
+                array = shifted(&array, shifts)?;
+            }
             fields.push(Field::new(name, array.data_type().clone(), true));
             arrays.push(array);
         }

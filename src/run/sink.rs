@@ -200,6 +200,7 @@ async fn complete(
         }
     };
     let recorded = async {
+        files.check_fits_its_gap(&shard)?;
         files.writer.check_still_wanted().await?;
         files.store_reads(&reads).await
     };

@@ -64,7 +64,7 @@ impl UnitFiles {
 
     /// Trusts the manifest or a receipt. A shard in neither, whose job died just after writing it, is read again.
     async fn entry_of(&self, name: &str, file: PinnedFile) -> Result<Shard> {
-        let recorded = match self.writer.published_entry(&file) {
+        let recorded = match self.writer.published_entry(file.location.name()) {
             Some(shard) => Some(shard.clone()),
             None => self.receipt(name).await?,
         };
@@ -125,6 +125,21 @@ impl UnitFiles {
             .upload(&staging, WriteMode::IfAbsent)
             .await?;
         Ok(Some(upload))
+    }
+
+    /// A later release may cut other windows. A shard that it writes again must still end where the next one starts.
+    pub(super) fn check_fits_its_gap(&self, shard: &Shard) -> Result<()> {
+        let is_mending = self.writer.is_mending(self.unit);
+        let lost = self
+            .writer
+            .published_entry(&shard.name)
+            .filter(|_| is_mending);
+        let extent = |shard: &Shard| (shard.note.next, shard.note.totals.rows);
+        if lost.is_some_and(|lost| extent(lost) != extent(shard)) {
+            let cause = "this release makes other rows of its input; write the run anew with ⟦overwrite=true⟧";
+            return Err(Error::new(ErrorKind::Conflict, cause));
+        }
+        Ok(())
     }
 
     /// Gives the entry of the shard that has the name afterwards, which another job may have written.

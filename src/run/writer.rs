@@ -171,9 +171,9 @@ impl Writer {
             .is_some_and(|listing| self.is_among(shard, listing))
     }
 
-    /// The finished run's entry for a file that is one of its shards.
-    pub(super) fn published_entry(&self, file: &PinnedFile) -> Option<&Shard> {
-        self.manifest.as_ref()?.shard(file.location.name())
+    /// The finished run's entry for the shard of this name.
+    pub(super) fn published_entry(&self, name: &str) -> Option<&Shard> {
+        self.manifest.as_ref()?.shard(name)
     }
 
     /// Whether the unit is one of the finished run's, so that writing a shard of it mends the run.

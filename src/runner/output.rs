@@ -47,6 +47,15 @@ impl RunOutput {
     }
 }
 
+/// The split from whose inputs a split takes its rows.
+fn source_of(split: Split, held_out: &[Split]) -> Split {
+    if held_out.contains(&split) {
+        Split::Train
+    } else {
+        split
+    }
+}
+
 async fn open_splits(
     root: &Location,
     permissions: Permissions,
@@ -105,7 +114,7 @@ impl FoundOutput {
             Splits::Auto
                 if self.permissions.append
                     && !held_out.is_empty()
-                    && self.stays_whole_with(urls) =>
+                    && self.stays_whole_with(urls, dictionaries) =>
             {
                 Division::Whole
             }
@@ -141,9 +150,9 @@ impl FoundOutput {
     }
 
     /// Whether these inputs and those that the folder has read are together no splits of a data set.
-    fn stays_whole_with(&self, urls: &[&str]) -> bool {
+    fn stays_whole_with(&self, urls: &[&str], dictionaries: &[&str]) -> bool {
         let all = BTreeSet::from_iter(self.planned_urls().into_iter().chain(urls.iter().copied()));
-        Division::of(&Vec::from_iter(all), &[]) == Division::Whole
+        Division::of(&Vec::from_iter(all), dictionaries) == Division::Whole
     }
 
     fn check_may_hold_out(&self, of_inputs: &[Split], held_out: &[Split]) -> Result<()> {
@@ -157,6 +166,31 @@ impl FoundOutput {
             return Err(Error::usage(
                 "⟦hold_out⟧ takes rows from the split train, which the inputs lack; pass ⟦splits=none⟧ to pool them",
             ));
+        }
+        Ok(())
+    }
+
+    /// An append must not read a file for another split than before, which would put test rows among those of training.
+    fn check_none_changes_split(
+        &self,
+        urls: &[&str],
+        splits: &[Split],
+        held_out: &[Split],
+    ) -> Result<()> {
+        if !self.permissions.append || held_out.is_empty() {
+            return Ok(());
+        }
+        let split_of = HashMap::<_, _>::from_iter(urls.iter().copied().zip(splits));
+        for (&split, folder) in &self.splits {
+            let was = source_of(split, held_out);
+            for url in folder.planned_inputs().map(|input| input.latest_url()) {
+                if let Some(is) = split_of.get(url).filter(|&&&is| is != was) {
+                    return Err(self.conflict(format!(
+                        "{url} has been read for the split {split}, and this job would read it for {is}; name only \
+                         the new files, or pass ⟦splits⟧ as before"
+                    )));
+                }
+            }
         }
         Ok(())
     }
@@ -229,6 +263,7 @@ impl FoundOutput {
         splits: &[Split],
         held_out: &[Split],
     ) -> Result<Vec<RunOutput>> {
+        self.check_none_changes_split(urls, splits, held_out)?;
         if let Some(whole) = self.whole.take() {
             if !whole.may_be_vacated(urls) && !held_out.is_empty() {
                 return Err(self.conflict(
@@ -247,11 +282,7 @@ impl FoundOutput {
         }
         let mut destinations = Vec::new();
         for split in Split::ALL {
-            let source = if held_out.contains(&split) {
-                Split::Train
-            } else {
-                split
-            };
+            let source = source_of(split, held_out);
             let inputs = Vec::from_iter((0..urls.len()).filter(|&input| splits[input] == source));
             let folder = match self.splits.remove(&split) {
                 None if inputs.is_empty() => continue,

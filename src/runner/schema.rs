@@ -52,12 +52,7 @@ pub(super) fn extra_fields(settings: &JobSettings, targets: &[Box<dyn Target>]) 
             Field::new(extra.name(), extra_type(extra), false)
         }
         MadeColumn::Extra(extra, text) => {
-            let may_be_null = extra == Extra::WindowText;
-            Field::new(
-                texts[text].column(extra.name()),
-                extra_type(extra),
-                may_be_null,
-            )
+            Field::new(texts[text].column(extra.name()), extra_type(extra), false)
         }
     };
     let of_targets = targets.iter().flat_map(|target| target.fields());

@@ -46,6 +46,11 @@ impl JobSettings {
     /// Gives settings that mean the same one form, so that a plan takes them for the same.
     pub(super) fn settle_spellings(&mut self) -> Result<()> {
         if let Some(prefix) = self.options.prefix.take() {
+            if self.prefixes.len() > 1 {
+                return Err(Error::usage(
+                    "the options have a prefix, and each text column has one too; give either",
+                ));
+            }
             self.prefixes = vec![prefix];
         }
         if let Some(sizes) = &self.context_sizes {

@@ -268,13 +268,17 @@ impl BatchWork<'_> {
                 first_row..self.texts.first.out.rows.len() as u32,
             ),
         };
+        let mut kept_bytes = self.target_bytes;
         if let Some(written) = self.written.get_mut(index) {
             *written = (!rows.is_empty()).then_some(self.rows.len());
+            if self.resolved.settings.options.wants(Extra::WindowText) {
+                kept_bytes += (self.texts.last_bytes / rows.len().max(1)) as u32;
+            }
         }
         self.rows.push(InputRow {
             number: self.batch.number(place),
             text_bytes: self.texts.last_bytes as u32,
-            kept_bytes: self.target_bytes,
+            kept_bytes,
             outcome,
             rows_at,
             rows,

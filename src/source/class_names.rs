@@ -33,6 +33,9 @@ pub(super) fn class_names(
     for name in &path.names[1..] {
         feature = &feature[name];
     }
+    for name in path.fields_within_lists() {
+        feature = &innermost(feature)[name];
+    }
     names_of(feature)
 }
 

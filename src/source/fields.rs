@@ -150,6 +150,14 @@ impl FieldPath {
         plain_type(picked.unwrap_or(read_as))
     }
 
+    /// The names of the fields that the path goes through after an index.
+    pub fn fields_within_lists(&self) -> impl Iterator<Item = &String> {
+        self.steps.iter().filter_map(|step| match step {
+            Step::Field(name) => Some(name),
+            Step::Item(_) => None,
+        })
+    }
+
     pub fn root(&self) -> usize {
         self.indexes[0]
     }

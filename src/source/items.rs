@@ -8,10 +8,10 @@ use super::batch::{InputBatch, Remark};
 use crate::error::{Error, Result};
 use crate::kernels::column_types::value_bytes;
 use crate::kernels::text::Lists;
+use crate::tokenizer::text::MAX_ROW_BYTES;
 
-/// The rows of one input row may hold this many times its bytes, and no more than [`MOST_BYTES`] in all.
+/// The rows of one input row may hold this many times its bytes, and no more than any one row may.
 const MOST_GROWTH: usize = 256;
-const MOST_BYTES: usize = 1 << 30;
 /// What any value is taken to cost besides its bytes.
 const BYTES_A_VALUE: usize = 16;
 
@@ -105,7 +105,7 @@ impl<'a> InStep<'a> {
                 }
             }
         }
-        if repeated_bytes.saturating_mul(rows) > MOST_BYTES.min(MOST_GROWTH * own_bytes) {
+        if repeated_bytes.saturating_mul(rows) > MAX_ROW_BYTES.min(MOST_GROWTH * own_bytes) {
             return Err(Error::data(format!(
                 "each of the list's {rows} items would repeat {repeated_bytes} bytes of the other columns; divide \
                  the list among several rows"

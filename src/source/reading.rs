@@ -8,7 +8,7 @@ use super::items;
 use super::options::{InputOptions, ListMeaning};
 use super::reader::Description;
 use super::template::TextTemplate;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::kernels::column_types::plain_type;
 
 pub(crate) struct Reading {
@@ -48,6 +48,11 @@ impl Reading {
             None => vec![Wanted::text(&options.column)],
         };
         wanted.extend(others);
+        if options.lists == Some(ListMeaning::Rows) && !wanted.iter().any(Wanted::is_text) {
+            return Err(Error::usage(
+                "⟦lists=rows⟧ spreads the lists of a text column, and ⟦template⟧ takes single values; give one",
+            ));
+        }
         Ok(Self {
             template,
             ..Self::of_columns(options, wanted)
@@ -105,7 +110,7 @@ impl Reading {
 
     /// For each wanted column, whether its lists give a row for each item: those of the texts and of the labels do.
     /// `None` unless the options ask for that.
-    fn spread_columns(&self) -> Option<Vec<bool>> {
+    pub(super) fn spread_columns(&self) -> Option<Vec<bool>> {
         if self.options.lists != Some(ListMeaning::Rows) {
             return None;
         }
@@ -115,12 +120,17 @@ impl Reading {
         Some(self.wanted.iter().map(is_named).collect())
     }
 
-    /// Spreads lists over rows, and puts the text in the place of its template's columns.
-    pub(super) fn shape_batch(&self, batch: &mut InputBatch) -> Result<()> {
-        if let Some(spread) = self.spread_columns() {
-            let names = Vec::from_iter(self.wanted.iter().map(|wanted| wanted.name.as_str()));
-            items::spread(batch, &names, &spread)?;
-        }
+    /// Gives each item of some lists a row of its own, if the options ask for that.
+    pub(super) fn spread_lists(&self, batch: &mut InputBatch) -> Result<()> {
+        let Some(spread) = self.spread_columns() else {
+            return Ok(());
+        };
+        let names = Vec::from_iter(self.wanted.iter().map(|wanted| wanted.name.as_str()));
+        items::spread(batch, &names, &spread)
+    }
+
+    /// Puts the text in the place of its template's columns.
+    pub(super) fn join_columns(&self, batch: &mut InputBatch) -> Result<()> {
         if let Some(template) = &self.template {
             let joined = ..template.columns.len();
             let text = template.fill(&batch.columns[joined])?;
@@ -129,7 +139,7 @@ impl Reading {
         Ok(())
     }
 
-    /// Gives the description the types that [`shape_batch`](Self::shape_batch) leaves.
+    /// Gives the description the types that spreading lists and joining columns leave.
     pub(super) fn shape_types(&self, description: &mut Description) -> Result<()> {
         let spread = self.spread_columns().unwrap_or_default();
         for (data_type, is_spread) in description.types.iter_mut().zip(spread) {

@@ -10,7 +10,8 @@ use std::sync::Arc;
 
 use super::batch::{BATCH_BYTES, InputBatch};
 use super::files::{InputSet, Part};
-use super::reader::Decoders;
+use super::reader::{Decoders, PartReader};
+use super::reading::Reading;
 use super::texts::check_lists;
 use crate::error::{Error, Result};
 use crate::pipeline::stages::Stage;
@@ -177,6 +178,15 @@ impl<T: Send + 'static> MappedBatches<T> {
     }
 }
 
+/// Lists are spread at once, so that the batch takes room for all that its rows repeat.
+fn next_rows(reader: &mut dyn PartReader, reading: &Reading) -> Result<Option<InputBatch>> {
+    let Some(mut batch) = reader.next_batch()? else {
+        return Ok(None);
+    };
+    reading.spread_lists(&mut batch)?;
+    Ok(Some(batch))
+}
+
 struct PartTask<T> {
     context: Arc<ScanContext<T>>,
     part: Part,
@@ -204,8 +214,9 @@ impl<T: Send + 'static> PartTask<T> {
         loop {
             let mut room = producer.reserve(expected_bytes).await;
             expected_bytes = BATCH_BYTES;
+            let reading = Arc::clone(&self.context.inputs.reading);
             let step = spawn_blocking(move || {
-                let batch = Stage::Split.time(|| reader.next_batch());
+                let batch = Stage::Split.time(|| next_rows(&mut *reader, &reading));
                 (reader, batch)
             });
             let (returned, batch) = step.await;
@@ -225,8 +236,8 @@ impl<T: Send + 'static> PartTask<T> {
     fn work_on(&self, mut batch: InputBatch, batch_bytes: u64) -> Result<Mapped<T>> {
         let fraction = batch.fraction;
         let reading = &self.context.inputs.reading;
-        let shaped = reading.shape_batch(&mut batch);
-        let checked = shaped.and_then(|()| check_lists(&batch, reading));
+        let joined = reading.join_columns(&mut batch);
+        let checked = joined.and_then(|()| check_lists(&batch, reading));
         match checked.and_then(|()| (self.context.work)(&self.part, self.position, batch)) {
             Ok(value) => Ok(Mapped {
                 value,

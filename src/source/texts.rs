@@ -116,7 +116,8 @@ fn visit_until(
     for part in 0..file.description.parts.len() {
         let mut reader = opened.read(&file.input, part, None, Decoders::on_this_thread())?;
         while let Some(mut batch) = reader.next_batch()? {
-            reading.shape_batch(&mut batch)?;
+            reading.spread_lists(&mut batch)?;
+            reading.join_columns(&mut batch)?;
             if visit(&batch)? {
                 return Ok(true);
             }

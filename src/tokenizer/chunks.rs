@@ -153,15 +153,19 @@ impl Chunker<'_, '_> {
         let (gaps, unit) = (self.gaps, self.cuts.unit());
         let mut ends = unseen + 1..=self.last_gap.min(unseen + self.room);
         let needed = ends.find(|&gap| gap == self.last_gap || gaps.has(gap, unit));
+        let needed = needed.unwrap_or(unseen + 1);
         let earliest = (last.start + 1)
             .max(last.end.saturating_sub(overlap))
-            .max(needed.unwrap_or(unseen + 1).saturating_sub(self.room));
+            .max(needed.saturating_sub(self.room));
         for start in earliest..last.end {
             if !gaps.has(start, unit) || self.is_left_out(start) {
                 continue;
             }
             let shared = start..last.end;
-            if self.cuts == Cuts::Words || self.count_alone(shared)? <= overlap {
+            if self.cuts == Cuts::Sentences && self.count_alone(shared)? > overlap {
+                continue;
+            }
+            if self.count_alone(start..needed)? <= self.room {
                 return Ok(start);
             }
         }

@@ -10,6 +10,8 @@ use super::tokens::{CONTINUES_WORD, Tokens};
 
 /// How far to look on each side of a gap, so that a long run of blanks or marks takes linear time.
 const REACH_BYTES: usize = 128;
+/// A few characters of white space may take this many tokens, with no gap between two characters among them.
+const MOST_TOKENS_A_BLANK: usize = 8;
 const PARAGRAPH_SEPARATOR: char = '\u{2029}';
 
 /// What ends at a gap.
@@ -117,11 +119,13 @@ impl<'a> Gaps<'a> {
         end - spanned.trim_start().len()..end
     }
 
-    /// Whether a token spells nothing but white space.
+    /// Whether a token spells nothing but white space, or a part of that.
     pub fn is_blank(self, token: usize) -> bool {
-        self.text.is_some()
-            && self.has(token + 1, Pause::Character)
-            && self.bytes_of(token..token + 1).is_empty()
+        let divides = |&gap: &usize| self.has(gap, Pause::Character);
+        let start = (0..=token).rev().take(MOST_TOKENS_A_BLANK).find(divides);
+        let end = (token + 1..).take(MOST_TOKENS_A_BLANK).find(divides);
+        let is_blank = |(start, end)| self.bytes_of(start..end).is_empty();
+        self.text.is_some() && start.zip(end).is_some_and(is_blank)
     }
 
     fn surroundings(self, text: &'a str, gap: usize) -> Surroundings<'a> {

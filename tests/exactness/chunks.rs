@@ -34,7 +34,19 @@ fn chunks(tokenizer: &Tokenizer, text: &str, options: &EncodeOptions) -> Vec<Chu
 
 fn document(random: &mut Rng) -> String {
     let pauses = [
-        " ", " ", ", ", ". A", "! ", "\n", "\n\n", "\r\n", "。", "\u{301} ", "-",
+        " ",
+        " ",
+        ", ",
+        ". A",
+        "! ",
+        "\n",
+        "\n\n",
+        "\r\n",
+        "。",
+        "\u{301} ",
+        "-",
+        "\u{3000}",
+        "\n\n\u{2009}",
     ];
     String::from_iter((0..random.usize(..60)).map(|_| text(random, 3) + pick(random, &pauses)))
 }
@@ -110,7 +122,12 @@ fn chunks_fit_by_themselves_and_lose_nothing() {
         println!("seed {seed}");
         let mut random = Rng::with_seed(seed);
         let make = [byte_level, marked_bpe, unigram][seed as usize % 3];
-        let tokenizer = Twins::new(&make(&mut random)).ours;
+        let mut file = make(&mut random);
+        // Without it, BPE drops the characters that it lacks, and the reference's offsets then point at others.
+        if file["model"]["type"] == "BPE" {
+            file["model"]["unk_token"] = "<unk>".into();
+        }
+        let tokenizer = Twins::new(&file).ours;
         for _ in 0..4 {
             check(&tokenizer, &mut random);
         }

@@ -77,6 +77,27 @@ fn an_overlap_is_whole_sentences_and_gives_way_to_the_next() {
 }
 
 #[test]
+fn an_overlap_splits_no_word_that_needs_more_tokens_without_its_space() {
+    let tokenizer =
+        Tokenizer::load(&format!("{ROOT}/tests/fixtures/v1/families/byte-level")).unwrap();
+    let mut random = Rng::with_seed(3);
+    let text = Vec::from_iter((0..20).map(|_| format!("a {}", sentence(&mut random, 9)))).join(" ");
+    let text = text.replace("  ", " ");
+    let options = EncodeOptions::new()
+        .context_size(20)
+        .whole_words(true)
+        .overlap(17);
+    let lists = kernels::windows(&tokenizer, &strings([text.as_str()]), &options).unwrap();
+    let words = Vec::from_iter(text.split(' '));
+    for chunk in shown(&lists.values().as_struct()["text"]) {
+        assert!(
+            chunk.split(' ').all(|word| words.contains(&word)),
+            "{chunk}"
+        );
+    }
+}
+
+#[test]
 fn truncation_ends_at_a_sentence_and_keeps_the_prefix() {
     let options = EncodeOptions::new()
         .context_size(10)

@@ -542,6 +542,9 @@ fn the_shard_schema_is_the_one_in_schemas() {
     )
     .unwrap();
     let mut written = scratch.read("out").schema().fields().to_vec();
+    scratch.write("in.txt", "a fox\n");
+    let chunks = scratch.encoded("in.txt --with window_text,char_start,char_end");
+    written.extend(chunks.schema().fields().to_vec());
     assert!(written.iter().all(|field| !field.is_nullable()));
     // These two cannot be in one run with all the others.
     let stored = |run: &str| {

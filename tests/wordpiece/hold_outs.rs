@@ -155,6 +155,13 @@ fn rows_are_held_out_of_train_where_the_inputs_have_splits() {
     assert_eq!(tested, (400..500).map(|id| id.to_string()).collect());
     assert_eq!(splits.len(), 500);
 
+    let pooled =
+        "in -o out --hold-out validation=0.2 --keep id --label-column label --append --splits none";
+    assert_mentions(
+        encode(&scratch, pooled).2,
+        &["test.csv has been read for the split test"],
+    );
+
     succeed(&scratch, "in/test.csv -o more --like out");
     assert_eq!(scratch.read("more").num_rows(), 100);
     assert_mentions(

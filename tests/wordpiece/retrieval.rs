@@ -199,6 +199,16 @@ fn labels_go_in_step_with_the_items_and_lists_of_other_lengths_are_bad() {
     let rows = scratch.encoded(&format!("{flags} --on-bad-row skip"));
     assert_eq!(shown(&rows["labels"]), ["1", "0"]);
     assert_mentions(scratch.stdout(&["inspect", "out"]), &["would repeat"]);
+    scratch.write(
+        "in.jsonl",
+        r#"{"query": "red", "docs": ["a fox", "a hen"], "fit": [1, 0]}"#,
+    );
+    let rows = scratch.encoded(&format!("{flags} --types fit=float"));
+    assert_eq!(shown(&rows["labels"]), ["1.0", "0.0"]);
+    assert_mentions(
+        scratch.refusal("in.jsonl --template {docs} --lists rows"),
+        &["single values"],
+    );
 }
 
 #[test]

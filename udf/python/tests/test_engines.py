@@ -139,6 +139,12 @@ def test_polars_expressions(tok, engine):
     assert pl.DataFrame(TABLE).clear().select(text.ids()).shape == (0, 1)
 
 
+def test_polars_cuts_chunks_with_a_prefix():
+    windows = pl.col("text").wordpiece.windows(context_size=9, whole_sentences=True, prefix="query: ")
+    chunks = pl.DataFrame({"text": ["We ran. It is so red."]}).select(windows).item().to_list()
+    assert [(chunk["text"], len(chunk["input_ids"])) for chunk in chunks] == [("We ran.", 7), ("It is so red.", 9)]
+
+
 def test_polars_refuses_wrong_options_before_any_query():
     for options, cause in [({"padding": "longest"}, "batches rows"), ({"size": 3}, "no option")]:
         with pytest.raises(ValueError, match=cause):

@@ -4,6 +4,7 @@ import itertools
 import json
 import os
 import runpy
+import shutil
 import socket
 import subprocess
 import sys
@@ -12,13 +13,14 @@ from pathlib import Path
 import datasets
 import numpy as np
 import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 import tiny
 import torch
 import train_on_ranks
 import transformers
 from conftest import ROOT, TEXTS
-from wordpiece_arrow import Loader, Tokenizer, encode_files
+from wordpiece_arrow import Loader, Tokenizer, encode_files, inspect
 from wordpiece_arrow.transformers import Trainer
 
 ROWS = 54
@@ -226,16 +228,16 @@ def test_a_packed_document_has_the_hidden_states_that_it_has_alone(tmp_path, kin
 
 
 @pytest.mark.parametrize(
-    ("example", "data", "labels"),
+    ("example", "data", "labels", "predicted"),
     [
-        ("classification", "topics.csv", ["camping", "garden", "kitchen"]),
-        ("tagging", "places.conll", ["B-DATE", "B-LOC", "I-LOC", "O"]),
-        ("question_answering", "squad.json", None),
-        ("retrieval", "search.jsonl", None),
-        ("pretraining", "reviews.csv", None),
+        ("classification", "topics.csv", ["camping", "garden", "kitchen"], "predicted_class"),
+        ("tagging", "places.conll", ["B-DATE", "B-LOC", "I-LOC", "O"], "predicted_tags"),
+        ("question_answering", "squad.json", None, "predicted_answer"),
+        ("retrieval", "search.jsonl", None, "predicted_row"),
+        ("pretraining", "reviews.csv", None, None),
     ],
 )
-def test_an_example_trains_and_saves_a_model(tmp_path, monkeypatch, example, data, labels):
+def test_an_example_trains_evaluates_and_predicts(tmp_path, monkeypatch, example, data, labels, predicted):
     tiny.model("distilbert").save_pretrained(tmp_path / "tiny")
     Tokenizer().save(tmp_path / "tiny")
     flags = f"--model {tmp_path}/tiny --output_dir {tmp_path}/out --use_cpu --disable_tqdm true"
@@ -248,3 +250,27 @@ def test_an_example_trains_and_saves_a_model(tmp_path, monkeypatch, example, dat
     saved = type(trainer.model).from_pretrained(tmp_path / "out")
     assert labels is None or list(saved.config.id2label.values()) == labels
     assert Path(tmp_path, "out/tokenizer.json").exists()
+    assert json.loads(Path(tmp_path, "out/eval_results.json").read_text())
+    if predicted is not None:
+        rows = pq.read_table(tmp_path / "out/predictions.parquet")
+        assert len(rows) == inspect(tmp_path / "out/shards/validation")["totals"]["input_rows"] > 0
+        assert rows[predicted].null_count == 0
+
+
+@pytest.mark.parametrize("name", ["google-bert/bert-base-uncased", "FacebookAI/roberta-base"])
+def test_the_vectors_of_embedded_chunks_are_those_of_sentence_transformers(tmp_path, monkeypatch, name):
+    tokenizer = Tokenizer(name, context_size=24)
+    tiny.model("bert", tokenizer=tokenizer).save_pretrained(tmp_path / "tiny")
+    tokenizer.save(tmp_path / "tiny")
+    documents = [" Sunflowers doubled in height.\nUnaffable hens didn't mind. " * size for size in (1, 4, 9)]
+    pq.write_table(pa.table({"text": documents}), tmp_path / "in.parquet")
+    flags = f"{tmp_path}/in.parquet --model {tmp_path}/tiny --output {tmp_path}/out --prefix"
+    for prefix in ("passage: ", ""):
+        shutil.rmtree(tmp_path / "out", ignore_errors=True)
+        monkeypatch.setattr(sys, "argv", ["embed_chunks", *flags.split(), prefix])
+        model = runpy.run_path(str(ROOT / "examples/python/embed_chunks.py"))["model"]
+        chunks = pq.read_table(tmp_path / "out/chunks.parquet").to_pylist()
+        texts = [documents[chunk["source_row"]][chunk["char_start"] : chunk["char_end"]] for chunk in chunks]
+        assert len(chunks) > 6 and texts == [chunk["window_text"] for chunk in chunks]
+        expected = model.encode([prefix + text for text in texts])
+        np.testing.assert_allclose([chunk["vector"] for chunk in chunks], expected, atol=1e-5)

@@ -63,7 +63,9 @@ def encode_files(
     given["types"] = _as_pairs(types)
     given["hold_out"] = _as_pairs(hold_out)
     sizes = context_size if max_length is None else max_length
-    given["context_size"] = ",".join(map(str, sizes)) if isinstance(sizes, Iterable) and not isinstance(sizes, str) else sizes
+    given["context_size"] = (
+        ",".join(map(str, sizes)) if isinstance(sizes, Iterable) and not isinstance(sizes, str) else sizes
+    )
     given["columns"] = _as_json_list(column)
     given["prefixes"] = _as_json_list(prefix)
     given["label_names"] = label_names if isinstance(label_names, str | None) else _as_json_list(label_names)

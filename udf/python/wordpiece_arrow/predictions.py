@@ -146,18 +146,20 @@ class _Answer(NamedTuple):
 def _best_answer(rows: _Run, row: int, starts: Floats, ends: Floats, most_tokens: int) -> Iterator[_Answer]:
     """The best span within the context of one window, unless that has no token."""
     context = int(rows.settings["pair_column"] is not None and rows.settings["truncation"] != "only_first")
-    offsets = rows.tokens("offset_mapping", row)
-    tokens = np.flatnonzero((rows.tokens("sequence_ids", row) == context) & (offsets[:, 0] < offsets[:, 1]))
+    window = rows.others["window_text"][row].as_py()
+    origin = rows.others["char_start"][row].as_py()
+    # A window's text leaves out the space that its first token may have.
+    offsets = np.maximum(rows.tokens("offset_mapping", row) - origin, 0).tolist()
+    in_context = np.flatnonzero(rows.tokens("sequence_ids", row) == context)
+    tokens = np.array([token for token in in_context if window[slice(*offsets[token])].strip()])
     if len(tokens) == 0:
         return
     distances = tokens[None, :] - tokens[:, None]
     scores = np.where((distances >= 0) & (distances < most_tokens), starts[tokens, None] + ends[None, tokens], -np.inf)
     first, last = np.unravel_index(scores.argmax(), scores.shape)
-    origin = rows.others["char_start"][row].as_py()
-    # A window's text leaves out the space that its first token may have.
-    start, end = max(int(offsets[tokens[first], 0]), origin), int(offsets[tokens[last], 1])
-    text = rows.others["window_text"][row].as_py()[start - origin : max(end - origin, 0)]
-    yield _Answer(float(scores[first, last]), text.strip(), start + len(text) - len(text.lstrip()))
+    end = offsets[tokens[last]][1]
+    text = window[offsets[tokens[first]][0] : end].lstrip()
+    yield _Answer(float(scores[first, last]), text.rstrip(), origin + min(end, len(window)) - len(text))
 
 
 def answers(
@@ -172,8 +174,8 @@ def answers(
     """Adds the columns `predicted_answer`, its `predicted_start` in the context, and its `logit`.
 
     The run needs `offset_mapping`, `sequence_ids`, `window_text` and `char_start`. An answer has `most_tokens` at most.
-    As in SQuAD v2, the answer is "" and has no start if, in every window, the start token outscores the best span by more
-    than `margin`. For a model that was trained on answerable questions alone, pass `may_be_unanswerable=False`.
+    As in SQuAD v2, the answer is "" and has no start if, in every window, the start token outscores the best span by
+    more than `margin`. For a model that knows answerable questions alone, pass `may_be_unanswerable=False`.
     """
     rows = _Run(run, "offset_mapping", "sequence_ids", "window_text", "char_start")
     if rows.settings["offset_unit"] != "code_points":

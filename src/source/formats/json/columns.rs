@@ -162,16 +162,20 @@ pub(in crate::source::formats) struct ObjectSample<'a> {
 
 impl<'a> ObjectSample<'a> {
     pub fn new(reading: &Reading) -> Self {
-        let stated_type =
-            |wanted: &Wanted| match !wanted.is_text() && wanted.stays_text(&reading.options) {
+        // A list that is to be spread must stay one, whatever is stated of its items.
+        let spread = reading.spread_columns().unwrap_or_default();
+        let stated_type = |(at, wanted): (usize, &Wanted)| {
+            let may_be_list = wanted.is_text() || spread.get(at) == Some(&true);
+            match !may_be_list && wanted.stays_text(&reading.options) {
                 true => DataType::Utf8,
                 false => DataType::Null,
-            };
+            }
+        };
         let columns = JsonColumns {
             has_exact_keys: reading.is_table,
             wanted: reading.wanted.clone(),
             origins: Vec::new(),
-            types: reading.wanted.iter().map(stated_type).collect(),
+            types: reading.wanted.iter().enumerate().map(stated_type).collect(),
         };
         Self {
             rows: columns.no_rows(),

@@ -147,8 +147,8 @@ fn check_is_no_object_of_columns(sample: &Sample, reading: &Reading) -> Result<(
         return Ok(());
     }
     Err(Error::data(format!(
-        "the file is one JSON object, whose list of {items} items starts with {} and seems to be a whole column; pass \
-         ⟦lists=rows⟧ to give each item a row, or ⟦lists=words⟧ if these are the words of one text",
+        "the file is one JSON object, whose list of {items} items starts with {} and seems to be a whole column; write an \
+         object for each row, or pass ⟦lists=words⟧ if these are the words of one text",
         quoted(&*first.unwrap_or_default())
     )))
 }

@@ -80,6 +80,7 @@ pub(crate) fn may_read_into(options: &HashMap<String, String>, column: &str) -> 
     options.iter().any(|(key, value)| match option_name(key) {
         // The other run's options are not known yet.
         "like" => true,
+        "hold_out_by" => leads_into(&value.trim().to_lowercase(), column),
         name => named_paths(name, value)
             .iter()
             .any(|path| leads_into(path, column)),

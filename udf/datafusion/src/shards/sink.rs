@@ -17,7 +17,7 @@ use object_store::local::LocalFileSystem;
 use wordpiece_arrow::Stores;
 use wordpiece_arrow::frontend::{Spelling, run_beside, spelled};
 use wordpiece_arrow::runner::{EncodeJob, Progress, RowStream, Workers};
-use wordpiece_arrow::shards::Run;
+use wordpiece_arrow::shards::{Run, Totals};
 
 use super::request::CopyRequest;
 use crate::external;
@@ -99,14 +99,12 @@ impl DataSink for ShardSink {
             .then(|| (self.output.clone(), self.stores.clone()));
         let workers = self.workers.clone();
         let run = move || {
-            // An append may also start a run.
-            let earlier =
-                earlier_run.and_then(|(folder, stores)| Run::open_in(&folder, &stores).ok());
+            let earlier = earlier_run.map(|(folder, stores)| totals_in(&folder, &stores));
             let summary = match workers {
                 Some(workers) => run_beside(&job, &workers),
                 None => job.run(),
             };
-            summary.map(|summary| (earlier.map(|run| run.totals()).unwrap_or_default(), summary))
+            summary.map(|summary| (earlier.unwrap_or_default(), summary))
         };
         let outcome = SpawnedTask::spawn_blocking(run).join_unwind().await;
         let outcome = outcome.map_err(|error| DataFusionError::ExecutionJoin(Box::new(error)))?;
@@ -120,6 +118,16 @@ impl DataSink for ShardSink {
         }
         Ok(summary.totals.rows.saturating_sub(before.rows))
     }
+}
+
+/// Those of the folder's run, or of its splits. An append may also start a run.
+fn totals_in(folder: &str, stores: &Stores) -> Totals {
+    let mut totals = Totals::default();
+    for below in ["", "/train", "/validation", "/test"] {
+        let run = Run::open_in(&format!("{}{below}", folder.trim_end_matches('/')), stores);
+        totals += run.map(|run| run.totals()).unwrap_or_default();
+    }
+    totals
 }
 
 impl DisplayAs for ShardSink {

@@ -69,6 +69,19 @@ fn a_copy_gives_the_batches_of_a_job() {
 }
 
 #[test]
+fn a_copy_holds_out_rows_and_counts_those_that_it_appends() {
+    let folder = Folder::with(&[]);
+    let copy = "COPY (SELECT value AS id, 'text ' || value AS text FROM generate_series(1, 100)) TO 'run' STORED AS SHARDS \
+                OPTIONS (hold_out 'test=0.3', append true, context_size 8)";
+    for _ in 0..2 {
+        assert_eq!(folder.sql(&[], copy), "count\n100\n");
+    }
+    let shared = "SELECT count(*) AS n FROM 'run/train' a JOIN 'run/test' b ON a.id = b.id";
+    assert_eq!(folder.sql(&[], shared), "n\n0\n");
+    assert!(Run::open(&folder.path("run/test")).unwrap().totals().rows > 20);
+}
+
+#[test]
 fn a_copy_keeps_the_selected_columns_that_it_does_not_read() {
     let folder = Folder::with(&[]);
     let kept = |selected: &str, options: &str| {
