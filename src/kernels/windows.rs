@@ -125,24 +125,16 @@ struct TextCursor {
 
 impl TextCursor {
     fn seek(&mut self, text: &str, code_point: usize) -> usize {
-        // In ASCII, a code point is a byte.
-        let ahead = self.byte + code_point.saturating_sub(self.code_point);
-        let stretch = text.as_bytes().get(self.byte..ahead);
-        if code_point >= self.code_point && stretch.is_some_and(<[u8]>::is_ascii) {
-            *self = Self {
-                code_point,
-                byte: ahead,
-            };
-            return ahead;
-        }
         let (before, after) = text.split_at(self.byte);
-        let bytes_of = |c: char| c.len_utf8();
-        match code_point.checked_sub(self.code_point) {
-            Some(ahead) => self.byte += after.chars().take(ahead).map(bytes_of).sum::<usize>(),
-            None => {
-                let back = self.code_point - code_point;
-                self.byte -= before.chars().rev().take(back).map(bytes_of).sum::<usize>();
-            }
+        if let Some(skipped) = code_point.checked_sub(self.code_point + 1) {
+            let mut rest = after.chars();
+            rest.nth(skipped);
+            self.byte = text.len() - rest.as_str().len();
+        } else if let Some(skipped) = self.code_point.checked_sub(code_point + 1) {
+            // Windows go backwards where truncation is on the left.
+            let mut rest = before.chars();
+            rest.nth_back(skipped);
+            self.byte = rest.as_str().len();
         }
         self.code_point = code_point;
         self.byte

@@ -89,6 +89,16 @@ impl Surroundings<'_> {
     }
 }
 
+/// A quick answer for most gaps: those after a letter or a digit, with one space at most.
+#[inline]
+fn is_within_sentence(text: &[u8], at: usize) -> bool {
+    let (before, after) = text.split_at(at.min(text.len()));
+    let before = before.strip_suffix(b" ").unwrap_or(before);
+    let after = after.strip_prefix(b" ").unwrap_or(after);
+    before.last().is_some_and(u8::is_ascii_alphanumeric)
+        && after.first().is_some_and(u8::is_ascii_graphic)
+}
+
 /// The gaps of one text, whose tokens have their offsets in bytes.
 #[derive(Clone, Copy)]
 pub(super) struct Gaps<'a> {
@@ -160,6 +170,7 @@ impl<'a> Gaps<'a> {
                 Pause::Character => true,
                 Pause::Word => starts_word,
                 Pause::Space => !around().blank.is_empty(),
+                _ if is_within_sentence(text.as_bytes(), start as usize) => false,
                 Pause::Line => around().line_ends() > 0,
                 Pause::Sentence => around().ends_sentence(),
                 Pause::Paragraph => around().ends_paragraph(),

@@ -335,10 +335,38 @@ fn sql_has_every_function_and_no_executors_disk_and_a_bad_row_is_named() {
         cluster.sql(&format!("SELECT wordpiece_count(text) AS n FROM {table}"))
     };
     assert_eq!(count_in("rows.jsonl"), "n\n2\n");
-    for (name, cause) in [("rows.tsv", "reads only"), ("absent.tsv", "not found")] {
+    for name in ["flat/a.csv", "deep/a.csv", "deep/more/b.csv"] {
+        cluster.put(name, "id,text\n1,Red foxes\n".into());
+    }
+    assert_eq!(count_in("flat/"), "n\n2\n");
+    for (name, cause) in [
+        ("rows.tsv", "reads only"),
+        ("deep/", "without subfolders"),
+        ("absent.tsv", "not found"),
+    ] {
         let refusal = count_in(name);
         assert!(refusal.contains(cause), "{refusal}");
     }
+    for (query, cause) in [
+        (
+            format!("SELECT * FROM wordpiece_read({table})"),
+            "has no wordpiece_read",
+        ),
+        (
+            format!("COPY (SELECT text FROM {table}) TO 'run' STORED AS SHARDS"),
+            "wordpiece-cluster encode",
+        ),
+    ] {
+        let refusal = cluster.sql(&query);
+        assert!(refusal.contains(cause), "{refusal}");
+    }
+    let encoded = cluster.sql(&format!(
+        "SELECT unnest(wordpiece_encode(text)) FROM {table} LIMIT 1"
+    ));
+    assert!(
+        encoded.starts_with("input_ids,attention_mask,token_type_ids\n\"[101, "),
+        "{encoded}"
+    );
 
     cluster.put("bad.csv", "id,text\n1,a\n2\n".into());
     let output = cluster

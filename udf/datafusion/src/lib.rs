@@ -11,6 +11,7 @@
 //! ```
 
 mod catalog;
+mod columns;
 mod function;
 mod once;
 mod options;
@@ -28,6 +29,7 @@ use datafusion::logical_expr::ScalarUDF;
 use datafusion::prelude::{SessionConfig, SessionContext};
 pub use wordpiece_arrow;
 
+pub use self::columns::{with_encoded, with_field_names};
 pub use self::tokenizers::Tokenizers;
 
 /// Registers everything, with `bert-base-uncased` as the one tokenizer. It changes no setting.

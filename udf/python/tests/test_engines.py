@@ -139,6 +139,15 @@ def test_polars_expressions(tok, engine):
     assert pl.DataFrame(TABLE).clear().select(text.ids()).shape == (0, 1)
 
 
+@pytest.mark.parametrize("engine", ["in-memory", "streaming"])
+def test_polars_pairs_each_of_several_columns(engine):
+    rows = pl.LazyFrame({"a": ["x y", "x"], "b": ["z", None], "q": ["w w w", "w"]})
+    counted = rows.select(pl.col("a", "b").wordpiece.count(pair="q")).collect(engine=engine)
+    assert counted.to_dict(as_series=False) == {"a": [5, 2], "b": [4, None]}
+    literal = rows.select(pl.col("a", "q").wordpiece.count(pair=pl.lit("v"))).collect(engine=engine)
+    assert literal.to_dict(as_series=False) == {"a": [3, 2], "q": [4, 2]}
+
+
 def test_polars_cuts_chunks_with_a_prefix():
     windows = pl.col("text").wordpiece.windows(context_size=9, whole_sentences=True, prefix="query: ")
     chunks = pl.DataFrame({"text": ["We ran. It is so red."]}).select(windows).item().to_list()

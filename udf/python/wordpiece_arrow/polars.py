@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, TypeAlias
 
 import polars as pl
@@ -67,19 +67,19 @@ class Wordpiece:
         if depends_on_other_rows(options):
             raise ValueError('padding="longest" and source_row would depend on how Polars batches rows')
         tokenizer = source if isinstance(source, Tokenizer) else _load(None if source is None else os.fspath(source))
-        call = functools.partial(_run, tokenizer, kernel, options, pair is not None)
+        call = functools.partial(_run, tokenizer, kernel, options)
         # A call on no rows gives the type, and finds any fault in the options.
         no_rows = pa.nulls(0, IDS if kernel == "decode" else pa.string())
         (result,) = tokenizer._run(kernel, [no_rows, None if pair is None else no_rows], 1, options)
-        argument = self._expression
-        if pair is not None:
-            # The struct takes the first text's name, and gives a literal pair to every row.
-            argument = pl.struct(argument, (pl.col(pair) if isinstance(pair, str) else pair).alias("wordpiece pair"))
-        return argument.map_batches(call, pl.Series(result).dtype, is_elementwise=True)
+        seconds = [] if pair is None else [pl.col(pair) if isinstance(pair, str) else pair]
+        return pl.map_batches([self._expression, *seconds], call, pl.Series(result).dtype, is_elementwise=True)
 
 
 def _run(
-    tokenizer: Tokenizer, kernel: str, options: Mapping[str, object], has_pair: bool, rows: pl.Series
+    tokenizer: Tokenizer, kernel: str, options: Mapping[str, object], columns: Sequence[pl.Series], **_: object
 ) -> pl.Series:
-    first, second = rows.struct.unnest().get_columns() if has_pair else (rows, None)
-    return pl.Series(pa.chunked_array(tokenizer._run(kernel, [first, second], None, options)))
+    """Older releases of Polars also pass the type that they expect."""
+    # A literal comes as one row, and stands for all.
+    rows = next((len(column) for column in columns if len(column) != 1), 1)
+    whole = [column if len(column) == rows else column.new_from_index(0, rows) for column in columns]
+    return pl.Series(pa.chunked_array(tokenizer._run(kernel, [*whole, None][:2], None, options)))

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use datafusion::arrow::datatypes::Schema;
+use datafusion::arrow::datatypes::{DataType, FieldRef, Schema};
 use datafusion::common::{Result, plan_err};
 use wordpiece_arrow::frontend::{STORED_NUMBERS_PREFIX, TARGET_OPTIONS};
 use wordpiece_arrow::runner::EncodeJob;
@@ -95,6 +95,30 @@ fn selected(schema: &Schema) -> Vec<&String> {
         .collect()
 }
 
+/// Ids in place of the text are the first mistake of anyone who has tried `wordpiece_encode`.
+fn check_has_no_ids(schema: &Schema, options: &[StatedOption]) -> Result<()> {
+    let holds_ids = |field: &FieldRef| {
+        let is_lone_list = schema.fields().len() == 1
+            && matches!(field.data_type(), DataType::List(item) if item.data_type().is_integer());
+        let is_encoding = matches!(field.data_type(), DataType::Struct(fields) if fields.find("input_ids").is_some());
+        is_lone_list || is_encoding || field.name() == "input_ids"
+    };
+    let names_the_text = options
+        .iter()
+        .any(|entry| TEXT_OPTIONS.contains(&&*entry.name));
+    let has_text = names_the_text
+        || selected(schema)
+            .iter()
+            .any(|name| name.eq_ignore_ascii_case("text"));
+    if !has_text && schema.fields().iter().any(holds_ids) {
+        return plan_err!(
+            "STORED AS SHARDS tokenizes by itself, so select the text in place of its ids; to write these ids as they \
+             are, use STORED AS PARQUET"
+        );
+    }
+    Ok(())
+}
+
 /// The text is the only column, or else `text`, unless an option says where it is.
 fn name_the_text(schema: &Schema, options: &mut Vec<StatedOption>) {
     if options
@@ -170,6 +194,7 @@ impl CopyRequest {
                 }
             }
             None => {
+                check_has_no_ids(schema, &job_options)?;
                 name_the_text(schema, &mut job_options);
                 keep_selected(schema, &mut job_options);
             }

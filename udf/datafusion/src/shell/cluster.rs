@@ -4,16 +4,16 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use datafusion::catalog::{Session, TableProvider, UrlTableFactory};
+use datafusion::catalog::{
+    Session, TableFunctionArgs, TableFunctionImpl, TableProvider, UrlTableFactory,
+};
 use datafusion::common::{GetExt, Result, plan_err};
 use datafusion::datasource::file_format::json::JsonFormatFactory;
 use datafusion::datasource::file_format::{FileFormat, FileFormatFactory};
 use datafusion::logical_expr::cast;
 use datafusion::prelude::SessionContext;
-use wordpiece_arrow::frontend::TableFiles;
-use wordpiece_arrow::runner::InputOptions;
 
-use super::keys::{convert_keys, key_names, typed_keys};
+use super::keys::{convert_keys, typed_keys};
 use super::names;
 use super::own_readers::OwnReaders;
 
@@ -25,9 +25,21 @@ pub(super) fn register(context: &SessionContext) -> Result<()> {
             .write()
             .register_file_format(format, true)?;
     }
+    context.register_udtf("wordpiece_read", Arc::new(NoReadFunction));
     let readers = OwnReaders::new(context);
     names::look_up_with(context, ClusterFiles { readers });
     Ok(())
+}
+
+#[derive(Debug)]
+struct NoReadFunction;
+
+impl TableFunctionImpl for NoReadFunction {
+    fn call_with_args(&self, _: TableFunctionArgs) -> Result<Arc<dyn TableProvider>> {
+        plan_err!(
+            "a cluster's SQL has no wordpiece_read; copy the rows to Parquet with wordpiece-sql"
+        )
+    }
 }
 
 /// DataFusion reads JSON Lines, but knows it only as `.json`.
@@ -64,23 +76,20 @@ struct ClusterFiles {
 #[async_trait]
 impl UrlTableFactory for ClusterFiles {
     async fn try_new(&self, name: &str) -> Result<Option<Arc<dyn TableProvider>>> {
-        let files = || TableFiles::find(name, InputOptions::new());
-        let Some(table) = self.readers.open(name).await? else {
-            // DataFusion would say that there is no such table.
-            if files().await.is_ok() {
-                return plan_err!(
-                    "a cluster's SQL cannot read {name:?}, since it reads only Parquet, CSV and JSON Lines files, \
-                     by their extension and without subfolders; copy the rows to Parquet with wordpiece-sql"
-                );
-            }
+        let Some(files) = names::find_files(name).await? else {
             return Ok(None);
         };
-        let mut keys = Vec::new();
-        if !key_names(&*table).is_empty()
-            && let Ok(files) = files().await
-        {
-            keys = typed_keys(&*table, &files);
-        }
+        let table = match self.readers.open(name).await? {
+            Some(table) if self.readers.reads_the_same(&*table, &files).await? => table,
+            _ => {
+                return plan_err!(
+                    "a cluster's SQL cannot read {name:?} as wordpiece-sql does, since it reads only Parquet, CSV and \
+                     JSON Lines files, by their extension, without subfolders and with any hidden ones; copy the rows \
+                     to Parquet with wordpiece-sql"
+                );
+            }
+        };
+        let keys = typed_keys(&*table, &files);
         // An executor knows casts, and not our parser of keys.
         convert_keys(table, &keys, |key, text| cast(text, key.data_type())).map(Some)
     }

@@ -8,7 +8,6 @@ use datafusion::common::{Result, ScalarValue, plan_err};
 use datafusion::logical_expr::Expr;
 use datafusion::prelude::SessionContext;
 use tokio::runtime::Handle;
-use wordpiece_arrow::ErrorKind;
 use wordpiece_arrow::frontend::TableFiles;
 use wordpiece_arrow::runner::{InputOptions, Workers};
 
@@ -76,23 +75,16 @@ impl ByName {
             return None;
         }
         let table = self.parquet.open(name).await.ok()??;
-        let mut theirs = self.parquet.file_names(table.downcast_ref()?).await.ok()?;
-        let mut ours = Vec::from_iter(files.file_names());
-        theirs.sort();
-        ours.sort();
-        (theirs == ours).then_some(table)
+        let is_the_same = self.parquet.reads_the_same(&*table, files).await.ok()?;
+        is_the_same.then_some(table)
     }
 }
 
 #[async_trait]
 impl UrlTableFactory for ByName {
     async fn try_new(&self, name: &str) -> Result<Option<Arc<dyn TableProvider>>> {
-        let files = match TableFiles::find(name, InputOptions::new()).await {
-            // A URL is no misspelled table, and its error may say what would give access.
-            Err(error) if error.kind() == ErrorKind::NotFound && !name.contains("://") => {
-                return Ok(None);
-            }
-            files => files.map_err(external)?,
+        let Some(files) = names::find_files(name).await? else {
+            return Ok(None);
         };
         let Some(table) = self.as_parquet(name, &files).await else {
             return self.opener.open(files).await.map(Some);

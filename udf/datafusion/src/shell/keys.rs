@@ -17,7 +17,7 @@ use datafusion::logical_expr::{
 };
 use wordpiece_arrow::frontend::{TableColumn, TableFiles};
 
-pub(super) fn key_names(table: &dyn TableProvider) -> Vec<&str> {
+fn key_names(table: &dyn TableProvider) -> Vec<&str> {
     let listing = table.downcast_ref::<ListingTable>().into_iter();
     let keys = listing.flat_map(|listing| &listing.options().table_partition_cols);
     keys.map(|(name, _)| name.as_str()).collect()

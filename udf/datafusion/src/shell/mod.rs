@@ -81,8 +81,7 @@ fn report(error: &DataFusionError) {
     eprintln!("error: {}", lines.join("\n"));
 }
 
-/// A job's flags may repeat. DataFusion keeps the last of a repeated option, and no format hears of the others.
-fn check_copy_options(statement: &Statement) -> Result<()> {
+fn check_copy_to_shards(context: &SessionContext, statement: &Statement) -> Result<()> {
     let Statement::CopyTo(copy) = statement else {
         return Ok(());
     };
@@ -93,6 +92,12 @@ fn check_copy_options(statement: &Statement) -> Result<()> {
     {
         return Ok(());
     }
+    if context.state().get_file_format_factory("shards").is_none() {
+        return plan_err!(
+            "a cluster's SQL has no STORED AS SHARDS; write shards with wordpiece-cluster encode"
+        );
+    }
+    // A job's flags may repeat. DataFusion keeps the last of a repeated option, and no format hears of the others.
     let mut names = HashSet::new();
     for (name, _) in &copy.options {
         if !names.insert(name.to_lowercase()) {
@@ -133,7 +138,7 @@ impl Shell {
     async fn execute(&self, context: &SessionContext, sql: &str) -> Result<()> {
         let doubts: Arc<Doubts> = context.copied_config().get_extension().unwrap_or_default();
         for statement in DFParser::parse_sql(sql)? {
-            check_copy_options(&statement)?;
+            check_copy_to_shards(context, &statement)?;
             let text = statement.to_string();
             let starting = async {
                 names::execute(context, statement)

@@ -5,16 +5,31 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use datafusion::catalog::{DynamicFileCatalog, TableProvider, UrlTableFactory};
 use datafusion::common::Result;
+use datafusion::common::tree_node::{Transformed, TreeNode};
+use datafusion::logical_expr::LogicalPlan;
 use datafusion::prelude::{DataFrame, SessionContext};
 use datafusion::sql::parser::Statement;
 use datafusion::sql::sqlparser::ast;
+use wordpiece_arrow::ErrorKind;
+use wordpiece_arrow::frontend::TableFiles;
+use wordpiece_arrow::runner::InputOptions;
 
 use super::{kept, ordering};
+use crate::columns::name_fields;
 
 pub(super) fn look_up_with(context: &SessionContext, files: impl UrlTableFactory + 'static) {
     let catalogs = Arc::clone(context.state().catalog_list());
     let files = Arc::new(WhilePlanning(files));
     context.register_catalog_list(Arc::new(DynamicFileCatalog::new(catalogs, files)));
+}
+
+/// The files that a job would read for a name. `None` if it may be a misspelled table.
+pub(super) async fn find_files(name: &str) -> Result<Option<TableFiles>> {
+    match TableFiles::find(name, InputOptions::new()).await {
+        // A URL is no table, and its error may say what would give access.
+        Err(error) if error.kind() == ErrorKind::NotFound && !name.contains("://") => Ok(None),
+        files => files.map(Some).map_err(crate::external),
+    }
 }
 
 /// How far a statement has come. DataFusion also looks up the name of a table that is to be created, and a folder
@@ -69,6 +84,17 @@ fn escape_locations(statement: &mut Statement) {
     }
 }
 
+/// Names the unnested fields that a statement prints or stores.
+fn name_results(plan: LogicalPlan) -> Result<LogicalPlan> {
+    match plan {
+        LogicalPlan::Copy(_) | LogicalPlan::Ddl(_) => {
+            let named = plan.map_children(|query| name_fields(query).map(Transformed::yes))?;
+            Ok(named.data)
+        }
+        query => name_fields(query),
+    }
+}
+
 pub(super) async fn execute(
     context: &SessionContext,
     mut statement: Statement,
@@ -81,7 +107,7 @@ pub(super) async fn execute(
         .scope(planning, context.state().statement_to_plan(statement))
         .await?;
     ordering::check(&plan)?;
-    let plan = kept::copy_as_a_job_would(plan)?;
+    let plan = kept::copy_as_a_job_would(name_results(plan)?)?;
     PHASE
         .scope(Phase::Running, context.execute_logical_plan(plan))
         .await

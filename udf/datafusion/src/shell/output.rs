@@ -3,10 +3,10 @@
 use std::io::{IsTerminal, Write, stdout};
 use std::sync::Arc;
 
-use datafusion::arrow::array::{ArrayRef, RecordBatch, StringBuilder};
+use datafusion::arrow::array::{Array, ArrayRef, AsArray, RecordBatch, StringBuilder};
+use datafusion::arrow::json;
 use datafusion::arrow::util::display::{ArrayFormatter, FormatOptions};
 use datafusion::arrow::util::pretty::pretty_format_batches;
-use datafusion::arrow::{csv, json};
 use datafusion::common::Result;
 use datafusion::execution::SendableRecordBatchStream;
 use futures::TryStreamExt;
@@ -54,13 +54,33 @@ fn as_text(batch: &RecordBatch, for_terminal: bool) -> Result<RecordBatch> {
     Ok(RecordBatch::try_from_iter_with_nullable(columns)?)
 }
 
+/// Null is nothing, and an empty text is `""`. Arrow's writer makes the two alike.
+fn csv_line<'a>(cells: impl Iterator<Item = Option<&'a str>>) -> String {
+    let field = |cell: Option<&str>| match cell {
+        Some(text) if text.is_empty() || text.contains([',', '"', '\r', '\n']) => {
+            format!("\"{}\"", text.replace('"', "\"\""))
+        }
+        plain => plain.unwrap_or_default().to_owned(),
+    };
+    Vec::from_iter(cells.map(field)).join(",") + "\n"
+}
+
 fn print_csv(batch: &RecordBatch, with_header: bool) -> Result<()> {
-    let mut text = Vec::new();
-    csv::WriterBuilder::new()
-        .with_header(with_header)
-        .build(&mut text)
-        .write(&as_text(batch, stdout().is_terminal())?)?;
-    Ok(stdout().write_all(&text)?)
+    let batch = as_text(batch, stdout().is_terminal())?;
+    let mut text = String::new();
+    if with_header {
+        let fields = batch.schema_ref().fields().iter();
+        text += &csv_line(fields.map(|field| Some(field.name().as_str())));
+    }
+    let columns = Vec::from_iter(batch.columns().iter().map(AsArray::as_string::<i32>));
+    for row in 0..batch.num_rows() {
+        text += &csv_line(
+            columns
+                .iter()
+                .map(|column| column.is_valid(row).then(|| column.value(row))),
+        );
+    }
+    Ok(stdout().write_all(text.as_bytes())?)
 }
 
 fn print_json(batch: &RecordBatch) -> Result<()> {

@@ -9,6 +9,7 @@ use datafusion::datasource::listing::ListingTable;
 use datafusion::execution::SessionState;
 use datafusion::prelude::SessionContext;
 use futures::TryStreamExt;
+use wordpiece_arrow::frontend::TableFiles;
 
 use super::names::escaped;
 
@@ -31,8 +32,24 @@ impl OwnReaders {
         session.read().as_any().downcast_ref().cloned()
     }
 
+    /// Whether one of its tables reads just the files that a job would.
+    pub async fn reads_the_same(
+        &self,
+        table: &dyn TableProvider,
+        files: &TableFiles,
+    ) -> Result<bool> {
+        let Some(table) = table.downcast_ref() else {
+            return Ok(false);
+        };
+        let mut theirs = self.file_names(table).await?;
+        let mut ours = Vec::from_iter(files.file_names());
+        theirs.sort();
+        ours.sort();
+        Ok(theirs == ours)
+    }
+
     /// The last part of the path of each file that the table reads.
-    pub async fn file_names(&self, table: &ListingTable) -> Result<Vec<String>> {
+    async fn file_names(&self, table: &ListingTable) -> Result<Vec<String>> {
         let state = self
             .state()
             .ok_or_else(|| internal_datafusion_err!("the session has ended"))?;

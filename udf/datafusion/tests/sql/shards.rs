@@ -69,6 +69,47 @@ fn a_copy_gives_the_batches_of_a_job() {
 }
 
 #[test]
+fn unnested_model_inputs_have_their_own_names_and_the_loader_reads_a_plain_copy() {
+    let folder = Folder::with(&[("dev.csv", b"id,text\n1,a fox\n2,\"\"\n")]);
+    let query = "SELECT id, unnest(wordpiece_encode(text)) FROM 'dev.csv' ORDER BY id";
+    let header = |sql: &str| folder.sql(&[], sql).lines().next().unwrap().to_owned();
+    let names = "id,input_ids,attention_mask,token_type_ids";
+    assert_eq!(header(query), names);
+    assert_eq!(
+        header(&format!(
+            "CREATE VIEW v AS {query}; SELECT id, v.input_ids FROM v"
+        )),
+        "id,input_ids"
+    );
+    let windows = header("SELECT text, unnest(unnest(wordpiece_windows(text))) FROM 'dev.csv'");
+    assert!(
+        windows.starts_with("text,window_index,UNNEST(") && windows.ends_with(&names[2..]),
+        "{windows}"
+    );
+
+    folder.sql(&[], &format!("COPY ({query}) TO 'ids.parquet'"));
+    let options = LoaderOptions::new(2).pad_id(0);
+    let loader = Loader::open(&folder.path("ids.parquet"), options).unwrap();
+    let batch = loader.epoch(0).unwrap().next().unwrap().unwrap();
+    assert_eq!(batch.input_ids(), [101, 1037, 4419, 102, 101, 102, 0, 0]);
+
+    for ids in [
+        "id, unnest(wordpiece_encode(text))",
+        "id, wordpiece_encode(text)",
+        "wordpiece_ids(text) AS x",
+    ] {
+        let refusal = folder.error(&format!(
+            "COPY (SELECT {ids} FROM 'dev.csv') TO 'run' STORED AS SHARDS"
+        ));
+        assert!(refusal.contains("select the text"), "{refusal}");
+    }
+    assert_eq!(
+        folder.sql(&[], "SELECT '' AS a, NULL AS b, 'x\",' AS c"),
+        "a,b,c\n\"\",,\"x\"\",\"\n"
+    );
+}
+
+#[test]
 fn a_copy_holds_out_rows_and_counts_those_that_it_appends() {
     let folder = Folder::with(&[]);
     let copy = "COPY (SELECT value AS id, 'text ' || value AS text FROM generate_series(1, 100)) TO 'run' STORED AS SHARDS \
