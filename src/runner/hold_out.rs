@@ -100,6 +100,14 @@ pub(super) fn check_key_type(name: &str, data_type: &DataType) -> Result<()> {
     Ok(())
 }
 
+/// pandas writes the id 7 as `7.0` in a column that has gaps.
+fn without_point_zero(key: &[u8]) -> &[u8] {
+    let whole = key.strip_suffix(b".0");
+    whole
+        .filter(|whole| whole.iter().all(u8::is_ascii_digit))
+        .unwrap_or(key)
+}
+
 /// A column of texts, or of lists of words, as bytes to hash.
 struct Keys<'a> {
     strings: Strings<'a>,
@@ -119,7 +127,7 @@ impl<'a> Keys<'a> {
     fn hash(&self, row: usize, seed: u64) -> Option<u64> {
         let hash = |key: &[u8]| (!key.is_empty()).then(|| xxh3_64_with_seed(key, seed));
         let Some(lists) = &self.lists else {
-            return hash(self.strings.raw(row)?);
+            return hash(without_point_zero(self.strings.raw(row)?));
         };
         let words = lists.get(row)?.filter_map(|at| self.strings.raw(at));
         hash(&Vec::from_iter(words).join(&b' '))

@@ -71,6 +71,15 @@ fn each_row_goes_to_one_split_and_copies_stay_together() {
         &format!("in.csv -o grouped {FLAGS} --on-bad-row skip --hold-out-by group"),
     );
     assert_eq!(splits_by(&scratch, "grouped", "group").len(), 50);
+    scratch.write("gaps.csv", table(0..1000).replace(",a\n", ".0,a\n"));
+    succeed(
+        &scratch,
+        &format!("gaps.csv -o gaps {FLAGS} --hold-out-by group"),
+    );
+    assert_eq!(
+        splits_by(&scratch, "gaps", "id"),
+        splits_by(&scratch, "grouped", "id")
+    );
     succeed(
         &scratch,
         &format!("in.csv -o seeded {FLAGS} --on-bad-row skip --hold-out-seed 1"),
