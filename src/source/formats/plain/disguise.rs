@@ -10,6 +10,8 @@ use crate::source::text::sample::Sample;
 use crate::source::text::values::{FieldValues, quoted};
 
 const JUDGED_LINES: usize = 1000;
+/// A word and its tags are shorter. Parting all of a huge line into fields would take several times its size.
+const JUDGED_BYTES_OF_WORD_LINE: usize = 4096;
 /// A few lines of prose may have the same number of commas or tabs by chance.
 const LEAST_ROWS_WITH_LABELS: usize = 4;
 const LEAST_ROWS_WITH_TABS_ALONE: usize = 10;
@@ -74,7 +76,11 @@ fn columns_of<'a, T: AsRef<[u8]>>(rows: &'a [&'a Vec<T>]) -> impl Iterator<Item 
 
 fn is_conll(lines: &[&[u8]]) -> bool {
     let is_word = |line: &&&[u8]| !parts_sentences(line) && !line.starts_with(b"#");
-    let words = Vec::from_iter(lines.iter().filter(is_word).map(|line| fields(line)));
+    let starts = lines
+        .iter()
+        .filter(is_word)
+        .map(|line| &line[..line.len().min(JUDGED_BYTES_OF_WORD_LINE)]);
+    let words = Vec::from_iter(starts.map(fields));
     let Some(words) = regular(&words).filter(|words| words.len() > 1) else {
         return false;
     };
