@@ -22,6 +22,8 @@ mod cli;
 #[cfg(feature = "runner")]
 pub mod compare;
 mod error;
+#[cfg(feature = "cli")]
+mod export;
 pub mod frontend;
 #[cfg(feature = "runner")]
 mod inspection;

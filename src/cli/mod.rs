@@ -4,6 +4,7 @@ mod compare;
 mod decode;
 mod display;
 mod encode;
+mod export;
 mod flags;
 mod inspect;
 mod meter;
@@ -38,6 +39,7 @@ enum Command {
     Vocab(vocab::Vocab),
     Verify(verify::Verify),
     Inspect(inspect::Inspect),
+    Export(export::Export),
     Train(train::Train),
     Compare(compare::Compare),
 }
@@ -55,6 +57,7 @@ pub fn main(arguments: impl IntoIterator<Item = impl Into<OsString>>) -> u8 {
         Ok(Command::Vocab(command)) => command.run(),
         Ok(Command::Verify(command)) => command.run(),
         Ok(Command::Inspect(command)) => command.run(),
+        Ok(Command::Export(command)) => command.run(),
         Ok(Command::Train(command)) => command.run(),
         Ok(Command::Compare(command)) => command.run(),
     };

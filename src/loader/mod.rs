@@ -33,6 +33,7 @@ mod size;
 mod source;
 mod state;
 mod text;
+mod unpadded;
 mod values;
 
 use std::fmt;

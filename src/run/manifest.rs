@@ -133,6 +133,7 @@ impl ColumnEntry {
 pub(crate) struct RowSettings {
     pub column: String,
     pub more_columns: Vec<String>,
+    pub pair_column: Option<String>,
     pub context_size: Option<usize>,
     /// One for each text, if they have their own.
     pub context_sizes: Option<Vec<usize>>,

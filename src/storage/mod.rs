@@ -41,3 +41,4 @@ pub(crate) use self::locator::Locator;
 pub(crate) use self::locator::is_url;
 pub use self::own_stores::Stores;
 pub(crate) use self::pinned::{Extent, LineCount, PinnedFile, ReadLog};
+pub(crate) use self::upload::MOST_UPLOAD_BYTES;

@@ -15,8 +15,10 @@ use object_store::{
 use super::backend::{Upload, WriteMode};
 use crate::error::Result;
 
-/// Some stores want parts of one size. S3's 10,000 parts then make 80 GB.
+/// Some stores want parts of one size.
 pub(super) const PART_BYTES: usize = 8 << 20;
+/// S3 takes 10,000 parts, and the last is left for a header.
+pub(crate) const MOST_UPLOAD_BYTES: u64 = 9_999 * PART_BYTES as u64;
 const PARTS_IN_FLIGHT: usize = 4;
 /// The pauses between attempts to create an object that is refused as present, and yet is absent.
 const CREATION_PAUSES: [Duration; 2] = [Duration::from_millis(100), Duration::from_millis(500)];

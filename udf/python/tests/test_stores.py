@@ -209,3 +209,16 @@ def test_http_input_keeps_its_query_to_itself(tmp_path):
     assert (
         "absent.txt" in message and "hunter2" not in message + (tmp_path / "out/.wordpiece/manifest.json").read_text()
     )
+
+
+@pytest.mark.parametrize("form", ["megatron", "mds", "npy"])
+def test_an_export_on_a_store_equals_one_on_disk(s3, port, tmp_path, form):
+    # Its ids take more than one part of an upload.
+    (tmp_path / "in.txt").write_text(("." * 500 + "\n") * 14_000)
+    env, stored = s3_environment(port), f"s3://bucket/export-{form}"
+    run(env, "wordpiece", "encode", tmp_path / "in.txt", "-o", f"{stored}/run")
+    for output in (f"{stored}/out", tmp_path / "out"):
+        run(env, "wordpiece", "export", f"{stored}/run", "--format", form, "-o", output)
+    assert contents(s3, f"bucket/export-{form}/out") == contents(pyarrow.fs.LocalFileSystem(), str(tmp_path / "out"))
+    again = run(env, "wordpiece", "export", f"{stored}/run", "--format", form, "-o", f"{stored}/out", code=1)
+    assert "new or empty folder" in again
