@@ -2,7 +2,7 @@
 //!
 //! | To | Use | Cargo feature |
 //! |---|---|---|
-//! | Encode one text | [`Tokenizer`], [`EncodeOptions`] | none |
+//! | Encode a text, or a batch for a model | [`Tokenizer`], [`EncodeOptions`] | none |
 //! | Encode Arrow arrays | [`kernels`] | none |
 //! | Load a tokenizer by hub id, or from a store | [`Tokenizer::load`] | `hub`, `storage` |
 //! | Run tokenizers other than BERT's | [`Tokenizer::load`] | `subwords` |
@@ -58,8 +58,13 @@ pub mod shards {
     pub use crate::shard::{Compression, Totals};
 }
 
+// In the versions that the API takes.
+pub use {arrow_array, arrow_buffer, arrow_schema};
+
 pub use self::error::{Error, ErrorKind, Result};
 pub use self::options::{EncodeOptions, Extra, OffsetUnit, Padding, Side, Truncation};
 #[cfg(feature = "storage")]
 pub use self::storage::Stores;
-pub use self::tokenizer::{Encoding, TextInput, TokenKind, Tokenizer, TokenizerBuilder};
+pub use self::tokenizer::{
+    Encoding, ModelInputs, Offsets, TextInput, TokenKind, Tokenizer, TokenizerBuilder,
+};

@@ -16,7 +16,8 @@ fn word_offsets(regex: &str, text: &str) -> Option<Vec<std::ops::Range<usize>>> 
     let row = tokenizer
         .encode(text, &EncodeOptions::text_only().with(Extra::OffsetMapping))
         .ok()?;
-    Some(row.offset_mapping()?.to_vec())
+    let spans = row.offset_mapping()?.iter();
+    Some(spans.map(|span| span.start..span.end).collect())
 }
 
 fuzz_target!(init: wordpiece_fuzz::allow_contained_panics(), |data: (&str, &str)| {

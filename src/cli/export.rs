@@ -26,15 +26,22 @@ pub(super) struct Export {
 
 impl Export {
     pub fn run(&self) -> Result<()> {
-        let Exported { totals, left_out } =
-            watched(self.quiet, |progress| export(&self.run, self.format, &self.output, progress))?;
+        let Exported { totals, left_out } = watched(self.quiet, |progress| {
+            export(&self.run, self.format, &self.output, progress)
+        })?;
         if !left_out.is_empty() {
             let names = left_out.join(", ");
-            warn(&[format!("the format holds ids alone, so it lacks the column(s) {names}")]);
+            warn(&[format!(
+                "the format holds ids alone, so it lacks the column(s) {names}"
+            )]);
         }
         if self.quiet {
             return Ok(());
         }
-        print(&format!("exported {} rows, {} tokens\n", count(totals.rows), count(totals.tokens)))
+        print(&format!(
+            "exported {} rows, {} tokens\n",
+            count(totals.rows),
+            count(totals.tokens)
+        ))
     }
 }

@@ -85,7 +85,7 @@ impl Tokenize {
             .collect();
         for (window, row) in rows.iter().enumerate() {
             if self.json {
-                print_json(&as_json(&tokenizer, row))?;
+                print_json(&as_json(row))?;
             } else {
                 print(&format!(
                     "{}{}",
@@ -101,9 +101,9 @@ impl Tokenize {
     }
 }
 
-fn as_json(tokenizer: &Tokenizer, row: &Encoding) -> serde_json::Value {
+fn as_json(row: &Encoding) -> serde_json::Value {
     json!({
-        "tokens": Vec::from_iter(row.input_ids().iter().map(|&id| tokenizer.id_to_token(id))),
+        "tokens": row.tokens(),
         "input_ids": row.input_ids(),
         "attention_mask": row.attention_mask(),
         "token_type_ids": row.token_type_ids(),
@@ -131,9 +131,9 @@ fn as_table(tokenizer: &Tokenizer, row: &Encoding, texts: &[Vec<char>]) -> Strin
         let mut style = DIM;
         if let Some(sequence) = row.sequence_ids()[at] {
             let source = texts[sequence as usize]
-                .get(spans[at].clone())
+                .get(spans[at].start..spans[at].end)
                 .unwrap_or_default();
-            cells.extend([format!("{:?}", spans[at]), source.iter().take(60).collect()]);
+            cells.extend([spans[at].to_string(), source.iter().take(60).collect()]);
             style = if Some(id) == tokenizer.unknown_id() {
                 RED
             } else {

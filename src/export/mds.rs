@@ -51,7 +51,9 @@ fn write_shard(number: usize, groups: Vec<GroupBytes>, folder: &mut NewFolder) -
     let mut head = vec![samples as u32, end as u32];
     for &length in groups.iter().flat_map(|group| &group.lengths) {
         end += SIZE_BYTES + array_bytes(length);
-        head.push(u32::try_from(end).map_err(|_| Error::data("a row is too long for a shard of 4 GB"))?);
+        head.push(
+            u32::try_from(end).map_err(|_| Error::data("a row is too long for a shard of 4 GB"))?,
+        );
     }
 
     let name = format!("shard.{number:05}.mds");
@@ -75,7 +77,11 @@ pub(super) fn write(rows: &RunRows, folder: &mut NewFolder) -> Result<()> {
     let mut waiting_bytes = 0;
     rows.for_each_group(ID_TYPE, start_sample, |group| {
         if waiting_bytes >= SHARD_BYTES {
-            shards.push(write_shard(shards.len(), std::mem::take(&mut waiting), folder)?);
+            shards.push(write_shard(
+                shards.len(),
+                std::mem::take(&mut waiting),
+                folder,
+            )?);
             waiting_bytes = 0;
         }
         waiting_bytes += group.bytes.len();

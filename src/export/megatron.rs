@@ -22,7 +22,13 @@ fn header(id_type: IdType, rows: u64) -> Vec<u8> {
         IdType::I64 => 5,
     };
     let counts = [rows, rows + 1].map(u64::to_le_bytes);
-    [MAGIC, &VERSION.to_le_bytes(), &[type_code], counts.as_flattened()].concat()
+    [
+        MAGIC,
+        &VERSION.to_le_bytes(),
+        &[type_code],
+        counts.as_flattened(),
+    ]
+    .concat()
 }
 
 /// For each of the spooled lengths, writes the sum of the `size`s of those before it.
@@ -60,7 +66,9 @@ pub(super) fn write(rows: &RunRows, folder: &mut NewFolder) -> Result<()> {
             ids.write(group.bytes)
         },
     )?;
-    write_starts(&mut index, &mut spooled, |length| u64::from(length) * id_type.bytes())?;
+    write_starts(&mut index, &mut spooled, |length| {
+        u64::from(length) * id_type.bytes()
+    })?;
     write_starts(&mut index, &mut spooled, |_| 1)?;
     index.write(totals.rows.to_le_bytes().to_vec())?;
     folder.publish([ids, index])

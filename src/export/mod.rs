@@ -67,7 +67,8 @@ pub(crate) fn export(
 
     let output = Locator::default().locate(output)?;
     if output.is_inside(&source) {
-        let cause = "readers would take these files for a part of the run; choose an output beside it";
+        let cause =
+            "readers would take these files for a part of the run; choose an output beside it";
         return Err(Error::usage(cause).in_file(output));
     }
     let mut folder = NewFolder::claim(output)?;

@@ -14,7 +14,8 @@ fn start_array(folder: &NewFolder, name: &str, item: IdType, length: u64) -> Res
         IdType::I32 => "<i4",
         IdType::I64 => "<i8",
     };
-    let description = format!("{{'descr': '{item_name}', 'fortran_order': False, 'shape': ({length},)}}");
+    let description =
+        format!("{{'descr': '{item_name}', 'fortran_order': False, 'shape': ({length},)}}");
     let room = HEADER_BYTES - MAGIC.len() - size_of::<u16>();
     let padded = format!("{description:width$}\n", width = room - 1);
     let mut file = folder.create(name, length * item.bytes())?;

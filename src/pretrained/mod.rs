@@ -130,7 +130,19 @@ impl TokenizerBuilder {
     /// `tokenizer_config.json`, are obeyed as transformers' `AutoTokenizer` obeys them. The context size is the
     /// least that they state.
     pub fn load(&self, source: &str) -> Result<Tokenizer> {
-        let path = Path::new(source);
+        if Path::new(source).exists() {
+            return self.load_path(source);
+        }
+        if source.contains("://") {
+            return self.load_url(source);
+        }
+        self.load_hub_id(source)
+    }
+
+    /// Does [`load`](Self::load) for a local file or folder. A path that does not exist is never taken for a hub id.
+    pub fn load_path(&self, path: impl AsRef<Path>) -> Result<Tokenizer> {
+        let path = path.as_ref();
+        let source = &*path.to_string_lossy();
         if path.is_dir() {
             return self.load_folder(&path, source, || {
                 let of_run = path.join(run_tokenizer_folder(source)?);
@@ -143,10 +155,7 @@ impl TokenizerBuilder {
         {
             return self.load_file(&folder, name, source);
         }
-        if source.contains("://") {
-            return self.load_url(source);
-        }
-        self.load_hub_id(source)
+        Err(not_found("there is no such tokenizer file or folder").in_file(source))
     }
 
     #[cfg(feature = "hub")]
@@ -284,6 +293,11 @@ impl Tokenizer {
     /// Loads a tokenizer as its files describe it. See [`TokenizerBuilder::load`] for the sources.
     pub fn load(source: &str) -> Result<Self> {
         Self::builder().load(source)
+    }
+
+    /// The same for a local file or folder, which is never taken for a hub id.
+    pub fn load_path(path: impl AsRef<Path>) -> Result<Self> {
+        Self::builder().load_path(path)
     }
 
     /// Writes `tokenizer.json`, `tokenizer_config.json` and, for BERT's tokenizer, `vocab.txt` into a

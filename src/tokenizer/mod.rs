@@ -12,10 +12,12 @@ mod engine;
 pub(crate) mod files;
 pub(crate) mod joined;
 pub(crate) mod layout;
+mod model_inputs;
 mod models;
 #[cfg(feature = "subwords")]
 mod needle;
 pub(crate) mod normalize;
+mod offsets;
 mod pauses;
 mod prefix;
 mod pretokenize;
@@ -40,7 +42,9 @@ pub use self::encoding::{Encoding, TextInput};
 use self::engine::Engine;
 pub use self::files::TokenizerBuilder;
 use self::layout::Layout;
+pub use self::model_inputs::ModelInputs;
 use self::models::wordpiece;
+pub use self::offsets::Offsets;
 use self::rows::TokenRows;
 use self::template::Template;
 use self::text::Text;
@@ -155,7 +159,7 @@ impl Tokenizer {
         TokenizerBuilder::default()
     }
 
-    /// Encodes a text, a list of words, or a pair. Options with an overlap need [`windows`](Self::windows).
+    /// Encodes a text, [its words](TextInput::words), or a pair. Options with an overlap need [`windows`](Self::windows).
     pub fn encode<'a>(
         &self,
         input: impl Into<TextInput<'a>>,
@@ -186,7 +190,7 @@ impl Tokenizer {
         Encoder::new(self, &layout)?.push(input.first, input.second, 0, &mut rows)?;
         let pad = layout.pad(&rows);
         Ok((0..rows.len())
-            .map(|row| Encoding::of_row(&rows, row, pad, layout.spans))
+            .map(|row| Encoding::of_row(self, &layout, &rows, row, pad))
             .collect())
     }
 

@@ -145,7 +145,10 @@ fn split_words_byte_offsets_and_special_tokens_as_text() {
         let text = noise(&mut random);
         let words = Vec::from_iter(text.split(' '));
         assert_same(
-            &twins.ours.encode(&words[..], &options).unwrap(),
+            &twins
+                .ours
+                .encode(wordpiece_arrow::TextInput::words(&words), &options)
+                .unwrap(),
             &twins.theirs.encode(&words[..], true).unwrap(),
             &words,
         );

@@ -233,7 +233,7 @@ fn whole_word_windows_cover_the_text_and_split_no_word_that_fits() {
                     .unwrap()
                     .iter()
                     .filter(|span| !covered.contains(*span))
-                    .cloned(),
+                    .copied(),
             );
             assert!(!new.is_empty(), "{text:?} {options:?}");
             covered.extend(new);

@@ -38,7 +38,10 @@ fn a_list_of_strings_gives_matlabs_codes_less_one() {
         [Some(3), Some(4), Some(5), Some(6), None]
     );
     let encoding = tokenizer
-        .encode(&["Math", "", "art science"], &EncodeOptions::new())
+        .encode(
+            wordpiece_arrow::TextInput::words(&["Math", "", "art science"]),
+            &EncodeOptions::new(),
+        )
         .unwrap();
     assert_eq!(encoding.input_ids(), [4, 0, 5, 1, 6]);
     assert_eq!(

@@ -31,6 +31,7 @@ mod properties;
 mod reading;
 mod replacing;
 mod retrieval;
+mod serving;
 mod shaping;
 mod shards;
 mod splits;

@@ -162,13 +162,25 @@ fn split_words_are_encoded_as_with_a_prefix_space_and_texts_are_not() {
         let default = build(Tokenizer::builder());
         let spaced = build(Tokenizer::builder().add_prefix_space(true));
         let unspaced = build(Tokenizer::builder().add_prefix_space(false));
-        let of_words = |tokenizer: &Tokenizer| tokenizer.encode(&words, &options).unwrap();
+        let of_words = |tokenizer: &Tokenizer| {
+            tokenizer
+                .encode(wordpiece_arrow::TextInput::words(&words), &options)
+                .unwrap()
+        };
         assert_eq!(of_words(&default), of_words(&spaced));
         assert_ne!(of_words(&default), of_words(&unspaced));
         assert_eq!(default.fingerprint(), unspaced.fingerprint());
 
         let bare = EncodeOptions::text_only();
-        let pair = default.tokenize((&["the"], "the"), &bare).unwrap();
+        let pair = default
+            .tokenize(
+                wordpiece_arrow::TextInput::pair(
+                    wordpiece_arrow::TextInput::words(&["the"]),
+                    "the",
+                ),
+                &bare,
+            )
+            .unwrap();
         assert_eq!(pair.concat(), "Ġthethe");
         for tokenizer in [default, unspaced] {
             let scratch = Scratch::new();

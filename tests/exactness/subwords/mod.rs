@@ -111,7 +111,10 @@ pub fn random_files_agree(make: fn(&mut Rng) -> Value, seeds: std::ops::Range<u6
             .split_special_tokens(true);
         let expected = twins.theirs.encode(&words[..], true).unwrap();
         assert_same(
-            &twins.ours.encode(&words[..], &options).unwrap(),
+            &twins
+                .ours
+                .encode(wordpiece_arrow::TextInput::words(&words), &options)
+                .unwrap(),
             &expected,
             &words,
         );
