@@ -1,6 +1,6 @@
 """Each way to use us inside another tool, beside the way that users do it today. The binaries must be on the PATH.
 
-python benches/tools.py FILE.parquet {auto_tokenizer,copy,engines}...
+python benches/tools.py FILE.parquet {auto_tokenizer,copy,export,engines}...
 """
 
 import os
@@ -86,6 +86,20 @@ def copy(source: Path, scratch: Path) -> None:
     }
     rows = [[name, *race(shards, peer, rounds=9)] for name, peer in peers.items()]
     print_table([["beside", "COPY as shards, s", "the other, s", "we are"], *rows])
+
+
+def export(source: Path, scratch: Path) -> None:
+    run = scratch / "run"
+    seconds_of(["wordpiece", "encode", source, "-o", run, "--truncation", "none", "--padding", "none", "--quiet"])
+
+    def seconds(form: str) -> float:
+        os.sync()
+        with tempfile.TemporaryDirectory(dir=scratch) as output:
+            return seconds_of(["wordpiece", "export", run, "--format", form, "-o", output, "--quiet"])
+
+    verify = partial(seconds_of, ["wordpiece", "verify", run])
+    rows = [[form, *race(verify, partial(seconds, form))] for form in ("megatron", "mds", "npy")]
+    print_table([["format", "verify, s", "export, s", "export takes"], *rows])
 
 
 def reference_ids() -> Callable[[Any], pa.Array]:
@@ -176,4 +190,4 @@ def engines(source: Path, scratch: Path) -> None:
 
 
 if __name__ == "__main__":
-    run_chosen(__doc__, [auto_tokenizer, copy, engines])
+    run_chosen(__doc__, [auto_tokenizer, copy, export, engines])

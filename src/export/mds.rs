@@ -11,7 +11,7 @@ use crate::error::{Error, Result};
 
 /// One of ModernBERT's two readers takes the ids' bytes for 64-bit integers, whatever type the shard states.
 const ID_TYPE: IdType = IdType::I64;
-/// A shard ends with the row group that brings it to this size. MosaicML advises 50 to 100 MB.
+/// A shard ends with the row group that brings it to this size.
 const SHARD_BYTES: usize = 48 << 20;
 /// An array of one dimension, whose length has 32 bits.
 const SHAPE_CODE: u8 = 1 << 2 | 2;

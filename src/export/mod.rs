@@ -19,7 +19,7 @@ use crate::storage::Locator;
 
 #[derive(Clone, Copy, Debug, clap::ValueEnum)]
 pub(crate) enum ExportFormat {
-    /// input_ids.bin and input_ids.idx, for Megatron and NeMo
+    /// input_ids.bin and input_ids.idx, for Megatron
     Megatron,
     /// MosaicML's shards and index.json, from which ModernBERT's trainer reads
     Mds,
