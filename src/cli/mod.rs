@@ -21,7 +21,7 @@ use clap::Parser;
 
 pub use self::encode::Encode;
 pub use self::meter::{Measure, Meter, MeterReading};
-use crate::error::{Error, ErrorKind, Spelling, is_contained};
+use crate::error::{Error, ErrorKind, Spelling};
 use crate::terminal::{parse_command_line, printable, show_notices};
 
 /// A fast, exact tokenizer for BERT and the encoders after it: from text files to training shards
@@ -48,7 +48,6 @@ enum Command {
 pub fn main(arguments: impl IntoIterator<Item = impl Into<OsString>>) -> u8 {
     show_notices();
     Spelling::Flags.use_in_warnings();
-    hide_contained_panics();
     let outcome = match parse_command_line(arguments) {
         Err(exit_code) => return exit_code,
         Ok(Command::Encode(command)) => command.run(),
@@ -62,17 +61,6 @@ pub fn main(arguments: impl IntoIterator<Item = impl Into<OsString>>) -> u8 {
         Ok(Command::Compare(command)) => command.run(),
     };
     outcome.map_or_else(|error| report_failure(&error), |()| 0)
-}
-
-/// A parser's panic on a damaged file is reported as an error. The library leaves the hook alone, but this
-/// command owns its process, and need not report the same thing twice.
-fn hide_contained_panics() {
-    let report = std::panic::take_hook();
-    std::panic::set_hook(Box::new(move |panic| {
-        if !is_contained() {
-            report(panic);
-        }
-    }));
 }
 
 /// Prints an error, and gives its exit code.

@@ -20,7 +20,7 @@ fn catching<T>(is_in_parser: bool, call: impl FnOnce() -> T) -> std::thread::Res
 }
 
 /// Runs one call into another crate's parser, and makes its panic an error.
-pub(crate) fn contain_panic<T>(kind: ErrorKind, parse: impl FnOnce() -> Result<T>) -> Result<T> {
+pub fn contain_panic<T>(kind: ErrorKind, parse: impl FnOnce() -> Result<T>) -> Result<T> {
     catching(true, parse).unwrap_or_else(|panic| match panic.downcast() {
         Ok(bug) => {
             let Bug(panic) = *bug;
@@ -39,13 +39,19 @@ pub(crate) fn contain_panic<T>(kind: ErrorKind, parse: impl FnOnce() -> Result<T
 }
 
 /// Runs code of ours that a parser calls back, so that [`contain_panic`] lets its panic pass.
+#[cfg(any(test, feature = "runner"))]
 pub(crate) fn called_back<T>(ours: impl FnOnce() -> T) -> T {
     catching(false, ours).unwrap_or_else(|panic| resume_unwind(Box::new(Bug(panic))))
 }
 
-/// Whether a panic on this thread is about to become an error.
-pub(crate) fn is_contained() -> bool {
-    IS_IN_PARSER.get()
+/// Keeps a panic off stderr if it is about to become an error, which says the same.
+pub(crate) fn hide_contained_panics() {
+    let report = std::panic::take_hook();
+    std::panic::set_hook(Box::new(move |panic| {
+        if !IS_IN_PARSER.get() {
+            report(panic);
+        }
+    }));
 }
 
 #[cfg(test)]

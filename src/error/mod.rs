@@ -1,6 +1,5 @@
 //! The one error type of the crate.
 
-#[cfg(any(feature = "shards", feature = "other-families"))]
 mod contain;
 mod spelling;
 
@@ -8,9 +7,10 @@ use std::fmt;
 use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 
-#[cfg(any(feature = "shards", feature = "other-families"))]
-#[cfg_attr(not(feature = "cli"), allow(unused_imports))]
-pub(crate) use self::contain::{called_back, contain_panic, is_contained};
+#[cfg(feature = "runner")]
+pub(crate) use self::contain::called_back;
+pub use self::contain::contain_panic;
+pub(crate) use self::contain::hide_contained_panics;
 pub use self::spelling::Spelling;
 pub(crate) use self::spelling::spell_warning;
 

@@ -4,6 +4,7 @@
 //! |---|---|
 //! | Call a kernel by name, with options by name | [`Kernel`], [`EXTRA_COLUMNS`], [`map_on_threads`] |
 //! | Name options in an error as your users write them | [`spelled`] |
+//! | Make an error of another crate's panic at a file | [`contain_panic`] |
 //! | Send a tokenizer to another process | [`restore_tokenizer`] |
 //! | Print users' text and our notices safely | [`printable`], [`printable_json`], [`show_notices`], `redact` |
 //! | Read the formats of a job as a table, or reach its stores | `TableFiles`, `object_store` |
@@ -20,7 +21,7 @@ mod python_types;
 pub mod cli {
     pub use crate::cli::{Encode, Measure, Meter, MeterReading, main, report_failure};
 }
-pub use crate::error::Spelling;
+pub use crate::error::{Spelling, contain_panic};
 #[cfg(feature = "runner")]
 pub use crate::inspection::RowChoice;
 pub use crate::kernels::catalog::{EXTRA_COLUMNS, Kernel};

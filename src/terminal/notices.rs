@@ -3,6 +3,7 @@
 use std::io::Write;
 
 use super::printable;
+use crate::error::hide_contained_panics;
 
 /// Prints the crate's notices, such as that of a store's outage, on stderr.
 struct Notices;
@@ -25,9 +26,11 @@ impl log::Log for Notices {
     fn flush(&self) {}
 }
 
-/// Makes notices appear on stderr, unless the program has a logger of its own.
+/// Makes notices appear on stderr, and keeps a parser's panic at a damaged file off it. It does nothing in a program that
+/// has a logger of its own.
 pub fn show_notices() {
     if log::set_logger(&Notices).is_ok() {
         log::set_max_level(log::LevelFilter::Warn);
+        hide_contained_panics();
     }
 }

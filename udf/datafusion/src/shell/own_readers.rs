@@ -1,18 +1,37 @@
 //! DataFusion's own readers of files, which it chooses by the extension.
 
-use std::panic::AssertUnwindSafe;
+use std::future::poll_fn;
 use std::sync::Arc;
+use std::task::Poll;
 
+use datafusion::arrow::datatypes::{Field, Schema};
 use datafusion::catalog::{TableProvider, UrlTableFactory};
 use datafusion::common::{Result, internal_datafusion_err, plan_err};
 use datafusion::datasource::dynamic_file::DynamicListTableFactory;
-use datafusion::datasource::listing::ListingTable;
+use datafusion::datasource::listing::{ListingTable, ListingTableConfig};
 use datafusion::execution::SessionState;
 use datafusion::prelude::SessionContext;
 use futures::{FutureExt, TryStreamExt};
-use wordpiece_arrow::frontend::TableFiles;
+use wordpiece_arrow::ErrorKind;
+use wordpiece_arrow::frontend::{TableFiles, contain_panic};
 
 use super::names::escaped;
+
+/// DataFusion fills in nulls where a file lacks a column, and then refuses them if another file has it as required.
+fn with_nullable_columns(table: Arc<dyn TableProvider>) -> Result<Arc<dyn TableProvider>> {
+    let Some(listing) = table.downcast_ref::<ListingTable>() else {
+        return Ok(table);
+    };
+    let schema = table.schema();
+    // The keys of folders come last.
+    let in_files = schema.fields().len() - listing.options().table_partition_cols.len();
+    let nullable = |field: &Arc<Field>| Field::clone(field).with_nullable(true);
+    let fields = Vec::from_iter(schema.fields()[..in_files].iter().map(nullable));
+    let config = ListingTableConfig::new_with_multi_paths(listing.table_paths().clone())
+        .with_listing_options(listing.options().clone())
+        .with_schema(Schema::new_with_metadata(fields, schema.metadata().clone()).into());
+    Ok(Arc::new(ListingTable::try_new(config)?))
+}
 
 #[derive(Debug)]
 pub(super) struct OwnReaders(DynamicListTableFactory);
@@ -25,12 +44,16 @@ impl OwnReaders {
     }
 
     pub async fn open(&self, name: &str) -> Result<Option<Arc<dyn TableProvider>>> {
-        // It panics at a column of Polars' 128-bit integers, in whichever file.
         let escaped = escaped(name);
-        let opening = AssertUnwindSafe(self.0.try_new(&escaped)).catch_unwind();
-        opening
-            .await
-            .unwrap_or_else(|_| plan_err!("DataFusion cannot read the schema of {name:?}"))
+        let mut opening = self.0.try_new(&escaped);
+        let unreadable =
+            |_| Poll::Ready(plan_err!("DataFusion cannot read the schema of {name:?}"));
+        // It panics at a column of Polars' 128-bit integers, in whichever file.
+        let opened = poll_fn(|context| {
+            let poll = || Ok(opening.poll_unpin(context));
+            contain_panic(ErrorKind::Data, poll).unwrap_or_else(unreadable)
+        });
+        opened.await?.map(with_nullable_columns).transpose()
     }
 
     fn state(&self) -> Option<SessionState> {
