@@ -130,6 +130,7 @@ impl<'a> Rows<'a> {
         for (at, cells) in self.columns.into_iter().enumerate() {
             columns.push(match &origins[at] {
                 ColumnOrigin::Partition(value) => constant(value.as_deref(), self.places.len()),
+                ColumnOrigin::Absent => constant(None, self.places.len()),
                 ColumnOrigin::Column(_) => array_of(cells, &types[at])?,
             });
         }

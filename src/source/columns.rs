@@ -30,6 +30,8 @@ enum Use {
 pub(crate) struct Wanted {
     pub name: String,
     used_as: Use,
+    /// A Parquet or Arrow file that lacks it gives nulls, since another file of its table has it.
+    pub(super) is_optional: bool,
 }
 
 impl Wanted {
@@ -37,6 +39,7 @@ impl Wanted {
         Self {
             name: name.into(),
             used_as,
+            is_optional: false,
         }
     }
 
@@ -70,7 +73,10 @@ impl Wanted {
     }
 
     pub(super) fn renamed(&self, name: &str) -> Self {
-        Self::new(name, self.used_as)
+        Self {
+            name: name.into(),
+            ..*self
+        }
     }
 
     pub(super) fn is_label(&self) -> bool {
@@ -93,13 +99,15 @@ pub(super) enum ColumnOrigin<T> {
     Column(T),
     /// A Hive partition: a folder named `key=value`.
     Partition(Option<String>),
+    /// The file lacks an optional column.
+    Absent,
 }
 
 impl<T> ColumnOrigin<T> {
     pub fn column(&self) -> Option<&T> {
         match self {
             Self::Column(column) => Some(column),
-            Self::Partition(_) => None,
+            Self::Partition(_) | Self::Absent => None,
         }
     }
 }

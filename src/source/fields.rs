@@ -8,7 +8,9 @@ use arrow_schema::{DataType, Field, FieldRef, Fields};
 use arrow_select::nullif::nullif;
 
 use super::batch::InputBatch;
-use super::columns::{ColumnOrigin, Wanted, dotted_splits, partition_or_missing, position};
+use super::columns::{
+    ColumnOrigin, Wanted, dotted_splits, partition_or_missing, partition_value, position,
+};
 use super::encodings::decoded;
 use super::items::{self, item_type, leading_index};
 use super::reader::Description;
@@ -104,6 +106,9 @@ impl FieldPath {
     pub fn resolve(file: &str, fields: &Fields, wanted: &Wanted) -> Result<ColumnOrigin<Self>> {
         match Self::find(fields, &wanted.name)? {
             Some(path) => Ok(ColumnOrigin::Column(path)),
+            None if wanted.is_optional && partition_value(file, &wanted.name).is_none() => {
+                Ok(ColumnOrigin::Absent)
+            }
             None => partition_or_missing(file, &dotted_names(fields), wanted),
         }
     }

@@ -153,6 +153,10 @@ impl OpenInput {
             Input::Stored(stored) => open_stored(name, stored, reading)?,
             Input::Rows(rows) => open_record_batches(&name, &*rows.schema()?, reading)?,
         };
+        debug_assert!(
+            description.is_empty || has_all_types(&description, reading),
+            "a format must describe the type of each column that `Reading::of_file` wants"
+        );
         // A table has all of a file's columns, and refuses only those that a query reads.
         if let Some(name) = description
             .wide_columns
@@ -189,6 +193,11 @@ impl OpenInput {
     pub fn read_part(&self, request: PartRequest) -> Result<Box<dyn PartReader>> {
         (self.read_part)(request)
     }
+}
+
+fn has_all_types(description: &Description, reading: &Reading) -> bool {
+    let names = || Vec::from_iter(description.columns.iter().map(|column| &column.name));
+    description.types.len() >= reading.of_file(names).wanted.len()
 }
 
 fn open_stored(

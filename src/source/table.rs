@@ -40,6 +40,9 @@ fn warn(warnings: Vec<String>) {
 fn table_reading(options: &InputOptions, wanted: impl Iterator<Item = Wanted>) -> Reading {
     let mut reading = Reading::of_columns(options, wanted.collect());
     reading.is_table = true;
+    for wanted in &mut reading.wanted {
+        wanted.is_optional = true;
+    }
     reading
 }
 

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use arrow_array::cast::AsArray;
 use arrow_array::{Array, ArrayRef, StringArray, new_null_array};
 use arrow_schema::DataType;
+use arrow_schema::extension::{EXTENSION_TYPE_NAME_KEY, ExtensionType, Uuid};
 
 use super::batch::InputBatch;
 use super::class_names;
@@ -44,6 +45,7 @@ pub struct TableColumn {
     numbers: Numbers,
     /// The different lists of classes that its files declare.
     class_lists: Arc<BTreeSet<Vec<String>>>,
+    has_uuids: bool,
     has_wide_integers: bool,
 }
 
@@ -82,6 +84,9 @@ impl TableColumn {
         };
         Ok(Self {
             class_lists: Arc::new(class_lists_of(&name, inputs)),
+            has_uuids: inputs
+                .iter()
+                .any(|input| input.description.uuid_columns.contains(&name)),
             has_wide_integers: inputs
                 .iter()
                 .any(|input| input.description.wide_columns.contains(&name)),
@@ -108,6 +113,7 @@ impl TableColumn {
             typing: Typing::Typed,
             numbers: Numbers::Written,
             class_lists: Arc::default(),
+            has_uuids: false,
             has_wide_integers: false,
         }
     }
@@ -117,9 +123,10 @@ impl TableColumn {
         &self.name
     }
 
-    /// Whether a file names its classes, as a `ClassLabel` of the `datasets` library does.
-    pub fn has_class_names(&self) -> bool {
-        !self.class_lists.is_empty()
+    /// Whether a file says more of it than its type: that its bytes are UUIDs, or what the classes of a `ClassLabel`
+    /// are named. [`stream_metadata`](Self::stream_metadata) tells a job.
+    pub fn has_metadata(&self) -> bool {
+        self.has_uuids || !self.class_lists.is_empty()
     }
 
     /// Fails for a column of Polars' 128-bit integers, which Arrow does not have.
@@ -156,7 +163,7 @@ impl TableColumn {
     }
 
     /// Metadata for the field of a [`RowStream`](crate::runner::RowStream) that holds the rows of these columns as a
-    /// job keeps them. With it, the job reads the field's labels as it would in the files.
+    /// job keeps them. With it, the job reads the field as it would in the files.
     pub fn stream_metadata(columns: &[Self]) -> HashMap<String, String> {
         let is_read_as_text =
             |column: &&Self| column.kept_type == DataType::Utf8 || column.numbers == Numbers::Shown;
@@ -168,8 +175,11 @@ impl TableColumn {
             .iter()
             .flat_map(|column| &*column.class_lists)
             .collect();
+        let has_uuids = columns.iter().any(|column| column.has_uuids);
+        let uuid_mark = has_uuids.then(|| (EXTENSION_TYPE_NAME_KEY.into(), Uuid::NAME.into()));
         typings
             .chain(class_names::as_field_metadata(&class_lists))
+            .chain(uuid_mark)
             .collect()
     }
 

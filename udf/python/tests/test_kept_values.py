@@ -1,5 +1,6 @@
 """Kept columns keep their exact values, from the input through a shard to a batch."""
 
+import subprocess
 from datetime import datetime, timezone
 from uuid import UUID
 
@@ -78,6 +79,10 @@ def test_a_uuid_stays_one_even_in_a_struct_or_a_list(tmp_path, writer):
     wordpiece_arrow.encode_files(source, tmp_path / "out", keep=["id", "meta", "meta.id", "ids"])
     read = duckdb.sql(f"""SELECT id, meta, "meta.id", ids FROM '{tmp_path}/out/*.parquet'""")
     assert read.fetchall() == [(value, {"id": value}, value, [value])]
+    copy = f"COPY (SELECT text, id AS key, meta, ids FROM '{source}' ORDER BY id) TO '{tmp_path}/copy' STORED AS SHARDS"
+    subprocess.run(["wordpiece-sql", "-c", copy], check=True)
+    read = duckdb.sql(f"SELECT key, meta, ids FROM '{tmp_path}/copy/*.parquet'")
+    assert read.fetchall() == [(value, {"id": value}, [value])]
     (batch,) = wordpiece_arrow.Loader(tmp_path / "out", 1)
     assert [batch[name][0] for name in ("id", "meta")] == [value, {"id": value}]
     assert batch["ids"][0].tolist() == [value]

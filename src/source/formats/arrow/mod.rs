@@ -4,7 +4,7 @@ mod ipc;
 
 use std::sync::Arc;
 
-use arrow_array::{ArrayRef, RecordBatch};
+use arrow_array::{ArrayRef, RecordBatch, new_null_array};
 use arrow_schema::{DataType, Schema};
 
 use self::ipc::IpcInput;
@@ -110,6 +110,7 @@ impl ArrowInput {
         let type_of = |origin: &ColumnOrigin<FieldPath>| match origin {
             ColumnOrigin::Column(path) => path.picked_type(path.data_type()),
             ColumnOrigin::Partition(_) => DataType::Utf8,
+            ColumnOrigin::Absent => DataType::Null,
         };
         Description {
             parts: vec![PartEstimate { bytes, rows: 0 }],
@@ -160,6 +161,9 @@ impl ArrowReader {
             let path = match origin {
                 ColumnOrigin::Partition(value) => {
                     return Ok(constant(value.as_deref(), batch.num_rows()));
+                }
+                ColumnOrigin::Absent => {
+                    return Ok(new_null_array(&DataType::Null, batch.num_rows()));
                 }
                 ColumnOrigin::Column(path) => path,
             };

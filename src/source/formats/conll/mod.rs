@@ -198,6 +198,7 @@ impl ConllParser {
                 Ok(ColumnOrigin::Column(list)) if stays_text => Filling::ListAsJson(list),
                 Ok(ColumnOrigin::Column(list)) => Filling::List(list),
                 Ok(ColumnOrigin::Partition(value)) => Filling::Constant(value),
+                Ok(ColumnOrigin::Absent) => Filling::Constant(None),
                 Err(_) if file.layout.is_none() => Filling::Constant(None),
                 Err(error) if wanted.is_text() => return Err(error),
                 // Other files of the job may have the column.

@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;
 
-use arrow_array::{ArrayRef, RecordBatch};
+use arrow_array::{ArrayRef, NullArray, RecordBatch};
 use arrow_schema::DataType;
 use arrow_select::concat::concat;
 use parquet::column::page::PageReader;
@@ -256,6 +256,7 @@ impl RowGroupReader {
         let projection = &self.input.projection;
         let path = match &projection.origins[wanted] {
             ColumnOrigin::Partition(value) => return Ok(constant(value.as_deref(), rows)),
+            ColumnOrigin::Absent => return Ok(Arc::new(NullArray::new(rows))),
             ColumnOrigin::Column(path) => path,
         };
         let slices: Vec<ArrayRef> = steps

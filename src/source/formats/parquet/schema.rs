@@ -164,12 +164,17 @@ impl Projection {
             columns: file.descriptor().root_schema().get_fields().to_vec(),
             hints: fields.clone(),
         };
-        let mut types = vec![DataType::Utf8; wanted.len()];
+        let mut types = vec![DataType::Null; wanted.len()];
         let mut has_raw_timestamps = vec![false; wanted.len()];
         let mut leaves = BTreeSet::new();
         for (at, origin) in origins.iter().enumerate() {
-            let ColumnOrigin::Column(path) = origin else {
-                continue;
+            let path = match origin {
+                ColumnOrigin::Column(path) => path,
+                ColumnOrigin::Partition(_) => {
+                    types[at] = DataType::Utf8;
+                    continue;
+                }
+                ColumnOrigin::Absent => continue,
             };
             let own_leaves = leaves_at(file, &path.indexes);
             leaves.extend(own_leaves.clone());

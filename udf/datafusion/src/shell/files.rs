@@ -70,9 +70,9 @@ impl ByName {
         if !files.is_flat_parquet() || name.starts_with("hf:") {
             return None;
         }
-        // DataFusion would drop the names of classes, which a copy to shards needs, and panic at what we cannot read.
+        // DataFusion would drop the metadata, which a copy to shards needs, and panic at what we cannot read.
         let is_special =
-            |column: &TableColumn| column.has_class_names() || column.check_is_readable().is_err();
+            |column: &TableColumn| column.has_metadata() || column.check_is_readable().is_err();
         if files
             .first_columns()
             .await
