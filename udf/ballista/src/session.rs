@@ -32,6 +32,7 @@ impl TokenizerAccess {
 
 pub fn config(tls: Option<&Tls>) -> SessionConfig {
     let config = shell::config(SessionConfig::new_with_ballista());
+    let config = shell::without_statistics(config);
     match tls {
         Some(tls) => {
             config.with_ballista_override_create_grpc_client_endpoint(tls.connection_hook())

@@ -395,3 +395,14 @@ fn sql_has_every_function_and_no_executors_disk_and_a_bad_row_is_named() {
             && String::from_utf8_lossy(&output.stderr).contains("bad.csv: row 2")
     );
 }
+
+/// A footer's least and greatest float leave it out.
+#[test]
+fn sql_reads_a_nan_in_parquet() {
+    let mut cluster = Cluster::new(None);
+    cluster.start("");
+    let file = format!("'{}/floats.parquet'", cluster.root);
+    cluster.sql(&format!("COPY (VALUES ('NaN'::double), (-1.0)) TO {file}"));
+    let query = format!("SELECT column1 AS w FROM {file} WHERE column1 <> -1");
+    assert_eq!(cluster.sql(&query), "w\nNaN\n");
+}

@@ -133,6 +133,18 @@ fn work_outlives_an_executor_and_an_executor_ends_with_its_scheduler() {
 }
 
 #[test]
+fn an_executor_that_is_told_to_stop_ends_and_the_other_goes_on() {
+    let mut cluster = secure_cluster(&Credentials::new());
+    assert_shuffles(&cluster);
+    let mut leaving = cluster.servers.pop().unwrap();
+    let kill = format!("kill -TERM {}", leaving.0.id());
+    let killed = Command::new("sh").args(["-c", &kill]).status().unwrap();
+    assert!(killed.success());
+    assert_eq!(exit_code(&mut leaving), Some(0));
+    assert_shuffles(&cluster);
+}
+
+#[test]
 fn without_a_certificate_of_the_authority_nobody_gets_anything() {
     let member = Credentials::new();
     let stranger = member.of_stranger();

@@ -10,6 +10,7 @@ mod names;
 mod ordering;
 mod output;
 mod own_readers;
+mod statistics;
 mod stores;
 mod table;
 
@@ -19,6 +20,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use datafusion::common::{DataFusionError, Result, plan_err};
+use datafusion::execution::SessionStateBuilder;
 use datafusion::prelude::{SessionConfig, SessionContext};
 use datafusion::sql::parser::{DFParser, Statement};
 use rustyline::error::ReadlineError;
@@ -27,6 +29,7 @@ use wordpiece_arrow::frontend::{printable, redact};
 
 use self::doubts::Doubts;
 use self::output::OutputFormat;
+pub use self::statistics::without_statistics;
 pub use self::stores::runtime;
 use crate::Tokenizers;
 
@@ -60,7 +63,12 @@ pub fn local_session(tokenizer: Option<&str>) -> Result<SessionContext> {
         tokenizers =
             tokenizers.default_tokenizer(Tokenizer::load(source).map_err(crate::external)?);
     }
-    let context = SessionContext::new_with_config_rt(config(SessionConfig::new()), runtime()?);
+    let state = SessionStateBuilder::new()
+        .with_config(config(SessionConfig::new()))
+        .with_runtime_env(runtime()?)
+        .with_default_features()
+        .with_physical_optimizer_rules(statistics::sound_rules());
+    let context = SessionContext::new_with_state(state.build());
     crate::register_with(&context, &tokenizers);
     files::register(&context)?;
     Ok(context)

@@ -419,3 +419,49 @@ fn a_column_of_128_bit_integers_stops_only_a_query_that_reads_it() {
         "{refusal}"
     );
 }
+
+/// DataFusion's own reader meets that column, and panics.
+#[test]
+fn a_later_file_with_128_bit_integers_is_read_without_a_word_on_stderr() {
+    let folder = Folder::with(&[("in/b.parquet", include_bytes!("int128.parquet"))]);
+    folder.sql(&[], "COPY (SELECT 'a hen' AS text) TO 'in/a.parquet'");
+    let printed = folder.sql(&[], "SELECT text FROM 'in' ORDER BY text");
+    assert_eq!(printed, "text\na hen\na red fox\n");
+}
+
+#[test]
+fn a_parquet_or_arrow_file_that_lacks_a_column_has_nulls_in_it() {
+    for extension in ["parquet", "arrow"] {
+        let folder = Folder::with(&[]);
+        let copies = format!(
+            "COPY (SELECT * FROM (VALUES ('fox', 1)) AS t(text, n)) TO 'in/a.{extension}';
+             COPY (SELECT * FROM (VALUES ('hen', [2])) AS t(text, list)) TO 'in/b.{extension}'"
+        );
+        folder.sql(&[], &copies);
+        for table in ["'in'", "wordpiece_read('in')"] {
+            let queries = format!(
+                "SELECT text, n + 1 AS n, list[1] AS item FROM {table} ORDER BY text;
+                 SELECT n FROM {table} ORDER BY n"
+            );
+            let printed = folder.sql(&[], &queries);
+            assert_eq!(printed, "text,n,item\nfox,2,\nhen,,2\nn\n1\n\n", "{table}");
+        }
+    }
+}
+
+/// A footer's least and greatest float leave it out.
+#[test]
+fn a_nan_in_parquet_is_read_filtered_and_ranked_as_it_is_in_memory() {
+    let folder = Folder::with(&[]);
+    let rows = "(VALUES ('NaN'::double), (-1.0)) AS t(w)";
+    folder.sql(&[], &format!("COPY (SELECT * FROM {rows}) TO 'a.parquet'"));
+    let external = "CREATE EXTERNAL TABLE stated STORED AS PARQUET LOCATION 'a.parquet'";
+    for table in [rows, "'a.parquet'", "stated"] {
+        let queries = format!(
+            "{external}; SELECT w FROM {table}; SELECT max(w) AS most FROM {table};
+             SELECT count(*) AS n FROM {table} WHERE w <> -1"
+        );
+        let printed = folder.sql(&[], &queries);
+        assert_eq!(printed, "w\nNaN\n-1.0\nmost\nNaN\nn\n1\n", "{table}");
+    }
+}
