@@ -7,6 +7,7 @@ use arrow_schema::ArrowError;
 use wordpiece_arrow::loader::LoaderOptions;
 use wordpiece_arrow::runner::{EncodeJob, Plan, RowStream, Workers};
 use wordpiece_arrow::shards::Run;
+use xxhash_rust::xxh3::xxh3_128;
 
 use crate::support::{
     Scratch, assert_mentions, ids_of, loaded_ids, outcome, rows_of, strings, whole,
@@ -187,6 +188,29 @@ fn a_damaged_commit_is_named_and_the_run_can_be_replaced() {
     assert_mentions(job.run().unwrap_err(), &["000003.json", "overwrite"]);
     job.overwrite(true).run().unwrap();
     assert_holds(&scratch, &["old", "rows"]);
+}
+
+#[test]
+fn a_lost_shard_is_not_written_again_with_other_rows() {
+    let scratch = finished_run();
+    let commit = std::fs::read(scratch.path("out/.wordpiece/commits/000003.json")).unwrap();
+    let commit: serde_json::Value = serde_json::from_slice(&commit).unwrap();
+    let name = commit["content"]["run"]["manifest"].as_str().unwrap();
+    let name = format!("out/{name}");
+    let stored = std::fs::read(scratch.path(&name)).unwrap();
+    let mut manifest: serde_json::Value = serde_json::from_slice(&stored).unwrap();
+    // As if the release that wrote the run had cut the row into two windows.
+    manifest["content"]["shards"][1]["totals"]["rows"] = 2.into();
+    manifest["content"]["shards"][1]["row_groups"][0] = 2.into();
+    manifest["content"]["totals"]["rows"] = 3.into();
+    let checksum = xxh3_128(manifest["content"].to_string().as_bytes());
+    manifest["checksum"] = format!("{checksum:032x}").into();
+    scratch.write(&name, manifest.to_string());
+
+    scratch.lose_shards("out", 1..);
+    let refusal = scratch.job("old.txt").shard_size(1).run().unwrap_err();
+    assert_mentions(refusal, &["is missing", "other rows", "overwrite"]);
+    assert_eq!(scratch.shard_paths("out").len(), 1);
 }
 
 #[test]
